@@ -1,0 +1,36 @@
+# `make test` needs only Go. `make test-real` and `make bench` install the
+# programs that they use, through the scripts in scripts/tools.d.
+
+export CGO_ENABLED := 0
+TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/imgforge-test
+WITH_TOOLS := PATH="$(TOOLS)/bin:$$PATH"
+BUILD_FLAGS := -trimpath
+
+.PHONY: build install lint test test-real bench tools
+
+build:
+	go build $(BUILD_FLAGS) -o bin/imgforge ./cmd/imgforge
+
+# Into $GOBIN, or $GOPATH/bin.
+install:
+	go install $(BUILD_FLAGS) ./cmd/imgforge
+
+lint:
+	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
+	go vet -tags real ./...
+	go tool staticcheck -tags real ./...
+	scripts/install-tools "$(TOOLS)" shellcheck
+	git grep -lE '^#!(/usr)?/bin/(env )?(ba)?sh|^# shellcheck shell=' -- ':!*.go' ':!*.txtar' ':!*.bu' ':!*.md' | xargs shellcheck -x
+
+test:
+	go test ./...
+
+tools:
+	scripts/install-tools "$(TOOLS)"
+
+# Tests on real components have the build tag `real`, and names that start with TestReal.
+test-real: tools
+	$(WITH_TOOLS) go test -tags real -run '^TestReal' -p 1 -count 1 -timeout 40m ./...
+
+bench: tools
+	$(WITH_TOOLS) go test -tags real -run '^$$' -bench . -benchtime 1x -p 1 -timeout 40m ./...

@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+command -v shellcheck >/dev/null || debian shellcheck
