@@ -1,0 +1,71 @@
+// Package imagespec says what each role's image is made from. It is all that
+// locking and building know of a project, and holds no private key.
+package imagespec
+
+import (
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+)
+
+// Payload is the way in which the kubelet and the runtime reach a node.
+type Payload string
+
+// The payloads.
+const (
+	Image     Payload = "image"
+	Extension Payload = "extension"
+	Download  Payload = "download"
+)
+
+// BinDir is where a node finds kubelet, kubeadm, kubectl, crictl and crio.
+func (p Payload) BinDir() string {
+	if p == Download {
+		return "/usr/local/bin"
+	}
+	return "/usr/bin"
+}
+
+// Runtime is a container runtime.
+type Runtime string
+
+// The runtimes.
+const (
+	CRIO       Runtime = "crio"
+	Containerd Runtime = "containerd"
+)
+
+// Spec is a project as locking and building see it.
+type Spec struct {
+	Dir               string // the project's folder
+	ClusterName       string
+	OS                OS
+	KubernetesVersion string // major.minor.patch, without a v
+	Runtime           Runtime
+	// RegistryMirrors maps a registry's host to the mirrors to try first, as
+	// host[:port][/prefix] with http:// in front if it has no TLS.
+	RegistryMirrors map[string][]string
+	Roles           []Role
+}
+
+// Role is one role's image.
+type Role struct {
+	Name       string
+	Payload    Payload
+	Kubernetes bool            // false for plain FCOS
+	Layers     []yamlfile.Text // names in order, each with the place that asks for it
+	// Images are the container images that the role's pods and the addons name,
+	// sorted and fully qualified. Those of its layers are not among them.
+	Images       []yamlfile.Text
+	TrustAnchors []Certificate
+	// ClusterCA is PEM, for /usr/share. It is set only for building, and only
+	// with Kubernetes.
+	ClusterCA       []byte
+	KernelArguments []string
+}
+
+// Certificate is a file of PEM certificates.
+type Certificate struct {
+	Name string // a safe file name that ends in .pem
+	PEM  []byte
+	Pos  diag.Pos
+}
