@@ -1,0 +1,186 @@
+// Package lockfile is imgforge.lock: everything from the network that a
+// project's images are made of, by digest. It uses no network and no cache.
+//
+// URLs and references in a lock are upstream's. Mirrors apply when fetching, so
+// one lock serves every site.
+package lockfile
+
+import (
+	"slices"
+	"strings"
+)
+
+// FileName is the lock's name in a project.
+const FileName = "imgforge.lock"
+
+// Version is the format that this release reads and writes.
+const Version = 1
+
+// Lock is the whole file. In one that was read, every name that a role or a
+// package refers to exists.
+type Lock struct {
+	Version      int          `yaml:"version"`
+	OS           OS           `yaml:"os"`
+	Roles        []Role       `yaml:"roles"`
+	Repositories []Repository `yaml:"repositories,omitempty"`
+	Packages     []Package    `yaml:"packages,omitempty"`
+	Downloads    []Download   `yaml:"downloads,omitempty"`
+	Images       []Image      `yaml:"images,omitempty"`
+	Keys         []Key        `yaml:"keys,omitempty"`
+	// Base is what the base image holds. It comes last, as it is long.
+	Base Contents `yaml:"base"`
+}
+
+// OS is the operating system that every role starts from.
+type OS struct {
+	Inputs     []string `yaml:"inputs"`
+	Arch       string   `yaml:"arch"`                 // x86_64 or aarch64
+	Stream     string   `yaml:"stream,omitempty"`     // empty with os.image alone
+	Release    string   `yaml:"release,omitempty"`    // such as 44.20260707.3.1
+	ReleaseVer string   `yaml:"releasever,omitempty"` // the base's VERSION_ID
+	Image      Image    `yaml:"image"`
+	// Key is the fingerprint that signs the release, or empty if none is checked.
+	Key       string     `yaml:"key,omitempty"`
+	Artifacts []Artifact `yaml:"artifacts,omitempty"`
+}
+
+// Artifact is a disk, ISO or PXE file of the release.
+type Artifact struct {
+	// Name is platform/format/part, as in metal/pxe/kernel or qemu/qcow2.xz/disk.
+	Name               string `yaml:"name"`
+	URL                string `yaml:"url"`
+	Signature          string `yaml:"signature,omitempty"`
+	SHA256             string `yaml:"sha256"`
+	UncompressedSHA256 string `yaml:"uncompressedSHA256,omitempty"`
+}
+
+// Role is what one role adds to the base.
+type Role struct {
+	Name string `yaml:"name"`
+	// Requested marks a role that was named with --role, and so stays without nodes.
+	Requested bool `yaml:"requested,omitempty"`
+	// Inputs are what the project asked for. The lock is stale when they differ.
+	Inputs []string `yaml:"inputs,omitempty"`
+	Layers []Layer  `yaml:"layers,omitempty"`
+	// Images are the references of all the role's container images, its layers' too.
+	Images []string `yaml:"images,omitempty"`
+}
+
+// Layer is what one layer brings to one role.
+type Layer struct {
+	Name string `yaml:"name"`
+	// Packages are the IDs of the packages that this layer is the first to need.
+	Packages []string `yaml:"packages,omitempty"`
+	// Downloads has one URL for each of the definition's downloads, in order.
+	Downloads []string `yaml:"downloads,omitempty"`
+}
+
+// Repository is an RPM repository that a locked package may come from.
+type Repository struct {
+	Name     string   `yaml:"name"`
+	BaseURL  string   `yaml:"baseurl,omitempty"`
+	Metalink string   `yaml:"metalink,omitempty"`
+	Keys     []string `yaml:"keys,omitempty"` // fingerprints
+	Unsigned bool     `yaml:"unsigned,omitempty"`
+	Archive  bool     `yaml:"archive,omitempty"`
+}
+
+// Package is an RPM.
+type Package struct {
+	Name       string   `yaml:"name"`
+	Version    string   `yaml:"version"` // [epoch:]version-release
+	Arch       string   `yaml:"arch"`
+	Repository string   `yaml:"repository"`
+	URL        string   `yaml:"url"`
+	SHA256     string   `yaml:"sha256"`
+	Size       int64    `yaml:"size"`
+	Key        string   `yaml:"key,omitempty"` // the signer's fingerprint
+	Brings     Contents `yaml:"brings,omitempty"`
+}
+
+// ID returns name-[epoch:]version-release.arch.
+func (p Package) ID() string { return p.Name + "-" + p.Version + "." + p.Arch }
+
+// Download is a file from the web.
+type Download struct {
+	URL    string `yaml:"url"`
+	SHA256 string `yaml:"sha256"`
+	Size   int64  `yaml:"size"`
+	// Format is tar, tar.gz, tar.xz, tar.zst or zip, if a layer takes members of it.
+	Format string `yaml:"format,omitempty"`
+	// Members are the regular files that layers take, spelled as in the archive.
+	Members []string `yaml:"members,omitempty"`
+}
+
+// Image is a container image.
+type Image struct {
+	Reference string `yaml:"reference"` // as the project spells it, or oci:PATH
+	Digest    string `yaml:"digest"`    // what the reference named: an index or a manifest
+	Manifest  string `yaml:"manifest"`  // the manifest for the lock's architecture
+}
+
+// Key is a public OpenPGP key. The lock carries it, as key files upstream change.
+type Key struct {
+	Fingerprint string `yaml:"fingerprint"`
+	UserID      string `yaml:"userID"`
+	Source      string `yaml:"source"`
+	Armored     string `yaml:"armored"`
+}
+
+// Contents is what a base image or a package puts on a node.
+type Contents struct {
+	// Programs maps a folder to the executables, and links to them, that it holds.
+	Programs  map[string]Words `yaml:"programs,omitempty"`
+	Units     Words            `yaml:"units,omitempty"` // system units
+	UserUnits Words            `yaml:"userUnits,omitempty"`
+	Users     Words            `yaml:"users,omitempty"`
+	Groups    Words            `yaml:"groups,omitempty"`
+}
+
+// Words is a sorted set of names, stored with spaces between them.
+type Words string
+
+// List returns the names.
+func (w Words) List() []string { return strings.Fields(string(w)) }
+
+// Role returns the role of that name.
+func (l *Lock) Role(name string) (Role, bool) {
+	return find(l.Roles, func(r Role) bool { return r.Name == name })
+}
+
+// Package returns the package with that ID.
+func (l *Lock) Package(id string) (Package, bool) {
+	return find(l.Packages, func(p Package) bool { return p.ID() == id })
+}
+
+// Download returns the download with that URL.
+func (l *Lock) Download(url string) (Download, bool) {
+	return find(l.Downloads, func(d Download) bool { return d.URL == url })
+}
+
+// Image returns the container image with that reference.
+func (l *Lock) Image(reference string) (Image, bool) {
+	return find(l.Images, func(i Image) bool { return i.Reference == reference })
+}
+
+// Repository returns the repository of that name.
+func (l *Lock) Repository(name string) (Repository, bool) {
+	return find(l.Repositories, func(r Repository) bool { return r.Name == name })
+}
+
+// Key returns the key with that fingerprint.
+func (l *Lock) Key(fingerprint string) (Key, bool) {
+	return find(l.Keys, func(k Key) bool { return k.Fingerprint == fingerprint })
+}
+
+// Artifact returns the release's file of that name.
+func (l *Lock) Artifact(name string) (Artifact, bool) {
+	return find(l.OS.Artifacts, func(a Artifact) bool { return a.Name == name })
+}
+
+func find[T any](list []T, match func(T) bool) (found T, ok bool) {
+	if i := slices.IndexFunc(list, match); i >= 0 {
+		return list[i], true
+	}
+	return found, false
+}
