@@ -1,0 +1,81 @@
+package fetch
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+
+	"github.com/imgforge/imgforge/internal/atomicfile"
+	"github.com/imgforge/imgforge/internal/diag"
+)
+
+// MaxDocument bounds a Document's size.
+const MaxDocument = 32 << 20
+
+// Document is a small file of unknown digest that may change: an index, a key,
+// a checksum list.
+type Document struct {
+	// Name identifies the document wherever it comes from: its upstream URL, say.
+	Name    string
+	Sources Sources
+	// Verify, if set, must accept the content. If it does not, the next source is tried.
+	Verify func(data []byte) error
+}
+
+// Document always asks the network, unless the client is offline: then it
+// returns the last copy that was fetched.
+func (c *Client) Document(ctx context.Context, d Document) ([]byte, error) {
+	verify := d.Verify
+	if verify == nil {
+		verify = func([]byte) error { return nil }
+	}
+	path := filepath.Join(c.dir, documentsDir, fmt.Sprintf("%x", sha256.Sum256([]byte(d.Name))))
+	if c.offline {
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return nil, notCached(d.Name)
+		}
+		return data, verify(data)
+	}
+	var data []byte
+	err := c.firstOf(ctx, d.Name, d.Sources, func(source Source) (err error) {
+		if data, err = c.read(ctx, source); err != nil {
+			return err
+		}
+		return verify(data)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return nil, fmt.Errorf("make the cache: %w", err)
+	}
+	return data, atomicfile.Write(path, data, 0o644)
+}
+
+func (c *Client) read(ctx context.Context, source Source) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, source.URL, nil)
+	if err != nil {
+		return nil, err
+	}
+	if source.Accept != "" {
+		request.Header.Set("Accept", source.Accept)
+	}
+	response, err := c.httpClient(source).Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, StatusError(response.StatusCode)
+	}
+	data, err := io.ReadAll(io.LimitReader(response.Body, MaxDocument+1))
+	if len(data) > MaxDocument {
+		return nil, diag.Errorf(diag.Pos{}, "too-large", "%s is larger than %d MiB, which no index or key file is", source.URL, MaxDocument>>20).Err()
+	}
+	return data, err
+}

@@ -1,0 +1,145 @@
+package fetch
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+
+	"github.com/cavaliergopher/grab/v3"
+
+	"github.com/imgforge/imgforge/internal/diag"
+)
+
+// File is a download whose digest is known.
+type File struct {
+	Name    string // for messages
+	SHA256  string
+	Size    int64 // 0 if unknown
+	Sources Sources
+	// Verify, if set, must accept the file before it enters the cache, and runs on
+	// a cache hit too.
+	Verify func(path string) error
+}
+
+// File returns the path of f in the cache, and downloads it if it is not there.
+// The caller must not change the file.
+func (c *Client) File(ctx context.Context, f File) (string, error) {
+	if !IsSHA256(f.SHA256) {
+		return "", diag.Errorf(diag.Pos{}, "bad-digest", "%s has no valid sha256, so it cannot be fetched", f.Name).Err()
+	}
+	verify := f.Verify
+	if verify == nil {
+		verify = func(string) error { return nil }
+	}
+	if c.offline {
+		if path, ok := c.Lookup(f.SHA256); ok {
+			return path, verify(path)
+		}
+		return "", notCached(f.Name)
+	}
+	path, filled, err := c.fill(ctx, f.SHA256, func(partial string) error {
+		err := c.firstOf(ctx, f.Name, f.Sources, func(s Source) error { return c.download(ctx, f, s, partial) })
+		if err == nil {
+			err = verify(partial)
+		}
+		// What a cut left is kept for the next run to resume, unless the disk is full.
+		if isRejection(err) || isLocal(err) {
+			os.Remove(partial)
+		}
+		return err
+	})
+	if err == nil && !filled {
+		err = verify(path)
+	}
+	return path, err
+}
+
+// download makes partial the whole, right file. grab cannot tell whether the
+// bytes that it resumed from belong to this file, so a mismatch after a resume
+// earns one more try from the start.
+func (c *Client) download(ctx context.Context, f File, source Source, partial string) error {
+	select {
+	case c.slots <- struct{}{}:
+		defer func() { <-c.slots }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	for {
+		before := sizeOf(partial)
+		response, err := c.grab(ctx, f, source, partial)
+		if status, ok := errors.AsType[grab.StatusCodeError](err); ok {
+			err = StatusError(status)
+		}
+		switch {
+		case errors.Is(err, grab.ErrBadChecksum), errors.Is(err, grab.ErrBadLength), err == StatusError(http.StatusRequestedRangeNotSatisfiable):
+			wrong := mismatch(f, source, partial, err)
+			if err := os.Remove(partial); err != nil && !os.IsNotExist(err) {
+				return err
+			}
+			if before == 0 {
+				return wrong
+			}
+		case err != nil && !isLocal(err) && response != nil && response.DidResume && sizeOf(partial) > before:
+			return fmt.Errorf("%w: %w", errAdvanced, err)
+		case errors.Is(err, io.ErrUnexpectedEOF):
+			return fmt.Errorf("the download was cut after %d bytes", sizeOf(partial))
+		default:
+			return err
+		}
+	}
+}
+
+func (c *Client) grab(ctx context.Context, f File, source Source, partial string) (*grab.Response, error) {
+	request, err := grab.NewRequest(partial, source.URL)
+	if err != nil {
+		return nil, err
+	}
+	request = request.WithContext(ctx)
+	request.Size, request.IgnoreRemoteTime, request.BufferSize = f.Size, true, 256<<10
+	sum, _ := hex.DecodeString(f.SHA256)
+	request.SetChecksum(sha256.New(), sum, false)
+	if source.Accept != "" {
+		request.HTTPRequest.Header.Set("Accept", source.Accept)
+	}
+	response := (&grab.Client{HTTPClient: boundedClient{c.httpClient(source), f.Size}}).Do(request)
+	c.progress.follow(f.Name, response)
+	return response, response.Err()
+}
+
+func mismatch(f File, source Source, partial string, cause error) error {
+	problem := fmt.Sprintf("does not have the expected size of %d bytes", f.Size)
+	if got, err := hashFile(partial); err == nil && errors.Is(cause, grab.ErrBadChecksum) {
+		problem = fmt.Sprintf("has sha256 %s, not the expected %s", got, f.SHA256)
+	}
+	return diag.Errorf(diag.Pos{}, "digest-mismatch", "%s from %s %s", f.Name, source.URL, problem).
+		WithHint("the server's file is damaged or was replaced, or the expected digest is wrong; nothing was kept").Err()
+}
+
+// boundedClient stops a server that gives no length from filling the disk.
+type boundedClient struct {
+	client *http.Client
+	size   int64
+}
+
+func (b boundedClient) Do(request *http.Request) (*http.Response, error) {
+	response, err := b.client.Do(request)
+	if err == nil && b.size > 0 {
+		response.Body = struct {
+			io.Reader
+			io.Closer
+		}{io.LimitReader(response.Body, b.size+1), response.Body}
+	}
+	return response, err
+}
+
+func sizeOf(path string) int64 {
+	if info, err := os.Stat(path); err == nil {
+		return info.Size()
+	}
+	return 0
+}
