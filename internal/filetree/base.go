@@ -1,0 +1,57 @@
+package filetree
+
+import (
+	"path"
+	"strings"
+)
+
+// Base is what the base OS already has.
+type Base struct {
+	Entries       map[string]Entry // by path, with no link among the parents
+	Users, Groups map[string]int
+}
+
+// maxLinks is the kernel's limit on the links followed for one path.
+const maxLinks = 40
+
+// mergedUsr holds the links that every ostree system has. A folder in a layer
+// would replace them, so they count even if a base image leaves them out.
+var mergedUsr = map[string]string{"/bin": "usr/bin", "/sbin": "usr/sbin", "/lib": "usr/lib", "/lib64": "usr/lib64"}
+
+// Resolve follows the base's links in p, its last part included. Parts that the
+// base lacks are kept. It returns false for a loop.
+func (b Base) Resolve(p string) (string, bool) {
+	resolved, rest := "/", strings.Split(p, "/")
+	for links := 0; len(rest) > 0; {
+		next := path.Join(resolved, rest[0])
+		rest = rest[1:]
+		target := b.Entries[next].Link
+		if target == "" {
+			target = mergedUsr[next]
+		}
+		if target == "" {
+			resolved = next
+			continue
+		}
+		if links++; links > maxLinks {
+			return "", false
+		}
+		if path.IsAbs(target) {
+			resolved = "/"
+		}
+		rest = append(strings.Split(target, "/"), rest...)
+	}
+	return resolved, true
+}
+
+// resolveParent is Resolve for all but the last part of p.
+func (b Base) resolveParent(p string) (string, bool) {
+	dir, ok := b.Resolve(path.Dir(p))
+	return path.Join(dir, path.Base(p)), ok
+}
+
+// Under reports whether p is dir or inside it.
+func Under(p, dir string) bool {
+	rest, ok := strings.CutPrefix(p, dir)
+	return ok && (rest == "" || rest[0] == '/')
+}

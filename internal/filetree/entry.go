@@ -1,0 +1,126 @@
+// Package filetree gathers packages and files into the one tree that a role adds
+// to its base OS, and puts each where an ostree system can hold it.
+//
+// A tree holds names and attributes only. Contents stay in their sources until
+// Walk streams them.
+package filetree
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"io"
+	"io/fs"
+	"time"
+
+	"github.com/imgforge/imgforge/internal/diag"
+)
+
+// Entry is a folder, a regular file or a symbolic link.
+type Entry struct {
+	Path     string      // absolute
+	Mode     fs.FileMode // with its type bits
+	User     string      // "" is root; a tree turns names into UID and GID
+	Group    string
+	UID, GID int
+	ModTime  time.Time // the zero time stands for the epoch
+	Size     int64
+	Digest   string // of a regular file, in hex; SHA-256 wherever the source has it
+	Link     string // a symbolic link's target
+	HardLink string // the path of the entry that holds this one's contents
+	Caps     []byte // the value of security.capability
+}
+
+// IsSymlink reports whether e is a symbolic link.
+func (e Entry) IsSymlink() bool { return e.Mode&fs.ModeSymlink != 0 }
+
+// Permissions returns the twelve mode bits as chmod takes them.
+func (e Entry) Permissions() uint32 {
+	bits := uint32(e.Mode.Perm())
+	for flag, bit := range specialBits {
+		if e.Mode&flag != 0 {
+			bits |= bit
+		}
+	}
+	return bits
+}
+
+// FileMode is the reverse of Permissions.
+func FileMode(bits uint32) fs.FileMode {
+	mode := fs.FileMode(bits).Perm()
+	for flag, bit := range specialBits {
+		if bits&bit != 0 {
+			mode |= flag
+		}
+	}
+	return mode
+}
+
+var specialBits = map[fs.FileMode]uint32{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000}
+
+// Unix returns the modification time in seconds.
+func (e Entry) Unix() int64 {
+	if e.ModTime.IsZero() {
+		return 0
+	}
+	return e.ModTime.Unix()
+}
+
+// sameAs reports whether two owners agree on a path. As in RPM, they may then
+// share it.
+func (e Entry) sameAs(other Entry) bool {
+	switch {
+	case e.Mode.Type() != other.Mode.Type():
+		return false
+	case e.Mode.IsDir():
+		return true
+	case e.IsSymlink():
+		return e.Link == other.Link
+	}
+	return e.Digest != "" && e.Digest == other.Digest && e.Mode == other.Mode &&
+		e.UID == other.UID && e.GID == other.GID && bytes.Equal(e.Caps, other.Caps)
+}
+
+// Kind says which rules apply to a source.
+type Kind int
+
+// The kinds of source.
+const (
+	Files   Kind = iota // the user's files, downloads and what imgforge writes
+	Package             // an RPM, whose own CNI network is dropped
+	Opaque              // container images' blobs, which are not searched for keys
+)
+
+// Source is one owner of entries, with their paths as it names them.
+type Source struct {
+	Name    string // for messages: "package kubelet-1.34.3-1.x86_64"
+	Pos     diag.Pos
+	Kind    Kind
+	Entries []Entry
+	// Walk passes the contents of each regular file that is not a hard link, in
+	// the same order every time. It may be nil if there are none.
+	Walk func(fn func(path string, body io.Reader) error) error
+}
+
+// Bytes returns a source of one file that is held in memory.
+func Bytes(name string, at diag.Pos, path string, mode fs.FileMode, data []byte) *Source {
+	sum := sha256.Sum256(data)
+	return &Source{
+		Name:    name,
+		Pos:     at,
+		Entries: []Entry{{Path: path, Mode: mode, Size: int64(len(data)), Digest: hex.EncodeToString(sum[:])}},
+		Walk: func(fn func(string, io.Reader) error) error {
+			return fn(path, bytes.NewReader(data))
+		},
+	}
+}
+
+// Generated returns a source of one file that imgforge writes.
+func Generated(path string, mode fs.FileMode, text string) *Source {
+	return Bytes("imgforge", diag.Pos{}, path, mode, []byte(text))
+}
+
+// Symlink returns a source of one link that imgforge makes.
+func Symlink(path, target string) *Source {
+	return &Source{Name: "imgforge", Entries: []Entry{{Path: path, Mode: fs.ModeSymlink | 0o777, Link: target}}}
+}

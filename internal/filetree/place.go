@@ -1,0 +1,199 @@
+package filetree
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Where content goes that cannot stay at its own path.
+const (
+	CNIDir      = "/usr/libexec/cni"
+	optDir      = "/usr/lib/opt"
+	usrLocalDir = "/usr/lib/usrlocal"
+	factoryDir  = "/usr/share/factory"
+)
+
+// placement is what becomes of one entry.
+type placement struct {
+	path     string // in the tree; "" if it is left out
+	moved    bool   // the source's own path no longer leads to it in the image
+	tmpfiles string // the line that brings it back at boot, if any
+}
+
+var leftOut = placement{moved: true}
+
+// place applies the rules of an ostree system to one entry.
+func (b Base) place(e Entry, kind Kind) (placement, error) {
+	if err := checkEntry(e); err != nil {
+		return placement{}, err
+	}
+	named := path.Clean(e.Path)
+	if Under(named, "/usr/etc") { // ostree's own copy of /etc, which it makes on import
+		e.Path = strings.TrimPrefix(named, "/usr")
+		to, err := b.place(e, kind)
+		to.moved = true
+		return to, err
+	}
+	resolve := b.resolveParent
+	if e.Mode.IsDir() {
+		resolve = b.Resolve
+	}
+	p, ok := resolve(named)
+	if !ok {
+		return placement{}, errors.New("leads into a loop of links in the base image")
+	}
+	if rest, ok := cutDir(p, "/opt", "/var/opt"); ok {
+		return placeOpt(e, p, rest), nil
+	}
+	if rest, ok := cutDir(p, "/usr/local", "/var/usrlocal"); ok {
+		return linkBack(e, p, usrLocalDir+rest), nil
+	}
+	switch {
+	case kind == Package && isOwnNetwork(p), b.linksToItself(e, p):
+		return leftOut, nil
+	case Under(p, "/usr"), Under(p, "/etc"):
+		return placement{path: p}, nil
+	case Under(p, "/var"), Under(p, "/run") && !e.Mode.IsRegular():
+		return b.placeState(e, p), nil
+	case e.Mode.IsDir() && (p == "/" || b.Entries[p].Mode.IsDir()):
+		return placement{}, nil
+	}
+	return placement{}, errors.New("is outside /usr, /etc, /opt and /var, and an ostree system would discard it")
+}
+
+func checkEntry(e Entry) error {
+	switch {
+	case !path.IsAbs(e.Path):
+		return errors.New("is not an absolute path")
+	case !printable(e.Path) || !printable(e.Link):
+		return errors.New("is not printable UTF-8")
+	case len(e.Path) > 4000 || len(e.Link) > 4000:
+		return errors.New("is too long")
+	case e.IsSymlink() && e.Link == "":
+		return errors.New("is a link to nothing")
+	case !e.Mode.IsRegular() && !e.Mode.IsDir() && !e.IsSymlink():
+		return errors.New("is a device, pipe or socket, which an image cannot hold")
+	}
+	for part := range strings.SplitSeq(e.Path, "/") {
+		switch {
+		case part == "..":
+			return errors.New(`has ".." in it`)
+		case strings.HasPrefix(part, ".wh."):
+			return errors.New(`has a name that starts with ".wh.", which in an image deletes a file`)
+		case len(part) > 255:
+			return errors.New("has a name of more than 255 bytes")
+		}
+	}
+	return nil
+}
+
+func printable(s string) bool {
+	return utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl)
+}
+
+// cutDir returns what follows the first of dirs that p is under.
+func cutDir(p string, dirs ...string) (rest string, ok bool) {
+	for _, dir := range dirs {
+		if Under(p, dir) {
+			return p[len(dir):], true
+		}
+	}
+	return "", false
+}
+
+// isOwnNetwork matches the networks that runtimes' packages ship. They would
+// make a node Ready, and give pods addresses, before the cluster's network is up.
+func isOwnNetwork(p string) bool {
+	dir, name := path.Split(p)
+	return dir == "/etc/cni/net.d/" && (strings.Contains(name, "bridge") || strings.Contains(name, "loopback"))
+}
+
+// linksToItself matches a link such as /sbin/ip -> ../usr/bin/ip, whose two ends
+// become one path once the folders are merged.
+func (b Base) linksToItself(e Entry, p string) bool {
+	if !e.IsSymlink() {
+		return false
+	}
+	target, _ := b.resolveParent(linkTarget(p, e.Link))
+	return target == p
+}
+
+// linkTarget returns the absolute path that a link at p names.
+func linkTarget(p, link string) string {
+	if path.IsAbs(link) {
+		return path.Clean(link)
+	}
+	return path.Join(path.Dir(p), link)
+}
+
+// placeOpt moves /opt/NAME under /usr, behind one link. /opt/cni stays a real
+// folder, because network add-ons write there.
+func placeOpt(e Entry, p, rest string) placement {
+	if plugin, ok := cutDir(rest, "/cni/bin"); ok {
+		return placement{path: CNIDir + plugin, moved: true}
+	}
+	if rest == "" {
+		return leftOut
+	}
+	if Under(rest, "/cni") {
+		return linkBack(e, p, optDir+rest)
+	}
+	name, _, _ := strings.Cut(rest[1:], "/")
+	link := path.Join(strings.TrimSuffix(p, rest), name)
+	return placement{path: optDir + rest, moved: true, tmpfiles: tmpfilesLink(link, path.Join(optDir, name))}
+}
+
+// linkBack moves one file out of a folder that stays writable, and links to it.
+func linkBack(e Entry, p, to string) placement {
+	if e.Mode.IsDir() {
+		return placement{moved: true, tmpfiles: tmpfilesLine("d", p, e)}
+	}
+	return placement{path: to, moved: true, tmpfiles: tmpfilesLink(p, to)}
+}
+
+// placeState has systemd-tmpfiles make what belongs in /var and /run, as an
+// image's own /var reaches only a disk whose /var is empty.
+func (b Base) placeState(e Entry, p string) placement {
+	switch {
+	case e.Mode.IsDir() && (p == "/var" || p == "/run" || b.Entries[p].Mode.IsDir()):
+		return leftOut
+	case e.Mode.IsDir():
+		return placement{moved: true, tmpfiles: tmpfilesLine("d", p, e)}
+	case e.IsSymlink():
+		return placement{moved: true, tmpfiles: tmpfilesLink(p, e.Link)}
+	}
+	return placement{path: factoryDir + p, moved: true, tmpfiles: tmpfilesLine("C", p, e)}
+}
+
+func tmpfilesLine(action, p string, e Entry) string {
+	return fmt.Sprintf("%s %s %04o %s %s -", action, tmpfilesPath(p), e.Permissions(), cmp.Or(e.User, "root"), cmp.Or(e.Group, "root"))
+}
+
+// tmpfilesLink makes a link. The last field takes escapes but no quotes.
+func tmpfilesLink(p, target string) string {
+	target = strings.NewReplacer(`\`, `\\`, "%", "%%", " ", `\x20`).Replace(target)
+	return fmt.Sprintf("L %s - - - - %s", tmpfilesPath(p), target)
+}
+
+func tmpfilesPath(p string) string {
+	p = strings.ReplaceAll(p, "%", "%%")
+	if !strings.ContainsAny(p, ` "'\`) {
+		return p
+	}
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(p) + `"`
+}
+
+// relink returns the target that a moved link needs to lead where it did.
+func (b Base) relink(e Entry, to string) string {
+	from, _ := b.resolveParent(path.Clean(e.Path))
+	target, _ := b.resolveParent(linkTarget(from, e.Link))
+	if moved, err := b.place(Entry{Path: target}, Files); err == nil && moved.path == linkTarget(to, e.Link) {
+		return e.Link // both ends moved together
+	}
+	return linkTarget(path.Clean(e.Path), e.Link)
+}

@@ -1,0 +1,225 @@
+package filetree
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+)
+
+// Tree is all that one role adds to a base.
+type Tree struct {
+	base     Base
+	claims   map[string]claim
+	problems diag.List
+	Layers   []*Layer
+}
+
+// claim is the first owner of a path.
+type claim struct {
+	Entry
+	by      *Source
+	implied bool // a folder that is there only to hold something
+}
+
+// Layer is the part of a tree that one OCI layer carries. It depends on other
+// layers only for the modes of folders, so roles can share it.
+type Layer struct {
+	Name     string
+	tree     *Tree
+	entries  map[string]Entry
+	parts    []*part
+	tmpfiles []string
+}
+
+// part is what a layer takes from one source.
+type part struct {
+	source   *Source
+	contents map[string][]string  // the source's path -> the paths that share its contents
+	moves    map[string]placement // by the source's path
+}
+
+// New returns an empty tree.
+func New(base Base) *Tree {
+	return &Tree{base: base, claims: map[string]claim{}}
+}
+
+// Err reports every entry that could not be added. Such a tree must not be written.
+func (t *Tree) Err() error { return t.problems.Err() }
+
+// Add adds a layer, whose name must be fit for a file name.
+func (t *Tree) Add(name string, sources ...*Source) *Layer {
+	l := &Layer{Name: name, tree: t, entries: map[string]Entry{}}
+	t.Layers = append(t.Layers, l)
+	for _, source := range sources {
+		l.add(source)
+	}
+	if len(l.tmpfiles) > 0 {
+		slices.Sort(l.tmpfiles)
+		// The first file to name a path wins, and a package's own should.
+		l.add(Generated("/usr/lib/tmpfiles.d/zz-imgforge-"+name+".conf", 0o644, strings.Join(slices.Compact(l.tmpfiles), "\n")+"\n"))
+	}
+	return l
+}
+
+func (l *Layer) add(source *Source) {
+	p := &part{source: source, contents: map[string][]string{}, moves: map[string]placement{}}
+	l.parts = append(l.parts, p)
+	for _, e := range source.Entries {
+		to, err := l.tree.base.place(e, source.Kind)
+		if err != nil {
+			l.tree.problems.Add(diag.Errorf(source.Pos, "bad-path", "%s: %q %v", source.Name, e.Path, err))
+			continue
+		}
+		if to.moved {
+			p.moves[e.Path] = to
+		}
+		if !l.setOwner(&e, to, source) {
+			continue
+		}
+		if to.tmpfiles != "" {
+			l.tmpfiles = append(l.tmpfiles, to.tmpfiles)
+		}
+		if to.path == "" {
+			continue
+		}
+		if e.IsSymlink() && to.moved {
+			e.Link = l.tree.base.relink(e, to.path)
+		}
+		holder := cmp.Or(e.HardLink, e.Path)
+		e.Path, e.HardLink = to.path, ""
+		if _, have := l.entries[e.Path]; l.tree.claim(e, source) && !have {
+			l.entries[e.Path] = e
+			if e.Mode.IsRegular() {
+				p.contents[holder] = append(p.contents[holder], e.Path)
+			}
+		}
+	}
+}
+
+var accountName = regexp.MustCompile(`^([A-Za-z0-9_][A-Za-z0-9_.-]*\$?)?$`)
+
+// setOwner turns names into numbers. An account that sysusers.d makes at boot
+// has no number yet, so its files start as root's and are handed over then.
+func (l *Layer) setOwner(e *Entry, to placement, source *Source) bool {
+	uid, userKnown := accountID(l.tree.base.Users, e.User)
+	gid, groupKnown := accountID(l.tree.base.Groups, e.Group)
+	e.UID, e.GID = uid, gid
+	switch {
+	case !accountName.MatchString(e.User) || !accountName.MatchString(e.Group):
+	case userKnown && groupKnown, to.path == "", Under(to.path, factoryDir), e.IsSymlink():
+		return true
+	case Under(to.path, "/etc"):
+		l.tmpfiles = append(l.tmpfiles, tmpfilesLine("z", to.path, *e))
+		return true
+	}
+	l.tree.problems.Add(diag.Errorf(source.Pos, "unknown-owner", "%s: %s belongs to %q, which has no fixed number in the image",
+		source.Name, e.Path, cmp.Or(e.User, "root")+":"+cmp.Or(e.Group, "root")).
+		WithHint("give the account a fixed ID in the package's sysusers.d file, or build with --format containerfile"))
+	return false
+}
+
+func accountID(ids map[string]int, name string) (int, bool) {
+	if name == "" || name == "root" {
+		return 0, true
+	}
+	id, ok := ids[name]
+	return id, ok
+}
+
+// claim records an entry's owner, and reports whether its layer must carry it.
+func (t *Tree) claim(e Entry, by *Source) bool {
+	if have, ok := t.base.Entries[e.Path]; ok {
+		if !have.sameAs(e) {
+			hint := "choose another path: an image only adds to its base"
+			if Under(e.Path, "/etc") {
+				hint = "to replace a file in /etc, write it from a Butane fragment with `overwrite: true`"
+			}
+			t.problems.Add(diag.Errorf(by.Pos, "file-conflict", "%s: the base image already has a different %s", by.Name, e.Path).WithHint("%s", hint))
+		}
+		return false
+	}
+	if !t.claimParents(e.Path, by) {
+		return false
+	}
+	have, ok := t.claims[e.Path]
+	if ok && !have.sameAs(e) {
+		t.problems.Add(diag.Errorf(by.Pos, "file-conflict", "%s has two owners: %s and %s", e.Path, have.owner(), by.Name).
+			WithHint("remove one of them from the role, or choose another path"))
+		return false
+	}
+	if !ok || have.implied {
+		t.claims[e.Path] = claim{Entry: e, by: by}
+	}
+	return true
+}
+
+// claimParents makes sure that only folders lead to p, so that nothing can be
+// written through a link.
+func (t *Tree) claimParents(p string, by *Source) bool {
+	for dir := path.Dir(p); dir != "/"; dir = path.Dir(dir) {
+		have, ok := t.claims[dir]
+		if inBase, found := t.base.Entries[dir]; found {
+			have, ok = claim{Entry: inBase, by: &Source{Name: "the base image"}}, true
+		}
+		if !ok {
+			t.claims[dir] = claim{Entry: Entry{Path: dir, Mode: fs.ModeDir | 0o755}, by: by, implied: true}
+		} else if !have.Mode.IsDir() {
+			t.problems.Add(diag.Errorf(by.Pos, "file-conflict", "%s: %s needs %s to be a folder, but it is a file or link from %s", by.Name, p, dir, have.owner()))
+			return false
+		}
+	}
+	return true
+}
+
+func (c claim) owner() string {
+	if c.by.Pos.File == "" {
+		return c.by.Name
+	}
+	return fmt.Sprintf("%s (%s)", c.by.Name, c.by.Pos)
+}
+
+// InBase reports whether the base has p.
+func (t *Tree) InBase(p string) bool {
+	_, ok := t.base.Entries[p]
+	return ok
+}
+
+// Entries returns what the layer holds, sorted, with every folder on the way.
+// A folder that the base has keeps the base's mode and owner.
+func (l *Layer) Entries() []Entry {
+	all := maps.Clone(l.entries)
+	for p, e := range l.entries {
+		if !e.Mode.IsDir() {
+			p = path.Dir(p)
+		}
+		for ; p != "/"; p = path.Dir(p) {
+			dir, ok := l.tree.base.Entries[p]
+			if !ok {
+				dir = l.tree.claims[p].Entry
+			}
+			all[p] = dir
+		}
+	}
+	return slices.SortedFunc(maps.Values(all), func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
+}
+
+// Moves maps each path of a source that no longer leads to its entry to the new
+// path, or to "" if the image does not hold it.
+func (l *Layer) Moves(source *Source) map[string]string {
+	moves := map[string]string{}
+	for _, p := range l.parts {
+		if p.source == source {
+			for from, to := range p.moves {
+				moves[from] = to.path
+			}
+		}
+	}
+	return moves
+}
