@@ -1,0 +1,56 @@
+// Package decompress opens the compressed streams of RPM payloads and
+// repository metadata.
+package decompress
+
+import (
+	"bufio"
+	"bytes"
+	"compress/bzip2"
+	"io"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"github.com/ulikunitz/xz"
+	"github.com/ulikunitz/xz/lzma"
+)
+
+// maxWindow is what zstd itself accepts by default, and covers `zstd --long`.
+const maxWindow = 128 << 20
+
+// NewReader returns the contents of r, which is gzip, zstd, xz, lzma, bzip2 or
+// not compressed. It decompresses ahead of the caller, on another processor;
+// once Close returns, r is no longer read. The caller bounds the output.
+func NewReader(r io.Reader) (io.ReadCloser, error) {
+	plain, err := open(bufio.NewReaderSize(r, 64<<10))
+	if err != nil {
+		return nil, err
+	}
+	return readAhead(plain), nil
+}
+
+func open(r *bufio.Reader) (io.ReadCloser, error) {
+	magic, err := r.Peek(6)
+	if err != nil && err != io.EOF {
+		return nil, err
+	}
+	is := func(prefix string) bool { return bytes.HasPrefix(magic, []byte(prefix)) }
+	switch {
+	case is("\x1f\x8b"):
+		return gzip.NewReader(r)
+	case is("\x28\xb5\x2f\xfd"):
+		d, err := zstd.NewReader(r, zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false))
+		if err != nil {
+			return nil, err
+		}
+		return d.IOReadCloser(), nil
+	case is("\xfd7zXZ\x00"):
+		d, err := xz.NewReader(r)
+		return io.NopCloser(d), err
+	case is("\x5d\x00\x00"):
+		d, err := lzma.ReaderConfig{DictCap: maxWindow}.NewReader(r)
+		return io.NopCloser(d), err
+	case is("BZh"):
+		return io.NopCloser(bzip2.NewReader(r)), nil
+	}
+	return io.NopCloser(r), nil
+}
