@@ -1,0 +1,88 @@
+package qemu
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// architecture holds all that differs between kinds of machine.
+type architecture struct {
+	name, goarch string
+	machine      string
+	emulatedCPU  string
+	hasBIOS      bool
+	// uefi lists pairs of code and variables, relative to a share folder, as
+	// Debian, Fedora, Arch and QEMU itself install them.
+	uefi [][2]string
+	// trial is a program that prints trialMark on the serial port.
+	trial []byte
+}
+
+var architectures = []architecture{{
+	name: "x86_64", goarch: "amd64", hasBIOS: true,
+	// Without graphics the firmware and iPXE speak on the serial port.
+	machine: "q35,graphics=off",
+	// Vector instructions cost more to emulate than they save.
+	emulatedCPU: "qemu64",
+	uefi: [][2]string{
+		{"OVMF/OVMF_CODE_4M.fd", "OVMF/OVMF_VARS_4M.fd"},
+		{"OVMF/OVMF_CODE.fd", "OVMF/OVMF_VARS.fd"},
+		{"edk2/x64/OVMF_CODE.4m.fd", "edk2/x64/OVMF_VARS.4m.fd"},
+		{"qemu/edk2-x86_64-code.fd", "qemu/edk2-i386-vars.fd"},
+	},
+	trial: trialBootSector(),
+}, {
+	name: "aarch64", goarch: "arm64",
+	machine:     "virt,gic-version=max",
+	emulatedCPU: "cortex-a72",
+	uefi: [][2]string{
+		{"AAVMF/AAVMF_CODE.fd", "AAVMF/AAVMF_VARS.fd"},
+		{"edk2/aarch64/QEMU_CODE.fd", "edk2/aarch64/QEMU_VARS.fd"},
+		{"qemu/edk2-aarch64-code.fd", "qemu/edk2-arm-vars.fd"},
+	},
+	trial: trialARMKernel(),
+}}
+
+func findArchitecture(name string) (architecture, error) {
+	for _, arch := range architectures {
+		if arch.name == cmp.Or(name, "x86_64") {
+			return arch, nil
+		}
+	}
+	return architecture{}, fmt.Errorf("unknown architecture %q: want x86_64 or aarch64", name)
+}
+
+func (a architecture) program() (string, error) {
+	path, err := exec.LookPath("qemu-system-" + a.name)
+	if err != nil {
+		return "", fmt.Errorf("QEMU is not installed: %w", err)
+	}
+	return path, nil
+}
+
+func (a architecture) uefiArgs() ([]string, error) {
+	program, err := a.program()
+	if err != nil {
+		return nil, err
+	}
+	for _, share := range []string{filepath.Join(program, "../../share"), "/usr/share"} {
+		for _, pair := range a.uefi {
+			code, variables := filepath.Join(share, pair[0]), filepath.Join(share, pair[1])
+			if exists(code) && exists(variables) {
+				return []string{
+					"-drive", "if=pflash,format=raw,readonly=on,file=" + escape(code),
+					"-drive", "if=pflash,format=raw,snapshot=on,file=" + escape(variables),
+				}, nil
+			}
+		}
+	}
+	return nil, fmt.Errorf("no UEFI firmware for %s, such as /usr/share/%s: install your system's OVMF or edk2 package", a.name, a.uefi[0][0])
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
