@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"context"
+	"crypto"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -9,7 +10,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
@@ -36,7 +36,7 @@ func (c *Cache) Dir() string { return c.dir }
 
 // IsSHA256 reports whether s is 64 lower-case hexadecimal digits.
 func IsSHA256(s string) bool {
-	return len(s) == 2*sha256.Size && strings.Trim(s, "0123456789abcdef") == ""
+	return Digest{crypto.SHA256, s}.valid()
 }
 
 // Lookup returns the path of the file with that digest, if it is there and intact.
@@ -50,7 +50,7 @@ func (c *Cache) Lookup(digest string) (string, bool) {
 		return "", false
 	}
 	if !info.ModTime().Equal(sealed) {
-		if got, err := hashFile(path); err != nil || got != digest {
+		if got, err := hashFile(path, crypto.SHA256); err != nil || got != digest {
 			return "", false
 		}
 	}
@@ -65,7 +65,7 @@ func (c *Cache) Add(ctx context.Context, name, digest string, content io.Reader)
 	if !IsSHA256(digest) {
 		return "", diag.Errorf(diag.Pos{}, "bad-digest", "%s has no valid sha256", name).Err()
 	}
-	path, _, err := c.fill(ctx, digest, func(partial string) error {
+	path, _, err := c.fill(ctx, Digest{crypto.SHA256, digest}, func(partial string) error {
 		got, err := copyTo(partial, content)
 		if err == nil && got != digest {
 			err = diag.Errorf(diag.Pos{}, "digest-mismatch", "%s has sha256 %s, not the expected %s", name, got, digest).Err()
@@ -78,25 +78,42 @@ func (c *Cache) Add(ctx context.Context, name, digest string, content io.Reader)
 	return path, err
 }
 
+// key names a digest in the cache. One of another kind than sha256 names a
+// document, which holds the sha256 of the same file.
+func (d Digest) key() string {
+	if d.Hash == crypto.SHA256 {
+		return d.Hex
+	}
+	return documentKey(d.kind() + ":" + d.Hex)
+}
+
+func (c *Cache) find(d Digest) (string, bool) {
+	if d.Hash == crypto.SHA256 {
+		return c.Lookup(d.Hex)
+	}
+	alias, _ := os.ReadFile(filepath.Join(c.dir, documentsDir, d.key()))
+	return c.Lookup(string(alias))
+}
+
 // fill returns a cached file. If it is missing, write must leave the verified
 // content at partial; no other process or goroutine works on it meanwhile.
-func (c *Cache) fill(ctx context.Context, digest string, write func(partial string) error) (path string, filled bool, err error) {
-	if path, ok := c.Lookup(digest); ok {
+func (c *Cache) fill(ctx context.Context, d Digest, write func(partial string) error) (path string, filled bool, err error) {
+	if path, ok := c.find(d); ok {
 		return path, false, nil
 	}
-	unlock, err := c.lock(ctx, digest)
+	unlock, err := c.lock(ctx, d.key())
 	if err != nil {
 		return "", false, err
 	}
 	defer unlock()
-	if path, ok := c.Lookup(digest); ok {
+	if path, ok := c.find(d); ok {
 		return path, false, nil
 	}
-	partial, path := filepath.Join(c.dir, partialDir, digest), filepath.Join(c.dir, filesDir, digest)
+	partial := filepath.Join(c.dir, partialDir, d.key())
 	if err := write(partial); err != nil {
 		return "", false, err
 	}
-	if err := publish(partial, path); err != nil {
+	if path, err = c.publish(partial, d); err != nil {
 		os.Remove(partial)
 		return "", false, fmt.Errorf("store in the cache: %w", err)
 	}
@@ -120,23 +137,40 @@ func (c *Cache) lock(ctx context.Context, digest string) (unlock func(), err err
 	return atomicfile.Lock(ctx, path)
 }
 
-func publish(partial, path string) error {
+func (c *Cache) publish(partial string, d Digest) (path string, err error) {
+	digest := d.Hex
+	if d.Hash != crypto.SHA256 {
+		if digest, err = hashFile(partial, crypto.SHA256); err != nil {
+			return "", err
+		}
+		if err := c.writeDocument(d.key(), []byte(digest)); err != nil {
+			return "", err
+		}
+	}
 	f, err := os.Open(partial)
 	if err != nil {
-		return err
+		return "", err
 	}
-	if err := errors.Join(f.Sync(), f.Close(), os.Chtimes(partial, time.Now(), sealed)); err != nil {
-		return err
+	defer f.Close()
+	info, err := f.Stat()
+	if err := errors.Join(err, f.Sync(), os.Chtimes(partial, time.Now(), sealed)); err != nil {
+		return "", err
+	}
+	path = filepath.Join(c.dir, filesDir, digest)
+	if err := os.Rename(partial, path); err != nil {
+		return "", err
 	}
 	// The mode comes last, so that a kill never leaves a partial file unwritable.
-	if err := os.Rename(partial, path); err != nil {
-		return err
+	return path, f.Chmod(info.Mode() & 0o444)
+}
+
+func documentKey(name string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(name))) }
+
+func (c *Cache) writeDocument(key string, data []byte) error {
+	if err := os.MkdirAll(filepath.Join(c.dir, documentsDir), 0o777); err != nil {
+		return fmt.Errorf("make the cache: %w", err)
 	}
-	info, err := os.Stat(path)
-	if err != nil {
-		return err
-	}
-	return os.Chmod(path, info.Mode()&0o444)
+	return atomicfile.Write(filepath.Join(c.dir, documentsDir, key), data, 0o644)
 }
 
 func copyTo(path string, content io.Reader) (digest string, err error) {
@@ -149,13 +183,13 @@ func copyTo(path string, content io.Reader) (digest string, err error) {
 	return hex.EncodeToString(hash.Sum(nil)), errors.Join(err, f.Close())
 }
 
-func hashFile(path string) (string, error) {
+func hashFile(path string, kind crypto.Hash) (string, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer f.Close()
-	hash := sha256.New()
+	hash := kind.New()
 	_, err = io.Copy(hash, f)
 	return hex.EncodeToString(hash.Sum(nil)), err
 }

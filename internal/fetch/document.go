@@ -2,14 +2,11 @@ package fetch
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"path/filepath"
 
-	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
@@ -33,9 +30,8 @@ func (c *Client) Document(ctx context.Context, d Document) ([]byte, error) {
 	if verify == nil {
 		verify = func([]byte) error { return nil }
 	}
-	path := filepath.Join(c.dir, documentsDir, fmt.Sprintf("%x", sha256.Sum256([]byte(d.Name))))
 	if c.offline {
-		data, err := os.ReadFile(path)
+		data, err := os.ReadFile(filepath.Join(c.dir, documentsDir, documentKey(d.Name)))
 		if err != nil {
 			return nil, notCached(d.Name)
 		}
@@ -51,10 +47,7 @@ func (c *Client) Document(ctx context.Context, d Document) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return nil, fmt.Errorf("make the cache: %w", err)
-	}
-	return data, atomicfile.Write(path, data, 0o644)
+	return data, c.writeDocument(documentKey(d.Name), data)
 }
 
 func (c *Client) read(ctx context.Context, source Source) ([]byte, error) {

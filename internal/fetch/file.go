@@ -2,13 +2,15 @@ package fetch
 
 import (
 	"context"
-	"crypto/sha256"
+	"crypto"
+	_ "crypto/sha512" // for Digest
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
+	"strings"
 
 	"github.com/cavaliergopher/grab/v3"
 
@@ -17,8 +19,10 @@ import (
 
 // File is a download whose digest is known.
 type File struct {
-	Name    string // for messages
-	SHA256  string
+	Name   string // for messages
+	SHA256 string
+	// Other stands in for SHA256 where an index gives another kind of digest.
+	Other   Digest
 	Size    int64 // 0 if unknown
 	Sources Sources
 	// Verify, if set, must accept the file before it enters the cache, and runs on
@@ -26,23 +30,42 @@ type File struct {
 	Verify func(path string) error
 }
 
+// Digest is a hash of any kind.
+type Digest struct {
+	Hash crypto.Hash
+	Hex  string
+}
+
+func (f File) digest() Digest {
+	if f.SHA256 != "" {
+		return Digest{crypto.SHA256, f.SHA256}
+	}
+	return f.Other
+}
+
+func (d Digest) valid() bool {
+	return d.Hash.Available() && len(d.Hex) == 2*d.Hash.Size() && strings.Trim(d.Hex, "0123456789abcdef") == ""
+}
+
+func (d Digest) kind() string { return strings.ToLower(strings.ReplaceAll(d.Hash.String(), "-", "")) }
+
 // File returns the path of f in the cache, and downloads it if it is not there.
-// The caller must not change the file.
+// The path ends in the file's sha256. The caller must not change the file.
 func (c *Client) File(ctx context.Context, f File) (string, error) {
-	if !IsSHA256(f.SHA256) {
-		return "", diag.Errorf(diag.Pos{}, "bad-digest", "%s has no valid sha256, so it cannot be fetched", f.Name).Err()
+	if !f.digest().valid() {
+		return "", diag.Errorf(diag.Pos{}, "bad-digest", "%s has no valid digest, so it cannot be fetched", f.Name).Err()
 	}
 	verify := f.Verify
 	if verify == nil {
 		verify = func(string) error { return nil }
 	}
 	if c.offline {
-		if path, ok := c.Lookup(f.SHA256); ok {
+		if path, ok := c.find(f.digest()); ok {
 			return path, verify(path)
 		}
 		return "", notCached(f.Name)
 	}
-	path, filled, err := c.fill(ctx, f.SHA256, func(partial string) error {
+	path, filled, err := c.fill(ctx, f.digest(), func(partial string) error {
 		err := c.firstOf(ctx, f.Name, f.Sources, func(s Source) error { return c.download(ctx, f, s, partial) })
 		if err == nil {
 			err = verify(partial)
@@ -101,8 +124,8 @@ func (c *Client) grab(ctx context.Context, f File, source Source, partial string
 	}
 	request = request.WithContext(ctx)
 	request.Size, request.IgnoreRemoteTime, request.BufferSize = f.Size, true, 256<<10
-	sum, _ := hex.DecodeString(f.SHA256)
-	request.SetChecksum(sha256.New(), sum, false)
+	sum, _ := hex.DecodeString(f.digest().Hex)
+	request.SetChecksum(f.digest().Hash.New(), sum, false)
 	if source.Accept != "" {
 		request.HTTPRequest.Header.Set("Accept", source.Accept)
 	}
@@ -113,8 +136,8 @@ func (c *Client) grab(ctx context.Context, f File, source Source, partial string
 
 func mismatch(f File, source Source, partial string, cause error) error {
 	problem := fmt.Sprintf("does not have the expected size of %d bytes", f.Size)
-	if got, err := hashFile(partial); err == nil && errors.Is(cause, grab.ErrBadChecksum) {
-		problem = fmt.Sprintf("has sha256 %s, not the expected %s", got, f.SHA256)
+	if got, err := hashFile(partial, f.digest().Hash); err == nil && errors.Is(cause, grab.ErrBadChecksum) {
+		problem = fmt.Sprintf("has %s %s, not the expected %s", f.digest().kind(), got, f.digest().Hex)
 	}
 	return diag.Errorf(diag.Pos{}, "digest-mismatch", "%s from %s %s", f.Name, source.URL, problem).
 		WithHint("the server's file is damaged or was replaced, or the expected digest is wrong; nothing was kept").Err()

@@ -55,6 +55,11 @@ func (o OS) Architecture() string {
 	}
 }
 
+// UsesStream reports whether stream metadata is read. An image alone needs none.
+func (o OS) UsesStream() bool {
+	return !o.Image.IsSet() || o.Stream.IsSet() || o.Release.IsSet()
+}
+
 // GoArch returns the architecture as Go and OCI spell it: amd64 or arm64.
 func (o OS) GoArch() string {
 	if o.Architecture() == "aarch64" {

@@ -4,6 +4,7 @@ package layerfile
 
 import (
 	"io/fs"
+	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagespec"
@@ -27,7 +28,7 @@ type Layer struct {
 	Images           []yamlfile.Text // fully qualified
 }
 
-// Repository is an RPM repository. Its URLs may still hold $releasever.
+// Repository is an RPM repository. Its URLs may still hold ReleaseVer.
 type Repository struct {
 	Name     string
 	BaseURL  string
@@ -39,6 +40,7 @@ type Repository struct {
 	Unsigned bool
 	// Fingerprints, if any, are the only keys of the key file to trust.
 	Fingerprints []string
+	Priority     int // as in dnf: the lower wins, whatever the versions
 	// Archive marks a repository of older builds, used only as a last resort.
 	Archive bool
 	Pos     diag.Pos
@@ -56,7 +58,7 @@ type File struct {
 // Download is a file from the web, or a member of an archive there. The lock has
 // its final URL and its digest.
 type Download struct {
-	URL       string // may still hold $version
+	URL       string // may still hold ReleaseVer and PackageVersion
 	SHA256    string // empty if SHA256URL is set
 	SHA256URL string
 	// VersionOf is the package requirement whose newest match gives $version.
@@ -68,3 +70,6 @@ type Download struct {
 	Mode   fs.FileMode
 	Pos    diag.Pos
 }
+
+// IsFolder reports whether Member names a folder, whose files all go under Path.
+func (d Download) IsFolder() bool { return strings.HasSuffix(d.Member, "/") }

@@ -50,6 +50,7 @@ type Artifact struct {
 	Name               string `yaml:"name"`
 	URL                string `yaml:"url"`
 	Signature          string `yaml:"signature,omitempty"`
+	SignatureSHA256    string `yaml:"signatureSHA256,omitempty"`
 	SHA256             string `yaml:"sha256"`
 	UncompressedSHA256 string `yaml:"uncompressedSHA256,omitempty"`
 }
@@ -77,12 +78,14 @@ type Layer struct {
 
 // Repository is an RPM repository that a locked package may come from.
 type Repository struct {
-	Name     string   `yaml:"name"`
-	BaseURL  string   `yaml:"baseurl,omitempty"`
-	Metalink string   `yaml:"metalink,omitempty"`
-	Keys     []string `yaml:"keys,omitempty"` // fingerprints
-	Unsigned bool     `yaml:"unsigned,omitempty"`
-	Archive  bool     `yaml:"archive,omitempty"`
+	Name     string `yaml:"name"`
+	BaseURL  string `yaml:"baseurl,omitempty"`
+	Metalink string `yaml:"metalink,omitempty"`
+	// KeySource is a key file's URL, "os" for the release's key, or "project".
+	KeySource string   `yaml:"keySource,omitempty"`
+	Keys      []string `yaml:"keys,omitempty"` // fingerprints; none if no package comes from here
+	Unsigned  bool     `yaml:"unsigned,omitempty"`
+	Archive   bool     `yaml:"archive,omitempty"`
 }
 
 // Package is an RPM.
@@ -135,6 +138,8 @@ type Contents struct {
 	UserUnits Words            `yaml:"userUnits,omitempty"`
 	Users     Words            `yaml:"users,omitempty"`
 	Groups    Words            `yaml:"groups,omitempty"`
+	// Links maps the base's links to folders, such as /usr/sbin, to where they lead.
+	Links map[string]string `yaml:"links,omitempty"`
 }
 
 // Words is a sorted set of names, stored with spaces between them.

@@ -1,7 +1,15 @@
 package lockfile
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/layerfile"
+	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
 // Plan is a role's layer definitions joined with what the lock holds for them.
@@ -22,4 +30,148 @@ type PlanLayer struct {
 type Fetched struct {
 	layerfile.Download
 	Locked Download
+}
+
+// Plan loads a role's layers, and fails if the lock is stale for them.
+func (l *Lock) Plan(spec imagespec.Spec, role imagespec.Role) (Plan, error) {
+	layers, problems := layerfile.Load(spec, role)
+	if err := problems.Err(); err != nil {
+		return Plan{}, err
+	}
+	locked, ok := l.Role(role.Name)
+	if !ok {
+		return Plan{}, diag.Errorf(diag.Pos{File: FileName}, "stale-lock", "the lock does not cover the role %s", role.Name).
+			WithHint("run `imgforge lock --role %s`", role.Name).Err()
+	}
+	if err := stale("the OS", l.OS.Inputs, OSInputs(spec.OS)); err != nil {
+		return Plan{}, err
+	}
+	if err := stale("the role "+role.Name, locked.Inputs, RoleInputs(role, layers)); err != nil {
+		return Plan{}, err
+	}
+	var plan Plan
+	for _, layer := range layers {
+		joined, ok := l.join(layer, locked.Layer(layer.Name))
+		if !ok {
+			return Plan{}, damaged("the role %s has the wrong number of downloads for the layer %s", role.Name, layer.Name).Err()
+		}
+		plan.Layers = append(plan.Layers, joined)
+	}
+	for _, reference := range locked.Images {
+		image, _ := l.Image(reference)
+		plan.Images = append(plan.Images, image)
+	}
+	return plan, nil
+}
+
+// Layer returns what the layer of that name brings, which may be nothing.
+func (r Role) Layer(name string) Layer {
+	layer, _ := find(r.Layers, func(l Layer) bool { return l.Name == name })
+	return layer
+}
+
+func (l *Lock) join(layer layerfile.Layer, locked Layer) (PlanLayer, bool) {
+	joined := PlanLayer{Layer: layer}
+	if len(locked.Downloads) != len(layer.Downloads) {
+		return joined, false
+	}
+	for _, id := range locked.Packages {
+		p, _ := l.Package(id)
+		joined.RPMs = append(joined.RPMs, p)
+	}
+	for i, url := range locked.Downloads {
+		d, _ := l.Download(url)
+		joined.Fetched = append(joined.Fetched, Fetched{layer.Downloads[i], d})
+	}
+	return joined, true
+}
+
+func stale(subject string, locked, wanted []string) error {
+	if slices.Equal(locked, wanted) {
+		return nil
+	}
+	reason := "has its layers in another order"
+	if added := missing(wanted, locked); added != "" {
+		reason = fmt.Sprintf("now asks for %q", added)
+	} else if dropped := missing(locked, wanted); dropped != "" {
+		reason = fmt.Sprintf("no longer asks for %q", dropped)
+	}
+	return diag.Errorf(diag.Pos{File: FileName}, "stale-lock", "the lock is stale: %s %s", subject, reason).WithHint("run `imgforge lock`").Err()
+}
+
+// missing returns the first of list that other lacks, or "".
+func missing(list, other []string) string {
+	first, _ := find(list, func(s string) bool { return !slices.Contains(other, s) })
+	return first
+}
+
+// OSInputs lists the settings that decide which OS is locked. Mirrors do not.
+func OSInputs(os imagespec.OS) []string {
+	inputs := []string{"arch " + os.Architecture()}
+	if os.UsesStream() {
+		inputs = append(inputs, "stream "+os.Stream.Or("stable"))
+	}
+	for _, setting := range []struct{ key, value string }{
+		{"releases", os.Releases.Value}, {"release", os.Release.Value}, {"image", os.Image.Value}, {"key", os.Key.Value},
+	} {
+		if setting.value != "" {
+			inputs = append(inputs, setting.key+" "+setting.value)
+		}
+	}
+	if os.Unsigned {
+		inputs = append(inputs, "unsigned")
+	}
+	return inputs
+}
+
+// RoleInputs lists what a role wants from the network. Local files, paths and
+// modes are not among it, so editing them needs no new lock.
+func RoleInputs(role imagespec.Role, layers []layerfile.Layer) (inputs []string) {
+	for _, r := range layerfile.Repositories(layers) {
+		inputs = append(inputs, RepositoryInput(r))
+	}
+	for _, layer := range layers {
+		for _, p := range layer.Packages {
+			inputs = append(inputs, layer.Name+"/package "+p.Value)
+		}
+		for _, d := range layer.Downloads {
+			inputs = append(inputs, DownloadInput(layer, d))
+		}
+	}
+	for _, image := range Images(role, layers) {
+		inputs = append(inputs, "image "+image.Value)
+	}
+	return inputs
+}
+
+// RepositoryInput is a repository's line in a role's inputs.
+func RepositoryInput(r layerfile.Repository) string {
+	return "repository " + r.Name + " " + tag(r.BaseURL, r.Metalink, r.KeyURL, strings.Join(strings.Fields(string(r.Key)), " "),
+		fmt.Sprint(r.OSKey, r.Unsigned, r.Archive, r.Priority, r.Fingerprints))
+}
+
+// DownloadInput is a download's line in a role's inputs.
+func DownloadInput(layer layerfile.Layer, d layerfile.Download) string {
+	settings := []string{d.URL, d.SHA256, d.SHA256URL, d.VersionOf, d.Member}
+	if d.VersionOf != "" {
+		for _, r := range layer.Repositories {
+			settings = append(settings, RepositoryInput(r))
+		}
+	}
+	return layer.Name + "/download " + d.URL[strings.LastIndexByte(d.URL, '/')+1:] + " " + tag(settings...)
+}
+
+// tag stands for settings that are too long to list.
+func tag(settings ...string) string {
+	return fmt.Sprintf("(settings %.8x)", sha256.Sum256([]byte(strings.Join(settings, "\x00"))))
+}
+
+// Images returns the container images of a role and its layers, sorted, each once.
+func Images(role imagespec.Role, layers []layerfile.Layer) []yamlfile.Text {
+	images := slices.Clone(role.Images)
+	for _, layer := range layers {
+		images = append(images, layer.Images...)
+	}
+	slices.SortStableFunc(images, func(a, b yamlfile.Text) int { return strings.Compare(a.Value, b.Value) })
+	return slices.CompactFunc(images, func(a, b yamlfile.Text) bool { return a.Value == b.Value })
 }

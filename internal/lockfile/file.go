@@ -1,0 +1,152 @@
+package lockfile
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/imgforge/imgforge/internal/atomicfile"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+)
+
+const header = "# Written by `imgforge lock`. Commit it; move it with `imgforge lock --update`.\n"
+
+// Exists reports whether the project in dir has a lock.
+func Exists(dir string) bool {
+	_, err := os.Lstat(filepath.Join(dir, FileName))
+	return err == nil
+}
+
+// Read returns the lock of the project in dir.
+func Read(dir string) (*Lock, error) {
+	data, err := os.ReadFile(filepath.Join(dir, FileName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, diag.Errorf(diag.Pos{File: FileName}, "missing-lock", "the project has no lock").WithHint("run `imgforge lock`").Err()
+	} else if err != nil {
+		return nil, err
+	}
+	return Parse(data)
+}
+
+// Parse reads a lock and checks that it is whole.
+func Parse(data []byte) (*Lock, error) {
+	root, problems := yamlfile.Parse(FileName, data)
+	if root != nil {
+		// Another version's keys are not worth a message each.
+		var version yamlfile.At[int]
+		if node := yamlfile.Lookup(root, "version"); node != nil {
+			yamlfile.Decode(FileName, node, &version)
+		}
+		if version.IsSet() && version.Value != Version {
+			return nil, diag.Errorf(version.Pos, "format-version", "this imgforge reads lock version %d, not %d", Version, version.Value).
+				WithHint("upgrade imgforge, or remove the lock and run `imgforge lock`").Err()
+		}
+	}
+	lock := &Lock{}
+	if root != nil {
+		problems.Add(yamlfile.Decode(FileName, root, lock)...)
+	}
+	if !problems.HasErrors() {
+		problems = lock.check()
+	}
+	for i := range problems {
+		problems[i].Hint = repairHint
+	}
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	return lock, nil
+}
+
+// Marshal returns the file's text.
+func (l *Lock) Marshal() ([]byte, error) {
+	data, err := yaml.Dump(l, yaml.WithIndent(2), yaml.WithLineWidth(120))
+	return append([]byte(header), data...), err
+}
+
+// Write replaces the lock of the project in dir.
+func (l *Lock) Write(dir string) error {
+	// What a server said must not make a lock that cannot be read back.
+	if problems := l.check(); problems.HasErrors() {
+		return diag.Errorf(diag.Pos{}, "bad-lock", "cannot lock what upstream describes: %s", problems[0].Message).Err()
+	}
+	data, err := l.Marshal()
+	if err != nil {
+		return fmt.Errorf("encode %s: %w", FileName, err)
+	}
+	return atomicfile.Write(filepath.Join(dir, FileName), data, 0o644)
+}
+
+const repairHint = "restore the file from version control, or remove it and run `imgforge lock`"
+
+func damaged(format string, args ...any) diag.Finding {
+	return diag.Errorf(diag.Pos{File: FileName}, "bad-lock", format, args...).WithHint(repairHint)
+}
+
+// checker collects what is wrong with a lock that was edited, merged or cut.
+type checker struct{ problems diag.List }
+
+func (c *checker) need(ok bool, format string, args ...any) {
+	if !ok {
+		c.problems.Add(damaged(format, args...))
+	}
+}
+
+func (c *checker) digest(subject, prefix, digest string) {
+	hex, ok := strings.CutPrefix(digest, prefix)
+	c.need(ok && len(hex) == 64 && strings.Trim(hex, "0123456789abcdef") == "", "%s has no valid sha256", subject)
+}
+
+func (l *Lock) check() diag.List {
+	var c checker
+	if c.need(l.Version == Version && l.OS.Image.Reference != "", "the lock has no version or no OS image"); c.problems != nil {
+		return c.problems
+	}
+	for _, image := range append([]Image{l.OS.Image}, l.Images...) {
+		c.digest(image.Reference, "sha256:", image.Digest)
+		c.digest("the manifest of "+image.Reference, "sha256:", image.Manifest)
+	}
+	for _, a := range l.OS.Artifacts {
+		c.digest(a.Name, "", a.SHA256)
+	}
+	for _, d := range l.Downloads {
+		c.digest(d.URL, "", d.SHA256)
+	}
+	for _, p := range l.Packages {
+		c.digest(p.ID(), "", p.SHA256)
+		c.need(has(l.Repository(p.Repository)), "the repository %s of %s is not in the lock", p.Repository, p.ID())
+	}
+	c.need(l.OS.Key == "" || has(l.Key(l.OS.Key)), "the key %s is not in the lock", l.OS.Key)
+	for _, r := range l.Repositories {
+		for _, fingerprint := range r.Keys {
+			c.need(has(l.Key(fingerprint)), "the key %s is not in the lock", fingerprint)
+		}
+	}
+	for _, role := range l.Roles {
+		l.checkRole(&c, role)
+	}
+	return c.problems
+}
+
+func (l *Lock) checkRole(c *checker, role Role) {
+	const lacks = "the role %s needs %s, which is not in the lock"
+	for _, reference := range role.Images {
+		c.need(has(l.Image(reference)), lacks, role.Name, reference)
+	}
+	for _, layer := range role.Layers {
+		for _, id := range layer.Packages {
+			c.need(has(l.Package(id)), lacks, role.Name, id)
+		}
+		for _, url := range layer.Downloads {
+			c.need(has(l.Download(url)), lacks, role.Name, url)
+		}
+	}
+}
+
+func has[T any](_ T, ok bool) bool { return ok }

@@ -1,0 +1,7 @@
+# containerd. Fedora CoreOS has it already, so this adds it only to another base.
+version: 1
+
+packages:
+  - containerd
+
+standalone: []

@@ -1,0 +1,18 @@
+# Fedora's repositories. No role lists this layer: every layer that has packages
+# sees them. Replace it to take a base of another distribution's packages.
+version: 1
+
+repositories:
+  - name: fedora
+    metalink: https://mirrors.fedoraproject.org/metalink?repo=fedora-$releasever&arch=$basearch
+    baseurl: https://dl.fedoraproject.org/pub/fedora/linux/releases/$releasever/Everything/$basearch/os/
+    osKey: true
+  - name: updates
+    metalink: https://mirrors.fedoraproject.org/metalink?repo=updates-released-f$releasever&arch=$basearch
+    baseurl: https://dl.fedoraproject.org/pub/fedora/linux/updates/$releasever/Everything/$basearch/
+    osKey: true
+  # Every update ever released, for a base that is older than the newest builds.
+  - name: updates-archive
+    baseurl: https://fedoraproject-updates-archive.fedoraproject.org/fedora/$releasever/$basearch/
+    osKey: true
+    archive: true
