@@ -11,19 +11,19 @@ import (
 	"encoding/hex"
 	"io"
 	"io/fs"
-	"time"
+	"os"
 
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
-// Entry is a folder, a regular file or a symbolic link.
+// Entry is a folder, a regular file or a symbolic link. It has no time: on an
+// ostree system, every file dates from the epoch.
 type Entry struct {
 	Path     string      // absolute
 	Mode     fs.FileMode // with its type bits
 	User     string      // "" is root; a tree turns names into UID and GID
 	Group    string
 	UID, GID int
-	ModTime  time.Time // the zero time stands for the epoch
 	Size     int64
 	Digest   string // of a regular file, in hex; SHA-256 wherever the source has it
 	Link     string // a symbolic link's target
@@ -58,14 +58,6 @@ func FileMode(bits uint32) fs.FileMode {
 
 var specialBits = map[fs.FileMode]uint32{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000}
 
-// Unix returns the modification time in seconds.
-func (e Entry) Unix() int64 {
-	if e.ModTime.IsZero() {
-		return 0
-	}
-	return e.ModTime.Unix()
-}
-
 // sameAs reports whether two owners agree on a path. As in RPM, they may then
 // share it.
 func (e Entry) sameAs(other Entry) bool {
@@ -89,12 +81,14 @@ const (
 	Files   Kind = iota // the user's files, downloads and what imgforge writes
 	Package             // an RPM, whose own CNI network is dropped
 	Opaque              // container images' blobs, which are not searched for keys
+	Update              // a new version of the base's own file: the RPM database
 )
 
 // Source is one owner of entries, with their paths as it names them.
 type Source struct {
 	Name    string // for messages: "package kubelet-1.34.3-1.x86_64"
 	Pos     diag.Pos
+	Digest  string // of the package, which fixes the order of its files
 	Kind    Kind
 	Entries []Entry
 	// Walk passes the contents of each regular file that is not a hard link, in
@@ -113,6 +107,18 @@ func Bytes(name string, at diag.Pos, path string, mode fs.FileMode, data []byte)
 			return fn(path, bytes.NewReader(data))
 		},
 	}
+}
+
+// File returns a source of one entry, whose contents are in a local file.
+func File(name string, at diag.Pos, kind Kind, e Entry, local string) *Source {
+	return &Source{Name: name, Pos: at, Kind: kind, Entries: []Entry{e}, Walk: func(fn func(string, io.Reader) error) error {
+		f, err := os.Open(local)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		return fn(e.Path, f)
+	}}
 }
 
 // Generated returns a source of one file that imgforge writes.

@@ -24,6 +24,9 @@ var keyPatterns = []struct {
 // any key in DER.
 const keyWindow = 8 << 10
 
+// HoldsPrivateKey reports whether Walk would refuse a file with these contents.
+func HoldsPrivateKey(data []byte) bool { return new(keyFinder).feed(data, true) }
+
 // keyFinder looks for a private key in a file that passes in pieces.
 type keyFinder struct {
 	window []byte

@@ -2,6 +2,8 @@ package filetree
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -135,7 +137,7 @@ func accountID(ids map[string]int, name string) (int, bool) {
 
 // claim records an entry's owner, and reports whether its layer must carry it.
 func (t *Tree) claim(e Entry, by *Source) bool {
-	if have, ok := t.base.Entries[e.Path]; ok {
+	if have, ok := t.base.Entries[e.Path]; ok && by.Kind != Update {
 		if !have.sameAs(e) {
 			hint := "choose another path: an image only adds to its base"
 			if Under(e.Path, "/etc") {
@@ -223,3 +225,18 @@ func (l *Layer) Moves(source *Source) map[string]string {
 	}
 	return moves
 }
+
+// Fingerprint is the same for two layers only if Walk passes the same.
+func (l *Layer) Fingerprint() string {
+	sum := sha256.New()
+	for _, e := range l.Entries() {
+		fmt.Fprintf(sum, "%q %d %d %d %d %q %q %x\n", e.Path, e.Mode, e.UID, e.GID, e.Size, e.Digest, e.Link, e.Caps)
+	}
+	for _, p := range l.parts {
+		fmt.Fprintf(sum, "%q %q\n", p.source.Digest, p.contents)
+	}
+	return hex.EncodeToString(sum.Sum(nil))
+}
+
+// Empty reports whether the layer adds nothing.
+func (l *Layer) Empty() bool { return len(l.entries) == 0 }

@@ -13,13 +13,12 @@ import (
 	"os"
 	"path"
 	"strings"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/imgforge/imgforge/internal/decompress"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/filetree"
+	"github.com/imgforge/imgforge/internal/rpm/decompress"
 )
 
 // Limits, each several times what Fedora CoreOS needs.
@@ -67,7 +66,7 @@ func scanLayer(ctx context.Context, layer string, index int) (list []scanned, er
 		if member >= maxEntries {
 			return badLayer(index, fmt.Errorf("it has more than %d files", maxEntries))
 		}
-		e := filetree.Entry{Path: path.Clean("/" + h.Name), Mode: h.FileInfo().Mode(), UID: h.Uid, GID: h.Gid, ModTime: time.Unix(h.ModTime.Unix(), 0).UTC()}
+		e := filetree.Entry{Path: path.Clean("/" + h.Name), Mode: h.FileInfo().Mode(), UID: h.Uid, GID: h.Gid}
 		switch h.Typeflag {
 		case tar.TypeXGlobalHeader:
 			return nil
@@ -98,7 +97,7 @@ func walkLayer(ctx context.Context, layer string, index int, fn func(int, *tar.H
 		return err
 	}
 	defer f.Close()
-	plain, err := decompress.Reader(f)
+	plain, err := decompress.NewReader(f)
 	if err != nil {
 		return badLayer(index, err)
 	}

@@ -1,0 +1,100 @@
+#!/usr/bin/bash
+# load-images STORE IMAGES STATE puts the images in the folder IMAGES into STORE
+# (containers-storage or containerd), unless they are there already.
+#
+# Neither store writes unpacked layers through to the disk, so a power cut can
+# leave an image listed but hollow. STATE/loading names the images that are at
+# risk until everything is synced, and the next run unpacks those again.
+set -uo pipefail
+store=${1:?} images=${2:?} state=${3:?}
+export CONTAINERD_NAMESPACE=k8s.io
+pin=io.cri-containerd.pinned mark=imgforge.preloaded
+
+# These functions act on one line of IMAGES/list: $dir $name $digest $manifest.
+
+containers-storage.has() {
+  local sum
+  sum=$(skopeo inspect --raw "containers-storage:$name" 2>/dev/null | sha256sum) || return
+  [[ sha256:${sum%% *} == "$digest" || sha256:${sum%% *} == "$manifest" ]]
+}
+
+containers-storage.load() {
+  # The digests were checked against the lock; no signature travels with them.
+  skopeo --insecure-policy copy --quiet --preserve-digests "dir:$images/$dir" "containers-storage:$name"
+}
+
+containers-storage.forget() {
+  # Loading first adopts the layers of an image that was left half made.
+  containers-storage.load
+  skopeo delete "containers-storage:$name"
+}
+
+containerd.has() {
+  [[ -n $(ctr images check --quiet "name==\"$name\",target.digest==$digest,labels.\"$pin\"==pinned" 2>/dev/null) ]]
+}
+
+containerd.load() {
+  tar -C "$images/$dir" -ch oci-layout index.json blobs | ctr images import - >/dev/null &&
+    ctr images label "$name" "$pin=pinned" "$mark=true" >/dev/null
+}
+
+containerd.forget() {
+  # containerd keeps a snapshot that another one builds on.
+  local snapshot
+  while read -r snapshot; do
+    ctr snapshots rm "$snapshot" 2>/dev/null
+  done <"$images/$dir/snapshots"
+}
+
+# unpin_old lets the kubelet collect what an earlier OS image preloaded.
+unpin_old() {
+  local old
+  for old in $(ctr images ls --quiet "labels.\"$mark\"==true"); do
+    grep -qF " $old " "$images/list" || ctr images label "$old" "$pin=" "$mark=" >/dev/null
+  done
+}
+
+# each FUNCTION calls it for every image, and fails if any call did.
+each() {
+  local dir name digest manifest status=0
+  while read -r -u 3 dir name digest manifest; do
+    "$1" || status=1
+  done 3<"$images/list"
+  return $status
+}
+
+forget_if_at_risk() {
+  if grep -qxF "$name" "$state/loading"; then
+    echo "loading $name was interrupted"
+    "$store.forget"
+  fi
+}
+
+note_if_missing() {
+  "$store.has" || missing+=("$name")
+}
+
+load_if_missing() {
+  grep -qxF "$name" "$state/loading" || return 0
+  if ! "$store.load"; then
+    echo "could not load $name; the node will try to pull it" >&2
+    return 1
+  fi
+  echo "loaded $name"
+}
+
+[[ -r $images/list ]] || { echo "cannot read $images/list" >&2; exit 1; }
+mkdir -p "$state" || exit
+[[ ! -e $state/loading ]] || each forget_if_at_risk
+[[ $store != containerd ]] || unpin_old
+missing=()
+each note_if_missing
+result=0
+if ((${#missing[@]} > 0)); then
+  printf '%s\n' "${missing[@]}" >"$state/next" && sync "$state/next" &&
+    mv "$state/next" "$state/loading" && sync "$state" || exit
+  each load_if_missing || result=1
+  sync
+fi
+rm -f "$state/loading"
+exit $result
