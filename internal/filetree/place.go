@@ -13,7 +13,7 @@ import (
 // Where content goes that cannot stay at its own path.
 const (
 	CNIDir      = "/usr/libexec/cni"
-	optDir      = "/usr/lib/opt"
+	OptDir      = "/usr/lib/opt"
 	usrLocalDir = "/usr/lib/usrlocal"
 	factoryDir  = "/usr/share/factory"
 )
@@ -22,6 +22,7 @@ const (
 type placement struct {
 	path     string // in the tree; "" if it is left out
 	moved    bool   // the source's own path no longer leads to it in the image
+	state    string // its path in /var or /run, if it is a folder or link that is only made there
 	tmpfiles string // the line that brings it back at boot, if any
 }
 
@@ -141,11 +142,11 @@ func placeOpt(e Entry, p, rest string) placement {
 		return leftOut
 	}
 	if Under(rest, "/cni") {
-		return linkBack(e, p, optDir+rest)
+		return linkBack(e, p, OptDir+rest)
 	}
 	name, _, _ := strings.Cut(rest[1:], "/")
 	link := path.Join(strings.TrimSuffix(p, rest), name)
-	return placement{path: optDir + rest, moved: true, tmpfiles: tmpfilesLink(link, path.Join(optDir, name))}
+	return placement{path: OptDir + rest, moved: true, tmpfiles: tmpfilesLink(link, path.Join(OptDir, name))}
 }
 
 // linkBack moves one file out of a folder that stays writable, and links to it.
@@ -163,9 +164,9 @@ func (b Base) placeState(e Entry, p string) placement {
 	case e.Mode.IsDir() && (p == "/var" || p == "/run" || b.Entries[p].Mode.IsDir()):
 		return leftOut
 	case e.Mode.IsDir():
-		return placement{moved: true, tmpfiles: tmpfilesLine("d", p, e)}
+		return placement{moved: true, state: p, tmpfiles: tmpfilesLine("d", p, e)}
 	case e.IsSymlink():
-		return placement{moved: true, tmpfiles: tmpfilesLink(p, e.Link)}
+		return placement{moved: true, state: p, tmpfiles: tmpfilesLink(p, e.Link)}
 	}
 	return placement{path: factoryDir + p, moved: true, tmpfiles: tmpfilesLine("C", p, e)}
 }

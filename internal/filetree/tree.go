@@ -85,6 +85,9 @@ func (l *Layer) add(source *Source) {
 		if !l.setOwner(&e, to, source) {
 			continue
 		}
+		if to.state != "" {
+			l.tree.claimState(to.state, e, source)
+		}
 		if to.tmpfiles != "" {
 			l.tmpfiles = append(l.tmpfiles, to.tmpfiles)
 		}
@@ -160,6 +163,13 @@ func (t *Tree) claim(e Entry, by *Source) bool {
 		t.claims[e.Path] = claim{Entry: e, by: by}
 	}
 	return true
+}
+
+// claimState records the owner of a path that is made at boot.
+func (t *Tree) claimState(p string, e Entry, by *Source) {
+	if e.Path = p; !t.InBase(p) {
+		t.claim(e, by)
+	}
 }
 
 // claimParents makes sure that only folders lead to p, so that nothing can be

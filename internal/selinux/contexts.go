@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 )
@@ -116,24 +117,15 @@ func literalPrefix(pattern string) (prefix string, whole bool) {
 	return string(text), true
 }
 
-// hasBareAlternative reports a | outside all brackets.
+// hasBareAlternative reports a | that may be outside all brackets, where it makes
+// what comes before it optional.
 func hasBareAlternative(pattern string) bool {
-	depth := 0
-	for i := 0; i < len(pattern); i++ {
-		switch pattern[i] {
-		case '\\':
-			i++
-		case '(':
-			depth++
-		case ')':
-			depth--
-		case '|':
-			if depth <= 0 {
-				return true
-			}
-		}
+	if !strings.Contains(pattern, "|") {
+		return false
 	}
-	return false
+	// Only a top-level alternative can leave the anchor behind.
+	parsed, err := syntax.Parse("^"+pattern, syntax.Perl)
+	return err != nil || parsed.Op != syntax.OpConcat || parsed.Sub[0].Op != syntax.OpBeginText || strings.Contains(pattern, "|^")
 }
 
 // Label returns the label for a clean, absolute path, or "" if the policy gives none.

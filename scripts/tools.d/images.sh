@@ -1,0 +1,15 @@
+# shellcheck shell=bash
+# The programs that judge built images, and those that the benchmark is set against.
+debian skopeo podman containerd erofs-utils selinux-utils policycoreutils rpm dnf pigz libcap2-bin bzip2 systemd
+
+# A real SELinux policy. It is compiled in a folder, as installing it would
+# configure this machine.
+if [ ! -s "$TOOLS/selinux-policy/file_contexts" ]; then
+  policy=$(mktemp -d)
+  (cd "$policy" && { apt-get download -qq selinux-policy-default || { apt-get update -qq && apt-get download -qq selinux-policy-default; }; })
+  dpkg-deb -x "$policy"/*.deb "$policy"
+  semodule -p "$policy" -s default -n -i "$policy"/usr/share/selinux/default/*.pp.bz2
+  mkdir -p "$TOOLS/selinux-policy"
+  cp "$policy"/etc/selinux/default/contexts/files/file_contexts{.subs_dist,.homedirs,} "$TOOLS/selinux-policy"
+  rm -rf "$policy"
+fi
