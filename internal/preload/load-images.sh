@@ -5,6 +5,7 @@
 # Neither store writes unpacked layers through to the disk, so a power cut can
 # leave an image listed but hollow. STATE/loading names the images that are at
 # risk until everything is synced, and the next run unpacks those again.
+# shellcheck disable=SC2317,SC2329 # functions are called by computed names
 set -uo pipefail
 store=${1:?} images=${2:?} state=${3:?}
 export CONTAINERD_NAMESPACE=k8s.io
@@ -30,7 +31,10 @@ containers-storage.forget() {
 }
 
 containerd.has() {
-  [[ -n $(ctr images check --quiet "name==\"$name\",target.digest==$digest,labels.\"$pin\"==pinned" 2>/dev/null) ]]
+  # The last column says whether it is unpacked, which --quiet may leave out of account.
+  local row ready=' complete .* true *$'
+  row=$(ctr images check "name==\"$name\",target.digest==$digest,labels.\"$pin\"==pinned" 2>/dev/null)
+  [[ $row =~ $ready ]]
 }
 
 containerd.load() {
