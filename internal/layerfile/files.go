@@ -30,7 +30,7 @@ func (r *reader) local(name yamlfile.Text) ([]byte, bool) {
 }
 
 func (r *reader) public(data []byte, name string, at diag.Pos) bool {
-	if holdsPrivateKey(data) {
+	if filetree.HoldsPrivateKey(data) {
 		r.fail(at, "private-key", "every node of the role, and the image's registry, would get it; write it from a Butane fragment instead",
 			"%s holds a private key, which a layer must not carry", name)
 		return false

@@ -4,6 +4,7 @@ package layerfile
 
 import (
 	"io/fs"
+	"path"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
@@ -73,3 +74,14 @@ type Download struct {
 
 // IsFolder reports whether Member names a folder, whose files all go under Path.
 func (d Download) IsFolder() bool { return strings.HasSuffix(d.Member, "/") }
+
+// Takes reports whether the download takes that member of its archive, and the
+// path that the member gets.
+func (d Download) Takes(member string) (target string, ok bool) {
+	member, wanted := path.Clean("/"+member), path.Clean("/"+d.Member)
+	if !d.IsFolder() {
+		return d.Path, member == wanted
+	}
+	rest, ok := strings.CutPrefix(member, strings.TrimSuffix(wanted, "/")+"/")
+	return path.Join(d.Path, rest), ok
+}

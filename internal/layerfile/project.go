@@ -31,5 +31,3 @@ func projectLayers(dir string) (map[string]string, diag.List) {
 	}
 	return files, nil
 }
-
-func holdsPrivateKey(data []byte) bool { return strings.Contains(string(data), "PRIVATE KEY") }

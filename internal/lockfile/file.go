@@ -122,8 +122,7 @@ func (l *Lock) check() diag.List {
 		c.digest(p.ID(), "", p.SHA256)
 		c.need(has(l.Repository(p.Repository)), "the repository %s of %s is not in the lock", p.Repository, p.ID())
 	}
-	c.need(l.OS.Key == "" || has(l.Key(l.OS.Key)), "the key %s is not in the lock", l.OS.Key)
-	for _, r := range l.Repositories {
+	for _, r := range append([]Repository{{Keys: l.OS.Keys}}, l.Repositories...) {
 		for _, fingerprint := range r.Keys {
 			c.need(has(l.Key(fingerprint)), "the key %s is not in the lock", fingerprint)
 		}

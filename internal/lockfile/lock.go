@@ -39,8 +39,8 @@ type OS struct {
 	Release    string   `yaml:"release,omitempty"`    // such as 44.20260707.3.1
 	ReleaseVer string   `yaml:"releasever,omitempty"` // the base's VERSION_ID
 	Image      Image    `yaml:"image"`
-	// Key is the fingerprint that signs the release, or empty if none is checked.
-	Key       string     `yaml:"key,omitempty"`
+	// Keys are the fingerprints that sign the release: none if it is not checked.
+	Keys      []string   `yaml:"keys,omitempty"`
 	Artifacts []Artifact `yaml:"artifacts,omitempty"`
 }
 
@@ -109,9 +109,9 @@ type Download struct {
 	URL    string `yaml:"url"`
 	SHA256 string `yaml:"sha256"`
 	Size   int64  `yaml:"size"`
-	// Format is tar, tar.gz, tar.xz, tar.zst or zip, if a layer takes members of it.
+	// Format is the kind of archive, such as tar.gz or zip, if a node unpacks it.
 	Format string `yaml:"format,omitempty"`
-	// Members are the regular files that layers take, spelled as in the archive.
+	// Members are the regular files that nodes take, spelled as in the archive.
 	Members []string `yaml:"members,omitempty"`
 }
 

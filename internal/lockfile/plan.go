@@ -135,7 +135,7 @@ func RoleInputs(role imagespec.Role, layers []layerfile.Layer) (inputs []string)
 			inputs = append(inputs, layer.Name+"/package "+p.Value)
 		}
 		for _, d := range layer.Downloads {
-			inputs = append(inputs, DownloadInput(layer, d))
+			inputs = append(inputs, DownloadInput(layer, d, role.Payload == imagespec.Download))
 		}
 	}
 	for _, image := range Images(role, layers) {
@@ -150,9 +150,10 @@ func RepositoryInput(r layerfile.Repository) string {
 		fmt.Sprint(r.OSKey, r.Unsigned, r.Archive, r.Priority, r.Fingerprints))
 }
 
-// DownloadInput is a download's line in a role's inputs.
-func DownloadInput(layer layerfile.Layer, d layerfile.Download) string {
-	settings := []string{d.URL, d.SHA256, d.SHA256URL, d.VersionOf, d.Member}
+// DownloadInput is a download's line in a role's inputs. An archive that the node
+// unpacks is locked with more detail than one that a build does.
+func DownloadInput(layer layerfile.Layer, d layerfile.Download, nodeUnpacks bool) string {
+	settings := []string{d.URL, d.SHA256, d.SHA256URL, d.VersionOf, d.Member, fmt.Sprint(nodeUnpacks && d.Member != "")}
 	if d.VersionOf != "" {
 		for _, r := range layer.Repositories {
 			settings = append(settings, RepositoryInput(r))
