@@ -203,6 +203,12 @@ func (t *Tree) InBase(p string) bool {
 	return ok
 }
 
+// Has reports whether the base or a layer has p.
+func (t *Tree) Has(p string) bool {
+	_, added := t.claims[p]
+	return added || t.InBase(p)
+}
+
 // Entries returns what the layer holds, sorted, with every folder on the way.
 // A folder that the base has keeps the base's mode and owner.
 func (l *Layer) Entries() []Entry {

@@ -51,6 +51,14 @@ func (i Image) top() registry.Blob {
 	return i.Manifest
 }
 
+// Tool returns the program that the loader needs on a node. Fedora CoreOS has both.
+func Tool(runtime imagespec.Runtime) string {
+	if runtime == imagespec.Containerd {
+		return "/usr/bin/ctr"
+	}
+	return "/usr/bin/skopeo"
+}
+
 // Sources returns the files that preload images. With no runtime, as on a role
 // without Kubernetes, they are loaded for podman.
 func Sources(runtime imagespec.Runtime, images []Image) ([]*filetree.Source, error) {

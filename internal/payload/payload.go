@@ -1,0 +1,25 @@
+// Package payload writes the Butane that brings the kubelet and the runtime to a
+// node, in whichever way its role chose.
+package payload
+
+import "github.com/imgforge/imgforge/internal/imagespec"
+
+// Inputs are what a fragment needs beyond the project.
+type Inputs struct {
+	OutDir string // holds images/ROLE.json
+	// ExtensionURL is the folder from which nodes fetch ROLE.sysext.raw. If it is
+	// empty, os.extensionURL is used.
+	ExtensionURL string
+}
+
+// Fragment returns a Butane config (fcos 1.5.0) to merge before everything else
+// in the role, or nil if the payload needs none. It never uses the network.
+func Fragment(spec imagespec.Spec, role imagespec.Role, in Inputs) ([]byte, error) {
+	switch role.Payload {
+	case imagespec.Extension:
+		return extensionFragment(spec, role, in)
+	case imagespec.Download:
+		return downloadFragment(spec, role)
+	}
+	return nil, nil // an image holds all of it
+}
