@@ -51,14 +51,14 @@ func (p *progress) add(name string) *mpb.Bar {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.active++; p.bars == nil {
-		p.bars = mpb.New(mpb.WithOutput(p.out), mpb.WithAutoRefresh(), mpb.WithWidth(24))
+		p.bars = mpb.New(mpb.WithOutput(p.out), mpb.WithAutoRefresh())
 	}
 	const width = 36
 	label := []rune(diag.Printable(name))
 	if len(label) > width {
 		label = append(label[:width-1], '…')
 	}
-	return p.bars.AddBar(0,
+	return p.bars.AddBar(0, mpb.BarWidth(24),
 		mpb.PrependDecorators(decor.Name(string(label), decor.WC{W: width, C: decor.DindentRight})),
 		mpb.AppendDecorators(decor.CountersKibiByte("%.0f/%.0f")))
 }
