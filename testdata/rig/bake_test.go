@@ -1,0 +1,85 @@
+//go:build rig
+
+package rig_test
+
+import (
+	"archive/tar"
+	"bytes"
+	"path/filepath"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/layout"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/imgforge/imgforge/qemu"
+	"github.com/imgforge/imgforge/testdata/rig"
+)
+
+// bake runs in the live system. It deploys the image, and leaves the disk its own config.
+const bake = `
+deploy() (
+  set -e
+  target=/dev/disk/by-id/virtio-target
+  mkdir /run/image /run/target
+  mount -o ro /dev/disk/by-id/virtio-image /run/image
+  growpart --quiet $target 4
+  udevadm settle
+  mount $target-part4 /run/target
+  mount $target-part3 /run/target/boot
+  xfs_growfs /run/target
+  ostree container image deploy --sysroot /run/target --stateroot fedora-coreos \
+    --imgref ostree-unverified-image:oci:/run/image/layout --target-imgref ostree-unverified-registry:rig.invalid/derived:1
+  ostree admin undeploy --sysroot /run/target 1
+  install -D -m 600 /run/image/config.ign /run/target/boot/ignition/config.ign
+  umount --recursive /run/target
+  echo deployed
+)
+fact bake deploy
+`
+
+// derive writes the base image, with one more program, as an OCI layout.
+func derive(t *testing.T, r *rig.Rig, dir string) {
+	const program = "#!/bin/sh\necho from the layer\n"
+	var layer bytes.Buffer
+	w := tar.NewWriter(&layer)
+	must(t, w.WriteHeader(&tar.Header{Name: "usr/bin/layered", Mode: 0o755, Size: int64(len(program))}))
+	_, err := w.Write([]byte(program))
+	must(t, err)
+	must(t, w.Close())
+	base, err := r.Base()
+	must(t, err)
+	image, err := mutate.AppendLayers(base, static.NewLayer(layer.Bytes(), types.OCIUncompressedLayer))
+	must(t, err)
+	path, err := layout.Write(dir, empty.Index)
+	must(t, err)
+	must(t, path.AppendImage(image))
+}
+
+func TestRigBakesADerivedImage(t *testing.T) {
+	r, dir := open(t), t.TempDir()
+	disk, image, initrd := filepath.Join(dir, "disk.qcow2"), filepath.Join(dir, "image.squashfs"), filepath.Join(dir, "initrd")
+	derive(t, r, dir+"/image/layout")
+	write(t, dir+"/image/config.ign", encode(t, probing(`fact layer layered
+		fact origins sh -c 'grep -h ^container-image /ostree/deploy/fedora-coreos/deploy/*.origin'`)))
+	run(t, "mksquashfs", dir+"/image", image, "-quiet", "-no-progress", "-noD", "-noF")
+	run(t, "qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", r.MetalDisk, disk, "4G")
+	run(t, "sh", "-c", `cat "$1" "$2" >"$0"`, initrd, r.Initramfs, r.Rootfs)
+
+	live := boot(t, qemu.Config{
+		MemoryMiB: 4096, Kernel: r.Kernel, Initrd: initrd, Ignition: configFile(t, probing(bake)),
+		KernelArguments: []string{"console=ttyS0", "ignition.firstboot", "ignition.platform.id=qemu"},
+		Disks:           []qemu.Disk{{Path: disk, Format: "qcow2", Serial: "target"}, {Path: image, Serial: "image", ReadOnly: true}},
+	})
+	live.wantFirstBoot(t, "qemu")
+	live.want(t, facts{"bake": " deployed$"})
+	if t.Failed() {
+		t.FailNow()
+	}
+
+	baked := boot(t, qemu.Config{UEFI: true, Disks: []qemu.Disk{{Path: disk, Format: "qcow2"}}})
+	baked.wantFirstBoot(t, "metal")
+	baked.want(t, facts{"firmware": "UEFI", "layer": "^from the layer$", "origins": `^\S+rig\.invalid/derived:1$`})
+}

@@ -1,0 +1,75 @@
+// Package rig builds and serves a stand-in for Fedora CoreOS, so that boot
+// tests need no Fedora server. docs/rig.md says what it keeps of the real thing.
+package rig
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+)
+
+const arch = "x86_64"
+
+// Rig is a built rig. Its files are shared, and must not be changed.
+type Rig struct {
+	// The stock live system.
+	Kernel, Initramfs, Rootfs, ISO string
+	// The stock disks, never booted: a raw one for the platform metal, and a qcow2 for qemu.
+	MetalDisk, QEMUDisk string
+	// BaseImage is an OCI layout that holds the OS as an ostree native container.
+	BaseImage string
+	// Installer is coreos-installer, which also runs on the host.
+	Installer string
+
+	places places
+}
+
+// Open returns the rig that was built from this checkout's recipes.
+func Open() (*Rig, error) {
+	p, err := locate()
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range stages {
+		if _, err := os.Stat(p.stages[s.name]); err != nil {
+			return nil, fmt.Errorf("the rig's stage %q is missing or stale: run make rig", s.name)
+		}
+	}
+	return &Rig{
+		Kernel: p.in("live", "kernel"), Initramfs: p.in("live", "initramfs.img"),
+		Rootfs: p.in("live", "rootfs.img"), ISO: p.in("live", "live.iso"),
+		MetalDisk: p.in("disk", "metal.raw"), QEMUDisk: p.in("disk", "qemu.qcow2"),
+		BaseImage: p.in("image", "base"), Installer: p.in("crates", "usr/bin/coreos-installer"),
+		places: p,
+	}, nil
+}
+
+// places are the folders that stages read and write.
+type places struct {
+	source string            // this package's folder
+	tools  string            // what scripts/install-tools installed
+	extra  string            // further programs, or ""
+	cache  string            // holds the stages
+	stages map[string]string // each stage's folder, named for the hash of its recipe
+}
+
+func (p places) in(stage, path string) string { return filepath.Join(p.stages[stage], path) }
+func (p places) tool(name string) string      { return filepath.Join(p.tools, "bin", name) }
+
+func locate() (places, error) {
+	_, file, _, _ := runtime.Caller(0)
+	p := places{source: filepath.Dir(file), tools: os.Getenv("IMGFORGE_TOOLS"), extra: os.Getenv("IMGFORGE_RIG_EXTRA")}
+	if p.tools == "" {
+		cache, err := os.UserCacheDir()
+		if err != nil {
+			return p, err
+		}
+		p.tools = filepath.Join(cache, "imgforge-test")
+	}
+	if !filepath.IsAbs(p.tools) || p.extra != "" && !filepath.IsAbs(p.extra) {
+		return p, fmt.Errorf("IMGFORGE_TOOLS and IMGFORGE_RIG_EXTRA must be absolute paths")
+	}
+	p.cache = filepath.Join(p.tools, "rig")
+	return p, p.nameStages(stages)
+}
