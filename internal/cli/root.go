@@ -1,0 +1,92 @@
+// Package cli parses flags and prints. Results go to stdout, all else to stderr.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/imgforge/imgforge/internal/diag"
+)
+
+// Exit statuses.
+const (
+	exitOK      = 0
+	exitInput   = 1
+	exitUsage   = 2
+	exitMachine = 3
+)
+
+var commands []func(*app) *cobra.Command
+
+// register adds a command. Each command's file calls it from init.
+func register(command func(*app) *cobra.Command) { commands = append(commands, command) }
+
+// usageError is a command line that makes no sense.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// Run runs a command line and returns its exit status.
+func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	a := &app{stdout: stdout, stderr: stderr, now: time.Now}
+	root := newRoot(a)
+	started := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		// Cobra would check these only after this hook.
+		if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
+			return err
+		}
+		started = true
+		return nil
+	}
+	root.SetArgs(append([]string{}, args...))
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitOK
+	}
+	if _, misused := errors.AsType[usageError](err); misused || !started {
+		a.notef("imgforge: %v\nRun `%s --help` for usage.", err, cmd.CommandPath())
+		return exitUsage
+	}
+	if findings, ok := errors.AsType[diag.List](err); ok {
+		a.printFindings(findings)
+		if a.json {
+			_ = a.printJSON(findingsReport{findings.Sorted()}) // the status already says that the command failed
+		}
+		return exitInput
+	}
+	a.notef("imgforge: %v", err)
+	return exitMachine
+}
+
+func newRoot(a *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "imgforge",
+		Short: "Prepare Fedora CoreOS machines to boot straight into Kubernetes",
+		Long: `imgforge renders role profiles into Butane and Ignition, and bakes the kubelet,
+the runtime and container images into the OS, so that a node is Ready on its first boot.
+
+Start with ` + "`imgforge init`, or in an empty folder with `imgforge render --role master`" + `.
+
+Exit status: 0 fine; 1 faults in the input; 2 wrong usage; 3 the machine or the network failed.`,
+		Version:       currentVersion().Version,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	flags := root.PersistentFlags()
+	flags.StringVarP(&a.dir, "directory", "C", ".", "the project's `folder`")
+	flags.StringVar(&a.out, "out", "", "the `folder` for results (default: out in the project)")
+	flags.BoolVar(&a.json, "json", false, "print results as JSON")
+	flags.BoolVar(&a.offline, "offline", false, "use only the cache, never the network")
+	for _, command := range commands {
+		root.AddCommand(command(a))
+	}
+	return root
+}

@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+)
+
+func init() { register(newVersionCommand) }
+
+type versionInfo struct {
+	Version  string `json:"version"`
+	Go       string `json:"go"`
+	Platform string `json:"platform"`
+	Butane   string `json:"butane"`
+	Ignition string `json:"ignition"`
+}
+
+func currentVersion() versionInfo {
+	v := versionInfo{Version: "devel", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
+	build, ok := debug.ReadBuildInfo()
+	if !ok {
+		return v
+	}
+	if version := build.Main.Version; version != "" && version != "(devel)" {
+		v.Version = version
+	}
+	for _, module := range build.Deps {
+		switch module.Path {
+		case "github.com/coreos/butane":
+			v.Butane = module.Version
+		case "github.com/coreos/ignition/v2":
+			v.Ignition = module.Version
+		}
+	}
+	return v
+}
+
+func newVersionCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version of imgforge, and of the Butane and Ignition inside it",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			v := currentVersion()
+			if a.json {
+				return a.printJSON(v)
+			}
+			_, err := fmt.Fprintf(a.stdout, "imgforge %s (%s, %s)\nbutane %s\nignition %s\n", v.Version, v.Go, v.Platform, v.Butane, v.Ignition)
+			return err
+		},
+	}
+}

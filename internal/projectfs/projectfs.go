@@ -1,0 +1,168 @@
+// Package projectfs reads a project's files, and nothing outside the project:
+// neither `..` nor a symbolic link leads out of it.
+package projectfs
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+)
+
+// FS is a project's folder. Names use slashes and are relative to it.
+type FS struct {
+	fsys   fs.FS
+	prefix string
+	close  func() error
+}
+
+// Open opens the project in dir. Close it when done.
+func Open(dir string) (*FS, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, diag.Errorf(diag.Pos{File: dir}, "missing-file", "cannot open the project: %v", cause(err)).
+			WithHint("name an existing folder with -C, or make one with `imgforge init`").Err()
+	}
+	return &FS{fsys: root.FS(), close: root.Close}, nil
+}
+
+// Embedded wraps built-in files. Their names appear in messages behind prefix.
+func Embedded(fsys fs.FS, prefix string) *FS {
+	return &FS{fsys: fsys, prefix: prefix, close: func() error { return nil }}
+}
+
+// Close releases the folder.
+func (f *FS) Close() error { return f.close() }
+
+// Display returns name as messages show it.
+func (f *FS) Display(name string) string { return f.prefix + name }
+
+// Join resolves a path that a user wrote in a file in the folder dir.
+func Join(dir, name string) string {
+	name = strings.ReplaceAll(name, `\`, "/")
+	if path.IsAbs(name) {
+		return name
+	}
+	return path.Join(dir, name)
+}
+
+// Exists reports whether anything, even a broken link, has this name.
+func (f *FS) Exists(name string) bool {
+	_, err := fs.Lstat(f.fsys, name)
+	return err == nil
+}
+
+// ReadFile returns a regular file's bytes. Problems are reported at the place
+// that names the file.
+func (f *FS) ReadFile(name string, at diag.Pos) ([]byte, diag.List) {
+	info, problems := f.Stat(name, at)
+	switch {
+	case problems != nil:
+		return nil, problems
+	case !info.Mode().IsRegular():
+		return nil, diag.List{diag.Errorf(f.place(name, at), "missing-file", "%s is not a regular file", name).WithHint("name a file, not a folder, pipe or device")}
+	case info.Size() > yamlfile.MaxBytes:
+		return nil, diag.List{yamlfile.TooLarge(f.Display(name))}
+	}
+	file, err := f.fsys.Open(name)
+	if err != nil {
+		return nil, f.problem(name, at, err)
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, yamlfile.MaxBytes))
+	if err != nil {
+		return nil, f.problem(name, at, err)
+	}
+	return data, nil
+}
+
+// ReadText is ReadFile for text, which it returns as UTF-8 with LF line ends.
+func (f *FS) ReadText(name string, at diag.Pos) ([]byte, diag.List) {
+	data, problems := f.ReadFile(name, at)
+	if problems != nil {
+		return nil, problems
+	}
+	return yamlfile.PlainText(f.Display(name), data)
+}
+
+// Stat describes a file, following links inside the project.
+func (f *FS) Stat(name string, at diag.Pos) (fs.FileInfo, diag.List) {
+	info, err := fs.Stat(f.fsys, name)
+	if err != nil {
+		return nil, f.problem(name, at, err)
+	}
+	return info, nil
+}
+
+// ReadDir lists a folder in name order.
+func (f *FS) ReadDir(name string, at diag.Pos) ([]fs.DirEntry, diag.List) {
+	entries, err := fs.ReadDir(f.fsys, name)
+	if err != nil {
+		return nil, f.problem(name, at, err)
+	}
+	return entries, nil
+}
+
+// ReadLink returns a symbolic link's target without following it.
+func (f *FS) ReadLink(name string, at diag.Pos) (string, diag.List) {
+	target, err := fs.ReadLink(f.fsys, name)
+	if err != nil {
+		return "", f.problem(name, at, err)
+	}
+	return filepath.ToSlash(target), nil
+}
+
+// IsYAML reports whether a folder's entry is a YAML file that a user means,
+// and not an editor's or an archiver's hidden one.
+func IsYAML(entry fs.DirEntry) bool {
+	ext := strings.ToLower(path.Ext(entry.Name()))
+	return !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") && (ext == ".yaml" || ext == ".yml")
+}
+
+// YAMLFiles lists the YAML files directly in dir, which need not exist.
+func (f *FS) YAMLFiles(dir string) (names []string, problems diag.List) {
+	if !f.Exists(dir) {
+		return nil, nil
+	}
+	entries, problems := f.ReadDir(dir, diag.Pos{})
+	for _, entry := range entries {
+		if IsYAML(entry) {
+			names = append(names, path.Join(dir, entry.Name()))
+		}
+	}
+	return names, problems
+}
+
+func (f *FS) place(name string, at diag.Pos) diag.Pos {
+	if at.File == "" {
+		at.File = f.Display(name)
+	}
+	return at
+}
+
+func (f *FS) problem(name string, at diag.Pos, err error) diag.List {
+	at = f.place(name, at)
+	// os.Root does not export its error for a link that leads out.
+	if !fs.ValidPath(name) || strings.Contains(err.Error(), "path escapes") {
+		return diag.List{diag.Errorf(at, "outside-project", "%s leaves the project", name).
+			WithHint("copy the file into the project, and name it by a relative path; links must be relative and stay inside")}
+	}
+	hint := "check the file's permissions"
+	if errors.Is(err, fs.ErrNotExist) {
+		hint = "paths are relative to the file that names them"
+	}
+	return diag.List{diag.Errorf(at, "missing-file", "cannot read %s: %v", name, cause(err)).WithHint("%s", hint)}
+}
+
+func cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}

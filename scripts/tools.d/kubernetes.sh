@@ -1,0 +1,11 @@
+# shellcheck shell=bash
+# The programs that judge a rendered node: Kubernetes, etcd, Butane and systemd.
+
+conda kubernetes-1.34.3 kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3
+for program in kubeadm kubectl kubelet kube-apiserver kube-controller-manager kube-scheduler kube-proxy; do
+  ln -sf "$TOOLS/kubernetes-1.34.3/bin/$program" "$TOOLS/bin/$program"
+done
+
+# Debian's etcd is too old for the flags that Kubernetes 1.34 passes.
+[ -x "$TOOLS/bin/etcd" ] || CGO_ENABLED=0 go build -C testdata/etcd -o "$TOOLS/bin/etcd" .
+[ -x "$TOOLS/bin/butane" ] || CGO_ENABLED=0 go build -o "$TOOLS/bin/butane" github.com/coreos/butane/internal
