@@ -15,16 +15,14 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/filetree"
 	"github.com/imgforge/imgforge/internal/imagespec"
+	"github.com/imgforge/imgforge/internal/projectfs"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
 // local reads a file beside a layer's own. It reports false after a problem.
 func (r *reader) local(name yamlfile.Text) ([]byte, bool) {
-	file := name.Value
-	if !path.IsAbs(file) {
-		file = path.Join(folder, file)
-	}
-	data, problems := ReadLocal(r.dir, file, name.Pos)
+	file := projectfs.Join(folder, name.Value)
+	data, problems := r.project.ReadFile(file, name.Pos)
 	r.problems.Add(problems...)
 	return data, !problems.HasErrors() && r.public(data, file, name.Pos)
 }

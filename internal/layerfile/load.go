@@ -1,14 +1,17 @@
 package layerfile
 
 import (
+	"errors"
 	"io/fs"
 	"maps"
+	"path"
 	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagespec"
+	"github.com/imgforge/imgforge/internal/projectfs"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 	"github.com/imgforge/imgforge/layers"
 )
@@ -22,8 +25,13 @@ const (
 
 // Load returns a role's layers in order, each once, with all that is wrong with them.
 func Load(spec imagespec.Spec, role imagespec.Role) ([]Layer, diag.List) {
-	own, problems := projectLayers(spec.Dir)
-	r := &reader{dir: spec.Dir, own: own, payload: role.Payload, variables: variablesOf(spec), problems: problems}
+	project, err := projectfs.Open(spec.Dir)
+	if problems, failed := errors.AsType[diag.List](err); failed {
+		return nil, problems
+	}
+	defer project.Close()
+	r := &reader{project: project, payload: role.Payload, variables: variablesOf(spec)}
+	r.findOwn()
 	var loaded []Layer
 	var shared *Layer
 	for _, name := range role.Layers {
@@ -82,7 +90,7 @@ func Conflicts(layers []Layer) (problems diag.List) {
 
 // reader turns one role's definitions into layers.
 type reader struct {
-	dir       string
+	project   *projectfs.FS
 	own       map[string]string // the project's layers: name to file
 	payload   imagespec.Payload
 	variables map[string]string
@@ -91,6 +99,19 @@ type reader struct {
 
 func (r *reader) fail(at diag.Pos, rule, hint, format string, args ...any) {
 	r.problems.Add(diag.Errorf(at, rule, format, args...).WithHint("%s", hint))
+}
+
+func (r *reader) findOwn() {
+	files, problems := r.project.YAMLFiles(folder)
+	r.problems.Add(problems...)
+	r.own = map[string]string{}
+	for _, file := range files {
+		name := strings.TrimSuffix(path.Base(file), path.Ext(file))
+		if other, taken := r.own[name]; taken {
+			r.fail(diag.Pos{File: file}, "duplicate-name", "remove or rename one of the two", "%s defines the layer %s too", other, name)
+		}
+		r.own[name] = file
+	}
 }
 
 // builtInPrefix starts the file name in a built-in layer's positions.
@@ -102,7 +123,7 @@ func (r *reader) layer(name yamlfile.Text) Layer {
 	var err error
 	if isOwn {
 		var problems diag.List
-		data, problems = ReadLocal(r.dir, file, name.Pos)
+		data, problems = r.project.ReadFile(file, name.Pos)
 		if r.problems.Add(problems...); problems.HasErrors() {
 			return Layer{Name: name.Value}
 		}

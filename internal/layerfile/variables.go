@@ -17,7 +17,7 @@ const (
 	PackageVersion = "${version}"
 )
 
-var variablePattern = regexp.MustCompile(`\$(\{[^{}]*\}|[A-Za-z]*)`)
+var variablePattern = regexp.MustCompile(`\$(\{[^{}]*\}|[A-Za-z]+)`)
 
 func variablesOf(spec imagespec.Spec) map[string]string {
 	minor := spec.KubernetesVersion

@@ -16,11 +16,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"github.com/imgforge/imgforge/internal/credentials"
 	"github.com/imgforge/imgforge/internal/fetch"
 )
-
-// Keychain reads the credential files of docker and podman, and their helpers.
-func Keychain() authn.Keychain { return authn.DefaultKeychain }
 
 var manifestTypes = strings.Join([]string{
 	string(types.OCIImageIndex), string(types.OCIManifestSchema1),
@@ -132,7 +130,7 @@ func (l *login) handshake(ctx context.Context) (http.RoundTripper, error) {
 	if l.ready != nil {
 		return l.ready, nil
 	}
-	auth, err := authn.Resolve(ctx, Keychain(), l.repository)
+	auth, err := authn.Resolve(ctx, credentials.Keychain{}, l.repository)
 	if err != nil {
 		return nil, fmt.Errorf("read the registry's credentials: %v", err)
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/fetch"
@@ -34,6 +35,7 @@ type Repository struct {
 	os       imagespec.OS
 	metalink func() (*repodata.Metalink, error)
 	index    func() (*repodata.Index, error)
+	served   atomic.Pointer[string] // the base URL that gave the index
 }
 
 // Open fetches nothing yet. ctx covers all that the repository does later.
@@ -65,6 +67,11 @@ func (r *Repository) bases() (bases []string) {
 	if r.BaseURL != "" && !slices.Contains(bases, r.BaseURL) {
 		bases = append(bases, r.BaseURL)
 	}
+	// Those before it have failed once, and may take a timeout to fail again.
+	if served := r.served.Load(); served != nil {
+		i := slices.Index(bases, *served)
+		bases = slices.Concat(bases[i:], bases[:i])
+	}
 	return bases
 }
 
@@ -86,8 +93,15 @@ func (r *Repository) readIndex() (index *repodata.Index, err error) {
 	}
 	name := "the index of the repository " + r.Name
 	_, err = r.client.Document(r.ctx, fetch.Document{
-		Name:    name + " (" + r.address() + ")",
-		Sources: r.sources("repodata/repomd.xml"),
+		Name: name + " (" + r.address() + ")",
+		Sources: func(yield func(fetch.Source) bool) {
+			for _, base := range r.bases() {
+				if !yield(fetch.Source{URL: r.os.Mirrored(base + "repodata/repomd.xml")}) {
+					r.served.Store(&base)
+					return
+				}
+			}
+		},
 		Verify: func(data []byte) (err error) {
 			if metalink != nil && !metalink.Matches(data) {
 				return diag.Errorf(diag.Pos{}, "digest-mismatch", "%s is not the one that its metalink names", name).

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/ProtonMail/go-crypto/openpgp/armor"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/ulikunitz/xz"
 
 	"github.com/imgforge/imgforge/internal/filetree"
 	"github.com/imgforge/imgforge/internal/rpm/rpmtest"
@@ -62,7 +64,13 @@ func (u *Upstream) AddRelease(version string, base v1.Image) {
 		if formats[parts[0]][parts[1]] == nil {
 			formats[parts[0]][parts[1]] = object{}
 		}
-		formats[parts[0]][parts[1]][parts[2]] = object{"location": url, "signature": url + ".sig", "sha256": fmt.Sprintf("%x", sha256.Sum256(content))}
+		leaf := object{"location": url, "signature": url + ".sig", "sha256": fmt.Sprintf("%x", sha256.Sum256(content))}
+		if plain, err := xz.NewReader(bytes.NewReader(content)); err == nil && u.HashUncompressed {
+			hash := sha256.New()
+			must(io.Copy(hash, plain))
+			leaf["uncompressed-sha256"] = fmt.Sprintf("%x", hash.Sum(nil))
+		}
+		formats[parts[0]][parts[1]][parts[2]] = leaf
 	}
 	current, media := object{}, object{}
 	for platform := range formats {

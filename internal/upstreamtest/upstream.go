@@ -46,6 +46,8 @@ type Options struct {
 	// Artifacts maps names such as metal/pxe/kernel to local files. The others
 	// hold a line of text.
 	Artifacts map[string]string
+	// HashUncompressed gives xz artifacts their uncompressed-sha256, which is slow.
+	HashUncompressed bool
 }
 
 // Upstream is a running server.
