@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"os"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 )
+
+var errDowngrade = errors.New("it redirects to plain HTTP, which cannot be trusted for this file")
 
 // MaxDocument bounds a Document's size.
 const MaxDocument = 32 << 20
@@ -63,6 +66,12 @@ func (c *Client) read(ctx context.Context, source Source) ([]byte, error) {
 		return nil, err
 	}
 	defer response.Body.Close()
+	// With no digest to go by, TLS is all that vouches for a document.
+	for hop := response; request.URL.Scheme == "https" && hop != nil && hop.Request.Response != nil; hop = hop.Request.Response {
+		if hop.Request.URL.Scheme != "https" {
+			return nil, errDowngrade
+		}
+	}
 	if response.StatusCode != http.StatusOK {
 		return nil, StatusError(response.StatusCode)
 	}

@@ -160,7 +160,7 @@ func isTransient(err error) bool {
 		return false
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	return !untrusted && !isLocal(err) && !isRejection(err) && !errors.Is(err, http.ErrSchemeMismatch)
+	return !untrusted && !isLocal(err) && !isRejection(err) && !errors.Is(err, http.ErrSchemeMismatch) && err != errDowngrade
 }
 
 func (c *Client) httpClient(source Source) *http.Client {

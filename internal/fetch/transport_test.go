@@ -32,6 +32,17 @@ func TestPrivateAuthority(t *testing.T) {
 	mustGet(t, newClient(t, Options{CAFile: ca}), file(server.URL))
 }
 
+func TestOnlyAFileWithADigestMayLeaveTLS(t *testing.T) {
+	plain, _ := serve(t, whole)
+	server := httptest.NewTLSServer(http.RedirectHandler(plain, http.StatusFound))
+	defer server.Close()
+	c := newClient(t, Options{})
+	c.transport.base.TLSClientConfig = server.Client().Transport.(*http.Transport).TLSClientConfig
+	_, err := c.Document(t.Context(), Document{Name: "the key", Sources: URLs(server.URL)})
+	wantError(t, err, false, "redirects to plain HTTP")
+	mustGet(t, c, file(server.URL))
+}
+
 func TestLoginStaysWithItsHost(t *testing.T) {
 	storage, _ := serve(t, func(_ int, w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "" {

@@ -30,8 +30,8 @@ type keyFile struct {
 }
 
 func (r *run) osKeys(ctx context.Context) ([]string, error) {
-	if fingerprints, ok := r.trusted[osName]; ok {
-		return fingerprints, nil
+	if r.osTrusted != nil {
+		return r.osTrusted, nil
 	}
 	releasever := cmp.Or(major(r.lock.OS.Release), r.lock.OS.ReleaseVer)
 	file := keyFile{source: r.spec.OS.Key.Or(fcos.KeysURL), owner: osName}
@@ -47,7 +47,7 @@ func (r *run) osKeys(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, located(err, r.spec.OS.Key.Pos)
 	}
-	r.trusted[osName] = fingerprints
+	r.osTrusted = fingerprints
 	return fingerprints, nil
 }
 

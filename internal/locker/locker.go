@@ -107,17 +107,19 @@ type run struct {
 	keptOS       bool
 	base         *base                          // read on first use
 	repositories map[string]*rpmrepo.Repository // by name
-	trusted      map[string][]string            // fingerprints by the key's source
+	osTrusted    []string                       // the OS's fingerprints, once they are settled
+	preloading   sync.WaitGroup
 }
 
 func resolve(ctx context.Context, spec imagespec.Spec, client *fetch.Client, old *lockfile.Lock, o Options) (*lockfile.Lock, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	r := &run{
 		Options: o, spec: spec, client: client, puller: store.NewPuller(client, spec),
 		old: cmp.Or(old, &lockfile.Lock{}), lock: &lockfile.Lock{Version: lockfile.Version},
-		repositories: map[string]*rpmrepo.Repository{}, trusted: map[string][]string{},
+		repositories: map[string]*rpmrepo.Repository{},
 	}
+	defer r.preloading.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	if err := r.loadRoles(); err != nil {
 		return nil, err
 	}

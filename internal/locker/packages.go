@@ -128,7 +128,8 @@ func (r *run) solve(ctx context.Context, wanted role, requests []solve.Request) 
 	for _, definition := range layerfile.Repositories(wanted.layers) {
 		repository := r.open(ctx, definition)
 		if !definition.Archive {
-			go repository.Packages() // the solver asks for them one by one
+			// The solver asks for them one by one, and gets any error then.
+			r.preloading.Go(func() { _, _ = repository.Packages() })
 		}
 		problem.Repos = append(problem.Repos, solve.Repo{
 			Name: definition.Name, Priority: definition.Priority, Fallback: definition.Archive, FindFiles: repository.FindFiles,

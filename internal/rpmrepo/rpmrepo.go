@@ -3,8 +3,10 @@ package rpmrepo
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto"
+	"io"
 	"net/url"
 	"os"
 	"slices"
@@ -121,41 +123,47 @@ func (r *Repository) address() string {
 	return r.Metalink
 }
 
-func (r *Repository) open(label string, data repodata.Data) (*os.File, error) {
-	path, err := r.client.File(r.ctx, fetch.File{Name: label, Other: Digest(data.Checksum), Size: data.Size, Sources: r.sources(escape(data.Location))})
+// readList fetches one of the lists that the index names, and passes it to parse.
+func (r *Repository) readList(kind string, data repodata.Data, parse func(name string, list io.Reader) error) error {
+	name := "the " + kind + " list of " + r.Name
+	path, err := r.client.File(r.ctx, fetch.File{Name: name, Other: Digest(data.Checksum), Size: data.Size, Sources: r.sources(escape(data.Location))})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return os.Open(path)
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	// Fedora's lists take seconds to parse. Closing the file cuts that short.
+	defer context.AfterFunc(r.ctx, func() { f.Close() })()
+	err = parse(name, f)
+	return cmp.Or(r.ctx.Err(), err)
 }
 
-func (r *Repository) readPackages() ([]*rpm.Package, error) {
+func (r *Repository) readPackages() (packages []*rpm.Package, err error) {
 	index, err := r.index()
 	if err != nil {
 		return nil, err
 	}
-	label := "the package list of " + r.Name
-	f, err := r.open(label, index.Primary)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return repodata.ReadPrimary(label, f, r.os.Architecture())
+	err = r.readList("package", index.Primary, func(name string, list io.Reader) (err error) {
+		packages, err = repodata.ReadPrimary(name, list, r.os.Architecture())
+		return err
+	})
+	return packages, err
 }
 
 // FindFiles maps each of paths to the checksums of the packages that hold it.
-func (r *Repository) FindFiles(paths []string) (map[string][]string, error) {
+func (r *Repository) FindFiles(paths []string) (found map[string][]string, err error) {
 	index, err := r.index()
 	if err != nil || index.Filelists.Location == "" {
 		return nil, err
 	}
-	label := "the file list of " + r.Name
-	f, err := r.open(label, index.Filelists)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return repodata.FindFiles(label, f, paths)
+	err = r.readList("file", index.Filelists, func(name string, list io.Reader) (err error) {
+		found, err = repodata.FindFiles(name, list, paths)
+		return err
+	})
+	return found, err
 }
 
 // URL returns the address to record for one of Packages. With a baseurl it is the

@@ -71,7 +71,13 @@ func (s *Store) Sources(ctx context.Context, p lockfile.Package) fetch.Sources {
 	}
 }
 
+// opening names an open repository, which lasts only as long as its context.
+type opening struct {
+	ctx  context.Context
+	name string
+}
+
 func (s *Store) repository(ctx context.Context, r lockfile.Repository) *rpmrepo.Repository {
-	found, _ := s.repositories.LoadOrStore(r.Name, rpmrepo.Open(ctx, s.client, s.os, r))
+	found, _ := s.repositories.LoadOrStore(opening{ctx, r.Name}, rpmrepo.Open(ctx, s.client, s.os, r))
 	return found.(*rpmrepo.Repository)
 }

@@ -24,7 +24,7 @@ type Store struct {
 	os           imagespec.OS
 	lock         *lockfile.Lock
 	puller       *registry.Puller
-	repositories sync.Map // name → *rpmrepo.Repository
+	repositories sync.Map // opening → *rpmrepo.Repository
 	verified     sync.Map // the sha256 of each RPM whose signature was checked
 }
 

@@ -2,7 +2,7 @@
 version: 1
 
 repositories:
-  - name: cri-o
+  - name: cri-o-rpms
     baseurl: https://download.opensuse.org/repositories/isv:/cri-o:/stable:/v$kubeminor/rpm/
     key: https://download.opensuse.org/repositories/isv:/cri-o:/stable:/v$kubeminor/rpm/repodata/repomd.xml.key
     priority: 10 # before Fedora, which has a package of the same name

@@ -3,7 +3,7 @@
 version: 1
 
 repositories:
-  - name: kubernetes
+  - name: kubernetes-rpms
     baseurl: https://pkgs.k8s.io/core:/stable:/v$kubeminor/rpm/
     key: https://pkgs.k8s.io/core:/stable:/v$kubeminor/rpm/repodata/repomd.xml.key
     priority: 10 # before Fedora, which has packages of the same names
