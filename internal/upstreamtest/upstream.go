@@ -69,12 +69,19 @@ type Upstream struct {
 	blobs     map[string]v1.Layer
 }
 
+// keys serve every Upstream of a process, as making them is most of a test's time.
+var keys struct {
+	sync.Once
+	os, vendor *rpmtest.Key
+}
+
 // New starts a server. Defer Close.
 func New(t rpmtest.T, o Options) *Upstream {
 	t.Helper()
 	o.Arch, o.KubernetesVersion = cmp.Or(o.Arch, "x86_64"), cmp.Or(o.KubernetesVersion, "1.34.3")
+	keys.Do(func() { keys.os, keys.vendor = rpmtest.NewKey(t), rpmtest.NewKey(t) })
 	u := &Upstream{
-		Options: o, OSKey: rpmtest.NewKey(t), VendorKey: rpmtest.NewKey(t), t: t, dir: t.TempDir(),
+		Options: o, OSKey: keys.os, VendorKey: keys.vendor, t: t, dir: t.TempDir(),
 		manifests: map[string]manifest{}, blobs: map[string]v1.Layer{},
 	}
 	if u.Base == nil {
