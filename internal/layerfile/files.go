@@ -1,9 +1,6 @@
 package layerfile
 
 import (
-	"bytes"
-	"crypto/x509"
-	"encoding/pem"
 	"io/fs"
 	"path"
 	"regexp"
@@ -116,32 +113,14 @@ func (r *reader) mode(text yamlfile.Text, file string) fs.FileMode {
 
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 
-// certificate accepts PEM or DER, and keeps nothing but the certificates.
+// certificate is named after its layer and its path, as two folders may each have a ca.pem.
 func (r *reader) certificate(layer string, file yamlfile.Text) imagespec.Certificate {
 	stem := strings.TrimSuffix(path.Clean(file.Value), path.Ext(file.Value))
 	anchor := imagespec.Certificate{Name: unsafeInName.ReplaceAllString(layer+"-"+strings.TrimLeft(stem, "./"), "-") + ".pem", Pos: file.Pos}
-	data, ok := r.local(file)
-	if !ok {
-		return anchor
-	}
-	certificates, err := x509.ParseCertificates(data)
-	if err != nil {
-		text, _ := yamlfile.PlainText(file.Value, data)
-		var der []byte
-		blocks := bytes.Count(text, []byte("-----BEGIN "))
-		for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-			der = append(der, block.Bytes...)
-		}
-		// pem.Decode passes over a damaged block in silence.
-		if certificates, err = x509.ParseCertificates(der); err != nil || len(certificates) != blocks {
-			certificates = nil
-		}
-	}
-	if len(certificates) == 0 {
-		r.fail(file.Pos, "bad-certificate", "`openssl x509 -in FILE` must be able to read it", "%s is not a file of whole certificates, in PEM or DER", file.Value)
-	}
-	for _, c := range certificates {
-		anchor.PEM = append(anchor.PEM, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.Raw})...)
+	if data, ok := r.local(file); ok {
+		var problems diag.List
+		anchor.PEM, problems = imagespec.CertificatesPEM(file.Value, data, file.Pos)
+		r.problems.Add(problems...)
 	}
 	return anchor
 }

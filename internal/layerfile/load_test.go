@@ -123,7 +123,7 @@ files:
 downloads:
   - {url: "https://example.com/tool-${goarch}.tgz", sha256: "sha256:` + sum + `", member: tool, path: /usr/share/tool, mode: "0755"}
 certificates: [corp.pem, sub/corp.der]
-images: [busybox, site/agent:1, "localhost:5000/a", "registry.k8s.io/x:v$kubeversion"]
+images: [busybox, site/agent:1, "localhost:5000/a", "registry.k8s.io/x:v$kubeversion", localhost/app, "quay.io/a/b:1@sha256:` + sum + `"]
 `
 
 func TestUsersLayerReplacesABuiltInOne(t *testing.T) {
@@ -153,7 +153,8 @@ func TestUsersLayerReplacesABuiltInOne(t *testing.T) {
 		equal(t, l.Certificates[i].Name, name)
 		equal(t, string(l.Certificates[i].PEM), certificate)
 	}
-	equal(t, values(l.Images), []string{"docker.io/library/busybox:latest", "docker.io/site/agent:1", "localhost:5000/a:latest", "registry.k8s.io/x:v1.34.3"})
+	equal(t, values(l.Images), []string{"docker.io/library/busybox:latest", "docker.io/site/agent:1", "localhost:5000/a:latest", "registry.k8s.io/x:v1.34.3",
+		"localhost/app:latest", "quay.io/a/b@sha256:" + sum})
 }
 
 func TestFaults(t *testing.T) {

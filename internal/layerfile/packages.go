@@ -4,8 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/name"
-
+	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/rpm"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
@@ -75,29 +74,10 @@ func (r *reader) requirement(text yamlfile.Text) yamlfile.Text {
 	return text
 }
 
-// image qualifies a reference as a runtime would.
 func (r *reader) image(text yamlfile.Text) yamlfile.Text {
-	text = r.expand(text)
-	if _, err := name.ParseReference(text.Value); err != nil || strings.Contains(text.Value, "://") {
-		r.fail(text.Pos, "bad-image", "write REGISTRY/NAME:TAG or REGISTRY/NAME@sha256:DIGEST, in lower case", "this is not an image reference")
-		return text
-	}
-	text.Value = qualify(text.Value)
+	text, problems := imagespec.QualifyImage(r.expand(text))
+	r.problems.Add(problems...)
 	return text
-}
-
-func qualify(reference string) string {
-	host, rest, ok := strings.Cut(reference, "/")
-	if !ok || !strings.ContainsAny(host, ".:") && host != "localhost" {
-		host, rest = "docker.io", reference
-	}
-	if host == "docker.io" && !strings.Contains(rest, "/") {
-		rest = "library/" + rest
-	}
-	if !strings.Contains(rest, ":") {
-		rest += ":latest"
-	}
-	return host + "/" + rest
 }
 
 func count(conditions ...bool) (n int) {
