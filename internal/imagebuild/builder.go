@@ -30,12 +30,8 @@ type Output struct {
 const cacheDir = ".cache"
 
 // Open waits for any other build into outDir, and clears up after a killed one.
-func Open(ctx context.Context, outDir string) (*Output, error) {
-	outDir, err := filepath.Abs(outDir)
-	if err != nil {
-		return nil, err
-	}
-	o := &Output{outDir: outDir, dir: imagerecord.Dir(outDir)}
+func Open(ctx context.Context, outDir string) (o *Output, err error) {
+	o = &Output{outDir: outDir, dir: imagerecord.Dir(outDir)}
 	cache := filepath.Join(o.dir, cacheDir)
 	if err := os.MkdirAll(cache, 0o755); err != nil {
 		return nil, err
@@ -57,9 +53,21 @@ func (o *Output) Close() {
 	o.unlock()
 }
 
-// Damaged returns the first file of an artifact that is missing or has changed,
+// Verify returns the digest of an artifact that is up to date and undamaged.
+func (o *Output) Verify(spec imagespec.Spec, role imagespec.Role, format imagerecord.Format) (string, error) {
+	artifact, err := imagerecord.Current(o.outDir, format, spec, role)
+	if err != nil {
+		return "", err
+	}
+	if file := o.damaged(artifact); file != "" {
+		return "", imagerecord.Rebuild(o.outDir, format, role.Name, "bad-build", "is damaged: "+file+" is missing or has changed")
+	}
+	return artifact.Digest, nil
+}
+
+// damaged returns the first file of an artifact that is missing or has changed,
 // or "".
-func (o *Output) Damaged(artifact imagerecord.Artifact) string {
+func (o *Output) damaged(artifact imagerecord.Artifact) string {
 	for _, f := range artifact.Files {
 		if !o.stamps.Has(filepath.Join(o.dir, f.Path), f.SHA256) {
 			return f.Path
@@ -116,7 +124,7 @@ func (o *Output) Build(ctx context.Context, r Request) (Result, error) {
 	record, _ := imagerecord.Read(o.outDir, r.Role.Name) // one that is unusable is replaced
 	result := Result{Role: r.Role.Name, Format: r.Format, Path: filepath.Join(o.dir, r.Format.Name(r.Role.Name))}
 	if last := record.Artifacts[r.Format]; last.Inputs == inputs && len(last.Files) > 0 {
-		result.Repaired = o.Damaged(last)
+		result.Repaired = o.damaged(last)
 		result.Unchanged = result.Repaired == ""
 	}
 	if !result.Unchanged {
@@ -140,6 +148,7 @@ type job struct {
 	plan     lockfile.Plan
 	name     string
 	stage    *stage
+	unpacker *unpacker
 	artifact imagerecord.Artifact
 	warnings diag.List
 }
@@ -152,6 +161,8 @@ func (j *job) run(ctx context.Context, record imagerecord.Record) (err error) {
 		return err
 	}
 	defer j.stage.discard()
+	j.unpacker = newUnpacker(ctx, j.stage.scratch)
+	defer j.unpacker.stop()
 	c, err := j.gather(ctx)
 	if err != nil {
 		return err
@@ -176,6 +187,7 @@ func (j *job) run(ctx context.Context, record imagerecord.Record) (err error) {
 	if err := j.describe(c); err != nil {
 		return err
 	}
+	j.unpacker.stop()
 	j.artifact.Files = j.stage.list()
 	record.Artifacts[j.Format] = j.artifact
 	return j.stage.publish(ctx, record)

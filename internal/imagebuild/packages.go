@@ -3,7 +3,6 @@ package imagebuild
 import (
 	"context"
 	"errors"
-	"io"
 	"slices"
 
 	"github.com/imgforge/imgforge/internal/diag"
@@ -40,7 +39,7 @@ func (j *job) openPackages(ctx context.Context, b base) (packages []*addedPackag
 			if p.Archive, err = rpm.Open(p.local, locked.ID()+".rpm", rpm.Trust{AllowUnsigned: true}); err != nil {
 				return nil, err
 			}
-			if p.source, err = p.newSource(requestedAt(layer, locked.Name)); err != nil {
+			if p.source, err = p.newSource(requestedAt(layer, locked.Name), j.unpacker.walker(layer.Name, p.Archive)); err != nil {
 				return nil, err
 			}
 			packages, installed = append(packages, p), append(installed, p.Package)
@@ -71,11 +70,8 @@ func requestedAt(layer lockfile.PlanLayer, name string) (at diag.Pos) {
 	return at
 }
 
-func (p *addedPackage) newSource(at diag.Pos) (*filetree.Source, error) {
-	source := &filetree.Source{Name: "package " + p.locked.ID(), Pos: at, Kind: filetree.Package, Digest: p.locked.SHA256}
-	source.Walk = func(fn func(string, io.Reader) error) error {
-		return p.Walk(func(f *rpm.File, body io.Reader) error { return fn(f.Path, body) })
-	}
+func (p *addedPackage) newSource(at diag.Pos, walk walkFunc) (*filetree.Source, error) {
+	source := &filetree.Source{Name: "package " + p.locked.ID(), Pos: at, Kind: filetree.Package, Digest: p.locked.SHA256, Walk: walk}
 	for _, f := range p.Files {
 		if f.Ghost {
 			continue

@@ -3,17 +3,14 @@
 package imagebuild
 
 import (
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
-	"github.com/erofs/go-erofs"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 
@@ -87,7 +84,9 @@ func TestRealArtifacts(t *testing.T) {
 		if info := must(os.Stat(root + "/usr/bin/agent")); info.Mode() != 0o750 || info.Sys().(*syscall.Stat_t).Gid != 321 {
 			t.Errorf("agent: %v, %+v", info.Mode(), info.Sys())
 		}
-		checkLabels(t, result.Path, policy)
+		if out := run(t, in("", "unshare", "--mount", "bash", "-euc", mergeExtension, "-", result.Path, policy, t.TempDir())); !strings.HasPrefix(out, "Kubernetes v1.") {
+			t.Errorf("mounting and merging it:\n%s", out)
+		}
 	})
 }
 
@@ -121,34 +120,22 @@ func checkFlattened(t *testing.T, root string) {
 	}
 }
 
-func checkLabels(t *testing.T, image, policy string) {
-	file := must(os.Open(image))
-	defer file.Close()
-	paths, labels := map[string][]string{}, map[string]string{}
-	kinds := map[fs.FileMode]string{0: "file", fs.ModeDir: "dir", fs.ModeSymlink: "lnk_file"}
-	must(0, fs.WalkDir(must(erofs.Open(file)), ".", func(name string, e fs.DirEntry, err error) error {
-		name, kind := filepath.Join("/", name), kinds[must(e, err).Type()]
-		paths[kind], labels[name] = append(paths[kind], name), must(e.Info()).Sys().(*erofs.Stat).Xattrs["security.selinux"]
-		return nil
-	}))
-	seen := map[string]bool{}
-	for kind, names := range paths {
-		// matchpathcon follows this machine's links, so those are not for it to judge.
-		names = slices.DeleteFunc(names, func(name string) bool {
-			resolved, err := filepath.EvalSymlinks(name)
-			return err == nil && resolved != name && labels[name] != ""
-		})
-		want := strings.Fields(run(t, in("", append([]string{"matchpathcon", "-N", "-n", "-f", policy, "-m", kind}, names...)...)))
-		for i, name := range names {
-			if seen[want[i]] = true; labels[name] != want[i]+"\x00" {
-				t.Errorf("%s is labelled %q, want %s", name, labels[name], want[i])
-			}
-		}
-	}
-	if len(seen) < 5 {
-		t.Errorf("only these labels were compared: %v", seen)
-	}
-}
+// mergeExtension runs in a mount namespace of its own. The kernel reads the labels
+// for setfiles, which prints those that it would change; then systemd merges the
+// extension into a root that has only the base's os-release.
+const mergeExtension = `image=$1 policy=$2 root=$3
+mkdir -p "$root"/{image,usr/lib,etc,var/lib/extensions,run}
+mount -t erofs -o ro,loop "$image" "$root/image"
+setfiles -n -v -F -r "$root/image" "$policy" "$root/image"
+echo "/.* system_u:object_r:wrong_t:s0" >"$root/wrong"
+[ "$(setfiles -n -v -F -r "$root/image" "$root/wrong" "$root/image" | grep -c ':s0 to ')" = "$(find "$root/image" | wc -l)" ]
+mount -t tmpfs tmpfs /run
+printf 'ID=fedora\nVERSION_ID=44\n' >"$root/usr/lib/os-release"
+cp "$image" "$root/var/lib/extensions/imgforge.raw"
+mount --bind --make-shared "$root" "$root"
+systemd-sysext --root "$root" merge 2>"$root/log"
+"$root/usr/bin/kubelet" --version || { cat "$root/log"; exit 1; }
+`
 
 // hostPrograms returns programs of this machine with their libraries, for a base
 // in which a container build can run.

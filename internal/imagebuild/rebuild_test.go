@@ -2,6 +2,7 @@ package imagebuild
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -16,6 +17,7 @@ import (
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/imagerecord"
 	"github.com/imgforge/imgforge/internal/imagespec"
+	"github.com/imgforge/imgforge/internal/preload"
 	"github.com/imgforge/imgforge/internal/rpm/rpmtest"
 	"github.com/imgforge/imgforge/internal/upstreamtest"
 )
@@ -150,5 +152,23 @@ func TestFailureKeepsTheLastBuild(t *testing.T) {
 	}
 	if !maps.Equal(outputs(p.out), want) {
 		t.Errorf("the outputs changed: %q", outputs(p.out))
+	}
+}
+
+// A release that writes other bytes for the same inputs must not take an earlier
+// release's outputs for its own.
+func TestRecipeCoversTheOutput(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, upstreamtest.Options{})
+	p.site("packages: [agent, large]", agent, large())
+	files, sum := flatten(p.build("")), sha256.New()
+	for _, layer := range p.artifact("worker", imagerecord.OCI).Layers {
+		if layer.Name == "site" || layer.Name == settingsLayer {
+			fmt.Fprintln(sum, layer.Digest)
+		}
+	}
+	fmt.Fprint(sum, files[preload.Loader].text, files["/usr/lib/systemd/system/"+preload.Unit].text)
+	if got := fmt.Sprintf("%d: %x", imagerecord.Recipe, sum.Sum(nil)[:8]); got != "1: 24d5aa40f7dcb1c1" {
+		t.Errorf("got %q; if the output is meant to change, raise imagerecord.Recipe and record the new value here", got)
 	}
 }

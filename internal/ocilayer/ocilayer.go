@@ -25,7 +25,7 @@ type Level int
 
 // The levels.
 const (
-	Compressed Level = 3
+	Compressed Level = 5
 	Stored     Level = pgzip.NoCompression // for contents that are compressed already
 )
 

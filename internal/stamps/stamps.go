@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -103,6 +104,7 @@ func (b *Book) Note(path, digest string) error {
 func (b *Book) put(e entry) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	e.Path, _ = filepath.Abs(e.Path) // the next process may start elsewhere
 	b.known[e.Stamp.Inode], b.changed = e, true
 }
 
