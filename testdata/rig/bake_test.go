@@ -3,19 +3,12 @@
 package rig_test
 
 import (
-	"archive/tar"
-	"bytes"
+	"os"
 	"path/filepath"
 	"testing"
 
-	"github.com/google/go-containerregistry/pkg/v1/empty"
-	"github.com/google/go-containerregistry/pkg/v1/layout"
-	"github.com/google/go-containerregistry/pkg/v1/mutate"
-	"github.com/google/go-containerregistry/pkg/v1/static"
-	"github.com/google/go-containerregistry/pkg/v1/types"
-
+	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/qemu"
-	"github.com/imgforge/imgforge/testdata/rig"
 )
 
 // bake runs in the live system. It deploys the image, and leaves the disk its own config.
@@ -25,7 +18,7 @@ deploy() (
   target=/dev/disk/by-id/virtio-target
   mkdir /run/image /run/target
   mount -o ro /dev/disk/by-id/virtio-image /run/image
-  growpart --quiet $target 4
+  growpart $target 4
   udevadm settle
   mount $target-part4 /run/target
   mount $target-part3 /run/target/boot
@@ -40,30 +33,12 @@ deploy() (
 fact bake deploy
 `
 
-// derive writes the base image, with one more program, as an OCI layout.
-func derive(t *testing.T, r *rig.Rig, dir string) {
-	const program = "#!/bin/sh\necho from the layer\n"
-	var layer bytes.Buffer
-	w := tar.NewWriter(&layer)
-	must(t, w.WriteHeader(&tar.Header{Name: "usr/bin/layered", Mode: 0o755, Size: int64(len(program))}))
-	_, err := w.Write([]byte(program))
-	must(t, err)
-	must(t, w.Close())
-	base, err := r.Base()
-	must(t, err)
-	image, err := mutate.AppendLayers(base, static.NewLayer(layer.Bytes(), types.OCIUncompressedLayer))
-	must(t, err)
-	path, err := layout.Write(dir, empty.Index)
-	must(t, err)
-	must(t, path.AppendImage(image))
-}
-
 func TestRigBakesADerivedImage(t *testing.T) {
 	r, dir := open(t), t.TempDir()
 	disk, image, initrd := filepath.Join(dir, "disk.qcow2"), filepath.Join(dir, "image.squashfs"), filepath.Join(dir, "initrd")
-	derive(t, r, dir+"/image/layout")
-	write(t, dir+"/image/config.ign", encode(t, probing(`fact layer layered
-		fact origins sh -c 'grep -h ^container-image /ostree/deploy/fedora-coreos/deploy/*.origin'`)))
+	write(t, dir+"/image/config.ign", encode(t, probing(usePrograms+
+		`fact origins sh -c 'grep -h ^container-image /ostree/deploy/fedora-coreos/deploy/*.origin'`)))
+	must(t, os.Rename(build(t, r, imagespec.Image).path, dir+"/image/layout"))
 	run(t, "mksquashfs", dir+"/image", image, "-quiet", "-no-progress", "-noD", "-noF")
 	run(t, "qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", r.MetalDisk, disk, "4G")
 	run(t, "sh", "-c", `cat "$1" "$2" >"$0"`, initrd, r.Initramfs, r.Rootfs)
@@ -81,5 +56,7 @@ func TestRigBakesADerivedImage(t *testing.T) {
 
 	baked := boot(t, qemu.Config{UEFI: true, Disks: []qemu.Disk{{Path: disk, Format: "qcow2"}}})
 	baked.wantFirstBoot(t, "metal")
-	baked.want(t, facts{"firmware": "UEFI", "layer": "^from the layer$", "origins": `^\S+rig\.invalid/derived:1$`})
+	baked.want(t, firstBootDone)
+	baked.want(t, facts{"firmware": "UEFI", "origins": `^\S+rig\.invalid/derived:1$`})
+	baked.want(t, programsWork)
 }

@@ -10,6 +10,11 @@ import (
 	"strings"
 	"testing"
 
+	butane "github.com/coreos/butane/config"
+	"github.com/coreos/butane/config/common"
+
+	"github.com/imgforge/imgforge/internal/imagespec"
+	"github.com/imgforge/imgforge/internal/payload"
 	"github.com/imgforge/imgforge/qemu"
 )
 
@@ -22,6 +27,7 @@ func TestRigDiskBoots(t *testing.T) {
 	}
 	first := boot(t, machine)
 	first.wantFirstBoot(t, "qemu")
+	first.want(t, firstBootDone)
 	first.want(t, facts{
 		"firmware": "BIOS", "address": `10\.0\.2\.15/24`,
 		"partitions": "^ BIOS-BOOT EFI-SYSTEM boot root$", "root": `^ *9\.\dG `,
@@ -56,10 +62,17 @@ func serving(t *testing.T, files map[string]string) qemu.NIC {
 	}
 }
 
-// The config and a static address come in an appended initrd, and /var is on a disk.
+// The config and a static address come in an appended initrd, /var is on a disk,
+// and the programs are in the product's extension.
 func TestRigLivePXEBoots(t *testing.T) {
 	r, dir := open(t), t.TempDir()
-	config := probing("")
+	extension := build(t, r, imagespec.Extension)
+	fragment, err := payload.Fragment(extension.spec, extension.role, payload.Inputs{OutDir: extension.out, ExtensionURL: guestURL})
+	must(t, err)
+	merged, _, err := butane.TranslateBytes(fragment, common.TranslateBytesOptions{})
+	must(t, err)
+	config := probing(usePrograms)
+	config["ignition"].(object)["config"] = object{"merge": []object{{"source": dataURL(string(merged))}}}
 	config["storage"].(object)["filesystems"] = []object{{"device": "/dev/disk/by-id/virtio-var", "path": "/var", "format": "xfs", "label": "var"}}
 	systemd := config["systemd"].(object)
 	systemd["units"] = append(systemd["units"].([]object), object{
@@ -75,12 +88,15 @@ func TestRigLivePXEBoots(t *testing.T) {
 		"initrd --name main initramfs\ninitrd --name more more\nboot\n")
 
 	found := boot(t, qemu.Config{
-		Disks: []qemu.Disk{{Path: dir + "/var.raw", Serial: "var"}},
+		MemoryMiB: 3072,
+		Disks:     []qemu.Disk{{Path: dir + "/var.raw", Serial: "var"}},
 		NICs: []qemu.NIC{serving(t, map[string]string{
 			"boot.ipxe": script, "kernel": r.Kernel, "initramfs": r.Initramfs, "rootfs": r.Rootfs, "more": dir + "/more.img",
+			filepath.Base(extension.path): extension.path,
 		})},
 	})
 	found.wantFirstBoot(t, "metal")
+	found.want(t, programsWork)
 	found.want(t, facts{"address": `10\.0\.2\.77/24 *$`, "var": "^/dev/vda +xfs$"})
 }
 

@@ -59,10 +59,14 @@ func write(t *testing.T, path, contents string) string {
 // object is part of an Ignition config.
 type object = map[string]any
 
+func dataURL(contents string) string {
+	return "data:;base64," + base64.StdEncoding.EncodeToString([]byte(contents))
+}
+
 // probing returns a config that runs probe.sh, with the shell commands in more at its end.
 func probing(more string) object {
 	file := func(path, contents string) object {
-		return object{"path": path, "mode": 0o755, "contents": object{"source": "data:;base64," + base64.StdEncoding.EncodeToString([]byte(contents))}}
+		return object{"path": path, "mode": 0o755, "contents": object{"source": dataURL(contents)}}
 	}
 	return object{
 		"ignition": object{"version": "3.4.0"},
@@ -141,6 +145,9 @@ func (f facts) want(t *testing.T, patterns facts) {
 	}
 }
 
+// firstBootDone is what a disk shows once its first boot has succeeded.
+var firstBootDone = facts{"boot": "firstboot': No such file.*config.ign': No such file"}
+
 // wantFirstBoot checks what every first boot must show.
 func (f facts) wantFirstBoot(t *testing.T, platform string) {
 	t.Helper()
@@ -150,7 +157,6 @@ func (f facts) wantFirstBoot(t *testing.T, platform string) {
 		"links":    "^/var/opt /var/usrlocal /var/home /var/roothome /usr/bin$",
 		"core":     "^core adm sudo .*wheel",
 		"services": "^active active active active active$",
-		"boot":     "firstboot': No such file.*config.ign': No such file",
 	})
 	for _, argument := range []string{"ignition.firstboot", "ignition.platform.id=" + platform} {
 		if !strings.Contains(" "+f["cmdline"]+" ", " "+argument+" ") {
