@@ -75,7 +75,7 @@ func ParseKeys(data []byte) (Keyring, error) {
 func dearmor(data []byte) ([]byte, error) {
 	const begin, byteOrderMark = "-----BEGIN PGP ", "\ufeff"
 	text := strings.TrimPrefix(string(data), byteOrderMark)
-	if text != "" && text[0]&0x80 != 0 {
+	if text != "" && text[0]&0x80 != 0 && !strings.Contains(text, "\n"+begin) {
 		return data, nil
 	}
 	blocks := strings.Split(text, begin)[1:]

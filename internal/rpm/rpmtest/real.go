@@ -106,11 +106,11 @@ func build(t T, dir string, packages []Package) (files []string) {
 		stage(t, filepath.Join(top, "stage"), p)
 		write(t, filepath.Join(top, "package.spec"), spec(p))
 		cmd := exec.Command("rpmbuild", "-bb", "--quiet", "--nodeps", "--target", p.Arch+"-linux", filepath.Join(top, "package.spec"))
-		for _, macro := range []string{
+		for _, macro := range append([]string{
 			"_topdir " + top, "_tmppath " + top, "_rpmdir " + dir, "_build_name_fmt " + p.Location(),
 			"_binary_payload w1.zstdio", "__os_install_post %{nil}", "_build_id_links none", "_buildhost example.com",
 			"_binaries_in_noarch_packages_terminate_build 0", "use_source_date_epoch_as_buildtime 1", "clamp_mtime_to_source_date_epoch 1",
-		} {
+		}, p.Macros...) {
 			cmd.Args = append(cmd.Args, "--define", macro)
 		}
 		cmd.Env = append(os.Environ(), "HOME="+top, fmt.Sprint("SOURCE_DATE_EPOCH=", BuildTime))

@@ -29,6 +29,8 @@ type Package struct {
 	// Scripts are keyed by their line in a spec, without the percent sign:
 	// "post", "post -p /sbin/ldconfig", "triggerin -- systemd", "filetriggerin -- /usr/lib".
 	Scripts map[string]string
+	// Macros are definitions for rpmbuild, such as "_binary_payload w1.xzdio".
+	Macros []string
 }
 
 // File is a path of a Package.
