@@ -10,11 +10,12 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
-	"github.com/ulikunitz/xz"
+	"github.com/mikelolasagasti/xz"
 	"github.com/ulikunitz/xz/lzma"
 )
 
-// maxWindow is what zstd itself accepts by default, and covers `zstd --long`.
+// maxWindow bounds the memory that a stream may ask for. It is what zstd itself
+// accepts by default, and covers `zstd --long` and `xz -9`.
 const maxWindow = 128 << 20
 
 // NewReader returns the contents of r, which is gzip, zstd, xz, lzma, bzip2 or
@@ -44,7 +45,7 @@ func open(r *bufio.Reader) (io.ReadCloser, error) {
 		}
 		return d.IOReadCloser(), nil
 	case is("\xfd7zXZ\x00"):
-		d, err := xz.NewReader(r)
+		d, err := xz.NewReader(r, maxWindow)
 		return io.NopCloser(d), err
 	case is("\x5d\x00\x00"):
 		d, err := lzma.ReaderConfig{DictCap: maxWindow}.NewReader(r)

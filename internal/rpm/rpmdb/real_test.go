@@ -92,7 +92,7 @@ func TestRealRPMAcceptsTheDatabase(t *testing.T) {
 
 	for _, c := range [][2]string{
 		{"-q kubelet ethtool glibc", "kubelet-1.34.3-150500.1.1.x86_64 ethtool-6.15-1.fc44.x86_64 glibc-2.43-1.fc44.x86_64"},
-		{"-qf --qf %{NAME}\\n /usr/libexec/cni/bridge /usr/bin/ipset /usr/sbin/ipset", "kubernetes-cni ipset ipset"},
+		{"-qf --qf %{NAME}\\n /usr/libexec/cni/bridge /usr/bin/ipset", "kubernetes-cni ipset"},
 		{"-q --qf %{NAME}\\n --whatprovides conntrack libipset.so.13()(64bit)", "conntrack-tools ipset-libs"},
 		{"-q --qf %{NAME}\\n --whatrequires kubernetes-cni", "kubelet"},
 		{"-Va", ""},

@@ -47,13 +47,14 @@ func (d dnf) install(t *testing.T, requests ...string) (added []string, solved b
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Env = append(os.Environ(), "HOME="+dir, "LC_ALL=C.UTF-8")
 	out, err := cmd.CombinedOutput()
-	if bytes.Contains(out, []byte("Skipping packages")) || !bytes.Contains(out, []byte("Transaction Summary")) {
+	if !bytes.Contains(out, []byte("Transaction Summary")) {
 		if !bytes.Contains(out, []byte("Problem")) {
 			t.Fatalf("%s: %v\n%s", cmd, err, out)
 		}
 		return nil, false
 	}
-	for _, row := range transactionRow.FindAllStringSubmatch(strings.ReplaceAll(string(out), "\n  ", " "), -1) {
+	table, _, _ := strings.Cut(string(out), "Skipping packages") // newer builds that do not fit
+	for _, row := range transactionRow.FindAllStringSubmatch(strings.ReplaceAll(table, "\n  ", " "), -1) {
 		added = append(added, row[1]+"-"+row[3]+"."+row[2])
 	}
 	slices.Sort(added)
@@ -90,7 +91,7 @@ func TestRealDNFOnRandomRepositories(t *testing.T) {
 	// Nothing can replace this package, and so nothing can replace what it requires.
 	anchor := rpmtest.Package{Name: "anchor", Requires: []string{"base1-of-the-base", "base2-of-the-base"}}
 	verdicts := map[string]int{}
-	for seed := range uint64(60) {
+	for seed := range uint64(120) {
 		z, d := newPuzzle(seed), dnf(t.TempDir())
 		rpmtest.Repo(t, string(d)+"/repo", rpmtest.RepoOptions{}, z.available...)
 		rpmtest.Database(t, string(d)+"/root"+rpmtest.DatabaseDir+"/rpmdb.sqlite", append(z.base, anchor)...)
