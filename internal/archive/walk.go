@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"syscall"
 
 	"github.com/imgforge/imgforge/internal/rpm/decompress"
 )
@@ -122,7 +123,7 @@ func linkTarget(name, link string) string {
 
 // unreadable blames the archive for err, unless the machine or the caller caused it.
 func unreadable(err error) error {
-	_, machine := errors.AsType[*fs.PathError](err)
+	_, machine := errors.AsType[syscall.Errno](err)
 	_, blamed := errors.AsType[*Error](err)
 	if machine || blamed || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return err
