@@ -49,7 +49,7 @@ WantedBy=basic.target
 
 // download is a fragment in the making.
 type download struct {
-	config   extensionConfig
+	config   butaneConfig
 	os       imagespec.OS
 	claimed  map[string]diag.Pos
 	lists    map[string]string // by the archive's path on the node
@@ -62,7 +62,7 @@ func downloadFragment(spec imagespec.Spec, role imagespec.Role) ([]byte, error) 
 	if err != nil {
 		return nil, err
 	}
-	d := &download{config: extensionConfig{Variant: "fcos", Version: "1.5.0"}, os: spec.OS, claimed: map[string]diag.Pos{}, lists: map[string]string{}}
+	d := &download{config: butaneConfig{Variant: "fcos", Version: "1.5.0"}, os: spec.OS, claimed: map[string]diag.Pos{}, lists: map[string]string{}}
 	anchors := slices.Clone(role.TrustAnchors)
 	for _, layer := range layers {
 		anchors = append(anchors, layer.Certificates...)
@@ -139,9 +139,9 @@ func (d *download) addFetched(f lockfile.Fetched) {
 }
 
 func (d *download) fetch(locked lockfile.Download, path string, mode uint32) {
-	d.config.Storage.Files = append(d.config.Storage.Files, extensionNode{
+	d.config.Storage.Files = append(d.config.Storage.Files, butaneNode{
 		Path: path, Overwrite: true, Mode: &mode,
-		Contents: &extensionContents{Source: d.os.Mirrored(locked.URL), Verification: map[string]string{"hash": "sha256-" + locked.SHA256}},
+		Contents: &butaneContents{Source: d.os.Mirrored(locked.URL), Verification: map[string]string{"hash": "sha256-" + locked.SHA256}},
 	})
 }
 
