@@ -76,6 +76,21 @@ func TestRealArtifacts(t *testing.T) {
 		checkFlattened(t, root)
 	})
 
+	// ostree's importer of containers commits each layer so, and lays them over each other.
+	t.Run("ostree", func(t *testing.T) {
+		result, dir := p.build(imagerecord.OCI), t.TempDir()
+		run(t, in(dir, "ostree", "init", "--repo=repo", "--mode=bare"))
+		for _, layer := range must(openImage(result).Manifest()).Layers {
+			blob := filepath.Join(result.Path, "blobs/sha256", layer.Digest.Hex)
+			run(t, in(dir, "ostree", "commit", "--repo=repo", "--fsync=false", "--branch=layer", "--tar-autocreate-parents", "--tree=tar="+blob))
+			run(t, in(dir, "ostree", "checkout", "--repo=repo", "--fsync=false", "--union", "--whiteouts", "layer", "root"))
+		}
+		if links := run(t, in(dir+"/root", "readlink", "bin", "lib64", "usr/sbin", "usr/local", "opt")); links != "usr/bin\nusr/lib64\nbin\n../var/usrlocal\nvar/opt\n" {
+			t.Errorf("the base's links are now %q", links)
+		}
+		checkFlattened(t, dir+"/root")
+	})
+
 	t.Run("extension", func(t *testing.T) {
 		result, root := p.build(imagerecord.Extension), t.TempDir()+"/root"
 		run(t, in(filepath.Dir(result.Path), "sha256sum", "--check", "--strict", "worker.sysext.raw.sha256"))
