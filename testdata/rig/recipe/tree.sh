@@ -10,9 +10,9 @@ modules=$(echo usr/lib/modules/*)
 kernel=${modules##*/}
 
 add_own_files() {
-  local source
-  for source in "$CRATES" "$IGNITION" "$SOURCE/overlay"; do
-    tar -cC "$source" --owner=0 --group=0 --mode=go=rX . | tar -x
+  local dir
+  for dir in "$CRATES" "$IGNITION" "$SOURCE/overlay"; do
+    tar -cC "$dir" --owner=0 --group=0 --mode=go=rX . | tar -x
   done
 }
 
