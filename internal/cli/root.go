@@ -86,7 +86,9 @@ Exit status: 0 fine; 1 faults in the input; 2 wrong usage; 3 the machine or the 
 	flags.BoolVar(&a.json, "json", false, "print results as JSON")
 	flags.BoolVar(&a.offline, "offline", false, "use only the cache, never the network")
 	for _, command := range commands {
-		root.AddCommand(command(a))
+		cmd := command(a)
+		a.completeFromProject(cmd)
+		root.AddCommand(cmd)
 	}
 	return root
 }

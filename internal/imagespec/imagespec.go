@@ -41,7 +41,7 @@ type Spec struct {
 	OS                OS
 	KubernetesVersion string // major.minor.patch, without a v
 	Runtime           Runtime
-	// RegistryMirrors maps a registry's host to the mirrors to try first, as
+	// RegistryMirrors maps a registry's host to the mirrors to ask in its place, as
 	// host[:port][/prefix] with http:// in front if it has no TLS.
 	RegistryMirrors map[string][]string
 	Roles           []Role

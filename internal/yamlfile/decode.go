@@ -1,6 +1,7 @@
 package yamlfile
 
 import (
+	"encoding/base64"
 	"maps"
 	"reflect"
 	"slices"
@@ -150,6 +151,13 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value, name string) bool {
 	switch v.Kind() {
 	case reflect.String:
 		v.SetString(n.Value)
+		if n.Tag == "!!binary" {
+			data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(n.Value), ""))
+			if err != nil {
+				return d.mismatch(n, name, "base64", "remove the !!binary tag, or mend the text")
+			}
+			v.SetString(string(data))
+		}
 	case reflect.Bool:
 		switch strings.ToLower(n.Value) {
 		case "true", "yes", "on":

@@ -1,0 +1,122 @@
+package atomicfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+)
+
+// fewFiles is how many files are flushed one by one; more are flushed together.
+const fewFiles = 32
+
+// Batch replaces many files in one folder. None changes until all are on disk,
+// so a full disk or a fault in the input leaves every one as it was.
+type Batch struct {
+	dir, staging string
+	names        []string
+	old          bytes.Buffer
+}
+
+// NewBatch starts a batch in dir. Defer Discard straight away.
+func NewBatch(dir string) *Batch { return &Batch{dir: dir} }
+
+// Add stages a file, and reports whether it differs from the one in place.
+// One that does not is left untouched.
+func (b *Batch) Add(name string, data []byte, perm fs.FileMode) (changed bool, err error) {
+	final := filepath.Join(b.dir, name)
+	if b.holds(final, data, perm) {
+		return false, nil
+	}
+	if b.staging == "" {
+		b.staging, err = os.MkdirTemp(b.dir, tempPrefix)
+	}
+	if err == nil {
+		err = writeNew(b.staged(len(b.names)), data, perm, len(b.names) < fewFiles)
+	}
+	if err != nil {
+		return false, fmt.Errorf("write %s: %w", final, cause(err))
+	}
+	b.names = append(b.names, name)
+	return true, nil
+}
+
+func (b *Batch) staged(i int) string { return filepath.Join(b.staging, strconv.Itoa(i)) }
+
+func (b *Batch) holds(path string, data []byte, perm fs.FileMode) bool {
+	if info, err := os.Lstat(path); err != nil || info.Mode() != perm || info.Size() != int64(len(data)) {
+		return false
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	b.old.Reset()
+	_, err = b.old.ReadFrom(f)
+	return err == nil && bytes.Equal(b.old.Bytes(), data)
+}
+
+func writeNew(path string, data []byte, perm fs.FileMode, flush bool) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	if err != nil {
+		return err
+	}
+	if _, err = f.Write(data); err == nil {
+		err = f.Chmod(perm)
+	}
+	if err == nil && flush {
+		err = f.Sync()
+	}
+	return errors.Join(err, f.Close())
+}
+
+// Commit gives the staged files their names.
+func (b *Batch) Commit() error {
+	if len(b.names) == 0 {
+		return nil
+	}
+	if len(b.names) > fewFiles {
+		if err := syncFilesystem(b.staging); err != nil {
+			return fmt.Errorf("write %s: %w", b.dir, err)
+		}
+	}
+	for i, name := range b.names {
+		if err := os.Rename(b.staged(i), filepath.Join(b.dir, name)); err != nil {
+			return fmt.Errorf("write %s: %w", filepath.Join(b.dir, name), cause(err))
+		}
+	}
+	return syncDir(b.dir)
+}
+
+// Discard removes whatever was not committed.
+func (b *Batch) Discard() {
+	if b.staging != "" {
+		_ = os.RemoveAll(b.staging)
+	}
+}
+
+// WriteFolder makes path a new folder, for its owner alone, that holds all of
+// files or does not exist.
+func WriteFolder(path string, files map[string][]byte) error {
+	staging, err := os.MkdirTemp(filepath.Dir(path), tempPrefix)
+	if err != nil {
+		return fmt.Errorf("write %s: %w", path, cause(err))
+	}
+	defer os.RemoveAll(staging)
+	for name, data := range files {
+		if err := writeNew(filepath.Join(staging, name), data, 0o600, true); err != nil {
+			return fmt.Errorf("write %s: %w", filepath.Join(path, name), cause(err))
+		}
+	}
+	if err = syncDir(staging); err == nil {
+		err = os.Rename(staging, path)
+	}
+	if err != nil {
+		return fmt.Errorf("write %s: %w", path, cause(err))
+	}
+	return syncDir(filepath.Dir(path))
+}

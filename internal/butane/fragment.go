@@ -1,0 +1,141 @@
+package butane
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	vpath "github.com/coreos/vcontext/path"
+	"go.yaml.in/yaml/v4"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/projectfs"
+	"github.com/imgforge/imgforge/internal/values"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+)
+
+// Fragment is a parsed Butane file.
+type Fragment struct {
+	file    string // as messages show it
+	files   *projectfs.FS
+	dir     string
+	version string
+	root    *yaml.Node
+	literal bool     // ${{ }} has no meaning
+	names   []string // the values that it uses
+}
+
+// Load reads the fragment called name, which the given place asks for.
+func Load(files *projectfs.FS, name string, at diag.Pos) (*Fragment, diag.List) {
+	data, problems := files.ReadFile(name, at)
+	if problems != nil {
+		return nil, problems
+	}
+	f, problems := parse(files.Display(name), data)
+	if f != nil {
+		f.files, f.dir = files, projectfs.Join(name, "..")
+		f.names = namesIn(f.root)
+	}
+	return f, problems
+}
+
+// Literal parses a fragment that imgforge made. It has no values or local files.
+func Literal(name string, data []byte) (*Fragment, diag.List) {
+	f, problems := parse(name, data)
+	if f != nil {
+		f.literal = true
+	}
+	return f, problems
+}
+
+func parse(file string, data []byte) (*Fragment, diag.List) {
+	root, problems := yamlfile.Parse(file, data)
+	if root == nil {
+		return nil, problems
+	}
+	const hint = "start the fragment with `variant: fcos` and `version: 1.6.0`"
+	variant, version := yamlfile.Lookup(root, "variant"), yamlfile.Lookup(root, "version")
+	switch {
+	case variant == nil || version == nil:
+		problems.Add(diag.Errorf(yamlfile.PosOf(file, root), "butane-version", "this is not Butane: `variant` or `version` is missing").WithHint(hint))
+	case variant.Value != "fcos":
+		problems.Add(diag.Errorf(yamlfile.PosOf(file, variant), "butane-version", "the variant %q is not for Fedora CoreOS", variant.Value).WithHint(hint))
+	case specs[version.Value].check == nil:
+		problems.Add(diag.Errorf(yamlfile.PosOf(file, version), "butane-version", "unsupported Butane version %q", version.Value).
+			WithHint("choose from: %s", strings.Join(slices.Sorted(maps.Keys(specs)), ", ")))
+	default:
+		return &Fragment{file: file, version: version.Value, root: root}, problems
+	}
+	return nil, problems
+}
+
+func namesIn(n *yaml.Node) []string {
+	names := values.Names(n.Value)
+	for _, child := range n.Content {
+		names = append(names, namesIn(child)...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// translate returns the fragment's entries with the given values in place.
+func (f *Fragment) translate(set values.Set) ([]*Entry, diag.List) {
+	x := expansion{Fragment: f, set: set}
+	root := x.copy(f.root, false)
+	problems := x.problems
+	for _, problem := range specs[f.version].check(f.file, root) {
+		// A value that could not be filled in has been reported once already.
+		if !slices.ContainsFunc(x.problems, func(p diag.Finding) bool { return p.Pos == problem.Pos }) {
+			problems.Add(f.explainKey(root, problem))
+		}
+	}
+	if f.version == borrowedVersion {
+		problems.Add(f.specialModes(root)...)
+	}
+	if replace := yamlfile.Lookup(root, "ignition", "config", "replace"); replace != nil && len(replace.Content) > 0 {
+		problems.Add(diag.Errorf(f.pos(replace), "butane", "`ignition.config.replace` would discard all that imgforge renders").WithHint("use `ignition.config.merge`"))
+	}
+	if !f.literal {
+		problems.Add(embedLocal(f, root)...)
+	}
+	if x.problems.HasErrors() {
+		return nil, problems
+	}
+	t := specs[f.version].translate(f.file, root)
+	// After an earlier error, what Butane misses is often just what failed.
+	if !problems.HasErrors() {
+		for _, entry := range t.report.Entries {
+			n, _ := descend(root, entry.Context.Path)
+			problems.Add(finding(entry, f.pos(n), "butane"))
+		}
+	}
+	if problems.HasErrors() {
+		return nil, problems
+	}
+	entries, repeats := f.entries(root, t)
+	return entries, append(problems, repeats...)
+}
+
+// entries splits a translation, and traces each entry to its source.
+func (f *Fragment) entries(root *yaml.Node, t translation) (entries []*Entry, problems diag.List) {
+	seen := map[slot]*Entry{}
+	for _, s := range sections {
+		for i, e := range s.split(&t.config) {
+			path := vpath.New("json", s.group)
+			if s.key != "" {
+				path = path.Append(s.key, i)
+			}
+			source, _ := descend(root, t.sources.Set[path.String()].From.Path)
+			e.Origins = []Origin{{Pos: f.pos(source), source: source}}
+			if first := seen[e.slot()]; first != nil {
+				problems.Add(diag.Errorf(f.pos(source), "duplicate-entry", "%s is also defined on line %d", e.Name, first.Origins[0].Pos.Line).WithHint("keep one of the two"))
+				continue
+			}
+			seen[e.slot()] = e
+			entries = append(entries, e)
+		}
+	}
+	return entries, problems
+}
+
+func (f *Fragment) pos(n *yaml.Node) diag.Pos { return yamlfile.PosOf(f.file, n) }

@@ -1,0 +1,134 @@
+package butane
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	cutil "github.com/coreos/butane/config/util"
+	"github.com/coreos/vcontext/report"
+	"go.yaml.in/yaml/v4"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+)
+
+// descend follows a report's path of keys and indexes as far as the source has
+// it, and returns the last node and how many steps it took.
+func descend(n *yaml.Node, path []any) (*yaml.Node, int) {
+	for depth, step := range path {
+		var next *yaml.Node
+		switch step := step.(type) {
+		case string:
+			next = yamlfile.Lookup(n, cutil.Snake(step))
+		case int:
+			if n.Kind == yaml.SequenceNode && step < len(n.Content) {
+				next = n.Content[step]
+			}
+		}
+		if next == nil {
+			return n, depth
+		}
+		n = next
+	}
+	return n, len(path)
+}
+
+// blame returns the place, among an entry's origins, that says most of path.
+// Of two that say as much, the later one wins, as it did in the merge.
+func (e *Entry) blame(path []any) diag.Pos {
+	at, best := e.Origins[len(e.Origins)-1].Pos, -1
+	for _, origin := range e.Origins {
+		if origin.source != nil {
+			if n, depth := descend(origin.source, path); depth >= best {
+				at, best = yamlfile.PosOf(origin.Pos.File, n), depth
+			}
+		}
+	}
+	return at
+}
+
+// finding converts what Butane or Ignition reports.
+func finding(entry report.Entry, at diag.Pos, rule string) diag.Finding {
+	f := diag.Finding{Rule: rule, Severity: diag.Warning, Pos: at, Message: entry.Message}
+	if entry.Kind.IsFatal() {
+		f.Severity = diag.Error
+	}
+	for _, step := range slices.Backward(entry.Context.Path) {
+		if key, ok := step.(string); ok {
+			return f.WithHint("see `%s` in Butane's specification of the fcos variant", cutil.Snake(key))
+		}
+	}
+	return f.WithHint("see Butane's specification of the fcos variant")
+}
+
+// addedIn17 lists the keys that version 1.7.0 has and 1.6.0 lacks.
+var addedIn17 = []string{"storage.trees.user", "storage.trees.group", "storage.trees.file_mode", "storage.trees.dir_mode"}
+
+// explainKey improves the finding for a key that another version does know.
+func (f *Fragment) explainKey(root *yaml.Node, problem diag.Finding) diag.Finding {
+	if problem.Rule != "unknown-key" {
+		return problem
+	}
+	key := strings.Join(keyPath(root, problem.Pos), ".")
+	if slices.Contains(addedIn17, key) {
+		return tooNew(problem.Pos, key).WithHint("set the owner or mode in a `storage.files` entry for each path in the tree")
+	}
+	if !slices.ContainsFunc(specs["1.6.0"].check(f.file, root), func(p diag.Finding) bool { return p.Pos == problem.Pos }) {
+		problem.Message = fmt.Sprintf("Butane %s has no `%s`", f.version, key)
+		return problem.WithHint("raise the fragment's `version` to 1.6.0")
+	}
+	if f.version == borrowedVersion {
+		problem.Message += fmt.Sprintf(": `%s` is not in Butane 1.6.0, as which 1.7.0 is read", key)
+	}
+	return problem
+}
+
+// specialModes reports setuid, setgid and sticky bits, which Ignition applies
+// only from the spec that Butane 1.7.0 emits.
+func (f *Fragment) specialModes(root *yaml.Node) (problems diag.List) {
+	for _, kind := range []string{"files", "directories"} {
+		for _, item := range items(root, "storage", kind) {
+			if mode := yamlfile.Lookup(item, "mode"); mode != nil {
+				if bits, _ := strconv.ParseInt(mode.Value, 0, 32); bits&0o7000 != 0 {
+					problems.Add(tooNew(f.pos(mode), "storage."+kind+".mode with a setuid, setgid or sticky bit").
+						WithHint("write the mode in octal with a leading zero; set special bits with a tmpfiles.d line"))
+				}
+			}
+		}
+	}
+	return problems
+}
+
+func tooNew(at diag.Pos, what string) diag.Finding {
+	return diag.Errorf(at, "butane-version", "`%s` needs Butane 1.7.0, and imgforge supports only what 1.6.0 has too", what)
+}
+
+// keyPath returns the keys that lead to the key at the given place.
+func keyPath(n *yaml.Node, at diag.Pos) []string {
+	for i, child := range n.Content {
+		if n.Kind == yaml.MappingNode && i%2 == 0 && child.Line == at.Line && child.Column == at.Column {
+			return []string{child.Value}
+		}
+		if path := keyPath(child, at); path != nil {
+			if n.Kind == yaml.MappingNode {
+				return append([]string{n.Content[i&^1].Value}, path...)
+			}
+			return path
+		}
+	}
+	return nil
+}
+
+// items returns the elements of the list at keys.
+func items(n *yaml.Node, keys ...string) []*yaml.Node {
+	switch list := yamlfile.Lookup(n, keys...); {
+	case list == nil || yamlfile.IsNull(list) || list.Kind == yaml.MappingNode:
+		return nil
+	case list.Kind == yaml.ScalarNode:
+		return []*yaml.Node{list}
+	default:
+		return list.Content
+	}
+}

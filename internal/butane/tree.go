@@ -1,0 +1,103 @@
+package butane
+
+import (
+	"fmt"
+	"io/fs"
+	"path"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/filetree"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+)
+
+// treeWalk turns `storage.trees` into files, links and directories. As in
+// Butane, an entry without contents for the same path supplies attributes.
+// Unlike Butane, it keeps private files private and empty folders.
+type treeWalk struct {
+	*embedder
+	storage *yaml.Node
+	kinds   map[string]string     // path → the list that has it
+	entries map[string]*yaml.Node // path → its entry
+}
+
+func (e *embedder) embedTrees(storage *yaml.Node, trees []*yaml.Node) {
+	w := treeWalk{e, storage, map[string]string{}, map[string]*yaml.Node{}}
+	for _, kind := range []string{"files", "directories", "links"} {
+		for _, entry := range items(storage, kind) {
+			if name := yamlfile.Lookup(entry, "path"); name != nil {
+				w.kinds[name.Value], w.entries[name.Value] = kind, entry
+			}
+		}
+	}
+	for _, tree := range trees {
+		if !has(tree, "local") {
+			e.problems.Add(diag.Errorf(e.pos(tree), "butane", "a tree needs `local`").WithHint("name a folder in the project"))
+			continue
+		}
+		target := "/"
+		if has(tree, "path") {
+			target = yamlfile.Lookup(tree, "path").Value
+		}
+		local := yamlfile.Lookup(tree, "local")
+		w.folder(local, e.find(local), target, true)
+	}
+}
+
+func (w *treeWalk) folder(at *yaml.Node, source, target string, top bool) {
+	children, problems := w.files.ReadDir(source, w.pos(at))
+	w.problems.Add(problems...)
+	if len(children) == 0 && !top && w.kinds[target] == "" {
+		w.entry(at, "directories", target)
+	}
+	for _, child := range children {
+		source, target := path.Join(source, child.Name()), path.Join(target, child.Name())
+		if child.Type().IsRegular() {
+			w.file(at, source, target)
+		} else if !w.spend(at, 1, 0) {
+			return
+		} else if child.IsDir() {
+			w.folder(at, source, target, false)
+		} else if child.Type() == fs.ModeSymlink {
+			link, problems := w.files.ReadLink(source, w.pos(at))
+			w.problems.Add(problems...)
+			put(w.entry(at, "links", target), "target", scalar(at, link))
+		} else {
+			w.problems.Add(diag.Errorf(w.pos(at), "butane", "%s is not a file, folder or link", source).WithHint("remove it from the tree"))
+		}
+	}
+}
+
+func (w *treeWalk) file(at *yaml.Node, source, target string) {
+	data := w.read(source, at, w.files.ReadFile)
+	entry := w.entry(at, "files", target)
+	put(entry, "contents", like(at, yaml.MappingNode, scalar(at, "inline"), scalar(at, data)))
+	info, problems := w.files.Stat(source, w.pos(at))
+	if problems != nil || has(entry, "mode") {
+		return
+	}
+	mode := 0o644
+	if info.Mode()&0o111 != 0 {
+		mode = 0o755
+	}
+	// Git does not keep a 0600, so the contents count too.
+	if info.Mode()&0o077 == 0 || filetree.HoldsPrivateKey([]byte(data)) {
+		mode &= 0o700
+	}
+	put(entry, "mode", scalar(at, fmt.Sprintf("%#o", mode)))
+}
+
+// entry returns the entry for target in the list called kind, adding it if need be.
+func (w *treeWalk) entry(at *yaml.Node, kind, target string) *yaml.Node {
+	entry := w.entries[target]
+	if entry == nil {
+		entry = like(at, yaml.MappingNode, scalar(at, "path"), scalar(at, target))
+		put(w.storage, kind, like(at, yaml.SequenceNode, append(items(w.storage, kind), entry)...))
+		w.kinds[target], w.entries[target] = kind, entry
+	} else if w.kinds[target] != kind || has(entry, "target") || has(entry, "contents", "inline") || has(entry, "contents", "source") {
+		w.problems.Add(diag.Errorf(w.pos(at), "duplicate-entry", "the tree's %s is also defined on line %d", target, entry.Line).
+			WithHint("an entry for a tree's path may set only attributes, such as its mode"))
+	}
+	return entry
+}

@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/imagespec"
+	"github.com/imgforge/imgforge/internal/workspace"
+)
+
+// mostNotices bounds what is printed when, say, every certificate is reissued.
+const mostNotices = 20
+
+// withProject runs work on the loaded project, and prints its warnings and notices.
+func (a *app) withProject(work func(*workspace.Workspace) error) error {
+	w, err := workspace.Open(a.dir, a.outDir(), a.now())
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	if err := work(w); err != nil {
+		return err
+	}
+	a.printFindings(w.Warnings)
+	for i, notice := range w.Notices {
+		if i == mostNotices {
+			a.notef("notice: and %d more", len(w.Notices)-i)
+			break
+		}
+		a.notef("notice: %s", diag.Printable(notice))
+	}
+	return nil
+}
+
+// imageSpec describes the roles that have nodes, and those named.
+func (a *app) imageSpec(ctx context.Context, roles []string, forBuild bool) (spec imagespec.Spec, err error) {
+	err = a.withProject(func(w *workspace.Workspace) (err error) {
+		spec, err = w.ImageSpec(ctx, roles, forBuild)
+		return err
+	})
+	return spec, err
+}
+
+// completeFromProject lets a shell complete --role and --node, where cmd has them.
+func (a *app) completeFromProject(cmd *cobra.Command) {
+	complete := func(flag string, names func(*workspace.Workspace) []string) {
+		// It fails only for a flag that the command lacks.
+		_ = cmd.RegisterFlagCompletionFunc(flag, func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+			w, err := workspace.Open(a.dir, a.outDir(), a.now())
+			if err != nil {
+				return nil, cobra.ShellCompDirectiveNoFileComp
+			}
+			defer w.Close()
+			return names(w), cobra.ShellCompDirectiveNoFileComp
+		})
+	}
+	complete("role", func(w *workspace.Workspace) (names []string) {
+		for _, role := range w.Project.Roles {
+			if !role.Abstract {
+				names = append(names, role.Name)
+			}
+		}
+		return names
+	})
+	complete("node", func(w *workspace.Workspace) (names []string) {
+		for _, n := range w.Project.Nodes {
+			names = append(names, n.Name)
+		}
+		return names
+	})
+}

@@ -1,0 +1,173 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/imagespec"
+	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/internal/workspace"
+)
+
+func init() { register(newRenderCommand) }
+
+type renderFlags struct {
+	role, node string
+	stdout     bool
+}
+
+func newRenderCommand(a *app) *cobra.Command {
+	var f renderFlags
+	cmd := &cobra.Command{
+		Use:   "render [--role R | --node N] [--stdout]",
+		Short: "Write each node's Ignition and Butane",
+		Long: `Write NODE.ign and NODE.bu for the chosen nodes, or for all. A worker role without
+nodes gives ROLE.ign, which any machine can boot. Keys and certificates are made on
+first use and kept in secrets/. No network is used.`,
+		Example: "  imgforge render --role master\n  imgforge render --node w1 --stdout > w1.ign",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			for _, flag := range []string{"role", "node"} {
+				if value, _ := cmd.Flags().GetString(flag); value == "" && cmd.Flags().Changed(flag) {
+					return usagef("--%s needs a name", flag)
+				}
+			}
+			return a.render(cmd.Context(), f)
+		},
+	}
+	cmd.Flags().StringVar(&f.role, "role", "", "render the nodes of this `role`")
+	cmd.Flags().StringVar(&f.node, "node", "", "render the node of this `name`")
+	cmd.Flags().BoolVar(&f.stdout, "stdout", false, "print one node's Ignition instead of writing files")
+	cmd.MarkFlagsMutuallyExclusive("role", "node")
+	return cmd
+}
+
+// renderReport is the result of render.
+type renderReport struct {
+	Nodes      []renderedNode `json:"nodes"`
+	KnownHosts string         `json:"knownHosts"`
+	Notices    []string       `json:"notices"`
+	Findings   diag.List      `json:"findings"`
+}
+
+type renderedNode struct {
+	Name     string            `json:"name"`
+	Role     string            `json:"role"`
+	Pool     bool              `json:"pool"`
+	Payload  imagespec.Payload `json:"payload"`
+	Ignition string            `json:"ignition"`
+	Butane   string            `json:"butane"`
+	Changed  bool              `json:"changed"`
+	Expires  time.Time         `json:"expires,omitzero"`
+}
+
+func (a *app) render(ctx context.Context, f renderFlags) error {
+	var report renderReport
+	var result *workspace.Result
+	var advice []string
+	err := a.withProject(func(w *workspace.Workspace) error {
+		nodes, err := w.Select(f.role, f.node)
+		if err != nil {
+			return err
+		}
+		if f.stdout && len(nodes) != 1 {
+			return usagef("--stdout prints one node, and %d are chosen: pick one with --node", len(nodes))
+		}
+		if result, err = w.Render(ctx, nodes); err != nil || f.stdout {
+			return err
+		}
+		changed, err := w.Write(ctx, result)
+		if err != nil {
+			return err
+		}
+		report, advice = a.reportRender(w, result, changed), a.adviseRender(w.Project, result)
+		return nil
+	})
+	switch {
+	case err != nil:
+		return err
+	case f.stdout:
+		_, err = a.stdout.Write(result.Nodes[0].Config.AppendIgnition(nil))
+		return err
+	case a.json:
+		return a.printJSON(report)
+	}
+	var lines strings.Builder
+	for _, n := range report.Nodes {
+		verb := "wrote"
+		if !n.Changed {
+			verb = "unchanged"
+		}
+		fmt.Fprintf(&lines, "%s %s %s (role %s, payload %s)\n", verb, n.Ignition, n.Butane, n.Role, n.Payload)
+	}
+	if _, err := fmt.Fprint(a.stdout, lines.String()); err != nil {
+		return err
+	}
+	a.notef("\n%s", strings.Join(advice, "\n"))
+	return nil
+}
+
+func (a *app) reportRender(w *workspace.Workspace, result *workspace.Result, changed []bool) renderReport {
+	report := renderReport{[]renderedNode{}, filepath.Join(a.outDir(), workspace.KnownHosts), append([]string{}, w.Notices...), w.Warnings.Sorted()}
+	for i, r := range result.Nodes {
+		n, base := r.Node, filepath.Join(a.outDir(), r.Node.Output())
+		report.Nodes = append(report.Nodes, renderedNode{n.Output(), n.Role.Name, n.Name == "", n.Role.Payload, base + ".ign", base + ".bu", changed[i], r.Expires})
+	}
+	return report
+}
+
+// adviseRender says what the rendered nodes need in order to boot, and what comes after.
+func (a *app) adviseRender(p *project.Project, result *workspace.Result) []string {
+	advice := []string{"These files hold private keys. Next:"}
+	add := func(format string, args ...any) {
+		if line := "  - " + fmt.Sprintf(format, args...); !slices.Contains(advice, line) {
+			advice = append(advice, line)
+		}
+	}
+	var first workspace.Rendered
+	for i, r := range result.Nodes {
+		if role := r.Node.Role; i == 0 || role != result.Nodes[i-1].Node.Role {
+			add("%s", payloadAdvice(role))
+		}
+		if !r.Expires.IsZero() && (first.Node == nil || r.Expires.Before(first.Expires)) {
+			first = r
+		}
+	}
+	if first.Node != nil {
+		add("Boot before %s, when the credentials in %s.ign expire; after that, render again.", secrets.Date(first.Expires), first.Node.Output())
+		if p.Kubernetes.Endpoint.Host == "" {
+			add("Reach the cluster: imgforge kubeconfig --server ADDRESS, with the address that DHCP gave the master.")
+		} else {
+			add("Reach the cluster: imgforge kubeconfig")
+		}
+	}
+	if slices.ContainsFunc(result.Nodes, func(r workspace.Rendered) bool {
+		return !slices.ContainsFunc(r.Config.Entries, (*butane.Entry).HasLogin)
+	}) {
+		add("There is no SSH key yet, so nobody can log in: add one under sshKeys in cluster.yaml (`imgforge init` starts that file).")
+	} else {
+		add("Log in: ssh -o UserKnownHostsFile=%s core@NODE", filepath.Join(a.outDir(), workspace.KnownHosts))
+	}
+	return advice
+}
+
+func payloadAdvice(role *project.Role) string {
+	switch {
+	case len(role.Pool.Layers) == 0:
+		return fmt.Sprintf("The role %s boots on stock Fedora CoreOS.", role.Name)
+	case role.Payload == imagespec.Extension:
+		return fmt.Sprintf("The role %s has payload extension: boot stock Fedora CoreOS, with its extension served at os.extensionURL.", role.Name)
+	case role.Payload == imagespec.Download:
+		return fmt.Sprintf("The role %s has payload download: boot stock Fedora CoreOS, on a network that reaches upstream's files and images.", role.Name)
+	}
+	return fmt.Sprintf("The role %s has payload image: boot the image from `imgforge build --role %[1]s` (for stock Fedora CoreOS, set `payload: download`).", role.Name)
+}

@@ -1,0 +1,155 @@
+// Package compose turns a node and its secrets into its config. It uses no
+// network, clock or environment: the same inputs give the same bytes.
+package compose
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/kube"
+	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+)
+
+// Composer composes the nodes of one project, doing once what they share.
+// It is not safe for concurrent use.
+type Composer struct {
+	project    *project.Project
+	cluster    *kube.Cluster
+	translator *butane.Translator
+	roleFiles  map[*project.Role][]butane.File
+	entries    map[string][]*butane.Entry // by the settings that they were made from
+}
+
+// New returns a Composer for p, all of whose nodes must get the same authorities.
+func New(p *project.Project, cluster *kube.Cluster) *Composer {
+	return &Composer{p, cluster, butane.NewTranslator(), map[*project.Role][]butane.File{}, map[string][]*butane.Entry{}}
+}
+
+// parts gathers entries in the order in which they merge.
+type parts struct {
+	entries  []*butane.Entry
+	problems diag.List
+}
+
+func (p *parts) add(entries []*butane.Entry, problems diag.List) {
+	p.entries = append(p.entries, entries...)
+	p.problems.Add(problems...)
+}
+
+func (c *Composer) addFragments(p *parts, n *project.Node, fragments []*butane.Fragment) {
+	for _, f := range fragments {
+		p.add(c.translator.Fragment(f, n.Values))
+	}
+}
+
+// Node merges the payload's fragment (which may be nil), the built-in
+// fragments, the generated files, and last the user's fragments.
+func (c *Composer) Node(n *project.Node, s kube.Secrets, payload *butane.Fragment) (*butane.Config, diag.List) {
+	p := parts{problems: slices.Clone(n.Unmet)}
+	if payload != nil {
+		p.add(c.translator.Fragment(payload, nil))
+	}
+	c.addFragments(&p, n, n.BuiltIn)
+	p.add(c.sshKeys(n))
+	p.add(c.fetching(n))
+	p.add(c.translator.Files(c.files(n, s)))
+	c.addFragments(&p, n, n.Fragments)
+	config, problems := c.translator.Merge(p.entries)
+	return config, about(n, append(p.problems, problems...))
+}
+
+func (c *Composer) files(n *project.Node, s kube.Secrets) []butane.File {
+	if c.roleFiles[n.Role] == nil {
+		c.roleFiles[n.Role] = c.mirrorFiles(n.Role)
+		if n.Role.Kubernetes {
+			c.roleFiles[n.Role] = slices.Concat(c.roleFiles[n.Role], c.runtimeFiles(n.Role), c.cluster.SharedFiles(s))
+		}
+	}
+	files := slices.Concat(c.hostFiles(n, s.HostKey), keyfiles(n), c.proxyFiles(n), c.roleFiles[n.Role])
+	if n.Role.Kubernetes {
+		files = slices.Concat(files, c.cluster.NodeFiles(n, s), c.bridgeFiles(n), c.keepalivedFiles(n))
+	}
+	return files
+}
+
+// CheckFragments reports what is wrong with each of a node's own fragments by
+// itself. It works on a project that has other errors.
+func (c *Composer) CheckFragments(n *project.Node) diag.List {
+	var p parts
+	c.addFragments(&p, n, n.Fragments)
+	return about(n, p.problems)
+}
+
+// Images returns every container image that the role's nodes may run, the
+// user's static pods included. It needs no secret.
+func (c *Composer) Images(role *project.Role) ([]project.Text, diag.List) {
+	if !role.Kubernetes {
+		return nil, nil
+	}
+	var problems diag.List
+	images, seen := c.cluster.Images(role), map[*butane.Entry]bool{}
+	nodes := role.Nodes
+	if len(nodes) == 0 && role.Pool.Values != nil {
+		nodes = []*project.Node{role.Pool}
+	}
+	for _, n := range nodes {
+		var p parts
+		c.addFragments(&p, n, n.Fragments)
+		problems.Add(about(n, p.problems)...)
+		for _, e := range p.entries {
+			if !seen[e] && strings.HasPrefix(e.Name, kube.ManifestDir+"/") {
+				seen[e] = true
+				found, bad := podImages(e)
+				images, problems = append(images, found...), append(problems, bad...)
+			}
+		}
+	}
+	return kube.SortImages(images), problems
+}
+
+// podImages reports everything at the entry, as lines inside its contents are not the fragment's.
+func podImages(e *butane.Entry) (images []project.Text, problems diag.List) {
+	at := e.Origins[0].Pos
+	contents, _ := e.Contents()
+	docs, _ := yamlfile.ParseAll(e.Name, contents)
+	for _, doc := range docs {
+		found, bad := project.PodImages(e.Name, doc)
+		for _, image := range found {
+			images = append(images, project.Text{Value: image.Value, Pos: at})
+		}
+		for _, f := range bad {
+			f.Pos = at
+			problems.Add(f)
+		}
+	}
+	return images, problems
+}
+
+func about(n *project.Node, problems diag.List) diag.List {
+	for i := range problems {
+		problems[i].Node = n.Output()
+	}
+	return problems
+}
+
+func file(path string, mode int, text string, at diag.Pos, note string) butane.File {
+	return butane.File{Path: path, Mode: mode, Text: text, Origin: butane.Origin{Pos: at, Note: note}}
+}
+
+func lines(all []string) string { return strings.Join(all, "\n") + "\n" }
+
+// remember makes the entries for some settings once.
+func (c *Composer) remember(settings []string, generate func() ([]*butane.Entry, diag.List)) ([]*butane.Entry, diag.List) {
+	key := strings.Join(settings, "\x00")
+	if entries, ok := c.entries[key]; ok {
+		return entries, nil
+	}
+	entries, problems := generate()
+	if problems == nil {
+		c.entries[key] = entries
+	}
+	return entries, problems
+}

@@ -1,0 +1,87 @@
+package compose
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/project"
+)
+
+// noProxy names networks rather than nodes, so that one more node changes no other.
+func (c *Composer) noProxy(n *project.Node) []string {
+	k := c.project.Kubernetes
+	direct := []string{"localhost", "127.0.0.1", "::1", ".svc", "." + k.Domain}
+	if k.Endpoint.Host != "" {
+		direct = append(direct, k.Endpoint.Host)
+	}
+	networks := slices.Concat(k.PodCIDRs, k.ServiceCIDRs, n.Addresses)
+	for _, master := range c.project.Masters {
+		networks = append(networks, master.Addresses...)
+	}
+	for _, connection := range n.Connections {
+		networks = append(networks, connection.Addresses...)
+	}
+	direct = slices.Concat(direct, texts(networks, func(p netip.Prefix) string { return p.Masked().String() }), project.Strings(n.Proxy.NoProxy))
+	var unique []string
+	for _, item := range direct {
+		if !slices.Contains(unique, item) {
+			unique = append(unique, item)
+		}
+	}
+	return unique
+}
+
+func texts[T any](items []T, text func(T) string) (all []string) {
+	for _, item := range items {
+		all = append(all, text(item))
+	}
+	return all
+}
+
+// proxies returns the proxies for http and https.
+func proxies(n *project.Node) (http, https string) {
+	return n.Proxy.HTTP.Value, cmp.Or(n.Proxy.HTTPS.Value, n.Proxy.HTTP.Value)
+}
+
+// inQuotes escapes what is special between double quotes in a systemd environment file.
+var inQuotes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`")
+
+func (c *Composer) proxyFiles(n *project.Node) []butane.File {
+	if !n.HasProxy() {
+		return nil
+	}
+	var settings []string
+	set := func(name, value string) {
+		if value != "" {
+			value = `="` + inQuotes.Replace(value) + `"`
+			settings = append(settings, name+value, strings.ToLower(name)+value)
+		}
+	}
+	http, https := proxies(n)
+	set("HTTP_PROXY", http)
+	set("HTTPS_PROXY", https)
+	set("NO_PROXY", strings.Join(c.noProxy(n), ","))
+	// The URLs may hold a password.
+	return []butane.File{file("/etc/imgforge/proxy.env", 0o600, lines(settings), cmp.Or(n.Proxy.HTTP.Pos, n.Proxy.HTTPS.Pos), "proxy")}
+}
+
+// fetching gives Ignition itself the proxy and the trusted authorities.
+func (c *Composer) fetching(n *project.Node) ([]*butane.Entry, diag.List) {
+	var f butane.Fetching
+	origin := butane.Origin{Pos: cmp.Or(n.Proxy.HTTP.Pos, n.Proxy.HTTPS.Pos), Note: "proxy and trustedCAs"}
+	if n.HasProxy() {
+		f.HTTPProxy, f.HTTPSProxy = proxies(n)
+		f.NoProxy = c.noProxy(n)
+	}
+	for _, anchor := range n.TrustedCAs {
+		f.Authorities = append(f.Authorities, string(anchor.PEM))
+		origin.Pos = cmp.Or(origin.Pos, anchor.Pos)
+	}
+	return c.remember(slices.Concat([]string{f.HTTPProxy, f.HTTPSProxy}, f.NoProxy, f.Authorities), func() ([]*butane.Entry, diag.List) {
+		return f.Entries(origin)
+	})
+}

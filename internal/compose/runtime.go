@@ -1,0 +1,85 @@
+package compose
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/imagespec"
+	"github.com/imgforge/imgforge/internal/project"
+)
+
+// Image names and URLs are printable ASCII, for which Go's quoting is TOML's.
+
+const crioConfig = `[crio.image]
+pause_image = %q
+pinned_images = [
+  %s,
+]
+
+[crio.network]
+plugin_dirs = ["/opt/cni/bin", "/usr/libexec/cni"]
+
+[crio.runtime]
+cgroup_manager = "systemd"
+conmon_cgroup = "pod"
+`
+
+// Version 2 is the newest that containerd 1.7 reads, and 2.x converts it.
+const containerdConfig = `version = 2
+
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = %q
+enable_selinux = true
+
+[plugins."io.containerd.grpc.v1.cri".cni]
+bin_dir = "/opt/cni/bin"
+conf_dir = "/etc/cni/net.d"
+
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
+SystemdCgroup = true
+
+[plugins."io.containerd.grpc.v1.cri".registry]
+config_path = "/etc/containerd/certs.d"
+`
+
+func (c *Composer) runtimeFiles(role *project.Role) []butane.File {
+	at := c.cluster.File.Runtime.Pos
+	crictl := file("/etc/crictl.yaml", 0o644, "runtime-endpoint: "+c.cluster.Socket()+"\n", at, "runtime")
+	if c.cluster.Runtime == imagespec.Containerd {
+		return []butane.File{crictl, file("/etc/containerd/config.toml", 0o644, fmt.Sprintf(containerdConfig, c.cluster.PauseImage()), at, "runtime")}
+	}
+	pinned := strings.Join(texts(project.Strings(c.cluster.Images(role)), strconv.Quote), ",\n  ")
+	return []butane.File{crictl, file("/etc/crio/crio.conf.d/50-imgforge.conf", 0o644, fmt.Sprintf(crioConfig, c.cluster.PauseImage(), pinned), at, "runtime")}
+}
+
+// mirrorFiles serve CRI-O, podman and rpm-ostree through one file, and containerd through its own.
+func (c *Composer) mirrorFiles(role *project.Role) (files []butane.File) {
+	at := diag.Pos{File: project.ClusterFileName}
+	var shared []string
+	for _, registry := range slices.Sorted(maps.Keys(c.project.RegistryMirrors)) {
+		shared = append(shared, fmt.Sprintf("[[registry]]\nlocation = %q\n", registry))
+		var hosts []string
+		for _, mirror := range c.project.RegistryMirrors[registry] {
+			scheme, location, _ := strings.Cut(mirror, "://")
+			shared = append(shared, fmt.Sprintf("[[registry.mirror]]\nlocation = %q\ninsecure = %t\n", location, scheme == "http"))
+			host, prefix, _ := strings.Cut(location, "/")
+			api := strings.TrimSuffix(scheme+"://"+host+"/v2/"+prefix, "/")
+			hosts = append(hosts, fmt.Sprintf("[host.%q]\ncapabilities = [\"pull\", \"resolve\"]\noverride_path = true\n", api))
+		}
+		if role.Kubernetes && c.cluster.Runtime == imagespec.Containerd {
+			files = append(files, file("/etc/containerd/certs.d/"+registry+"/hosts.toml", 0o644, strings.Join(hosts, "\n"), at, "registryMirrors"))
+		}
+	}
+	if shared != nil {
+		files = append(files, file("/etc/containers/registries.conf.d/50-imgforge.conf", 0o644, strings.Join(shared, "\n"), at, "registryMirrors"))
+	}
+	return files
+}

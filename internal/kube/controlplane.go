@@ -1,0 +1,188 @@
+package kube
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/project"
+)
+
+const (
+	apiServer         = "kube-apiserver"
+	controllerManager = "kube-controller-manager"
+	scheduler         = "kube-scheduler"
+
+	apiServerDir = configDir + "/apiserver"
+	auditLogDir  = "/var/log/kube-apiserver"
+	etcdDataDir  = "/var/lib/etcd"
+)
+
+// trustVolumes are what kubeadm mounts on Fedora, where /etc/ssl/certs holds links to the other two.
+var trustVolumes = []volume{
+	readable("ca-certs", "/etc/ssl/certs"),
+	readable("etc-pki-ca-trust", "/etc/pki/ca-trust"),
+	readable("etc-pki-tls-certs", "/etc/pki/tls/certs"),
+	readable("k8s-certs", pkiDir),
+}
+
+func etcdURL(addr netip.Addr, port uint16) string {
+	return "https://" + netip.AddrPortFrom(addr, port).String()
+}
+
+// etcd lists every member from the start, so masters may boot in any order.
+func (c *Cluster) etcd(n *project.Node) component {
+	var members []string
+	for _, master := range c.project.Masters {
+		members = append(members, master.Name+"="+etcdURL(addressOf(master), 2380))
+	}
+	client, peer := etcdURL(addressOf(n), 2379), etcdURL(addressOf(n), 2380)
+	args := map[string]string{
+		"name":                        n.Name,
+		"data-dir":                    etcdDataDir,
+		"advertise-client-urls":       client,
+		"listen-client-urls":          strings.Join(slices.Compact([]string{etcdURL(loopback, 2379), client}), ","),
+		"initial-advertise-peer-urls": peer,
+		"listen-peer-urls":            peer,
+		"listen-metrics-urls":         "http://127.0.0.1:2381",
+		"initial-cluster":             strings.Join(members, ","),
+		"cert-file":                   pkiDir + "/etcd/server.crt",
+		"key-file":                    pkiDir + "/etcd/server.key",
+		"trusted-ca-file":             pkiDir + "/etcd/ca.crt",
+		"client-cert-auth":            "true",
+		"peer-cert-file":              pkiDir + "/etcd/peer.crt",
+		"peer-key-file":               pkiDir + "/etcd/peer.key",
+		"peer-trusted-ca-file":        pkiDir + "/etcd/ca.crt",
+		"peer-client-cert-auth":       "true",
+		"snapshot-count":              "10000",
+	}
+	if c.etcdHasFeatureGates() {
+		args["feature-gates"], args["watch-progress-notify-interval"] = "InitialCorruptCheck=true", "5s"
+	} else {
+		args["experimental-initial-corrupt-check"], args["experimental-watch-progress-notify-interval"] = "true", "5s"
+	}
+	return component{
+		name: "etcd", image: c.etcdImage(), baseArgs: args,
+		baseVolumes: []volume{writable("etcd-data", etcdDataDir), writable("etcd-certs", pkiDir+"/etcd")},
+		annotations: map[string]string{"kubeadm.kubernetes.io/etcd.advertise-client-urls": client},
+		requests:    map[string]string{"cpu": "100m", "memory": "100Mi"},
+		health:      health{"HTTP", loopback.String(), 2381, "/readyz", "/livez", "/readyz"},
+	}.with(c.File.Etcd)
+}
+
+func (c *Cluster) apiServer(n *project.Node) component {
+	server := component{
+		name: apiServer, image: c.image(apiServer),
+		baseArgs: map[string]string{
+			"allow-privileged":                   "true",
+			"authorization-mode":                 "Node,RBAC",
+			"client-ca-file":                     pkiDir + "/ca.crt",
+			"enable-admission-plugins":           "NodeRestriction",
+			"enable-bootstrap-token-auth":        "true",
+			"etcd-cafile":                        pkiDir + "/etcd/ca.crt",
+			"etcd-certfile":                      pkiDir + "/apiserver-etcd-client.crt",
+			"etcd-keyfile":                       pkiDir + "/apiserver-etcd-client.key",
+			"etcd-servers":                       etcdURL(loopback, 2379),
+			"kubelet-client-certificate":         pkiDir + "/apiserver-kubelet-client.crt",
+			"kubelet-client-key":                 pkiDir + "/apiserver-kubelet-client.key",
+			"kubelet-preferred-address-types":    "InternalIP,ExternalIP,Hostname",
+			"proxy-client-cert-file":             pkiDir + "/front-proxy-client.crt",
+			"proxy-client-key-file":              pkiDir + "/front-proxy-client.key",
+			"requestheader-allowed-names":        "front-proxy-client",
+			"requestheader-client-ca-file":       pkiDir + "/front-proxy-ca.crt",
+			"requestheader-extra-headers-prefix": "X-Remote-Extra-",
+			"requestheader-group-headers":        "X-Remote-Group",
+			"requestheader-username-headers":     "X-Remote-User",
+			"secure-port":                        c.port(),
+			"service-account-issuer":             "https://kubernetes.default.svc." + c.Domain,
+			"service-account-key-file":           pkiDir + "/sa.pub",
+			"service-account-signing-key-file":   pkiDir + "/sa.key",
+			"service-cluster-ip-range":           project.Join(c.ServiceCIDRs),
+			"tls-cert-file":                      pkiDir + "/apiserver.crt",
+			"tls-private-key-file":               pkiDir + "/apiserver.key",
+		},
+		extraArgs: map[string]string{
+			"encryption-provider-config": apiServerDir + "/encryption.yaml",
+			"audit-policy-file":          apiServerDir + "/audit-policy.yaml",
+			"audit-log-path":             auditLogDir + "/audit.log",
+			"audit-log-maxage":           "30",
+			"audit-log-maxbackup":        "5",
+			"audit-log-maxsize":          "100",
+		},
+		baseVolumes:  trustVolumes,
+		extraVolumes: []volume{readable("apiserver-config", apiServerDir), writable("audit-log", auditLogDir)},
+		requests:     map[string]string{"cpu": "250m"},
+		health:       health{"HTTPS", addressOf(n).String(), c.Port, "/livez", "/livez", "/readyz"},
+	}
+	// Without the flag, it advertises the address of the default route's interface,
+	// in the family of the address that it binds.
+	if addr := n.Address(); addr.IsValid() {
+		server.baseArgs["advertise-address"] = addr.String()
+		server.annotations = map[string]string{"kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint": strings.TrimPrefix(c.ownServer(n), "https://")}
+	} else if c.ServiceCIDRs[0].Addr().Is6() {
+		server.extraArgs["bind-address"] = "::"
+	}
+	return server.with(c.File.APIServer.ComponentFile)
+}
+
+func (c *Cluster) controllerManager() component {
+	const kubeconfig = configDir + "/controller-manager.conf"
+	manager := component{
+		name: controllerManager, image: c.image(controllerManager),
+		baseArgs: map[string]string{
+			"allocate-node-cidrs":              "true",
+			"authentication-kubeconfig":        kubeconfig,
+			"authorization-kubeconfig":         kubeconfig,
+			"bind-address":                     loopback.String(),
+			"client-ca-file":                   pkiDir + "/ca.crt",
+			"cluster-cidr":                     project.Join(c.PodCIDRs),
+			"cluster-name":                     c.project.Name,
+			"cluster-signing-cert-file":        pkiDir + "/ca.crt",
+			"cluster-signing-key-file":         pkiDir + "/ca.key",
+			"controllers":                      "*,bootstrapsigner,tokencleaner",
+			"kubeconfig":                       kubeconfig,
+			"leader-elect":                     "true",
+			"requestheader-client-ca-file":     pkiDir + "/front-proxy-ca.crt",
+			"root-ca-file":                     pkiDir + "/ca.crt",
+			"service-account-private-key-file": pkiDir + "/sa.key",
+			"service-cluster-ip-range":         project.Join(c.ServiceCIDRs),
+			"use-service-account-credentials":  "true",
+		},
+		extraArgs:    map[string]string{"flex-volume-plugin-dir": volumePluginDir},
+		baseVolumes:  addVolumes(trustVolumes, kubeconfigVolume(kubeconfig)),
+		extraVolumes: []volume{writable("flexvolume-dir", volumePluginDir)},
+		requests:     map[string]string{"cpu": "200m"},
+		health:       health{"HTTPS", loopback.String(), 10257, "/healthz", "/healthz", ""},
+	}
+	if c.CNI == project.Bridge { // its parts are fixed at render time, and would be contradicted
+		manager.extraArgs["allocate-node-cidrs"] = "false"
+	}
+	return manager.with(c.File.ControllerManager)
+}
+
+func (c *Cluster) scheduler() component {
+	const kubeconfig = configDir + "/scheduler.conf"
+	return component{
+		name: scheduler, image: c.image(scheduler),
+		baseArgs: map[string]string{
+			"authentication-kubeconfig": kubeconfig,
+			"authorization-kubeconfig":  kubeconfig,
+			"bind-address":              loopback.String(),
+			"kubeconfig":                kubeconfig,
+			"leader-elect":              "true",
+		},
+		baseVolumes: []volume{kubeconfigVolume(kubeconfig)},
+		requests:    map[string]string{"cpu": "100m"},
+		health:      health{"HTTPS", loopback.String(), 10259, "/livez", "/livez", "/readyz"},
+	}.with(c.File.Scheduler)
+}
+
+func (c *Cluster) apiServerFiles(s Secrets) []butane.File {
+	policy := cmp.Or(c.AuditPolicy, execute("audit-policy.yaml", struct{}{}))
+	return []butane.File{
+		file(apiServerDir+"/encryption.yaml", 0o600, execute("encryption.yaml", s.EncryptionKey), "encrypts Secrets at rest"),
+		from(c.File.APIServer.AuditPolicy.Pos, file(apiServerDir+"/audit-policy.yaml", 0o600, policy, "audit policy")),
+	}
+}

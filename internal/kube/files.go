@@ -1,0 +1,79 @@
+package kube
+
+import (
+	"slices"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/secrets"
+)
+
+// Secrets is what one node may be given.
+type Secrets struct {
+	secrets.Cluster
+	secrets.Node                 // zero for a pool
+	Tokens       []secrets.Token // of every role that has one
+}
+
+func (s Secrets) ca() string { return s.Authorities[secrets.CA].CertificatePEM }
+
+// Check reports the problems that depend on the version of Kubernetes.
+func (c *Cluster) Check() diag.List {
+	problems := c.checkVersion()
+	seen := map[*yaml.Node]bool{}
+	check := func(n *project.Node) {
+		for _, level := range n.Kubelet {
+			if !seen[level.Value] {
+				seen[level.Value] = true
+				problems.Add(c.checkKubelet(level.Pos.File, level.Value)...)
+			}
+		}
+	}
+	for _, role := range c.project.Roles {
+		check(role.Pool)
+	}
+	for _, n := range c.project.Nodes {
+		check(n)
+	}
+	return problems
+}
+
+// SharedFiles returns the files that every node of the cluster has alike.
+func (c *Cluster) SharedFiles(s Secrets) []butane.File {
+	return []butane.File{
+		file(pkiDir+"/ca.crt", 0o644, s.ca(), "the cluster's authority"),
+		file("/var/lib/kubelet/config.yaml", 0o644, marshal(c.kubeletConfig()), "the cluster's kubelet settings"),
+		file("/var/lib/kubelet/instance-config.yaml", 0o644, marshal(kubeletConfig{Endpoint: c.Socket()}), "for kubeadm upgrade"),
+	}
+}
+
+// NodeFiles returns the rest of a node's Kubernetes files.
+func (c *Cluster) NodeFiles(n *project.Node, s Secrets) []butane.File {
+	files := slices.Concat(c.kubeletIdentity(n, s), c.kubeletSettings(n))
+	if n.Role.Master {
+		files = slices.Concat(files, c.masterPKI(n, s), c.staticPods(n), c.apiServerFiles(s), c.kubeadmFiles(n), c.objectFiles(s))
+	}
+	return files
+}
+
+func file(path string, mode int, text, note string) butane.File {
+	return butane.File{Path: path, Mode: mode, Text: text, Origin: butane.Origin{Note: note}}
+}
+
+// from returns f traced to a setting.
+func from(at diag.Pos, f butane.File) butane.File {
+	f.Origin.Pos = at
+	return f
+}
+
+// marshal encodes one of this package's own types, which cannot fail.
+func marshal[T any](value T) string {
+	data, err := yaml.Dump(value, yaml.WithIndent(2), yaml.WithLineWidth(-1))
+	if err != nil {
+		panic(err)
+	}
+	return string(data)
+}

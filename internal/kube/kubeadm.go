@@ -1,0 +1,111 @@
+package kube
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/project"
+)
+
+const kubeadmAPIVersion = "kubeadm.k8s.io/v1beta4"
+
+type clusterConfiguration struct {
+	APIVersion           string `yaml:"apiVersion"`
+	Kind                 string `yaml:"kind"`
+	ClusterName          string `yaml:"clusterName"`
+	KubernetesVersion    string `yaml:"kubernetesVersion"`
+	ControlPlaneEndpoint string `yaml:"controlPlaneEndpoint,omitempty"`
+	ImageRepository      string `yaml:"imageRepository"`
+	CertificatesDir      string `yaml:"certificatesDir"`
+	// Without it, `kubeadm certs renew` would turn every key into RSA.
+	EncryptionAlgorithm string `yaml:"encryptionAlgorithm"`
+	Validity            string `yaml:"certificateValidityPeriod"`
+	Networking          struct {
+		DNSDomain     string `yaml:"dnsDomain"`
+		PodSubnet     string `yaml:"podSubnet"`
+		ServiceSubnet string `yaml:"serviceSubnet"`
+	} `yaml:"networking"`
+	Etcd struct {
+		Local extras `yaml:"local"`
+	} `yaml:"etcd"`
+	APIServer         extras `yaml:"apiServer"`
+	ControllerManager extras `yaml:"controllerManager"`
+	Scheduler         extras `yaml:"scheduler"`
+	Proxy             struct {
+		Disabled bool `yaml:"disabled,omitempty"`
+	} `yaml:"proxy,omitempty"`
+}
+
+type extras struct {
+	DataDir      string   `yaml:"dataDir,omitempty"`
+	CertSANs     []string `yaml:"certSANs,omitempty"`
+	ExtraArgs    []arg    `yaml:"extraArgs,omitempty"`
+	ExtraVolumes []volume `yaml:"extraVolumes,omitempty"`
+}
+
+type arg struct {
+	Name  string `yaml:"name"`
+	Value string `yaml:"value"`
+}
+
+type initConfiguration struct {
+	APIVersion       string `yaml:"apiVersion"`
+	Kind             string `yaml:"kind"`
+	LocalAPIEndpoint struct {
+		AdvertiseAddress string `yaml:"advertiseAddress,omitempty"`
+		BindPort         int    `yaml:"bindPort"`
+	} `yaml:"localAPIEndpoint"`
+	NodeRegistration struct {
+		Name      string `yaml:"name"`
+		CRISocket string `yaml:"criSocket"`
+	} `yaml:"nodeRegistration"`
+}
+
+func (c component) extras() extras {
+	e := extras{ExtraVolumes: c.extraVolumes}
+	for _, name := range slices.Sorted(maps.Keys(c.extraArgs)) {
+		e.ExtraArgs = append(e.ExtraArgs, arg{name, c.extraArgs[name]})
+	}
+	return e
+}
+
+// clusterConfiguration describes the cluster to kubeadm's day-2 commands.
+func (c *Cluster) clusterConfiguration() string {
+	k := clusterConfiguration{
+		APIVersion: kubeadmAPIVersion, Kind: "ClusterConfiguration",
+		ClusterName: c.project.Name, KubernetesVersion: "v" + c.Version.Value.String(),
+		ImageRepository: c.repository(), CertificatesDir: pkiDir,
+		EncryptionAlgorithm: c.project.PKI.Algorithm, Validity: c.project.PKI.CertificateLifetime.String(),
+	}
+	if c.Endpoint.Host != "" {
+		k.ControlPlaneEndpoint = c.Endpoint.String()
+	}
+	k.Networking.DNSDomain, k.Networking.PodSubnet, k.Networking.ServiceSubnet = c.Domain, project.Join(c.PodCIDRs), project.Join(c.ServiceCIDRs)
+	master := c.project.Masters[0] // extras are the same on all
+	k.Etcd.Local = extras{DataDir: etcdDataDir, ExtraArgs: c.etcd(master).extras().ExtraArgs}
+	k.APIServer, k.ControllerManager, k.Scheduler = c.apiServer(master).extras(), c.controllerManager().extras(), c.scheduler().extras()
+	k.APIServer.CertSANs = []string{"localhost", "127.0.0.1", "::1"}
+	for _, name := range c.File.APIServer.CertSANs {
+		k.APIServer.CertSANs = append(k.APIServer.CertSANs, strings.ToLower(name.Value))
+	}
+	k.Proxy.Disabled = c.KubeProxy == "none"
+	return marshal(k)
+}
+
+// kubeadmFiles let kubeadm work on a master, also while the API is down.
+func (c *Cluster) kubeadmFiles(n *project.Node) []butane.File {
+	local := initConfiguration{APIVersion: kubeadmAPIVersion, Kind: "InitConfiguration"}
+	if addr := n.Address(); addr.IsValid() {
+		local.LocalAPIEndpoint.AdvertiseAddress = addr.String()
+	}
+	local.LocalAPIEndpoint.BindPort = c.Port
+	local.NodeRegistration.Name, local.NodeRegistration.CRISocket = n.Name, c.Socket()
+	files := []butane.File{file(configDir+"/kubeadm.yaml", 0o600, marshal(local)+"---\n"+c.clusterConfiguration(), "for kubeadm's --config")}
+	for _, component := range c.components(n) {
+		patch := "spec:\n  securityContext:\n    seLinuxOptions:\n      type: " + unconfined + "\n"
+		files = append(files, file(configDir+"/patches/"+component.name+".yaml", 0o600, patch, "for kubeadm upgrade's --patches"))
+	}
+	return files
+}

@@ -1,0 +1,130 @@
+package kube
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/project"
+)
+
+// unconfined is the SELinux type of pods that use the host's files. The policy
+// lets an ordinary container read neither /etc/kubernetes nor /var/lib/etcd.
+const unconfined = "spc_t"
+
+// component is one static pod. The base is what kubeadm would write by itself.
+// The extras are imgforge's and the user's, and kubeadm's configuration repeats
+// them so that an upgrade keeps them.
+type component struct {
+	name, image         string
+	baseArgs, extraArgs map[string]string
+	baseVolumes         []volume
+	extraVolumes        []volume
+	annotations         map[string]string
+	requests            map[string]string
+	health              health
+}
+
+// health is where a component answers probes. It has no readiness probe without ready.
+type health struct {
+	scheme, host         string
+	port                 int
+	started, live, ready string
+}
+
+// volume is a host path, as kubeadm's configuration spells it.
+type volume struct {
+	Name      string `yaml:"name"`
+	HostPath  string `yaml:"hostPath"`
+	MountPath string `yaml:"mountPath"`
+	ReadOnly  bool   `yaml:"readOnly,omitempty"`
+	PathType  string `yaml:"pathType,omitempty"`
+}
+
+func readable(name, dir string) volume { return volume{name, dir, dir, true, "DirectoryOrCreate"} }
+func writable(name, dir string) volume { return volume{name, dir, dir, false, "DirectoryOrCreate"} }
+
+func kubeconfigVolume(path string) volume {
+	return volume{"kubeconfig", path, path, true, "FileOrCreate"}
+}
+
+// with adds the user's settings.
+func (c component) with(user project.ComponentFile) component {
+	if c.extraArgs == nil {
+		c.extraArgs = map[string]string{}
+	}
+	for name, value := range user.ExtraArgs {
+		c.extraArgs[name] = value.Value
+	}
+	for _, item := range user.ExtraVolumes {
+		v := item.Value
+		c.extraVolumes = addVolumes(c.extraVolumes, volume{v.Name.Value, v.HostPath.Value, v.MountPath.Or(v.HostPath.Value), v.ReadOnly, v.PathType.Value})
+	}
+	// Probes follow a component to another address or port.
+	if address := c.extraArgs["bind-address"]; address != "0.0.0.0" && address != "::" {
+		c.health.host = cmp.Or(address, c.health.host)
+	}
+	if port, err := strconv.Atoi(c.extraArgs["secure-port"]); err == nil {
+		c.health.port = port
+	}
+	return c
+}
+
+// addVolumes lets a later volume replace one with its name or its place in the pod.
+func addVolumes(volumes []volume, later ...volume) []volume {
+	volumes = slices.Clone(volumes)
+	for _, v := range later {
+		volumes = append(slices.DeleteFunc(volumes, func(old volume) bool { return old.Name == v.Name || old.MountPath == v.MountPath }), v)
+	}
+	return volumes
+}
+
+func (c component) manifest() butane.File {
+	p := pod{APIVersion: "v1", Kind: "Pod"}
+	p.Metadata.Name, p.Metadata.Namespace, p.Metadata.Annotations = c.name, "kube-system", c.annotations
+	p.Metadata.Labels = map[string]string{"component": c.name, "tier": "control-plane"}
+	p.Spec.HostNetwork, p.Spec.Priority, p.Spec.PriorityClassName = true, 2000001000, "system-node-critical"
+	p.Spec.SecurityContext.SeccompProfile, p.Spec.SecurityContext.SELinuxOptions = typed{"RuntimeDefault"}, typed{unconfined}
+
+	const portName = "probe-port"
+	check := func(path string, delay, period, failures int) *probe {
+		if path == "" {
+			return nil
+		}
+		return &probe{httpGet{c.health.scheme, c.health.host, portName, path}, delay, period, 15, failures}
+	}
+	main := container{
+		Name: c.name, Image: c.image, ImagePullPolicy: "IfNotPresent", Command: []string{c.name},
+		Ports:          []containerPort{{portName, c.health.port, "TCP"}},
+		StartupProbe:   check(c.health.started, 10, 10, 24),
+		LivenessProbe:  check(c.health.live, 10, 10, 8),
+		ReadinessProbe: check(c.health.ready, 0, 1, 3),
+	}
+	main.Resources.Requests = c.requests
+	args := maps.Clone(c.baseArgs)
+	maps.Copy(args, c.extraArgs)
+	for _, name := range slices.Sorted(maps.Keys(args)) {
+		main.Command = append(main.Command, "--"+name+"="+args[name])
+	}
+	for _, v := range addVolumes(c.baseVolumes, c.extraVolumes...) {
+		source := podVolume{Name: v.Name}
+		source.HostPath.Path, source.HostPath.Type = v.HostPath, v.PathType
+		p.Spec.Volumes = append(p.Spec.Volumes, source)
+		main.VolumeMounts = append(main.VolumeMounts, volumeMount{v.Name, v.MountPath, v.ReadOnly})
+	}
+	p.Spec.Containers = []container{main}
+	return file(ManifestDir+"/"+c.name+".yaml", 0o600, marshal(p), "static pod")
+}
+
+func (c *Cluster) components(n *project.Node) []component {
+	return []component{c.etcd(n), c.apiServer(n), c.controllerManager(), c.scheduler()}
+}
+
+func (c *Cluster) staticPods(n *project.Node) (files []butane.File) {
+	for _, component := range c.components(n) {
+		files = append(files, component.manifest())
+	}
+	return files
+}

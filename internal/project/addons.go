@@ -1,0 +1,123 @@
+package project
+
+import (
+	"path"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"go.yaml.in/yaml/v4"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/projectfs"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+)
+
+const maxAddonDepth = 8
+
+// Addon is a file of API objects.
+type Addon struct {
+	File   string // in the project
+	Text   string
+	Images []Text
+}
+
+// addons returns the manifests under addons/, in path order.
+func (l *loader) addons() []Addon {
+	if !l.files.Exists("addons") {
+		return nil
+	}
+	return l.addonsIn("addons")
+}
+
+func (l *loader) addonsIn(dir string) (addons []Addon) {
+	if strings.Count(dir, "/") > maxAddonDepth {
+		l.errorf(diag.Pos{File: dir}, "limit", "flatten the folders", "addons nest deeper than %d folders", maxAddonDepth)
+		return nil
+	}
+	entries, problems := l.files.ReadDir(dir, diag.Pos{})
+	l.problems.Add(problems...)
+	for _, entry := range entries {
+		switch file := path.Join(dir, entry.Name()); {
+		case strings.HasPrefix(entry.Name(), "."):
+		case entry.IsDir():
+			addons = append(addons, l.addonsIn(file)...)
+		case projectfs.IsYAML(entry) || strings.EqualFold(path.Ext(file), ".json"):
+			addons = append(addons, l.addon(file)...)
+		}
+	}
+	return addons
+}
+
+func (l *loader) addon(file string) []Addon {
+	text, problems := l.files.ReadText(file, diag.Pos{})
+	l.problems.Add(problems...)
+	docs, problems := yamlfile.ParseAll(file, text)
+	if l.problems.Add(problems...); len(docs) == 0 {
+		return nil
+	}
+	addon := Addon{File: file, Text: string(text)}
+	for _, doc := range docs {
+		l.object(file, doc)
+		images, problems := PodImages(file, doc)
+		addon.Images = append(addon.Images, images...)
+		l.problems.Add(problems...)
+	}
+	return []Addon{addon}
+}
+
+func (l *loader) object(file string, n *yaml.Node) {
+	kind := yamlfile.Lookup(n, "kind")
+	switch items := yamlfile.Lookup(n, "items"); {
+	case kind == nil || yamlfile.Lookup(n, "apiVersion") == nil:
+		l.errorf(yamlfile.PosOf(file, n), "addon", "addons/ holds plain manifests; render Helm values and templates first", "this is not an API object: `apiVersion` or `kind` is missing")
+	case kind.Value == "Kustomization":
+		l.errorf(yamlfile.PosOf(file, kind), "addon", "put the output of `kubectl kustomize` here instead", "a Kustomization is not an API object")
+	case items != nil && strings.HasSuffix(kind.Value, "List"):
+		for _, item := range items.Content {
+			l.object(file, item)
+		}
+	case yamlfile.Lookup(n, "metadata", "name") == nil:
+		l.errorf(yamlfile.PosOf(file, n), "addon", "set metadata.name: objects are created if no object of their name exists", "this %s has no name", kind.Value)
+	}
+}
+
+// PodImages returns the images of every pod or pod template in a manifest.
+func PodImages(file string, n *yaml.Node) (images []Text, problems diag.List) {
+	for _, key := range []string{"initContainers", "containers"} {
+		if containers := yamlfile.Lookup(n, key); containers != nil && containers.Kind == yaml.SequenceNode {
+			for _, container := range containers.Content {
+				if image := yamlfile.Lookup(container, "image"); image != nil && image.Value != "" {
+					qualified, bad := QualifyImage(Text{Value: image.Value, Pos: yamlfile.PosOf(file, image)})
+					images, problems = append(images, qualified), append(problems, bad...)
+				}
+			}
+		}
+	}
+	for _, child := range n.Content {
+		more, bad := PodImages(file, child)
+		images, problems = append(images, more...), append(problems, bad...)
+	}
+	return images, problems
+}
+
+// QualifyImage returns an image's name as a runtime stores it, with its registry and a tag or digest.
+func QualifyImage(t Text) (Text, diag.List) {
+	ref, err := name.ParseReference(t.Value)
+	if err != nil {
+		return t, diag.List{diag.Errorf(t.Pos, "bad-value", "%.120q is not an image reference", t.Value).WithHint("write registry/name:tag, in lower case")}
+	}
+	registry := ref.Context().RegistryStr()
+	repository := ref.Context().RepositoryStr()
+	if registry == name.DefaultRegistry {
+		registry = "docker.io"
+		if strings.HasPrefix(repository, "localhost/") {
+			registry, repository, _ = strings.Cut(repository, "/")
+		}
+	}
+	separator := ":"
+	if _, byDigest := ref.(name.Digest); byDigest {
+		separator = "@"
+	}
+	t.Value = registry + "/" + repository + separator + ref.Identifier()
+	return t, nil
+}

@@ -1,0 +1,48 @@
+package project
+
+import (
+	"strconv"
+	"strings"
+	"time"
+)
+
+const day = 24 * time.Hour
+
+// PKI is how keys, certificates and tokens are made.
+type PKI struct {
+	Algorithm                          string // as kubeadm spells it
+	CertificateLifetime, TokenLifetime time.Duration
+	// Authorities are the user's own, by their names in the secret store.
+	Authorities map[string]AuthorityFile
+}
+
+func (l *loader) pki(f PKIFile) PKI {
+	p := PKI{
+		Algorithm:           l.choice(f.Algorithm, "key algorithm", "ECDSA-P256", "ECDSA-P384", "RSA-2048", "RSA-3072", "RSA-4096"),
+		CertificateLifetime: l.lifetime(f.CertificateLifetime, 365*day),
+		TokenLifetime:       l.lifetime(f.TokenLifetime, 30*day),
+		Authorities:         map[string]AuthorityFile{},
+	}
+	for name, own := range map[string]AuthorityFile{"ca": f.CA, "front-proxy-ca": f.FrontProxyCA, "etcd-ca": f.EtcdCA} {
+		if own != (AuthorityFile{}) && l.required(own.Certificate, own.Key.Pos, "certificate") && l.required(own.Key, own.Certificate.Pos, "key") {
+			p.Authorities[name] = own
+		}
+	}
+	return p
+}
+
+func (l *loader) lifetime(t Text, fallback time.Duration) time.Duration {
+	if !t.IsSet() {
+		return fallback
+	}
+	lifetime, _ := time.ParseDuration(t.Value)
+	if count, inDays := strings.CutSuffix(t.Value, "d"); inDays {
+		days, _ := strconv.ParseInt(count, 10, 16)
+		lifetime = time.Duration(days) * day
+	}
+	if lifetime < time.Second || lifetime > 3650*day {
+		l.errorf(t.Pos, "bad-value", "write days or hours, such as 30d or 12h, up to 3650d", "%.80q is not a lifetime", t.Value)
+		return fallback
+	}
+	return lifetime
+}

@@ -1,0 +1,196 @@
+package secrets
+
+import (
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/pem"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/imgforge/imgforge/internal/diag"
+)
+
+// Authority names one of the cluster's certificate authorities.
+type Authority string
+
+// The authorities.
+const (
+	CA           Authority = "ca"
+	FrontProxyCA Authority = "front-proxy-ca"
+	EtcdCA       Authority = "etcd-ca"
+)
+
+var authorities = []Authority{CA, FrontProxyCA, EtcdCA}
+
+func (a Authority) publicFile() string { return publicDir + "/" + string(a) + ".crt" }
+
+// commonName is kubeadm's.
+func (a Authority) commonName() string {
+	if a == CA {
+		return "kubernetes"
+	}
+	return string(a)
+}
+
+const (
+	serviceAccountFile = "sa.key"
+	encryptionFile     = "encryption.key"
+	encryptionBytes    = 32
+	restoreHint        = "restore secrets/ from your backup; only to give up the cluster and start a new one, delete both secrets/ and pki/"
+)
+
+// Cluster is the secrets that all masters share. They are never made again.
+type Cluster struct {
+	Authorities map[Authority]Credential
+	// The keys that sign and verify service account tokens, as PEM.
+	ServiceAccountKey, ServiceAccountPublicKey string
+	// EncryptionKey encrypts Secrets in etcd. It is 32 bytes in base64.
+	EncryptionKey string
+}
+
+// makeCluster makes the authorities, unless anything shows that there were some.
+func (s *Store) makeCluster() error {
+	traces := []string{CA.publicFile(), FrontProxyCA.publicFile(), EtcdCA.publicFile(), nodesDir, usersDir, tokensDir}
+	for i, trace := range traces {
+		// A user's own certificate may well lie in pki/ before the first render.
+		if s.exists(trace) && (i >= len(authorities) || s.Own[authorities[i]].CertificateName != trace) {
+			return diag.Errorf(diag.Pos{File: trace}, "lost-authority", "the keys of this cluster's authorities are missing: there is no %s", clusterDir).
+				WithHint("%s; to bring an authority of your own, set pki.ca in cluster.yaml", restoreHint).Err()
+		}
+	}
+	s.newCluster = map[string][]byte{}
+	var problems diag.List
+	for _, name := range authorities {
+		var credential Credential
+		var err error
+		if own, ok := s.Own[name]; ok {
+			credential, err = own.load()
+		} else {
+			credential, err = s.selfSign(name.commonName())
+		}
+		if faults, ok := errors.AsType[diag.List](err); ok {
+			problems.Add(faults...)
+		} else if err != nil {
+			return err
+		}
+		s.newCluster[string(name)+".crt"], s.newCluster[string(name)+".key"] = []byte(credential.CertificatePEM), []byte(credential.KeyPEM)
+	}
+	if problems != nil {
+		return problems
+	}
+	_, keyPEM, err := newKey(s.Algorithm)
+	if err != nil {
+		return err
+	}
+	encryption := make([]byte, encryptionBytes)
+	rand.Read(encryption)
+	s.newCluster[serviceAccountFile] = []byte(keyPEM)
+	s.newCluster[encryptionFile] = []byte(base64.StdEncoding.EncodeToString(encryption) + "\n")
+	s.noticef("made the cluster's authorities in %s/: back that folder up, and keep it out of git", storeDir)
+	return s.loadCluster()
+}
+
+func (s *Store) loadCluster() error {
+	files := s.newCluster
+	var problems diag.List
+	damaged := func(name string, err error) {
+		problems.Add(diag.Errorf(diag.Pos{File: clusterDir + "/" + name}, "lost-authority", "this secret cannot be replaced, and %v", err).WithHint(restoreHint))
+	}
+	if files == nil {
+		files = map[string][]byte{}
+		names := []string{serviceAccountFile, encryptionFile}
+		for _, a := range authorities {
+			names = append(names, string(a)+".crt", string(a)+".key")
+		}
+		for _, name := range names {
+			data, found, err := s.read(clusterDir + "/" + name)
+			if err != nil {
+				return err
+			}
+			if files[name] = data; !found {
+				damaged(name, errors.New("it is missing"))
+			}
+		}
+		if problems != nil {
+			return problems
+		}
+	}
+	s.Authorities = map[Authority]Credential{}
+	for _, name := range authorities {
+		certificate, key := string(name)+".crt", string(name)+".key"
+		if _, err := parseKey(firstBlock(files[key])); err != nil {
+			damaged(key, err)
+		} else if credential, err := parseCredential(firstBlock(files[certificate]), firstBlock(files[key])); err != nil {
+			damaged(certificate, err)
+		} else if s.Authorities[name] = credential; !signatureHolds(credential.Certificate) {
+			damaged(certificate, errors.New("it is damaged: its signature is wrong"))
+		} else if err := s.checkAuthority(name, &problems); err != nil {
+			return err
+		}
+	}
+	if key, err := parseKey(firstBlock(files[serviceAccountFile])); err != nil {
+		damaged(serviceAccountFile, err)
+	} else if public, err := x509.MarshalPKIXPublicKey(key.Public()); err != nil {
+		damaged(serviceAccountFile, err)
+	} else {
+		s.ServiceAccountKey, s.ServiceAccountPublicKey = encode(firstBlock(files[serviceAccountFile])), encode(&pem.Block{Type: "PUBLIC KEY", Bytes: public})
+	}
+	s.EncryptionKey = strings.TrimSpace(string(files[encryptionFile]))
+	if key, err := base64.StdEncoding.DecodeString(s.EncryptionKey); err != nil || len(key) != encryptionBytes {
+		damaged(encryptionFile, errors.New("it is damaged"))
+	}
+	return problems.Err()
+}
+
+// signatureHolds checks a root's signature. An intermediate's cannot be checked.
+func signatureHolds(c *x509.Certificate) bool {
+	selfSigned := string(c.RawIssuer) == string(c.RawSubject) && (c.AuthorityKeyId == nil || string(c.AuthorityKeyId) == string(c.SubjectKeyId))
+	return !selfSigned || c.CheckSignature(c.SignatureAlgorithm, c.RawTBSCertificate, c.Signature) == nil
+}
+
+// checkAuthority compares an authority with the clock, with its public copy
+// and with the user's settings.
+func (s *Store) checkAuthority(name Authority, problems *diag.List) error {
+	credential, at := s.Authorities[name], diag.Pos{File: clusterDir + "/" + string(name) + ".crt"}
+	certificate := credential.Certificate
+	if own, ok := s.Own[name]; ok {
+		if at = own.CertificatePos; !holdsCertificate(own.Certificate, certificate) {
+			problems.Add(diag.Errorf(at, "authority-mismatch", "this cluster already has another %s, in %s", name, clusterDir).
+				WithHint("a cluster cannot change its authority; only to start a new one, delete both secrets/ and pki/"))
+		}
+	}
+	switch from, until := certificate.NotBefore, certificate.NotAfter; {
+	case s.Now.Before(from) || !s.Now.Before(until):
+		problems.Add(diag.Errorf(at, "authority-expired", "the authority is valid only from %s to %s", Date(from), Date(until)).
+			WithHint("check this machine's clock; else renew the certificate with the same key, in %s and %s", clusterDir, publicDir))
+	case until.Before(s.Now.Add(s.CertificateLifetime)):
+		s.Warnings.Add(diag.Warnf(at, "authority-expired", "the authority expires on %s, and all that it signs with it", Date(until)).
+			WithHint("renew the certificate with the same key, in %s and %s", clusterDir, publicDir))
+	}
+	public, found, err := s.read(name.publicFile())
+	if !found {
+		s.pending[name.publicFile()] = []byte(credential.CertificatePEM)
+	} else if !holdsCertificate(public, certificate) {
+		problems.Add(diag.Errorf(diag.Pos{File: name.publicFile()}, "authority-mismatch", "this is not the certificate in %s", clusterDir).
+			WithHint("if secrets/ belongs to another cluster, restore the right one; if this file is damaged, delete it to have it copied again"))
+	}
+	return err
+}
+
+// Date formats a time in a message.
+func Date(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 MST") }
+
+// PublicCA returns the cluster's CA certificate from pki/, which needs no key,
+// or nil if there is none yet.
+func PublicCA(dir string) ([]byte, error) {
+	data, found, err := (&Store{dir: dir}).read(CA.publicFile())
+	if !found {
+		return nil, err
+	}
+	if certificates := certificatesIn(data); len(certificates) > 0 {
+		return []byte(encodeCertificate(certificates[0])), nil
+	}
+	return nil, diag.Errorf(diag.Pos{File: CA.publicFile()}, "authority-mismatch", "this is not a certificate").WithHint("restore the file from git").Err()
+}

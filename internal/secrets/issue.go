@@ -1,0 +1,101 @@
+package secrets
+
+import (
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+)
+
+const (
+	authorityLifetime = 3650 * 24 * time.Hour
+	// backdate covers a hardware clock that is on local time, in any zone, and slow too.
+	backdate = 48 * time.Hour
+)
+
+// Request describes a certificate.
+type Request struct {
+	Name           string // within its holder's secrets
+	Signer         Authority
+	CommonName     string
+	Organization   []string
+	Server, Client bool
+	Hosts          []string // DNS names and IP addresses
+}
+
+func (r Request) template() *x509.Certificate {
+	c := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: r.CommonName, Organization: r.Organization},
+		KeyUsage:              x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment,
+		BasicConstraintsValid: true,
+	}
+	if r.Server {
+		c.ExtKeyUsage = append(c.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
+	}
+	if r.Client {
+		c.ExtKeyUsage = append(c.ExtKeyUsage, x509.ExtKeyUsageClientAuth)
+	}
+	for _, host := range slices.Compact(slices.Sorted(slices.Values(r.Hosts))) {
+		if ip := net.ParseIP(host); ip != nil {
+			c.IPAddresses = append(c.IPAddresses, ip)
+		} else {
+			c.DNSNames = append(c.DNSNames, host)
+		}
+	}
+	return c
+}
+
+func (s *Store) selfSign(commonName string) (Credential, error) {
+	template := Request{CommonName: commonName, Hosts: []string{commonName}}.template()
+	template.IsCA = true
+	template.KeyUsage |= x509.KeyUsageCertSign
+	return s.sign(template, authorityLifetime, Credential{})
+}
+
+// sign makes a key and its certificate, which is self-signed if signer is zero.
+func (s *Store) sign(template *x509.Certificate, lifetime time.Duration, signer Credential) (Credential, error) {
+	key, keyPEM, err := newKey(s.Algorithm)
+	if err != nil {
+		return Credential{}, err
+	}
+	template.NotBefore, template.NotAfter = s.Now.Add(-backdate), s.Now.Add(lifetime)
+	if signer.key == nil {
+		signer = Credential{Certificate: template, key: key}
+	} else if limit := signer.Certificate.NotAfter; limit.Before(template.NotAfter) {
+		template.NotAfter = limit
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, signer.Certificate, key.Public(), signer.key)
+	if err != nil {
+		return Credential{}, fmt.Errorf("sign the certificate of %s: %w", template.Subject.CommonName, err)
+	}
+	certificate, err := x509.ParseCertificate(der)
+	if err != nil {
+		return Credential{}, err
+	}
+	return Credential{certificate, encodeCertificate(certificate), keyPEM, key}, nil
+}
+
+// misfit says why a certificate no longer serves a request, or returns "".
+func (s *Store) misfit(have *x509.Certificate, r Request) string {
+	want := r.template()
+	switch {
+	case !s.Now.Before(have.NotAfter):
+		return "it expired on " + Date(have.NotAfter)
+	case s.Now.Before(have.NotBefore):
+		return "it is not valid before " + Date(have.NotBefore)
+	case have.NotAfter.Sub(have.NotBefore) > s.CertificateLifetime+backdate+time.Second:
+		return "it outlasts pki.certificateLifetime"
+	case have.Subject.CommonName != r.CommonName || !slices.Equal(have.Subject.Organization, r.Organization) || !slices.Equal(have.ExtKeyUsage, want.ExtKeyUsage):
+		return "its subject changed"
+	case !slices.Equal(have.DNSNames, want.DNSNames) || !slices.EqualFunc(have.IPAddresses, want.IPAddresses, net.IP.Equal):
+		return "its names or addresses changed"
+	case algorithmOf(have.PublicKey) != s.Algorithm:
+		return "pki.algorithm changed"
+	case have.CheckSignatureFrom(s.Authorities[r.Signer].Certificate) != nil:
+		return "this cluster's authority did not sign it"
+	}
+	return ""
+}

@@ -1,0 +1,81 @@
+// Package values replaces ${{ name }} in text. `$${{` stands for a literal `${{`.
+package values
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+)
+
+const opening, closing = "${{", "}}"
+
+// Set maps names, such as node.name and vars.rack, to their text.
+type Set map[string]string
+
+// scan calls literal and reference for the parts of text in order, and reports
+// whether every reference was closed.
+func scan(text string, literal, reference func(string)) bool {
+	for {
+		before, after, found := strings.Cut(text, opening)
+		if found && strings.HasSuffix(before, "$") {
+			literal(before[:len(before)-1] + opening)
+			text = after
+			continue
+		}
+		literal(before)
+		if !found {
+			return true
+		}
+		name, rest, closed := strings.Cut(after, closing)
+		if !closed || strings.Contains(name, "\n") {
+			return false
+		}
+		reference(strings.TrimSpace(name))
+		text = rest
+	}
+}
+
+// Names lists the names that text refers to.
+func Names(text string) (names []string) {
+	scan(text, func(string) {}, func(name string) { names = append(names, name) })
+	return names
+}
+
+// Expand replaces the references in text, which starts at the given place.
+// What a value holds is never scanned again.
+func (s Set) Expand(text string, at diag.Pos) (string, diag.List) {
+	if !strings.Contains(text, opening) {
+		return text, nil
+	}
+	var out strings.Builder
+	var problems diag.List
+	closed := scan(text, func(literal string) { out.WriteString(literal) }, func(name string) {
+		value, ok := s[name]
+		if !ok {
+			problems.Add(s.unknown(name, at))
+		} else if out.Len()+len(value) > maxExpanded {
+			problems.Add(diag.Errorf(at, "limit", "with its values in place, this text is larger than %d MiB", maxExpanded>>20).WithHint("large content belongs in a layer"))
+			return
+		}
+		out.WriteString(value)
+	})
+	if !closed {
+		problems.Add(diag.Errorf(at, "unknown-value", "`${{` is not closed by `}}` on its line").WithHint("write `$${{` for a literal `${{`"))
+	}
+	return out.String(), problems
+}
+
+const maxExpanded = 16 << 20
+
+func (s Set) unknown(name string, at diag.Pos) diag.Finding {
+	f := diag.Errorf(at, "unknown-value", "${{ %s }} has no value", name)
+	switch name {
+	case "node.name", "node.mac", "node.address", "node.cidr":
+		return f.WithHint("only a node that cluster.yaml lists with this setting has it; a role without nodes never does")
+	case "kubernetes.endpoint":
+		return f.WithHint("set kubernetes.endpoint in cluster.yaml")
+	}
+	return f.WithHint("%s (write `$${{` for a literal `${{`)", diag.Suggest(name, slices.Collect(maps.Keys(s))))
+}

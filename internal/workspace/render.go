@@ -1,0 +1,198 @@
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/kube"
+	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/secrets"
+)
+
+// Select returns the nodes of a role, or one node, or else all that can be
+// rendered. A role without nodes stands for its pool.
+func (w *Workspace) Select(roleName, nodeName string) ([]*project.Node, error) {
+	var nodes []*project.Node
+	var problems diag.List
+	switch {
+	case nodeName != "":
+		nodes, problems = w.selectNode(nodeName)
+	case roleName != "":
+		nodes, problems = w.selectRole(roleName)
+	default:
+		return w.selectAll(), nil
+	}
+	for _, n := range nodes {
+		if reason, blocked := w.Project.Unrenderable(n); blocked {
+			problems.Add(reason)
+		}
+	}
+	return nodes, problems.Err()
+}
+
+func (w *Workspace) selectNode(name string) ([]*project.Node, diag.List) {
+	var known []string
+	for _, n := range w.Project.All() {
+		if n.Output() == name {
+			return []*project.Node{n}, nil
+		}
+		known = append(known, n.Output())
+	}
+	return nil, diag.List{diag.Errorf(diag.Pos{}, "unknown-node", "unknown node %q", name).WithHint("%s", diag.Suggest(name, known))}
+}
+
+func (w *Workspace) selectRole(name string) ([]*project.Node, diag.List) {
+	switch role, problems := w.Project.Role(name, diag.Pos{}); {
+	case problems != nil:
+		return nil, problems
+	case len(role.Nodes) > 0:
+		return role.Nodes, nil
+	case role.Master:
+		return nil, diag.List{diag.Errorf(diag.Pos{File: project.ClusterFileName}, "masters", "no node has the role %s", role.Name).
+			WithHint("list each master under `nodes`: it has its own keys and its place in etcd")}
+	default:
+		return []*project.Node{role.Pool}, nil
+	}
+}
+
+func (w *Workspace) selectAll() (nodes []*project.Node) {
+	skipped := map[*project.Role]bool{}
+	for _, n := range w.Project.All() {
+		reason, blocked := w.Project.Unrenderable(n)
+		if n.Name == "" && !blocked {
+			// A profile may be written for nodes that are not listed yet.
+			unmet := slices.Concat(n.Unmet, w.composer.CheckFragments(n))
+			if i := slices.IndexFunc(unmet, func(f diag.Finding) bool { return f.Rule == "unknown-value" }); i >= 0 {
+				reason, blocked = unmet[i].WithHint("%s", unmet[i].Pos), true
+			}
+		}
+		switch {
+		case n.Name == "" && !n.Role.Kubernetes:
+		case !blocked:
+			nodes = append(nodes, n)
+		case !skipped[n.Role]:
+			skipped[n.Role] = true
+			w.Notices = append(w.Notices, fmt.Sprintf("skipped the role %s: %s (%s)", n.Role.Name, reason.Message, reason.Hint))
+		}
+	}
+	return nodes
+}
+
+// Rendered is one node's config.
+type Rendered struct {
+	Node    *project.Node
+	Config  *butane.Config
+	Expires time.Time      // of its first certificate or token to do so; zero if it has none
+	Token   *secrets.Token // a pool's
+
+	hostKey string
+}
+
+// Result is the outcome of a render.
+type Result struct {
+	Nodes []Rendered
+	store *secrets.Store
+}
+
+// Render composes nodes with the project's secrets, and keeps any that it had to
+// make. If the input is at fault it keeps nothing.
+func (w *Workspace) Render(ctx context.Context, nodes []*project.Node) (*Result, error) {
+	store, err := w.openSecrets(ctx)
+	if err != nil {
+		return nil, err
+	}
+	rendered, err := w.compose(ctx, nodes, store, store.Authorities[secrets.CA].CertificatePEM)
+	if err != nil {
+		return nil, err
+	}
+	return &Result{rendered, store}, w.commit(store)
+}
+
+// Preview composes one node with throwaway secrets, and writes nothing.
+func (w *Workspace) Preview(ctx context.Context, n *project.Node) (*butane.Config, error) {
+	store, err := secrets.Throwaway(w.now)
+	if err != nil {
+		return nil, err
+	}
+	ca, err := secrets.PublicCA(w.dir)
+	if err != nil {
+		return nil, err
+	}
+	rendered, err := w.compose(ctx, []*project.Node{n}, store, string(ca))
+	if err != nil {
+		return nil, err
+	}
+	return rendered[0].Config, nil
+}
+
+// compose takes the CA certificate apart from the store, as a built extension records the real one.
+func (w *Workspace) compose(ctx context.Context, nodes []*project.Node, store *secrets.Store, ca string) ([]Rendered, error) {
+	problems := slices.Clone(w.Warnings)
+	tokens, err := w.tokens(store)
+	if err := collect(&problems, err); err != nil {
+		return nil, err
+	}
+	payloads := map[*project.Role]*butane.Fragment{}
+	all := make([]Rendered, 0, len(nodes))
+	for _, n := range nodes {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		if _, known := payloads[n.Role]; !known {
+			payloads[n.Role], err = w.payloadFragment(n.Role, []byte(ca))
+			if err := collect(&problems, err); err != nil {
+				return nil, err
+			}
+		}
+		r, found, err := w.composeNode(n, store, tokens, payloads[n.Role])
+		if err := collect(&problems, err); err != nil {
+			return nil, err
+		}
+		all, problems = append(all, r), append(problems, found...)
+	}
+	w.Warnings = problems.Sorted()
+	return all, w.Warnings.Err()
+}
+
+func (w *Workspace) composeNode(n *project.Node, store *secrets.Store, tokens []secrets.Token, payload *butane.Fragment) (r Rendered, problems diag.List, err error) {
+	r.Node = n
+	s := kube.Secrets{Cluster: store.Cluster, Tokens: tokens}
+	if n.Name != "" {
+		if s.Node, err = store.Node(n.Name, w.Cluster.Requests(n)); err != nil {
+			return r, nil, err
+		}
+	} else if i := slices.IndexFunc(tokens, func(t secrets.Token) bool { return t.Role == n.Role.Name }); i >= 0 {
+		r.Token, r.Expires = &tokens[i], tokens[i].Expires
+	}
+	for _, credential := range s.Credentials {
+		if until := credential.Certificate.NotAfter; r.Expires.IsZero() || until.Before(r.Expires) {
+			r.Expires = until
+		}
+	}
+	r.hostKey = s.HostKey.Public
+	r.Config, problems = w.composer.Node(n, s, payload)
+	return r, problems, nil
+}
+
+// tokens returns those that the masters must know. A pool's is made even before
+// the pool is rendered, and stays when its role gains a node, so that neither
+// step changes the masters.
+func (w *Workspace) tokens(store *secrets.Store) (tokens []secrets.Token, err error) {
+	for _, role := range w.Project.Roles {
+		if _, blocked := w.Project.Unrenderable(role.Pool); blocked || !role.Kubernetes || role.Master || role.Abstract {
+			continue
+		}
+		token, err := store.Token(role.Name, len(role.Nodes) == 0)
+		if err != nil {
+			return nil, err
+		}
+		if token != nil {
+			tokens = append(tokens, *token)
+		}
+	}
+	return tokens, nil
+}

@@ -1,0 +1,3 @@
+# A node that runs workloads.
+version: 1
+extends: base

@@ -1,0 +1,21 @@
+// Package profiles holds imgforge's built-in roles, in the same YAML and Butane
+// that a project's own profiles use.
+package profiles
+
+import (
+	"embed"
+	"io/fs"
+)
+
+//go:embed builtin
+var files embed.FS
+
+// Builtin returns the built-in profiles (*.yaml), their fragments (*.bu) and
+// the scripts that those install. The files change between releases.
+func Builtin() fs.FS {
+	builtin, err := fs.Sub(files, "builtin")
+	if err != nil {
+		panic(err) // the name is a constant, and valid
+	}
+	return builtin
+}
