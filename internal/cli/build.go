@@ -1,0 +1,130 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/imagebuild"
+	"github.com/imgforge/imgforge/internal/imagerecord"
+	"github.com/imgforge/imgforge/internal/imagespec"
+	"github.com/imgforge/imgforge/internal/locker"
+	"github.com/imgforge/imgforge/internal/store"
+	"github.com/imgforge/imgforge/internal/workspace"
+)
+
+func init() { register(newBuildCommand) }
+
+func newBuildCommand(a *app) *cobra.Command {
+	var roles, formats []string
+	var format string
+	for _, f := range imagerecord.Formats {
+		formats = append(formats, string(f))
+	}
+	cmd := &cobra.Command{
+		Use:   "build",
+		Short: "Bake each role's packages, files and container images into an OS image",
+		Long: `build makes each role's artifact in out/images, with an SBOM and checksums. It
+needs no root and no other program, and the same lock gives the same bytes.
+It writes imgforge.lock if there is none.
+
+  oci            the base OS and the role's layers, as an OCI layout
+  extension      the same files as a system extension for the stock OS
+  containerfile  a context for podman build, for packages that need their scriptlets`,
+		Example: "  imgforge build\n  imgforge build --role worker --format extension",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("format") && !slices.Contains(formats, format) {
+				return usagef("unknown format %q; %s", format, diag.Suggest(format, formats))
+			}
+			return a.build(cmd.Context(), roles, imagerecord.Format(format))
+		},
+	}
+	cmd.Flags().StringSliceVar(&roles, "role", nil, "a `role` to build; may be repeated (default: all that have nodes)")
+	cmd.Flags().StringVar(&format, "format", "", "the `format`: oci, extension or containerfile (default: what the role's payload needs)")
+	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
+	a.completeFromProject(cmd)
+	return cmd
+}
+
+func (a *app) build(ctx context.Context, names []string, format imagerecord.Format) error {
+	spec, roles, err := a.chooseRoles(ctx, names, func(role imagespec.Role) bool { return role.Payload != imagespec.Download })
+	if err != nil {
+		return err
+	}
+	client, err := a.fetchClient()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	lock, err := locker.Ensure(ctx, spec, client, a.stderr)
+	if err != nil {
+		return err
+	}
+	output, err := imagebuild.Open(ctx, a.outDir())
+	if err != nil {
+		return err
+	}
+	defer output.Close()
+	files, results := store.New(client, spec, lock), []imagebuild.Result{}
+	for _, role := range roles {
+		result, err := output.Build(ctx, imagebuild.Request{Spec: spec, Role: role, Format: format, Lock: lock, Store: files})
+		if err != nil {
+			return err
+		}
+		results = append(results, result)
+		if err := a.printBuilt(result); err != nil {
+			return err
+		}
+	}
+	if a.json {
+		return a.printJSON(map[string][]imagebuild.Result{"artifacts": results})
+	}
+	return nil
+}
+
+func (a *app) printBuilt(r imagebuild.Result) error {
+	a.printFindings(r.Warnings)
+	if r.Repaired != "" {
+		a.notef("%s was missing or damaged, and has been replaced", filepath.Join(filepath.Dir(r.Path), r.Repaired))
+	}
+	if a.json {
+		return nil
+	}
+	state := "built"
+	if r.Unchanged {
+		state = "unchanged"
+	}
+	_, err := fmt.Fprintf(a.stdout, "%s  %s  %s  %s\n", r.Path, r.Digest, humanize.Bytes(uint64(r.Size)), state)
+	return err
+}
+
+// chooseRoles returns the named roles or, if none is, those with nodes that suit.
+func (a *app) chooseRoles(ctx context.Context, names []string, suits func(imagespec.Role) bool) (spec imagespec.Spec, roles []imagespec.Role, err error) {
+	var chosen []string // by their main names
+	err = a.withProject(func(w *workspace.Workspace) (err error) {
+		for _, name := range names {
+			if role, _ := w.Project.Role(name, diag.Pos{}); role != nil { // ImageSpec reports the rest
+				chosen = append(chosen, role.Name)
+			}
+		}
+		spec, err = w.ImageSpec(ctx, names, true)
+		return err
+	})
+	if err != nil {
+		return spec, nil, err
+	}
+	for _, role := range spec.Roles {
+		if len(names) == 0 && !suits(role) {
+			a.notef("skipping role %s, which has `payload: %s`", role.Name, role.Payload)
+		} else if len(names) == 0 || slices.Contains(chosen, role.Name) {
+			roles = append(roles, role)
+		}
+	}
+	return spec, roles, nil
+}
