@@ -47,11 +47,15 @@ func (d dnf) install(t *testing.T, requests ...string) (added []string, solved b
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Env = append(os.Environ(), "HOME="+dir, "LC_ALL=C.UTF-8")
 	out, err := cmd.CombinedOutput()
-	if !bytes.Contains(out, []byte("Transaction Summary")) {
-		if !bytes.Contains(out, []byte("Problem")) {
-			t.Fatalf("%s: %v\n%s", cmd, err, out)
-		}
+	switch says := func(text string) bool { return bytes.Contains(out, []byte(text)) }; {
+	case says("Transaction Summary"):
+	case says("Dependencies resolved"): // it can die while explaining why it passed over a newer build
+		t.Logf("dnf found a solution for %v, but did not print it: %v", requests, err)
+		return nil, true
+	case says("Problem"):
 		return nil, false
+	default:
+		t.Fatalf("%s: %v\n%s", cmd, err, out)
 	}
 	table, _, _ := strings.Cut(string(out), "Skipping packages") // newer builds that do not fit
 	for _, row := range transactionRow.FindAllStringSubmatch(strings.ReplaceAll(table, "\n  ", " "), -1) {
@@ -75,7 +79,7 @@ func (d dnf) judge(t *testing.T, p solve.Problem, requests []string, unique bool
 		return "unsolvable"
 	case slices.Equal(ours, theirs):
 		return "same"
-	case unique:
+	case unique && theirs != nil:
 		t.Errorf("%v: dnf picks %v, and we %v", requests, theirs, ours)
 	default:
 		if accepted, _ := d.install(t, slices.Concat(ours, requests)...); slices.Equal(accepted, ours) {
@@ -91,12 +95,18 @@ func TestRealDNFOnRandomRepositories(t *testing.T) {
 	// Nothing can replace this package, and so nothing can replace what it requires.
 	anchor := rpmtest.Package{Name: "anchor", Requires: []string{"base1-of-the-base", "base2-of-the-base"}}
 	verdicts := map[string]int{}
-	for seed := range uint64(120) {
-		z, d := newPuzzle(seed), dnf(t.TempDir())
+	kinds := map[int]int{} // by the number of solutions: none, one, several
+	for seed := range uint64(1000) {
+		z := newPuzzle(seed)
+		p := z.problem(t)
+		solutions := min(len(minimalSolutions(p)), 2)
+		if kinds[solutions]++; kinds[solutions] > 20+20*solutions {
+			continue
+		}
+		d := dnf(t.TempDir())
 		rpmtest.Repo(t, string(d)+"/repo", rpmtest.RepoOptions{}, z.available...)
 		rpmtest.Database(t, string(d)+"/root"+rpmtest.DatabaseDir+"/rpmdb.sqlite", append(z.base, anchor)...)
-		p := z.problem(t)
-		verdict := d.judge(t, p, z.requests, len(minimalSolutions(p)) == 1)
+		verdict := d.judge(t, p, z.requests, solutions == 1)
 		if verdicts[verdict]++; verdict == "wrong" {
 			t.Logf("seed %d: %+v", seed, z)
 		}
