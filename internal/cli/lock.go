@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/imagespec"
+	"github.com/imgforge/imgforge/internal/locker"
+	"github.com/imgforge/imgforge/internal/lockfile"
+)
+
+func init() { register(newLockCommand) }
+
+// everything is the value of a bare --update. Help shows it, as --update[=NAME].
+const everything = "NAME"
+
+func newLockCommand(a *app) *cobra.Command {
+	var roles, update []string
+	cmd := &cobra.Command{
+		Use:   "lock [--role ROLE]... [--update [NAME...]]",
+		Short: "Pin the OS, packages, downloads and container images in imgforge.lock",
+		Long: `Pin the OS, packages, downloads and container images in imgforge.lock, for the roles
+that have nodes and those named with --role. What is locked already stays as it is.
+
+--update moves everything to its newest. With names it moves only those: os, or a
+layer, repository, package, download or image.`,
+		Example: "  imgforge lock\n  imgforge lock --role storage\n  imgforge lock --update\n  imgforge lock --update os cri-o",
+		RunE: func(cmd *cobra.Command, names []string) error {
+			if len(names) > 0 && update == nil {
+				return usagef("unexpected argument %q: name a role with --role, and what is to move with --update", names[0])
+			}
+			options := locker.Options{Notices: a.stderr}
+			options.Update = slices.DeleteFunc(slices.Concat(update, names), func(name string) bool { return name == everything })
+			options.UpdateAll = update != nil && len(options.Update) == 0
+			return a.lock(cmd.Context(), roles, options)
+		},
+	}
+	cmd.Flags().StringSliceVar(&roles, "role", nil, "also lock this `role`, from now on, although it has no nodes")
+	cmd.Flags().StringArrayVar(&update, "update", nil, "move everything, or ``only what is named, to its newest")
+	cmd.Flags().Lookup("update").NoOptDefVal = everything
+	return cmd
+}
+
+func (a *app) lock(ctx context.Context, roles []string, options locker.Options) error {
+	spec, requested, err := a.specToLock(ctx, roles)
+	if err != nil {
+		return err
+	}
+	client, err := a.fetchClient()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	options.Requested = requested
+	lock, changes, err := locker.Lock(ctx, spec, client, options)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return a.printJSON(lockReport{lockfile.FileName, lock.OS.Release, lock.OS.Arch, changes})
+	}
+	return a.printChanges(lock, changes)
+}
+
+// specToLock covers the roles that have nodes, those that are named, and those
+// that an earlier --role named, while they exist. requested are the last two kinds.
+func (a *app) specToLock(ctx context.Context, roles []string) (spec imagespec.Spec, requested []string, err error) {
+	inUse, err := a.imageSpec(ctx, nil, false)
+	if err != nil {
+		return spec, nil, err
+	}
+	earlier, err := a.requestedEarlier(ctx)
+	if roles = slices.Concat(roles, earlier); err != nil || len(roles) == 0 {
+		return inUse, nil, err
+	}
+	spec, err = a.imageSpec(ctx, slices.Compact(slices.Sorted(slices.Values(roles))), false)
+	for _, role := range spec.Roles {
+		if !slices.ContainsFunc(inUse.Roles, func(other imagespec.Role) bool { return other.Name == role.Name }) {
+			requested = append(requested, role.Name)
+		}
+	}
+	return spec, requested, err
+}
+
+func (a *app) requestedEarlier(ctx context.Context) (roles []string, err error) {
+	if !lockfile.Exists(a.dir) {
+		return nil, nil
+	}
+	old, err := lockfile.Read(a.dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, role := range old.Roles {
+		if !role.Requested {
+			continue
+		}
+		if _, err := a.imageSpec(ctx, []string{role.Name}, false); !isUnknownRole(err) {
+			roles = append(roles, role.Name)
+		}
+	}
+	return roles, nil
+}
+
+func isUnknownRole(err error) bool {
+	findings, _ := errors.AsType[diag.List](err)
+	return len(findings) == 1 && findings[0].Rule == "unknown-role"
+}
+
+type lockReport struct {
+	File    string            `json:"file"`
+	Release string            `json:"release"`
+	Arch    string            `json:"arch"`
+	Changes []lockfile.Change `json:"changes"`
+}
+
+var longDigest = regexp.MustCompile(`(sha256:[0-9a-f]{12})[0-9a-f]+`)
+
+func (a *app) printChanges(lock *lockfile.Lock, changes []lockfile.Change) error {
+	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+	for _, c := range changes {
+		sign, value := "~", c.From+" -> "+c.To
+		if c.From == "" {
+			sign, value = "+", c.To
+		} else if c.To == "" {
+			sign, value = "-", c.From
+		}
+		line := c.Name + " " + longDigest.ReplaceAllString(value, "$1")
+		if c.Kind == "role" {
+			line = c.Name
+		}
+		fmt.Fprintf(table, "%s %s\t%s\n", sign, c.Kind, diag.Printable(line))
+	}
+	state := "is up to date"
+	if len(changes) > 0 {
+		state = "now holds"
+	}
+	fmt.Fprintf(table, "%s %s: %s\n", lockfile.FileName, state, strings.Join([]string{
+		english.Plural(len(lock.Roles), "role", ""), english.Plural(len(lock.Packages), "package", ""),
+		english.Plural(len(lock.Downloads), "download", ""), english.Plural(len(lock.Images), "container image", ""),
+	}, ", "))
+	return table.Flush()
+}
