@@ -80,7 +80,7 @@ func dearmor(data []byte) ([]byte, error) {
 	}
 	blocks := strings.Split(text, begin)[1:]
 	if len(blocks) == 0 {
-		return nil, errors.New("it has no line " + begin + "...")
+		return nil, fmt.Errorf("it has no line that starts with %q", begin)
 	}
 	var packets bytes.Buffer
 	for _, text := range blocks {
