@@ -107,10 +107,11 @@ A project that has no lock gets the bundle's.`,
 }
 
 func (a *app) loadBundle(ctx context.Context, file string, replace bool) error {
+	if info, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) || err == nil && info.IsDir() {
+		return diag.Errorf(diag.Pos{File: file}, "missing-file", "there is no such bundle").WithHint("name the file that `imgforge bundle create` wrote").Err()
+	}
 	f, err := os.Open(file)
-	if errors.Is(err, fs.ErrNotExist) {
-		return diag.Errorf(diag.Pos{File: file}, "missing-file", "there is no such bundle").Err()
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	defer f.Close()

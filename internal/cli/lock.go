@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -16,6 +15,7 @@ import (
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/locker"
 	"github.com/imgforge/imgforge/internal/lockfile"
+	"github.com/imgforge/imgforge/internal/workspace"
 )
 
 func init() { register(newLockCommand) }
@@ -72,47 +72,29 @@ func (a *app) lock(ctx context.Context, roles []string, options locker.Options) 
 }
 
 // specToLock covers the roles that have nodes, those that are named, and those
-// that an earlier --role named, while they exist. requested are the last two kinds.
+// that an earlier --role named, while they exist. requested are those without nodes.
 func (a *app) specToLock(ctx context.Context, roles []string) (spec imagespec.Spec, requested []string, err error) {
-	inUse, err := a.imageSpec(ctx, nil, false)
-	if err != nil {
-		return spec, nil, err
-	}
-	earlier, err := a.requestedEarlier(ctx)
-	if roles = slices.Concat(roles, earlier); err != nil || len(roles) == 0 {
-		return inUse, nil, err
-	}
-	spec, err = a.imageSpec(ctx, slices.Compact(slices.Sorted(slices.Values(roles))), false)
-	for _, role := range spec.Roles {
-		if !slices.ContainsFunc(inUse.Roles, func(other imagespec.Role) bool { return other.Name == role.Name }) {
-			requested = append(requested, role.Name)
+	old := &lockfile.Lock{}
+	if lockfile.Exists(a.dir) {
+		if old, err = lockfile.Read(a.dir); err != nil {
+			return spec, nil, err
 		}
 	}
+	err = a.withProject(func(w *workspace.Workspace) (err error) {
+		for _, role := range old.Roles {
+			if _, gone := w.Project.Role(role.Name, diag.Pos{}); role.Requested && gone == nil {
+				roles = append(roles, role.Name)
+			}
+		}
+		for _, name := range roles {
+			if role, _ := w.Project.Role(name, diag.Pos{}); role != nil && len(role.Nodes) == 0 {
+				requested = append(requested, role.Name)
+			}
+		}
+		spec, err = w.ImageSpec(ctx, roles, false)
+		return err
+	})
 	return spec, requested, err
-}
-
-func (a *app) requestedEarlier(ctx context.Context) (roles []string, err error) {
-	if !lockfile.Exists(a.dir) {
-		return nil, nil
-	}
-	old, err := lockfile.Read(a.dir)
-	if err != nil {
-		return nil, err
-	}
-	for _, role := range old.Roles {
-		if !role.Requested {
-			continue
-		}
-		if _, err := a.imageSpec(ctx, []string{role.Name}, false); !isUnknownRole(err) {
-			roles = append(roles, role.Name)
-		}
-	}
-	return roles, nil
-}
-
-func isUnknownRole(err error) bool {
-	findings, _ := errors.AsType[diag.List](err)
-	return len(findings) == 1 && findings[0].Rule == "unknown-role"
 }
 
 type lockReport struct {

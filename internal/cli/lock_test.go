@@ -117,6 +117,7 @@ func TestBundleAndCacheCommands(t *testing.T) {
 	p.write("cut.tar", string(data[:len(data)/2]))
 	p.run("bundle load "+filepath.Join(p.dir, "cut.tar"), exitInput, "cut short")
 	p.run("bundle load absent.tar", exitInput, "no such bundle")
+	p.run("bundle load "+p.dir, exitInput, "no such bundle")
 	if lockfile.Exists(p.dir) {
 		t.Error("a bad bundle left its lock")
 	}

@@ -99,7 +99,7 @@ func TestStale(t *testing.T) {
 	p.lock()
 	before := p.text()
 	for want, edit := range map[string]func(*imagespec.Spec){
-		`the role worker now asks for "kubernetes/package kubelet = 1.34.4"`: func(s *imagespec.Spec) { s.KubernetesVersion = "1.34.4" },
+		`the role worker now asks for "kubernetes/package kubelet = 1.35.0"`: func(s *imagespec.Spec) { s.KubernetesVersion = "1.35.0" },
 		`the OS now asks for "stream next"`:                                  func(s *imagespec.Spec) { s.OS.Stream = upstreamtest.Text("next") },
 		`the OS now asks for "arch aarch64"`:                                 func(s *imagespec.Spec) { s.OS.Arch = upstreamtest.Text("arm64") },
 		"run `imgforge lock --role lb`":                                      func(s *imagespec.Spec) { s.Roles = []imagespec.Role{{Name: "lb"}} },
@@ -173,6 +173,7 @@ func TestNewKubernetesSeries(t *testing.T) {
 	}
 	p.spec.KubernetesVersion, p.spec.Roles = "1.35.9", p.spec.Roles[:1]
 	p.refuses("kubelet = 1.35.9")
+	p.refuses("hint: check kubernetes.version in cluster.yaml")
 }
 
 func TestPinnedRelease(t *testing.T) {

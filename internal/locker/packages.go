@@ -139,7 +139,16 @@ func (r *run) solve(ctx context.Context, wanted role, requests []solve.Request) 
 			},
 		})
 	}
-	return solve.Solve(ctx, problem)
+	choices, err := solve.Solve(ctx, problem)
+	if problems, ok := errors.AsType[diag.List](err); ok {
+		for i, p := range problems {
+			// The place is in a built-in layer, but the choice was the user's.
+			if slices.ContainsFunc(requests, func(q solve.Request) bool { return q.At == p.Pos && q.Dep.Version == r.spec.KubernetesVersion }) {
+				problems[i].Hint = "check kubernetes.version in cluster.yaml; " + p.Hint
+			}
+		}
+	}
+	return choices, err
 }
 
 // preferred returns the locked builds that are to stay if they can, those of other

@@ -99,10 +99,15 @@ func stale(subject string, locked, wanted []string) error {
 	return diag.Errorf(diag.Pos{File: FileName}, "stale-lock", "the lock is stale: %s %s", subject, reason).WithHint("run `imgforge lock`").Err()
 }
 
-// missing returns the first of list that other lacks, or "".
+// missing returns an input of list that other lacks, or "". Repositories come
+// last, as they mostly change in the wake of a package.
 func missing(list, other []string) string {
-	first, _ := find(list, func(s string) bool { return !slices.Contains(other, s) })
-	return first
+	lacked := slices.DeleteFunc(slices.Clone(list), func(input string) bool { return slices.Contains(other, input) })
+	telling, ok := find(lacked, func(input string) bool { return !strings.HasPrefix(input, "repository ") })
+	if !ok && len(lacked) > 0 {
+		return lacked[0]
+	}
+	return telling
 }
 
 // OSInputs lists the settings that decide which OS is locked. Mirrors do not.
