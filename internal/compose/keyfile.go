@@ -15,6 +15,10 @@ import (
 	"github.com/imgforge/imgforge/internal/project"
 )
 
+// secondaryMetric ranks further interfaces' routes behind the main one's.
+// NetworkManager would rank by kind: cards at 100, bonds at 300, VLANs at 400.
+const secondaryMetric = "1000"
+
 // keyfile is a NetworkManager profile. Its values are addresses, numbers, and
 // names that the project has checked, so none needs escaping.
 type keyfile struct {
@@ -64,7 +68,7 @@ func keyfiles(n *project.Node) (files []butane.File) {
 		if len(n.Connections) == 1 && isStock(c) {
 			continue
 		}
-		for _, k := range profiles(c) {
+		for _, k := range profiles(c, n.Connections[0]) {
 			// NetworkManager ignores a keyfile that others can read.
 			files = append(files, file("/etc/NetworkManager/system-connections/"+k.id+".nmconnection", 0o600, string(k.text), c.Pos, "network"))
 		}
@@ -78,15 +82,15 @@ func isStock(c project.Connection) bool {
 }
 
 // profiles returns a connection's layers: the card or the bond and its ports, and any VLAN on top.
-func profiles(c project.Connection) (all []*keyfile) {
+func profiles(c, main project.Connection) (all []*keyfile) {
 	parent := project.MainConnection
 	if !c.OnMain {
 		parent, all = c.Name, deviceProfiles(c)
 		if c.VLAN == 0 {
-			addressing(all[0], c)
+			addressing(all[0], c, main)
 			return all
 		}
-		addressing(all[0], project.Connection{})
+		addressing(all[0], project.Connection{}, main)
 	}
 	name := "vlan" + strconv.Itoa(c.VLAN)
 	k := newKeyfile(c.Name+"+"+name, "vlan", name)
@@ -94,13 +98,20 @@ func profiles(c project.Connection) (all []*keyfile) {
 	k.section("vlan")
 	k.set("id", strconv.Itoa(c.VLAN))
 	k.set("parent", profileID(parent))
-	addressing(k, c)
+	addressing(k, c, main)
 	return append(all, k)
 }
 
 func deviceProfiles(c project.Connection) []*keyfile {
 	if c.Bond == nil {
 		k := newKeyfile(c.Name, "ethernet", c.Device.Name)
+		if c.Device == (project.Device{}) {
+			// It fits any card, and must leave the other connections theirs.
+			k.set("autoconnect-priority", "-1")
+			if c.DHCP && c.VLAN == 0 { // on every card, as the OS would, not just the first
+				k.set("multi-connect", "3")
+			}
+		}
 		k.ethernet(c.Device.MAC, c.MTU)
 		return []*keyfile{k}
 	}
@@ -125,7 +136,7 @@ func deviceProfiles(c project.Connection) []*keyfile {
 	return all
 }
 
-func addressing(k *keyfile, c project.Connection) {
+func addressing(k *keyfile, c, main project.Connection) {
 	for _, family := range []string{"ipv4", "ipv6"} {
 		ours := func(a netip.Addr) bool { return a.Is4() == (family == "ipv4") }
 		addresses := keep(c.Addresses, func(p netip.Prefix) bool { return ours(p.Addr()) })
@@ -134,7 +145,7 @@ func addressing(k *keyfile, c project.Connection) {
 		switch {
 		case c.DHCP:
 			k.set("method", "auto")
-			if c.Name != project.MainConnection { // the node's address follows the default route
+			if c.Name != main.Name && main.DHCP { // the node's address follows the default route
 				k.set("never-default", "true")
 			}
 		case addresses != nil:
@@ -143,6 +154,9 @@ func addressing(k *keyfile, c project.Connection) {
 		default:
 			k.set("method", "disabled")
 			continue
+		}
+		if c.Name != main.Name {
+			k.set("route-metric", secondaryMetric)
 		}
 		for i, address := range addresses {
 			k.set("address"+strconv.Itoa(i+1), address.String())

@@ -25,14 +25,16 @@ func (c *Composer) noProxy(n *project.Node) []string {
 	for _, connection := range n.Connections {
 		networks = append(networks, connection.Addresses...)
 	}
-	direct = slices.Concat(direct, texts(networks, func(p netip.Prefix) string { return p.Masked().String() }), project.Strings(n.Proxy.NoProxy))
-	var unique []string
-	for _, item := range direct {
-		if !slices.Contains(unique, item) {
-			unique = append(unique, item)
+	return unique(slices.Concat(direct, texts(networks, func(p netip.Prefix) string { return p.Masked().String() }), project.Strings(n.Proxy.NoProxy)))
+}
+
+func unique(items []string) (firsts []string) {
+	for _, item := range items {
+		if !slices.Contains(firsts, item) {
+			firsts = append(firsts, item)
 		}
 	}
-	return unique
+	return firsts
 }
 
 func texts[T any](items []T, text func(T) string) (all []string) {

@@ -26,7 +26,6 @@ plugin_dirs = ["/opt/cni/bin", "/usr/libexec/cni"]
 
 [crio.runtime]
 cgroup_manager = "systemd"
-conmon_cgroup = "pod"
 `
 
 // Version 2 is the newest that containerd 1.7 reads, and 2.x converts it.
@@ -67,8 +66,10 @@ func (c *Composer) mirrorFiles(role *project.Role) (files []butane.File) {
 	for _, registry := range slices.Sorted(maps.Keys(c.project.RegistryMirrors)) {
 		shared = append(shared, fmt.Sprintf("[[registry]]\nlocation = %q\n", registry))
 		var hosts []string
-		for _, mirror := range c.project.RegistryMirrors[registry] {
+		// TOML forbids a table to appear twice.
+		for _, mirror := range unique(c.project.RegistryMirrors[registry]) {
 			scheme, location, _ := strings.Cut(mirror, "://")
+			scheme = strings.ToLower(scheme)
 			shared = append(shared, fmt.Sprintf("[[registry.mirror]]\nlocation = %q\ninsecure = %t\n", location, scheme == "http"))
 			host, prefix, _ := strings.Cut(location, "/")
 			api := strings.TrimSuffix(scheme+"://"+host+"/v2/"+prefix, "/")

@@ -46,6 +46,11 @@ func (l *loader) podCIDRs(k Kubernetes, n *Node) (parts []netip.Prefix) {
 		if !slices.EqualFunc(n.PodCIDRs, k.PodCIDRs, func(part, whole netip.Prefix) bool { return whole.Overlaps(part) && part.Bits() >= whole.Bits() }) {
 			l.errorf(n.Pos, "network", "list one part of each, in the same order", "the podCIDR of %s is not a part of %s", n.Name, Join(k.PodCIDRs))
 		}
+		for _, part := range n.PodCIDRs {
+			if part.Addr().BitLen()-part.Bits() < 2 {
+				l.errorf(n.Pos, "network", "use a shorter prefix, such as /24 or /64", "the podCIDR %s has no room for a gateway and a pod", part)
+			}
+		}
 		return n.PodCIDRs
 	}
 	var host uint32

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
 )
@@ -108,15 +107,31 @@ func (s site) connection(f InterfaceFile, at diag.Pos) (Connection, []netip.Pref
 		c.Addresses = addresses
 	}
 	for _, t := range split(f.DNS) {
-		if addr, ok := s.addr(t); ok {
+		if addr, ok := s.addr(t); ok && s.reaches(c, addr, t.Pos, "name server") {
 			c.DNS = append(c.DNS, addr)
 		}
 	}
 	s.gateways(&c, f.Gateway)
 	for _, r := range f.Routes {
-		c.Routes = append(c.Routes, s.route(r.Value, r.Pos)...)
+		if route, ok := s.route(r.Value, r.Pos); ok && s.reaches(c, route.To.Addr(), r.Pos, "route to") {
+			c.Routes = append(c.Routes, route)
+		}
+	}
+	if c.MTU != 0 && c.MTU < 1280 && slices.ContainsFunc(addresses, func(a netip.Prefix) bool { return a.Addr().Is6() }) {
+		s.errorf(f.MTU.Pos, "network", "raise it to 1280 or more", "IPv6 does not work with an MTU of %d", c.MTU)
 	}
 	return c, addresses
+}
+
+// reaches warns of a setting for an IP family that is off on the connection.
+func (s site) reaches(c Connection, addr netip.Addr, at diag.Pos, what string) bool {
+	if c.DHCP || slices.ContainsFunc(c.Addresses, func(a netip.Prefix) bool { return sameFamily(a.Addr(), addr) }) {
+		return true
+	}
+	if !s.problems.HasErrors() { // else the address may only be misspelt
+		s.warnf(at, "network", "add such an address, or remove this", "the %s %s is left out where the interface has no address of its IP family", what, addr)
+	}
+	return false
 }
 
 func (s site) use(d Device, at diag.Pos) {
@@ -172,7 +187,7 @@ func (s site) gateways(c *Connection, list []Text) {
 	}
 }
 
-func (s site) route(f RouteFile, at diag.Pos) []Route {
+func (s site) route(f RouteFile, at diag.Pos) (Route, bool) {
 	r := Route{Metric: s.between(f.Metric, 0, 1<<31-1, "metric")}
 	ok := s.required(f.To, at, "to")
 	if ok {
@@ -183,50 +198,7 @@ func (s site) route(f RouteFile, at diag.Pos) []Route {
 			s.errorf(f.Via.Pos, "network", "use a next hop of the same family", "%s cannot be reached through %s", r.To, r.Via)
 		}
 	}
-	if !ok {
-		return nil
-	}
-	return []Route{r}
-}
-
-var bondModes = []string{"active-backup", "balance-rr", "balance-xor", "broadcast", "802.3ad", "balance-tlb", "balance-alb"}
-
-func (s site) bond(link InterfaceFile, at diag.Pos) *Bond {
-	f := link.Bond
-	b := &Bond{Name: link.Name.Value, Options: map[string]string{"mode": s.choice(f.Mode, "bonding mode", bondModes...)}}
-	if len(f.Members) == 0 {
-		// A pool cannot have the members that its role leaves to each node, and an empty list undoes a bond.
-		if f.Members == nil && f.Mode.IsSet() && s.node.Name != "" {
-			s.errorf(at, "network", "set `network.bond.members`", "the bond from %s has no members", f.Mode.Pos)
-		}
-		return nil
-	}
-	if b.Name == MainConnection {
-		b.Name = "bond0"
-	}
-	if s.matches(f.Name, deviceName, "bond name") {
-		b.Name = f.Name.Value
-	}
-	s.use(Device{Name: b.Name}, at)
-	if _, byARP := f.Options["arp_interval"]; !byARP {
-		b.Options["miimon"] = "100"
-	}
-	s.keys(f.Options, identifier, "bonding option")
-	for name, t := range f.Options {
-		s.matches(t, oneWord, "value for "+name)
-		b.Options[name] = t.Value
-	}
-	for _, t := range f.Members {
-		var member Device
-		if _, isMAC := parseMAC(t.Value); isMAC || strings.Contains(t.Value, ":") {
-			member.MAC = s.mac(t)
-		} else if s.matches(t, deviceName, "interface name") {
-			member.Name = t.Value
-		}
-		s.use(member, t.Pos)
-		b.Members = append(b.Members, member)
-	}
-	return b
+	return r, ok
 }
 
 // checkTogether reports connections that contradict each other.
