@@ -55,7 +55,7 @@ func (l *loader) nodes(p *Project, list []yamlfile.At[NodeFile]) {
 
 // node checks all that it can even if the role is unknown, which it leaves nil.
 func (l *loader) node(p *Project, f NodeFile, at diag.Pos, taken claims) *Node {
-	n := &Node{Name: cmp.Or(f.Name.Value, "?"), Pos: at}
+	n := &Node{Name: cmp.Or(f.Name.Value, "?"), Pos: at, file: f}
 	if l.required(f.Name, at, "name") && l.matches(f.Name, hostName, "node name") {
 		l.claim(taken, f.Name, "node name")
 		if f.Name.Value == "localhost" {

@@ -63,6 +63,8 @@ type Node struct {
 	Values      values.Set
 	// Unmet are a pool's errors that count only if it is rendered.
 	Unmet diag.List
+
+	file NodeFile
 }
 
 // Output returns the name of the node's rendered files.

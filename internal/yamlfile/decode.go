@@ -2,9 +2,7 @@ package yamlfile
 
 import (
 	"encoding/base64"
-	"maps"
 	"reflect"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -33,9 +31,6 @@ func (a At[T]) Or(fallback T) T {
 	}
 	return fallback
 }
-
-// JSONSchemaAlias makes a schema describe T.
-func (a At[T]) JSONSchemaAlias() any { return a.Value }
 
 func (a *At[T]) target() (reflect.Value, *diag.Pos) { return reflect.ValueOf(&a.Value).Elem(), &a.Pos }
 
@@ -138,7 +133,7 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value, name string) bool {
 			d.value(value, v.FieldByIndex(fields[key.Value]), key.Value)
 		} else {
 			d.problems.Add(diag.Errorf(PosOf(d.file, key), "unknown-key", "unknown key %q", key.Value).
-				WithHint("%s", diag.Suggest(key.Value, slices.Collect(maps.Keys(fields)))))
+				WithHint("%s", diag.Suggest(key.Value, sortedKeys(fields))))
 		}
 	}
 	return true

@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/imgforge/imgforge/internal/scaffold"
+)
+
+func init() { register(newInitCommand) }
+
+type initReport struct {
+	Files []string `json:"files"`
+}
+
+func newInitCommand(a *app) *cobra.Command {
+	var masters, workers int
+	cmd := &cobra.Command{
+		Use:     "init [--masters N] [--workers N]",
+		Short:   "Start a project with a commented cluster.yaml",
+		Example: "  imgforge init\n  imgforge -C lab init --masters 3 --workers 2",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if masters < 1 || masters > scaffold.MaxMasters || workers < 0 || workers > scaffold.MaxWorkers {
+				return usagef("init writes 1 to %d masters and 0 to %d workers; list any more in cluster.yaml", scaffold.MaxMasters, scaffold.MaxWorkers)
+			}
+			written, err := scaffold.Write(cmd.Context(), a.dir, masters, workers)
+			if err != nil {
+				return err
+			}
+			if masters%2 == 0 {
+				a.notef("warning: an even number of masters (%d) survives no more failures than %d would", masters, masters-1)
+			}
+			if a.json {
+				return a.printJSON(initReport{written})
+			}
+			for _, file := range written {
+				fmt.Fprintln(a.stdout, "wrote", file)
+			}
+			a.notef("\nNext: put your SSH key and your network in cluster.yaml, and run `imgforge render`.")
+			return nil
+		},
+	}
+	cmd.Flags().IntVar(&masters, "masters", 1, "how many masters to list")
+	cmd.Flags().IntVar(&workers, "workers", 0, "how many workers to list")
+	return cmd
+}

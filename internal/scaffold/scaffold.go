@@ -1,0 +1,86 @@
+// Package scaffold writes a new project.
+package scaffold
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"text/template"
+
+	"github.com/imgforge/imgforge/internal/atomicfile"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/project"
+)
+
+// The most machines that fit the example network's numbering.
+const (
+	MaxMasters = 9
+	MaxWorkers = 230
+)
+
+//go:embed cluster.yaml.tmpl
+var clusterTemplate string
+
+type machine struct{ Name, Role, Address string }
+
+type cluster struct {
+	Name, Version           string
+	Lone, Several, NoWorker bool
+	Machines                []machine
+}
+
+// Write starts a project in dir, and returns the files that it wrote. It
+// replaces nothing.
+func Write(ctx context.Context, dir string, masters, workers int) (written []string, err error) {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
+	unlock, err := atomicfile.Lock(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	exists := func(name string) bool {
+		_, err := os.Lstat(filepath.Join(dir, name))
+		return err == nil
+	}
+	if exists(project.ClusterFileName) {
+		return nil, diag.Errorf(diag.Pos{File: project.ClusterFileName}, "exists", "there is a project here already").
+			WithHint("edit it, or start another with `imgforge -C FOLDER init`").Err()
+	}
+	var text bytes.Buffer
+	if err := template.Must(template.New("").Parse(clusterTemplate)).Execute(&text, describe(dir, masters, workers)); err != nil {
+		return nil, err
+	}
+	write := func(name string, data []byte) {
+		if err == nil && !exists(name) {
+			written, err = append(written, filepath.Join(dir, name)), atomicfile.Write(filepath.Join(dir, name), data, 0o644)
+		}
+	}
+	write(".gitignore", []byte("/out/\n/secrets/\n"))
+	write(project.ClusterFileName, text.Bytes())
+	return written, err
+}
+
+var unsafeInName = regexp.MustCompile(`[^a-z0-9]+`)
+
+func describe(dir string, masters, workers int) cluster {
+	c := cluster{Name: "lab", Version: project.DefaultVersion.String(), Lone: masters+workers == 1, Several: masters > 1, NoWorker: workers == 0}
+	if absolute, err := filepath.Abs(dir); err == nil {
+		if name := strings.Trim(unsafeInName.ReplaceAllString(strings.ToLower(filepath.Base(absolute)), "-"), "-"); name != "" && len(name) <= 63 {
+			c.Name = name
+		}
+	}
+	for i := 1; i <= masters; i++ {
+		c.Machines = append(c.Machines, machine{fmt.Sprint("m", i), "master", fmt.Sprintf("192.0.2.%d/24", 10+i)})
+	}
+	for i := 1; i <= workers; i++ {
+		c.Machines = append(c.Machines, machine{fmt.Sprint("w", i), "worker", fmt.Sprintf("192.0.2.%d/24", 20+i)})
+	}
+	return c
+}
