@@ -37,7 +37,7 @@ func (p places) realFile(packagedPath string) string {
 	case "/usr/lib64/":
 		return findIn([]string{layered(libraryDir)}, strings.TrimSuffix(name, ".0.0"))
 	case "/opt/cni/bin/":
-		return findIn([]string{layered("usr/lib/cni")}, name)
+		return findIn([]string{p.in("debian", "root/usr/lib/cni")}, name)
 	case "/usr/libexec/crio/":
 		return findIn([]string{p.in("debian", "root/usr/bin"), p.in("debian", "root/usr/sbin")}, name)
 	default:
@@ -62,6 +62,10 @@ func (p places) fedoraPackages() ([]rpmtest.Package, error) {
 			if err := addLibraries(libraries, file.Source, p.in("debian", "root"), p.stages["layered"]); err != nil {
 				return nil, err
 			}
+		}
+		if pkg.Name == "keepalived" { // Debian's build reads its options from here
+			const options = "/etc/keepalived/keepalived.config-opts"
+			pkg.Files = append(pkg.Files, rpmtest.File{Path: options, Source: p.in("layered", options)})
 		}
 		for _, soname := range slices.Sorted(maps.Keys(libraries)) {
 			if strings.HasPrefix(libraries[soname], p.stages["layered"]) && !provided(soname) {

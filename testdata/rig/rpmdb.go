@@ -19,8 +19,13 @@ func basePackages() []rpmtest.Package {
 }
 
 func describeBasePackages(_ places, w io.Writer) error {
-	_, err := fmt.Fprint(w, basePackages())
-	return err
+	for _, p := range basePackages() {
+		fmt.Fprintln(w, p.NEVRA(), p.Provides, p.Requires)
+		for _, file := range p.Files {
+			fmt.Fprintln(w, file.Path)
+		}
+	}
+	return nil
 }
 
 // makeRPMDB writes a tree that holds only the RPM database, where Fedora CoreOS has it.
