@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -68,8 +69,19 @@ func (c *Cluster) etcd(n *project.Node) component {
 		baseVolumes: []volume{writable("etcd-data", etcdDataDir), writable("etcd-certs", pkiDir+"/etcd")},
 		annotations: map[string]string{"kubeadm.kubernetes.io/etcd.advertise-client-urls": client},
 		requests:    map[string]string{"cpu": "100m", "memory": "100Mi"},
-		health:      health{"HTTP", loopback.String(), 2381, "/readyz", "/livez", "/readyz"},
+		health:      etcdHealth(c.File.Etcd.ExtraArgs["listen-metrics-urls"].Value),
 	}.with(c.File.Etcd)
+}
+
+// etcdHealth follows the first of the metrics URLs that the user gives, if any.
+func etcdHealth(metricsURLs string) health {
+	h := health{"HTTP", loopback.String(), 2381, "/readyz", "/livez", "/readyz"}
+	first, _, _ := strings.Cut(metricsURLs, ",")
+	if u, err := url.Parse(first); err == nil && u.Host != "" {
+		h.scheme = strings.ToUpper(u.Scheme)
+		h = h.at(u.Hostname(), u.Port())
+	}
+	return h
 }
 
 func (c *Cluster) apiServer(n *project.Node) component {

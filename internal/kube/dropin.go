@@ -39,6 +39,24 @@ func (c *Cluster) checkKubelet(file string, settings *yaml.Node) (problems diag.
 			problems.Add(diag.Errorf(at, "unknown-key", "the kubelet has %s only from Kubernetes 1.%d", name, field.since).WithHint("remove it, or raise kubernetes.version"))
 		case !yamlfile.IsNull(value) && !field.kind.accepts(value):
 			problems.Add(diag.Errorf(yamlfile.PosOf(file, value), "wrong-type", "the kubelet's %s must be %s", name, field.kind).WithHint("see the KubeletConfiguration reference"))
+		default:
+			problems.Add(checkEntries(file, name, value)...)
+		}
+	}
+	return problems
+}
+
+// checkEntries checks the values of a mapping whose keys are the user's to choose.
+func checkEntries(file, name string, value *yaml.Node) (problems diag.List) {
+	want := text
+	if name == "featureGates" {
+		want = boolean
+	} else if kubeletFields[name].kind != textByKey {
+		return nil
+	}
+	for pair := range slices.Chunk(value.Content, 2) {
+		if !yamlfile.IsNull(pair[1]) && !want.accepts(pair[1]) {
+			problems.Add(diag.Errorf(yamlfile.PosOf(file, pair[1]), "wrong-type", "%q in the kubelet's %s must be %s", pair[0].Value, name, want).WithHint("see the KubeletConfiguration reference"))
 		}
 	}
 	return problems

@@ -54,7 +54,7 @@ func (c *Cluster) SharedFiles(s Secrets) []butane.File {
 func (c *Cluster) NodeFiles(n *project.Node, s Secrets) []butane.File {
 	files := slices.Concat(c.kubeletIdentity(n, s), c.kubeletSettings(n))
 	if n.Role.Master {
-		files = slices.Concat(files, c.masterPKI(n, s), c.staticPods(n), c.apiServerFiles(s), c.kubeadmFiles(n), c.objectFiles(s))
+		files = slices.Concat(files, c.masterPKI(n, s), c.staticPods(n), c.apiServerFiles(s), c.kubeadmFiles(n), c.objectFiles(n, s))
 	}
 	return files
 }

@@ -9,7 +9,10 @@ import (
 	"github.com/imgforge/imgforge/internal/project"
 )
 
-const kubeadmAPIVersion = "kubeadm.k8s.io/v1beta4"
+const (
+	kubeadmAPIVersion = "kubeadm.k8s.io/v1beta4"
+	patchDir          = configDir + "/patches"
+)
 
 type clusterConfiguration struct {
 	APIVersion           string `yaml:"apiVersion"`
@@ -61,6 +64,9 @@ type initConfiguration struct {
 		Name      string `yaml:"name"`
 		CRISocket string `yaml:"criSocket"`
 	} `yaml:"nodeRegistration"`
+	Patches struct {
+		Directory string `yaml:"directory"`
+	} `yaml:"patches"`
 }
 
 func (c component) extras() extras {
@@ -94,6 +100,27 @@ func (c *Cluster) clusterConfiguration() string {
 	return marshal(k)
 }
 
+// patch holds what kubeadm's configuration cannot say: the SELinux type, and etcd's volumes.
+func (c component) patch() string {
+	type patchedContainer struct {
+		Name         string        `yaml:"name"`
+		VolumeMounts []volumeMount `yaml:"volumeMounts"`
+	}
+	var p struct {
+		Spec struct {
+			SecurityContext map[string]typed   `yaml:"securityContext"`
+			Containers      []patchedContainer `yaml:"containers,omitempty"`
+			Volumes         []podVolume        `yaml:"volumes,omitempty"`
+		} `yaml:"spec"`
+	}
+	p.Spec.SecurityContext = map[string]typed{"seLinuxOptions": {unconfined}}
+	if c.name == "etcd" && c.extraVolumes != nil {
+		sources, mounts := mounted(c.extraVolumes)
+		p.Spec.Volumes, p.Spec.Containers = sources, []patchedContainer{{c.name, mounts}}
+	}
+	return marshal(p)
+}
+
 // kubeadmFiles let kubeadm work on a master, also while the API is down.
 func (c *Cluster) kubeadmFiles(n *project.Node) []butane.File {
 	local := initConfiguration{APIVersion: kubeadmAPIVersion, Kind: "InitConfiguration"}
@@ -102,10 +129,10 @@ func (c *Cluster) kubeadmFiles(n *project.Node) []butane.File {
 	}
 	local.LocalAPIEndpoint.BindPort = c.Port
 	local.NodeRegistration.Name, local.NodeRegistration.CRISocket = n.Name, c.Socket()
+	local.Patches.Directory = patchDir // kubeadm refuses --patches beside --config
 	files := []butane.File{file(configDir+"/kubeadm.yaml", 0o600, marshal(local)+"---\n"+c.clusterConfiguration(), "for kubeadm's --config")}
 	for _, component := range c.components(n) {
-		patch := "spec:\n  securityContext:\n    seLinuxOptions:\n      type: " + unconfined + "\n"
-		files = append(files, file(configDir+"/patches/"+component.name+".yaml", 0o600, patch, "for kubeadm upgrade's --patches"))
+		files = append(files, file(patchDir+"/"+component.name+".yaml", 0o600, component.patch(), "for kubeadm upgrade's --patches"))
 	}
 	return files
 }

@@ -51,7 +51,7 @@ type objectValues struct {
 	FlannelByAddress bool
 }
 
-func (c *Cluster) objectFiles(s Secrets) []butane.File {
+func (c *Cluster) objectFiles(n *project.Node, s Secrets) []butane.File {
 	v := objectValues{
 		ClusterConfiguration: c.clusterConfiguration(),
 		KubeletConfiguration: marshal(c.kubeletConfig()),
@@ -93,7 +93,7 @@ func (c *Cluster) objectFiles(s Secrets) []butane.File {
 		name := fmt.Sprintf("%s/50-%04d-%s", objectDir, i, unsafeInName.ReplaceAllString(path.Base(addon.File), "-"))
 		files = append(files, from(diag.Pos{File: addon.File, Line: 1, Column: 1}, file(name, 0o600, addon.Text, "addon")))
 	}
-	return append(files, c.applySettings())
+	return append(files, c.applySettings(n))
 }
 
 var unsafeInName = regexp.MustCompile(`[^-A-Za-z0-9_.]+`)
@@ -101,10 +101,10 @@ var unsafeInName = regexp.MustCompile(`[^-A-Za-z0-9_.]+`)
 // TokenSecret returns the Secret that makes a cluster accept a token.
 func TokenSecret(token secrets.Token) string { return execute("token.yaml", token) }
 
-func (c *Cluster) applySettings() butane.File {
+func (c *Cluster) applySettings(n *project.Node) butane.File {
 	var masters []string
-	for _, n := range c.project.Masters {
-		masters = append(masters, n.Name)
+	for _, master := range c.project.Masters {
+		masters = append(masters, master.Name)
 	}
 	socket := ""
 	if c.socketInAnnotation() {
@@ -112,7 +112,7 @@ func (c *Cluster) applySettings() butane.File {
 	}
 	// admin.conf has no rights until this unit has created its binding.
 	text := fmt.Sprintf("KUBECONFIG=%s/super-admin.conf\nSERVER=%s\nMANIFESTS=%s\nMASTERS=%q\nCRI_SOCKET=%s\n",
-		configDir, c.serverAt(loopback), objectDir, strings.Join(masters, " "), socket)
+		configDir, c.ownServer(n), objectDir, strings.Join(masters, " "), socket)
 	return file("/etc/imgforge/apply.env", 0o644, text, "settings of imgforge-apply.service")
 }
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/project"
@@ -56,20 +57,33 @@ func (c component) with(user project.ComponentFile) component {
 		c.extraArgs = map[string]string{}
 	}
 	for name, value := range user.ExtraArgs {
-		c.extraArgs[name] = value.Value
+		c.extraArgs[name] = literal(value.Value)
 	}
 	for _, item := range user.ExtraVolumes {
 		v := item.Value
 		c.extraVolumes = addVolumes(c.extraVolumes, volume{v.Name.Value, v.HostPath.Value, v.MountPath.Or(v.HostPath.Value), v.ReadOnly, v.PathType.Value})
 	}
-	// Probes follow a component to another address or port.
-	if address := c.extraArgs["bind-address"]; address != "0.0.0.0" && address != "::" {
-		c.health.host = cmp.Or(address, c.health.host)
-	}
-	if port, err := strconv.Atoi(c.extraArgs["secure-port"]); err == nil {
-		c.health.port = port
-	}
+	c.health = c.health.at(c.extraArgs["bind-address"], c.extraArgs["secure-port"])
 	return c
+}
+
+// at lets probes follow a component to another address or port. Either may be empty.
+func (h health) at(address, port string) health {
+	if address != "0.0.0.0" && address != "::" {
+		h.host = cmp.Or(address, h.host)
+	}
+	if number, err := strconv.Atoi(port); err == nil {
+		h.port = number
+	}
+	return h
+}
+
+// literal protects text from the kubelet, which expands $(NAME) and $$ in a command.
+func literal(text string) string {
+	if strings.Contains(text, "$(") || strings.Contains(text, "$$") {
+		return strings.ReplaceAll(text, "$", "$$")
+	}
+	return text
 }
 
 // addVolumes lets a later volume replace one with its name or its place in the pod.
@@ -79,6 +93,16 @@ func addVolumes(volumes []volume, later ...volume) []volume {
 		volumes = append(slices.DeleteFunc(volumes, func(old volume) bool { return old.Name == v.Name || old.MountPath == v.MountPath }), v)
 	}
 	return volumes
+}
+
+// mounted returns volumes as a pod and its container spell them.
+func mounted(volumes []volume) (sources []podVolume, mounts []volumeMount) {
+	for _, v := range volumes {
+		source := podVolume{Name: v.Name}
+		source.HostPath.Path, source.HostPath.Type = v.HostPath, v.PathType
+		sources, mounts = append(sources, source), append(mounts, volumeMount{v.Name, v.MountPath, v.ReadOnly})
+	}
+	return sources, mounts
 }
 
 func (c component) manifest() butane.File {
@@ -108,12 +132,7 @@ func (c component) manifest() butane.File {
 	for _, name := range slices.Sorted(maps.Keys(args)) {
 		main.Command = append(main.Command, "--"+name+"="+args[name])
 	}
-	for _, v := range addVolumes(c.baseVolumes, c.extraVolumes...) {
-		source := podVolume{Name: v.Name}
-		source.HostPath.Path, source.HostPath.Type = v.HostPath, v.PathType
-		p.Spec.Volumes = append(p.Spec.Volumes, source)
-		main.VolumeMounts = append(main.VolumeMounts, volumeMount{v.Name, v.MountPath, v.ReadOnly})
-	}
+	p.Spec.Volumes, main.VolumeMounts = mounted(addVolumes(c.baseVolumes, c.extraVolumes...))
 	p.Spec.Containers = []container{main}
 	return file(ManifestDir+"/"+c.name+".yaml", 0o600, marshal(p), "static pod")
 }

@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # The programs that judge a rendered node: Kubernetes, etcd, Butane and systemd.
 
+# Tests give each node namespaces of its own, and a link between them.
+debian util-linux mount iproute2 curl systemd
+
 conda kubernetes-1.34.3 kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3
 for program in kubeadm kubectl kubelet kube-apiserver kube-controller-manager kube-scheduler kube-proxy; do
   ln -sf "$TOOLS/kubernetes-1.34.3/bin/$program" "$TOOLS/bin/$program"

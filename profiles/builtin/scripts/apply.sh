@@ -20,12 +20,11 @@ wait_for_api() {
 # create FILE succeeds once every object in FILE exists. Creating one again does
 # not always fail as AlreadyExists (a Service's address is taken first), so ask.
 create() {
-  local output
-  if output=$(kube create --filename="$1" 2>&1); then
-    echo "$output"
-  elif ! kube get --filename="$1" --output=name &>/dev/null; then
+  local errors
+  # What it creates is logged, even where the rest of the file fails.
+  if ! { errors=$(kube create --filename="$1" 2>&1 >&3); } 3>&1 && ! kube get --filename="$1" --output=name &>/dev/null; then
     echo "$1 is not complete yet, and will be tried again:"
-    grep -v AlreadyExists <<<"$output"
+    grep -v AlreadyExists <<<"$errors"
     return 1
   fi
 }
