@@ -6,7 +6,9 @@ TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/imgforge-test
 WITH_TOOLS := PATH="$(TOOLS)/bin:$$PATH"
 BUILD_FLAGS := -trimpath
 
-.PHONY: build install lint test test-real bench tools
+RIG := ./testdata/rig ./testdata/rig/cmd/rig
+
+.PHONY: build install lint test test-real bench tools rig test-rig
 
 build:
 	go build $(BUILD_FLAGS) -o bin/imgforge ./cmd/imgforge
@@ -17,8 +19,8 @@ install:
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
-	go vet -tags real ./...
-	go tool staticcheck -tags real ./...
+	go vet -tags real,rig ./... $(RIG)
+	go tool staticcheck -tags real,rig ./... $(RIG)
 	scripts/install-tools "$(TOOLS)" shellcheck
 	git grep -lE '^#!(/usr)?/bin/(env )?(ba)?sh|^# shellcheck shell=' -- ':!*.go' ':!*.txtar' ':!*.bu' ':!*.md' | xargs shellcheck -x
 
@@ -34,3 +36,10 @@ test-real: tools
 
 bench: tools
 	$(WITH_TOOLS) go test -tags real -run '^$$' -bench . -benchtime 1x -p 1 -timeout 40m ./...
+
+# The stand-in OS of docs/rig.md. Its tests have the build tag `rig`.
+rig:
+	IMGFORGE_TOOLS="$(TOOLS)" scripts/build-rig
+
+test-rig: rig
+	IMGFORGE_TOOLS="$(TOOLS)" go test -tags rig -run '^TestRig' -count 1 -timeout 60m ./testdata/rig

@@ -9,6 +9,8 @@ package butane
 
 import (
 	"reflect"
+	"slices"
+	"strings"
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 	"go.yaml.in/yaml/v4"
@@ -80,6 +82,24 @@ func (e *Entry) Contents() ([]byte, bool) {
 		return nil, false
 	}
 	return embedded(e.config.Storage.Files[0].Contents)
+}
+
+// MayFetchHTTPS reports whether Ignition may fetch anything over TLS for the entry.
+func (e *Entry) MayFetchHTTPS() bool {
+	resources := e.config.Ignition.Config.Merge
+	if len(resources) > 0 { // another config may ask for anything
+		return true
+	}
+	resources = slices.Clone(e.config.Ignition.Security.TLS.CertificateAuthorities)
+	for _, f := range e.config.Storage.Files {
+		resources = append(append(resources, f.Contents), f.Append...)
+	}
+	for _, luks := range e.config.Storage.Luks {
+		resources = append(resources, luks.KeyFile)
+	}
+	return slices.ContainsFunc(resources, func(r types.Resource) bool {
+		return r.Source != nil && !strings.HasPrefix(*r.Source, "data:") && !strings.HasPrefix(*r.Source, "http:")
+	})
 }
 
 // HasLogin reports whether the entry gives a user an SSH key or a password.

@@ -80,7 +80,7 @@ func (f *Fragment) explainKey(root *yaml.Node, problem diag.Finding) diag.Findin
 		return problem.WithHint("raise the fragment's `version` to 1.6.0")
 	}
 	if f.version == borrowedVersion {
-		problem.Message += fmt.Sprintf(": `%s` is not in Butane 1.6.0, as which 1.7.0 is read", key)
+		problem.Message += fmt.Sprintf(": imgforge reads Butane 1.7.0 as 1.6.0, which has no `%s`", key)
 	}
 	return problem
 }

@@ -1,12 +1,9 @@
 package cli
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/workspace"
 )
 
@@ -32,15 +29,6 @@ func (a *app) withProject(work func(*workspace.Workspace) error) error {
 		a.notef("notice: %s", diag.Printable(notice))
 	}
 	return nil
-}
-
-// imageSpec describes the roles that have nodes, and those named.
-func (a *app) imageSpec(ctx context.Context, roles []string, forBuild bool) (spec imagespec.Spec, err error) {
-	err = a.withProject(func(w *workspace.Workspace) (err error) {
-		spec, err = w.ImageSpec(ctx, roles, forBuild)
-		return err
-	})
-	return spec, err
 }
 
 // completeFromProject lets a shell complete --role and --node, where cmd has them.

@@ -54,9 +54,11 @@ func (c *Composer) Node(n *project.Node, s kube.Secrets, payload *butane.Fragmen
 	}
 	c.addFragments(&p, n, n.BuiltIn)
 	p.add(c.sshKeys(n))
-	p.add(c.fetching(n))
+	var own parts
+	c.addFragments(&own, n, n.Fragments)
+	p.add(c.fetching(n, slices.Concat(p.entries, own.entries)))
 	p.add(c.translator.Files(c.files(n, s)))
-	c.addFragments(&p, n, n.Fragments)
+	p.add(own.entries, own.problems)
 	config, problems := c.translator.Merge(p.entries)
 	return config, about(n, append(p.problems, problems...))
 }

@@ -71,13 +71,17 @@ func (c *Composer) proxyFiles(n *project.Node) []butane.File {
 	return []butane.File{file("/etc/imgforge/proxy.env", 0o600, lines(settings), cmp.Or(n.Proxy.HTTP.Pos, n.Proxy.HTTPS.Pos), "proxy")}
 }
 
-// fetching gives Ignition itself the proxy and the trusted authorities.
-func (c *Composer) fetching(n *project.Node) ([]*butane.Entry, diag.List) {
+// fetching gives Ignition itself the proxy and the trusted authorities, for the given entries.
+func (c *Composer) fetching(n *project.Node, entries []*butane.Entry) ([]*butane.Entry, diag.List) {
 	var f butane.Fetching
 	origin := butane.Origin{Pos: cmp.Or(n.Proxy.HTTP.Pos, n.Proxy.HTTPS.Pos), Note: "proxy and trustedCAs"}
 	if n.HasProxy() {
 		f.HTTPProxy, f.HTTPSProxy = proxies(n)
 		f.NoProxy = c.noProxy(n)
+		// Ignition warns of an http:// proxy for https, which fails `butane --strict`.
+		if !strings.HasPrefix(f.HTTPSProxy, "https:") && !slices.ContainsFunc(entries, (*butane.Entry).MayFetchHTTPS) {
+			f.HTTPSProxy = ""
+		}
 	}
 	for _, anchor := range n.TrustedCAs {
 		f.Authorities = append(f.Authorities, string(anchor.PEM))

@@ -80,7 +80,7 @@ func walkSource(ctx context.Context, source *Source, wanted map[string][]Entry, 
 	for from := range wanted {
 		missing = append(missing, from)
 	}
-	return diag.Errorf(source.Pos, "missing-contents", "%s lists %s but does not hold it", source.Name, slices.Min(missing)).Err()
+	return diag.Errorf(source.Pos, "rpm", "%s lists %s but does not hold it", source.Name, slices.Min(missing)).Err()
 }
 
 // mayHoldKey leaves out manuals, whose keys are examples.

@@ -81,7 +81,7 @@ func Conflicts(layers []Layer) (problems diag.List) {
 			if strings.HasPrefix(at.File, builtInPrefix) {
 				at, other = other, at
 			}
-			problems.Add(diag.Errorf(at, "duplicate-name", "the repository %q is defined differently at %s", r.Name, other).
+			problems.Add(diag.Errorf(at, "duplicate", "the repository %q is defined differently at %s", r.Name, other).
 				WithHint("give it another name; to use a mirror of a built-in repository, set os.mirrors"))
 		}
 	}
@@ -108,7 +108,7 @@ func (r *reader) findOwn() {
 	for _, file := range files {
 		name := strings.TrimSuffix(path.Base(file), path.Ext(file))
 		if other, taken := r.own[name]; taken {
-			r.fail(diag.Pos{File: file}, "duplicate-name", "remove or rename one of the two", "%s defines the layer %s too", other, name)
+			r.fail(diag.Pos{File: file}, "duplicate", "remove or rename one of the two", "%s defines the layer %s too", other, name)
 		}
 		r.own[name] = file
 	}
@@ -196,7 +196,7 @@ func (r *reader) checkPaths(layers []Layer) {
 	claimed := map[string]diag.Pos{}
 	claim := func(path string, at diag.Pos) {
 		if earlier, taken := claimed[path]; taken && path != "" {
-			r.fail(at, "duplicate-path", "remove one of the two", "%s is already written by %s", path, earlier)
+			r.fail(at, "file-conflict", "remove one of the two", "%s is already written by %s", path, earlier)
 		}
 		claimed[path] = at
 	}

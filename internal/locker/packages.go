@@ -54,7 +54,7 @@ func (r *run) lockPackages(ctx context.Context, wanted role, inputs []string) (m
 		if other, ok := r.lock.Package(p.ID()); !ok {
 			r.lock.Packages = append(r.lock.Packages, p)
 		} else if other.SHA256 != p.SHA256 {
-			return nil, diag.Errorf(diag.Pos{}, "duplicate-name", "the repositories %s and %s have different files as %s", other.Repository, p.Repository, p.ID()).
+			return nil, diag.Errorf(diag.Pos{}, "duplicate", "the repositories %s and %s have different files as %s", other.Repository, p.Repository, p.ID()).
 				WithHint("let every role that needs it take it from the same one").Err()
 		}
 		layer := askers[choices[i].Requests[0]]

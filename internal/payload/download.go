@@ -159,7 +159,7 @@ func (d *download) claim(path string, at diag.Pos) string {
 	if !ok {
 		d.problems.Add(diag.Errorf(at, "bad-path", "`payload: download` cannot write %s", path).WithHint("choose a path under /usr/local, /opt, /etc or /var"))
 	} else if earlier, taken := d.claimed[moved]; taken {
-		d.problems.Add(diag.Errorf(at, "duplicate-path", "with `payload: download` this goes to %s, as does %s", moved, earlier).WithHint("remove one of the two"))
+		d.problems.Add(diag.Errorf(at, "file-conflict", "with `payload: download` this goes to %s, as does %s", moved, earlier).WithHint("remove one of the two"))
 	}
 	d.claimed[moved] = at
 	return moved

@@ -4,10 +4,10 @@ import (
 	"path"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/name"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/projectfs"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
@@ -87,7 +87,7 @@ func PodImages(file string, n *yaml.Node) (images []Text, problems diag.List) {
 		if containers := yamlfile.Lookup(n, key); containers != nil && containers.Kind == yaml.SequenceNode {
 			for _, container := range containers.Content {
 				if image := yamlfile.Lookup(container, "image"); image != nil && image.Value != "" {
-					qualified, bad := QualifyImage(Text{Value: image.Value, Pos: yamlfile.PosOf(file, image)})
+					qualified, bad := imagespec.QualifyImage(Text{Value: image.Value, Pos: yamlfile.PosOf(file, image)})
 					images, problems = append(images, qualified), append(problems, bad...)
 				}
 			}
@@ -98,26 +98,4 @@ func PodImages(file string, n *yaml.Node) (images []Text, problems diag.List) {
 		images, problems = append(images, more...), append(problems, bad...)
 	}
 	return images, problems
-}
-
-// QualifyImage returns an image's name as a runtime stores it, with its registry and a tag or digest.
-func QualifyImage(t Text) (Text, diag.List) {
-	ref, err := name.ParseReference(t.Value)
-	if err != nil {
-		return t, diag.List{diag.Errorf(t.Pos, "bad-value", "%.120q is not an image reference", t.Value).WithHint("write registry/name:tag, in lower case")}
-	}
-	registry := ref.Context().RegistryStr()
-	repository := ref.Context().RepositoryStr()
-	if registry == name.DefaultRegistry {
-		registry = "docker.io"
-		if strings.HasPrefix(repository, "localhost/") {
-			registry, repository, _ = strings.Cut(repository, "/")
-		}
-	}
-	separator := ":"
-	if _, byDigest := ref.(name.Digest); byDigest {
-		separator = "@"
-	}
-	t.Value = registry + "/" + repository + separator + ref.Identifier()
-	return t, nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/projectfs"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
@@ -24,13 +25,13 @@ func (l *loader) controlPlane(k *Kubernetes) {
 	}
 	for _, image := range []*Text{&f.Images.Etcd, &f.Images.CoreDNS, &f.Images.Pause, &f.Images.Flannel, &f.Images.FlannelCNI} {
 		if image.IsSet() {
-			qualified, problems := QualifyImage(*image)
+			qualified, problems := imagespec.QualifyImage(*image)
 			*image = qualified
 			l.problems.Add(problems...)
 		}
 	}
 	if repository := &f.ImageRepository; repository.IsSet() {
-		qualified, problems := QualifyImage(Text{Value: strings.TrimSuffix(repository.Value, "/") + "/pause", Pos: repository.Pos})
+		qualified, problems := imagespec.QualifyImage(Text{Value: strings.TrimSuffix(repository.Value, "/") + "/pause", Pos: repository.Pos})
 		repository.Value = strings.TrimSuffix(qualified.Value, "/pause:latest")
 		l.problems.Add(problems...)
 	}

@@ -1,8 +1,6 @@
 package project
 
 import (
-	"crypto/x509"
-	"encoding/pem"
 	"maps"
 	"net/url"
 	"path"
@@ -131,27 +129,12 @@ func (l *loader) trustAnchor(name string, at diag.Pos) []imagespec.Certificate {
 	if l.problems.Add(problems...); problems != nil {
 		return nil
 	}
-	certificates, err := x509.ParseCertificates(data)
-	if err != nil {
-		text, _ := yamlfile.PlainText(name, data)
-		for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-			certificate, err := x509.ParseCertificate(block.Bytes)
-			if err != nil {
-				l.errorf(at, "bad-certificate", "keep only certificates in the file, and no key", "%s holds a %s block that is no certificate", name, block.Type)
-				return nil
-			}
-			certificates = append(certificates, certificate)
-		}
-	}
-	if len(certificates) == 0 {
-		l.errorf(at, "bad-certificate", "name a PEM or DER file", "%s holds no certificate", name)
+	certificates, problems := imagespec.CertificatesPEM(name, data, at)
+	if l.problems.Add(problems...); problems != nil {
 		return nil
 	}
 	// The folder is part of the name, as two folders may each have a ca.pem.
-	anchor := imagespec.Certificate{Name: unsafeInName.ReplaceAllString(strings.TrimSuffix(name, path.Ext(name)), "-") + ".pem", Pos: at}
-	for _, certificate := range certificates {
-		anchor.PEM = append(anchor.PEM, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})...)
-	}
+	anchor := imagespec.Certificate{Name: unsafeInName.ReplaceAllString(strings.TrimSuffix(name, path.Ext(name)), "-") + ".pem", PEM: certificates, Pos: at}
 	if other, taken := l.anchors[anchor.Name]; taken && other != name {
 		l.errorf(at, "duplicate", "rename one of them", "%s and %s would both become %s on the node", other, name, anchor.Name)
 	}

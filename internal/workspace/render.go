@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -64,11 +65,7 @@ func (w *Workspace) selectAll() (nodes []*project.Node) {
 	for _, n := range w.Project.All() {
 		reason, blocked := w.Project.Unrenderable(n)
 		if n.Name == "" && !blocked {
-			// A profile may be written for nodes that are not listed yet.
-			unmet := slices.Concat(n.Unmet, w.composer.CheckFragments(n))
-			if i := slices.IndexFunc(unmet, func(f diag.Finding) bool { return f.Rule == "unknown-value" }); i >= 0 {
-				reason, blocked = unmet[i].WithHint("%s", unmet[i].Pos), true
-			}
+			reason, blocked = w.unprepared(n)
 		}
 		switch {
 		case n.Name == "" && !n.Role.Kubernetes:
@@ -80,6 +77,24 @@ func (w *Workspace) selectAll() (nodes []*project.Node) {
 		}
 	}
 	return nodes
+}
+
+// unprepared says what a pool lacks. Nobody has asked for it by name, so its
+// profile may be meant for nodes that are not listed yet, and neither `lock` nor
+// `build` has covered it.
+func (w *Workspace) unprepared(pool *project.Node) (reason diag.Finding, blocked bool) {
+	for _, f := range slices.Concat(pool.Unmet, w.composer.CheckFragments(pool)) {
+		if f.Rule == "unknown-value" {
+			return f.WithHint("%s", f.Pos), true
+		}
+	}
+	// Any other failure is reported when the pool is composed.
+	ca, _ := secrets.PublicCA(w.dir)
+	_, err := w.payloadFragment(pool.Role, ca)
+	if problems, _ := errors.AsType[diag.List](err); problems != nil && !w.composer.CheckFragments(pool).HasErrors() {
+		return problems[0], true
+	}
+	return reason, false
 }
 
 // Rendered is one node's config.

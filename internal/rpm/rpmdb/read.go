@@ -94,5 +94,5 @@ func classify(err error) error {
 }
 
 func damaged(err error) error {
-	return diag.Errorf(diag.Pos{}, "rpmdb", "the base image's rpmdb.sqlite cannot be read: %v", err).Err()
+	return diag.Errorf(diag.Pos{}, "bad-base", "the base image's rpmdb.sqlite cannot be read: %v", err).Err()
 }
