@@ -84,8 +84,8 @@ func checkNamedKubelet(t *testing.T, m machine) {
 
 	out := m.getsCertificate(t)
 	contains(t, out, `--node-ip="192.0.2.21"`, "example.com/rack=a1", "role.node.kubernetes.io/storage=",
-		`"maxPods": 61`, `"cpu": "1"`, `"memory": "321Mi"`, `"shutdownGracePeriod": "45s"`, `"key": "example.com/storage"`,
-		`"resolvConf": "/run/systemd/resolve/resolv.conf"`)
+		`"MaxPods": 61`, `"cpu": "1"`, `"memory": "321Mi"`, `"ShutdownGracePeriod": "45s"`, `"key": "example.com/storage"`,
+		`"ResolverConfig": "/run/systemd/resolve/resolv.conf"`)
 	for _, complaint := range []string{"lenient", "unknown field", "has been deprecated"} {
 		if strings.Contains(out, complaint) {
 			t.Errorf("the kubelet complains (%s):\n%s", complaint, out)
