@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/imgforge/imgforge/internal/nodetest"
 )
 
 const (
@@ -122,8 +124,25 @@ func TestProxy(t *testing.T) {
 	for _, unit := range []string{"crio", "containerd", "kubelet", "rpm-ostreed"} {
 		wantLines(t, n.Text(t, "/etc/systemd/system/"+unit+".service.d/20-imgforge-proxy.conf"), "EnvironmentFile="+proxyFile)
 	}
-	if own := n.Config.Ignition.Proxy; own.HTTPSProxy == nil || *own.HTTPSProxy != url || len(own.NoProxy) != strings.Count(direct, ",")+1 {
+	if own := n.Config.Ignition.Proxy; own.HTTPProxy == nil || *own.HTTPProxy != url || own.HTTPSProxy != nil || len(own.NoProxy) != strings.Count(direct, ",")+1 {
 		t.Errorf("Ignition's proxy: %+v", own)
+	}
+}
+
+func TestIgnitionFetchesHTTPSThroughTheProxy(t *testing.T) {
+	const url = "http://proxy.example.com:3128"
+	for _, fetching := range []string{
+		`storage: {files: [{path: /etc/a, contents: {source: "https://example.com/a"}}]}`,
+		`storage: {files: [{path: /etc/a, append: [{source: "https://example.com/a"}]}]}`,
+		`ignition: {config: {merge: [{source: "https://example.com/a.ign"}]}}`,
+	} {
+		n := nodetest.Render(t, nodetest.Project(t, map[string]string{
+			"cluster.yaml": "version: 1\nbutane: [a.bu]\nproxy: {http: \"" + url + "\"}\n",
+			"a.bu":         "variant: fcos\nversion: 1.5.0\n" + fetching + "\n",
+		}))["master"]
+		if got := n.Config.Ignition.Proxy.HTTPSProxy; got == nil || *got != url {
+			t.Errorf("no proxy for https with %s", fetching)
+		}
 	}
 }
 

@@ -1,0 +1,33 @@
+//go:build real
+
+package compose_test
+
+import (
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"testing"
+)
+
+// serveVariable makes the test program a stand-in for an API server, in a lab's namespace.
+const serveVariable = "IMGFORGE_TEST_SERVE"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(serveVariable) == "" {
+		m.Run()
+		return
+	}
+	listener, err := net.Listen("tcp", ":6443")
+	if err != nil {
+		log.Fatal(err)
+	}
+	server := httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		client, _, _ := net.SplitHostPort(r.RemoteAddr)
+		io.WriteString(w, client)
+	})}}
+	server.StartTLS()
+	select {}
+}
