@@ -26,6 +26,13 @@ const patience = 3 * time.Minute
 // programs are what a machine has in /programs, beside the host's /usr/bin.
 var programs = []string{"etcd", "kubeadm", "kubectl", "kubelet", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"}
 
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 // namespaces are kept alive by a process, until the test ends.
 type namespaces struct{ pid string }
 

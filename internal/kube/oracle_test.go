@@ -226,6 +226,17 @@ func (f facts) addPair(t *testing.T, name, chain, key string, read func(string) 
 	}
 }
 
+func certificate(t *testing.T, text string) *x509.Certificate {
+	t.Helper()
+	block, _ := pem.Decode([]byte(text))
+	if block == nil {
+		t.Fatal("no PEM block")
+	}
+	parsed, err := x509.ParseCertificate(block.Bytes)
+	must(t, err)
+	return parsed
+}
+
 func keyType(c *x509.Certificate) string {
 	if key, ok := c.PublicKey.(*ecdsa.PublicKey); ok {
 		return "ECDSA " + key.Params().Name

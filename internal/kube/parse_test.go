@@ -1,8 +1,6 @@
 package kube_test
 
 import (
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -22,27 +20,9 @@ const (
 
 var components = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func render(t *testing.T, cluster string) map[string]*nodetest.Node {
 	t.Helper()
 	return nodetest.Render(t, nodetest.Project(t, map[string]string{"cluster.yaml": cluster}))
-}
-
-func certificate(t *testing.T, text string) *x509.Certificate {
-	t.Helper()
-	block, _ := pem.Decode([]byte(text))
-	if block == nil {
-		t.Fatal("no PEM block")
-	}
-	parsed, err := x509.ParseCertificate(block.Bytes)
-	must(t, err)
-	return parsed
 }
 
 // facts are the scalars of YAML documents, by path. A document stands under its
