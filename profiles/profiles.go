@@ -10,9 +10,9 @@ import (
 //go:embed builtin
 var files embed.FS
 
-// Builtin returns the built-in profiles (*.yaml), their fragments (*.bu) and
+// BuiltIn returns the built-in profiles (*.yaml), their fragments (*.bu) and
 // the scripts that those install. The files change between releases.
-func Builtin() fs.FS {
+func BuiltIn() fs.FS {
 	builtin, err := fs.Sub(files, "builtin")
 	if err != nil {
 		panic(err) // the name is a constant, and valid

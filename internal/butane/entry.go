@@ -53,9 +53,9 @@ type Entry struct {
 	section *section
 	config  types.Config // holds this entry alone
 	// Memos, filled in on first use.
-	validated      bool
-	problems       diag.List
-	asJSON, asYAML []byte
+	validated        bool
+	problems, faults diag.List
+	asJSON, asYAML   []byte
 }
 
 // Kind returns what the entry describes.
@@ -109,6 +109,12 @@ func (e *Entry) HasLogin() bool {
 	}
 	user := e.config.Passwd.Users[0]
 	return len(user.SSHAuthorizedKeys) > 0 || user.PasswordHash != nil
+}
+
+// isBuiltIn reports whether no fragment of the user's has a part in the entry.
+// The names of imgforge's own fragments are in parentheses.
+func (e *Entry) isBuiltIn() bool {
+	return !slices.ContainsFunc(e.Origins, func(o Origin) bool { return o.source != nil && !strings.HasPrefix(o.Pos.File, "(") })
 }
 
 func (e *Entry) value() reflect.Value { return e.section.value(&e.config) }

@@ -58,6 +58,11 @@ func (e *embedder) walk(n *yaml.Node) {
 		remove(n, "ssh_authorized_keys_local")
 		put(n, "ssh_authorized_keys", like(lists[0], yaml.SequenceNode, keys...))
 	}
+	for _, key := range items(n, "ssh_authorized_keys") {
+		if strings.Contains(key.Value, "PRIVATE KEY") {
+			e.problems.Add(diag.Errorf(e.pos(key), "bad-ssh-key", "this is a private key").WithHint("use its .pub file"))
+		}
+	}
 }
 
 // take removes and returns the value of key, unless one of its rivals is set

@@ -2,6 +2,7 @@ package butane
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 	"github.com/coreos/ignition/v2/config/validate"
@@ -27,9 +28,44 @@ func (c *Config) validate() (problems diag.List) {
 		// Paths here are a group, a list, an index, and perhaps a field.
 		path := entry.Context.Path
 		first := slices.IndexFunc(c.Entries, func(e *Entry) bool { return e.section.key == path[1] })
-		problems.Add(c.Entries[first+path[2].(int)].finding(entry, path[3:]))
+		e := c.Entries[first+path[2].(int)]
+		if link := c.linkAbove(e); link != nil && e.isBuiltIn() {
+			problems.Add(diag.Errorf(link.blame(nil), "ignition", "Ignition cannot write through the link %s, and imgforge puts files below it", link.Name).
+				WithHint("mount a filesystem there instead"))
+		} else {
+			problems.Add(e.finding(entry, path[3:]))
+		}
 	}
 	return problems
+}
+
+func (c *Config) linkAbove(e *Entry) *Entry {
+	for _, link := range c.Entries {
+		if link.Kind() == KindLink && strings.HasPrefix(e.Name, link.Name+"/") {
+			return link
+		}
+	}
+	return nil
+}
+
+// Faults returns those of Ignition's errors that no other fragment could mend.
+func (e *Entry) Faults() diag.List {
+	e.validate()
+	return e.faults
+}
+
+// judgedAlone reports whether the field at path is right or wrong whatever the entry's other fields are.
+func (e *Entry) judgedAlone(path []any) bool {
+	if len(path) == 0 {
+		return false
+	}
+	switch key := path[len(path)-1]; e.slot().space {
+	case KindFile:
+		return key == "path" || key == "mode" || key == "source"
+	case KindUnit:
+		return key == "name" || key == "contents"
+	}
+	return false
 }
 
 func (e *Entry) validate() diag.List {
@@ -42,7 +78,10 @@ func (e *Entry) validate() diag.List {
 		value = ignition
 	}
 	for _, entry := range validate.ValidateWithContext(value, nil).Entries {
-		e.problems.Add(e.finding(entry, entry.Context.Path))
+		f := e.finding(entry, entry.Context.Path)
+		if e.problems.Add(f); entry.Kind.IsFatal() && e.judgedAlone(entry.Context.Path) {
+			e.faults.Add(f)
+		}
 	}
 	e.validated = true
 	return e.problems

@@ -2,11 +2,13 @@ package cli
 
 import (
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
+	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/workspace"
 )
@@ -21,6 +23,7 @@ type kubeconfigReport struct {
 
 func newKubeconfigCommand(a *app) *cobra.Command {
 	var server, output string
+	var force bool
 	cmd := &cobra.Command{
 		Use:     "kubeconfig [--server ADDR] [--output FILE]",
 		Short:   "Print the administrator's kubeconfig",
@@ -44,17 +47,21 @@ func newKubeconfigCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.deliverKubeconfig(report, output)
+			return a.deliverKubeconfig(report, output, force)
 		},
 	}
 	cmd.Flags().StringVar(&server, "server", "", "reach the API at this `address` instead of the endpoint")
 	cmd.Flags().StringVarP(&output, "output", "o", "", "write this `file`, with mode 0600, instead of printing")
+	cmd.Flags().BoolVar(&force, "force", false, "let --output replace a file with other contents")
 	return cmd
 }
 
-func (a *app) deliverKubeconfig(report kubeconfigReport, output string) error {
+func (a *app) deliverKubeconfig(report kubeconfigReport, output string, force bool) error {
 	text := report.Kubeconfig
-	if output != "" {
+	if output != "" && output != "-" {
+		if old, _ := os.ReadFile(output); len(old) > 0 && string(old) != text && !force {
+			return diag.Errorf(diag.Pos{File: output}, "exists", "the file holds something else").WithHint("choose another name, or replace it with --force").Err()
+		}
 		if err := atomicfile.Write(output, []byte(text), 0o600); err != nil {
 			return err
 		}

@@ -90,5 +90,13 @@ Exit status: 0 fine; 1 faults in the input; 2 wrong usage; 3 the machine or the 
 		a.completeFromProject(cmd)
 		root.AddCommand(cmd)
 	}
+	// Cobra answers a missing or unknown subcommand with help, and success.
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		if cmd.HasSubCommands() && !cmd.Runnable() {
+			cmd.Args = cobra.NoArgs
+			cmd.RunE = func(*cobra.Command, []string) error { return usagef("%s needs a subcommand", cmd.Name()) }
+		}
+	}
 	return root
 }

@@ -82,6 +82,9 @@ func (c *Composer) files(n *project.Node, s kube.Secrets) []butane.File {
 func (c *Composer) CheckFragments(n *project.Node) diag.List {
 	var p parts
 	c.addFragments(&p, n, n.Fragments)
+	for _, e := range p.entries {
+		p.problems.Add(e.Faults()...)
+	}
 	return about(n, p.problems)
 }
 

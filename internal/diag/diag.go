@@ -8,6 +8,7 @@ package diag
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,12 +55,19 @@ type Finding struct {
 
 // Errorf returns a finding that stops the command.
 func Errorf(at Pos, rule, format string, args ...any) Finding {
-	return Finding{Rule: rule, Severity: Error, Pos: at, Message: fmt.Sprintf(format, args...)}
+	return Finding{Rule: rule, Severity: Error, Pos: at, Message: describe(format, args)}
 }
 
 // Warnf returns a finding that lets the command go on.
 func Warnf(at Pos, rule, format string, args ...any) Finding {
-	return Finding{Rule: rule, Severity: Warning, Pos: at, Message: fmt.Sprintf(format, args...)}
+	return Finding{Rule: rule, Severity: Warning, Pos: at, Message: describe(format, args)}
+}
+
+var pastedKey = regexp.MustCompile(`(?s)-----BEGIN [A-Z0-9 ]*PRIVATE KEY.*`)
+
+// describe formats a message, which may quote a key that was pasted in the wrong place.
+func describe(format string, args []any) string {
+	return pastedKey.ReplaceAllString(fmt.Sprintf(format, args...), "(a private key, not shown)")
 }
 
 // WithHint returns f with advice on the fix.

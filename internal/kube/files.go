@@ -32,10 +32,7 @@ func (c *Cluster) Check() diag.List {
 			}
 		}
 	}
-	for _, role := range c.project.Roles {
-		check(role.Pool)
-	}
-	for _, n := range c.project.Nodes {
+	for _, n := range c.project.All() {
 		check(n)
 	}
 	return problems

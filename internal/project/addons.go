@@ -1,7 +1,9 @@
 package project
 
 import (
+	"io/fs"
 	"path"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -39,14 +41,19 @@ func (l *loader) addonsIn(dir string) (addons []Addon) {
 	for _, entry := range entries {
 		switch file := path.Join(dir, entry.Name()); {
 		case strings.HasPrefix(entry.Name(), "."):
-		case entry.IsDir():
+		case l.files.IsFolder(file):
 			addons = append(addons, l.addonsIn(file)...)
+		case entry.Type() == fs.ModeSymlink && path.Ext(file) == "": // perhaps to a folder outside
+			_, problems := l.files.Stat(file, diag.Pos{})
+			l.problems.Add(problems...)
 		case projectfs.IsYAML(entry) || strings.EqualFold(path.Ext(file), ".json"):
 			addons = append(addons, l.addon(file)...)
 		}
 	}
 	return addons
 }
+
+var ourValue = regexp.MustCompile(`\$\{\{ *(vars|node|cluster|kubernetes)\.`)
 
 func (l *loader) addon(file string) []Addon {
 	text, problems := l.files.ReadText(file, diag.Pos{})
@@ -56,6 +63,10 @@ func (l *loader) addon(file string) []Addon {
 		return nil
 	}
 	addon := Addon{File: file, Text: string(text)}
+	if found := ourValue.FindStringIndex(addon.Text); found != nil {
+		at := diag.Pos{File: file, Line: 1 + strings.Count(addon.Text[:found[0]], "\n"), Column: 1}
+		l.warnf(at, "no-effect", "write the value out", "${{ }} is not replaced in addons")
+	}
 	for _, doc := range docs {
 		l.object(file, doc)
 		images, problems := PodImages(file, doc)
@@ -66,9 +77,13 @@ func (l *loader) addon(file string) []Addon {
 }
 
 func (l *loader) object(file string, n *yaml.Node) {
+	lacks := func(keys ...string) bool {
+		value := yamlfile.Lookup(n, keys...)
+		return value == nil || value.Value == "" || yamlfile.IsNull(value)
+	}
 	kind := yamlfile.Lookup(n, "kind")
 	switch items := yamlfile.Lookup(n, "items"); {
-	case kind == nil || yamlfile.Lookup(n, "apiVersion") == nil:
+	case lacks("kind") || lacks("apiVersion"):
 		l.errorf(yamlfile.PosOf(file, n), "addon", "addons/ holds plain manifests; render Helm values and templates first", "this is not an API object: `apiVersion` or `kind` is missing")
 	case kind.Value == "Kustomization":
 		l.errorf(yamlfile.PosOf(file, kind), "addon", "put the output of `kubectl kustomize` here instead", "a Kustomization is not an API object")
@@ -76,7 +91,7 @@ func (l *loader) object(file string, n *yaml.Node) {
 		for _, item := range items.Content {
 			l.object(file, item)
 		}
-	case yamlfile.Lookup(n, "metadata", "name") == nil:
+	case lacks("metadata", "name"):
 		l.errorf(yamlfile.PosOf(file, n), "addon", "set metadata.name: objects are created if no object of their name exists", "this %s has no name", kind.Value)
 	}
 }

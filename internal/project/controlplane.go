@@ -41,13 +41,14 @@ func (l *loader) controlPlane(k *Kubernetes) {
 }
 
 func (l *loader) component(c *ComponentFile) {
-	args := map[string]Text{}
-	for name, t := range c.ExtraArgs {
-		args[strings.TrimLeft(name, "-")] = t
+	args, names := map[string]Text{}, claims{}
+	for _, name := range slices.Sorted(maps.Keys(c.ExtraArgs)) {
+		bare, t := strings.TrimLeft(name, "-"), c.ExtraArgs[name]
+		l.claim(names, Text{Value: bare, Pos: t.Pos}, "flag")
+		args[bare] = t
 	}
 	c.ExtraArgs = args
 	l.keys(args, identifier, "flag name")
-	names := claims{}
 	for i, item := range c.ExtraVolumes {
 		v := &c.ExtraVolumes[i].Value
 		if l.required(v.Name, item.Pos, "name") && l.matches(v.Name, shortName, "volume name") {

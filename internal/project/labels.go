@@ -41,7 +41,9 @@ func (l *loader) labelKey(t Text) {
 	under := func(parent string) bool { return domain == parent || strings.HasSuffix(domain, "."+parent) }
 	switch {
 	case !prefixed || !under("kubernetes.io") && !under("k8s.io"):
-	case domain+"/" == roleLabelPrefix || domain+"/" == roleClaimPrefix:
+	case domain+"/" == roleClaimPrefix:
+		l.errorf(t.Pos, "reserved-label", "write "+roleLabelPrefix+name, "imgforge sets the labels under %s", domain)
+	case domain+"/" == roleLabelPrefix:
 		if name == masterRole || name == "control-plane" {
 			l.errorf(t.Pos, "reserved-label", "remove it: masters get their role label by themselves", "a node may not claim %s", t.Value)
 		}
@@ -54,15 +56,8 @@ func (l *loader) labelKey(t Text) {
 func (l *loader) labels(p *Project, n *Node) {
 	labels := make(map[string]Text, len(n.Labels)+2)
 	for key, t := range n.Labels {
-		var problems diag.List
-		if t.Value, problems = n.Values.Expand(t.Value, t.Pos); problems == nil {
+		if l.expand(n, &t) {
 			l.matches(t, labelValue, "label value")
-		}
-		// A pool lacks what its role leaves to each node, and may never be rendered.
-		if n.Name == "" {
-			n.Unmet.Add(problems...)
-		} else {
-			l.problems.Add(problems...)
 		}
 		if role, ok := strings.CutPrefix(key, roleLabelPrefix); ok {
 			key = roleClaimPrefix + role

@@ -1,7 +1,6 @@
 package project
 
 import (
-	"maps"
 	"net/url"
 	"path"
 	"regexp"
@@ -59,9 +58,6 @@ func (l *loader) level(files *projectfs.FS, file string, s Settings) Profile {
 	p.KernelModules = l.filter(s.KernelModules, identifier, "kernel module")
 	l.keys(s.Vars, identifier, "name for a value")
 	l.keys(s.Sysctls, sysctlName, "sysctl")
-	for t := range maps.Values(s.Sysctls) {
-		l.matches(t, oneLine, "sysctl value")
-	}
 	for key, t := range s.Labels {
 		l.labelKey(Text{Value: key, Pos: t.Pos})
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/values"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
@@ -83,6 +82,7 @@ func (l *loader) node(p *Project, f NodeFile, at diag.Pos, taken claims) *Node {
 // finish completes what depends on the cluster as a whole.
 func (l *loader) finish(p *Project, n *Node) {
 	n.Values = valuesOf(p, n)
+	l.expandSettings(n)
 	if n.Role.Kubernetes {
 		l.labels(p, n)
 	}
@@ -106,36 +106,6 @@ func (l *loader) finish(p *Project, n *Node) {
 
 // HasProxy reports whether the node reaches other networks through a proxy.
 func (p Profile) HasProxy() bool { return p.Proxy.HTTP.Value != "" || p.Proxy.HTTPS.Value != "" }
-
-// valuesOf returns what ${{ }} can name. What a node lacks is absent, not empty.
-func valuesOf(p *Project, n *Node) values.Set {
-	k := p.Kubernetes
-	set := make(values.Set, 16+len(n.Vars))
-	put := func(name, value string, known bool) {
-		if known {
-			set[name] = value
-		}
-	}
-	set["cluster.name"] = p.Name
-	set["kubernetes.version"] = k.Version.Value.String()
-	set["kubernetes.runtime"] = string(k.Runtime)
-	set["kubernetes.domain"] = k.Domain
-	set["kubernetes.podCIDR"] = Join(k.PodCIDRs)
-	set["kubernetes.serviceCIDR"] = Join(k.ServiceCIDRs)
-	set["node.role"] = n.Role.Name
-	set["node.payload"] = string(n.Role.Payload)
-	set["node.binDir"] = n.Role.Payload.BinDir()
-	put("kubernetes.endpoint", k.Endpoint.String(), k.Endpoint.Host != "")
-	put("node.name", n.Name, n.Name != "")
-	put("node.mac", n.MAC, n.MAC != "")
-	if len(n.Addresses) > 0 {
-		set["node.address"], set["node.cidr"] = n.Address().String(), n.Addresses[0].String()
-	}
-	for name, t := range n.Vars {
-		set["vars."+name] = t.Value
-	}
-	return set
-}
 
 // Join returns networks with commas between them, as Kubernetes' flags take them.
 func Join(networks []netip.Prefix) string {

@@ -4,6 +4,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/imgforge/imgforge/internal/diag"
 )
 
 const day = 24 * time.Hour
@@ -24,11 +26,20 @@ func (l *loader) pki(f PKIFile) PKI {
 		Authorities:         map[string]AuthorityFile{},
 	}
 	for name, own := range map[string]AuthorityFile{"ca": f.CA, "front-proxy-ca": f.FrontProxyCA, "etcd-ca": f.EtcdCA} {
-		if own != (AuthorityFile{}) && l.required(own.Certificate, own.Key.Pos, "certificate") && l.required(own.Key, own.Certificate.Pos, "key") {
+		if own != (AuthorityFile{}) && l.fileName(own.Certificate, own.Key.Pos, "certificate") && l.fileName(own.Key, own.Certificate.Pos, "key") {
 			p.Authorities[name] = own
 		}
 	}
 	return p
+}
+
+// fileName never quotes what it refuses, which is likely to be a key, plain or in base64.
+func (l *loader) fileName(t Text, at diag.Pos, key string) bool {
+	if strings.Contains(t.Value, "\n") || strings.HasPrefix(t.Value, "-----") || strings.HasPrefix(t.Value, "LS0t") {
+		l.errorf(t.Pos, "bad-value", "put it in a file that git ignores, and name that file", "`%s` takes a file's name, not its contents", key)
+		return false
+	}
+	return l.required(t, at, key)
 }
 
 func (l *loader) lifetime(t Text, fallback time.Duration) time.Duration {

@@ -118,7 +118,7 @@ type loader struct {
 func Load(files *projectfs.FS) (*Project, diag.List) {
 	l := &loader{
 		files:     files,
-		builtin:   projectfs.Embedded(profiles.Builtin(), "(built-in)/"),
+		builtin:   projectfs.Embedded(profiles.BuiltIn(), "(built-in)/"),
 		fragments: map[string]*butane.Fragment{},
 		broken:    map[string]bool{},
 		anchors:   map[string]string{},
@@ -137,9 +137,11 @@ func Load(files *projectfs.FS) (*Project, diag.List) {
 	p.PKI = l.pki(file.PKI)
 	p.RegistryMirrors = l.mirrors(file.RegistryMirrors)
 	p.Addons = l.addons()
-	l.roles(p, chains, l.roleLevel(l.files, ClusterFileName, file.RoleSettings))
+	cluster := l.roleLevel(l.files, ClusterFileName, file.RoleSettings)
+	l.roles(p, chains, cluster)
 	l.nodes(p, file.Nodes)
 	l.topology(p, file.Kubernetes)
+	l.expandArguments(p, cluster)
 	for _, n := range p.All() {
 		l.finish(p, n)
 	}

@@ -45,6 +45,16 @@ func TestClusterFaults(t *testing.T) {
 		{text: m1 + "kubernetes: {podCIDR: 192.0.0.0/16}", want: ":3:37: error: this node's network 192.0.2.0/24 overlaps podCIDR"},
 		{text: m1 + "kubernetes: {podCIDR: [10.244.0.0/16, 'fd00::/56']}", want: "m1 has no address in the IP family of the pod network fd00::/56"},
 		{text: m1 + "- {name: worker, role: lb}", files: []string{"profiles/lb.yaml", "version: 1"}, want: "would both be rendered to worker.ign"},
+		{text: m1 + "kubernetes: {vip: true, endpoint: 192.0.2.1}\nnetwork: {gateway: 192.0.2.1}", want: "is also the gateway's"},
+		{text: m1 + "- {name: w1, role: worker}\nkubernetes: {endpoint: w1.example.com}", want: "warning: the endpoint is the worker w1"},
+		{text: m1 + m2 + "- {name: w1, role: wroker}", want: "2 masters need an endpoint"},
+		{text: "network: {vlan: 05000}", want: "5000 is not a valid VLAN ID"},
+		{text: "kubernetes: {etcd: {extraArgs: {v: 1, --v: 2}}}", want: "the flag v is already used"},
+		{text: "kubernetes: {etcd: {extraArgs: {name: '${{ node.name }}'}}}", want: "extraArgs can use only"},
+		{text: "vars: {a: \"1\\nb = 2\"}\nsysctls: {vm.a: '${{ vars.a }}'}", want: "is not a valid sysctl value"},
+		{files: []string{"profiles/a.yaml", "version: 1\ntaints: [a:NoSchedule]"}, want: "warning: the role a has no Kubernetes"},
+		{files: []string{"addons/a.yaml", "apiVersion: v1\nkind: Pod\nmetadata: {name: }"}, want: "this Pod has no name"},
+		{files: []string{"addons/a.yaml", "kind: A\nb: ${{ vars.b }}"}, want: "addons/a.yaml:2:1: warning: ${{ }} is not replaced"},
 		{text: "nodes: [{name: w1, role: worker}]", want: "workers and no master"},
 		{text: "nodes: [{name: ../m1, role: master}]", want: `:2:16: error: "../m1" is not a valid node name`},
 		{text: "nodes: [{role: master}]", want: ":2:9: error: `name` is missing"},
@@ -85,8 +95,9 @@ func TestClusterFaults(t *testing.T) {
 }
 
 func TestSecretsAreNeverQuoted(t *testing.T) {
-	_, problems := loadCluster(t, "proxy: {http: 'u:hunter2@proxy'}\nregistryMirrors: {docker.io: ['https://u:hunter2@m']}\nsshKeys: ['BEGIN OPENSSH PRIVATE KEY hunter2', hunter2]")
-	if len(problems) != 4 || strings.Contains(problems.Error(), "hunter2") {
+	_, problems := loadCluster(t, "proxy: {http: 'u:hunter2@proxy'}\nregistryMirrors: {docker.io: ['https://u:hunter2@m']}\nsshKeys: ['BEGIN OPENSSH PRIVATE KEY hunter2', hunter2]\n"+
+		"pki: {ca: {certificate: a, key: \"a\\nb/hunter2\"}}\nname: '-----BEGIN EC PRIVATE KEY----- hunter2'")
+	if len(problems) != 6 || strings.Contains(problems.Error(), "hunter2") {
 		t.Error(problems)
 	}
 }
@@ -110,6 +121,7 @@ func TestDefaultsFollowTheNodes(t *testing.T) {
 		master:                                "flannel 192.0.2.11:6443 6443 true",
 		master + "- {name: w1, role: worker}": "flannel 192.0.2.11:6443 6443 false",
 		master + "kubernetes: {endpoint: 'https://API.example.com:443/'}": "flannel api.example.com:443 6443 true",
+		master + "kubernetes: {endpoint: 'm1:8443'}":                      "flannel m1:8443 8443 true",
 		master + "kubernetes: {endpoint: '192.0.2.10:8443', vip: true}":   "flannel 192.0.2.10:8443 8443 true",
 	} {
 		p, problems := loadCluster(t, text)

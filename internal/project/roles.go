@@ -133,6 +133,10 @@ func (l *loader) roles(p *Project, chains map[string][]*definition, cluster Prof
 		for _, d := range chain {
 			profile = profile.with(d.user)
 		}
+		if own := chain[len(chain)-1]; !role.Kubernetes && !role.Abstract && len(own.user.Labels)+len(own.user.Taints)+len(own.user.Kubelet) > 0 {
+			l.warnf(diag.Pos{File: own.userFile, Line: 1, Column: 1}, "no-effect", "add `extends: worker` to make it a Kubernetes node",
+				"the role %s has no Kubernetes, so its labels, taints and kubelet settings do nothing", name)
+		}
 		role.Payload = imagespec.Payload(profile.Payload.Or(string(imagespec.Image)))
 		role.Pool = &Node{Role: role, Profile: profile}
 		p.Roles = append(p.Roles, role)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
 )
@@ -21,10 +22,15 @@ func (l *loader) topology(p *Project, f KubernetesFile) {
 	if !f.CNI.IsSet() && len(members) == 1 && k.Endpoint.Host == "" {
 		k.CNI = Bridge
 	}
+	l.severalMasters(p)
 	if l.unresolved || len(members) == 0 {
 		return
 	}
-	l.masters(p, members)
+	if count := len(p.Masters); count == 0 {
+		l.errorf(members[0].Pos, "masters", "add a node with `role: master`", "the cluster has workers and no master")
+	} else if count%2 == 0 {
+		l.warnf(p.Masters[count-1].Pos, "even-masters", "use an odd number of masters", "an even number of masters (%d) survives no more failures than %d would", count, count-1)
+	}
 	l.endpoint(p, members)
 	for _, n := range members {
 		l.member(k, n)
@@ -39,21 +45,17 @@ func (l *loader) topology(p *Project, f KubernetesFile) {
 	}
 }
 
-func (l *loader) masters(p *Project, members []*Node) {
-	switch count := len(p.Masters); {
-	case count == 0:
-		l.errorf(members[0].Pos, "masters", "add a node with `role: master`", "the cluster has workers and no master")
-	case count > 1:
-		if p.Kubernetes.Endpoint.Host == "" {
-			l.errorf(p.Masters[1].Pos, "endpoint", "set kubernetes.endpoint to a load balancer, or to a free address with `vip: true`", "%d masters need an endpoint that reaches any of them", count)
-		}
-		for _, n := range p.Masters {
-			if !n.Address().IsValid() {
-				l.errorf(n.Pos, "masters", "set `address`, with `dhcp: true` if it is a reservation", "the master %s needs a fixed address, by which etcd's other members find it", n.Name)
-			}
-		}
-		if count%2 == 0 {
-			l.warnf(p.Masters[count-1].Pos, "even-masters", "use an odd number of masters", "an even number of masters (%d) survives no more failures than %d would", count, count-1)
+// severalMasters goes by what is written, so that it holds beside other errors.
+func (l *loader) severalMasters(p *Project) {
+	if len(p.Masters) < 2 {
+		return
+	}
+	if !p.Kubernetes.File.Endpoint.IsSet() {
+		l.errorf(p.Masters[1].Pos, "endpoint", "set kubernetes.endpoint to a load balancer, or to a free address with `vip: true`", "%d masters need an endpoint that reaches any of them", len(p.Masters))
+	}
+	for _, n := range p.Masters {
+		if len(n.file.Address) == 0 {
+			l.errorf(n.Pos, "masters", "set `address`, with `dhcp: true` if it is a reservation", "the master %s needs a fixed address, by which etcd's other members find it", n.Name)
 		}
 	}
 }
@@ -63,7 +65,8 @@ func (l *loader) endpoint(p *Project, members []*Node) {
 	at := cmp.Or(k.File.Endpoint.Pos, k.File.VIP.Pos)
 	addr, isAddr := parseAddr(k.Endpoint.Host)
 	owner := slices.IndexFunc(p.Nodes, func(n *Node) bool {
-		return slices.ContainsFunc(n.Addresses, func(a netip.Prefix) bool { return a.Addr() == addr })
+		named := n.Name == k.Endpoint.Host || !isAddr && strings.HasPrefix(k.Endpoint.Host, n.Name+".")
+		return named || slices.ContainsFunc(n.Addresses, func(a netip.Prefix) bool { return a.Addr() == addr })
 	})
 	if k.VIP || owner >= 0 && p.Nodes[owner].Role.Master {
 		k.Port = cmp.Or(k.Endpoint.Port, defaultPort) // nothing in between maps ports
@@ -78,6 +81,9 @@ func (l *loader) endpoint(p *Project, members []*Node) {
 		if owner >= 0 && p.Nodes[owner].Role.Master && len(p.Masters) > 1 {
 			l.warnf(at, "endpoint", "use a load balancer, or a free address with `vip: true`", "the API is down whenever %s is", p.Nodes[owner].Name)
 		}
+		if owner >= 0 && !p.Nodes[owner].Role.Master && p.Nodes[owner].Role.Kubernetes {
+			l.warnf(at, "endpoint", "name a master or a load balancer", "the endpoint is the worker %s, which runs no API server", p.Nodes[owner].Name)
+		}
 	case !isAddr || !k.File.Endpoint.IsSet():
 		l.errorf(at, "endpoint", "set kubernetes.endpoint to a free address on the masters' network; a name for it goes in apiServer.certSANs", "`vip: true` needs an endpoint that is an IP address")
 	case owner >= 0:
@@ -86,6 +92,9 @@ func (l *loader) endpoint(p *Project, members []*Node) {
 		for _, n := range p.Masters {
 			if !slices.ContainsFunc(n.Addresses, func(a netip.Prefix) bool { return a.Contains(addr) }) {
 				l.errorf(n.Pos, "endpoint", "give every master a fixed address on the network of the endpoint", "the master %s cannot hold %s, which is outside its network", n.Name, addr)
+			}
+			if slices.Contains(n.Connections[0].Gateways, addr) {
+				l.errorf(at, "duplicate", "choose a free address for the masters to share", "the virtual address %s is also the gateway's", addr)
 			}
 		}
 	}

@@ -58,6 +58,12 @@ func (f *FS) Exists(name string) bool {
 	return err == nil
 }
 
+// IsFolder reports whether name is a folder, or a link to one in the project.
+func (f *FS) IsFolder(name string) bool {
+	info, err := fs.Stat(f.fsys, name)
+	return err == nil && info.IsDir()
+}
+
 // ReadFile returns a regular file's bytes. Problems are reported at the place
 // that names the file.
 func (f *FS) ReadFile(name string, at diag.Pos) ([]byte, diag.List) {

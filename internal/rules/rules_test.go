@@ -15,7 +15,7 @@ import (
 )
 
 // TestCatalogueMatchesTheSource takes a rule to be a string literal that a call
-// passes as a parameter called `rule`.
+// passes as a parameter called `rule`, or a constant of that name.
 func TestCatalogueMatchesTheSource(t *testing.T) {
 	type function struct{ pkg, name string }
 	var files []*ast.File
@@ -53,8 +53,17 @@ func TestCatalogueMatchesTheSource(t *testing.T) {
 	}
 
 	used := map[string]string{}
+	record := func(value ast.Expr, file *ast.File) {
+		if literal, ok := value.(*ast.BasicLit); ok {
+			name, _ := strconv.Unquote(literal.Value)
+			used[name] = file.Name.Name
+		}
+	}
 	for _, file := range files {
 		for node := range ast.Preorder(file) {
+			if constant, ok := node.(*ast.ValueSpec); ok && constant.Names[0].Name == "rule" && constant.Values != nil {
+				record(constant.Values[0], file)
+			}
 			call, ok := node.(*ast.CallExpr)
 			if !ok {
 				continue
@@ -70,10 +79,7 @@ func TestCatalogueMatchesTheSource(t *testing.T) {
 				callee.name = f.Sel.Name
 			}
 			if index, ok := ruleParameter[callee]; ok && index < len(call.Args) {
-				if literal, ok := call.Args[index].(*ast.BasicLit); ok {
-					name, _ := strconv.Unquote(literal.Value)
-					used[name] = file.Name.Name
-				}
+				record(call.Args[index], file)
 			}
 		}
 	}

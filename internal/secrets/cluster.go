@@ -144,41 +144,6 @@ func (s *Store) loadCluster() error {
 	return problems.Err()
 }
 
-// signatureHolds checks a root's signature. An intermediate's cannot be checked.
-func signatureHolds(c *x509.Certificate) bool {
-	selfSigned := string(c.RawIssuer) == string(c.RawSubject) && (c.AuthorityKeyId == nil || string(c.AuthorityKeyId) == string(c.SubjectKeyId))
-	return !selfSigned || c.CheckSignature(c.SignatureAlgorithm, c.RawTBSCertificate, c.Signature) == nil
-}
-
-// checkAuthority compares an authority with the clock, with its public copy
-// and with the user's settings.
-func (s *Store) checkAuthority(name Authority, problems *diag.List) error {
-	credential, at := s.Authorities[name], diag.Pos{File: clusterDir + "/" + string(name) + ".crt"}
-	certificate := credential.Certificate
-	if own, ok := s.Own[name]; ok {
-		if at = own.CertificatePos; !holdsCertificate(own.Certificate, certificate) {
-			problems.Add(diag.Errorf(at, "authority-mismatch", "this cluster already has another %s, in %s", name, clusterDir).
-				WithHint("a cluster cannot change its authority; only to start a new one, delete both secrets/ and pki/"))
-		}
-	}
-	switch from, until := certificate.NotBefore, certificate.NotAfter; {
-	case s.Now.Before(from) || !s.Now.Before(until):
-		problems.Add(diag.Errorf(at, "authority-expired", "the authority is valid only from %s to %s", Date(from), Date(until)).
-			WithHint("check this machine's clock; else renew the certificate with the same key, in %s and %s", clusterDir, publicDir))
-	case until.Before(s.Now.Add(s.CertificateLifetime)):
-		s.Warnings.Add(diag.Warnf(at, "authority-expired", "the authority expires on %s, and all that it signs with it", Date(until)).
-			WithHint("renew the certificate with the same key, in %s and %s", clusterDir, publicDir))
-	}
-	public, found, err := s.read(name.publicFile())
-	if !found {
-		s.pending[name.publicFile()] = []byte(credential.CertificatePEM)
-	} else if !holdsCertificate(public, certificate) {
-		problems.Add(diag.Errorf(diag.Pos{File: name.publicFile()}, "authority-mismatch", "this is not the certificate in %s", clusterDir).
-			WithHint("if secrets/ belongs to another cluster, restore the right one; if this file is damaged, delete it to have it copied again"))
-	}
-	return err
-}
-
 // Date formats a time in a message.
 func Date(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 MST") }
 

@@ -125,7 +125,7 @@ func (h *holder) credentials(requests []Request) (map[string]Credential, error) 
 		default:
 			return nil, h.damaged(errors.New("a certificate or its key is missing"))
 		}
-		credential, err := s.sign(r.template(), s.CertificateLifetime, s.Authorities[r.Signer])
+		credential, err := s.issue(r)
 		if err != nil {
 			return nil, err
 		}

@@ -8,6 +8,8 @@ import (
 	"net"
 	"slices"
 	"time"
+
+	"github.com/imgforge/imgforge/internal/diag"
 )
 
 const (
@@ -64,9 +66,8 @@ func (s *Store) sign(template *x509.Certificate, lifetime time.Duration, signer 
 	template.NotBefore, template.NotAfter = s.Now.Add(-backdate), s.Now.Add(lifetime)
 	if signer.key == nil {
 		signer = Credential{Certificate: template, key: key}
-	} else if limit := signer.Certificate.NotAfter; limit.Before(template.NotAfter) {
-		template.NotAfter = limit
 	}
+	template.NotAfter = within(signer.Certificate, template.NotAfter)
 	der, err := x509.CreateCertificate(rand.Reader, template, signer.Certificate, key.Public(), signer.key)
 	if err != nil {
 		return Credential{}, fmt.Errorf("sign the certificate of %s: %w", template.Subject.CommonName, err)
@@ -78,23 +79,53 @@ func (s *Store) sign(template *x509.Certificate, lifetime time.Duration, signer 
 	return Credential{certificate, encodeCertificate(certificate), keyPEM, key}, nil
 }
 
+// within returns expiry, or the signer's if that comes first.
+func within(signer *x509.Certificate, expiry time.Time) time.Time {
+	if signer.NotAfter.Before(expiry) {
+		return signer.NotAfter
+	}
+	return expiry
+}
+
+// issue makes a certificate. A user's own authority may have constraints that
+// forbid it, which would otherwise show only as failed handshakes at boot.
+func (s *Store) issue(r Request) (Credential, error) {
+	signer := s.Authorities[r.Signer]
+	credential, err := s.sign(r.template(), s.CertificateLifetime, signer)
+	own, constrained := s.Own[r.Signer]
+	if err != nil || !constrained {
+		return credential, err
+	}
+	options := x509.VerifyOptions{Roots: x509.NewCertPool(), CurrentTime: s.Now}
+	options.Roots.AddCert(signer.Certificate)
+	for _, usage := range credential.Certificate.ExtKeyUsage {
+		options.KeyUsages = []x509.ExtKeyUsage{usage}
+		if _, err := credential.Certificate.Verify(options); err != nil {
+			return Credential{}, diag.Errorf(own.CertificatePos, "bad-authority", "the authority may not issue the %s certificate: %v", r.Name, err).
+				WithHint("use one without name constraints or an extended key usage").Err()
+		}
+	}
+	return credential, nil
+}
+
 // misfit says why a certificate no longer serves a request, or returns "".
 func (s *Store) misfit(have *x509.Certificate, r Request) string {
-	want := r.template()
+	want, signer := r.template(), s.Authorities[r.Signer].Certificate
+	due := within(signer, have.NotBefore.Add(backdate+s.CertificateLifetime))
 	switch {
 	case !s.Now.Before(have.NotAfter):
 		return "it expired on " + Date(have.NotAfter)
 	case s.Now.Before(have.NotBefore):
 		return "it is not valid before " + Date(have.NotBefore)
-	case have.NotAfter.Sub(have.NotBefore) > s.CertificateLifetime+backdate+time.Second:
-		return "it outlasts pki.certificateLifetime"
+	case have.NotAfter.Sub(due).Abs() > time.Second:
+		return "pki.certificateLifetime, or the authority's, changed"
 	case have.Subject.CommonName != r.CommonName || !slices.Equal(have.Subject.Organization, r.Organization) || !slices.Equal(have.ExtKeyUsage, want.ExtKeyUsage):
 		return "its subject changed"
 	case !slices.Equal(have.DNSNames, want.DNSNames) || !slices.EqualFunc(have.IPAddresses, want.IPAddresses, net.IP.Equal):
 		return "its names or addresses changed"
 	case algorithmOf(have.PublicKey) != s.Algorithm:
 		return "pki.algorithm changed"
-	case have.CheckSignatureFrom(s.Authorities[r.Signer].Certificate) != nil:
+	case have.CheckSignatureFrom(signer) != nil:
 		return "this cluster's authority did not sign it"
 	}
 	return ""

@@ -1,7 +1,6 @@
 package secrets
 
 import (
-	"bytes"
 	"crypto/ed25519"
 	"crypto/x509"
 	"encoding/pem"
@@ -59,8 +58,4 @@ func certificatesIn(data []byte) (certificates []*x509.Certificate) {
 		}
 	}
 	return certificates
-}
-
-func holdsCertificate(data []byte, want *x509.Certificate) bool {
-	return slices.ContainsFunc(blocksIn(data), func(b *pem.Block) bool { return bytes.Equal(b.Bytes, want.Raw) })
 }

@@ -76,7 +76,8 @@ func TestReissuesOnlyWhatNoLongerServes(t *testing.T) {
 		"new group":     {change: func(_ *secrets.Options, r *secrets.Request) { r.Organization = []string{"g"} }, certificate: "subject changed"},
 		"new signer":    {change: func(_ *secrets.Options, r *secrets.Request) { r.Signer = secrets.EtcdCA }, certificate: "did not sign"},
 		"new algorithm": {change: func(o *secrets.Options, _ *secrets.Request) { o.Algorithm = "RSA-2048" }, certificate: "algorithm changed"},
-		"shorter lives": {change: func(o *secrets.Options, _ *secrets.Request) { o.CertificateLifetime, o.TokenLifetime = day, day }, certificate: "outlasts", token: "tokenLifetime"},
+		"shorter lives": {change: func(o *secrets.Options, _ *secrets.Request) { o.CertificateLifetime, o.TokenLifetime = day, day }, certificate: "certificateLifetime", token: "tokenLifetime"},
+		"longer life":   {change: func(o *secrets.Options, _ *secrets.Request) { o.CertificateLifetime *= 2 }, certificate: "certificateLifetime"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir, o, r := t.TempDir(), options, request
@@ -181,14 +182,53 @@ func newAuthority(t *testing.T, name string, isCA bool, parent *authority) *auth
 	return a
 }
 
+// reissued returns a's certificate again, with the same key and some change.
+func (a *authority) reissued(t *testing.T, change func(*x509.Certificate)) []byte {
+	template := *a.Certificate
+	change(&template)
+	der, err := x509.CreateCertificate(rand.Reader, &template, &template, a.key.Public(), a.key)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+}
+
+func own(certificate, key []byte) secrets.Options {
+	o := options
+	o.Own = map[secrets.Authority]secrets.OwnAuthority{secrets.CA: {Certificate: certificate, ReadKey: func() ([]byte, error) { return key, nil }}}
+	return o
+}
+
+func TestOwnAuthorityIsRenewed(t *testing.T) {
+	dir, root := t.TempDir(), newAuthority(t, "root", true, nil)
+	mustIssue(t, dir, own(root.certPEM, root.keyPEM), request)
+	renewed := root.reissued(t, func(c *x509.Certificate) { c.NotAfter = start.Add(1000 * day) })
+	i := mustIssue(t, dir, own(renewed, nil), request)
+	if until := i.node.Credentials["server"].Certificate.NotAfter; !until.Equal(start.Add(365 * day)) {
+		t.Errorf("the certificate lasts until %s", until)
+	}
+	if public, err := secrets.PublicCA(dir); !slices.Equal(public, renewed) {
+		t.Errorf("pki/ has another certificate: %v", err)
+	}
+}
+
+func TestOwnAuthorityThatCannotServe(t *testing.T) {
+	root := newAuthority(t, "root", true, nil)
+	twice := own(root.certPEM, root.keyPEM)
+	twice.Own[secrets.EtcdCA] = twice.Own[secrets.CA]
+	for _, o := range []secrets.Options{
+		twice,
+		own(root.reissued(t, func(c *x509.Certificate) { c.PermittedDNSDomains = []string{"example.com"} }), root.keyPEM),
+		own(root.reissued(t, func(c *x509.Certificate) { c.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth} }), root.keyPEM),
+	} {
+		_, err := issue(t.TempDir(), o, request)
+		wantRule(t, err, "bad-authority")
+	}
+}
+
 func TestOwnIntermediate(t *testing.T) {
 	root := newAuthority(t, "root", true, nil)
 	intermediate, leaf := newAuthority(t, "intermediate", true, root), newAuthority(t, "leaf", false, root)
-	own := func(certificate, key []byte) secrets.Options {
-		o := options
-		o.Own = map[secrets.Authority]secrets.OwnAuthority{secrets.CA: {Certificate: certificate, ReadKey: func() ([]byte, error) { return key, nil }}}
-		return o
-	}
 	dir, chain := t.TempDir(), slices.Concat(root.certPEM, intermediate.certPEM)
 	i := mustIssue(t, dir, own(chain, intermediate.keyPEM), request)
 	if got := i.Authorities[secrets.CA].CertificatePEM; got != string(intermediate.certPEM) {

@@ -29,6 +29,7 @@ const formatVersion = "1"
 const (
 	storeDir    = "secrets"
 	versionFile = "secrets/version"
+	ignoreFile  = "secrets/.gitignore"
 	clusterDir  = "secrets/cluster"
 	nodesDir    = "secrets/nodes"
 	usersDir    = "secrets/users"
@@ -71,7 +72,12 @@ func Open(dir string, o Options) (*Store, error) {
 	}
 	if !found {
 		s.pending[versionFile] = []byte(formatVersion + "\n")
-		s.pending[storeDir+"/.gitignore"] = []byte("*\n")
+	}
+	if !s.exists(ignoreFile) {
+		s.pending[ignoreFile] = []byte("*\n")
+	}
+	if info, err := os.Stat(filepath.Join(dir, storeDir)); found && err == nil && info.Mode()&0o077 != 0 {
+		s.Warnings.Add(diag.Warnf(diag.Pos{File: storeDir}, "exposed-secrets", "other users of this machine can open the folder").WithHint("run `chmod 700 %s`", storeDir))
 	}
 	if s.exists(clusterDir) {
 		err = s.loadCluster()

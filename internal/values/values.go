@@ -70,12 +70,22 @@ func (s Set) Expand(text string, at diag.Pos) (string, diag.List) {
 const maxExpanded = 16 << 20
 
 func (s Set) unknown(name string, at diag.Pos) diag.Finding {
-	f := diag.Errorf(at, "unknown-value", "${{ %s }} has no value", name)
-	switch name {
-	case "node.name", "node.mac", "node.address", "node.cidr":
-		return f.WithHint("only a node that cluster.yaml lists with this setting has it; a role without nodes never does")
-	case "kubernetes.endpoint":
-		return f.WithHint("set kubernetes.endpoint in cluster.yaml")
+	unset := diag.Errorf(at, "unset-value", "${{ %s }} has no value", name)
+	known := slices.Collect(maps.Keys(s))
+	switch {
+	case slices.Contains(perNode, name):
+		return unset.WithHint("only a node that cluster.yaml lists with this setting has it; a role without nodes never does")
+	case name == "kubernetes.endpoint":
+		return unset.WithHint("set kubernetes.endpoint in cluster.yaml")
+	case strings.HasPrefix(name, "vars."):
+		known = slices.DeleteFunc(known, func(k string) bool { return !strings.HasPrefix(k, "vars.") })
+		return unset.WithHint("set it under `vars`; %s", diag.Suggest(name, known))
 	}
-	return f.WithHint("%s (write `$${{` for a literal `${{`)", diag.Suggest(name, slices.Collect(maps.Keys(s))))
+	return diag.Errorf(at, "unknown-value", "${{ %s }} is not a name that imgforge knows", name).
+		WithHint("%s (write `$${{` for a literal `${{`)", diag.Suggest(name, slices.Compact(slices.Sorted(slices.Values(append(known, perNode...))))))
 }
+
+var perNode = []string{"node.name", "node.mac", "node.address", "node.cidr"}
+
+// IsUnset reports whether f is about a value that another node might have.
+func IsUnset(f diag.Finding) bool { return f.Rule == "unset-value" }

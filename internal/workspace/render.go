@@ -12,6 +12,7 @@ import (
 	"github.com/imgforge/imgforge/internal/kube"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/internal/values"
 )
 
 // Select returns the nodes of a role, or one node, or else all that can be
@@ -84,14 +85,14 @@ func (w *Workspace) selectAll() (nodes []*project.Node) {
 // `build` has covered it.
 func (w *Workspace) unprepared(pool *project.Node) (reason diag.Finding, blocked bool) {
 	for _, f := range slices.Concat(pool.Unmet, w.composer.CheckFragments(pool)) {
-		if f.Rule == "unknown-value" {
+		if values.IsUnset(f) {
 			return f.WithHint("%s", f.Pos), true
 		}
 	}
 	// Any other failure is reported when the pool is composed.
 	ca, _ := secrets.PublicCA(w.dir)
 	_, err := w.payloadFragment(pool.Role, ca)
-	if problems, _ := errors.AsType[diag.List](err); problems != nil && !w.composer.CheckFragments(pool).HasErrors() {
+	if problems, _ := errors.AsType[diag.List](err); problems != nil {
 		return problems[0], true
 	}
 	return reason, false

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
@@ -17,6 +19,7 @@ import (
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/projectfs"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/internal/values"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
@@ -38,6 +41,9 @@ type Workspace struct {
 // Open loads the project in dir, whose results go to outDir. If the input is at
 // fault, the error is a diag.List of every problem. Close it when done.
 func Open(dir, outDir string, now time.Time) (*Workspace, error) {
+	if err := refuseSubfolder(dir); err != nil {
+		return nil, err
+	}
 	files, err := projectfs.Open(dir)
 	if err != nil {
 		return nil, err
@@ -55,6 +61,26 @@ func Open(dir, outDir string, now time.Time) (*Workspace, error) {
 	return w, nil
 }
 
+// refuseSubfolder keeps a command that is run in a project's profiles/ or out/
+// from taking it for an empty project, and making a second cluster there.
+func refuseSubfolder(dir string) error {
+	exists := func(parts ...string) bool {
+		_, err := os.Stat(filepath.Join(parts...))
+		return err == nil
+	}
+	inner, err := filepath.Abs(dir)
+	if err != nil || exists(dir, project.ClusterFileName) {
+		return err
+	}
+	for outer := filepath.Dir(inner); outer != inner; inner, outer = outer, filepath.Dir(outer) {
+		ours := slices.Contains([]string{"profiles", "layers", "addons", "pki", "secrets", "out"}, filepath.Base(inner))
+		if ours && (exists(outer, project.ClusterFileName) || exists(outer, "secrets", "cluster")) {
+			return diag.Errorf(diag.Pos{}, "missing-file", "this folder is inside the project %s", outer).WithHint("run imgforge there, or name it with -C").Err()
+		}
+	}
+	return nil
+}
+
 // check adds the problems of the stages that need no secret, for every node
 // whether or not it will be rendered.
 func (w *Workspace) check() {
@@ -63,8 +89,12 @@ func (w *Workspace) check() {
 		_, problems := layerfile.Load(w.spec(), imageRole(role))
 		w.Warnings.Add(problems...)
 	}
-	for _, n := range w.Project.Nodes {
-		w.Warnings.Add(w.composer.CheckFragments(n)...)
+	for _, n := range w.Project.All() {
+		problems := slices.Concat(n.Unmet, w.composer.CheckFragments(n))
+		if n.Name == "" { // its profile may be meant for nodes that are not listed yet
+			problems = slices.DeleteFunc(problems, values.IsUnset)
+		}
+		w.Warnings.Add(problems...)
 	}
 	w.Warnings = w.Warnings.Sorted()
 }
@@ -110,13 +140,21 @@ func (w *Workspace) openSecrets(ctx context.Context) (*secrets.Store, error) {
 // readOwn reads a file of the user's own authority, which may well be kept outside the project.
 func (w *Workspace) readOwn(name yamlfile.Text) ([]byte, diag.List) {
 	path := name.Value
-	if !filepath.IsAbs(path) {
+	if rest, inHome := strings.CutPrefix(path, "~/"); inHome {
+		home, _ := os.UserHomeDir() // without one, the error below names the path
+		path = filepath.Join(home, rest)
+	} else if !filepath.IsAbs(path) {
 		path = filepath.Join(w.dir, path)
 	}
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		path = resolved
+	resolved, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return nil, diag.List{diag.Errorf(name.Pos, "missing-file", "cannot find %s", name.Value).WithHint("write a path that is absolute, or relative to the project")}
 	}
-	return projectfs.Embedded(os.DirFS(filepath.Dir(path)), "").ReadText(filepath.Base(path), name.Pos)
+	data, problems := projectfs.Embedded(os.DirFS(filepath.Dir(resolved)), "").ReadFile(filepath.Base(resolved), name.Pos)
+	if text, notText := yamlfile.PlainText(name.Value, data); notText == nil {
+		return text, problems
+	}
+	return nil, diag.List{diag.Errorf(name.Pos, "bad-authority", "%s is not PEM", name.Value).WithHint("convert DER with `openssl x509 -inform der` or `openssl pkey -inform der`")}
 }
 
 // commit keeps new secrets, and passes on what the store has to say.

@@ -3,6 +3,7 @@ package yamlfile
 import (
 	"encoding/base64"
 	"reflect"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -51,7 +52,8 @@ func Load[T any](file string, data []byte, out *T) diag.List {
 // report them all. It follows `yaml` struct tags, `inline` included, and refuses
 // unknown keys. Fields may be strings, booleans, integers, pointers, slices,
 // maps with string keys, structs, At, or *yaml.Node for a free-form tree. A lone
-// scalar stands for a list of one. A null leaves a field unset.
+// scalar stands for a list of one. A null leaves a field unset. A leading zero
+// makes a plain integer octal, as in Butane, but not an At[int].
 func Decode[T any](file string, root *yaml.Node, out *T) diag.List {
 	d := decoder{file: file}
 	d.value(root, reflect.ValueOf(out).Elem(), "the file")
@@ -74,6 +76,9 @@ func (d *decoder) value(n *yaml.Node, v reflect.Value, name string) bool {
 		return true
 	case positioned:
 		inner, pos := field.target()
+		if inner.Kind() == reflect.Int {
+			n = withoutPadding(n)
+		}
 		ok := d.value(n, inner, name)
 		if ok {
 			*pos = PosOf(d.file, n)
@@ -91,6 +96,15 @@ func (d *decoder) value(n *yaml.Node, v reflect.Value, name string) bool {
 	default:
 		return d.scalar(n, v, name)
 	}
+}
+
+var padding = regexp.MustCompile(`^0+([0-9])`)
+
+// withoutPadding keeps VLAN 010 from being read as 8.
+func withoutPadding(n *yaml.Node) *yaml.Node {
+	decimal := *n
+	decimal.Value = padding.ReplaceAllString(n.Value, "$1")
+	return &decimal
 }
 
 func (d *decoder) list(n *yaml.Node, v reflect.Value, name string) bool {

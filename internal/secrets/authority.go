@@ -1,0 +1,75 @@
+package secrets
+
+import (
+	"bytes"
+	"crypto/x509"
+	"slices"
+
+	"github.com/imgforge/imgforge/internal/diag"
+)
+
+// signatureHolds checks a root's signature. An intermediate's cannot be checked.
+func signatureHolds(c *x509.Certificate) bool {
+	selfSigned := string(c.RawIssuer) == string(c.RawSubject) && (c.AuthorityKeyId == nil || string(c.AuthorityKeyId) == string(c.SubjectKeyId))
+	return !selfSigned || c.CheckSignature(c.SignatureAlgorithm, c.RawTBSCertificate, c.Signature) == nil
+}
+
+// edition finds in data a certificate of the same authority: the same subject
+// and key, though perhaps other dates.
+func edition(data []byte, of Credential) *x509.Certificate {
+	for _, c := range certificatesIn(data) {
+		if bytes.Equal(c.RawSubject, of.Certificate.RawSubject) && belongTogether(c, of.key) && c.IsCA && signatureHolds(c) {
+			return c
+		}
+	}
+	return nil
+}
+
+// followOwn takes over the user's certificate if they have renewed it.
+func (s *Store) followOwn(name Authority, own OwnAuthority) diag.List {
+	credential := s.Authorities[name]
+	renewed := edition(own.Certificate, credential)
+	if renewed == nil {
+		return diag.List{diag.Errorf(own.CertificatePos, "authority-mismatch", "this cluster already has another %s, in %s", name, clusterDir).
+			WithHint("a renewed certificate must keep its key and subject; only to start a new cluster, delete both secrets/ and pki/")}
+	}
+	if !renewed.Equal(credential.Certificate) {
+		credential.Certificate, credential.CertificatePEM = renewed, encodeCertificate(renewed)
+		s.Authorities[name], s.pending[clusterDir+"/"+string(name)+".crt"] = credential, []byte(credential.CertificatePEM)
+		s.noticef("took over the renewed certificate of %s", name)
+	}
+	for _, other := range authorities[:slices.Index(authorities, name)] {
+		if earlier, ok := s.Authorities[other]; ok && belongTogether(earlier.Certificate, credential.key) {
+			return diag.List{diag.Errorf(own.CertificatePos, "bad-authority", "%s and %s are one authority, so each would accept the other's clients", other, name).
+				WithHint("bring a separate one for each, or leave this one for imgforge to make")}
+		}
+	}
+	return nil
+}
+
+// checkAuthority compares an authority with the user's settings, with the clock
+// and with its public copy.
+func (s *Store) checkAuthority(name Authority, problems *diag.List) error {
+	at := diag.Pos{File: clusterDir + "/" + string(name) + ".crt"}
+	if own, ok := s.Own[name]; ok {
+		at = own.CertificatePos
+		problems.Add(s.followOwn(name, own)...)
+	}
+	credential := s.Authorities[name]
+	const renew = "renew this certificate with the same key and subject"
+	switch from, until := credential.Certificate.NotBefore, credential.Certificate.NotAfter; {
+	case s.Now.Before(from) || !s.Now.Before(until):
+		problems.Add(diag.Errorf(at, "authority-expired", "the authority is valid only from %s to %s", Date(from), Date(until)).WithHint("check this machine's clock; else " + renew))
+	case until.Before(s.Now.Add(s.CertificateLifetime)):
+		s.Warnings.Add(diag.Warnf(at, "authority-expired", "the authority expires on %s, and all that it signs with it", Date(until)).WithHint(renew))
+	}
+	public, found, err := s.read(name.publicFile())
+	switch published := edition(public, credential); {
+	case found && published == nil:
+		problems.Add(diag.Errorf(diag.Pos{File: name.publicFile()}, "authority-mismatch", "this is not the certificate in %s", clusterDir).
+			WithHint("if secrets/ belongs to another cluster, restore the right one; if this file is damaged, delete it to have it copied again"))
+	case !found || !published.Equal(credential.Certificate):
+		s.pending[name.publicFile()] = []byte(credential.CertificatePEM)
+	}
+	return err
+}
