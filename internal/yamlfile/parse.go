@@ -104,16 +104,25 @@ func syntaxError(file string, data []byte, err error) diag.Finding {
 	if load, ok := errors.AsType[*yaml.LoadError](err); ok {
 		at.Line, at.Column, message = load.Mark.Line, load.Mark.Column, load.Message
 	}
-	hint := "check the indentation and quotes here and on the line above"
-	if lines := strings.SplitN(string(data), "\n", at.Line+1); at.Line > 0 && at.Line <= len(lines) {
-		switch line := lines[at.Line-1]; {
-		case strings.Contains(line, "\t"):
-			hint = "indent with spaces, not tabs"
-		case strings.Contains(line, "\u00a0"):
-			hint = "the line holds a no-break space: retype it with plain spaces"
-		case strings.Contains(line, "${{"):
-			hint = `inside [ ] or { }, put quotes around a value with ${{ }}`
-		}
+	return diag.Errorf(at, "yaml-syntax", "not valid YAML: %s", message).WithHint("%s", syntaxHint(string(data), at.Line))
+}
+
+// syntaxHint looks for the usual causes on the line, and on the one above,
+// where the parser notices some of them only on the next.
+func syntaxHint(text string, line int) string {
+	lines := strings.SplitN(text, "\n", line+1)
+	near := strings.Join(lines[min(max(line-2, 0), len(lines)):min(line, len(lines))], "\n")
+	switch {
+	case strings.HasPrefix(text, "```"):
+		return "remove the ``` lines, which belong to the page that this was copied from"
+	case strings.ContainsFunc(text, func(r rune) bool { return r < ' ' && r != '\n' && r != '\t' }):
+		return "the file holds a control character, such as a colour code from a terminal"
+	case strings.Contains(near, "\t"):
+		return "indent with spaces, not tabs"
+	case strings.Contains(near, "\u00a0"):
+		return "this line or the one above holds a no-break space: retype it with plain spaces"
+	case strings.Contains(near, "${{"):
+		return `inside [ ] or { }, put quotes around a value with ${{ }}`
 	}
-	return diag.Errorf(at, "yaml-syntax", "not valid YAML: %s", message).WithHint("%s", hint)
+	return "check the indentation and quotes here and on the line above"
 }
