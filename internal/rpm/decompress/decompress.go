@@ -12,6 +12,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/mikelolasagasti/xz"
 	"github.com/ulikunitz/xz/lzma"
+
+	"github.com/imgforge/imgforge/internal/rpm/decompress/unxz"
 )
 
 // maxWindow bounds the memory that a stream may ask for. It is what zstd itself
@@ -30,7 +32,7 @@ func NewReader(r io.Reader) (io.ReadCloser, error) {
 }
 
 func open(r *bufio.Reader) (io.ReadCloser, error) {
-	magic, err := r.Peek(6)
+	magic, err := r.Peek(unxz.PeekSize)
 	if err != nil && err != io.EOF {
 		return nil, err
 	}
@@ -44,7 +46,9 @@ func open(r *bufio.Reader) (io.ReadCloser, error) {
 			return nil, err
 		}
 		return d.IOReadCloser(), nil
-	case is("\xfd7zXZ\x00"):
+	case unxz.Handles(magic):
+		return io.NopCloser(unxz.NewReader(r, maxWindow)), nil
+	case is(unxz.Magic): // with a filter for machine code
 		d, err := xz.NewReader(r, maxWindow)
 		return io.NopCloser(d), err
 	case is("\x5d\x00\x00"):
