@@ -53,7 +53,10 @@ func (j *job) openPackages(ctx context.Context, b base) (packages []*addedPackag
 			return nil, err
 		}
 		if j.Format != imagerecord.Containerfile && !slices.ContainsFunc(ignored, func(name yamlfile.Text) bool { return name.Value == p.Package.Name }) {
-			refusals.Add(refused...)
+			for _, finding := range refused {
+				finding.Pos = p.source.Pos
+				refusals.Add(finding)
+			}
 		}
 	}
 	return packages, refusals.Err()

@@ -57,10 +57,10 @@ func TestNoPrivateKeyEnters(t *testing.T) {
 func TestScriptlets(t *testing.T) {
 	t.Parallel()
 	vendor := owning("vendor", "/opt/vendor/it's here", "x")
-	vendor.Scripts = map[string]string{"post": "/opt/vendor/setup --licence"}
+	vendor.Scripts = map[string]string{"pre": "useradd -r vendor", "post": "/opt/vendor/setup --licence"}
 	p := newProject(t, upstreamtest.Options{})
 	p.site("packages: [vendor]", vendor)
-	p.refuses("", "vendor", "--format containerfile")
+	p.refuses("", "layers/site.yaml:2:12: ", "ignoreScriptlets: [vendor]", "--format containerfile")
 
 	context := p.build(imagerecord.Containerfile).Path
 	for name, lines := range map[string][]string{
@@ -76,8 +76,32 @@ func TestScriptlets(t *testing.T) {
 	}
 
 	p.site("packages: [vendor]\nignoreScriptlets: [vendor]")
-	if flatten(p.build(""))["/usr/lib/opt/vendor/it's here"].text != "x" {
+	files := flatten(p.build(""))
+	if files["/usr/lib/opt/vendor/it's here"].text != "x" {
 		t.Error("the package's file is not in the image")
+	}
+	if !strings.HasPrefix(files["/usr/lib/sysusers.d/zz-imgforge-vendor.conf"].text, "u vendor ") {
+		t.Error("the package's user was ignored with its other scriptlet")
+	}
+}
+
+// In Fedora, keepalived leads through net-snmp and Perl to groff-base.
+func TestKeepalivedBringsGroff(t *testing.T) {
+	t.Parallel()
+	groff := owning("groff-base", "/usr/bin/soelim.groff", "x")
+	groff.Scripts = map[string]string{
+		"pre":  "[ -L /usr/bin/soelim ] || rm -f /usr/bin/soelim",
+		"post": "update-alternatives --install /usr/bin/soelim soelim /usr/bin/soelim.groff 300",
+	}
+	snmp := rpmtest.Package{Name: "net-snmp-agent-libs", Version: "6", Provides: []string{"libnetsnmpagent.so.40()(64bit)"}, Requires: []string{"groff-base"}}
+	p := newProject(t, upstreamtest.Options{})
+	p.site("", groff, snmp)
+	master, err := p.try(t.Context(), 1, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if flatten(master)["/usr/bin/soelim.groff"].text != "x" {
+		t.Error("groff-base is not in the image")
 	}
 }
 

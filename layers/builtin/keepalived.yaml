@@ -3,3 +3,8 @@ version: 1
 
 packages:
   - keepalived
+
+# Fedora's keepalived links to net-snmp, which brings Perl and with it groff-base.
+# That one's scriptlets only choose which soelim formats manual pages.
+ignoreScriptlets:
+  - groff-base

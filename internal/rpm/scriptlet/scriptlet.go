@@ -37,13 +37,14 @@ type script struct {
 
 // Analyze returns the effects of installing a among installed, which are the
 // packages of the base and all that are added. Scriptlets for removal and
-// triggers that nothing sets off do not count.
+// triggers that nothing sets off do not count. Beside a refusal, it returns the
+// effects of the other scripts, and of the refused one as far as it was followed.
 func Analyze(a *rpm.Archive, installed []*rpm.Package) (Effects, error) {
 	sys := newSystem(a.Package, installed)
 	var findings diag.List
 	refuse := func(what string, err error) {
 		findings.Add(diag.Errorf(diag.Pos{}, "scriptlet", "%s: its %s %v", a.Package.NEVRA(), what, err).
-			WithHint("scriptlets are never run: build with `--format containerfile`, which runs them under podman, or ship the package's files with `files` or `downloads`"))
+			WithHint("scriptlets are never run: if the package works without this one, put `ignoreScriptlets: [%s]` in its layer; if not, build with `--format containerfile`, which runs them under podman", a.Package.Name))
 	}
 	if err := sys.declareProvided(a.Package.Provides); err != nil {
 		refuse("list of users", err)
@@ -53,10 +54,7 @@ func Analyze(a *rpm.Archive, installed []*rpm.Package) (Effects, error) {
 			refuse(s.name+" scriptlet", err)
 		}
 	}
-	if len(findings) > 0 {
-		return Effects{}, findings
-	}
-	return sys.effects, nil
+	return sys.effects, findings.Err()
 }
 
 func (sys *system) run(s script) error {
