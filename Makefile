@@ -6,6 +6,8 @@ TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/imgforge-test
 WITH_TOOLS := PATH="$(TOOLS)/bin:$$PATH"
 BUILD_FLAGS := -trimpath
 
+# Tests with Public in their names read other people's files, from $IMGFORGE_PUBLIC.
+REAL := -tags real -p 1 -timeout 40m $(if $(IMGFORGE_PUBLIC),,-skip Public)
 RIG := ./testdata/rig ./testdata/rig/cmd/rig
 
 .PHONY: build install lint test test-real bench tools rig test-rig
@@ -32,10 +34,10 @@ tools:
 
 # Tests on real components have the build tag `real`, and names that start with TestReal.
 test-real: tools
-	$(WITH_TOOLS) go test -tags real -run '^TestReal' -p 1 -count 1 -timeout 40m ./...
+	$(WITH_TOOLS) go test $(REAL) -run '^TestReal' -count 1 ./...
 
 bench: tools
-	$(WITH_TOOLS) go test -tags real -run '^$$' -bench . -benchtime 1x -p 1 -timeout 40m ./...
+	$(WITH_TOOLS) go test $(REAL) -run '^$$' -bench . -benchtime 1x ./...
 
 # The stand-in OS of docs/rig.md. Its tests have the build tag `rig`.
 rig:

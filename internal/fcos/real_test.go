@@ -19,7 +19,7 @@ func readFile(t *testing.T, parts ...string) []byte {
 	return data
 }
 
-func TestRealStreamFiles(t *testing.T) {
+func TestRealPublicStreamFiles(t *testing.T) {
 	public := os.Getenv("IMGFORGE_PUBLIC")
 	if public == "" {
 		t.Fatal("set IMGFORGE_PUBLIC to the folder of public files")

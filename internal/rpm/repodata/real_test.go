@@ -23,7 +23,7 @@ func public(t testing.TB, name string) []byte {
 	return content(t, os.Getenv("IMGFORGE_PUBLIC"), "repodata", name)
 }
 
-func TestRealFedoraDocuments(t *testing.T) {
+func TestRealPublicFedoraDocuments(t *testing.T) {
 	index, err := repodata.ParseIndex("repomd.xml", bytes.NewReader(public(t, "repomd.xml")))
 	if err != nil || !strings.HasSuffix(index.Primary.Location, "-primary.xml.gz") || index.Filelists.Size != 49159646 {
 		t.Errorf("%+v, %v", index, err)
@@ -35,8 +35,8 @@ func TestRealFedoraDocuments(t *testing.T) {
 	}
 }
 
-// BenchmarkFedoraSizedPrimary reads 75,000 packages: real entries, repeated under new names.
-func BenchmarkFedoraSizedPrimary(b *testing.B) {
+// BenchmarkPublicFedoraSizedPrimary reads 75,000 packages: real entries, repeated under new names.
+func BenchmarkPublicFedoraSizedPrimary(b *testing.B) {
 	text := string(public(b, "libvirt-daemon-fc32.xml"))
 	body := text[strings.Index(text, "<package "):strings.LastIndex(text, "</metadata>")]
 	primary := []byte("<metadata>")

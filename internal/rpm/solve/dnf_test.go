@@ -126,7 +126,7 @@ func (d dnf) publish(t *testing.T, primary []byte) {
 		`<checksum type="sha256">%x</checksum><location href="repodata/primary.xml"/></data></repomd>`, sha256.Sum256(primary)))
 }
 
-func TestRealDNFOnFedoraData(t *testing.T) {
+func TestRealDNFOnPublicFedoraData(t *testing.T) {
 	public := os.Getenv("IMGFORGE_PUBLIC")
 	if public == "" {
 		t.Fatal("IMGFORGE_PUBLIC must name the folder that holds repodata/")
