@@ -3,6 +3,7 @@
 package imagebuild
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -35,12 +36,13 @@ var compressors = []string{"gzip-5", "gzip-3", "pigz-3"}
 
 // BenchmarkBuild sets `imgforge build`, from a warm download cache into an empty
 // folder, against dnf, tar and each compressor on the same RPMs. dnf has its
-// metadata cached and the base installed already, and runs no scriptlets. Each
-// figure is the median of three runs, and x-NAME is NAME's time over the build's.
+// metadata cached and the base installed already, and runs no scriptlets. The
+// build and dnf count by the median of three runs, and each compressor by one, as
+// they are slow. x-NAME is NAME's time over the build's.
 func BenchmarkBuild(b *testing.B) {
 	c := newCommand(b, upstreamtest.Options{Real: true})
 	contents, version := fullSize(b), c.upstream.KubernetesVersion
-	for _, payload := range []struct{ name, macro string }{{"zstd", "w9.zstdio"}, {"xz", "w2T.xzdio"}} {
+	for _, payload := range []struct{ name, macro string }{{"zstd", "w3.zstdio"}, {"xz", "w1T.xzdio"}} {
 		packages := slices.Concat(rpmtest.Kubernetes(version, "x86_64", contents), rpmtest.CRIO(version, "x86_64", contents))
 		for i := range packages {
 			packages[i].Macros = []string{"_binary_payload " + payload.macro}
@@ -56,23 +58,24 @@ func BenchmarkBuild(b *testing.B) {
 
 func compare(b *testing.B, c *command) {
 	runs := map[string][]usage{}
+	var installs []usage
+	dir := b.TempDir()
 	for range 3 * b.N {
-		must(0, os.RemoveAll(c.out))
+		must(0, errors.Join(os.RemoveAll(c.out), os.RemoveAll(dir+"/root")))
 		for _, name := range []string{"build", "unchanged"} {
 			runs[name] = append(runs[name], c.timed(imagerecord.OCI))
 		}
-		dir := b.TempDir()
-		install := withDNF(b, c, dir)
-		for _, compressor := range compressors {
-			script := "tar -C root -c usr etc var/opt | " + strings.Replace(compressor, "-", " -", 1) + " >layer"
-			pack := timed(b, func(wrapper ...string) *exec.Cmd {
-				return in(dir, append(wrapper, "bash", "-o", "pipefail", "-c", script)...)
-			})
-			name := "dnf+" + compressor
-			runs[name] = append(runs[name], usage{install.wall + pack.wall, install.cpu + pack.cpu, max(install.peakMB, pack.peakMB)})
-			b.ReportMetric(float64(must(os.Stat(dir+"/layer")).Size())/1e6, name+"-out-MB")
-		}
-		must(0, os.RemoveAll(dir))
+		installs = append(installs, withDNF(b, c, dir))
+	}
+	install := median(installs)
+	for _, compressor := range compressors {
+		script := "tar -C root -c usr etc var/opt | " + strings.Replace(compressor, "-", " -", 1) + " >layer"
+		pack := timed(b, func(wrapper ...string) *exec.Cmd {
+			return in(dir, append(wrapper, "bash", "-o", "pipefail", "-c", script)...)
+		})
+		name := "dnf+" + compressor
+		runs[name] = []usage{{install.wall + pack.wall, install.cpu + pack.cpu, max(install.peakMB, pack.peakMB)}}
+		b.ReportMetric(float64(must(os.Stat(dir+"/layer")).Size())/1e6, name+"-out-MB")
 	}
 	var size int64
 	for _, layer := range c.artifact("master", imagerecord.OCI).Layers {
