@@ -64,7 +64,7 @@ func TestRealSignaturesByGnuPG(t *testing.T) {
 	defer exec.Command("gpgconf", "--homedir", dir, "--kill", "gpg-agent").Run()
 	gpg("--quick-generate-key", "Test <test@example.com>", "rsa2048", "sign")
 	public := gpg("--export", "--armor")
-	wrapped := "\x00simple-signing\n-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n" + good + "\n" + string(gpg("--detach-sign", "--armor"))
+	wrapped := "\x00simple-signing\n-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n" + good + "\n" + string(gpg("--detach-sign", "--armor", "--comment", `Use "gpg --dearmor" for unpacking`))
 	for _, signature := range [][]byte{[]byte(wrapped), gpg("--sign")} {
 		if err := VerifyImage(signature, image, digest, public); err != nil {
 			t.Error(err)
