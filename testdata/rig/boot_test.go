@@ -19,8 +19,7 @@ import (
 )
 
 func TestRigDiskBoots(t *testing.T) {
-	disk := filepath.Join(t.TempDir(), "disk.qcow2")
-	run(t, "qemu-img", "create", "-q", "-f", "qcow2", "-F", "qcow2", "-b", open(t).QEMUDisk, disk)
+	disk := overlay(t, open(t).QEMUDisk)
 	machine := qemu.Config{
 		Disks:    []qemu.Disk{{Path: disk, Format: "qcow2"}},
 		Ignition: configFile(t, probing(`fact root findmnt -no SIZE,UUID /sysroot; fact partitions lsblk -nro PARTLABEL /dev/vda`)),
@@ -48,16 +47,22 @@ const guestURL = "http://10.0.2.100"
 
 // serving returns a network card that leads to the files, and boots boot.ipxe if there is one.
 func serving(t *testing.T, files map[string]string) qemu.NIC {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	nic := leadingTo(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if path, ok := files[r.URL.Path[1:]]; ok {
 			http.ServeFile(w, r, path)
 		} else {
 			http.NotFound(w, r)
 		}
 	}))
+	nic.Boot = files["boot.ipxe"] != ""
+	return nic
+}
+
+// leadingTo returns a network card on which handler answers at guestURL.
+func leadingTo(t *testing.T, handler http.Handler) qemu.NIC {
+	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	return qemu.NIC{
-		Boot:    files["boot.ipxe"] != "",
 		Backend: fmt.Sprintf("user,restrict=on,bootfile=%s/boot.ipxe,guestfwd=tcp:10.0.2.100:80-cmd:socat STDIO TCP:%s", guestURL, server.Listener.Addr()),
 	}
 }

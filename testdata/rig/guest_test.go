@@ -104,6 +104,20 @@ var (
 // boot runs a machine until its probe powers it off. It may not reboot on the way.
 func boot(t *testing.T, config qemu.Config) facts {
 	t.Helper()
+	return bootThen(t, config, (*qemu.VM).Wait)
+}
+
+// bootAndCut is like boot, but cuts the power as soon as the probe is done.
+func bootAndCut(t *testing.T, config qemu.Config) facts {
+	t.Helper()
+	return bootThen(t, config, func(vm *qemu.VM, _ context.Context) error {
+		vm.Kill()
+		return nil
+	})
+}
+
+func bootThen(t *testing.T, config qemu.Config, end func(*qemu.VM, context.Context) error) facts {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), bootLimit)
 	defer cancel()
 	log, err := os.CreateTemp(t.ArtifactDir(), "console-*.log")
@@ -121,7 +135,7 @@ func boot(t *testing.T, config qemu.Config) facts {
 	t.Logf("ran for %s", time.Since(start).Round(time.Second))
 	finished := err == nil && last[0] == "FACT done="
 	if finished {
-		err = vm.Wait(ctx)
+		err = end(vm, ctx)
 	}
 	console, readErr := os.ReadFile(log.Name())
 	must(t, readErr)
