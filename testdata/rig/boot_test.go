@@ -83,6 +83,9 @@ func TestRigLivePXEBoots(t *testing.T) {
 	systemd["units"] = append(systemd["units"].([]object), object{
 		"name": "var.mount", "enabled": true,
 		"contents": "[Mount]\nWhat=/dev/disk/by-label/var\nWhere=/var\n[Install]\nRequiredBy=local-fs.target\n",
+	}, object{
+		// The rig's resolved cannot start on a live root until /var is mounted.
+		"name": "systemd-resolved.service", "dropins": []object{{"name": "var.conf", "contents": "[Unit]\nAfter=var.mount\n"}},
 	})
 	write(t, dir+"/more/config.ign", encode(t, config))
 	write(t, dir+"/more/etc/coreos-firstboot-network/static.nmconnection",
