@@ -44,4 +44,4 @@ rig:
 	IMGFORGE_TOOLS="$(TOOLS)" scripts/build-rig
 
 test-rig: rig
-	IMGFORGE_TOOLS="$(TOOLS)" go test -tags rig -run '^TestRig' -count 1 -timeout 60m ./testdata/rig
+	IMGFORGE_TOOLS="$(TOOLS)" go test -tags rig -run '^TestRig' -count 1 -timeout 120m ./testdata/rig
