@@ -44,7 +44,7 @@ func (f *File) Commit() error {
 	if err != nil {
 		return fmt.Errorf("write %s: %w", f.final, cause(err))
 	}
-	return syncDir(filepath.Dir(f.final))
+	return SyncDir(filepath.Dir(f.final))
 }
 
 // Discard removes the file unless it was committed.
@@ -76,15 +76,6 @@ func Sweep(dir string) error {
 		}
 	}
 	return err
-}
-
-func syncDir(dir string) error {
-	d, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer d.Close()
-	return d.Sync()
 }
 
 // cause drops the temporary name from an error, as it means nothing to a user.

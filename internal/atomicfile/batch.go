@@ -89,7 +89,7 @@ func (b *Batch) Commit() error {
 			return fmt.Errorf("write %s: %w", filepath.Join(b.dir, name), cause(err))
 		}
 	}
-	return syncDir(b.dir)
+	return SyncDir(b.dir)
 }
 
 // Discard removes whatever was not committed.
@@ -97,26 +97,4 @@ func (b *Batch) Discard() {
 	if b.staging != "" {
 		_ = os.RemoveAll(b.staging)
 	}
-}
-
-// WriteFolder makes path a new folder, for its owner alone, that holds all of
-// files or does not exist.
-func WriteFolder(path string, files map[string][]byte) error {
-	staging, err := os.MkdirTemp(filepath.Dir(path), tempPrefix)
-	if err != nil {
-		return fmt.Errorf("write %s: %w", path, cause(err))
-	}
-	defer os.RemoveAll(staging)
-	for name, data := range files {
-		if err := writeNew(filepath.Join(staging, name), data, 0o600, true); err != nil {
-			return fmt.Errorf("write %s: %w", filepath.Join(path, name), cause(err))
-		}
-	}
-	if err = syncDir(staging); err == nil {
-		err = os.Rename(staging, path)
-	}
-	if err != nil {
-		return fmt.Errorf("write %s: %w", path, cause(err))
-	}
-	return syncDir(filepath.Dir(path))
 }

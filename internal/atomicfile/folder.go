@@ -3,6 +3,7 @@ package atomicfile
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 )
 
 // TempDir makes a folder in dir for unfinished work. Sweep removes it if its
@@ -16,4 +17,33 @@ func TempDir(dir string) (string, error) {
 }
 
 // SyncDir makes the names in a folder durable.
-func SyncDir(dir string) error { return syncDir(dir) }
+func SyncDir(dir string) error {
+	d, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	return d.Sync()
+}
+
+// WriteFolder makes path a new folder, for its owner alone, that holds all of
+// files or does not exist.
+func WriteFolder(path string, files map[string][]byte) error {
+	staging, err := os.MkdirTemp(filepath.Dir(path), tempPrefix)
+	if err != nil {
+		return fmt.Errorf("write %s: %w", path, cause(err))
+	}
+	defer os.RemoveAll(staging)
+	for name, data := range files {
+		if err := writeNew(filepath.Join(staging, name), data, 0o600, true); err != nil {
+			return fmt.Errorf("write %s: %w", filepath.Join(path, name), cause(err))
+		}
+	}
+	if err = SyncDir(staging); err == nil {
+		err = os.Rename(staging, path)
+	}
+	if err != nil {
+		return fmt.Errorf("write %s: %w", path, cause(err))
+	}
+	return SyncDir(filepath.Dir(path))
+}
