@@ -46,13 +46,14 @@ func (c *Composer) addFragments(p *parts, n *project.Node, fragments []*butane.F
 }
 
 // Node merges the payload's fragment (which may be nil), the built-in
-// fragments, the generated files, and last the user's fragments.
-func (c *Composer) Node(n *project.Node, s kube.Secrets, payload *butane.Fragment) (*butane.Config, diag.List) {
+// fragments, any additions, the generated files, and last the user's fragments.
+func (c *Composer) Node(n *project.Node, s kube.Secrets, payload *butane.Fragment, additions ...*butane.Fragment) (*butane.Config, diag.List) {
 	p := parts{problems: slices.Clone(n.Unmet)}
 	if payload != nil {
 		p.add(c.translator.Fragment(payload, nil))
 	}
 	c.addFragments(&p, n, n.BuiltIn)
+	c.addFragments(&p, n, additions)
 	p.add(c.sshKeys(n))
 	var own parts
 	c.addFragments(&own, n, n.Fragments)

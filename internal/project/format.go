@@ -38,6 +38,8 @@ type NodeFile struct {
 	Name     Text              `yaml:"name" doc:"The hostname and node name." required:"true"`
 	Role     Text              `yaml:"role" doc:"master, worker or the name of a profile." required:"true"`
 	MAC      Text              `yaml:"mac" doc:"The MAC address of the main interface."`
+	UUID     Text              `yaml:"uuid" doc:"The SMBIOS UUID, by which network boot can also know the machine."`
+	Serial   Text              `yaml:"serial" doc:"The SMBIOS serial number, by which network boot can also know the machine."`
 	Address  []Text            `yaml:"address" doc:"The address with its prefix length; two for dual stack. Default: DHCP."`
 	DHCP     yamlfile.At[bool] `yaml:"dhcp" doc:"The address is a DHCP reservation: rely on it, but do not configure it."`
 	PodCIDR  []Text            `yaml:"podCIDR" doc:"With cni: bridge, this node's part of the pod network. Default: from its address."`
@@ -54,18 +56,47 @@ type RoleSettings struct {
 
 // Settings are the keys of the cluster, of profiles and of nodes.
 type Settings struct {
-	Butane        []Text          `yaml:"butane" doc:"Butane fragments, relative to this file."`
-	SSHKeys       []Text          `yaml:"sshKeys" doc:"Public keys that may log in as core."`
-	Vars          map[string]Text `yaml:"vars" doc:"Values for ${{ vars.NAME }}."`
-	Labels        map[string]Text `yaml:"labels" doc:"Node labels."`
-	Taints        []Text          `yaml:"taints" doc:"Node taints, as key[=value]:Effect."`
-	Kubelet       *yaml.Node      `yaml:"kubelet" doc:"KubeletConfiguration fields."`
-	KernelModules []Text          `yaml:"kernelModules" doc:"Kernel modules to load at boot."`
-	Sysctls       map[string]Text `yaml:"sysctls" doc:"Kernel parameters."`
-	TimeServers   []Text          `yaml:"timeServers" doc:"NTP servers, in place of Fedora's pool."`
-	TrustedCAs    []Text          `yaml:"trustedCAs" doc:"Files of certificates to trust, relative to this file."`
-	Network       NetworkFile     `yaml:"network" doc:"The main interface, and any others."`
-	Proxy         ProxyFile       `yaml:"proxy" doc:"An HTTP proxy for Ignition, the runtime and the OS."`
+	Butane        []Text                `yaml:"butane" doc:"Butane fragments, relative to this file."`
+	SSHKeys       []Text                `yaml:"sshKeys" doc:"Public keys that may log in as core."`
+	Vars          map[string]Text       `yaml:"vars" doc:"Values for ${{ vars.NAME }}."`
+	Labels        map[string]Text       `yaml:"labels" doc:"Node labels."`
+	Taints        []Text                `yaml:"taints" doc:"Node taints, as key[=value]:Effect."`
+	Kubelet       *yaml.Node            `yaml:"kubelet" doc:"KubeletConfiguration fields."`
+	KernelModules []Text                `yaml:"kernelModules" doc:"Kernel modules to load at boot."`
+	Sysctls       map[string]Text       `yaml:"sysctls" doc:"Kernel parameters."`
+	TimeServers   []Text                `yaml:"timeServers" doc:"NTP servers, in place of Fedora's pool."`
+	TrustedCAs    []Text                `yaml:"trustedCAs" doc:"Files of certificates to trust, relative to this file."`
+	Network       NetworkFile           `yaml:"network" doc:"The main interface, and any others."`
+	Proxy         ProxyFile             `yaml:"proxy" doc:"An HTTP proxy for Ignition, the runtime and the OS."`
+	Disks         Disks                 `yaml:"disks" doc:"The disks of a machine that boots from an ISO or the network."`
+	Tests         []yamlfile.At[Test]   `yaml:"tests" doc:"Commands that imgforge test runs on the booted node."`
+	Waivers       []yamlfile.At[Waiver] `yaml:"waivers" doc:"Findings of imgforge check to accept."`
+}
+
+// Disks says what a machine that boots from an ISO or the network does with its disks.
+type Disks struct {
+	Install Disk `yaml:"install" doc:"The disk to erase and install to. Without one, the node runs live."`
+	Var     Disk `yaml:"var" doc:"The disk on which a live node keeps /var."`
+}
+
+// Disk picks one disk, in exactly one way.
+type Disk struct {
+	Path   Text `yaml:"path" doc:"A device, such as /dev/sda or a link in /dev/disk/by-path."`
+	Serial Text `yaml:"serial" doc:"The serial number, as lsblk shows it."`
+	WWN    Text `yaml:"wwn" doc:"The World Wide Name, as lsblk shows it."`
+}
+
+// Test is an item of `tests`.
+type Test struct {
+	Name Text `yaml:"name" doc:"The test's name in reports. It replaces an inherited test of that name." required:"true"`
+	Run  Text `yaml:"run" doc:"Bash commands, run as root on the node. The test passes if they exit with 0." required:"true"`
+}
+
+// Waiver is an item of `waivers`.
+type Waiver struct {
+	Rule   Text `yaml:"rule" doc:"The rule's name, as its message shows it." required:"true"`
+	Path   Text `yaml:"path" doc:"The file or unit on the node that the finding is about." required:"true"`
+	Reason Text `yaml:"reason" doc:"Why the finding does not matter here." required:"true"`
 }
 
 // NetworkFile is `network` as written.

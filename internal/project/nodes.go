@@ -71,6 +71,7 @@ func (l *loader) node(p *Project, f NodeFile, at diag.Pos, taken claims) *Node {
 		n.Profile = n.Role.Pool.with(n.Profile)
 	}
 	l.connect(p, n, f, taken)
+	l.identify(n, f, taken)
 	for _, t := range split(f.PodCIDR) {
 		if network, ok := l.network(t); ok {
 			n.PodCIDRs = append(n.PodCIDRs, network)

@@ -28,6 +28,9 @@ type Profile struct {
 	TimeServers     []Text                    `yaml:"timeServers"`
 	Network         NetworkFile               `yaml:"network"`
 	Proxy           ProxyFile                 `yaml:"proxy"`
+	Disks           Disks                     `yaml:"disks"`
+	Tests           []Test                    `yaml:"tests"`
+	Waivers         []Waiver                  `yaml:"waivers"`
 	TrustedCAs      []imagespec.Certificate
 	Fragments       []*butane.Fragment // those that Butane names, each once
 }
@@ -50,6 +53,9 @@ func (p Profile) with(later Profile) Profile {
 		TimeServers:     union(p.TimeServers, later.TimeServers, textOf),
 		Network:         NetworkFile{p.Network.with(later.Network.LinkFile), mergeInterfaces(p.Network.Interfaces, later.Network.Interfaces)},
 		Proxy:           ProxyFile{override(p.Proxy.HTTP, later.Proxy.HTTP), override(p.Proxy.HTTPS, later.Proxy.HTTPS), union(p.Proxy.NoProxy, later.Proxy.NoProxy, textOf)},
+		Disks:           Disks{p.Disks.Install.with(later.Disks.Install), p.Disks.Var.with(later.Disks.Var)},
+		Tests:           mergeTests(p.Tests, later.Tests),
+		Waivers:         slices.Concat(p.Waivers, later.Waivers),
 		TrustedCAs:      union(p.TrustedCAs, later.TrustedCAs, func(c imagespec.Certificate) string { return string(c.PEM) }),
 		Fragments:       union(p.Fragments, later.Fragments, func(f *butane.Fragment) *butane.Fragment { return f }),
 	}

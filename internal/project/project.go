@@ -21,7 +21,7 @@ const ClusterFileName = "cluster.yaml"
 // MaxNodes is the most nodes that a project may list.
 const MaxNodes = 20_000
 
-// Project is a loaded project. Nothing changes it after Load.
+// Project is a loaded project.
 type Project struct {
 	Name            string
 	Kubernetes      Kubernetes
@@ -47,6 +47,16 @@ type Role struct {
 	builtIn []*butane.Fragment
 }
 
+// SetPayload changes the role's payload, and the values that tell fragments of it.
+func (r *Role) SetPayload(payload imagespec.Payload) {
+	r.Payload = payload
+	for _, n := range append([]*Node{r.Pool}, r.Nodes...) {
+		if n.Values != nil {
+			describePayload(n.Values, payload)
+		}
+	}
+}
+
 // Node is a machine with all its settings applied.
 type Node struct {
 	Name string // empty for a pool
@@ -56,6 +66,10 @@ type Node struct {
 	// BuiltIn are imgforge's own fragments, which merge before the user's.
 	BuiltIn []*butane.Fragment
 	MAC     string
+	// UUID is in lower case. It and Serial are the machine's SMBIOS identity, if the user gave it.
+	UUID, Serial string
+	// Rejoin is set by a caller that wants a master to replace its etcd member in a running cluster.
+	Rejoin bool
 	// Addresses are the fixed ones, with that of the cluster's first family first.
 	Addresses   []netip.Prefix
 	Connections []Connection // the main one first

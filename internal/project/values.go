@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/values"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
@@ -29,8 +30,7 @@ func valuesOf(p *Project, n *Node) values.Set {
 	set["kubernetes.podCIDR"] = Join(k.PodCIDRs)
 	set["kubernetes.serviceCIDR"] = Join(k.ServiceCIDRs)
 	set["node.role"] = n.Role.Name
-	set["node.payload"] = string(n.Role.Payload)
-	set["node.binDir"] = n.Role.Payload.BinDir()
+	describePayload(set, n.Role.Payload)
 	put("kubernetes.endpoint", k.Endpoint.String(), k.Endpoint.Host != "")
 	put("node.name", n.Name, n.Name != "")
 	put("node.mac", n.MAC, n.MAC != "")
@@ -121,4 +121,8 @@ func (l *loader) expandArguments(p *Project, cluster Profile) {
 			args[name] = Text{Value: text, Pos: t.Pos}
 		}
 	}
+}
+
+func describePayload(set values.Set, payload imagespec.Payload) {
+	set["node.payload"], set["node.binDir"] = string(payload), payload.BinDir()
 }

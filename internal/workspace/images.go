@@ -37,6 +37,14 @@ func imageRole(role *project.Role) imagespec.Role {
 	}
 }
 
+// UseExtension gives a role that has `payload: image` the same files as an
+// extension, as a live system cannot boot the image. Call it before anything is composed.
+func (w *Workspace) UseExtension(role *project.Role) {
+	if role.Payload == imagespec.Image {
+		role.SetPayload(imagespec.Extension)
+	}
+}
+
 // ImageSpec describes the roles that have nodes, and those named. For a build it
 // includes the cluster's CA certificate, making the authorities if the project
 // has none yet.
@@ -91,7 +99,7 @@ func (w *Workspace) payloadFragment(role *project.Role, ca []byte) (*butane.Frag
 	if described.Images, problems = w.composer.Images(role); problems.HasErrors() {
 		return nil, problems
 	}
-	data, err := payload.Fragment(w.spec(), described, payload.Inputs{OutDir: w.outDir})
+	data, err := payload.Fragment(w.spec(), described, payload.Inputs{OutDir: w.outDir, ExtensionURL: w.ExtensionURL})
 	if data == nil || err != nil {
 		return nil, err
 	}

@@ -170,7 +170,11 @@ func (w *Workspace) compose(ctx context.Context, nodes []*project.Node, store *s
 		}
 		all, problems = append(all, r), append(problems, found...)
 	}
-	w.Warnings = problems.Sorted()
+	found, err := w.inspect(all)
+	if err := collect(&problems, err); err != nil {
+		return nil, err
+	}
+	w.Warnings = append(problems, found...).Sorted()
 	return all, w.Warnings.Err()
 }
 
@@ -190,7 +194,11 @@ func (w *Workspace) composeNode(n *project.Node, store *secrets.Store, tokens []
 		}
 	}
 	r.hostKey = s.HostKey.Public
-	r.Config, problems = w.composer.Node(n, s, payload)
+	var additions []*butane.Fragment
+	if w.Additions != nil {
+		additions = w.Additions(n)
+	}
+	r.Config, problems = w.composer.Node(n, s, payload, additions...)
 	return r, problems, nil
 }
 

@@ -1,0 +1,67 @@
+package project
+
+import (
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/google/uuid"
+)
+
+var (
+	devicePath   = syntax{regexp.MustCompile(`^/dev/[^\pC\s]+$`), 1024, "write a device such as /dev/sda, or a link in /dev/disk"}
+	serialNumber = syntax{regexp.MustCompile(`^[!-~]([ -~]*[!-~])?$`), 128, "copy it as the machine reports it, in ASCII"}
+	// SCSI disks have 0x and 16 or 32 digits; NVMe namespaces have a kind and a dot.
+	worldWideName = syntax{regexp.MustCompile(`^(0x([0-9a-f]{16}){1,2}|(eui|nvme|uuid)\.[-0-9a-f]+)$`), 256, "copy it from `lsblk -d -o NAME,WWN`, such as 0x5000c500a1b2c3d4"}
+	bareWWN       = regexp.MustCompile(`^(?:wwn-)?(?:0x|naa\.)?([0-9a-f]+)$`)
+)
+
+// IsSet reports whether the user picked a disk.
+func (d Disk) IsSet() bool { return d.Path.IsSet() || d.Serial.IsSet() || d.WWN.IsSet() }
+
+// with replaces a disk as a whole: a role's path and a node's serial are not one disk.
+func (d Disk) with(later Disk) Disk {
+	if later.IsSet() {
+		return later
+	}
+	return d
+}
+
+// disk returns d with its WWN spelt as lsblk spells it.
+func (l *loader) disk(d Disk) Disk {
+	var given []Text
+	for _, t := range []Text{d.Path, d.Serial, d.WWN} {
+		if t.IsSet() {
+			given = append(given, t)
+		}
+	}
+	if len(given) > 1 {
+		l.errorf(given[1].Pos, "bad-value", "keep one of `path`, `serial` and `wwn`", "this disk is picked in more than one way")
+	}
+	if d.Path.Value != "" {
+		d.Path.Value = path.Clean(d.Path.Value)
+	}
+	d.WWN.Value = bareWWN.ReplaceAllString(strings.ToLower(strings.ReplaceAll(d.WWN.Value, ":", "")), "0x$1")
+	l.matches(d.Path, devicePath, "device")
+	l.matches(d.Serial, serialNumber, "serial number")
+	l.matches(d.WWN, worldWideName, "WWN")
+	return d
+}
+
+// identify sets what a machine's firmware reports of it.
+func (l *loader) identify(n *Node, f NodeFile, taken claims) {
+	if l.matches(f.Serial, serialNumber, "serial number") {
+		n.Serial = f.Serial.Value
+		l.claim(taken, f.Serial, "serial number")
+	}
+	if !f.UUID.IsSet() {
+		return
+	}
+	id, err := uuid.Parse(f.UUID.Value)
+	if err != nil || id == uuid.Nil || id == uuid.Max {
+		l.errorf(f.UUID.Pos, "bad-value", "copy it from /sys/class/dmi/id/product_uuid, or leave it out", "%.80q is not one machine's UUID", f.UUID.Value)
+		return
+	}
+	n.UUID = id.String()
+	l.claim(taken, Text{Value: n.UUID, Pos: f.UUID.Pos}, "UUID")
+}

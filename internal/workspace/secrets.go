@@ -1,0 +1,96 @@
+package workspace
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/imgforge/imgforge/internal/atomicfile"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/kube"
+	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/projectfs"
+	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+)
+
+// openSecrets waits for other processes, and keeps them out until Close.
+func (w *Workspace) openSecrets(ctx context.Context) (*secrets.Store, error) {
+	if w.unlock == nil {
+		var err error
+		if w.unlock, err = atomicfile.Lock(ctx, w.dir); err != nil {
+			return nil, err
+		}
+	}
+	pki := w.Project.PKI
+	options := secrets.Options{Now: w.now, Algorithm: pki.Algorithm, CertificateLifetime: pki.CertificateLifetime, TokenLifetime: pki.TokenLifetime}
+	options.Own = map[secrets.Authority]secrets.OwnAuthority{}
+	var problems diag.List
+	for name, f := range pki.Authorities {
+		certificate, missing := w.readOwn(f.Certificate)
+		problems.Add(missing...)
+		options.Own[secrets.Authority(name)] = secrets.OwnAuthority{
+			Certificate: certificate, CertificateName: projectfs.Join(".", f.Certificate.Value),
+			CertificatePos: f.Certificate.Pos, KeyPos: f.Key.Pos,
+			ReadKey: func() ([]byte, error) {
+				key, missing := w.readOwn(f.Key)
+				return key, missing.Err()
+			},
+		}
+	}
+	if problems != nil {
+		return nil, problems
+	}
+	return secrets.Open(w.dir, options)
+}
+
+// readOwn reads a file of the user's own authority, which may well be kept outside the project.
+func (w *Workspace) readOwn(name yamlfile.Text) ([]byte, diag.List) {
+	path := name.Value
+	if rest, inHome := strings.CutPrefix(path, "~/"); inHome {
+		home, _ := os.UserHomeDir() // without one, the error below names the path
+		path = filepath.Join(home, rest)
+	} else if !filepath.IsAbs(path) {
+		path = filepath.Join(w.dir, path)
+	}
+	resolved, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return nil, diag.List{diag.Errorf(name.Pos, "missing-file", "cannot find %s", name.Value).WithHint("write a path that is absolute, or relative to the project")}
+	}
+	data, problems := projectfs.Embedded(os.DirFS(filepath.Dir(resolved)), "").ReadFile(filepath.Base(resolved), name.Pos)
+	if text, notText := yamlfile.PlainText(name.Value, data); notText == nil {
+		return text, problems
+	}
+	return nil, diag.List{diag.Errorf(name.Pos, "bad-authority", "%s is not PEM", name.Value).WithHint("convert DER with `openssl x509 -inform der` or `openssl pkey -inform der`")}
+}
+
+// commit keeps new secrets, and passes on what the store has to say.
+func (w *Workspace) commit(store *secrets.Store) error {
+	if err := store.Commit(); err != nil {
+		return err
+	}
+	w.Notices = append(w.Notices, store.Notices...)
+	w.Warnings.Add(store.Warnings...)
+	return nil
+}
+
+// Kubeconfig returns the administrator's kubeconfig. With a server, it uses that
+// in place of the endpoint.
+func (w *Workspace) Kubeconfig(ctx context.Context, server *project.Endpoint) (config string, expires time.Time, err error) {
+	store, err := w.openSecrets(ctx)
+	if err != nil {
+		return "", expires, err
+	}
+	credential, err := store.User(kube.Admin)
+	if err != nil {
+		return "", expires, err
+	}
+	access := kube.Access{Server: w.Cluster.Server(), CA: store.Authorities[secrets.CA].CertificatePEM, Credential: credential}
+	if server != nil {
+		// Every API server's certificate has this name, whatever its address.
+		access.Server, access.TLSServerName = "https://"+server.String(), "kubernetes"
+	}
+	return w.Cluster.Kubeconfig(access), credential.Certificate.NotAfter, w.commit(store)
+}
