@@ -43,6 +43,7 @@ type Origin struct {
 	Note string   `json:"note,omitempty"` // what a generated entry is for
 
 	source *yaml.Node // the entry in its fragment
+	texts  *textSources
 }
 
 // Entry is one file, unit, user or other element of a config.
@@ -50,8 +51,9 @@ type Entry struct {
 	Name    string   // the path, name or device that merging goes by
 	Origins []Origin // in the order merged
 
-	section *section
-	config  types.Config // holds this entry alone
+	section   *section
+	config    types.Config // holds this entry alone
+	generated *File
 	// Memos, filled in on first use.
 	validated        bool
 	problems, faults diag.List

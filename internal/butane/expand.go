@@ -16,6 +16,7 @@ type expansion struct {
 	*Fragment
 	set      values.Set
 	size     int
+	texts    *textSources
 	problems diag.List
 }
 
@@ -37,14 +38,16 @@ func (x *expansion) copy(n *yaml.Node, inUnit bool) *yaml.Node {
 		}
 	default:
 		if !x.literal && strings.Contains(n.Value, "${{") && x.size <= yamlfile.MaxBytes {
-			out.Value, out.Tag = x.text(n, inUnit), "!!str"
+			text, lines := x.text(n, inUnit)
+			out.Value, out.Tag, x.texts.of[&out] = text, "!!str", textSource{lines: lines}
 		}
 	}
 	return &out
 }
 
 // text expands a scalar line by line, so that a problem in a block has its own line.
-func (x *expansion) text(n *yaml.Node, inUnit bool) string {
+// For each line of the result, it also returns the line that it came from.
+func (x *expansion) text(n *yaml.Node, inUnit bool) (text string, lines []int) {
 	var out strings.Builder
 	at := x.pos(n)
 	for line := range strings.Lines(n.Value) {
@@ -61,8 +64,11 @@ func (x *expansion) text(n *yaml.Node, inUnit bool) string {
 			x.keepOnOneLine(line, expanded, at)
 		}
 		out.WriteString(expanded)
+		for range strings.Lines(expanded) {
+			lines = append(lines, at.Line-n.Line)
+		}
 	}
-	return out.String()
+	return out.String(), lines
 }
 
 // keepOnOneLine refuses a value that would end a unit's line, or join it to the

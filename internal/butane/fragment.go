@@ -80,7 +80,8 @@ func namesIn(n *yaml.Node) []string {
 
 // translate returns the fragment's entries with the given values in place.
 func (f *Fragment) translate(set values.Set) ([]*Entry, diag.List) {
-	x := expansion{Fragment: f, set: set}
+	texts := &textSources{map[*yaml.Node]textSource{}}
+	x := expansion{Fragment: f, set: set, texts: texts}
 	root := x.copy(f.root, false)
 	problems := x.problems
 	for _, problem := range specs[f.version].check(f.file, root) {
@@ -96,7 +97,7 @@ func (f *Fragment) translate(set values.Set) ([]*Entry, diag.List) {
 		problems.Add(diag.Errorf(f.pos(replace), "butane", "`ignition.config.replace` would discard all that imgforge renders").WithHint("use `ignition.config.merge`"))
 	}
 	if !f.literal {
-		problems.Add(embedLocal(f, root)...)
+		problems.Add(embedLocal(f, root, texts)...)
 	}
 	if x.problems.HasErrors() {
 		return nil, problems
@@ -112,12 +113,12 @@ func (f *Fragment) translate(set values.Set) ([]*Entry, diag.List) {
 	if problems.HasErrors() {
 		return nil, problems
 	}
-	entries, repeats := f.entries(root, t)
+	entries, repeats := f.entries(root, t, texts)
 	return entries, append(problems, repeats...)
 }
 
 // entries splits a translation, and traces each entry to its source.
-func (f *Fragment) entries(root *yaml.Node, t translation) (entries []*Entry, problems diag.List) {
+func (f *Fragment) entries(root *yaml.Node, t translation, texts *textSources) (entries []*Entry, problems diag.List) {
 	seen := map[slot]*Entry{}
 	for _, s := range sections {
 		for i, e := range s.split(&t.config) {
@@ -126,7 +127,7 @@ func (f *Fragment) entries(root *yaml.Node, t translation) (entries []*Entry, pr
 				path = path.Append(s.key, i)
 			}
 			source, _ := descend(root, t.sources.Set[path.String()].From.Path)
-			e.Origins = []Origin{{Pos: f.pos(source), source: source}}
+			e.Origins = []Origin{{Pos: f.pos(source), source: source, texts: texts}}
 			if first := seen[e.slot()]; first != nil {
 				problems.Add(diag.Errorf(f.pos(source), "duplicate-entry", "%s is also defined on line %d", e.Name, first.Origins[0].Pos.Line).WithHint("keep one of the two"))
 				continue

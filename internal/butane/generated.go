@@ -35,7 +35,7 @@ func (t *Translator) Files(files []File) ([]*Entry, diag.List) {
 			return nil, problems
 		}
 		for i, e := range entries {
-			e.Origins = []Origin{fresh[i].Origin}
+			e.Origins, e.generated = []Origin{fresh[i].Origin}, &fresh[i]
 			t.files[fresh[i]] = e
 		}
 	}

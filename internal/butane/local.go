@@ -22,11 +22,12 @@ const (
 type embedder struct {
 	*Fragment
 	bytes, count int
+	texts        *textSources
 	problems     diag.List
 }
 
-func embedLocal(f *Fragment, root *yaml.Node) diag.List {
-	e := embedder{Fragment: f}
+func embedLocal(f *Fragment, root *yaml.Node, texts *textSources) diag.List {
+	e := embedder{Fragment: f, texts: texts}
 	trees := items(root, "storage", "trees")
 	remove(yamlfile.Lookup(root, "storage"), "trees")
 	e.walk(root)
@@ -41,10 +42,10 @@ func (e *embedder) walk(n *yaml.Node) {
 		e.walk(child)
 	}
 	if local := e.take(n, "local", "inline", "source"); local != nil {
-		put(n, "inline", scalar(local, e.read(e.find(local), local, e.files.ReadFile)))
+		put(n, "inline", e.fromFile(local, e.find(local), e.read(e.find(local), local, e.files.ReadFile)))
 	}
 	if local := e.take(n, "contents_local", "contents"); local != nil {
-		put(n, "contents", scalar(local, e.read(e.find(local), local, e.files.ReadText)))
+		put(n, "contents", e.fromFile(local, e.find(local), e.read(e.find(local), local, e.files.ReadText)))
 	}
 	if lists := items(n, "ssh_authorized_keys_local"); lists != nil {
 		keys := items(n, "ssh_authorized_keys")
@@ -63,6 +64,13 @@ func (e *embedder) walk(n *yaml.Node) {
 			e.problems.Add(diag.Errorf(e.pos(key), "bad-ssh-key", "this is a private key").WithHint("use its .pub file"))
 		}
 	}
+}
+
+// fromFile returns a scalar that holds the text of the local file called name.
+func (e *embedder) fromFile(at *yaml.Node, name, text string) *yaml.Node {
+	n := scalar(at, text)
+	e.texts.of[n] = textSource{file: e.files.Display(name)}
+	return n
 }
 
 // take removes and returns the value of key, unless one of its rivals is set

@@ -21,7 +21,11 @@ func descend(n *yaml.Node, path []any) (*yaml.Node, int) {
 		var next *yaml.Node
 		switch step := step.(type) {
 		case string:
-			next = yamlfile.Lookup(n, cutil.Snake(step))
+			if next = yamlfile.Lookup(n, step); next == nil {
+				next = yamlfile.Lookup(n, snake(step))
+			}
+		case Item:
+			next = step.in(n)
 		case int:
 			if n.Kind == yaml.SequenceNode && step < len(n.Content) {
 				next = n.Content[step]
@@ -33,6 +37,30 @@ func descend(n *yaml.Node, path []any) (*yaml.Node, int) {
 		n = next
 	}
 	return n, len(path)
+}
+
+// snake is quick for the many keys that are spelled the same in Butane and Ignition.
+func snake(key string) string {
+	if strings.ToLower(key) == key {
+		return key
+	}
+	return cutil.Snake(key)
+}
+
+func (i Item) in(list *yaml.Node) *yaml.Node {
+	if list.Kind != yaml.SequenceNode {
+		return nil
+	}
+	for _, item := range list.Content {
+		name := item
+		if i.Key != "" {
+			name = yamlfile.Lookup(item, i.Key)
+		}
+		if name != nil && name.Value == i.Value {
+			return item
+		}
+	}
+	return nil
 }
 
 // blame returns the place, among an entry's origins, that says most of path.

@@ -72,7 +72,7 @@ func (w *treeWalk) folder(at *yaml.Node, source, target string, top bool) {
 func (w *treeWalk) file(at *yaml.Node, source, target string) {
 	data := w.read(source, at, w.files.ReadFile)
 	entry := w.entry(at, "files", target)
-	put(entry, "contents", like(at, yaml.MappingNode, scalar(at, "inline"), scalar(at, data)))
+	put(entry, "contents", like(at, yaml.MappingNode, scalar(at, "inline"), w.fromFile(at, source, data)))
 	info, problems := w.files.Stat(source, w.pos(at))
 	if problems != nil || has(entry, "mode") {
 		return

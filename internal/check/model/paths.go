@@ -1,0 +1,170 @@
+package model
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Presence says how sure it is that the booted node has something.
+type Presence int
+
+// The degrees of presence, from the least.
+const (
+	Absent   Presence = iota // nothing provides it
+	Unlikely                 // only a package that is not locked yet, or a fetched config, could
+	Possible                 // the node may make it as it runs
+	Present
+)
+
+// baseLinks are the links to folders that Fedora CoreOS has.
+var baseLinks = []struct{ from, to string }{
+	{"/bin", "/usr/bin"}, {"/sbin", "/usr/bin"}, {"/usr/sbin", "/usr/bin"}, {"/lib", "/usr/lib"}, {"/lib64", "/usr/lib64"},
+	{"/home", "/var/home"}, {"/root", "/var/roothome"}, {"/opt", "/var/opt"}, {"/srv", "/var/srv"}, {"/mnt", "/var/mnt"},
+	{"/usr/local", "/var/usrlocal"}, {"/media", "/run/media"}, {"/ostree", "/sysroot/ostree"},
+	{"/var/run", "/run"}, {"/var/lock", "/run/lock"},
+}
+
+// Under reports whether name is dir or lies below it.
+func Under(name, dir string) bool {
+	return strings.HasPrefix(name, dir) && (len(name) == len(dir) || name[len(dir)] == '/' || dir == "/")
+}
+
+// UnderAny is Under for several folders.
+func UnderAny(name string, dirs ...string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return Under(name, dir) })
+}
+
+// Canonical cleans a path, and resolves the base OS's links in it.
+func Canonical(name string) string {
+	name = path.Clean(name)
+	for _, link := range baseLinks {
+		if Under(name, link.from) {
+			return link.to + name[len(link.from):]
+		}
+	}
+	return name
+}
+
+// canonicalParent leaves the last part alone, as Ignition does for the path that it writes.
+func canonicalParent(name string) string {
+	name = path.Clean(name)
+	return path.Join(Canonical(path.Dir(name)), path.Base(name))
+}
+
+// Resolve follows every link in an absolute path, the config's and the layers' too.
+func (n *Node) Resolve(name string) string {
+	const mostLinks = 40
+	for range mostLinks {
+		name = Canonical(name)
+		link, rest := n.firstLink(name)
+		if link == nil {
+			break
+		}
+		if name = link.Target + rest; !path.IsAbs(name) {
+			name = link.Dir() + "/" + name
+		}
+	}
+	return name
+}
+
+func (n *Node) firstLink(name string) (link *File, rest string) {
+	for end := 1; end <= len(name); end++ {
+		if end == len(name) || name[end] == '/' {
+			if f := n.Written(name[:end]); f != nil && f.Kind == Link {
+				return f, name[end:]
+			}
+		}
+	}
+	return nil, ""
+}
+
+// Written returns what the config or a layer has at a real path, without following links.
+func (n *Node) Written(real string) *File {
+	if f := n.byPath[real]; f != nil {
+		return f
+	}
+	return n.System.files[real]
+}
+
+// File returns what the config or a layer has at a path, following links. It is
+// nil for a file of the base OS or of a package: see Exists.
+func (n *Node) File(name string) *File {
+	if f := n.byPath[name]; f != nil && f.Kind != Link {
+		return f
+	}
+	return n.Written(n.Resolve(name))
+}
+
+// Dir returns the files and links directly in a folder, by name.
+func (n *Node) Dir(dir string) []*File {
+	dir = n.Resolve(dir)
+	found := map[string]*File{}
+	for _, files := range [][]*File{n.System.Files, n.Files} {
+		for _, f := range files {
+			if f.Kind != Directory && len(f.Real) > len(dir) && Under(f.Real, dir) && !strings.Contains(f.Real[len(dir)+1:], "/") {
+				found[f.Real] = f
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(found), func(a, b *File) int { return strings.Compare(a.Real, b.Real) })
+}
+
+// AllFiles returns the layers' files that Ignition leaves, and then Ignition's.
+func (n *Node) AllFiles() []*File {
+	if len(n.System.Files) == 0 {
+		return n.Files
+	}
+	kept := slices.DeleteFunc(slices.Clone(n.System.Files), func(f *File) bool { return n.byPath[f.Real] != nil })
+	return append(kept, n.Files...)
+}
+
+// Exists says whether the booted node has a file or folder at an absolute path.
+func (n *Node) Exists(name string) Presence {
+	if n.byPath[name] != nil && n.byPath[name].Kind != Link {
+		return Present
+	}
+	real := n.Resolve(name)
+	if n.Written(real) != nil || slices.ContainsFunc(n.AllFiles(), func(f *File) bool { return Under(f.Real, real) }) {
+		return Present
+	}
+	return n.unwritten(real, n.System.has(real))
+}
+
+// unwritten weighs what else could provide a path, beside the OS.
+func (n *Node) unwritten(real string, inSystem Presence) Presence {
+	switch {
+	case inSystem >= Possible:
+		return inSystem
+	case UnderAny(real, "/run", "/proc", "/sys", "/dev", "/boot", "/sysroot"), UnderAny(real, n.shape.mounts...), n.madeAtBoot(real):
+		return Possible
+	case n.IsPartial():
+		return Unlikely
+	}
+	return inSystem
+}
+
+// SearchPath is where systemd looks for programs, and the PATH that it gives to services.
+var SearchPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/bin"}
+
+// Program looks for a program by its absolute path or, on the search path, by
+// its name. The file is set if the config or a layer brings it.
+func (n *Node) Program(name string, searchPath []string) (*File, Presence) {
+	if path.IsAbs(name) {
+		real := n.Resolve(name)
+		if f := n.Written(real); f != nil {
+			return f, Present
+		}
+		return nil, n.unwritten(real, n.System.hasProgram(real))
+	}
+	best := Absent
+	for _, dir := range searchPath {
+		f, p := n.Program(path.Join(dir, name), nil)
+		if p == Present {
+			return f, p
+		}
+		best = max(best, p)
+	}
+	return nil, best
+}

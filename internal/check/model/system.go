@@ -1,0 +1,175 @@
+package model
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/imagespec"
+	"github.com/imgforge/imgforge/internal/layerfile"
+	"github.com/imgforge/imgforge/internal/lockfile"
+)
+
+// System is what a role's nodes have before Ignition runs: the base OS and the layers.
+type System struct {
+	// Files are the layers' own files and downloads, where the payload puts them.
+	Files []*File
+	// Locked is set if the lock is current for the role. Packages and Images are empty without it.
+	Locked   bool
+	Packages []lockfile.Package
+	Images   []lockfile.Image
+	Layers   []layerfile.Layer
+	// KernelArguments are those that are baked into the image.
+	KernelArguments []string
+
+	files    map[string]*File
+	base     *contents
+	added    *contents // by the layers' packages
+	folders  []string  // that archives fill with files of unknown names
+	unlocked bool      // a package's contents are unknown
+	packaged bool      // a package may own files that the lock does not list
+}
+
+// contents has sets of names. Programs are by their real paths.
+type contents struct{ programs, units, users, groups set }
+
+func newContents() *contents { return &contents{set{}, set{}, set{}, set{}} }
+
+func (c *contents) add(from lockfile.Contents) {
+	for dir, names := range from.Programs {
+		for _, name := range names.List() {
+			c.programs[Canonical(dir)+"/"+name] = true
+		}
+	}
+	c.units.add(from.Units.List())
+	c.users.add(from.Users.List())
+	c.groups.add(from.Groups.List())
+}
+
+// Stock returns Fedora CoreOS as the built-in description has it.
+func Stock() *System { return &System{base: description().base, added: newContents()} }
+
+// NewSystem returns a role's system. The lock may be nil, and the plan is nil unless the lock is current.
+func NewSystem(role imagespec.Role, layers []layerfile.Layer, lock *lockfile.Lock, plan *lockfile.Plan) *System {
+	s := Stock()
+	s.Layers, s.KernelArguments, s.files, s.Locked = layers, role.KernelArguments, map[string]*File{}, plan != nil
+	if lock != nil && len(lock.Base.Programs) > 0 {
+		s.base = newContents()
+		s.base.add(lock.Base)
+	}
+	for _, layer := range layers {
+		s.addLayer(layer, role.Payload)
+	}
+	if plan != nil {
+		s.Images, s.unlocked = plan.Images, false
+		for _, layer := range plan.Layers {
+			for _, p := range layer.RPMs {
+				s.Packages = append(s.Packages, p)
+				s.added.add(p.Brings)
+			}
+		}
+	}
+	return s
+}
+
+func (s *System) addLayer(layer layerfile.Layer, payload imagespec.Payload) {
+	for _, p := range layer.Packages {
+		name := append(strings.Fields(p.Value), "")[0]
+		brings, described := description().packages[name]
+		s.added.add(brings)
+		s.unlocked, s.packaged = s.unlocked || !described, s.packaged || !described
+	}
+	add := func(f *File) {
+		f.Real, f.BuiltIn = layerPath(f.Path, payload), layer.BuiltIn
+		s.Files, s.files[f.Real] = append(s.Files, f), f
+	}
+	for _, f := range layer.Files {
+		if f.Link != "" {
+			add(&File{Path: f.Path, Kind: Link, Mode: 0o777, Target: f.Link, Pos: f.Pos})
+		} else {
+			add(&File{Path: f.Path, Mode: int(f.Mode.Perm()), Text: string(f.Content), Known: true, Pos: f.Pos})
+		}
+	}
+	for _, d := range layer.Downloads {
+		if d.IsFolder() {
+			s.folders = append(s.folders, layerPath(d.Path, payload))
+		} else {
+			add(&File{Path: d.Path, Mode: int(d.Mode.Perm()), Pos: d.Pos})
+		}
+	}
+}
+
+// layerPath returns where the booted node finds a layer's file.
+func layerPath(name string, payload imagespec.Payload) string {
+	name = canonicalParent(name)
+	if rest, ok := strings.CutPrefix(name, "/usr/"); ok && payload == imagespec.Download {
+		return "/var/usrlocal/" + rest
+	}
+	return name
+}
+
+func (s *System) presence(found bool) Presence {
+	switch {
+	case found:
+		return Present
+	case s.unlocked:
+		return Unlikely
+	}
+	return Absent
+}
+
+func (s *System) hasProgram(real string) Presence {
+	described := s.base == description().base
+	switch {
+	case s.added.programs[real] || s.base.programs.has(real, described):
+		return Present
+	case UnderAny(real, s.folders...):
+		return Possible
+	case described && Under(real, "/usr") && path.Dir(real) != "/usr/bin":
+		return s.has(real) // the description lists only some of /usr/lib and /usr/libexec
+	}
+	return s.presence(false)
+}
+
+func (s *System) has(real string) Presence {
+	switch d := description(); {
+	case isStockFile(real) || d.folders[real] || s.added.programs[real] || s.base.programs.has(real, s.base == d.base):
+		return Present
+	case UnderAny(real, s.folders...) || UnderAny(real, d.open...):
+		return Possible
+	case Under(real, "/usr") && path.Dir(real) != "/usr/bin":
+		return Unlikely
+	case s.packaged && Under(real, "/etc"):
+		return Unlikely
+	}
+	return s.presence(false)
+}
+
+func (s *System) hasUnit(name string) Presence {
+	// Generators make some of the description's units, which no image lists.
+	generated := description().generated.has(name, true)
+	return s.presence(generated || s.added.units[name] || s.base.units.has(name, s.base == description().base))
+}
+
+// HasUser says whether the OS or a package has a user.
+func (s *System) HasUser(name string) Presence {
+	return s.presence(name == "root" || name == "core" || s.base.users[name] || s.added.users[name])
+}
+
+// HasGroup says whether the OS or a package has a group.
+func (s *System) HasGroup(name string) Presence {
+	return s.presence(name == "root" || name == "core" || s.base.groups[name] || s.added.groups[name])
+}
+
+// UnitNames returns the units that the OS and the packages are known to have.
+func (s *System) UnitNames() (names []string) {
+	for _, units := range []set{s.base.units, s.added.units} {
+		for name := range units {
+			if !strings.Contains(name, "*") {
+				names = append(names, name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
