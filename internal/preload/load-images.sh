@@ -58,11 +58,23 @@ unpin_old() {
   done
 }
 
-# each FUNCTION calls it for every image, and fails if any call did.
+# each JOBS FUNCTION calls it for every image, in JOBS lanes at once, and fails if any call did.
 each() {
-  local dir name digest manifest status=0
+  local lane lanes=() status=0
+  for ((lane = 0; lane < $1; lane++)); do
+    each_in_lane "$lane" "$@" &
+    lanes+=("$!")
+  done
+  for lane in "${lanes[@]}"; do
+    wait "$lane" || status=1
+  done
+  return $status
+}
+
+each_in_lane() {
+  local dir name digest manifest line=0 status=0
   while read -r -u 3 dir name digest manifest; do
-    "$1" || status=1
+    ((line++ % $2 != $1)) || "$3" || status=1
   done 3<"$images/list"
   return $status
 }
@@ -74,8 +86,8 @@ forget_if_at_risk() {
   fi
 }
 
-note_if_missing() {
-  "$store.has" || missing+=("$name")
+name_if_missing() {
+  "$store.has" || echo "$name"
 }
 
 load_if_missing() {
@@ -89,15 +101,16 @@ load_if_missing() {
 
 [[ -r $images/list ]] || { echo "cannot read $images/list" >&2; exit 1; }
 mkdir -p "$state" || exit
-[[ ! -e $state/loading ]] || each forget_if_at_risk
+[[ ! -e $state/loading ]] || each 1 forget_if_at_risk
 [[ $store != containerd ]] || unpin_old
-missing=()
-each note_if_missing
+# Unpacking is the longest step of a first boot, and one image keeps only one processor busy.
+jobs=$(nproc)
+mapfile -t missing < <(each "$jobs" name_if_missing)
 result=0
 if ((${#missing[@]} > 0)); then
   printf '%s\n' "${missing[@]}" >"$state/next" && sync "$state/next" &&
     mv "$state/next" "$state/loading" && sync "$state" || exit
-  each load_if_missing || result=1
+  each "$jobs" load_if_missing || result=1
   sync
 fi
 rm -f "$state/loading"
