@@ -1,0 +1,125 @@
+package vnet
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+)
+
+const (
+	arpRequest = 1
+	arpReply   = 2
+
+	neighbourSolicitation  = 135
+	neighbourAdvertisement = 136
+
+	// patience is how long guests have to claim an address that the plan lacks.
+	patience = 500 * time.Millisecond
+	// heldPackets is how many packets wait for one neighbour's answer.
+	heldPackets = 8
+)
+
+// question is an address whose MAC is wanted.
+type question struct {
+	since time.Time
+	held  []frame
+}
+
+func (n *Network) questionAbout(addr netip.Addr) *question {
+	if n.questions[addr] == nil {
+		n.questions[addr] = &question{since: time.Now()}
+	}
+	return n.questions[addr]
+}
+
+// heldByGuest reports whether a guest is meant to have addr, or has claimed it.
+func (n *Network) heldByGuest(addr netip.Addr) bool {
+	_, seen := n.neighbours[addr]
+	return seen || n.isGuest(addr)
+}
+
+// answersFor decides whether to tell a guest that target is here. Besides our
+// own addresses that goes for any that stays unclaimed, as only the packet that
+// follows shows what the guest wanted there.
+func (n *Network) answersFor(asker, target netip.Addr) bool {
+	switch {
+	case asker.IsUnspecified() || asker == target: // it is checking or announcing its own
+		return false
+	case n.ours[target]:
+		return true
+	}
+	return !n.heldByGuest(target) && target.IsGlobalUnicast() && time.Since(n.questionAbout(target).since) >= patience
+}
+
+func (n *Network) learn(addr netip.Addr, from sender) {
+	if !addr.IsGlobalUnicast() || n.ours[addr] {
+		return
+	}
+	n.neighbours[addr] = from
+	if q := n.questions[addr]; q != nil {
+		for _, f := range q.held {
+			n.sendFrame(from.station, f.kind, f.payload)
+		}
+		delete(n.questions, addr)
+	}
+}
+
+// solicit asks who has addr, and reports whether there is a subnet to ask on.
+func (n *Network) solicit(addr netip.Addr) bool {
+	s := n.subnetOf(addr)
+	if s == nil || !s.router.IsValid() {
+		return false
+	}
+	if addr.Is4() {
+		n.sendFrame(station{s.vlan, broadcastMAC}, etherARP, arp(arpRequest, routerMAC, s.router, mac{}, addr))
+		return true
+	}
+	b := addr.As16()
+	group := netip.AddrFrom16([16]byte{0: 0xff, 1: 2, 11: 1, 12: 0xff, 13: b[13], 14: b[14], 15: b[15]})
+	const sourceMAC = 1
+	n.sendPacket(station{s.vlan, mac{0x33, 0x33, 0xff, b[13], b[14], b[15]}}, packet{
+		src: s.router, dst: group, protocol: protocolICMPv6, payload: discovery(neighbourSolicitation, 0, addr, sourceMAC),
+	})
+	return true
+}
+
+var arpPreamble = [7]byte{0, 1, etherIPv4 >> 8, 0, 6, 4, 0}
+
+func arp(operation byte, fromMAC mac, from netip.Addr, toMAC mac, to netip.Addr) []byte {
+	return slices.Concat(arpPreamble[:], []byte{operation}, fromMAC[:], from.AsSlice(), toMAC[:], to.AsSlice())
+}
+
+func (n *Network) handleARP(from sender, b []byte) {
+	if len(b) < 28 || [7]byte(b) != arpPreamble {
+		return
+	}
+	asker, target := addressFrom(b[14:18]), addressFrom(b[24:28])
+	n.learn(asker, from)
+	if b[7] == arpRequest && n.answersFor(asker, target) {
+		n.sendFrame(from.station, etherARP, arp(arpReply, routerMAC, target, mac(b[8:]), asker))
+	}
+}
+
+// discovery returns a solicitation or advertisement with our MAC in the option.
+func discovery(kind, flags byte, target netip.Addr, option byte) []byte {
+	return slices.Concat([]byte{kind, 0, 0, 0, flags, 0, 0, 0}, target.AsSlice(), []byte{option, 1}, routerMAC[:])
+}
+
+func (n *Network) handleDiscovery(from sender, p packet) {
+	if len(p.payload) < 24 {
+		return
+	}
+	target := addressFrom(p.payload[8:24])
+	if p.payload[0] == neighbourAdvertisement {
+		n.learn(target, from)
+		return
+	}
+	n.learn(p.src, from)
+	if n.answersFor(p.src, target) {
+		const routerSolicitedOverride, targetMAC = 0xe0, 2
+		n.sendPacket(from.station, packet{
+			src: target, dst: p.src, protocol: protocolICMPv6,
+			payload: discovery(neighbourAdvertisement, routerSolicitedOverride, target, targetMAC),
+		})
+	}
+}
