@@ -23,31 +23,51 @@ func init() { register(newBuildCommand) }
 func newBuildCommand(a *app) *cobra.Command {
 	var roles, formats []string
 	var format string
-	for _, f := range imagerecord.Formats {
+	var options mediaOptions
+	for _, f := range slices.Concat(imagerecord.Formats, imagerecord.MediaFormats) {
 		formats = append(formats, string(f))
 	}
 	cmd := &cobra.Command{
 		Use:   "build",
-		Short: "Bake each role's packages, files and container images into an OS image",
-		Long: `build makes each role's artifact in out/images, with an SBOM and checksums. It
-needs no root and no other program, and the same lock gives the same bytes.
-It writes imgforge.lock if there is none.
+		Short: "Bake each role's packages, files and container images into an OS image or boot media",
+		Long: `build makes each role's artifact in out/images, with checksums. It needs no root,
+and writes imgforge.lock if there is none.
+
+Images come with an SBOM, need no other program, and repeat to the byte:
 
   oci            the base OS and the role's layers, as an OCI layout
   extension      the same files as a system extension for the stock OS
-  containerfile  a context for podman build, for packages that need their scriptlets`,
-		Example: "  imgforge build\n  imgforge build --role worker --format extension",
-		Args:    cobra.NoArgs,
+  containerfile  a context for podman build, for packages that need their scriptlets
+
+Boot media need the programs that ` + "`imgforge doctor`" + ` lists. Those with a node's
+config hold its keys, and go to out/images/nodes:
+
+  qcow2, raw     the role's disk, never booted; with --node, that node's config is on it
+  iso            one for each node: it installs a node with disks.install, and runs any other live
+  pxe            the files of a network boot; with --url, scripts and configs too`,
+		Example: `  imgforge build
+  imgforge build --role worker --format extension
+  imgforge build --role worker --format qcow2 --platform proxmoxve
+  imgforge build --node m1 --format iso
+  imgforge build --role worker --format pxe --url http://192.0.2.1/worker`,
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("format") && !slices.Contains(formats, format) {
 				return usagef("unknown format %q; %s", format, diag.Suggest(format, formats))
+			}
+			if slices.Contains(imagerecord.MediaFormats, imagerecord.Format(format)) {
+				return a.buildMedia(cmd.Context(), roles, imagerecord.Format(format), options)
+			}
+			if i := slices.IndexFunc(mediaFlags, cmd.Flags().Changed); i >= 0 {
+				return usagef("--%s is for boot media: add --format pxe, iso, qcow2 or raw", mediaFlags[i])
 			}
 			return a.build(cmd.Context(), roles, imagerecord.Format(format))
 		},
 	}
 	cmd.Flags().StringSliceVar(&roles, "role", nil, "a `role` to build; may be repeated (default: all that have nodes)")
-	cmd.Flags().StringVar(&format, "format", "", "the `format`: oci, extension or containerfile (default: what the role's payload needs)")
+	cmd.Flags().StringVar(&format, "format", "", "the `format`, from those above (default: what the role's payload needs)")
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
+	options.addTo(cmd)
 	a.completeFromProject(cmd)
 	return cmd
 }

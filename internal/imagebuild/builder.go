@@ -53,6 +53,9 @@ func (o *Output) Close() {
 	o.unlock()
 }
 
+// Stamps returns what is remembered of the digests of the folder's files. Close saves it.
+func (o *Output) Stamps() *stamps.Book { return o.stamps }
+
 // Verify returns the digest of an artifact that is up to date and undamaged.
 func (o *Output) Verify(spec imagespec.Spec, role imagespec.Role, format imagerecord.Format) (string, error) {
 	artifact, err := imagerecord.Current(o.outDir, format, spec, role)
@@ -207,14 +210,14 @@ func (j *job) describe(c *contents) error {
 	if err := j.stage.writeBytes(j.name+SBOMSuffix, text); err != nil {
 		return err
 	}
-	return j.stage.writeBytes(j.name+".sha256", checksums(j.stage.list()))
+	return j.stage.writeBytes(j.name+".sha256", Checksums(j.stage.list()))
 }
 
 // SBOMSuffix follows an artifact's name in that of its SBOM.
 const SBOMSuffix = ".spdx.json"
 
-// checksums is what `sha256sum --check` reads.
-func checksums(files []imagerecord.File) (text []byte) {
+// Checksums is what `sha256sum --check` reads.
+func Checksums(files []imagerecord.File) (text []byte) {
 	for _, f := range files {
 		text = fmt.Appendf(text, "%s  %s\n", f.SHA256, f.Path)
 	}

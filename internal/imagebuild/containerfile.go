@@ -52,7 +52,7 @@ func (j *job) writeContainerfile(ctx context.Context, c *contents) error {
 	if err := j.stage.writeBytes(j.name+"/Containerfile", []byte(text)); err != nil {
 		return err
 	}
-	j.artifact.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(checksums(j.stage.list())))
+	j.artifact.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(Checksums(j.stage.list())))
 	return nil
 }
 

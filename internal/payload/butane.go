@@ -19,7 +19,7 @@ type (
 		Version string `yaml:"version"`
 		Storage struct {
 			Directories []butaneNode `yaml:"directories,omitempty"`
-			Files       []butaneNode `yaml:"files"`
+			Files       []butaneNode `yaml:"files,omitempty"`
 			Links       []butaneNode `yaml:"links,omitempty"`
 		} `yaml:"storage"`
 		Systemd struct {

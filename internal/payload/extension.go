@@ -15,6 +15,8 @@ import (
 	"github.com/imgforge/imgforge/internal/sysext"
 )
 
+const localScheme = "file://"
+
 func extensionFragment(spec imagespec.Spec, role imagespec.Role, in Inputs) ([]byte, error) {
 	artifact, err := imagerecord.Current(in.OutDir, imagerecord.Extension, spec, role)
 	if err != nil {
@@ -25,10 +27,15 @@ func extensionFragment(spec imagespec.Spec, role imagespec.Role, in Inputs) ([]b
 		return nil, err
 	}
 	config := &butaneConfig{Variant: "fcos", Version: "1.5.0"}
-	config.Storage.Files = []butaneNode{{
-		Path: "/var/lib/extensions/" + sysext.Name + ".raw", Overwrite: true, Mode: new(uint32(0o644)),
-		Contents: &butaneContents{Source: source, Verification: map[string]string{"hash": strings.Replace(artifact.Digest, ":", "-", 1)}},
-	}}
+	node := butaneNode{Path: "/var/lib/extensions/" + sysext.Name + ".raw", Overwrite: true}
+	if target, onMedium := strings.CutPrefix(source, localScheme); onMedium {
+		node.Target = target
+		config.Storage.Links = []butaneNode{node}
+	} else {
+		node.Mode = new(uint32(0o644))
+		node.Contents = &butaneContents{Source: source, Verification: map[string]string{"hash": strings.Replace(artifact.Digest, ":", "-", 1)}}
+		config.Storage.Files = []butaneNode{node}
+	}
 	named(&config.Systemd.Units, "systemd-sysext.service").Enabled = true
 	for _, e := range artifact.Etc {
 		if !config.addToUnit(e) {
@@ -44,6 +51,9 @@ func extensionSource(spec imagespec.Spec, role imagespec.Role, in Inputs) (strin
 	if folder == "" {
 		return "", diag.Errorf(diag.Pos{File: "cluster.yaml"}, "no-extension-url", "role %s has `payload: extension`, and its nodes need a URL to fetch it from", role.Name).
 			WithHint("put images/%s from the output folder on a web server, and set os.extensionURL to the URL of its folder", file).Err()
+	}
+	if strings.HasPrefix(in.ExtensionURL, localScheme) {
+		return folder + "/" + file, nil
 	}
 	u, err := url.Parse(folder)
 	if err != nil || u.Host == "" || !slices.Contains([]string{"http", "https", "tftp", "s3", "gs"}, u.Scheme) {

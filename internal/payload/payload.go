@@ -8,7 +8,7 @@ import "github.com/imgforge/imgforge/internal/imagespec"
 type Inputs struct {
 	OutDir string // holds images/ROLE.json
 	// ExtensionURL is the folder from which nodes fetch ROLE.sysext.raw. If it is
-	// empty, os.extensionURL is used.
+	// empty, os.extensionURL is used. A file:// URL is a folder on the boot medium.
 	ExtensionURL string
 }
 

@@ -1,0 +1,152 @@
+package media
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/imgforge/imgforge/internal/imagebuild"
+	"github.com/imgforge/imgforge/internal/imagerecord"
+	"github.com/imgforge/imgforge/internal/imagespec"
+	"github.com/imgforge/imgforge/qemu"
+)
+
+// source is the metal disk, never booted, from which all of a role's disks are derived.
+type source struct {
+	stock string            // the sha256 of the release's disk
+	image imagebuild.Result // deployed on it, for `payload: image`
+	key   string            // names its contents, whichever project asks
+}
+
+func (j *job) source(ctx context.Context, t target) (s source, err error) {
+	if s.stock, err = j.locked(ctx, stockDisk); err != nil {
+		return s, err
+	}
+	if s.key = "disk " + recipe + " " + s.stock; t.image.Payload == imagespec.Image {
+		s.image, err = j.artifact(ctx, t, imagerecord.OCI)
+		s.key += fmt.Sprintf(" %s %s %x", s.image.Digest, j.origin(), sha256.Sum256(guest("bake.sh")))
+	}
+	return s, err
+}
+
+// open returns the disk's path in the download cache, and makes it if it is not there.
+func (j *job) open(ctx context.Context, s source, scratch string) (string, error) {
+	errMissing := errors.New("not cached")
+	path, err := j.Client.Derived(ctx, s.key, func(string) error { return errMissing })
+	if err != errMissing {
+		return path, err
+	}
+	// All else that the cache must hold comes first: it takes one file at a time.
+	var live []string
+	if s.image.Path != "" {
+		if err := needTools("qemu-system-" + j.lock.OS.Arch); err != nil {
+			return "", err
+		}
+		if live, err = j.liveOS(ctx); err != nil {
+			return "", err
+		}
+	}
+	packed, err := j.store.Artifact(ctx, stockDisk)
+	if err != nil {
+		return "", err
+	}
+	return j.Client.Derived(ctx, s.key, func(path string) error {
+		if err := unpackDisk(ctx, path, packed); err != nil || s.image.Path == "" {
+			return err
+		}
+		return j.bake(ctx, path, s.image, live, scratch)
+	})
+}
+
+// liveOS returns the paths of liveFiles.
+func (j *job) liveOS(ctx context.Context) (paths []string, err error) {
+	for _, f := range liveFiles {
+		path, err := j.store.Artifact(ctx, f.artifact())
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, path)
+	}
+	return paths, nil
+}
+
+func unpackDisk(ctx context.Context, path, packed string) error {
+	return create(path, func(f *os.File) error {
+		size, err := unpack(ctx, &sparseWriter{file: f}, packed)
+		if err != nil {
+			return fmt.Errorf("unpack the stock disk: %w", err)
+		}
+		return errors.Join(f.Truncate(size), f.Chmod(0o644))
+	})
+}
+
+// bake has the live OS deploy an image on the disk.
+func (j *job) bake(ctx context.Context, disk string, image imagebuild.Result, live []string, scratch string) error {
+	scratch, err := os.MkdirTemp(scratch, "bake")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	if err := j.makeRoom(ctx, disk, image); err != nil {
+		return err
+	}
+	machine, err := j.appliance(ctx, disk, image.Path, live, scratch)
+	if err != nil {
+		return err
+	}
+	if machine.Accelerator, err = qemu.Accelerator(ctx, machine.Arch); err != nil {
+		return err
+	}
+	j.logf("baking the disk of role %s in QEMU (%s)", image.Role, strings.Replace(machine.Accelerator, "tcg", "emulated, which takes minutes", 1))
+	return j.runAppliance(ctx, machine, filepath.Join(imagerecord.Dir(j.OutDir), image.Role+".bake.log"))
+}
+
+// makeRoom lengthens the disk for the layers that it lacks: twice, as ostree may
+// store a file again with another label. What stays unused is a hole.
+func (j *job) makeRoom(ctx context.Context, disk string, image imagebuild.Result) error {
+	size, err := fileSize(disk)
+	if err != nil {
+		return err
+	}
+	blobs, err := j.newLayers(image)
+	if err != nil {
+		return err
+	}
+	for _, blob := range blobs {
+		unpacked, err := unpack(ctx, io.Discard, filepath.Join(image.Path, "blobs", "sha256", blob))
+		if err != nil {
+			return err
+		}
+		size += 2 * unpacked
+	}
+	return os.Truncate(disk, roundUp(size+256*mebibyte, mebibyte))
+}
+
+// newLayers returns the digests of the role's own layers and, if the base is not the release's, of the base's.
+func (j *job) newLayers(image imagebuild.Result) (blobs []string, err error) {
+	if !j.spec.OS.Image.IsSet() {
+		record, err := imagerecord.Read(j.OutDir, image.Role)
+		for _, layer := range record.Artifacts[imagerecord.OCI].Layers {
+			blobs = append(blobs, layer.Digest.Hex)
+		}
+		return blobs, err
+	}
+	text, err := os.ReadFile(filepath.Join(image.Path, "blobs", "sha256", hex(image.Digest)))
+	if err != nil {
+		return nil, err
+	}
+	var manifest v1.Manifest
+	err = json.Unmarshal(text, &manifest)
+	for _, layer := range manifest.Layers {
+		blobs = append(blobs, layer.Digest.Hex)
+	}
+	return blobs, err
+}

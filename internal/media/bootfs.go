@@ -1,0 +1,168 @@
+package media
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/diskfs/go-diskfs/backend/file"
+	"github.com/diskfs/go-diskfs/partition/gpt"
+)
+
+const sectorSize = 512
+
+// bootFS is the boot partition of a raw disk. debugfs edits it, as go-diskfs
+// corrupts ext4 and drops SELinux labels.
+type bootFS struct {
+	dir    string // the disk's folder, which takes debugfs's files too
+	device string // the partition, as e2fsprogs name it from there
+}
+
+// openBoot takes a disk whose own name has no question mark, in a folder for scratch files.
+func openBoot(disk string) (bootFS, error) {
+	f, err := os.Open(disk)
+	if err != nil {
+		return bootFS{}, err
+	}
+	defer f.Close()
+	table, err := gpt.Read(file.New(f, true), sectorSize, sectorSize)
+	if err != nil {
+		return bootFS{}, fmt.Errorf("read the disk's partitions: %w", err)
+	}
+	i := slices.IndexFunc(table.Partitions, func(p *gpt.Partition) bool { return p.Name == "boot" })
+	if i < 0 {
+		return bootFS{}, errors.New("the disk has no partition named boot")
+	}
+	return bootFS{filepath.Dir(disk), fmt.Sprintf("./%s?offset=%d", filepath.Base(disk), table.Partitions[i].Start*sectorSize)}, nil
+}
+
+// ask returns the output of one request. debugfs succeeds even if the request
+// fails, so a file that is missing reads as empty.
+func (b bootFS) ask(ctx context.Context, request string) ([]byte, error) {
+	return runTool(ctx, b.dir, "debugfs", "-R", request, b.device)
+}
+
+func quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+
+func (b bootFS) read(ctx context.Context, name string) ([]byte, error) {
+	return b.ask(ctx, "cat "+quote("/"+name))
+}
+
+// list returns the names in a folder.
+func (b bootFS) list(ctx context.Context, dir string) (names []string, err error) {
+	listing, err := b.ask(ctx, "ls -p "+quote(dir))
+	for line := range strings.Lines(string(listing)) {
+		// /inode/mode/uid/gid/name/size/
+		if fields := strings.Split(line, "/"); len(fields) > 6 && fields[1] != "0" {
+			names = append(names, fields[5])
+		}
+	}
+	return names, err
+}
+
+// entry returns the only boot entry of a disk that has never booted.
+func (b bootFS) entry(ctx context.Context) (member, error) {
+	top, err := b.list(ctx, "/")
+	if err != nil {
+		return member{}, err
+	}
+	if !slices.Contains(top, "ignition.firstboot") {
+		return member{}, errors.New("the disk's boot partition has no ignition.firstboot, so Ignition would never run")
+	}
+	names, err := b.list(ctx, "/loader/entries")
+	if err != nil {
+		return member{}, err
+	}
+	if names = slices.DeleteFunc(names, func(name string) bool { return path.Ext(name) != ".conf" }); len(names) != 1 {
+		return member{}, fmt.Errorf("the disk has %d boot entries, not one", len(names))
+	}
+	entry := member{path: "loader/entries/" + names[0]}
+	entry.data, err = b.read(ctx, entry.path)
+	return entry, err
+}
+
+var optionsLine = regexp.MustCompile(`(?m)^options .*$`)
+
+// customize sets a metal disk's platform and arguments, and adds files for root alone.
+func (b bootFS) customize(ctx context.Context, platform, arch string, arguments kernelArguments, files []member) error {
+	entry, err := b.entry(ctx)
+	if err != nil {
+		return err
+	}
+	table, err := b.read(ctx, "coreos/platforms.json")
+	if err != nil {
+		return err
+	}
+	forPlatform, err := platformArguments(platform, arch, table)
+	if err != nil {
+		return err
+	}
+	options := string(optionsLine.Find(entry.data))
+	for _, needed := range []string{"ignition.platform.id=metal", "$ignition_firstboot"} {
+		if !slices.Contains(strings.Fields(options), needed) {
+			return fmt.Errorf("the disk's boot entry lacks the argument %s", needed)
+		}
+	}
+	entry.data = optionsLine.ReplaceAllLiteral(entry.data, []byte(arguments.apply(forPlatform.apply(options))))
+	if err := b.write(ctx, entry, files); err != nil {
+		return err
+	}
+	return b.verify(ctx, append(slices.Clip(files), entry))
+}
+
+// write replaces the entry and adds the files. They take the entry's SELinux
+// label, which is that of all /boot.
+func (b bootFS) write(ctx context.Context, entry member, files []member) error {
+	var script []string
+	add := func(format string, args ...any) { script = append(script, fmt.Sprintf(format, args...)) }
+	attributes, err := b.ask(ctx, "ea_list "+quote("/"+entry.path))
+	if err != nil {
+		return err
+	}
+	own := func(name string, mode int) {
+		name = quote("/" + name)
+		add("sif %s mode 0%o\nsif %[1]s uid 0\nsif %[1]s gid 0", name, mode)
+		if bytes.Contains(attributes, []byte("security.selinux")) {
+			add("ea_set -f label %s security.selinux", name)
+		}
+	}
+	put := func(i int, m member, mode int) error {
+		add("cd %s\nwrite file%d %s", quote("/"+path.Dir(m.path)), i, quote(path.Base(m.path)))
+		own(m.path, 0o100000|mode)
+		return os.WriteFile(filepath.Join(b.dir, fmt.Sprint("file", i)), m.data, 0o600)
+	}
+	add("ea_get -f label %s security.selinux\nrm %[1]s", quote("/"+entry.path))
+	err = put(len(files), entry, 0o644)
+	for _, dir := range parents(files) {
+		add("mkdir %s", quote("/"+dir))
+		own(dir, 0o40700)
+	}
+	for i, m := range files {
+		err = errors.Join(err, put(i, m, 0o600))
+	}
+	if err := errors.Join(err, os.WriteFile(filepath.Join(b.dir, "script"), []byte(strings.Join(script, "\n")+"\n"), 0o600)); err != nil {
+		return err
+	}
+	_, err = runTool(ctx, b.dir, "debugfs", "-w", "-f", "script", b.device)
+	return err
+}
+
+// verify reads the files back, and checks the filesystem.
+func (b bootFS) verify(ctx context.Context, files []member) error {
+	for _, m := range files {
+		if data, err := b.read(ctx, m.path); err != nil {
+			return err
+		} else if !bytes.Equal(data, m.data) {
+			return fmt.Errorf("debugfs could not write /boot/%s: the partition may be full, or e2fsprogs older than 1.47", m.path)
+		}
+	}
+	_, err := runTool(ctx, b.dir, "e2fsck", "-f", "-n", b.device)
+	return err
+}

@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# Sourced by the scripts that pick a disk, in the initramfs too.
+
+stop() {
+  echo "imgforge: $*" >&2
+  exit 1
+}
+
+# matching KIND VALUE prints each device that has that path, serial or wwn.
+matching() {
+  local name type value
+  if [[ $1 == path ]]; then
+    [[ ! -e $2 ]] || lsblk --nodeps --noheadings --paths --raw --output NAME "$2"
+    return 0
+  fi
+  while read -r name type; do
+    [[ $type == disk ]] || continue
+    read -r value < <(lsblk --nodeps --noheadings --output "${1^^}" "$name") || true
+    [[ $1 != wwn ]] || value=${value,,}
+    [[ $value != "$2" ]] || echo "$name"
+  done < <(lsblk --nodeps --noheadings --paths --raw --output NAME,TYPE)
+}
+
+# find_disk KIND VALUE SECONDS sets disk to the only match, for which a slow controller gets that long.
+find_disk() {
+  local found deadline=$((SECONDS + $3))
+  while :; do
+    udevadm settle || true
+    mapfile -t found < <(matching "$1" "$2")
+    ((${#found[@]} == 0 && SECONDS < deadline)) || break
+    sleep 1
+  done
+  if ((${#found[@]} != 1)); then
+    lsblk --nodeps --paths --output NAME,SIZE,MODEL,SERIAL,WWN >&2
+    ((${#found[@]})) || stop "no disk has the $1 $2; nothing was written"
+    stop "several disks have the $1 $2 (${found[*]}); nothing was written"
+  fi
+  # shellcheck disable=SC2034 # the caller's
+  disk=${found[0]}
+}

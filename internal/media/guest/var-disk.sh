@@ -1,0 +1,21 @@
+#!/bin/bash
+# var-disk.sh SETTINGS: in the initramfs, shows Ignition the disk for /var under
+# one name. Ignition alone would format a disk that has partitions.
+set -euo pipefail
+# shellcheck source-path=SCRIPTDIR source=find-disk.sh
+. "${BASH_SOURCE%/*}/find-disk.sh"
+{ read -r kind && read -r value && read -r patience && read -r label && read -r rules; } <"$1"
+find_disk "$kind" "$value" "$patience"
+
+# blkid ends with 2 if it finds nothing, and with 8 if it finds several signatures.
+signatures=$(blkid --probe --no-part-details --output export "$disk") || (($? == 2)) || stop "cannot tell what $disk holds; nothing was written"
+signatures=$'\n'$signatures$'\n'
+if [[ $signatures == *TYPE=* && ! ($signatures == *$'\nTYPE=xfs\n'* && $signatures == *$'\nLABEL='"$label"$'\n'*) ]]; then
+  stop "the disk for /var, $disk, holds other data; erase it with wipefs --all, or choose another"
+fi
+
+mkdir -p "${rules%/*}"
+name=$(lsblk --nodeps --noheadings --raw --output KNAME "$disk")
+echo "SUBSYSTEM==\"block\", KERNEL==\"$name\", SYMLINK+=\"disk/by-id/$label\"" >"$rules"
+udevadm control --reload
+udevadm trigger --settle "$disk"

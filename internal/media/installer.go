@@ -1,0 +1,102 @@
+package media
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/project"
+)
+
+// Installer describes the live boot that installs a node.
+type Installer struct {
+	Node   *project.Node
+	Config *butane.Config // what the installed node boots with
+	// DiskURL leads to the role's compressed disk, which is kept in memory and
+	// checked against DiskSHA256, in hex, before anything is written.
+	DiskURL, DiskSHA256 string
+	// DoneURL, if set, is sent a POST between the install and the reboot.
+	DoneURL string
+	Extra   []string // further kernel arguments for the disk
+
+	onMedium string // the disk's path, in place of DiskURL
+}
+
+const (
+	installerDir    = "/etc/imgforge"
+	installerConfig = "/etc/coreos/installer.d" // anything in it starts coreos-installer
+	installerDropin = `[Unit]
+Wants=coreos-update-ca-trust.service
+After=coreos-update-ca-trust.service
+
+[Service]
+ExecStartPre=/usr/bin/bash /etc/imgforge/install.sh before /etc/imgforge/install
+ExecStartPost=/usr/bin/bash /etc/imgforge/install.sh after /etc/imgforge/install
+`
+)
+
+// installerOptions is coreos-installer's config file.
+type installerOptions struct {
+	Image    string   `json:"image-file"`
+	Unsigned bool     `json:"insecure"` // the digest stands in for Fedora's signature
+	Ignition string   `json:"ignition-file"`
+	Append   []string `json:"append-karg,omitempty"`
+	Delete   []string `json:"delete-karg,omitempty"`
+	Network  bool     `json:"copy-network,omitempty"`
+}
+
+// Ignition returns the live system's config, which holds the node's.
+func (i Installer) Ignition() ([]byte, error) {
+	if i.DoneURL != "" && !scriptURL.MatchString(i.DoneURL) {
+		return nil, diag.Errorf(diag.Pos{}, "bad-url", "the installer cannot report to %q", i.DoneURL).Err()
+	}
+	own := settings(i.Config)
+	config := ignitionConfig{Ignition: fetchSettings(own.Ignition)}
+	options := installerOptions{Image: i.onMedium, Unsigned: true, Ignition: installerDir + "/node.ign", Delete: own.KernelArguments.Remove}
+	// The disk has the role's arguments already.
+	baked := project.Strings(i.Node.Role.Pool.KernelArguments)
+	options.Append = slices.DeleteFunc(slices.Concat(own.KernelArguments.Add, i.Extra), func(a string) bool { return slices.Contains(baked, a) })
+
+	unchecked := i.DiskSHA256
+	if i.onMedium == "" {
+		options.Image, unchecked = "/var/lib/imgforge/disk.raw.zst", ""
+		config.addSource(options.Image, ignitionResource{Source: &i.DiskURL, Verification: map[string]string{"hash": "sha256-" + i.DiskSHA256}})
+	}
+	for _, keyfile := range keyfiles(i.Config, keyfileDir) {
+		config.addFile(keyfile.path, keyfile.data)
+		options.Network = true
+	}
+	if authorities := i.Node.TrustedCAs; len(authorities) > 0 {
+		var pem []byte
+		for _, authority := range authorities {
+			pem = fmt.Appendf(pem, "%s\n", authority.PEM)
+		}
+		config.addFile("/etc/pki/ca-trust/source/anchors/imgforge.pem", pem)
+	}
+	text, err := json.Marshal(options)
+	if err != nil {
+		return nil, err
+	}
+	config.addFile(installerConfig+"/10-imgforge.yaml", text)
+	config.addFile(options.Ignition, i.Config.AppendIgnition(nil))
+	config.addFile(installerDir+"/find-disk.sh", guest("find-disk.sh"))
+	config.addFile(installerDir+"/install.sh", guest("install.sh"))
+	config.addFile(installerDir+"/install", diskSettings(i.Node.Disks.Install, options.Image, unchecked, installerConfig+"/20-disk.yaml", i.DoneURL))
+	config.Systemd.Units = []ignitionUnit{{Name: "coreos-installer.service", Dropins: []ignitionUnit{{Name: "imgforge.conf", Contents: installerDropin}}}}
+	return json.Marshal(config)
+}
+
+// fetchSettings keeps the proxy, authorities and timeouts of a config's head,
+// but not the configs that it merges, which are for the installed node.
+func fetchSettings(head json.RawMessage) json.RawMessage {
+	var keys map[string]json.RawMessage
+	_ = json.Unmarshal(head, &keys) // it was encoded a moment ago
+	delete(keys, "config")
+	head, _ = json.Marshal(keys)
+	return head
+}
+
+func hex(digest string) string { return strings.TrimPrefix(digest, "sha256:") }

@@ -1,0 +1,69 @@
+package media
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/workspace"
+)
+
+// Installs reports whether a boot from an ISO or the network installs the node.
+// Otherwise the node runs live.
+func Installs(n *project.Node) bool { return n.Disks.Install.IsSet() }
+
+// PrepareLive has w render nodes for a live boot. As that changes their roles'
+// payload, nodes that are installed need a workspace of their own.
+func PrepareLive(w *workspace.Workspace, nodes []*project.Node) error {
+	onDisk, problems := butane.Literal("(live)", guest("var.bu"))
+	for _, n := range nodes {
+		w.UseExtension(n.Role)
+		if n.Role.Master && !n.Disks.Var.IsSet() {
+			f := diag.Errorf(n.Pos, "live-master", "the master %s would run live with etcd's data in memory, and lose it at every reboot", n.Name).
+				WithHint("keep /var on a disk with `disks: {var: {path: /dev/sda}}`, or install the node with `disks.install`")
+			f.Node = n.Name
+			problems.Add(f)
+		}
+	}
+	earlier := w.Additions
+	w.Additions = func(n *project.Node) (fragments []*butane.Fragment) {
+		if needsInitrd(n) {
+			fragments = append(fragments, onDisk)
+		}
+		if earlier != nil {
+			fragments = append(fragments, earlier(n)...)
+		}
+		return fragments
+	}
+	return problems.Err()
+}
+
+// inVar are the folders whose contents are kept in /var.
+var inVar = []string{"/var/", "/home/", "/mnt/", "/opt/", "/root/", "/srv/", "/usr/local/"}
+
+// CheckLive reports what would go wrong when Ignition runs again, as it does on
+// every live boot, over a /var that was kept.
+func CheckLive(r workspace.Rendered) (problems diag.List) {
+	if !needsInitrd(r.Node) {
+		return nil
+	}
+	for _, e := range r.Config.Entries {
+		if e.Kind() != butane.KindFile || !slices.ContainsFunc(inVar, func(dir string) bool { return strings.HasPrefix(e.Name, dir) }) {
+			continue
+		}
+		at := e.Origins[len(e.Origins)-1].Pos
+		switch f := decode(e).Storage.Files[0]; {
+		case f.Overwrite:
+		case f.Contents.Source != nil:
+			problems.Add(diag.Errorf(at, "live-var-file", "the second live boot would fail, as %s is then on the disk already", e.Name).WithHint("add `overwrite: true`"))
+		case len(f.Append) > 0:
+			problems.Add(diag.Errorf(at, "live-var-file", "every live boot would append to %s again", e.Name).WithHint("give it `contents` and `overwrite: true`"))
+		}
+	}
+	for i := range problems {
+		problems[i].Node = r.Node.Output()
+	}
+	return problems
+}
