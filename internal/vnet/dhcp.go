@@ -1,6 +1,7 @@
 package vnet
 
 import (
+	"cmp"
 	"net"
 	"net/netip"
 	"slices"
@@ -27,8 +28,18 @@ type lease struct {
 	server netip.Addr
 }
 
-// SetBootURL sets what DHCP tells iPXE to boot.
-func (n *Network) SetBootURL(url string) { n.locked(func() { n.bootURL = url }) }
+// SetBootURL sets what DHCP tells iPXE to boot: on the guests named, or else
+// on all that have no URL of their own.
+func (n *Network) SetBootURL(url string, guests ...string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if len(guests) == 0 {
+		n.bootURLs[""] = url
+	}
+	for _, guest := range guests {
+		n.bootURLs[guest] = url
+	}
+}
 
 // Leases returns the leases so far.
 func (n *Network) Leases() (leases []Lease) {
@@ -143,10 +154,10 @@ func (n *Network) terms(request *dhcpv4.DHCPv4, l *lease) []dhcpv4.Modifier {
 		dhcpv4.WithRouter(matching(in.Gateways, l.Address.Contains, l.server)[0]),
 		dhcpv4.WithDNS(matching(in.DNS, netip.Addr.Is4, l.server)...),
 	}
-	if n.bootURL != "" && slices.Contains(request.UserClass(), "iPXE") {
+	if url := cmp.Or(n.bootURLs[l.Guest], n.bootURLs[""]); url != "" && slices.Contains(request.UserClass(), "iPXE") {
 		const iPXEOptions, noProxyDHCP = 175, 176 // spares iPXE's wait for a second server
 		terms = append(terms,
-			dhcpv4.WithOption(dhcpv4.OptBootFileName(n.bootURL)),
+			dhcpv4.WithOption(dhcpv4.OptBootFileName(url)),
 			dhcpv4.WithGeneric(dhcpv4.GenericOptionCode(iPXEOptions), []byte{noProxyDHCP, 1, 1}))
 	}
 	return terms

@@ -63,7 +63,7 @@ type Network struct {
 	neighbours map[netip.Addr]sender
 	questions  map[netip.Addr]*question
 	leases     []*lease
-	bootURL    string
+	bootURLs   map[string]string // by guest; "" is for the rest
 	names      map[string][]netip.Addr
 	listeners  map[netip.AddrPort]*listener
 	flows      map[ends]*flow
@@ -92,7 +92,7 @@ func newNetwork(ctx context.Context, config Config) (*Network, error) {
 		return nil, err
 	}
 	n := &Network{
-		config: config, plan: plan,
+		config: config, plan: plan, bootURLs: map[string]string{},
 		ports: map[*port]bool{}, stations: map[station]*port{},
 		neighbours: map[netip.Addr]sender{}, questions: map[netip.Addr]*question{},
 		names: map[string][]netip.Addr{}, listeners: map[netip.AddrPort]*listener{},
