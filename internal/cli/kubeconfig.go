@@ -3,13 +3,17 @@ package cli
 import (
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/internal/workspace"
 )
 
@@ -24,12 +28,23 @@ type kubeconfigReport struct {
 func newKubeconfigCommand(a *app) *cobra.Command {
 	var server, output string
 	var force bool
+	var user workspace.User
+	ttl := lifetime(8 * time.Hour)
 	cmd := &cobra.Command{
-		Use:     "kubeconfig [--server ADDR] [--output FILE]",
-		Short:   "Print the administrator's kubeconfig",
-		Example: "  imgforge kubeconfig --output lab.kubeconfig\n  imgforge kubeconfig --server 192.0.2.57 > lab.kubeconfig",
+		Use:     "kubeconfig [--user NAME [--group G]...] [--ttl TIME] [--server ADDR] [--output FILE]",
+		Short:   "Print the administrator's kubeconfig, or a short-lived one for a user",
+		Long: `Print the administrator's kubeconfig. With --user or --ttl it gets a new certificate
+that is not kept and lasts --ttl. A user may do what RBAC grants to that name and
+its groups. Kubernetes cannot revoke a certificate, so keep --ttl short.`,
+		Example: "  imgforge kubeconfig --output lab.kubeconfig\n  imgforge kubeconfig --server 192.0.2.57 > lab.kubeconfig\n" +
+			"  imgforge kubeconfig --user alice --group developers --ttl 8h --output alice.kubeconfig",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			transient := cmd.Flags().Changed("user") || cmd.Flags().Changed("group") || cmd.Flags().Changed("ttl")
+			user.Lifetime = time.Duration(ttl)
+			if err := checkKubeconfigUser(user, cmd.Flags().Changed("user") || cmd.Flags().Changed("group")); err != nil {
+				return err
+			}
 			var report kubeconfigReport
 			err := a.withProject(func(w *workspace.Workspace) (err error) {
 				var override *project.Endpoint
@@ -41,7 +56,12 @@ func newKubeconfigCommand(a *app) *cobra.Command {
 				} else if w.Cluster.Endpoint.Host == "" {
 					w.Notices = append(w.Notices, "the master is on DHCP, so this kubeconfig works only on it; from elsewhere, pass its address as --server")
 				}
-				report.Kubeconfig, report.Expires, err = w.Kubeconfig(cmd.Context(), override)
+				if !transient {
+					report.Kubeconfig, report.Expires, err = w.Kubeconfig(cmd.Context(), override)
+					return err
+				}
+				report.Kubeconfig, report.Expires, err = w.UserKubeconfig(cmd.Context(), override, user)
+				w.Notices = append(w.Notices, adviseKubeconfig(user, report.Expires))
 				return err
 			})
 			if err != nil {
@@ -50,10 +70,42 @@ func newKubeconfigCommand(a *app) *cobra.Command {
 			return a.deliverKubeconfig(report, output, force)
 		},
 	}
+	cmd.Flags().StringVar(&user.Name, "user", "", "issue a short-lived certificate for the user of this `name`")
+	cmd.Flags().StringSliceVar(&user.Groups, "group", nil, "put the user in this `group`; may be repeated")
+	cmd.Flags().Var(&ttl, "ttl", "how long that certificate lasts; without --user, it is the administrator's")
 	cmd.Flags().StringVar(&server, "server", "", "reach the API at this `address` instead of the endpoint")
 	cmd.Flags().StringVarP(&output, "output", "o", "", "write this `file`, with mode 0600, instead of printing")
 	cmd.Flags().BoolVar(&force, "force", false, "let --output replace a file with other contents")
 	return cmd
+}
+
+func checkKubeconfigUser(user workspace.User, named bool) error {
+	if user.Lifetime == 0 {
+		return usagef("--ttl must be more than zero")
+	}
+	if !named {
+		return nil
+	}
+	if user.Name == "" {
+		return usagef("name the user with --user")
+	}
+	for _, name := range append([]string{user.Name}, user.Groups...) {
+		if name == "" || name != diag.Printable(strings.TrimSpace(name)) || !utf8.ValidString(name) {
+			return usagef("%q is not a user or group: it is empty, has spaces around it, or holds control characters", name)
+		}
+	}
+	return nil
+}
+
+func adviseKubeconfig(user workspace.User, expires time.Time) string {
+	advice := "valid until " + secrets.Date(expires)
+	switch {
+	case slices.Contains(user.Groups, "system:masters"):
+		return advice + "; the group system:masters bypasses RBAC, so nothing can limit this certificate before then"
+	case user.Name != "":
+		return advice + ", with the rights that role bindings give this user and its groups"
+	}
+	return advice
 }
 
 func (a *app) deliverKubeconfig(report kubeconfigReport, output string, force bool) error {

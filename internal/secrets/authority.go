@@ -10,8 +10,11 @@ import (
 
 // signatureHolds checks a root's signature. An intermediate's cannot be checked.
 func signatureHolds(c *x509.Certificate) bool {
-	selfSigned := string(c.RawIssuer) == string(c.RawSubject) && (c.AuthorityKeyId == nil || string(c.AuthorityKeyId) == string(c.SubjectKeyId))
-	return !selfSigned || c.CheckSignature(c.SignatureAlgorithm, c.RawTBSCertificate, c.Signature) == nil
+	return !selfSigned(c) || c.CheckSignature(c.SignatureAlgorithm, c.RawTBSCertificate, c.Signature) == nil
+}
+
+func selfSigned(c *x509.Certificate) bool {
+	return bytes.Equal(c.RawIssuer, c.RawSubject) && (c.AuthorityKeyId == nil || bytes.Equal(c.AuthorityKeyId, c.SubjectKeyId))
 }
 
 // edition finds in data a certificate of the same authority: the same subject
@@ -30,7 +33,7 @@ func (s *Store) followOwn(name Authority, own OwnAuthority) diag.List {
 	credential := s.Authorities[name]
 	renewed := edition(own.Certificate, credential)
 	if renewed == nil {
-		return diag.List{diag.Errorf(own.CertificatePos, "authority-mismatch", "this cluster already has another %s, in %s", name, clusterDir).
+		return diag.List{diag.Errorf(own.CertificatePos, "authority-mismatch", "this cluster already has another %s, in %s", name, s.path(clusterDir)).
 			WithHint("a renewed certificate must keep its key and subject; only to start a new cluster, delete both secrets/ and pki/")}
 	}
 	if !renewed.Equal(credential.Certificate) {
@@ -50,23 +53,27 @@ func (s *Store) followOwn(name Authority, own OwnAuthority) diag.List {
 // checkAuthority compares an authority with the user's settings, with the clock
 // and with its public copy.
 func (s *Store) checkAuthority(name Authority, problems *diag.List) error {
-	at := diag.Pos{File: clusterDir + "/" + string(name) + ".crt"}
+	at, renew := s.at(clusterDir+"/"+string(name)+".crt"), "run `imgforge certs renew --authorities`"
 	if own, ok := s.Own[name]; ok {
-		at = own.CertificatePos
+		at, renew = own.CertificatePos, "renew this certificate with the same key and subject"
 		problems.Add(s.followOwn(name, own)...)
 	}
+	if s.Authorities[name].Certificate.NotAfter.Before(s.RenewAuthoritiesBefore) {
+		if err := s.renewAuthority(name); err != nil {
+			return err
+		}
+	}
 	credential := s.Authorities[name]
-	const renew = "renew this certificate with the same key and subject"
 	switch from, until := credential.Certificate.NotBefore, credential.Certificate.NotAfter; {
 	case s.Now.Before(from) || !s.Now.Before(until):
-		problems.Add(diag.Errorf(at, "authority-expired", "the authority is valid only from %s to %s", Date(from), Date(until)).WithHint("check this machine's clock; else " + renew))
+		problems.Add(diag.Errorf(at, "authority-expired", "the authority is valid only from %s to %s", Date(from), Date(until)).WithHint("check this machine's clock; else %s", renew))
 	case until.Before(s.Now.Add(s.CertificateLifetime)):
-		s.Warnings.Add(diag.Warnf(at, "authority-expired", "the authority expires on %s, and all that it signs with it", Date(until)).WithHint(renew))
+		s.Warnings.Add(diag.Warnf(at, "authority-expired", "the authority expires on %s, and all that it signs with it", Date(until)).WithHint("%s", renew))
 	}
 	public, found, err := s.read(name.publicFile())
 	switch published := edition(public, credential); {
 	case found && published == nil:
-		problems.Add(diag.Errorf(diag.Pos{File: name.publicFile()}, "authority-mismatch", "this is not the certificate in %s", clusterDir).
+		problems.Add(diag.Errorf(diag.Pos{File: name.publicFile()}, "authority-mismatch", "this is not the certificate in %s", s.path(clusterDir)).
 			WithHint("if secrets/ belongs to another cluster, restore the right one; if this file is damaged, delete it to have it copied again"))
 	case !found || !published.Equal(credential.Certificate):
 		s.pending[name.publicFile()] = []byte(credential.CertificatePEM)

@@ -50,15 +50,22 @@ type Cluster struct {
 	EncryptionKey string
 }
 
-// makeCluster makes the authorities, unless anything shows that there were some.
-func (s *Store) makeCluster() error {
-	traces := []string{CA.publicFile(), FrontProxyCA.publicFile(), EtcdCA.publicFile(), nodesDir, usersDir, tokensDir}
+// refuseSecondCluster fails if anything shows that there once were authorities.
+func (s *Store) refuseSecondCluster() error {
+	traces := []string{CA.publicFile(), FrontProxyCA.publicFile(), EtcdCA.publicFile(), nodesDir, usersDir, tokensDir, vaultKeyFile}
 	for i, trace := range traces {
 		// A user's own certificate may well lie in pki/ before the first render.
 		if s.exists(trace) && (i >= len(authorities) || s.Own[authorities[i]].CertificateName != trace) {
-			return diag.Errorf(diag.Pos{File: trace}, "lost-authority", "the keys of this cluster's authorities are missing: there is no %s", clusterDir).
+			return diag.Errorf(diag.Pos{File: trace}, "lost-authority", "the keys of this cluster's authorities are missing: there is no %s", s.path(clusterDir)).
 				WithHint("%s; to bring an authority of your own, set pki.ca in cluster.yaml", restoreHint).Err()
 		}
+	}
+	return nil
+}
+
+func (s *Store) makeCluster() error {
+	if err := s.refuseSecondCluster(); err != nil {
+		return err
 	}
 	s.newCluster = map[string][]byte{}
 	var problems diag.List
@@ -88,7 +95,7 @@ func (s *Store) makeCluster() error {
 	rand.Read(encryption)
 	s.newCluster[serviceAccountFile] = []byte(keyPEM)
 	s.newCluster[encryptionFile] = []byte(base64.StdEncoding.EncodeToString(encryption) + "\n")
-	s.noticef("made the cluster's authorities in %s/: back that folder up, and keep it out of git", storeDir)
+	s.noticef("made the cluster's authorities in %s/: back that folder up, and keep it out of git unless it is encrypted", storeDir)
 	return s.loadCluster()
 }
 
@@ -96,7 +103,7 @@ func (s *Store) loadCluster() error {
 	files := s.newCluster
 	var problems diag.List
 	damaged := func(name string, err error) {
-		problems.Add(diag.Errorf(diag.Pos{File: clusterDir + "/" + name}, "lost-authority", "this secret cannot be replaced, and %v", err).WithHint(restoreHint))
+		problems.Add(diag.Errorf(s.at(clusterDir+"/"+name), "lost-authority", "this secret cannot be replaced, and %v", err).WithHint(restoreHint))
 	}
 	if files == nil {
 		files = map[string][]byte{}

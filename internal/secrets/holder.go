@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -63,9 +64,10 @@ func (s *Store) User(r Request) (Credential, error) {
 
 // holder is the file of one node or user.
 type holder struct {
-	store      *Store
-	name, file string
-	blocks     []*pem.Block
+	store       *Store
+	name, file  string
+	blocks      []*pem.Block
+	renewBefore time.Time // a certificate that expires before it is reissued
 }
 
 func (s *Store) holder(dir, name string) (*holder, error) {
@@ -79,7 +81,7 @@ func (s *Store) holder(dir, name string) (*holder, error) {
 }
 
 func (h *holder) damaged(err error) error {
-	return diag.Errorf(diag.Pos{File: h.file}, "damaged-secret", "the secrets of %s cannot be used: %v", h.name, err).
+	return diag.Errorf(h.store.at(h.file), "damaged-secret", "the secrets of %s cannot be used: %v", h.name, err).
 		WithHint("restore the file from your backup, or delete it to have new keys made, the SSH host key among them").Err()
 }
 
@@ -116,6 +118,9 @@ func (h *holder) credentials(requests []Request) (map[string]Credential, error) 
 			if err != nil {
 				return nil, h.damaged(err)
 			}
+			if have.Certificate.NotAfter.Before(h.renewBefore) {
+				break
+			}
 			reason := s.misfit(have.Certificate, r)
 			if reason == "" {
 				credentials[r.Name] = have
@@ -125,11 +130,11 @@ func (h *holder) credentials(requests []Request) (map[string]Credential, error) 
 		default:
 			return nil, h.damaged(errors.New("a certificate or its key is missing"))
 		}
-		credential, err := s.issue(r)
+		credential, err := s.issue(r, backdate, s.CertificateLifetime)
 		if err != nil {
 			return nil, err
 		}
-		credentials[r.Name] = credential
+		credentials[r.Name], s.Issued = credential, append(s.Issued, h.expiry(r.Name, credential.Certificate))
 		h.put(r.Name, firstBlock([]byte(credential.CertificatePEM)), firstBlock([]byte(credential.KeyPEM)))
 	}
 	return credentials, nil

@@ -54,11 +54,11 @@ func (s *Store) selfSign(commonName string) (Credential, error) {
 	template := Request{CommonName: commonName, Hosts: []string{commonName}}.template()
 	template.IsCA = true
 	template.KeyUsage |= x509.KeyUsageCertSign
-	return s.sign(template, authorityLifetime, Credential{})
+	return s.sign(template, backdate, authorityLifetime, Credential{})
 }
 
 // sign makes a key and its certificate, which is self-signed if signer is zero.
-func (s *Store) sign(template *x509.Certificate, lifetime time.Duration, signer Credential) (Credential, error) {
+func (s *Store) sign(template *x509.Certificate, backdate, lifetime time.Duration, signer Credential) (Credential, error) {
 	key, keyPEM, err := newKey(s.Algorithm)
 	if err != nil {
 		return Credential{}, err
@@ -87,11 +87,17 @@ func within(signer *x509.Certificate, expiry time.Time) time.Time {
 	return expiry
 }
 
+// Transient returns a certificate that is not kept. It serves a running cluster,
+// whose clocks are set, so it is hardly backdated.
+func (s *Store) Transient(r Request, lifetime time.Duration) (Credential, error) {
+	return s.issue(r, 5*time.Minute, lifetime)
+}
+
 // issue makes a certificate. A user's own authority may have constraints that
 // forbid it, which would otherwise show only as failed handshakes at boot.
-func (s *Store) issue(r Request) (Credential, error) {
+func (s *Store) issue(r Request, backdate, lifetime time.Duration) (Credential, error) {
 	signer := s.Authorities[r.Signer]
-	credential, err := s.sign(r.template(), s.CertificateLifetime, signer)
+	credential, err := s.sign(r.template(), backdate, lifetime, signer)
 	own, constrained := s.Own[r.Signer]
 	if err != nil || !constrained {
 		return credential, err

@@ -7,20 +7,16 @@
 //	secrets/nodes/NAME.pem     a node's certificates and keys, as named PEM blocks
 //	secrets/users/NAME.pem     the same for a user
 //	secrets/tokens/ROLE.json   a role's bootstrap token
+//
+// An encrypted store has the last four under secrets/encrypted/, as age files.
 package secrets
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
@@ -43,6 +39,10 @@ type Options struct {
 	Algorithm                          string // ECDSA-P256, RSA-2048 and so on
 	CertificateLifetime, TokenLifetime time.Duration
 	Own                                map[Authority]OwnAuthority
+	// Keyring opens an encrypted store. Nil is one that cannot ask for a passphrase.
+	Keyring *Keyring
+	// Authorities that expire before this time are renewed.
+	RenewAuthoritiesBefore time.Time
 }
 
 // Store hands out secrets, making those that are absent. It writes nothing
@@ -53,33 +53,54 @@ type Store struct {
 	// Notices say what was made or reissued, and hold no secret.
 	Notices  []string
 	Warnings diag.List
+	// Issued lists the certificates and tokens that are new.
+	Issued []Expiry
 
 	dir        string            // empty if the store is only in memory
 	newCluster map[string][]byte // the files of clusterDir, if it is new
-	pending    map[string][]byte // by path in the project
+	pending    map[string][]byte // by name, unencrypted
+	vault      *vault            // nil if the store is plain
+}
+
+// load checks the store's format, and unlocks it if it is encrypted.
+func load(dir string, o Options) (s *Store, versioned bool, err error) {
+	s = &Store{Options: o, dir: dir, pending: map[string][]byte{}}
+	if s.Keyring == nil {
+		s.Keyring = &Keyring{}
+	}
+	version, found, err := s.read(versionFile)
+	if err != nil {
+		return nil, false, err
+	}
+	if text := strings.TrimSpace(string(version)); found && text != formatVersion {
+		return nil, false, diag.Errorf(diag.Pos{File: versionFile, Line: 1}, "format-version", "this imgforge reads secret stores of version %s, not %.20q", formatVersion, text).
+			WithHint("upgrade imgforge, or restore the file from your backup").Err()
+	}
+	return s, found, s.unlock()
 }
 
 // Open reads the store of the project in dir.
 func Open(dir string, o Options) (*Store, error) {
-	s := &Store{Options: o, dir: dir, pending: map[string][]byte{}}
-	version, found, err := s.read(versionFile)
+	s, versioned, err := load(dir, o)
 	if err != nil {
 		return nil, err
 	}
-	if text := strings.TrimSpace(string(version)); found && text != formatVersion {
-		return nil, diag.Errorf(diag.Pos{File: versionFile, Line: 1}, "format-version", "this imgforge reads secret stores of version %s, not %.20q", formatVersion, text).
-			WithHint("upgrade imgforge, or restore the file from your backup").Err()
-	}
-	if !found {
+	if !versioned {
 		s.pending[versionFile] = []byte(formatVersion + "\n")
 	}
-	if !s.exists(ignoreFile) {
-		s.pending[ignoreFile] = []byte("*\n")
-	}
-	if info, err := os.Stat(filepath.Join(dir, storeDir)); found && err == nil && info.Mode()&0o077 != 0 {
+	ignore := ignorePlain
+	if s.vault != nil {
+		ignore = ignoreEncrypted
+		if err := s.checkVault(); err != nil {
+			return nil, err
+		}
+	} else if info, err := os.Stat(s.onDisk(storeDir)); versioned && err == nil && info.Mode()&0o077 != 0 {
 		s.Warnings.Add(diag.Warnf(diag.Pos{File: storeDir}, "exposed-secrets", "other users of this machine can open the folder").WithHint("run `chmod 700 %s`", storeDir))
 	}
-	if s.exists(clusterDir) {
+	if !s.exists(ignoreFile) {
+		s.pending[ignoreFile] = []byte(ignore)
+	}
+	if s.exists(s.path(clusterDir)) {
 		err = s.loadCluster()
 	} else {
 		err = s.makeCluster()
@@ -90,81 +111,26 @@ func Open(dir string, o Options) (*Store, error) {
 	return s, nil
 }
 
+// Exists reports whether the project in dir has a store with authorities, plain or encrypted.
+func Exists(dir string) bool {
+	s := &Store{dir: dir}
+	return s.exists(clusterDir) || s.exists(vaultKeyFile)
+}
+
+// Require returns nil if the store Exists, and otherwise says why it does not.
+func Require(dir string) error {
+	if Exists(dir) {
+		return nil
+	}
+	return (&Store{dir: dir}).absent()
+}
+
 // Throwaway returns a store of new secrets that are never kept, for looking at
 // the shape of a node without touching its real ones.
 func Throwaway(now time.Time) (*Store, error) {
 	return Open("", Options{Now: now, Algorithm: "ECDSA-P256", CertificateLifetime: time.Hour, TokenLifetime: time.Hour})
 }
 
-// read returns a file of the store, as it will be after Commit.
-func (s *Store) read(name string) (data []byte, found bool, err error) {
-	if data, ok := s.pending[name]; ok || s.dir == "" {
-		return data, ok, nil
-	}
-	data, err = os.ReadFile(filepath.Join(s.dir, name))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, false, nil
-	}
-	return data, err == nil, err
-}
-
-func (s *Store) exists(name string) bool {
-	_, err := os.Lstat(filepath.Join(s.dir, name))
-	return s.dir != "" && !errors.Is(err, fs.ErrNotExist)
-}
-
 func (s *Store) noticef(format string, args ...any) {
 	s.Notices = append(s.Notices, fmt.Sprintf(format, args...))
-}
-
-// Commit writes what is new. The authorities come before all that depends on
-// them, so a kill at any point leaves a store that the next run completes.
-func (s *Store) Commit() error {
-	folders := map[string][]string{}
-	for name := range s.pending {
-		folders[filepath.Dir(name)] = append(folders[filepath.Dir(name)], name)
-	}
-	if len(folders) == 0 && s.newCluster == nil {
-		return nil
-	}
-	if err := s.commitFolder(storeDir, folders[storeDir]); err != nil {
-		return err
-	}
-	delete(folders, storeDir)
-	if s.newCluster != nil {
-		if err := atomicfile.WriteFolder(filepath.Join(s.dir, clusterDir), s.newCluster); err != nil {
-			return err
-		}
-	}
-	for _, folder := range slices.Sorted(maps.Keys(folders)) {
-		if err := s.commitFolder(folder, folders[folder]); err != nil {
-			return err
-		}
-	}
-	s.newCluster = nil
-	clear(s.pending)
-	return nil
-}
-
-func (s *Store) commitFolder(folder string, names []string) error {
-	dir := filepath.Join(s.dir, folder)
-	dirMode, fileMode := fs.FileMode(0o700), fs.FileMode(0o600)
-	if folder == publicDir {
-		dirMode, fileMode = 0o755, 0o644
-	}
-	if err := os.MkdirAll(dir, dirMode); err != nil {
-		return err
-	}
-	if err := errors.Join(os.Chmod(dir, dirMode), atomicfile.Sweep(dir)); err != nil {
-		return err
-	}
-	batch := atomicfile.NewBatch(dir)
-	defer batch.Discard()
-	slices.Sort(names)
-	for _, name := range names {
-		if _, err := batch.Add(filepath.Base(name), s.pending[name], fileMode); err != nil {
-			return err
-		}
-	}
-	return batch.Commit()
 }

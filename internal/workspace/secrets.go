@@ -16,16 +16,27 @@ import (
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
-// openSecrets waits for other processes, and keeps them out until Close.
-func (w *Workspace) openSecrets(ctx context.Context) (*secrets.Store, error) {
+// lockSecrets waits for other processes, and keeps them out until Close.
+func (w *Workspace) lockSecrets(ctx context.Context) (err error) {
 	if w.unlock == nil {
-		var err error
-		if w.unlock, err = atomicfile.Lock(ctx, w.dir); err != nil {
-			return nil, err
-		}
+		w.unlock, err = atomicfile.Lock(ctx, w.dir)
+	}
+	return err
+}
+
+// openSecrets locks and opens the store, with the keyring that ctx carries.
+func (w *Workspace) openSecrets(ctx context.Context) (*secrets.Store, error) {
+	return w.openRenewing(ctx, time.Time{})
+}
+
+// openRenewing also renews the authorities that expire before the given time.
+func (w *Workspace) openRenewing(ctx context.Context, before time.Time) (*secrets.Store, error) {
+	if err := w.lockSecrets(ctx); err != nil {
+		return nil, err
 	}
 	pki := w.Project.PKI
 	options := secrets.Options{Now: w.now, Algorithm: pki.Algorithm, CertificateLifetime: pki.CertificateLifetime, TokenLifetime: pki.TokenLifetime}
+	options.Keyring, options.RenewAuthoritiesBefore = secrets.KeyringOf(ctx), before
 	options.Own = map[secrets.Authority]secrets.OwnAuthority{}
 	var problems diag.List
 	for name, f := range pki.Authorities {
@@ -76,14 +87,66 @@ func (w *Workspace) commit(store *secrets.Store) error {
 	return nil
 }
 
+// EncryptSecrets encrypts the store, which it makes if there is none, or changes
+// its recipients. It returns them.
+func (w *Workspace) EncryptSecrets(ctx context.Context, change secrets.Change) ([]secrets.Recipient, error) {
+	store, err := w.openSecrets(ctx)
+	if err != nil {
+		return nil, err
+	}
+	recipients, err := store.Encrypt(ctx, change)
+	if err != nil {
+		return nil, err
+	}
+	return recipients, w.commit(store)
+}
+
+// DecryptSecrets makes the store plain.
+func (w *Workspace) DecryptSecrets(ctx context.Context) error {
+	if err := secrets.Require(w.dir); err != nil {
+		return err
+	}
+	store, err := w.openSecrets(ctx)
+	if err != nil {
+		return err
+	}
+	if err := store.Decrypt(ctx); err != nil {
+		return err
+	}
+	return w.commit(store)
+}
+
 // Kubeconfig returns the administrator's kubeconfig. With a server, it uses that
 // in place of the endpoint.
 func (w *Workspace) Kubeconfig(ctx context.Context, server *project.Endpoint) (config string, expires time.Time, err error) {
+	return w.kubeconfig(ctx, server, func(store *secrets.Store) (secrets.Credential, error) { return store.User(kube.Admin) })
+}
+
+// User is whom a kubeconfig is for. Without a Name it is the administrator.
+type User struct {
+	Name     string
+	Groups   []string
+	Lifetime time.Duration
+}
+
+// UserKubeconfig is Kubeconfig with a new certificate, which the store does not keep.
+func (w *Workspace) UserKubeconfig(ctx context.Context, server *project.Endpoint, user User) (config string, expires time.Time, err error) {
+	if err := secrets.Require(w.dir); err != nil {
+		return "", expires, err
+	}
+	request := kube.Admin
+	if user.Name != "" {
+		request.Name, request.CommonName, request.Organization = user.Name, user.Name, user.Groups
+	}
+	return w.kubeconfig(ctx, server, func(store *secrets.Store) (secrets.Credential, error) { return store.Transient(request, user.Lifetime) })
+}
+
+func (w *Workspace) kubeconfig(ctx context.Context, server *project.Endpoint, issue func(*secrets.Store) (secrets.Credential, error)) (config string, expires time.Time, err error) {
 	store, err := w.openSecrets(ctx)
 	if err != nil {
 		return "", expires, err
 	}
-	credential, err := store.User(kube.Admin)
+	credential, err := issue(store)
 	if err != nil {
 		return "", expires, err
 	}

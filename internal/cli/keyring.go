@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/secrets"
+)
+
+// withKeyring adds the global flag --age-identity, and returns a context that
+// carries those keys to every command.
+func withKeyring(ctx context.Context, root *cobra.Command) context.Context {
+	keyring := &secrets.Keyring{Passphrase: func(file string) ([]byte, error) { return askPassphrase(ctx, file) }}
+	root.PersistentFlags().StringArrayVar(&keyring.Files, "age-identity", nil, "an age or SSH private key `file` that opens encrypted secrets (default: $IMGFORGE_AGE_IDENTITY, or the usual places)")
+	return secrets.WithKeyring(ctx, keyring)
+}
+
+// askPassphrase uses the terminal itself, as the streams may be redirected.
+func askPassphrase(ctx context.Context, file string) ([]byte, error) {
+	tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
+	if err != nil {
+		return nil, errors.New("there is no terminal to ask on")
+	}
+	defer tty.Close()
+	fd := int(tty.Fd())
+	state, err := term.GetState(fd)
+	if err != nil {
+		return nil, err
+	}
+	fmt.Fprintf(tty, "Passphrase for %s: ", diag.Printable(file))
+	defer fmt.Fprintln(tty)
+	var passphrase []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		passphrase, err = term.ReadPassword(fd)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return passphrase, err
+	case <-ctx.Done(): // the echo is still off
+		return nil, errors.Join(ctx.Err(), term.Restore(fd, state))
+	}
+}

@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+)
+
+func init() { register(newSecretsCommand) }
+
+func newSecretsCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "secrets", Short: "Encrypt the secret store, so that it can live in git"}
+	cmd.AddCommand(newSecretsEncryptCommand(a), newSecretsDecryptCommand(a), newSecretsStatusCommand(a))
+	return cmd
+}
+
+type secretsReport struct {
+	Encrypted  bool                `json:"encrypted"`
+	Recipients []secrets.Recipient `json:"recipients"`
+}
+
+func (a *app) printSecrets(recipients []secrets.Recipient) error {
+	if a.json {
+		return a.printJSON(secretsReport{recipients != nil, append([]secrets.Recipient{}, recipients...)})
+	}
+	text := "secrets/ is not encrypted\n"
+	if recipients != nil {
+		text = "secrets/ is encrypted to:\n"
+	}
+	for _, r := range recipients {
+		text += "  " + r.String() + "\n"
+	}
+	_, err := fmt.Fprint(a.stdout, text)
+	return err
+}
+
+const secretsRemovalNote = `
+Every secret is now under a new key, which those you removed do not have. That takes nothing
+back: they can still open the old commits, and the authorities' keys in them stay valid.
+If you no longer trust them, only a new cluster shuts them out.`
+
+func newSecretsEncryptCommand(a *app) *cobra.Command {
+	var add, addFiles, remove []string
+	var change secrets.Change
+	cmd := &cobra.Command{
+		Use:   "encrypt [--recipient KEY|FILE]... [--remove KEY|FILE|COMMENT]...",
+		Short: "Encrypt the store with age, or change who can open it",
+		Long: `Encrypt secrets/ to age or SSH (Ed25519, RSA) public keys, and let git track it. On an
+encrypted store, add and remove recipients. With no flag, finish a change that was interrupted.
+
+Every command then needs the private key of one recipient. It comes from --age-identity; else
+from $IMGFORGE_AGE_KEY (the key itself) and $IMGFORGE_AGE_IDENTITY (paths); else from
+imgforge/identity, age/keys.txt or sops/age/keys.txt in ~/.config, or id_ed25519 or id_rsa in ~/.ssh.`,
+		Example: "  imgforge secrets encrypt --recipient ~/.ssh/id_ed25519.pub --recipient team.txt\n  imgforge secrets encrypt --remove bob@example.com",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if change.Add, err = secretsRecipients("--recipient", append(add, addFiles...)); err != nil {
+				return err
+			}
+			if change.Remove, err = secretsRecipients("--remove", remove); err != nil {
+				return err
+			}
+			var recipients []secrets.Recipient
+			err = a.withProject(func(w *workspace.Workspace) (err error) {
+				recipients, err = w.EncryptSecrets(cmd.Context(), change)
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			if len(remove) > 0 {
+				defer a.notef("%s", secretsRemovalNote)
+			} else if len(recipients) == 1 {
+				defer a.notef("\nLose that one key and the cluster's secrets are lost: add a second recipient, and keep its key elsewhere.")
+			}
+			return a.printSecrets(recipients)
+		},
+	}
+	cmd.Flags().StringArrayVarP(&add, "recipient", "r", nil, "add this public `key`, or those in this file")
+	cmd.Flags().StringArrayVarP(&addFiles, "recipients-file", "R", nil, "add the public keys in this `file`")
+	cmd.Flags().StringArrayVar(&remove, "remove", nil, "remove this public `key`, those in this file, or those with this comment")
+	cmd.Flags().BoolVar(&change.Force, "force", false, "go on even if none of your own keys could open the result")
+	return cmd
+}
+
+// secretsRecipients reads a flag's values, which it never quotes in case one is a private key.
+func secretsRecipients(flag string, values []string) (all []secrets.Recipient, err error) {
+	for i, value := range values {
+		r, notKey := secrets.ParseRecipient(value)
+		if notKey == nil {
+			all = append(all, r)
+			continue
+		}
+		data, err := os.ReadFile(value)
+		if err != nil {
+			if flag == "--remove" && value != "" && !strings.Contains(value, "PRIVATE KEY") && !strings.Contains(value, "SECRET-KEY") {
+				all = append(all, secrets.Recipient{Comment: value})
+				continue
+			}
+			return nil, diag.Errorf(diag.Pos{}, "bad-recipient", "%s number %d names no file that can be read, and as a key %v", flag, i+1, notKey).Err()
+		}
+		text, problems := yamlfile.PlainText(value, data)
+		if problems != nil {
+			return nil, problems
+		}
+		listed, err := secrets.ParseRecipients(value, string(text))
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, listed...)
+	}
+	return all, nil
+}
+
+func newSecretsDecryptCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "decrypt",
+		Short: "Make the store plain again, and have git ignore it",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := a.withProject(func(w *workspace.Workspace) error { return w.DecryptSecrets(cmd.Context()) }); err != nil {
+				return err
+			}
+			defer a.notef("\nGit ignores the plain files, so back up secrets/ yourself.")
+			return a.printSecrets(nil)
+		},
+	}
+}
+
+func newSecretsStatusCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "status",
+		Short: "Say whether the store is encrypted, and to whom; this needs no key",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			if err := secrets.Require(a.dir); err != nil {
+				return err
+			}
+			recipients, err := secrets.Recipients(a.dir)
+			if err != nil {
+				return err
+			}
+			return a.printSecrets(recipients)
+		},
+	}
+}

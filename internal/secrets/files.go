@@ -1,0 +1,196 @@
+package secrets
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/atomicfile"
+	"github.com/imgforge/imgforge/internal/diag"
+)
+
+// A name is a file's path in a project whose store is plain.
+
+var secretDirs = []string{clusterDir, nodesDir, usersDir, tokensDir}
+
+func isSecret(name string) bool { return slices.Contains(secretDirs, path.Dir(name)) }
+
+func sealedPath(name string) string { return vaultDir + strings.TrimPrefix(name, storeDir) }
+
+// path returns where in the project a file or one of secretDirs lies.
+func (s *Store) path(name string) string {
+	switch {
+	case s.vault != nil && isSecret(name):
+		return sealedPath(name) + sealedSuffix
+	case s.vault != nil && slices.Contains(secretDirs, name):
+		return sealedPath(name)
+	}
+	return name
+}
+
+func (s *Store) at(name string) diag.Pos { return diag.Pos{File: s.path(name)} }
+
+func (s *Store) onDisk(path string) string { return filepath.Join(s.dir, path) }
+
+func (s *Store) exists(path string) bool {
+	_, err := os.Lstat(s.onDisk(path))
+	return s.dir != "" && !errors.Is(err, fs.ErrNotExist)
+}
+
+func (s *Store) readFile(path string) (data []byte, found bool, err error) {
+	if s.dir == "" {
+		return nil, false, nil
+	}
+	data, err = os.ReadFile(s.onDisk(path))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, false, nil
+	}
+	return data, err == nil, err
+}
+
+// read returns a file of the store, as it will be after Commit.
+func (s *Store) read(name string) (data []byte, found bool, err error) {
+	if data, ok := s.pending[name]; ok {
+		return data, true, nil
+	}
+	data, found, err = s.readFile(s.path(name))
+	if !found || s.path(name) == name {
+		return data, found, err
+	}
+	data, retired, err := s.vault.open(data)
+	switch {
+	case err != nil && path.Dir(name) == clusterDir:
+		return nil, false, diag.Errorf(s.at(name), "lost-authority", "this secret cannot be replaced, and it cannot be decrypted").WithHint(restoreHint).Err()
+	case err != nil:
+		return nil, false, diag.Errorf(s.at(name), "damaged-secret", "the file is damaged, or was not encrypted with %s", vaultKeyFile).
+			WithHint("restore it from git or your backup, or delete it to have new keys made").Err()
+	case retired:
+		s.pending[name] = data
+	}
+	return data, true, nil
+}
+
+// filesIn lists a folder, which need not exist, without hidden and unfinished files.
+func (s *Store) filesIn(dir string) (names []string, err error) {
+	entries, err := os.ReadDir(s.onDisk(dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		if !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, err
+}
+
+// plainFiles returns the names of the secrets that lie on disk unencrypted.
+func (s *Store) plainFiles() ([]string, error) { return (&Store{dir: s.dir}).stored() }
+
+// stored returns the names of the secrets on disk.
+func (s *Store) stored() (names []string, err error) {
+	for _, dir := range secretDirs {
+		files, err := s.filesIn(s.path(dir))
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range files {
+			if s.vault == nil {
+				names = append(names, dir+"/"+file)
+			} else if name, sealed := strings.CutSuffix(file, sealedSuffix); sealed {
+				names = append(names, dir+"/"+name)
+			}
+		}
+	}
+	return names, nil
+}
+
+// contents returns every secret, as it will be after Commit.
+func (s *Store) contents() (map[string][]byte, error) {
+	names, err := s.stored()
+	if err != nil {
+		return nil, err
+	}
+	all := map[string][]byte{}
+	for name, data := range s.newCluster {
+		all[clusterDir+"/"+name] = data
+	}
+	for _, name := range slices.AppendSeq(names, maps.Keys(s.pending)) {
+		if isSecret(name) {
+			if all[name], _, err = s.read(name); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return all, nil
+}
+
+func (s *Store) pendingByFolder() map[string][]string {
+	folders := map[string][]string{}
+	for name := range s.pending {
+		folders[path.Dir(name)] = append(folders[path.Dir(name)], name)
+	}
+	return folders
+}
+
+// Commit writes what is new. The authorities come before all that depends on
+// them, so a kill at any point leaves a store that the next run completes.
+func (s *Store) Commit() error {
+	folders := s.pendingByFolder()
+	if len(folders) == 0 && s.newCluster == nil {
+		return nil
+	}
+	if err := s.commitFolder(storeDir, folders[storeDir]); err != nil {
+		return err
+	}
+	delete(folders, storeDir)
+	if s.newCluster != nil {
+		if err := atomicfile.WriteFolder(s.onDisk(clusterDir), s.newCluster); err != nil {
+			return err
+		}
+	}
+	for _, folder := range slices.Sorted(maps.Keys(folders)) {
+		if err := s.commitFolder(folder, folders[folder]); err != nil {
+			return err
+		}
+	}
+	s.newCluster = nil
+	clear(s.pending)
+	return nil
+}
+
+func (s *Store) commitFolder(folder string, names []string) error {
+	dir := s.onDisk(s.path(folder))
+	dirMode, fileMode := fs.FileMode(0o700), fs.FileMode(0o600)
+	if folder == publicDir {
+		dirMode, fileMode = 0o755, 0o644
+	}
+	if err := os.MkdirAll(dir, dirMode); err != nil {
+		return err
+	}
+	if err := errors.Join(os.Chmod(dir, dirMode), atomicfile.Sweep(dir), atomicfile.SyncDir(filepath.Dir(dir))); err != nil {
+		return err
+	}
+	batch := atomicfile.NewBatch(dir)
+	defer batch.Discard()
+	slices.Sort(names)
+	for _, name := range names {
+		var err error
+		data := s.pending[name]
+		if s.path(name) != name {
+			data, err = s.vault.seal(data)
+		}
+		if err == nil {
+			_, err = batch.Add(path.Base(s.path(name)), data, fileMode)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return batch.Commit()
+}

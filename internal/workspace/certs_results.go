@@ -1,0 +1,137 @@
+package workspace
+
+import (
+	"bytes"
+	"context"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/vincent-petithory/dataurl"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/imagerecord"
+	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/secrets"
+)
+
+// renderedExpiries reads the configs in the output folder, which may be older than the store.
+func (w *Workspace) renderedExpiries(ctx context.Context, authorities []*x509.Certificate) (all []Expiry, err error) {
+	for _, n := range w.Project.All() {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		base := filepath.Join(w.outDir, n.Output())
+		e := Expiry{Command: "imgforge render --node " + n.Output()}
+		e.Kind, e.Holder, e.Name, e.File = KindRendered, n.Output(), "ignition", base+".ign"
+		data, err := os.ReadFile(e.File)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		if e.Expires, err = firstExpiry(data, authorities); err == nil && n.Name == "" && !e.Expires.IsZero() {
+			e.Expires, err = tokenExpiry(base + ".token.yaml")
+			e.Token = true
+		}
+		if err != nil {
+			return nil, diag.Errorf(diag.Pos{File: e.File}, "bad-build", "cannot tell when this config expires: %v", err).WithHint("run `%s`", e.Command).Err()
+		}
+		if !e.Expires.IsZero() {
+			all = append(all, e)
+		}
+	}
+	return all, nil
+}
+
+var (
+	kubeconfigCertificate = regexp.MustCompile(`(?m)certificate(?:-authority)?-data: (\S+)`)
+	secretExpiration      = regexp.MustCompile(`(?m)^ *expiration: "?([^"\s]+)`)
+)
+
+// firstExpiry looks in an Ignition config at the certificates of the given
+// authorities. It is zero if there is none, as with throwaway secrets.
+func firstExpiry(ignition []byte, authorities []*x509.Certificate) (first time.Time, err error) {
+	var config struct {
+		Storage struct {
+			Files []struct {
+				Path     string
+				Contents struct{ Source string }
+			}
+		}
+	}
+	if json.Unmarshal(ignition, &config) != nil {
+		return first, errors.New("it is damaged")
+	}
+	for _, file := range config.Storage.Files {
+		if !strings.HasPrefix(file.Path, "/etc/kubernetes/") || !slices.Contains([]string{".crt", ".pem", ".conf"}, filepath.Ext(file.Path)) {
+			continue
+		}
+		contents, err := dataurl.DecodeString(file.Contents.Source)
+		if err != nil {
+			continue // a user's file, from a URL
+		}
+		for _, c := range certificatesOf(contents.Data) {
+			ours := func(ca *x509.Certificate) bool {
+				return bytes.Equal(c.RawSubjectPublicKeyInfo, ca.RawSubjectPublicKeyInfo) || bytes.Equal(c.RawIssuer, ca.RawSubject) && c.CheckSignatureFrom(ca) == nil
+			}
+			if (first.IsZero() || c.NotAfter.Before(first)) && slices.ContainsFunc(authorities, ours) {
+				first = c.NotAfter
+			}
+		}
+	}
+	return first, nil
+}
+
+// certificatesOf reads a PEM file or a kubeconfig.
+func certificatesOf(data []byte) (certificates []*x509.Certificate) {
+	for _, match := range kubeconfigCertificate.FindAllSubmatch(data, -1) {
+		embedded, _ := base64.StdEncoding.DecodeString(string(match[1])) // what is not base64 holds none
+		certificates = append(certificates, certificatesOf(embedded)...)
+	}
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		if c, err := x509.ParseCertificate(block.Bytes); err == nil {
+			certificates = append(certificates, c)
+		}
+	}
+	return certificates
+}
+
+// tokenExpiry reads the Secret that is written with a pool's config.
+func tokenExpiry(file string) (time.Time, error) {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return time.Time{}, err
+	}
+	match := secretExpiration.FindSubmatch(data)
+	if match == nil {
+		return time.Time{}, errors.New(file + " is damaged")
+	}
+	return time.Parse(time.RFC3339, string(match[1]))
+}
+
+func (w *Workspace) mediaExpiries(nodes map[string]*project.Node) (all []Expiry, err error) {
+	media, err := imagerecord.Media(w.outDir)
+	for _, m := range media {
+		if m.Expires.IsZero() {
+			continue
+		}
+		holder := m.Node
+		if holder == "" {
+			holder = m.Role
+		}
+		n := nodes[holder]
+		stored := secrets.Expiry{Kind: KindMedium, Holder: holder, Name: string(m.Format), File: m.Path, Expires: m.Expires}
+		all = append(all, Expiry{stored, n != nil && n.Name == "", n == nil, m.Command})
+	}
+	return all, err
+}
