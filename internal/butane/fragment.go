@@ -16,13 +16,15 @@ import (
 
 // Fragment is a parsed Butane file.
 type Fragment struct {
-	file    string // as messages show it
-	files   *projectfs.FS
-	dir     string
-	version string
-	root    *yaml.Node
-	literal bool     // ${{ }} has no meaning
-	names   []string // the values that it uses
+	file     string // as messages show it
+	files    *projectfs.FS
+	dir      string
+	version  string
+	root     *yaml.Node
+	literal  bool     // ${{ }} has no meaning
+	whole    bool     // it is a config by itself
+	ignition []byte   // the text, if it is Ignition and not Butane
+	names    []string // the values that it uses
 }
 
 // Load reads the fragment called name, which the given place asks for.
@@ -80,6 +82,9 @@ func namesIn(n *yaml.Node) []string {
 
 // translate returns the fragment's entries with the given values in place.
 func (f *Fragment) translate(set values.Set) ([]*Entry, diag.List) {
+	if f.ignition != nil {
+		return f.translateIgnition()
+	}
 	texts := &textSources{map[*yaml.Node]textSource{}}
 	x := expansion{Fragment: f, set: set, texts: texts}
 	root := x.copy(f.root, false)
@@ -93,10 +98,8 @@ func (f *Fragment) translate(set values.Set) ([]*Entry, diag.List) {
 	if f.version == borrowedVersion {
 		problems.Add(f.specialModes(root)...)
 	}
-	if replace := yamlfile.Lookup(root, "ignition", "config", "replace"); replace != nil && len(replace.Content) > 0 {
-		problems.Add(diag.Errorf(f.pos(replace), "butane", "`ignition.config.replace` would discard all that imgforge renders").WithHint("use `ignition.config.merge`"))
-	}
-	if !f.literal {
+	problems.Add(f.refuseReplace(root)...)
+	if f.files != nil {
 		problems.Add(embedLocal(f, root, texts)...)
 	}
 	if x.problems.HasErrors() {
@@ -107,7 +110,7 @@ func (f *Fragment) translate(set values.Set) ([]*Entry, diag.List) {
 	if !problems.HasErrors() {
 		for _, entry := range t.report.Entries {
 			n, _ := descend(root, entry.Context.Path)
-			problems.Add(finding(entry, f.pos(n), "butane"))
+			problems.Add(naming(finding(entry, f.pos(n), "butane"), entry, n))
 		}
 	}
 	if problems.HasErrors() {
@@ -115,6 +118,15 @@ func (f *Fragment) translate(set values.Set) ([]*Entry, diag.List) {
 	}
 	entries, repeats := f.entries(root, t, texts)
 	return entries, append(problems, repeats...)
+}
+
+func (f *Fragment) refuseReplace(root *yaml.Node) diag.List {
+	source := resourceNode(yamlfile.Lookup(root, "ignition", "config", "replace"))
+	if local := yamlfile.Lookup(root, "ignition", "config", "replace", "local"); f.whole || source == nil && local == nil {
+		return nil
+	}
+	replace := yamlfile.Lookup(root, "ignition", "config", "replace")
+	return diag.List{diag.Errorf(f.pos(replace), "butane", "`ignition.config.replace` would discard all that imgforge renders").WithHint("use `ignition.config.merge`")}
 }
 
 // entries splits a translation, and traces each entry to its source.
@@ -126,7 +138,10 @@ func (f *Fragment) entries(root *yaml.Node, t translation, texts *textSources) (
 			if s.key != "" {
 				path = path.Append(s.key, i)
 			}
-			source, _ := descend(root, t.sources.Set[path.String()].From.Path)
+			if f.ignition == nil {
+				path = t.sources.Set[path.String()].From
+			}
+			source, _ := descend(root, path.Path)
 			e.Origins = []Origin{{Pos: f.pos(source), source: source, texts: texts}}
 			if first := seen[e.slot()]; first != nil {
 				problems.Add(diag.Errorf(f.pos(source), "duplicate-entry", "%s is also defined on line %d", e.Name, first.Origins[0].Pos.Line).WithHint("keep one of the two"))

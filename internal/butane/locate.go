@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/coreos/butane/config/common"
 	cutil "github.com/coreos/butane/config/util"
 	"github.com/coreos/vcontext/report"
 	"go.yaml.in/yaml/v4"
@@ -91,6 +92,17 @@ func finding(entry report.Entry, at diag.Pos, rule string) diag.Finding {
 	return f.WithHint("see Butane's specification of the fcos variant")
 }
 
+// naming puts the path that a report is about into its message.
+func naming(f diag.Finding, entry report.Entry, n *yaml.Node) diag.Finding {
+	if steps := entry.Context.Path; len(steps) > 0 && steps[len(steps)-1] == "path" && n.Value != "" {
+		f.Message = n.Value + ": " + f.Message
+	}
+	if entry.Message == common.ErrMountPointForbidden.Error() {
+		return f.WithHint("/mnt, /home, /opt and /srv are links into /var, and Ignition mounts nothing through a link: use a path such as /var/mnt/data")
+	}
+	return f
+}
+
 // addedIn17 lists the keys that version 1.7.0 has and 1.6.0 lacks.
 var addedIn17 = []string{"storage.trees.user", "storage.trees.group", "storage.trees.file_mode", "storage.trees.dir_mode"}
 
@@ -120,8 +132,11 @@ func (f *Fragment) specialModes(root *yaml.Node) (problems diag.List) {
 		for _, item := range items(root, "storage", kind) {
 			if mode := yamlfile.Lookup(item, "mode"); mode != nil {
 				if bits, _ := strconv.ParseInt(mode.Value, 0, 32); bits&0o7000 != 0 {
-					problems.Add(tooNew(f.pos(mode), "storage."+kind+".mode with a setuid, setgid or sticky bit").
-						WithHint("write the mode in octal with a leading zero; set special bits with a tmpfiles.d line"))
+					problem := tooNew(f.pos(mode), "storage."+kind+".mode with a setuid, setgid or sticky bit")
+					if name := yamlfile.Lookup(item, "path"); name != nil {
+						problem.Message = name.Value + ": " + problem.Message
+					}
+					problems.Add(problem.WithHint("write the mode in octal with a leading zero; set special bits with a tmpfiles.d line"))
 				}
 			}
 		}

@@ -18,6 +18,8 @@ type Place struct {
 	diag.Pos
 	// BuiltIn is set if imgforge wrote the value, and not the user.
 	BuiltIn bool
+	// Written is a scalar as the source spells it.
+	Written string
 
 	block bool // the text's lines follow the line of Pos
 	text  textSource
@@ -103,7 +105,7 @@ func resourceNode(resource *yaml.Node) *yaml.Node {
 }
 
 func (o Origin) place(n *yaml.Node) Place {
-	place := Place{Pos: yamlfile.PosOf(o.Pos.File, n), BuiltIn: strings.HasPrefix(o.Pos.File, "("), block: n.Style&yaml.LiteralStyle != 0}
+	place := Place{Pos: yamlfile.PosOf(o.Pos.File, n), BuiltIn: strings.HasPrefix(o.Pos.File, "("), Written: n.Value, block: n.Style&yaml.LiteralStyle != 0}
 	if o.texts != nil {
 		place.text = o.texts.of[n]
 	}

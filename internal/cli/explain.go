@@ -53,7 +53,11 @@ func (a *app) explainRule(name string) error {
 	if a.json {
 		return a.printJSON(rule)
 	}
-	_, err = fmt.Fprintf(a.stdout, "%s: %s\n", rule.Name, rule.Meaning)
+	text := rule.Name + ": " + rule.Meaning
+	if rule.Fix != "" {
+		text += "\nFix: " + rule.Fix
+	}
+	_, err = fmt.Fprintln(a.stdout, text)
 	return err
 }
 

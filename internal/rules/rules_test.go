@@ -86,7 +86,7 @@ func TestCatalogueMatchesTheSource(t *testing.T) {
 
 	for name, pkg := range used {
 		if _, err := rules.Lookup(name); err != nil {
-			t.Errorf("rules.tsv lacks %s, which %s reports", name, pkg)
+			t.Errorf("the catalogue lacks %s, which %s reports", name, pkg)
 		}
 	}
 	for _, rule := range rules.All() {

@@ -54,7 +54,12 @@ func (b *Builder) Complete(n *Node) (shapeOf any) {
 		} else {
 			b.key, read.files = binary.BigEndian.AppendUint32(append(b.key, 0), read.id), files
 		}
-		n.Files = append(n.Files, files...)
+		for _, f := range files {
+			// A payload may have Ignition write a layer's file, whose own place says more.
+			if !f.BuiltIn || n.System.files[f.Real] == nil || !strings.HasPrefix(f.Pos.File, "(payload") {
+				n.Files = append(n.Files, f)
+			}
+		}
 	}
 	for _, f := range n.Files {
 		n.byPath[f.Real] = f
