@@ -1,0 +1,117 @@
+package export
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/netboot"
+)
+
+// WebRoot is the folder of a static export that is to be served.
+const WebRoot = "www"
+
+// StaticConfigPath is where a static export holds a machine's config, below its URL.
+func StaticConfigPath(m *netboot.Machine) string {
+	return "ignition/" + cmp.Or(m.Name, m.Role) + ".ign"
+}
+
+// Static returns a tree that needs nothing of a server but its files, and settings
+// for nginx that release each config only to its node's address. dir is where the tree will lie.
+func Static(site *netboot.Site, installed Installed, dir string) (Tree, error) {
+	web := Tree{}
+	web.addAssets(site)
+	web.add("boot.ipxe", staticEntry(site))
+	for _, m := range site.All() {
+		script := m.Script()
+		if why := withheld(m, installed); why != "" {
+			script = netboot.LeaveScript(why)
+		} else {
+			web.addSecret(StaticConfigPath(m), m.Ignition)
+		}
+		for _, name := range scriptNames(site, m) {
+			web.add("ipxe/"+name+".ipxe", script)
+		}
+	}
+	tree := Tree{}
+	for name, file := range web {
+		tree[WebRoot+"/"+name] = file
+	}
+	settings, err := nginxSettings(site, dir+"/"+WebRoot)
+	tree.add("nginx.conf", settings)
+	return tree, err
+}
+
+// Installed reports whether a node is known to be installed.
+type Installed func(node string) bool
+
+// withheld says why a machine must not boot from an export, if so.
+func withheld(m *netboot.Machine, installed Installed) string {
+	switch {
+	case m.Name != "" && installed(m.Name):
+		return netboot.Advice(netboot.ReasonInstalled, m.Name) + ", and export again"
+	case m.Ignition == nil:
+		return "it has no mac, uuid or serial"
+	case len(m.Missing) > 0:
+		return m.Missing[0].String() + ", and export again"
+	}
+	return ""
+}
+
+// scriptNames returns the names under which the entry script looks for a machine's own.
+func scriptNames(site *netboot.Site, m *netboot.Machine) (names []string) {
+	if m == site.Pool {
+		return []string{"pool"}
+	}
+	for _, mac := range m.MACs {
+		names = append(names, "mac-"+strings.ReplaceAll(mac, ":", "-"))
+	}
+	if m.UUID != "" {
+		names = append(names, "uuid-"+m.UUID, "uuid-"+netboot.OtherByteOrder(m.UUID))
+	}
+	if m.Serial != "" { // in hex, as it may hold a slash
+		names = append(names, fmt.Sprintf("serial-%x", m.Serial))
+	}
+	return names
+}
+
+// staticEntry fetches the first script that exists before it runs any, so that
+// a listed machine which declines to boot does not go on to the pool's.
+func staticEntry(site *netboot.Site) []byte {
+	names := []string{"mac-" + netboot.BootMAC, "uuid-${uuid}", "serial-${serial:hexraw}"}
+	if site.Pool != nil {
+		names = append(names, "pool")
+	}
+	script := "#!ipxe\n"
+	for _, name := range names {
+		script += "imgfetch --name machine " + site.URL + "/ipxe/" + name + ".ipxe && goto found ||\n"
+	}
+	return []byte(script + "echo imgforge: " + netboot.ReasonUnknown + "\nexit 1\n:found\nchain --replace machine\n")
+}
+
+func nginxSettings(site *netboot.Site, root string) ([]byte, error) {
+	base, err := url.Parse(site.URL)
+	if err != nil {
+		return nil, err
+	}
+	if strings.ContainsAny(root, "$\n") {
+		return nil, fmt.Errorf("nginx cannot be given the folder %q: choose one without a dollar sign or line break", root)
+	}
+	quote := func(text string) string { return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(text) + `"` }
+	var b strings.Builder
+	b.WriteString("# Written by imgforge export. Include it in a server block.\n")
+	fmt.Fprintf(&b, "location %s {\n    alias %s;\n    autoindex off;\n    sendfile on;\n}\n", quote(base.Path+"/"), quote(root+"/"))
+	for _, m := range site.Machines {
+		if len(m.Addresses) == 0 {
+			continue
+		}
+		config := "/" + StaticConfigPath(m)
+		fmt.Fprintf(&b, "location = %s {\n    alias %s;\n", quote(base.Path+config), quote(root+config))
+		for _, address := range m.Addresses {
+			fmt.Fprintf(&b, "    allow %s;\n", address)
+		}
+		b.WriteString("    deny all;\n}\n")
+	}
+	return []byte(b.String()), nil
+}

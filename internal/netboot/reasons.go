@@ -1,0 +1,26 @@
+package netboot
+
+// Why a machine is not booted, or not given its config. Journals store these.
+const (
+	ReasonUnknown   = "unknown machine"
+	ReasonInstalled = "already installed"
+	ReasonReleased  = "config already released"
+	ReasonClosed    = "release window closed"
+	ReasonAddress   = "not the node's address"
+	ReasonLive      = "a live node needs --release always"
+)
+
+// Advice returns a reason with what the user can do about it.
+func Advice(reason, node string) string {
+	switch reason {
+	case ReasonUnknown:
+		return reason + ": list it in cluster.yaml"
+	case ReasonInstalled, ReasonReleased:
+		return reason + ": to start again, run `imgforge serve reinstall " + node + "`"
+	case ReasonClosed:
+		return reason + ": run `imgforge serve open`"
+	case ReasonAddress:
+		return reason + ": behind a proxy, serve with --trusted-proxy or --any-address"
+	}
+	return reason
+}

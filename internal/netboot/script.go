@@ -1,0 +1,45 @@
+package netboot
+
+import (
+	"strings"
+)
+
+// BootMAC is iPXE's name for the MAC address of the card that it boots from.
+// A bare ${mac} would be the first card's.
+const BootMAC = "${netX/mac:hexhyp}"
+
+// EntryScript sends iPXE on to /ipxe with its identity. The URL is relative to
+// the script's own unless base, which ends in a slash, is given.
+func EntryScript(base string) []byte {
+	return []byte("#!ipxe\nchain " + base + "ipxe?mac=" + BootMAC + "&uuid=${uuid}&serial=${serial:uristring}\n")
+}
+
+// Script returns the iPXE script that boots the machine.
+func (m *Machine) Script() []byte {
+	var b strings.Builder
+	b.WriteString("#!ipxe\n")
+	for _, missing := range m.Missing {
+		b.WriteString(echo(missing.String()))
+	}
+	b.WriteString("kernel " + m.Boot.Kernel + " " + strings.Join(m.Boot.Arguments, " ") + "\n")
+	for _, initrd := range m.Boot.Initrds {
+		b.WriteString("initrd --name " + initrd.Name + " " + initrd.URL + "\n")
+	}
+	b.WriteString("boot\n")
+	return []byte(b.String())
+}
+
+// LeaveScript returns a script that prints why, and hands over to the next boot
+// device. It reports a failure, because after a success UEFI shows its menu.
+func LeaveScript(why string) []byte { return []byte("#!ipxe\n" + echo(why) + "exit 1\n") }
+
+// echo returns a command that prints text. iPXE has no quoting, so whatever it
+// would act on is left out.
+func echo(text string) string {
+	return "echo imgforge: " + strings.Map(func(r rune) rune {
+		if r < ' ' || r > '~' || strings.ContainsRune("${}&|;#\\`", r) {
+			return -1
+		}
+		return r
+	}, text) + "\n"
+}

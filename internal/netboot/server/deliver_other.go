@@ -1,0 +1,6 @@
+//go:build !linux
+
+package server
+
+// Here only a reset or a failed write shows that a transfer was cut.
+func unacknowledged(int) int { return 0 }

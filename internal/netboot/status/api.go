@@ -1,0 +1,146 @@
+package status
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+	"time"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/imgforge/imgforge/internal/netboot"
+	"github.com/imgforge/imgforge/internal/netboot/journal"
+)
+
+// Readiness is what the cluster's API said of its nodes. Its zero value knows of none.
+type Readiness struct {
+	Error string
+
+	ready map[string]condition
+	names map[netip.Addr]string
+}
+
+type condition struct {
+	Type, Status                          string
+	LastHeartbeatTime, LastTransitionTime time.Time
+}
+
+// since returns when a node became Ready, or zero if it is not. The API goes on
+// showing a node's last report for a while, so one from before its config was
+// released is of an earlier boot.
+func (r Readiness) since(node string, released time.Time) time.Time {
+	c, ready := r.ready[node]
+	switch {
+	case !ready || c.LastHeartbeatTime.Before(released):
+		return time.Time{}
+	case c.LastTransitionTime.Before(released):
+		return c.LastHeartbeatTime
+	}
+	return c.LastTransitionTime
+}
+
+// API asks a cluster which of its nodes are Ready.
+type API struct {
+	// Server is the API's host and port. If it is empty, Master's address is taken from the journal.
+	Server string
+	Master string
+	Port   uint16
+
+	client *http.Client
+}
+
+// NewAPI returns an API that uses the credentials in one of imgforge's kubeconfigs.
+func NewAPI(kubeconfig string) (*API, error) {
+	var file struct {
+		Clusters []struct{ Cluster map[string]string }
+		Users    []struct{ User map[string]string }
+	}
+	if err := yaml.Unmarshal([]byte(kubeconfig), &file); err != nil || len(file.Clusters) == 0 || len(file.Users) == 0 {
+		return nil, errors.New("cannot read the administrator's kubeconfig")
+	}
+	decode := func(text string) []byte {
+		data, _ := base64.StdEncoding.DecodeString(text) // what is wrong with it shows when it is parsed
+		return data
+	}
+	user := file.Users[0].User
+	pair, err := tls.X509KeyPair(decode(user["client-certificate-data"]), decode(user["client-key-data"]))
+	if err != nil {
+		return nil, fmt.Errorf("read the administrator's certificate: %w", err)
+	}
+	// Every API server's certificate has this name, whatever its address.
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: x509.NewCertPool(), ServerName: "kubernetes"}
+	config.RootCAs.AppendCertsFromPEM(decode(file.Clusters[0].Cluster["certificate-authority-data"]))
+	transport := &http.Transport{TLSClientConfig: config, Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
+	return &API{client: &http.Client{Transport: transport, Timeout: 10 * time.Second}}, nil
+}
+
+// Started reports whether any Kubernetes node has had its config, so that there may be an API to ask.
+func Started(site *netboot.Site, state *journal.State) bool {
+	for _, record := range state.Strangers {
+		if record.Holder.IsValid() { // of a pool's config
+			return true
+		}
+	}
+	return slices.ContainsFunc(site.Machines, func(m *netboot.Machine) bool { return m.Kubernetes && state.Nodes[m.Name].Holder.IsValid() })
+}
+
+// Ask returns what the cluster says now.
+func (a *API) Ask(ctx context.Context, state *journal.State) Readiness {
+	server := a.Server
+	if holder := state.Nodes[a.Master].Holder; server == "" && holder.IsValid() {
+		server = netip.AddrPortFrom(holder, a.Port).String()
+	} else if server == "" {
+		return Readiness{Error: "the master's address is not known: name it with --server"}
+	}
+	r, err := a.list(ctx, server)
+	if err != nil {
+		return Readiness{Error: "cannot ask the API: " + err.Error()}
+	}
+	return r
+}
+
+func (a *API) list(ctx context.Context, server string) (Readiness, error) {
+	r := Readiness{ready: map[string]condition{}, names: map[netip.Addr]string{}}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+server+"/api/v1/nodes?resourceVersion=0", nil)
+	if err != nil {
+		return r, err
+	}
+	response, err := a.client.Do(request)
+	if err != nil {
+		return r, errors.Unwrap(err) // without the URL
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return r, fmt.Errorf("%s answers %d", server, response.StatusCode)
+	}
+	var nodes struct {
+		Items []struct {
+			Metadata struct{ Name string }
+			Status   struct {
+				Conditions []condition
+				Addresses  []struct{ Address string }
+			}
+		}
+	}
+	err = json.NewDecoder(response.Body).Decode(&nodes)
+	for _, node := range nodes.Items {
+		for _, c := range node.Status.Conditions {
+			if c.Type == "Ready" && c.Status == "True" {
+				r.ready[node.Metadata.Name] = c
+			}
+		}
+		for _, a := range node.Status.Addresses {
+			if address, err := netip.ParseAddr(a.Address); err == nil {
+				r.names[address] = node.Metadata.Name
+			}
+		}
+	}
+	return r, err
+}
