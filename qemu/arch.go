@@ -63,23 +63,36 @@ func (a architecture) program() (string, error) {
 	return path, nil
 }
 
-func (a architecture) uefiArgs() ([]string, error) {
+// Firmware returns the files of the UEFI firmware that machines of the architecture boot with.
+func Firmware(arch string) (code, variables string, err error) {
+	a, err := findArchitecture(arch)
+	if err != nil {
+		return "", "", err
+	}
 	program, err := a.program()
 	if err != nil {
-		return nil, err
+		return "", "", err
 	}
 	for _, share := range []string{filepath.Join(program, "../../share"), "/usr/share"} {
 		for _, pair := range a.uefi {
-			code, variables := filepath.Join(share, pair[0]), filepath.Join(share, pair[1])
+			code, variables = filepath.Join(share, pair[0]), filepath.Join(share, pair[1])
 			if exists(code) && exists(variables) {
-				return []string{
-					"-drive", "if=pflash,format=raw,readonly=on,file=" + escape(code),
-					"-drive", "if=pflash,format=raw,snapshot=on,file=" + escape(variables),
-				}, nil
+				return code, variables, nil
 			}
 		}
 	}
-	return nil, fmt.Errorf("no UEFI firmware for %s, such as /usr/share/%s: install your system's OVMF or edk2 package", a.name, a.uefi[0][0])
+	return "", "", fmt.Errorf("no UEFI firmware for %s, such as /usr/share/%s: install your system's OVMF or edk2 package", a.name, a.uefi[0][0])
+}
+
+func (a architecture) uefiArgs() ([]string, error) {
+	code, variables, err := Firmware(a.name)
+	if err != nil {
+		return nil, err
+	}
+	return []string{
+		"-drive", "if=pflash,format=raw,readonly=on,file=" + escape(code),
+		"-drive", "if=pflash,format=raw,snapshot=on,file=" + escape(variables),
+	}, nil
 }
 
 func exists(path string) bool {

@@ -7,9 +7,12 @@ package qemu
 
 import (
 	"cmp"
+	"encoding/base64"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -37,22 +40,17 @@ type Config struct {
 	// AllowReboot lets the guest reboot. Otherwise Wait reports ErrRebooted.
 	AllowReboot bool
 
+	// UUID and Serial are the machine's identity in SMBIOS.
+	UUID, Serial string
+	// Credentials are systemd's system credentials, by name. They travel in
+	// SMBIOS, and the host's process list shows them: put no secret here.
+	Credentials map[string]string
+	Ports       []Port
+
 	// Console receives the serial console's bytes as they come. Its errors are ignored.
 	Console io.Writer
 	// Args are further arguments for QEMU.
 	Args []string
-}
-
-// Disk is a virtio disk or a CD-ROM.
-type Disk struct {
-	Path   string
-	Format string // raw (default) or qcow2; never guessed, as a guest could forge it
-	Serial string // the guest finds a disk as /dev/disk/by-id/virtio-SERIAL
-	CDROM  bool
-	// ReadOnly shows the guest a write-protected disk.
-	ReadOnly bool
-	// Snapshot lets the guest write, but leaves the file as it was.
-	Snapshot bool
 }
 
 // NIC is a virtio network card.
@@ -67,7 +65,14 @@ type NIC struct {
 	Socket *os.File
 }
 
-// The descriptors that QEMU inherits: the monitor's, then the NICs' sockets.
+// Port is a virtio serial port, which a guest finds as /dev/virtio-ports/NAME.
+type Port struct {
+	Name string
+	// Socket is a connected stream socket. The caller may close it once Start has returned.
+	Socket *os.File
+}
+
+// The descriptors that QEMU inherits: the monitor's, then the NICs' and the ports' sockets.
 const monitorFD = 3
 
 // command returns QEMU's arguments, and the files that must follow the monitor's.
@@ -94,7 +99,12 @@ func (c Config) command(arch architecture) (args []string, files []*os.File, err
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, more := range [][]string{boot, c.diskArgs(), nics, c.Args} {
+	disks, err := c.diskArgs()
+	if err != nil {
+		return nil, nil, err
+	}
+	ports, files := c.portArgs(files)
+	for _, more := range [][]string{boot, disks, nics, ports, c.smbiosArgs(), c.Args} {
 		args = append(args, more...)
 	}
 	return args, files, nil
@@ -120,34 +130,6 @@ func (c Config) bootArgs(arch architecture) (args []string, err error) {
 	return args, nil
 }
 
-func (c Config) diskArgs() (args []string) {
-	for i, disk := range c.Disks {
-		id := "disk" + strconv.Itoa(i)
-		// Naming the driver keeps a colon in the path from being read as a protocol.
-		drive := fmt.Sprintf("if=none,id=%s,format=%s,file.driver=file,file.filename=%s",
-			id, escape(cmp.Or(disk.Format, "raw")), escape(disk.Path))
-		switch {
-		case disk.CDROM || disk.ReadOnly:
-			drive += ",readonly=on"
-		case disk.Snapshot:
-			drive += ",snapshot=on"
-		default:
-			drive += ",discard=unmap"
-		}
-		device := "virtio-blk-pci"
-		if disk.CDROM {
-			args = append(args, "-device", "virtio-scsi-pci,id=bus-"+id)
-			device = "scsi-cd,bus=bus-" + id + ".0"
-		}
-		device += fmt.Sprintf(",drive=%s,bootindex=%d", id, 1+i)
-		if disk.Serial != "" {
-			device += ",serial=" + escape(disk.Serial)
-		}
-		args = append(args, "-drive", drive, "-device", device)
-	}
-	return args
-}
-
 func (c Config) nicArgs() (args []string, files []*os.File, err error) {
 	for i, nic := range c.NICs {
 		id := "net" + strconv.Itoa(i)
@@ -171,6 +153,34 @@ func (c Config) nicArgs() (args []string, files []*os.File, err error) {
 		args = append(args, "-netdev", backend+",id="+id, "-device", device)
 	}
 	return args, files, nil
+}
+
+// portArgs adds the ports' sockets to files.
+func (c Config) portArgs(files []*os.File) (args []string, _ []*os.File) {
+	if len(c.Ports) > 0 {
+		args = []string{"-device", "virtio-serial-pci"}
+	}
+	for i, port := range c.Ports {
+		files = append(files, port.Socket)
+		args = append(args,
+			"-chardev", fmt.Sprintf("socket,id=port%d,fd=%d", i, monitorFD+len(files)),
+			"-device", fmt.Sprintf("virtserialport,chardev=port%d,name=%s", i, escape(port.Name)))
+	}
+	return args, files
+}
+
+func (c Config) smbiosArgs() (args []string) {
+	if c.UUID != "" {
+		args = append(args, "-uuid", c.UUID)
+	}
+	if c.Serial != "" {
+		args = append(args, "-smbios", "type=1,serial="+escape(c.Serial))
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Credentials)) {
+		value := base64.StdEncoding.EncodeToString([]byte(c.Credentials[name]))
+		args = append(args, "-smbios", "type=11,value=io.systemd.credential.binary:"+escape(name)+"="+value)
+	}
+	return args
 }
 
 // escape keeps a value from adding options to one of QEMU's lists.

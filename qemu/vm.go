@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/imgforge/imgforge/internal/tether"
 )
 
 var (
@@ -63,7 +65,7 @@ func launch(ctx context.Context, argv []string, files []*os.File, copyTo io.Writ
 	ctx, kill := context.WithCancelCause(ctx)
 	vm := &VM{console: newConsole(copyTo), monitor: monitor, kill: kill, done: make(chan struct{})}
 	stderr := newConsole(nil)
-	cmd, release, err := startTethered(ctx, argv, append([]*os.File{theirs}, files...), vm.console, stderr)
+	cmd, release, err := tether.Start(ctx, argv, append([]*os.File{theirs}, files...), vm.console, stderr)
 	theirs.Close()
 	if err != nil {
 		kill(err)

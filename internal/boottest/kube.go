@@ -1,0 +1,193 @@
+package boottest
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/imgforge/imgforge/internal/project"
+)
+
+//go:embed pod.sh
+var podScript string
+
+// kubeSubject is what the checks of one node know of the cluster.
+type kubeSubject struct {
+	settings project.Kubernetes
+	// noNetwork means that nothing in the project brings a pod network, so no node can become Ready.
+	noNetwork bool
+	pause     string
+	api       *apiClient // the endpoint
+	own       *apiClient // a master's
+	// pod is the name of the node's test pod, and peerPod that of the next node's, if there is one.
+	pod, peerPod, peer string
+
+	nodeName, podUID string // as the checks learn them
+}
+
+const (
+	podsPath  = "/api/v1/namespaces/default/pods"
+	pollEvery = time.Second
+	noNetwork = skip("`cni: none`, and no addon brings a pod network")
+)
+
+func (s *subject) kubeChecks(untilReady bool) (checks []check) {
+	if s.node.Role.Master {
+		checks = append(checks, check{checkAPI, s.apiReady})
+	}
+	checks = append(checks, check{checkReady, s.nodeReady})
+	if !untilReady {
+		checks = append(checks, check{checkPod, s.podRuns}, check{checkPodToPod, s.podToPod}, check{checkServiceDNS, s.serviceDNS})
+	}
+	return checks
+}
+
+// awaitKubelet spares the guests questions that cannot have an answer yet.
+func (s *subject) awaitKubelet(ctx context.Context) error {
+	return s.await(ctx, func() bool {
+		_, started := s.unit(kubeletUnit)
+		_, booted := s.times()[StageMultiUser]
+		return started || booted
+	})
+}
+
+func (s *subject) apiReady(ctx context.Context) (string, error) {
+	if err := s.awaitKubelet(ctx); err != nil {
+		return "", err
+	}
+	err := poll(ctx, 2*pollEvery, func() error {
+		_, err := s.kube.own.do(ctx, http.MethodGet, "/readyz", nil)
+		return err
+	})
+	if err == nil {
+		s.reached(StageAPI)
+	}
+	return "", err
+}
+
+func (s *subject) nodeReady(ctx context.Context) (string, error) {
+	k := s.kube
+	if err := s.awaitKubelet(ctx); err != nil {
+		return "", err
+	}
+	if k.nodeName = s.node.Name; k.nodeName == "" { // a pool's machine names itself
+		name, err := s.assert(ctx, checkReady, "cat /proc/sys/kernel/hostname", "cannot read the hostname")
+		if err != nil {
+			return "", err
+		}
+		k.nodeName = strings.ToLower(name)
+	}
+	var node nodeObject
+	err := poll(ctx, pollEvery, func() (err error) {
+		switch node, err = get[nodeObject](ctx, k.api, "/api/v1/nodes/"+url.PathEscape(k.nodeName)); {
+		case err != nil:
+			return err
+		case !s.isThisBoot(node.Status.NodeInfo.BootID):
+			return fmt.Errorf("the API has the status of an earlier boot of %s", k.nodeName)
+		case k.noNetwork:
+			return nil
+		}
+		return unmet(node.Status.Conditions, "Ready")
+	})
+	if err != nil {
+		return "", err
+	} else if k.noNetwork {
+		return "", "the node registered; " + noNetwork
+	}
+	s.reached(StageReady)
+	return k.nodeName + ", " + node.Status.NodeInfo.KubeletVersion, nil
+}
+
+// The scheduler places the pod, which meets the restricted Pod Security Standard.
+const podManifest = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": %q},
+"spec": {"automountServiceAccountToken": false, "terminationGracePeriodSeconds": 1, "tolerations": [{"operator": "Exists"}],
+  "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [
+    {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [%q]}]}]}}},
+  "containers": [{"name": "pause", "image": %q, "imagePullPolicy": "IfNotPresent", "securityContext": {
+    "runAsNonRoot": true, "runAsUser": 65535, "allowPrivilegeEscalation": false,
+    "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}}}]}}`
+
+func (s *subject) podRuns(ctx context.Context) (string, error) {
+	k := s.kube
+	if k.noNetwork {
+		return "", noNetwork
+	}
+	// The namespace's service account may not exist yet.
+	err := poll(ctx, 2*pollEvery, func() error {
+		_, err := k.api.do(ctx, http.MethodPost, podsPath, fmt.Appendf(nil, podManifest, k.pod, k.nodeName, k.pause))
+		if hasStatus(err, http.StatusConflict) { // an answer was lost
+			return nil
+		}
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	pod, err := k.awaitPod(ctx, k.pod)
+	if err == nil {
+		k.podUID = pod.Metadata.UID
+		s.reached(StagePod)
+	}
+	return pod.Status.PodIP, err
+}
+
+func (k *kubeSubject) awaitPod(ctx context.Context, name string) (pod podObject, err error) {
+	err = poll(ctx, pollEvery, func() (err error) {
+		if pod, err = get[podObject](ctx, k.api, podsPath+"/"+name); err != nil {
+			return err
+		}
+		for _, kind := range []string{"PodScheduled", "Ready"} {
+			if err := unmet(pod.Status.Conditions, kind); err != nil {
+				return fmt.Errorf("the pod %s is %w", name, err)
+			}
+		}
+		if pod.Status.PodIP == "" {
+			return fmt.Errorf("the pod %s has no address", name)
+		}
+		return nil
+	})
+	return pod, err
+}
+
+func (k *kubeSubject) inPod(action, target string) string {
+	return command("bash", "-c", podScript, "pod", k.podUID, action, target)
+}
+
+func (s *subject) podToPod(ctx context.Context) (string, error) {
+	k := s.kube
+	if k.noNetwork {
+		return "", noNetwork
+	} else if k.peerPod == "" {
+		return "", skip("there is no other node")
+	}
+	peer, err := k.awaitPod(ctx, k.peerPod)
+	if err != nil {
+		return "", err
+	}
+	target := peer.Status.PodIP + " on " + k.peer
+	_, err = s.eventually(ctx, checkPodToPod, k.inPod("ping", peer.Status.PodIP), "a pod cannot reach the pod "+target)
+	return "reached " + target, err
+}
+
+func (s *subject) serviceDNS(ctx context.Context) (string, error) {
+	k := s.kube
+	if k.noNetwork {
+		return "", noNetwork
+	} else if k.settings.KubeProxy == "none" && k.settings.CNI != "none" {
+		return "", skip("`kubeProxy: none`, and the pod network does not replace it")
+	}
+	name := "kubernetes.default.svc." + k.settings.Domain
+	found, err := s.eventually(ctx, checkServiceDNS, k.inPod("service", name), "a pod cannot reach the Service "+name)
+	return "reached " + found, err
+}
+
+// removePod leaves the cluster as it was. One that stays behind harms nothing.
+func (k *kubeSubject) removePod(ctx context.Context) {
+	if k.podUID != "" {
+		_, _ = k.api.do(ctx, http.MethodDelete, podsPath+"/"+k.pod, nil)
+	}
+}

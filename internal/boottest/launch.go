@@ -1,0 +1,69 @@
+package boottest
+
+import (
+	"context"
+	"net"
+	"os"
+	"syscall"
+
+	"github.com/imgforge/imgforge/qemu"
+)
+
+// startQEMU plugs a machine into the network, and starts it with the probe.
+func (c *Cluster) startQEMU(ctx context.Context, m *machine) (g guest, err error) {
+	config := qemu.Config{
+		Arch: c.project.OS.Architecture(), Accelerator: c.options.Accelerator, UEFI: c.options.UEFI,
+		CPUs: m.cpus, MemoryMiB: m.memoryMiB, UUID: m.node.UUID, Serial: m.node.Serial,
+		Disks: m.disks, Console: m.console, Credentials: probeCredentials(m.files),
+		// An 802.3ad bond uses no card whose speed it does not know.
+		Args: []string{"-global", "virtio-net-pci.speed=1000", "-global", "virtio-net-pci.duplex=full"},
+	}
+	for i, mac := range m.macs {
+		socket, err := c.network.Attach(m.name)
+		if err != nil {
+			return g, err
+		}
+		defer socket.Close()
+		config.NICs = append(config.NICs, qemu.NIC{MAC: mac, Socket: socket, Boot: i == 0 && m.boot == PXE})
+	}
+	var ours []net.Conn
+	for _, name := range []string{journalPort, agentPort} {
+		conn, socket, pairErr := socketPair()
+		if pairErr != nil {
+			return g, pairErr
+		}
+		defer func() {
+			if socket.Close(); err != nil {
+				conn.Close()
+			}
+		}()
+		ours, config.Ports = append(ours, conn), append(config.Ports, qemu.Port{Name: name, Socket: socket})
+	}
+	vm, err := qemu.Start(ctx, config)
+	if err != nil {
+		return g, err
+	}
+	return guest{vm, ours[0], ours[1]}, nil
+}
+
+// socketPair returns our end of a stream, and the end for QEMU.
+func socketPair() (net.Conn, *os.File, error) {
+	syscall.ForkLock.RLock()
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err == nil {
+		syscall.CloseOnExec(fds[0])
+		syscall.CloseOnExec(fds[1])
+	}
+	syscall.ForkLock.RUnlock()
+	if err != nil {
+		return nil, nil, os.NewSyscallError("socketpair", err)
+	}
+	ours, theirs := os.NewFile(uintptr(fds[0]), "probe"), os.NewFile(uintptr(fds[1]), "probe")
+	defer ours.Close()
+	conn, err := net.FileConn(ours)
+	if err != nil {
+		theirs.Close()
+		return nil, nil, err
+	}
+	return conn, theirs, nil
+}

@@ -1,0 +1,142 @@
+package boottest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/imgforge/imgforge/internal/atomicfile"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/imagespec"
+	"github.com/imgforge/imgforge/internal/locker"
+	"github.com/imgforge/imgforge/internal/lockfile"
+	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/qemu"
+)
+
+// prepare does all that comes before the power, the quick steps first.
+func (c *Cluster) prepare() error {
+	var spec imagespec.Spec
+	err := c.withProject(func(w *workspace.Workspace) (err error) {
+		c.project, c.pause = w.Project, w.Cluster.PauseImage()
+		if c.machines, err = c.options.choose(w); err != nil {
+			return err
+		}
+		if err := c.checkHost(); err != nil {
+			return err
+		}
+		var roles []string
+		for _, m := range c.machines {
+			m.hardware, roles = hardwareOf(m.node), append(roles, m.node.Role.Name)
+		}
+		spec, err = w.ImageSpec(c.ctx, roles, false)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := c.claimLogDir(); err != nil {
+		return err
+	}
+	lock, err := locker.Ensure(c.ctx, spec, c.options.Client, c.options.Progress)
+	if err != nil {
+		return err
+	}
+	if err := c.readPlans(spec, lock); err != nil {
+		return err
+	}
+	if err := c.startNetwork(); err != nil {
+		return err
+	}
+	if err := c.buildMedia(); err != nil {
+		return err
+	}
+	return c.withProject(c.readConfigs)
+}
+
+func (c *Cluster) withProject(work func(*workspace.Workspace) error) error {
+	w, err := c.options.open()
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	return work(w)
+}
+
+// checkHost settles the accelerator and the firmware.
+func (c *Cluster) checkHost() (err error) {
+	arch, o := c.project.OS.Architecture(), &c.options
+	if arch != "x86_64" {
+		o.UEFI = true
+		for _, m := range c.machines {
+			if m.boot == PXE {
+				return diag.Errorf(c.project.OS.Arch.Pos, "cannot-test", "QEMU has no iPXE for %s", arch).WithHint("test with --boot iso or --boot disk").Err()
+			}
+		}
+	}
+	if o.Accelerator == "" {
+		o.Accelerator, err = qemu.Accelerator(c.ctx, arch)
+	}
+	if err == nil && o.UEFI {
+		_, _, err = qemu.Firmware(arch)
+	}
+	if err != nil {
+		return fmt.Errorf("%w\n  hint: `imgforge doctor` says what to install", err)
+	}
+	if o.Accelerator == "tcg" {
+		c.notef("notice: the machines are emulated, which is much slower than KVM or HVF")
+	}
+	return nil
+}
+
+// claimLogDir keeps a second test from writing the same files.
+func (c *Cluster) claimLogDir() error {
+	dir := c.options.LogDir
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	marker, err := os.OpenFile(filepath.Join(dir, ".lock"), os.O_CREATE|os.O_RDONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	defer marker.Close()
+	unlock, err := tryLock(c.ctx, marker.Name())
+	if errors.Is(err, context.DeadlineExceeded) {
+		return diag.Errorf(diag.Pos{File: dir}, "exists", "another imgforge keeps its logs here").WithHint("end it, or choose another folder with --logs").Err()
+	} else if err != nil {
+		return err
+	}
+	c.onClose(unlock)
+	return c.openLogs()
+}
+
+func tryLock(ctx context.Context, path string) (unlock func(), err error) {
+	ctx, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+	defer cancel()
+	return atomicfile.Lock(ctx, path)
+}
+
+// readPlans learns each role's programs, and where they come from.
+func (c *Cluster) readPlans(spec imagespec.Spec, lock *lockfile.Lock) error {
+	c.site = newSite(c.project, lock)
+	for _, role := range spec.Roles {
+		for _, m := range c.machines {
+			if m.node.Role.Name != role.Name {
+				continue
+			}
+			plan, err := lock.Plan(spec, role)
+			if err != nil {
+				return err
+			}
+			if m.programs = programsOf(plan); m.downloads() {
+				if err := c.site.allowDownloads(m.node, plan, c.options); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}

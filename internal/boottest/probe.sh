@@ -1,0 +1,61 @@
+#!/usr/bin/bash
+# The guest's side of `imgforge test`. It lives in /run, and changes no disk.
+#
+#   probe.sh install   in the initramfs: copies the probe's files to /run
+#   probe.sh journal   sends this boot's journal to the host
+#   probe.sh agent     runs the host's commands
+set -uo pipefail
+home=/run/imgforge-probe
+
+# await_port NAME sets $port once udev has made it.
+await_port() {
+  port=/dev/virtio-ports/org.imgforge.$1
+  until [[ -e $port ]]; do sleep 0.5; done
+}
+
+# Each credential imgforge.file.N is a path on its first line, and then the contents.
+install() {
+  local credential path
+  for credential in /run/credentials/@system/imgforge.file.*; do
+    {
+      read -r path
+      mkdir -p "${path%/*}" && cat >"$path"
+    } <"$credential" || return
+  done
+  mkdir -p "$home" && cat "$0" >"$home/probe.sh"
+}
+
+journal() {
+  await_port journal
+  exec journalctl --boot --follow --lines=all --all --output=json \
+    --output-fields=MESSAGE,MESSAGE_ID,PRIORITY,SYSLOG_IDENTIFIER,UNIT,JOB_RESULT,_PID,_SYSTEMD_UNIT,_RUNTIME_SCOPE >"$port"
+}
+
+# answer ID SCRIPT prints "ID BASE64" for the output and then "ID =STATUS". Each
+# line is one short write, so that answers can be under way at the same time.
+answer() {
+  local output=$home/output.$1 status chunk
+  bash -c "$2" </dev/null &>"$output"
+  status=$?
+  if [[ -s $output ]]; then
+    tail -c 1048576 "$output" | base64 -w 800 | while read -r chunk; do echo "$1 $chunk"; done
+  fi
+  echo "$1 =$status"
+  rm -f "$output"
+}
+
+# A request is an ID and a script, each ended by a NUL.
+serve() {
+  local id script
+  echo ready
+  while read -r -d '' id && IFS= read -r -d '' script; do
+    answer "$id" "$script" &
+  done
+}
+
+agent() {
+  await_port agent
+  serve <>"$port" >&0
+}
+
+"$@"
