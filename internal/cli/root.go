@@ -31,10 +31,14 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
+// errReported ends a command that has said all there is to say with status 1.
+var errReported = errors.New("reported")
+
 // Run runs a command line and returns its exit status.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	a := &app{stdout: stdout, stderr: stderr, now: time.Now}
 	root := newRoot(a)
+	ctx = withKeyring(ctx, root)
 	started := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		// Cobra would check these only after this hook.
@@ -48,6 +52,9 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return exitOK
+	}
+	if errors.Is(err, errReported) {
+		return exitInput
 	}
 	if _, misused := errors.AsType[usageError](err); misused || !started {
 		a.notef("imgforge: %v\nRun `%s --help` for usage.", err, cmd.CommandPath())

@@ -7,7 +7,8 @@ import (
 	"net"
 	"os"
 	"sync"
-	"syscall"
+
+	"github.com/imgforge/imgforge/internal/tether"
 )
 
 const (
@@ -28,35 +29,8 @@ type link struct {
 	queue []byte
 }
 
-// socketPair returns our end of a stream, and the end for a child process.
-func socketPair() (net.Conn, *os.File, error) {
-	syscall.ForkLock.RLock()
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(fds[0])
-		syscall.CloseOnExec(fds[1])
-	}
-	syscall.ForkLock.RUnlock()
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	for _, fd := range fds {
-		// macOS starts with 8 KiB. A refusal only costs speed.
-		_ = syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_SNDBUF, 1<<20)
-		_ = syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_RCVBUF, 1<<20)
-	}
-	ours, theirs := os.NewFile(uintptr(fds[0]), "vnet"), os.NewFile(uintptr(fds[1]), "vnet")
-	defer ours.Close()
-	conn, err := net.FileConn(ours)
-	if err != nil {
-		theirs.Close()
-		return nil, nil, err
-	}
-	return conn, theirs, nil
-}
-
 func newLink() (*link, *os.File, error) {
-	conn, theirs, err := socketPair()
+	conn, theirs, err := tether.SocketPair()
 	return &link{conn: conn, wake: make(chan struct{}, 1)}, theirs, err
 }
 

@@ -50,7 +50,7 @@ func (n *Network) startStack() error {
 	if err != nil {
 		return fmt.Errorf("QEMU is not installed: %w", err)
 	}
-	monitor, theirMonitor, err := socketPair()
+	monitor, theirMonitor, err := tether.SocketPair()
 	if err != nil {
 		return err
 	}
