@@ -7,10 +7,12 @@ WITH_TOOLS := PATH="$(TOOLS)/bin:$$PATH"
 BUILD_FLAGS := -trimpath
 
 # Tests with Public in their names read other people's files, from $IMGFORGE_PUBLIC.
-REAL := -tags real -p 1 -timeout 40m $(if $(IMGFORGE_PUBLIC),,-skip Public)
+NO_PUBLIC := $(if $(IMGFORGE_PUBLIC),,Public)
+REAL := -tags real -p 1 -timeout 40m -skip '$(NO_PUBLIC)'
+BOOT := $(WITH_TOOLS) IMGFORGE_TOOLS="$(TOOLS)" go test ./testdata/rig -tags rig -v -artifacts -outputdir "$(CURDIR)" -count 1 -timeout 4h
 RIG := ./testdata/rig ./testdata/rig/cmd/rig
 
-.PHONY: build install lint test test-real bench tools rig test-rig
+.PHONY: build install lint test test-real bench tools rig test-rig test-long test-fcos bench-boot dist
 
 build:
 	go build $(BUILD_FLAGS) -o bin/imgforge ./cmd/imgforge
@@ -23,8 +25,9 @@ lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	go vet -tags real,rig ./... $(RIG)
 	go tool staticcheck -tags real,rig ./... $(RIG)
-	scripts/install-tools "$(TOOLS)" shellcheck
+	scripts/install-tools "$(TOOLS)" shellcheck actionlint
 	git grep -lE '^#!(/usr)?/bin/(env )?(ba)?sh|^# shellcheck shell=' -- ':!*.go' ':!*.txtar' ':!*.bu' ':!*.md' | xargs shellcheck -x
+	$(WITH_TOOLS) actionlint
 
 test:
 	go test ./...
@@ -35,13 +38,30 @@ tools:
 # Tests on real components have the build tag `real`, and names that start with TestReal.
 test-real: tools
 	$(WITH_TOOLS) go test $(REAL) -run '^TestReal' -count 1 ./...
+	$(MAKE) test-rig
 
 bench: tools
 	$(WITH_TOOLS) go test $(REAL) -run '^$$' -bench . -benchtime 1x ./...
 
-# The stand-in OS of docs/rig.md. Its tests have the build tag `rig`.
+# The stand-in OS that the boot tests run on; see docs/testing.md. They have the build tag `rig`.
 rig:
 	IMGFORGE_TOOLS="$(TOOLS)" scripts/build-rig
 
-test-rig: rig
-	IMGFORGE_TOOLS="$(TOOLS)" go test -tags rig -run '^TestRig' -count 1 -timeout 120m ./testdata/rig
+# The boots of test-real.
+test-rig: tools rig
+	$(BOOT) -skip '$(NO_PUBLIC)' -run '^TestRig'
+
+# The boots that CI has no time for.
+test-long: tools rig
+	$(BOOT) -run '^TestLong'
+
+# The same boots on real Fedora CoreOS, from Fedora's own servers.
+test-fcos:
+	IMGFORGE_TEST_OS=fcos $(BOOT) -skip Public -run '^Test(Rig|Long)'
+
+bench-boot: tools rig
+	$(BOOT) -run '^$$' -bench . -benchtime 3x
+
+# Release archives, in dist/. The version is git's, unless VERSION gives one.
+dist:
+	go run $(BUILD_FLAGS) ./scripts/dist -version "$(VERSION)" -targets "$(TARGETS)"

@@ -16,6 +16,7 @@ import (
 	"github.com/imgforge/imgforge/internal/layerfile"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/projectfs"
+	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/internal/values"
 )
 
@@ -75,7 +76,7 @@ func refuseSubfolder(dir string) error {
 	}
 	for outer := filepath.Dir(inner); outer != inner; inner, outer = outer, filepath.Dir(outer) {
 		ours := slices.Contains([]string{"profiles", "layers", "addons", "pki", "secrets", "out"}, filepath.Base(inner))
-		if ours && (exists(outer, project.ClusterFileName) || exists(outer, "secrets", "cluster")) {
+		if ours && (exists(outer, project.ClusterFileName) || secrets.Exists(outer)) {
 			return diag.Errorf(diag.Pos{}, "missing-file", "this folder is inside the project %s", outer).WithHint("run imgforge there, or name it with -C").Err()
 		}
 	}

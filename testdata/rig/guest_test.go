@@ -26,21 +26,21 @@ var probe string
 // bootLimit allows for emulation on a busy host.
 const bootLimit = 15 * time.Minute
 
-func open(t *testing.T) *rig.Rig {
+func open(t testing.TB) *rig.Rig {
 	t.Helper()
 	r, err := rig.Open()
 	must(t, err)
 	return r
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func run(t *testing.T, program string, args ...string) string {
+func run(t testing.TB, program string, args ...string) string {
 	t.Helper()
 	output, err := exec.CommandContext(t.Context(), program, args...).CombinedOutput()
 	if err != nil {
@@ -49,7 +49,7 @@ func run(t *testing.T, program string, args ...string) string {
 	return string(output)
 }
 
-func write(t *testing.T, path, contents string) string {
+func write(t testing.TB, path, contents string) string {
 	t.Helper()
 	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
 	must(t, os.WriteFile(path, []byte(contents), 0o600))
@@ -177,4 +177,12 @@ func (f facts) wantFirstBoot(t *testing.T, platform string) {
 			t.Errorf("%s is not among the kernel arguments: %s", argument, f["cmdline"])
 		}
 	}
+}
+
+// overlay returns a new disk that starts as a copy of a qcow2 file.
+func overlay(t *testing.T, base string) string {
+	t.Helper()
+	disk := filepath.Join(t.TempDir(), "disk.qcow2")
+	run(t, "qemu-img", "create", "-q", "-f", "qcow2", "-F", "qcow2", "-b", base, disk)
+	return disk
 }

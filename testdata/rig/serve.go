@@ -2,6 +2,8 @@ package rig
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 
 	"github.com/imgforge/imgforge/internal/rpm/rpmtest"
 	"github.com/imgforge/imgforge/internal/upstreamtest"
@@ -35,6 +37,27 @@ func (r *Rig) Serve(t rpmtest.T) *upstreamtest.Upstream {
 		u.AddImage(reference, image)
 	}
 	return u
+}
+
+// linesFile is where ServeFor leaves the settings, for other processes.
+const linesFile = "rig.lines"
+
+// ServeFor is like Serve, but writes the OS's key into a project, and returns
+// the last sections of its cluster.yaml.
+func (r *Rig) ServeFor(t rpmtest.T, project string) (lines string, stop func(), err error) {
+	if err := os.MkdirAll(project, 0o755); err != nil {
+		return "", func() {}, err
+	}
+	u := r.Serve(t)
+	u.WriteKey(project)
+	lines = u.ClusterYAML()
+	return lines, u.Close, os.WriteFile(filepath.Join(project, linesFile), []byte(lines), 0o644)
+}
+
+// ServedAt returns the lines that ServeFor returned for a project.
+func ServedAt(project string) (string, error) {
+	lines, err := os.ReadFile(filepath.Join(project, linesFile))
+	return string(lines), err
 }
 
 // KubernetesYAML returns the kubernetes section of a cluster.yaml that the rig

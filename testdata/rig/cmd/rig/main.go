@@ -39,15 +39,14 @@ func serve(ctx context.Context, project string) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(project, 0o755); err != nil {
-		return err
-	}
 	return rig.WithT(func(t rpmtest.T) {
-		u := r.Serve(t)
-		defer u.Close()
-		u.WriteKey(project)
-		fmt.Print("version: 1\n", r.KubernetesYAML(), u.ClusterYAML())
-		fmt.Fprintf(os.Stderr, "rig: serving at %s\n", u.URL)
+		lines, stop, err := r.ServeFor(t, project)
+		defer stop()
+		if err != nil {
+			t.Fatalf("%v", err)
+		}
+		fmt.Print("version: 1\n", r.KubernetesYAML(), lines)
+		fmt.Fprintln(os.Stderr, "rig: serving until interrupted")
 		<-ctx.Done()
 	})
 }

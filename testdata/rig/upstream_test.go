@@ -1,0 +1,68 @@
+//go:build rig
+
+package rig_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/imgforge/imgforge/internal/rpm/rpmtest"
+	"github.com/imgforge/imgforge/testdata/rig"
+)
+
+// onFCOS makes the tests use Fedora's own servers, and imgforge's defaults.
+var onFCOS = os.Getenv("IMGFORGE_TEST_OS") == "fcos"
+
+// site is what all the projects of a run share. With one cache and one set of
+// authorities their images are the same, so each is baked once.
+type site struct {
+	dir                  string // holds seed/, which every project starts as
+	kubernetes, upstream string // sections of cluster.yaml
+}
+
+func (s site) seed() string { return filepath.Join(s.dir, "seed") }
+
+var shared func() (site, error)
+
+func TestMain(m *testing.M) {
+	var code int
+	err := rig.WithT(func(t rpmtest.T) {
+		dir := os.Getenv("IMGFORGE_RIG_SITE")
+		served := dir != ""
+		if !served {
+			dir = t.TempDir()
+		}
+		if !onFCOS { // there, the user's cache saves gigabytes
+			os.Setenv("IMGFORGE_CACHE", filepath.Join(dir, "cache"))
+		}
+		stop := func() {}
+		shared = sync.OnceValues(func() (s site, err error) {
+			s = site{dir: dir, kubernetes: "kubernetes:\n  version: " + rig.KubernetesVersion + "\n"}
+			if onFCOS {
+				s.upstream = "os:\n  stream: stable\n"
+				return s, os.MkdirAll(s.seed(), 0o755)
+			}
+			r, err := rig.Open()
+			if err != nil {
+				return s, err
+			}
+			s.kubernetes = r.KubernetesYAML()
+			if served {
+				s.upstream, err = rig.ServedAt(s.seed())
+			} else {
+				s.upstream, stop, err = r.ServeFor(t, s.seed())
+			}
+			return s, err
+		})
+		code = m.Run()
+		stop()
+	})
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
