@@ -10,7 +10,7 @@ import (
 // if it looks like a slip, and otherwise the choices.
 func Suggest(name string, known []string) string {
 	known = slices.Sorted(slices.Values(known))
-	if near, ok := nearest(name, known); ok {
+	if near, ok := Nearest(name, known); ok {
 		return fmt.Sprintf("did you mean %q?", near)
 	}
 	const most = 24
@@ -23,7 +23,8 @@ func Suggest(name string, known []string) string {
 	return "choose from: " + strings.Join(known, ", ")
 }
 
-func nearest(name string, known []string) (string, bool) {
+// Nearest returns the first of the known names that are closest to name, if that looks like a slip.
+func Nearest(name string, known []string) (string, bool) {
 	const longest = 128 // the distance is quadratic
 	if len(name) > longest {
 		return "", false

@@ -31,14 +31,15 @@ func (s set) has(name string, patterns bool) bool {
 
 // described is what is known of Fedora CoreOS without a lock, and what no lock records.
 type described struct {
-	base                                 *contents
-	packages                             map[string]lockfile.Contents
-	files, folders, generated, etcGroups set
-	open                                 []string
+	base                                          *contents
+	packages                                      map[string]lockfile.Contents
+	files, folders, generated, etcGroups, daemons set
+	packageFiles                                  map[string][]string
+	open                                          []string
 }
 
 var description = sync.OnceValue(func() *described {
-	d := &described{base: newContents(), packages: map[string]lockfile.Contents{}, files: set{}, folders: set{}, generated: set{}, etcGroups: set{}}
+	d := &described{base: newContents(), packages: map[string]lockfile.Contents{}, files: set{}, folders: set{}, generated: set{}, etcGroups: set{}, daemons: set{}, packageFiles: map[string][]string{}}
 	var heading []string
 	for line := range strings.Lines(descriptionText) {
 		switch words := strings.Fields(line); {
@@ -68,7 +69,7 @@ func (d *described) add(heading, names []string) {
 	}
 	map[string]set{
 		"programs": d.base.programs, "units": d.base.units, "users": d.base.users, "groups": d.base.groups,
-		"files": d.files, "folders": d.folders, "generated-units": d.generated, "etc-groups": d.etcGroups,
+		"files": d.files, "folders": d.folders, "generated-units": d.generated, "etc-groups": d.etcGroups, "daemons": d.daemons,
 	}[heading[0]].add(names)
 }
 
@@ -78,7 +79,9 @@ func (d *described) addToPackage(name string, contents []string) {
 		p.Programs = map[string]lockfile.Words{}
 	}
 	for _, item := range contents {
-		if IsUnitName(item) {
+		if item[0] == '/' {
+			d.packageFiles[name] = append(d.packageFiles[name], item)
+		} else if IsUnitName(item) {
 			p.Units += lockfile.Words(" " + item)
 		} else {
 			p.Programs["/usr/bin"] += lockfile.Words(" " + item)
@@ -89,8 +92,11 @@ func (d *described) addToPackage(name string, contents []string) {
 
 func isStockFile(real string) bool { return description().files[real] }
 
-// StockKind returns what stock Fedora CoreOS is sure to have at a real path when Ignition runs.
-func StockKind(real string) (kind Kind, exists bool) {
+// Holds returns what the system is sure to have at a real path when Ignition runs.
+func (s *System) Holds(real string) (kind Kind, exists bool) {
+	if f := s.files[real]; s.baked && Under(real, "/etc") && (f != nil || s.packageFiles[real]) {
+		return Regular, true
+	}
 	for _, link := range baseLinks {
 		if real == link.from {
 			return Link, true
@@ -100,6 +106,11 @@ func StockKind(real string) (kind Kind, exists bool) {
 		return Directory, true
 	}
 	return Regular, isStockFile(real)
+}
+
+// IsStockDaemon reports whether a service of the OS is known to have one ExecStart, and to allow no second.
+func IsStockDaemon(name string) bool {
+	return description().daemons[name] || description().daemons[Template(name)]
 }
 
 // IsGroupInEtc reports whether a stock group is in /etc/group, where useradd can add members to it.

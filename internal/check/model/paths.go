@@ -129,6 +129,9 @@ func (n *Node) Exists(name string) Presence {
 	if n.Written(real) != nil || slices.ContainsFunc(n.AllFiles(), func(f *File) bool { return Under(f.Real, real) }) {
 		return Present
 	}
+	if slices.Contains(slices.Collect(maps.Values(n.Homes())), real) {
+		return Present
+	}
 	return n.unwritten(real, n.System.has(real))
 }
 
@@ -137,12 +140,12 @@ func (n *Node) unwritten(real string, inSystem Presence) Presence {
 	switch {
 	case inSystem >= Possible:
 		return inSystem
-	case UnderAny(real, "/run", "/proc", "/sys", "/dev", "/boot", "/sysroot"), UnderAny(real, n.shape.mounts...), n.madeAtBoot(real):
+	case UnderAny(real, "/run", "/proc", "/sys", "/dev", "/boot", "/sysroot"), UnderAny(real, n.shape.mounts...):
 		return Possible
 	case n.IsPartial():
-		return Unlikely
+		inSystem = Unlikely
 	}
-	return inSystem
+	return max(inSystem, n.madeAtBoot(real))
 }
 
 // SearchPath is where systemd looks for programs, and the PATH that it gives to services.

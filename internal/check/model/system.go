@@ -22,12 +22,14 @@ type System struct {
 	// KernelArguments are those that are baked into the image.
 	KernelArguments []string
 
-	files    map[string]*File
-	base     *contents
-	added    *contents // by the layers' packages
-	folders  []string  // that archives fill with files of unknown names
-	unlocked bool      // a package's contents are unknown
-	packaged bool      // a package may own files that the lock does not list
+	baked        bool // the layers are in the image
+	packageFiles set
+	files        map[string]*File
+	base         *contents
+	added        *contents // by the layers' packages
+	folders      []string  // that archives fill with files of unknown names
+	unlocked     bool      // a package's contents are unknown
+	packaged     bool      // a package may own files that the lock does not list
 }
 
 // contents has sets of names. Programs are by their real paths.
@@ -53,6 +55,7 @@ func Stock() *System { return &System{base: description().base, added: newConten
 func NewSystem(role imagespec.Role, layers []layerfile.Layer, lock *lockfile.Lock, plan *lockfile.Plan) *System {
 	s := Stock()
 	s.Layers, s.KernelArguments, s.files, s.Locked = layers, role.KernelArguments, map[string]*File{}, plan != nil
+	s.baked, s.packageFiles = role.Payload == imagespec.Image, set{}
 	if lock != nil && len(lock.Base.Programs) > 0 {
 		s.base = newContents()
 		s.base.add(lock.Base)
@@ -77,6 +80,7 @@ func (s *System) addLayer(layer layerfile.Layer, payload imagespec.Payload) {
 		name := append(strings.Fields(p.Value), "")[0]
 		brings, described := description().packages[name]
 		s.added.add(brings)
+		s.packageFiles.add(description().packageFiles[name])
 		s.unlocked, s.packaged = s.unlocked || !described, s.packaged || !described
 	}
 	add := func(f *File) {
@@ -123,8 +127,10 @@ func (s *System) hasProgram(real string) Presence {
 	switch {
 	case s.added.programs[real] || s.base.programs.has(real, described):
 		return Present
-	case UnderAny(real, s.folders...):
+	case UnderAny(real, s.folders...) || Under(real, "/var/opt/cni/bin") && len(s.Layers) > 0:
 		return Possible
+	case described && Under(real, "/usr/libexec/platform-python"):
+		return Absent
 	case described && Under(real, "/usr") && path.Dir(real) != "/usr/bin":
 		return s.has(real) // the description lists only some of /usr/lib and /usr/libexec
 	}
@@ -133,7 +139,7 @@ func (s *System) hasProgram(real string) Presence {
 
 func (s *System) has(real string) Presence {
 	switch d := description(); {
-	case isStockFile(real) || d.folders[real] || s.added.programs[real] || s.base.programs.has(real, s.base == d.base):
+	case isStockFile(real) || s.packageFiles[real] || d.folders[real] || s.added.programs[real] || s.base.programs.has(real, s.base == d.base):
 		return Present
 	case UnderAny(real, s.folders...) || UnderAny(real, d.open...):
 		return Possible
@@ -145,7 +151,8 @@ func (s *System) has(real string) Presence {
 	return s.presence(false)
 }
 
-func (s *System) hasUnit(name string) Presence {
+// HasStockUnit says whether the OS or a package has a system unit.
+func (s *System) HasStockUnit(name string) Presence {
 	// Generators make some of the description's units, which no image lists.
 	generated := description().generated.has(name, true)
 	return s.presence(generated || s.added.units[name] || s.base.units.has(name, s.base == description().base))

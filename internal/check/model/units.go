@@ -68,7 +68,7 @@ func (n *Node) HasUnit(name string) Presence {
 	if n.Written(unitDirs[0]+"/"+name) != nil || slices.Contains([]string{".device", ".slice", ".scope"}, path.Ext(name)) {
 		return Possible
 	}
-	return n.unwritten(unitDirs[0]+"/"+name, max(n.System.hasUnit(name), n.System.hasUnit(Template(name))))
+	return n.unwritten(unitDirs[0]+"/"+name, max(n.System.HasStockUnit(name), n.System.HasStockUnit(Template(name))))
 }
 
 func (n *Node) unitSet() *unitSet {
@@ -203,7 +203,7 @@ func (s *unitSet) start(n *Node) {
 	}
 	for _, u := range s.all {
 		// What starts a unit of the OS is not known.
-		if u.File == nil && (u.Enabled || n.System.hasUnit(u.Name) == Present) || u.Enabled && !u.File.Known {
+		if u.File == nil && (u.Enabled || n.System.HasStockUnit(u.Name) == Present) || u.Enabled && !u.File.Known {
 			s.pull(u.Name)
 		}
 	}

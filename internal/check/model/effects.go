@@ -1,0 +1,212 @@
+package model
+
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
+// effects are what the node may do to its files as it runs.
+type effects struct {
+	written    []write
+	mounted    []string // into containers
+	chmodded   []string
+	relabelled []string
+	anywhere   bool // something writes to a place that is not known
+	installs   bool // something changes the OS itself
+}
+
+// write says that a unit may make a path, what is below it, or both.
+type write struct {
+	path   string
+	extent extent
+	by     *Unit
+}
+
+type extent int
+
+const (
+	itself extent = 1 << iota
+	below
+	all = itself | below
+)
+
+// outputOptions are those whose value a program writes to.
+var outputOptions = map[string][]string{
+	"curl": {"-o", "--output", "--output-dir"}, "wget": {"-O", "-P", "--output-document"}, "tar": {"-C", "--directory"}, "bsdtar": {"-C"},
+	"unzip": {"-d"}, "openssl": {"-out", "-keyout"}, "dd": {"of"}, "ssh-keygen": {"-f"}, "afterburn": {"--attributes", "--hostname"},
+	"cp": {"-t", "--target-directory"}, "install": {"-t"}, "mv": {"-t"}, "gpg": {"-o", "--output"},
+}
+
+func (e *effects) addEffects(c Call, own *File) {
+	name, args := c.Name(), c.Words[1:]
+	for _, value := range OptionValues(args, outputOptions[name]...) {
+		e.writes(value, c.Unit)
+	}
+	if c.Unit != nil && (outputOptions[name] != nil || name == "git") {
+		e.fills(strings.TrimPrefix(c.Unit.Value("Service", "WorkingDirectory"), "-"), c.Unit)
+	}
+	switch name {
+	case "cp", "mv", "install", "ln", "rsync", "scp", "mount":
+		if len(args) > 0 {
+			e.writes(args[len(args)-1], c.Unit)
+		}
+	case "mkdir":
+		for _, dir := range paths(args) {
+			e.written = append(e.written, write{dir, itself, c.Unit})
+		}
+	case "chmod":
+		e.chmodded = append(e.chmodded, paths(args)...)
+	case "chcon", "restorecon", "semanage", "setfiles", "semodule":
+		e.relabelled = append(e.relabelled, paths(args)...)
+	case "podman", "docker":
+		e.addContainer(c)
+	case "pip", "pip3", "pipx", "npm", "cargo", "go", "make":
+		e.anywhere = true
+	case "kubeadm":
+		e.written = append(e.written, write{"/etc/kubernetes", all, c.Unit}, write{"/var/lib/kubelet", all, c.Unit})
+	case "rpm-ostree", "bootc", "dnf", "dnf5", "systemd-sysext", "systemd-sysupdate":
+		e.installs = e.installs || name == "systemd-sysupdate" || slices.ContainsFunc(c.Args(), func(arg string) bool {
+			return slices.Contains([]string{"install", "rebase", "switch", "override", "usroverlay", "merge", "refresh"}, arg)
+		})
+	default:
+		// A script of the user's may write wherever it is told to.
+		if slices.Contains([]string{"tee", "touch", "git", "truncate", "fallocate", "mkfifo", "gunzip"}, name) || own != nil && !own.BuiltIn && Interpreter(own) != nil {
+			for _, target := range paths(args) {
+				e.writes(Word{Text: target}, c.Unit)
+			}
+		}
+		e.anywhere = e.anywhere || own != nil && !own.Known && path.Ext(own.Real) == ".sh"
+	}
+}
+
+func (e *effects) addContainer(c Call) {
+	for _, volume := range Volumes(c) {
+		e.addVolume(volume, c.Unit)
+	}
+	if args := c.Words[1:]; slices.Contains(c.Args(), "cp") {
+		e.writes(args[len(args)-1], c.Unit)
+	}
+}
+
+func (e *effects) addVolume(v Volume, by *Unit) {
+	if e.mounted = append(e.mounted, Canonical(v.Source)); !v.Has("ro") {
+		e.fills(v.Source, by)
+	}
+}
+
+// fills notes that a unit may write into a folder, which it does not make.
+func (e *effects) fills(dir string, by *Unit) {
+	if path.IsAbs(dir) && dir != "/" {
+		e.written = append(e.written, write{Canonical(dir), below, by})
+	}
+}
+
+func (e *effects) addUnitEffects(u *Unit) {
+	for key, top := range map[string]string{"StateDirectory": "/var/lib/", "CacheDirectory": "/var/cache/", "LogsDirectory": "/var/log/", "ConfigurationDirectory": "/etc/"} {
+		for _, name := range u.Names("Service", key) {
+			e.written = append(e.written, write{path.Clean(top + name.Text), all, nil})
+		}
+	}
+	for _, key := range []string{"StandardOutput", "StandardError"} {
+		_, target, _ := strings.Cut(u.Value("Service", key), ":")
+		e.writes(Word{Text: target}, u)
+	}
+	if where := u.Value("Mount", "Where"); where != "/var" {
+		e.writes(Word{Text: where}, nil)
+	}
+	for _, volume := range u.Volumes() {
+		e.addVolume(volume, u)
+	}
+}
+
+func (e *effects) addTmpfiles(f *File) {
+	if Under(f.Real, "/var/lib/extensions") || Under(f.Real, "/etc/extensions") {
+		e.installs = e.installs || f.Kind != Directory && !f.BuiltIn
+	}
+	if !strings.HasSuffix(f.Dir(), "/tmpfiles.d") {
+		return
+	}
+	for _, line := range f.Lines() {
+		if fields := strings.Fields(line); len(fields) > 1 && strings.Contains("fFLCdDvqQp", fields[0][:1]) {
+			made := all
+			if strings.Contains("dDvqQ", fields[0][:1]) {
+				made = itself
+			}
+			e.written = append(e.written, write{Canonical(fields[1]), made, nil})
+		} else if len(fields) > 1 && strings.EqualFold(fields[0], "z") {
+			e.chmodded = append(e.chmodded, Canonical(fields[1]))
+		}
+	}
+}
+
+func (e *effects) writes(w Word, by *Unit) {
+	e.anywhere = e.anywhere || w.Unknown && strings.HasPrefix(w.Text, "$")
+	for _, target := range paths([]Word{w}) {
+		if target != "/" {
+			e.written = append(e.written, write{target, all, by})
+		}
+	}
+}
+
+// paths returns the absolute paths among words. One that is known only in part gives its folder.
+func paths(words []Word) (found []string) {
+	for _, w := range words {
+		name := w.Text
+		if i := strings.IndexAny(name, "$*?%{(["); i >= 0 {
+			name = path.Dir(name[:i] + "x")
+		}
+		if path.IsAbs(name) {
+			found = append(found, Canonical(name))
+		}
+	}
+	return found
+}
+
+// OptionValues returns the values of some options, written as `-o x`, `-fLo x`, `-ox` or `--output=x`.
+func OptionValues(args []Word, options ...string) (values []Word) {
+	for i, w := range args {
+		for _, option := range options {
+			short := len(option) == 2 && option[0] == '-' && len(w.Text) > 2 && w.Text[0] == '-' && w.Text[1] != '-'
+			if value, joined := strings.CutPrefix(w.Text, option+"="); joined {
+				values = append(values, Word{value, w.Pos, w.Unknown})
+			} else if short && strings.HasPrefix(w.Text, option+"/") {
+				values = append(values, Word{w.Text[2:], w.Pos, w.Unknown})
+			} else if (w.Text == option || short && strings.HasSuffix(w.Text, option[1:])) && i+1 < len(args) {
+				values = append(values, args[i+1])
+			}
+		}
+	}
+	return values
+}
+
+// Makers returns the units that may make a path at boot. A nil one stands for tmpfiles.d and the like.
+func (n *Node) Makers(name string) (makers []*Unit) {
+	real := n.Resolve(name)
+	for _, w := range n.scriptSet().written {
+		if w.extent&itself != 0 && Under(w.path, real) || w.extent&below != 0 && real != w.path && Under(real, w.path) {
+			makers = append(makers, w.by)
+		}
+	}
+	return makers
+}
+
+// madeAtBoot says whether the running node makes a path.
+func (n *Node) madeAtBoot(real string) Presence {
+	switch s, inOS := n.scriptSet(), UnderAny(real, "/usr", unitDirs[0]); {
+	case s.installs && (inOS || Under(real, "/etc")), !Under(real, "/usr") && n.Makers(real) != nil:
+		return Possible
+	case s.anywhere && !Under(real, "/usr"):
+		return Unlikely
+	}
+	return Absent
+}
+
+// ChangesOS reports whether the node layers packages, rebases or merges an extension of the user's.
+func (n *Node) ChangesOS() bool { return n.scriptSet().installs }
+
+// IsChmodded reports whether the running node may change a file's mode.
+func (n *Node) IsChmodded(real string) bool { return UnderAny(real, n.scriptSet().chmodded...) }
+
+// IsRelabelled reports whether the running node may change a file's SELinux label.
+func (n *Node) IsRelabelled(real string) bool { return UnderAny(real, n.scriptSet().relabelled...) }
