@@ -125,7 +125,12 @@ func (n *Network) handleDHCP(from sender, data []byte) {
 	}
 	e := ends{netip.AddrPortFrom(to, dhcpv4.ClientPort), netip.AddrPortFrom(l.server, dhcpPort)}
 	n.sendPacket(from.station, e.datagram(reply.ToBytes()))
+	if isIPXE(request) {
+		n.advertiseNothing(from.station)
+	}
 }
+
+func isIPXE(request *dhcpv4.DHCPv4) bool { return slices.Contains(request.UserClass(), "iPXE") }
 
 func (n *Network) answer(request *dhcpv4.DHCPv4, l *lease) []dhcpv4.Modifier {
 	if request.MessageType() == dhcpv4.MessageTypeDiscover {
@@ -154,7 +159,7 @@ func (n *Network) terms(request *dhcpv4.DHCPv4, l *lease) []dhcpv4.Modifier {
 		dhcpv4.WithRouter(matching(in.Gateways, l.Address.Contains, l.server)[0]),
 		dhcpv4.WithDNS(matching(in.DNS, netip.Addr.Is4, l.server)...),
 	}
-	if url := cmp.Or(n.bootURLs[l.Guest], n.bootURLs[""]); url != "" && slices.Contains(request.UserClass(), "iPXE") {
+	if url := cmp.Or(n.bootURLs[l.Guest], n.bootURLs[""]); url != "" && isIPXE(request) {
 		const iPXEOptions, noProxyDHCP = 175, 176 // spares iPXE's wait for a second server
 		terms = append(terms,
 			dhcpv4.WithOption(dhcpv4.OptBootFileName(url)),

@@ -198,9 +198,10 @@ func (n *Network) finish(f *flow, done *bool) {
 	}
 }
 
-// abort resets the stack's side of a flow.
+// abort resets the stack's side of a flow, unless that has finished and may
+// still hold data for a slow reader.
 func (n *Network) abort(f *flow) {
-	if !f.over && f.stackSYN != nil {
+	if finished := f.guestDone && f.stackDone; !finished && !f.over && f.stackSYN != nil {
 		n.stack.sendSegment(f.port, reset(f.expected, f.stackSYN.seq()+1, flagRST|flagACK))
 	}
 	f.answer(syscall.EHOSTUNREACH)

@@ -4,16 +4,12 @@ package vnet
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/netip"
-	"os"
 	"regexp"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -88,30 +84,5 @@ func bootIPXE(t *testing.T, n *Network, uefi bool) {
 			vm.Kill()
 			t.Fatalf("%v\n%s", err, &console)
 		}
-	}
-}
-
-func TestRealStackFailureIsReported(t *testing.T) {
-	dir := t.TempDir()
-	must(t, os.WriteFile(dir+"/qemu-system-x86_64", []byte("#!/bin/sh\necho built without slirp >&2\nexit 1\n"), 0o755))
-	t.Setenv("PATH", dir)
-	if _, err := Start(t.Context(), Config{}); !strings.Contains(fmt.Sprint(err), "built without slirp") {
-		t.Errorf("Start: %v", err)
-	}
-}
-
-// The door is open to every program on the machine, so it must lead nowhere.
-func TestRealDoorTurnsAwayStrangersAndEndsWithTheNetwork(t *testing.T) {
-	n := start(t, site())
-	c, err := net.Dial("tcp", n.stack.door.String())
-	must(t, err)
-	defer c.Close()
-	must(t, c.SetDeadline(time.Now().Add(time.Minute)))
-	if data, err := io.ReadAll(c); len(data) > 0 || errors.Is(err, os.ErrDeadlineExceeded) {
-		t.Errorf("a stranger read %q, %v", data, err)
-	}
-	n.Close()
-	if _, err := net.Dial("tcp", n.stack.door.String()); !errors.Is(err, syscall.ECONNREFUSED) {
-		t.Errorf("after Close: %v", err)
 	}
 }

@@ -10,6 +10,7 @@ const (
 	arpRequest = 1
 	arpReply   = 2
 
+	routerAdvertisement    = 134
 	neighbourSolicitation  = 135
 	neighbourAdvertisement = 136
 
@@ -122,4 +123,16 @@ func (n *Network) handleDiscovery(from sender, p packet) {
 			payload: discovery(neighbourAdvertisement, routerSolicitedOverride, target, targetMAC),
 		})
 	}
+}
+
+// advertiseNothing sends a router advertisement with no route and no prefix.
+// iPXE waits 15 seconds for one. Systems get none, as they could take it for a
+// working network before DHCP is done.
+func (n *Network) advertiseNothing(to station) {
+	p := packet{
+		src: netip.MustParseAddr("fe80::1"), dst: netip.IPv6LinkLocalAllNodes(), protocol: protocolICMPv6,
+		payload: []byte{routerAdvertisement, 15: 0},
+	}
+	// iPXE wants the group's MAC address, but only its own port gets the frame.
+	n.deliver(nil, to, frame{mac{0x33, 0x33, 5: 1}, routerMAC, to.vlan, etherIPv6, p.bytes()}.bytes())
 }

@@ -1,6 +1,7 @@
 package vnet
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -21,7 +22,7 @@ type plan struct {
 type subnet struct {
 	prefix netip.Prefix
 	vlan   uint16
-	router netip.Addr // our address on it; invalid if the guests leave no room
+	router netip.Addr // our address for it; invalid if the guests leave no room
 }
 
 func newPlan(config Config) (*plan, error) {
@@ -48,10 +49,23 @@ func newPlan(config Config) (*plan, error) {
 	}
 	for _, s := range p.subnets {
 		if !s.router.IsValid() {
-			s.router = p.claim(s)
+			s.router = cmp.Or(p.claim(s), p.outerGateway(s))
 		}
 	}
 	return p, nil
+}
+
+// outerGateway returns the gateway of a guest whose subnet has no room for one, such as a /32.
+func (p *plan) outerGateway(s *subnet) netip.Addr {
+	for _, in := range p.interfaces {
+		inside := slices.ContainsFunc(in.Addresses, func(a netip.Prefix) bool { return a.Masked() == s.prefix })
+		for _, gateway := range in.Gateways {
+			if inside && p.ours[gateway] && gateway.Is4() == s.prefix.Addr().Is4() {
+				return gateway
+			}
+		}
+	}
+	return netip.Addr{}
 }
 
 func (p *plan) add(in Interface) error {

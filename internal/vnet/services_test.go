@@ -85,6 +85,9 @@ func TestBootURLIsForIPXEAlone(t *testing.T) {
 		if _, options := c.dhcp(layers.DHCPMsgTypeDiscover, layers.NewDHCPOption(userClass, []byte("iPXE"))); string(options[bootFile]) != want {
 			t.Errorf("got %q, want %s", options[bootFile], want)
 		}
+		if p := c.next(); layerOf[*layers.ICMPv6RouterAdvertisement](t, p).RouterLifetime != 0 || p.Data()[0] != 0x33 {
+			t.Error(p)
+		}
 		if _, options := c.dhcp(layers.DHCPMsgTypeDiscover); options[bootFile] != nil {
 			t.Errorf("a plain client got %s", options[bootFile])
 		}
