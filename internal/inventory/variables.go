@@ -1,0 +1,139 @@
+package inventory
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/imgforge/imgforge/internal/yamlfile"
+)
+
+// view is the variables of one host. Only variables that the converter asks for
+// by name reach the project, which is what keeps passwords out of it.
+type view struct {
+	*converter
+	variables map[string]*variable
+}
+
+var (
+	reference  = regexp.MustCompile(`\{\{\s*(\w+)\s*\}\}`)
+	secretName = regexp.MustCompile(`(?i)pass(w|phrase|$|[_-])|pwd|secret|token|credential|vault|(^|[_-])key$`)
+)
+
+// find returns the first of the variables that is set, and counts it as read.
+func (v view) find(names ...string) *variable {
+	for _, name := range names {
+		if found := v.variables[name]; found != nil {
+			v.read[found] = true
+			if !yamlfile.IsNull(found.value) && (found.value.Kind != yaml.ScalarNode || found.value.Value != "") {
+				return found
+			}
+		}
+	}
+	return nil
+}
+
+// resolve returns a scalar with plain {{ name }} references filled in.
+func (v view) resolve(n *yaml.Node, depth int) (text string, ok bool) {
+	const deepest, longest = 4, 4096
+	if n == nil || n.Kind != yaml.ScalarNode || n.Tag == "!vault" || depth > deepest || len(n.Value) > longest {
+		return "", false
+	}
+	room := longest
+	text = reference.ReplaceAllStringFunc(n.Value, func(whole string) string {
+		name := reference.FindStringSubmatch(whole)[1]
+		if other := v.variables[name]; other != nil && room > 0 && !secretName.MatchString(name) {
+			if filled, ok := v.resolve(other.value, depth+1); ok {
+				v.read[other], room = true, room-len(filled)-64
+				return filled
+			}
+		}
+		room = 0
+		return whole
+	})
+	return strings.TrimSpace(text), !strings.Contains(text, "{{") && !strings.Contains(text, "{%")
+}
+
+// part returns some scalar in a variable's value, or "" with a note.
+func (v view) part(of *variable, n *yaml.Node) string {
+	if n == nil || yamlfile.IsNull(n) {
+		return ""
+	}
+	text, ok := v.resolve(n, 0)
+	if !ok {
+		v.notes.Add(notImported(of.at, "a value of %s that is encrypted, is a template that only Ansible can fill in, or has an unexpected form", of.name))
+		return ""
+	}
+	// A URL's user may be a token too, and the scheme may be left out.
+	if before, after, found := cutLast(text, "@"); found && (strings.Contains(before, ":") || strings.Contains(of.name, "proxy")) {
+		v.notes.Add(missing(of.at, "the user and password in %s, which are never copied", of.name).WithHint("add them yourself, if the project stays private"))
+		if scheme, _, ok := strings.Cut(before, "://"); ok {
+			return scheme + "://" + after
+		}
+		return after
+	}
+	return text
+}
+
+func cutLast(text, separator string) (before, after string, found bool) {
+	if i := strings.LastIndex(text, separator); i >= 0 {
+		return text[:i], text[i+len(separator):], true
+	}
+	return text, "", false
+}
+
+// text returns the value of the first of the variables that is set.
+func (v view) text(names ...string) (string, *variable) {
+	found := v.find(names...)
+	if found == nil {
+		return "", nil
+	}
+	return v.part(found, found.value), found
+}
+
+func (v view) isTrue(names ...string) bool {
+	text, _ := v.text(names...)
+	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(text))
+}
+
+// list reads a list, or text with commas.
+func (v view) list(names ...string) (items []string, found *variable) {
+	if found = v.find(names...); found == nil {
+		return nil, nil
+	}
+	if found.value.Kind != yaml.SequenceNode {
+		return splitList(v.part(found, found.value)), found
+	}
+	for _, item := range found.value.Content {
+		if text := v.part(found, item); text != "" {
+			items = append(items, text)
+		}
+	}
+	return items, found
+}
+
+// mapping calls each for the keys of a mapping whose values can be carried over.
+func (v view) mapping(name string, each func(key, value string, from *variable)) {
+	found := v.find(name)
+	if found == nil {
+		return
+	}
+	if found.value.Kind != yaml.MappingNode {
+		v.notes.Add(notImported(found.at, "%s is not a plain mapping", name))
+	}
+	for key, value := range pairs(found.value) {
+		if secretName.MatchString(key.Value) {
+			v.notes.Add(notImported(found.at, "%.80q in %s may be a secret", key.Value, name))
+		} else if text := v.part(found, value); text != "" || value.Kind == yaml.ScalarNode && value.Value == "" {
+			each(key.Value, text, found)
+		}
+	}
+}
+
+var listSeparator = regexp.MustCompile(`[\s,;|]+`)
+
+func splitList(text string) []string {
+	return slices.DeleteFunc(listSeparator.Split(text, -1), func(item string) bool { return item == "" })
+}
