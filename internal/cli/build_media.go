@@ -27,11 +27,12 @@ type mediaOptions struct {
 	size  string
 }
 
-var mediaFlags = []string{"node", "platform", "url", "karg", "size", "origin"}
+var mediaFlags = []string{"node", "rejoin", "platform", "url", "karg", "size", "origin"}
 
 func (o *mediaOptions) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&o.nodes, "node", nil, "a `node` whose config goes on the medium; may be repeated")
+	flags.BoolVar(&o.Rejoin, "rejoin", false, "the node is a master that replaces a lost one, and joins the running etcd")
 	flags.StringVar(&o.Platform, "platform", "", "a disk's Ignition `platform`, such as openstack or proxmoxve (default: qemu for qcow2, metal for raw)")
 	flags.StringVar(&o.URL, "url", "", "the `URL` at which machines find the PXE set, or for other media out/images")
 	flags.StringArrayVar(&o.KernelArguments, "karg", nil, "a further kernel `argument`, such as console=ttyS0; may be repeated")
@@ -52,7 +53,9 @@ func (o mediaOptions) requests(roles []string, format imagerecord.Format) (reque
 		}
 		o.Size = int64(size)
 	}
-	o.Format = format
+	if o.Format = format; len(o.nodes) > 0 {
+		o.Node = o.nodes[0]
+	}
 	switch err := o.Check(); {
 	case err != nil:
 		return nil, usagef("%v", err)

@@ -20,21 +20,23 @@ import (
 	"github.com/imgforge/imgforge/qemu"
 )
 
+const applianceLabel = "imgforge-bake"
+
 // applianceArguments start nothing but the bake. The machine has no network and
 // runs only the OS's own programs. SELinux stays on, or /etc would get no labels.
 var applianceArguments = []string{
-	"ignition.firstboot", "ignition.platform.id=qemu", "systemd.unit=imgforge-bake.service",
+	"coreos.liveiso=" + applianceLabel, "ignition.firstboot", "ignition.platform.id=qemu", "systemd.unit=imgforge-bake.service",
 	"enforcing=0", "audit=0", "mitigations=off", "cryptomgr.notests", "init_on_alloc=0", "quiet", "panic=-1",
 }
 
 // appliance returns the machine that bakes a disk, whose files it writes to scratch.
 func (j *job) appliance(ctx context.Context, disk, layout string, live []string, scratch string) (qemu.Config, error) {
-	image := filepath.Join(scratch, "image")
+	image, rootfs := filepath.Join(scratch, "image"), filepath.Join(scratch, "rootfs")
 	machine := qemu.Config{
-		Arch: j.lock.OS.Arch, CPUs: min(runtime.NumCPU(), 4),
-		Kernel: live[0], Initrd: filepath.Join(scratch, "initrd"), Ignition: filepath.Join(scratch, "config.ign"),
+		Arch: j.lock.OS.Arch, CPUs: min(runtime.NumCPU(), 4), MemoryMiB: 3072,
+		Kernel: live[0], Initrd: live[1], Ignition: filepath.Join(scratch, "config.ign"),
 		KernelArguments: append([]string{"console=ttyS0"}, applianceArguments...),
-		Disks:           []qemu.Disk{{Path: disk, Serial: "target"}, {Path: image, Serial: "image", ReadOnly: true}},
+		Disks:           []qemu.Disk{{Path: disk, Serial: "target"}, {Path: image, Serial: "image", ReadOnly: true}, {Path: rootfs, ReadOnly: true}},
 	}
 	if machine.Arch == "aarch64" { // whose kernel is an EFI program
 		machine.KernelArguments[0], machine.UEFI = "console=ttyAMA0", true
@@ -47,37 +49,27 @@ func (j *job) appliance(ctx context.Context, disk, layout string, live []string,
 	if err := errors.Join(err, os.WriteFile(machine.Ignition, text, 0o600)); err != nil {
 		return machine, err
 	}
-	if err := concatenate(ctx, machine.Initrd, live[1:]); err != nil {
+	if err := rootfsMedium(ctx, rootfs, live[2]); err != nil {
 		return machine, err
 	}
-	size, err := fileSize(machine.Initrd)
-	// The kernel holds the initrd twice, in a filesystem that may take half of the memory.
-	machine.MemoryMiB = int(3*size/mebibyte) + 1536
-	return machine, errors.Join(err, create(image, func(f *os.File) error {
+	return machine, create(image, func(f *os.File) error {
 		w := erofs.Create(f, erofs.WithTempDir(scratch))
 		return errors.Join(w.CopyFrom(os.DirFS(layout)), w.Close())
-	}))
+	})
 }
 
-// concatenate joins initrds, each of which must start at a multiple of four bytes.
-func concatenate(ctx context.Context, path string, parts []string) error {
-	return create(path, func(out *os.File) error {
-		for _, part := range parts {
-			f, err := os.Open(part)
-			if err != nil {
-				return err
-			}
-			size, err := io.Copy(out, f)
-			f.Close()
-			if err == nil {
-				_, err = out.Write(zeros[:roundUp(size, 4)-size])
-			}
-			if err := errors.Join(err, context.Cause(ctx)); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+// rootfsMedium writes as much of a live ISO as the initramfs needs. The guest then
+// reads only what it uses, where it would copy an appended rootfs whole, twice.
+func rootfsMedium(ctx context.Context, path, rootfs string) error {
+	tree := path + ".tree"
+	dir := filepath.Join(tree, "images", "pxeboot")
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	if err := linkFile(ctx, filepath.Join(dir, "rootfs.img"), rootfs); err != nil {
+		return err
+	}
+	return writeISO(path, tree, applianceLabel)
 }
 
 // bakeLimit ends an appliance that hangs, and allows for emulation on a busy host.
@@ -88,12 +80,17 @@ var (
 	bakeEnd  = regexp.MustCompile(`imgforge-bake: ended with (\d+)|[Ee]mergency (mode|[Ss]hell)|Kernel panic|Failed to start .*imgforge-bake`)
 )
 
-// runAppliance runs the bake to its end. If that fails, it leaves the console in the file log.
+// runAppliance runs the bake to its end. The console goes to the file log, which stays if the bake fails.
 func (j *job) runAppliance(ctx context.Context, machine qemu.Config, log string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, bakeLimit, fmt.Errorf("it took over %s", bakeLimit))
 	defer cancel()
 	console := &bakeConsole{job: j, start: time.Now()}
-	machine.Console = console
+	logFile, err := os.Create(log)
+	if err != nil {
+		return err
+	}
+	defer logFile.Close()
+	machine.Console = io.MultiWriter(console, logFile)
 	vm, err := qemu.Start(ctx, machine)
 	if err != nil {
 		return err
@@ -102,8 +99,7 @@ func (j *job) runAppliance(ctx context.Context, machine qemu.Config, log string)
 	vm.Kill() // the disk is unmounted, and QEMU holds nothing back of a raw one
 	switch {
 	case err == nil && end[1] == "0":
-		os.Remove(log)
-		return nil
+		return os.Remove(log)
 	case errors.Is(ctx.Err(), context.Canceled):
 		return context.Cause(ctx)
 	case err == nil:
@@ -113,8 +109,7 @@ func (j *job) runAppliance(ctx context.Context, machine qemu.Config, log string)
 	for line := range strings.Lines(lastLines(string(console.text), 15)) {
 		lines = append(lines, "\n  "+diag.Printable(strings.TrimSpace(line)))
 	}
-	failure := fmt.Errorf("baking failed (%w); the console is in %s, and ends with:%s", err, log, strings.Join(lines, ""))
-	return errors.Join(failure, os.WriteFile(log, console.text, 0o644))
+	return fmt.Errorf("baking failed (%w); the console is in %s, and ends with:%s", err, log, strings.Join(lines, ""))
 }
 
 // bakeConsole keeps the appliance's console, and reports its steps.

@@ -2,7 +2,6 @@ package media
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -32,7 +31,7 @@ func (j *job) source(ctx context.Context, t target) (s source, err error) {
 	}
 	if s.key = "disk " + recipe + " " + s.stock; t.image.Payload == imagespec.Image {
 		s.image, err = j.artifact(ctx, t, imagerecord.OCI)
-		s.key += fmt.Sprintf(" %s %s %x", s.image.Digest, j.origin(), sha256.Sum256(guest("bake.sh")))
+		s.key += " " + s.image.Digest + " " + j.origin()
 	}
 	return s, err
 }

@@ -141,7 +141,7 @@ func (b bootFS) write(ctx context.Context, entry member, files []member) error {
 	add("ea_get -f label %s security.selinux\nrm %[1]s", quote("/"+entry.path))
 	err = put(len(files), entry, 0o644)
 	for _, dir := range parents(files) {
-		add("mkdir %s", quote("/"+dir))
+		add("cd %s\nmkdir %s", quote("/"+path.Dir(dir)), quote(path.Base(dir))) // it takes /a for ./a
 		own(dir, 0o40700)
 	}
 	for i, m := range files {

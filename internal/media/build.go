@@ -95,6 +95,11 @@ func (j *job) withWorkspace(work func(*workspace.Workspace) error) error {
 		return err
 	}
 	defer w.Close()
+	if j.Rejoin {
+		if err := w.Rejoin(j.Node); err != nil {
+			return err
+		}
+	}
 	if err := work(w); err != nil {
 		return err
 	}

@@ -62,12 +62,17 @@ func (d drive) write(path string) error {
 			return err
 		}
 	}
+	return writeISO(path, tree, d.label)
+}
+
+// writeISO makes an ISO, which does not boot, of a folder.
+func writeISO(path, tree, label string) error {
 	return create(path, func(f *os.File) error {
 		iso, err := iso9660.Create(file.New(f, false), 0, 0, isoBlock, tree)
 		if err != nil {
 			return err
 		}
-		if err := iso.Finalize(iso9660.FinalizeOptions{RockRidge: true, VolumeIdentifier: fmt.Sprintf("%-32s", d.label)}); err != nil {
+		if err := iso.Finalize(iso9660.FinalizeOptions{RockRidge: true, VolumeIdentifier: fmt.Sprintf("%-32s", label)}); err != nil {
 			return err
 		}
 		size, err := fileSize(path)

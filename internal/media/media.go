@@ -37,6 +37,8 @@ type Request struct {
 	Format imagerecord.Format
 	// Role or Node chooses; with neither, every role that has nodes is built.
 	Role, Node string
+	// Rejoin has the node, a master that lost its disk, join the running etcd.
+	Rejoin bool
 	// URL is where machines find a PXE set's folder, or for other media the images folder.
 	URL             string
 	KernelArguments []string
@@ -84,6 +86,8 @@ func (r Request) Check() error {
 		return fmt.Errorf("%q is not a format of boot media", r.Format)
 	case r.Role != "" && r.Node != "":
 		return fmt.Errorf("give --role or --node, not both")
+	case r.Rejoin && r.Node == "":
+		return fmt.Errorf("--rejoin needs --node")
 	case !r.isDisk() && (r.Platform != "" || r.Size != 0):
 		return fmt.Errorf("--platform and --size are for qcow2 and raw")
 	case r.Size < 0 || r.Size > 64<<40:
@@ -138,6 +142,9 @@ func (r Request) command(role, node string) string {
 	add("--platform", r.Platform)
 	add("--url", r.URL)
 	add("--origin", r.Origin)
+	if r.Rejoin {
+		words = append(words, "--rejoin")
+	}
 	if r.Size != 0 {
 		add("--size", fmt.Sprint(r.Size))
 	}

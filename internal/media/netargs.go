@@ -21,7 +21,7 @@ const vlanParent = "imgforge0"
 func networkArguments(n *project.Node) []string {
 	c := n.Connections[0]
 	device, arguments := deviceArguments(c)
-	if c.DHCP && c.Bond == nil && c.VLAN == 0 && c.Device.Name == "" {
+	if c.DHCP && c.Bond == nil && c.VLAN == 0 && c.MTU == 0 && c.Device.Name == "" {
 		// Else a second card without DHCP holds the boot up.
 		arguments = append(arguments, "BOOTIF=01-"+device)
 	} else if c.DHCP {

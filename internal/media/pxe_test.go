@@ -1,0 +1,160 @@
+package media
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/imgforge/imgforge/internal/imagerecord"
+	"github.com/imgforge/imgforge/internal/nodetest"
+)
+
+const setURL = "http://192.0.2.1:8080/set"
+
+func TestLiveMasterByPXE(t *testing.T) {
+	s := newSite(t, "kernelArguments: [from.role]\n"+nodes, nil)
+	request := Request{Format: imagerecord.PXE, Node: "m1", URL: setURL + "/", KernelArguments: []string{"console=ttyS0"}}
+	set := s.build(request)[0]
+	file := func(url string) string { return read(t, set.Fetches[url]) }
+
+	contains(t, file(set.Script), "iseq ${netX/mac} 52:54:00:00:00:01 && chain "+setURL+"/node-m1.ipxe ||\n")
+	script := file(setURL + "/node-m1.ipxe")
+	want := strings.ReplaceAll(`#!ipxe
+kernel URL/kernel initrd=main initrd=disk ignition.firstboot ignition.platform.id=metal coreos.live.rootfs_url=URL/rootfs.img ignition.config.url=URL/node-m1.ign ip=192.0.2.11::192.0.2.1:255.255.255.0::52-54-00-00-00-01:none nameserver=192.0.2.1 from.role console=ttyS0
+initrd --name main URL/initramfs.img
+initrd --name disk URL/node-m1.img
+boot
+`, "URL", setURL)
+	if script != want {
+		t.Errorf("got:\n%swant:\n%s", script, want)
+	}
+	contains(t, file(setURL+"/rootfs.img"), "metal/pxe/rootfs of ")
+	contains(t, extract(t, strings.NewReader(file(setURL+"/node-m1.img")))["etc/imgforge/var-disk"], "serial\nA 1\n")
+	config := file(setURL + "/node-m1.ign")
+	contains(t, config, setURL+"/master.sysext.raw", "sha256-"+sum(file(setURL+"/master.sysext.raw")), `"wipeFilesystem":false`, `"var.mount"`)
+	nodetest.Parse(t, []byte(config))
+	wantMode(t, set.Path+"/node-m1.ign", 0o600)
+	wantMode(t, filepath.Dir(set.Path), 0o700)
+
+	records, err := imagerecord.Media(s.OutDir)
+	must(t, err)
+	if len(records) != 1 || time.Until(records[0].Expires).Round(24*time.Hour) != 365*24*time.Hour {
+		t.Fatalf("records: %+v", records)
+	}
+	contains(t, records[0].Command, "imgforge build --node m1 --format pxe --url "+setURL+"/ --karg console=ttyS0")
+}
+
+func TestOnlyWhatChangedIsMadeAgain(t *testing.T) {
+	s := newSite(t, nodes, nil)
+	request := Request{Format: imagerecord.PXE, Role: "worker", URL: setURL}
+	first := s.build(request)[0]
+	for _, step := range []struct {
+		name      string
+		change    func()
+		unchanged bool
+	}{
+		{"nothing", func() {}, true},
+		{"a damaged file", func() { write(t, first.Path+"/node-w1.ipxe", "") }, false},
+		{"a damaged record", func() { write(t, first.Path+imagerecord.MediumSuffix, "{") }, false},
+		{"lost checksums", func() { must(t, os.Remove(first.Path+".sha256")) }, false},
+	} {
+		step.change()
+		if again := s.build(request)[0]; again.Unchanged != step.unchanged || again.Digest != first.Digest {
+			t.Errorf("after %s: %+v", step.name, again)
+		}
+	}
+	s.configure(regexp.MustCompile(`.*w2.*\n`).ReplaceAllString(nodes, ""))
+	if _, err := os.Stat(s.build(request)[0].Path + "/node-w2.ign"); err == nil {
+		t.Error("the keys of a node that is gone are still in the set")
+	}
+}
+
+func TestAssetsFollowBuilds(t *testing.T) {
+	s := newSite(t, nodes, nil)
+	wantMissing := func(when string, missing bool) {
+		t.Helper()
+		assets := s.assets("worker", false)
+		for _, kind := range []Kind{Kernel, Initramfs, Rootfs, Extension} {
+			if a := assets[kind]; a.Missing != missing || !missing && sum(read(t, a.Path)) != a.SHA256 {
+				t.Errorf("%s: %s is %+v", when, kind, a)
+			}
+		}
+	}
+	wantMissing("with no lock", true)
+	if set := s.build(Request{Format: imagerecord.PXE, Role: "worker"})[0]; strings.Contains(read(t, set.Path+".sha256"), ".ign") {
+		t.Error("a set without a URL has configs")
+	}
+	wantMissing("after a build", false)
+	must(t, os.RemoveAll(s.Client.Dir()))
+	wantMissing("without the cache", false)
+
+	if disk := s.assets("worker", true)[InstallDisk]; !disk.Missing || disk.Command != "imgforge build --role worker --format pxe" {
+		t.Errorf("the disk: %+v", disk)
+	}
+	write(t, s.dir+"/pki/ca.crt", read(t, s.dir+"/pki/etcd-ca.crt"))
+	if a := s.assets("worker", false)[Extension]; !a.Missing {
+		t.Errorf("an extension with another authority is offered: %+v", a)
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	s := newSite(t, strings.Replace(nodes, `, disks: {var: {serial: "A 1"}}`, "", 1), nil)
+	s.refuse(Request{Format: imagerecord.ISO, Node: "m1"}, "cluster.yaml:5:", "etcd's data", "[live-master]")
+	s.refuse(Request{Format: imagerecord.PXE, URL: setURL}, "2 roles have nodes")
+	s.refuse(Request{Format: imagerecord.ISO, Node: "w3"}, `unknown node "w3"`)
+	if len(s.upstream.Requests()) > 0 {
+		t.Error("something was fetched before a refusal")
+	}
+	s.refuse(Request{Format: imagerecord.ISO, Node: "w1"}, "not a CoreOS live ISO")
+	if left, _ := os.ReadDir(imagerecord.NodesDir(s.OutDir)); len(left) > 0 {
+		t.Errorf("a failed build left %v", left)
+	}
+
+	s.configure(nodes + "- {name: w3, role: worker}\n")
+	s.refuse(Request{Format: imagerecord.PXE, Role: "worker", URL: setURL}, "nothing tells the node w3")
+
+	write(t, s.dir+"/more.bu", `variant: fcos
+version: 1.5.0
+storage:
+  files:
+    - {path: /home/core/a, contents: {inline: a}}
+    - {path: /var/b, append: [{inline: b}]}
+    - {path: /var/fine, contents: {inline: c}, overwrite: true}
+    - {path: /etc/fine, contents: {inline: d}}
+`)
+	s.configure("butane: [more.bu]\n" + nodes)
+	_, err := s.Build(t.Context(), Request{Format: imagerecord.PXE, Node: "m1", URL: setURL})
+	fails(t, err, "more.bu:5:", "second live boot would fail", "more.bu:6:", "append to /var/b again")
+	if err != nil && strings.Contains(err.Error(), "fine") {
+		t.Error(err)
+	}
+	s.build(Request{Format: imagerecord.PXE, Node: "w1", URL: setURL}) // its /var is new each time
+}
+
+func TestBadRequests(t *testing.T) {
+	for want, r := range map[string]Request{
+		"not a format":        {Format: imagerecord.OCI},
+		"for qcow2 and raw":   {Format: imagerecord.ISO, Platform: "qemu"},
+		`"openstack"`:         {Format: imagerecord.Raw, Platform: "openstak"},
+		"password":            {Format: imagerecord.PXE, URL: "http://me:secret@192.0.2.1/"},
+		"not an http":         {Format: imagerecord.PXE, URL: "http://192.0.2.1/\nshell"},
+		"no query":            {Format: imagerecord.PXE, URL: "http://192.0.2.1/?a"},
+		"a whole reference":   {Format: imagerecord.Raw, Origin: "worker"},
+		`argument "a;reboot"`: {Format: imagerecord.ISO, KernelArguments: []string{"a;reboot"}},
+		`argument "a=${b}"`:   {Format: imagerecord.PXE, KernelArguments: []string{"a=${b}"}},
+	} {
+		fails(t, r.Check(), want)
+	}
+}
+
+func TestKernelArgumentsOfTheConfigAreOnTheCommandLine(t *testing.T) {
+	r := rendered(t, "butane: [k.bu]", map[string]string{
+		"k.bu": "variant: fcos\nversion: 1.5.0\nkernel_arguments: {should_exist: [wanted, from.role], should_not_exist: [bad]}\n",
+	})
+	if got := argumentsFor(r.Node.Role, r.Config, []string{"extra"}).apply("bad bad keep bad=1 wanted.not"); got != "keep bad=1 wanted.not from.role wanted extra" {
+		t.Error(got)
+	}
+}
