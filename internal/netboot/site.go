@@ -112,14 +112,11 @@ func (s *Site) Add(m *Machine) {
 	for _, k := range m.keys() {
 		s.index[k] = m
 	}
-	for _, missing := range m.Missing {
-		s.Lack(missing)
-	}
 }
 
 // Lack notes an asset that is not built.
 func (s *Site) Lack(missing Missing) {
-	if !slices.Contains(s.Missing, missing) {
+	if !slices.ContainsFunc(s.Missing, func(m Missing) bool { return m.Name == missing.Name }) {
 		s.Missing = append(s.Missing, missing)
 	}
 }

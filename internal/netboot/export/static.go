@@ -53,8 +53,6 @@ func withheld(m *netboot.Machine, installed Installed) string {
 		return netboot.Advice(netboot.ReasonInstalled, m.Name) + ", and export again"
 	case m.Ignition == nil:
 		return "it has no mac, uuid or serial"
-	case len(m.Missing) > 0:
-		return m.Missing[0].String() + ", and export again"
 	}
 	return ""
 }

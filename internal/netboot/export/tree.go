@@ -84,11 +84,14 @@ func (t Tree) Write(ctx context.Context, dir string) error {
 }
 
 func (t Tree) fill(ctx context.Context, dir string) error {
-	list, err := json.Marshal(marker{1, t.Names()})
+	all := maps.Clone(t)
+	if slices.ContainsFunc(t.Names(), func(name string) bool { return t[name].Secret }) {
+		all.add(".gitignore", []byte("*\n"))
+	}
+	list, err := json.Marshal(marker{1, all.Names()})
 	if err != nil {
 		return err
 	}
-	all := maps.Clone(t)
 	all.addSecret(markerName, append(list, '\n'))
 	for name, file := range all {
 		if err := errors.Join(ctx.Err(), file.write(filepath.Join(dir, name))); err != nil {

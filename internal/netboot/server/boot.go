@@ -153,8 +153,8 @@ func (s *Server) takeTurn(ctx context.Context, node string) (done func(), err er
 			return nil, ctx.Err()
 		}
 	}
-	s.transfers.Add(1)
-	return func() { <-turn; s.transfers.Done() }, nil
+	s.transfers.RLock()
+	return func() { <-turn; s.transfers.RUnlock() }, nil
 }
 
 // installed takes an installer's report. Only the holder of the config has the token.

@@ -44,8 +44,8 @@ type Server struct {
 	site      atomic.Pointer[loaded]
 	broken    atomic.Bool // the project as it is now cannot be loaded
 	readiness atomic.Pointer[status.Readiness]
-	sending   sync.Map // a node's name → the channel whose token its one transfer holds
-	transfers sync.WaitGroup
+	sending   sync.Map     // a node's name → the channel whose token its one transfer holds
+	transfers sync.RWMutex // each transfer holds it for reading
 }
 
 // loaded is a site with its scripts.
@@ -123,7 +123,7 @@ func (s *Server) shutDown(web *http.Server) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = web.Close()
 	}
-	s.transfers.Wait()
+	s.transfers.Lock() // for good, so that none starts either
 	return err
 }
 
