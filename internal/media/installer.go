@@ -38,6 +38,9 @@ ExecStartPost=/usr/bin/bash /etc/imgforge/install.sh after /etc/imgforge/install
 `
 )
 
+// erasesDisk is said of every medium that installs.
+const erasesDisk = "every boot of it erases the node's disk without asking, so boot it once, or put the disk first in the boot order"
+
 // installerOptions is coreos-installer's config file.
 type installerOptions struct {
 	Image    string   `json:"image-file"`

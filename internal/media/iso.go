@@ -82,7 +82,7 @@ func (j *job) iso(ctx context.Context, r workspace.Rendered, payload Result, lat
 		Expires: r.Expires, Installs: Installs(r.Node), Fetches: j.fetches(payload.Path, later),
 	}
 	if result.Installs {
-		result.Usage = "every boot of it erases the node's disk without asking, so boot it once, or put the disk first in the boot order"
+		result.Usage = erasesDisk
 	}
 	_, err = j.publish(ctx, plan{
 		result: result, private: true,

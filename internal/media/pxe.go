@@ -52,6 +52,9 @@ func (j *job) pxe(ctx context.Context, t target) error {
 	if j.URL != "" {
 		result.Script, result.Fetches = j.url(entryScript), j.fetches(set.paths(result.Path)...)
 		result.Usage = fmt.Sprintf("serve the folder at %s to these machines alone, as it holds keys, and have iPXE boot %s", j.URL, result.Script)
+		if result.Installs {
+			result.Usage += "; " + erasesDisk
+		}
 	}
 	_, err = j.publish(ctx, plan{
 		result: result, inputs: slices.Concat(inputs, slices.Sorted(maps.Keys(set.built)), memberInputs(set.files)),
