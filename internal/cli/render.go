@@ -21,25 +21,29 @@ import (
 func init() { register(newRenderCommand) }
 
 type renderFlags struct {
-	role, node string
-	stdout     bool
+	role, node                string
+	stdout, noSecrets, rejoin bool
 }
 
 func newRenderCommand(a *app) *cobra.Command {
 	var f renderFlags
 	cmd := &cobra.Command{
-		Use:   "render [--role R | --node N] [--stdout]",
+		Use:   "render [--role R | --node N] [--stdout] [--no-secrets] [--rejoin]",
 		Short: "Write each node's Ignition and Butane",
 		Long: `Write NODE.ign and NODE.bu for the chosen nodes, or for all. A worker role without
 nodes gives ROLE.ign, which any machine can boot. Keys and certificates are made on
-first use and kept in secrets/. No network is used.`,
+first use and kept in secrets/. No network is used.
+
+--no-secrets needs no store, and writes configs for review that cannot be booted.
+--rejoin is for a master whose disk died: it replaces its etcd member when it boots.`,
 		Example: "  imgforge render --role master\n  imgforge render --node w1 --stdout > w1.ign",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			for _, flag := range []string{"role", "node"} {
-				if value, _ := cmd.Flags().GetString(flag); value == "" && cmd.Flags().Changed(flag) {
-					return usagef("--%s needs a name", flag)
-				}
+			if err := needNames(cmd, "role", "node"); err != nil {
+				return err
+			}
+			if f.rejoin && f.node == "" {
+				return usagef("--rejoin is for one master: name it with --node")
 			}
 			return a.render(cmd.Context(), f)
 		},
@@ -47,8 +51,20 @@ first use and kept in secrets/. No network is used.`,
 	cmd.Flags().StringVar(&f.role, "role", "", "render the nodes of this `role`")
 	cmd.Flags().StringVar(&f.node, "node", "", "render the node of this `name`")
 	cmd.Flags().BoolVar(&f.stdout, "stdout", false, "print one node's Ignition instead of writing files")
+	cmd.Flags().BoolVar(&f.noSecrets, "no-secrets", false, "render for review, without the project's secrets")
+	cmd.Flags().BoolVar(&f.rejoin, "rejoin", false, "have the master join the running etcd cluster in place of its former self")
 	cmd.MarkFlagsMutuallyExclusive("role", "node")
 	return cmd
+}
+
+// needNames refuses an empty flag, as from an unset variable, which would choose everything.
+func needNames(cmd *cobra.Command, flags ...string) error {
+	for _, flag := range flags {
+		if value, _ := cmd.Flags().GetString(flag); value == "" && cmd.Flags().Changed(flag) {
+			return usagef("--%s needs a name", flag)
+		}
+	}
+	return nil
 }
 
 // renderReport is the result of render.
@@ -57,6 +73,7 @@ type renderReport struct {
 	KnownHosts string         `json:"knownHosts"`
 	Notices    []string       `json:"notices"`
 	Findings   diag.List      `json:"findings"`
+	NoSecrets  bool           `json:"noSecrets,omitempty"`
 }
 
 type renderedNode struct {
@@ -82,7 +99,16 @@ func (a *app) render(ctx context.Context, f renderFlags) error {
 		if f.stdout && len(nodes) != 1 {
 			return usagef("--stdout prints one node, and %d are chosen: pick one with --node", len(nodes))
 		}
-		if result, err = w.Render(ctx, nodes); err != nil || f.stdout {
+		if f.rejoin {
+			if err := w.Rejoin(f.node); err != nil {
+				return err
+			}
+		}
+		render := w.Render
+		if f.noSecrets {
+			render = w.RenderForReview
+		}
+		if result, err = render(ctx, nodes); err != nil || f.stdout {
 			return err
 		}
 		changed, err := w.Write(ctx, result)
@@ -90,6 +116,10 @@ func (a *app) render(ctx context.Context, f renderFlags) error {
 			return err
 		}
 		report, advice = a.reportRender(w, result, changed), a.adviseRender(w.Project, result)
+		if f.noSecrets {
+			report.KnownHosts, report.NoSecrets = "", true
+			advice = []string{"These files are for review: they hold no secret, and cannot be booted."}
+		}
 		return nil
 	})
 	switch {
@@ -117,7 +147,7 @@ func (a *app) render(ctx context.Context, f renderFlags) error {
 }
 
 func (a *app) reportRender(w *workspace.Workspace, result *workspace.Result, changed []bool) renderReport {
-	report := renderReport{[]renderedNode{}, filepath.Join(a.outDir(), workspace.KnownHosts), append([]string{}, w.Notices...), w.Warnings.Sorted()}
+	report := renderReport{Nodes: []renderedNode{}, KnownHosts: filepath.Join(a.outDir(), workspace.KnownHosts), Notices: append([]string{}, w.Notices...), Findings: w.Warnings.Sorted()}
 	for i, r := range result.Nodes {
 		n, base := r.Node, filepath.Join(a.outDir(), r.Node.Output())
 		report.Nodes = append(report.Nodes, renderedNode{n.Output(), n.Role.Name, n.Name == "", n.Role.Payload, base + ".ign", base + ".bu", changed[i], r.Expires})
@@ -137,6 +167,9 @@ func (a *app) adviseRender(p *project.Project, result *workspace.Result) []strin
 	for i, r := range result.Nodes {
 		if role := r.Node.Role; i == 0 || role != result.Nodes[i-1].Node.Role {
 			add("%s", payloadAdvice(role))
+		}
+		if r.Node.Rejoin {
+			add("Make sure that the former %s is off, and boot this config on an empty disk. It waits for the other masters to have a quorum.", r.Node.Name)
 		}
 		if !r.Expires.IsZero() && (first.Node == nil || r.Expires.Before(first.Expires)) {
 			first = r

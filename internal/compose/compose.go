@@ -9,6 +9,7 @@ import (
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/kube"
+	"github.com/imgforge/imgforge/internal/nodestate"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
@@ -21,11 +22,12 @@ type Composer struct {
 	translator *butane.Translator
 	roleFiles  map[*project.Role][]butane.File
 	entries    map[string][]*butane.Entry // by the settings that they were made from
+	recorder   nodestate.Recorder
 }
 
 // New returns a Composer for p, all of whose nodes must get the same authorities.
 func New(p *project.Project, cluster *kube.Cluster) *Composer {
-	return &Composer{p, cluster, butane.NewTranslator(), map[*project.Role][]butane.File{}, map[string][]*butane.Entry{}}
+	return &Composer{project: p, cluster: cluster, translator: butane.NewTranslator(), roleFiles: map[*project.Role][]butane.File{}, entries: map[string][]*butane.Entry{}}
 }
 
 // parts gathers entries in the order in which they merge.
@@ -53,7 +55,9 @@ func (c *Composer) Node(n *project.Node, s kube.Secrets, payload *butane.Fragmen
 		p.add(c.translator.Fragment(payload, nil))
 	}
 	c.addFragments(&p, n, n.BuiltIn)
+	beforeAdditions := len(p.entries)
 	c.addFragments(&p, n, additions)
+	afterAdditions := len(p.entries)
 	p.add(c.sshKeys(n))
 	var own parts
 	c.addFragments(&own, n, n.Fragments)
@@ -61,7 +65,12 @@ func (c *Composer) Node(n *project.Node, s kube.Secrets, payload *butane.Fragmen
 	p.add(c.translator.Files(c.files(n, s)))
 	p.add(own.entries, own.problems)
 	config, problems := c.translator.Merge(p.entries)
-	return config, about(n, append(p.problems, problems...))
+	// The record leaves the additions out, so that apply leaves them alone.
+	lasting := config
+	if afterAdditions > beforeAdditions {
+		lasting, _ = c.translator.Merge(slices.Concat(p.entries[:beforeAdditions], p.entries[afterAdditions:]))
+	}
+	return c.recorder.Add(config, lasting), about(n, append(p.problems, problems...))
 }
 
 func (c *Composer) files(n *project.Node, s kube.Secrets) []butane.File {

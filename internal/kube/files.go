@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"regexp"
 	"slices"
 
 	"go.yaml.in/yaml/v4"
@@ -17,6 +18,13 @@ type Secrets struct {
 	secrets.Node                 // zero for a pool
 	Tokens       []secrets.Token // of every role that has one
 }
+
+var fromStore = regexp.MustCompile(`^/etc/(ssh/ssh_host_ed25519_key(\.pub)?|imgforge/manifests/(10-cluster|20-token-.*)\.yaml|kubernetes/(` +
+	`(admin|super-admin|controller-manager|scheduler|kubelet|bootstrap-kubelet)\.conf|apiserver/encryption\.yaml|pki/(` +
+	`kubelet-client\.pem|sa\.(key|pub)|(ca|front-proxy-(ca|client)|apiserver(-kubelet-client|-etcd-client)?|etcd/(ca|server|peer|healthcheck-client))\.(crt|key))))$`)
+
+// FromStore reports whether the node's file at path holds anything that the secret store made.
+func FromStore(path string) bool { return fromStore.MatchString(path) }
 
 func (s Secrets) ca() string { return s.Authorities[secrets.CA].CertificatePEM }
 
@@ -51,7 +59,7 @@ func (c *Cluster) SharedFiles(s Secrets) []butane.File {
 func (c *Cluster) NodeFiles(n *project.Node, s Secrets) []butane.File {
 	files := slices.Concat(c.kubeletIdentity(n, s), c.kubeletSettings(n))
 	if n.Role.Master {
-		files = slices.Concat(files, c.masterPKI(n, s), c.staticPods(n), c.apiServerFiles(s), c.kubeadmFiles(n), c.objectFiles(n, s))
+		files = slices.Concat(files, c.masterPKI(n, s), c.staticPods(n), c.apiServerFiles(s), c.kubeadmFiles(n), c.objectFiles(n, s), c.rejoinFiles(n))
 	}
 	return files
 }

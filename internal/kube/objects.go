@@ -16,8 +16,8 @@ import (
 	"github.com/imgforge/imgforge/internal/secrets"
 )
 
-// objectDir holds what imgforge-apply.service creates, in the order of the files' names.
-const objectDir = "/etc/imgforge/manifests"
+// ObjectDir holds what imgforge-apply.service creates, in the order of the files' names.
+const ObjectDir = "/etc/imgforge/manifests"
 
 //go:embed objects
 var templateFiles embed.FS
@@ -85,15 +85,15 @@ func (c *Cluster) objectFiles(n *project.Node, s Secrets) []butane.File {
 		parts = append(parts, execute("flannel.yaml", v))
 	}
 	parts = append(parts, execute("coredns.yaml", v))
-	files := []butane.File{file(objectDir+"/10-cluster.yaml", 0o600, strings.Join(parts, "---\n"), "RBAC, kubeadm's ConfigMaps, kube-proxy, the CNI and CoreDNS")}
+	files := []butane.File{file(ObjectDir+"/10-cluster.yaml", 0o600, strings.Join(parts, "---\n"), "RBAC, kubeadm's ConfigMaps, kube-proxy, the CNI and CoreDNS")}
 	for _, token := range s.Tokens {
-		files = append(files, file(objectDir+"/20-token-"+token.Role+".yaml", 0o600, TokenSecret(token), "a role's bootstrap token"))
+		files = append(files, file(ObjectDir+"/20-token-"+token.Role+".yaml", 0o600, TokenSecret(token), "a role's bootstrap token"))
 	}
 	for i, addon := range c.project.Addons {
-		name := fmt.Sprintf("%s/50-%04d-%s", objectDir, i, unsafeInName.ReplaceAllString(path.Base(addon.File), "-"))
-		files = append(files, from(diag.Pos{File: addon.File, Line: 1, Column: 1}, file(name, 0o600, addon.Text, "addon")))
+		name := fmt.Sprintf("%s/50-%04d-%s", ObjectDir, i, unsafeInName.ReplaceAllString(path.Base(addon.File), "-"))
+		files = append(files, from(diag.Pos{File: addon.File, Line: 1, Column: 1}, file(name, 0o600, withoutLists(addon.Text), "addon")))
 	}
-	return append(files, c.applySettings(n))
+	return append(files, c.objectIndex(files), c.applySettings(n))
 }
 
 var unsafeInName = regexp.MustCompile(`[^-A-Za-z0-9_.]+`)
@@ -112,7 +112,7 @@ func (c *Cluster) applySettings(n *project.Node) butane.File {
 	}
 	// admin.conf has no rights until this unit has created its binding.
 	text := fmt.Sprintf("KUBECONFIG=%s/super-admin.conf\nSERVER=%s\nMANIFESTS=%s\nMASTERS=%q\nCRI_SOCKET=%s\n",
-		configDir, c.ownServer(n), objectDir, strings.Join(masters, " "), socket)
+		configDir, c.ownServer(n), ObjectDir, strings.Join(masters, " "), socket)
 	return file("/etc/imgforge/apply.env", 0o644, text, "settings of imgforge-apply.service")
 }
 

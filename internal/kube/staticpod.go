@@ -138,7 +138,11 @@ func (c component) manifest() butane.File {
 }
 
 func (c *Cluster) components(n *project.Node) []component {
-	return []component{c.etcd(n), c.apiServer(n), c.controllerManager(), c.scheduler()}
+	etcd := c.etcd(n)
+	if n.Rejoin {
+		etcd = etcd.rejoining()
+	}
+	return []component{etcd, c.apiServer(n), c.controllerManager(), c.scheduler()}
 }
 
 func (c *Cluster) staticPods(n *project.Node) (files []butane.File) {

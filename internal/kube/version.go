@@ -44,11 +44,12 @@ type Cluster struct {
 	minor   int
 	// kubeconfigs remembers those that nodes share.
 	kubeconfigs map[Access]string
+	indexes     map[string]string // by the text of a manifest
 }
 
 // New returns the cluster of p.
 func New(p *project.Project) *Cluster {
-	return &Cluster{p.Kubernetes, p, min(max(p.Kubernetes.Version.Value.Minor, oldestMinor), newestMinor), map[Access]string{}}
+	return &Cluster{p.Kubernetes, p, min(max(p.Kubernetes.Version.Value.Minor, oldestMinor), newestMinor), map[Access]string{}, map[string]string{}}
 }
 
 func (c *Cluster) checkVersion() diag.List {

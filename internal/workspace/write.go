@@ -3,23 +3,32 @@ package workspace
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/diff"
 	"github.com/imgforge/imgforge/internal/kube"
 	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/redact"
 )
 
 // KnownHosts is the name of the file, among the results, with the nodes' SSH host keys.
 const KnownHosts = "known_hosts"
 
-const butaneHeader = "# Rendered by imgforge; edits are lost. It holds private keys.\n"
+const (
+	butaneHeader = "# Rendered by imgforge; edits are lost. It holds private keys.\n"
+	reviewHeader = "# Rendered by imgforge with --no-secrets, for review. It cannot be booted.\n"
+)
 
 // AppendButane appends the node's NODE.bu.
 func (r Rendered) AppendButane(out []byte) []byte {
+	if _, marked := redact.Unmarked(r.Config); marked {
+		return r.Config.AppendButane(append(out, reviewHeader...))
+	}
 	return r.Config.AppendButane(append(out, butaneHeader...))
 }
 
@@ -31,6 +40,10 @@ func (w *Workspace) Write(ctx context.Context, result *Result) (changed []bool, 
 		return nil, err
 	}
 	defer unlock()
+	shared, err := w.sharedFiles(result)
+	if err != nil {
+		return nil, err
+	}
 	if err := atomicfile.Sweep(w.outDir); err != nil {
 		return nil, err
 	}
@@ -42,9 +55,8 @@ func (w *Workspace) Write(ctx context.Context, result *Result) (changed []bool, 
 		}
 		return differs
 	}
-	// In any other folder, git is the user's to arrange.
-	if sameFolder(w.outDir, filepath.Join(w.dir, "out")) && !w.files.Exists("out/.gitignore") {
-		add(".gitignore", []byte("*\n"))
+	for _, name := range slices.Sorted(maps.Keys(shared)) {
+		add(name, shared[name])
 	}
 	var buffer []byte
 	for _, r := range result.Nodes {
@@ -62,12 +74,69 @@ func (w *Workspace) Write(ctx context.Context, result *Result) (changed []bool, 
 	if err != nil {
 		return nil, err
 	}
-	knownHosts, err := w.knownHosts(result)
-	if add(KnownHosts, knownHosts); err != nil {
+	// They could still be booted, though the project has no such node.
+	for _, name := range w.strangers(earlier(w.outDir).nodes()) {
+		w.Notices = append(w.Notices, fmt.Sprintf("%s belongs to no node of this project, and may hold keys", filepath.Join(w.outDir, name+".ign")))
+	}
+	return changed, batch.Commit()
+}
+
+// sharedFiles returns the results that are not one node's.
+func (w *Workspace) sharedFiles(result *Result) (files map[string][]byte, err error) {
+	files = map[string][]byte{}
+	// In any other folder, git is the user's to arrange.
+	if sameFolder(w.outDir, filepath.Join(w.dir, "out")) && !w.files.Exists("out/.gitignore") {
+		files[".gitignore"] = []byte("*\n")
+	}
+	if files[diff.SoftwareFile], err = w.softwareFile(result); err != nil {
 		return nil, err
 	}
-	w.noticeLeftovers()
-	return changed, batch.Commit()
+	if result.forReview() {
+		return files, w.refuseRealOutput()
+	}
+	if files[KnownHosts], err = w.knownHosts(result); err != nil {
+		return nil, err
+	}
+	return files, w.keepRecords(files)
+}
+
+func (w *Workspace) refuseRealOutput() error {
+	name, err := earlier(w.outDir).realConfig()
+	if name == "" || err != nil {
+		return err
+	}
+	return diag.Errorf(diag.Pos{File: name}, "real-output", "this folder has a real render, which --no-secrets would overwrite").WithHint("choose another with --out").Err()
+}
+
+// softwareFile keeps what earlier renders said of the nodes that this one leaves alone.
+func (w *Workspace) softwareFile(result *Result) ([]byte, error) {
+	// Neither a damaged file nor a damaged lock is a reason not to render.
+	nodes, _ := earlier(w.outDir).software()
+	software, _ := w.Software()
+	if nodes == nil {
+		nodes = map[string]diff.Software{}
+	}
+	for _, r := range result.Nodes {
+		nodes[r.Node.Output()] = software[r.Node.Role]
+	}
+	return diff.MarshalSoftware(nodes)
+}
+
+// keepRecords describes, before they are overwritten, the configs of a release
+// whose nodes kept no record. Its folders have no SoftwareFile either.
+func (w *Workspace) keepRecords(files map[string][]byte) error {
+	e := earlier(w.outDir)
+	if _, err := os.Stat(e.path(diff.SoftwareFile)); err == nil {
+		return nil
+	}
+	for _, name := range e.nodes() {
+		if state, err := e.unrecorded(name); err != nil {
+			return err
+		} else if state != nil {
+			files[name+recordSuffix] = []byte(state.Record())
+		}
+	}
+	return nil
 }
 
 // lockOutput makes the output folder, and keeps out other projects that share it.
@@ -112,18 +181,4 @@ func (w *Workspace) knownHosts(result *Result) (file []byte, err error) {
 		file = append(file, " "+key+"\n"...)
 	}
 	return file, nil
-}
-
-// noticeLeftovers names configs that could still be booted, though the project has no such node.
-func (w *Workspace) noticeLeftovers() {
-	current := map[string]bool{}
-	for _, n := range w.Project.All() {
-		current[n.Output()] = true
-	}
-	entries, _ := os.ReadDir(w.outDir) // only a courtesy depends on it
-	for _, entry := range entries {
-		if name, ok := strings.CutSuffix(entry.Name(), ".ign"); ok && !current[name] {
-			w.Notices = append(w.Notices, fmt.Sprintf("%s belongs to no node of this project, and may hold keys", filepath.Join(w.outDir, entry.Name())))
-		}
-	}
 }

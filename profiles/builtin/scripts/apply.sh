@@ -1,10 +1,11 @@
 #!/usr/bin/bash
-# Creates the API objects in $MANIFESTS that do not exist yet, and then keeps
+# Creates the API objects in $MANIFESTS that the cluster never had, and then keeps
 # role labels set. It runs on every master, in any order, and changes nothing
 # that exists: a reinstalled master must not undo an upgrade.
 #
 # apply.env sets KUBECONFIG, SERVER, MANIFESTS, MASTERS and CRI_SOCKET.
 set -uo pipefail
+INDEX=${MANIFESTS%/*}/objects.index
 
 # The local API server, as the endpoint may depend on what is created here.
 kube() { kubectl --server="$SERVER" "$@"; }
@@ -17,35 +18,69 @@ wait_for_api() {
   done
 }
 
-# create FILE succeeds once every object in FILE exists. Creating one again does
+# unknown_in FILE sets ids to the objects of FILE that the cluster never had, and
+# writes them to $subset. A file that the index lacks counts as one object.
+unknown_in() {
+  local sum id first last
+  sum=$(sha256sum <"$1")
+  ids=()
+  while read -r _ id first last; do
+    [[ $known != *"$id"* ]] || continue
+    ids+=("$id")
+    # kubectl takes a file for JSON only if nothing comes first.
+    ((first == 1)) || printf '\n---\n'
+    sed -n "$first,${last}p" "$1"
+  done < <(grep "^${sum:0:16} " "$INDEX" || echo "- ${sum:0:16} 1 \$") >"$subset"
+}
+
+# create FILE succeeds once every object in $subset exists. Creating one again does
 # not always fail as AlreadyExists (a Service's address is taken first), so ask.
 create() {
   local errors
   # What it creates is logged, even where the rest of the file fails.
-  if ! { errors=$(kube create --filename="$1" 2>&1 >&3); } 3>&1 && ! kube get --filename="$1" --output=name &>/dev/null; then
+  if ! { errors=$(kube create --filename=- <"$subset" 2>&1 >&3); } 3>&1 && ! kube get --filename=- --output=name <"$subset" &>/dev/null; then
     echo "$1 is not complete yet, and will be tried again:"
     grep -v AlreadyExists <<<"$errors"
     return 1
   fi
 }
 
-# A ConfigMap records that this set was complete, so that an object which
-# someone deletes stays deleted. It is in the cluster, to be lost along with it.
-create_all() {
-  local pending=("$MANIFESTS"/*) failed file stamp delay=2
-  stamp=imgforge-applied-$(cat "${pending[@]}" | sha256sum | cut -c 1-16)
-  until kube get configmap "$stamp" --namespace=kube-system &>/dev/null; do
-    failed=()
-    for file in "${pending[@]}"; do
-      create "$file" || failed+=("$file")
-    done
-    pending=("${failed[@]}")
-    if [[ ${#pending[@]} == 0 ]] && kube create configmap "$stamp" --namespace=kube-system; then
-      break
+# remember ID... adds to the ConfigMap of every object that was ever created, so
+# that one which someone deletes stays deleted. It is in the cluster, to be lost along with it.
+remember() {
+  local literals keys
+  (($# > 0)) || return 0
+  mapfile -t literals < <(printf -- '--from-literal=%s=\n' "$@" | sort -u)
+  printf -v keys ',"%s":""' "$@"
+  kube create configmap imgforge-objects --namespace=kube-system "${literals[@]}" &>/dev/null ||
+    kube patch configmap imgforge-objects --namespace=kube-system --type=merge --patch="{\"data\":{${keys#,}}}" >/dev/null
+}
+
+# create_round fails if anything is left to do.
+create_round() {
+  local file stamp made=() status=0
+  # The first releases recorded only that a whole set was complete.
+  stamp=imgforge-applied-$(cat "$MANIFESTS"/* | sha256sum | cut -c 1-16)
+  known=$(kube get configmap imgforge-objects "$stamp" --namespace=kube-system --ignore-not-found --output=json) || return
+  for file in "$MANIFESTS"/*; do
+    unknown_in "$file"
+    if [[ ${#ids[@]} == 0 || $known == *"$stamp"* ]] || create "$file"; then
+      made+=("${ids[@]}")
+    else
+      status=1
     fi
+  done
+  remember "${made[@]}" && return "$status"
+}
+
+create_all() {
+  local delay=2
+  subset=$(mktemp --tmpdir="${RUNTIME_DIRECTORY:-/tmp}")
+  until create_round; do
     sleep "$delay"
     delay=$((delay < 30 ? delay * 2 : 60))
   done
+  rm -f "$subset"
   echo "all API objects exist"
 }
 

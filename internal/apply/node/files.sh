@@ -1,0 +1,78 @@
+# shellcheck shell=bash disable=SC2154 # the parts share their variables
+# The files of a transaction. For each of $paths, $kinds says file, link, directory
+# or absent, new/N is what goes there, and old/N is what was there.
+
+label() { ! selinuxenabled 2>/dev/null || restorecon -F "$1"; }
+
+# place COPY PATH replaces in one step. The kubelet passes over a name with a dot in front.
+place() {
+  local temporary=${2%/*}/.imgforge-new
+  rm -f "$temporary" && mkdir -pZ "${2%/*}" || return
+  if ! { cp --no-dereference --preserve=mode,ownership "$1" "$temporary" && mv -fT "$temporary" "$2"; }; then
+    rm -f "$temporary"
+    return 1
+  fi
+  label "$2"
+}
+
+save_files() {
+  local i path
+  for i in "${!paths[@]}"; do
+    path=$root${paths[i]}
+    if [[ -d $path && ! -L $path ]]; then
+      stat --format='%a %u:%g' "$path" >"$work/old/$i.directory" || return
+    elif [[ -e $path || -L $path ]]; then
+      cp --no-dereference --preserve=mode,ownership "$path" "$work/old/$i" || return
+    fi
+  done
+}
+
+own() { chown "$2" "$3" && chmod "$1" "$3"; }
+
+write_files() {
+  local i path stock
+  echo "writing ${#paths[@]} files"
+  for i in "${!paths[@]}"; do
+    path=$root${paths[i]} stock=$root/usr${paths[i]}
+    case ${kinds[i]} in
+    directory) { [[ -d $path ]] || rm -f "$path"; } && mkdir -pZ "$path" && own "${modes[i]}" "${owners[i]}" "$path" && label "$path" ;;
+    file) own "${modes[i]}" "${owners[i]}" "$work/new/$i" && place "$work/new/$i" "$path" ;;
+    link) place "$work/new/$i" "$path" ;;
+    # ostree keeps the OS's own /etc in /usr/etc.
+    absent) if [[ ${paths[i]} == /etc/* && (-f $stock || -L $stock) ]]; then place "$stock" "$path"; else rm -f "$path"; fi ;;
+    esac || return
+  done
+}
+
+restore_files() {
+  local i path mode owner status=0
+  for ((i = ${#paths[@]} - 1; i >= 0; i--)); do
+    path=$root${paths[i]}
+    if [[ -e $work/old/$i.directory ]]; then
+      read -r mode owner <"$work/old/$i.directory" && own "$mode" "$owner" "$path"
+    else
+      [[ ! -d $path || -L $path ]] || rmdir --ignore-fail-on-non-empty "$path"
+      if [[ -e $work/old/$i || -L $work/old/$i ]]; then
+        place "$work/old/$i" "$path"
+      elif [[ -f $path || -L $path ]]; then
+        rm -f "$path"
+      fi
+    fi || status=1
+  done
+  return "$status"
+}
+
+# Loading the old files would not undo a setting that they lack.
+save_sysctls() {
+  local name
+  for name in "${sysctls[@]}"; do
+    [[ ! -f $root/proc/sys/$name ]] || echo "$name $(<"$root/proc/sys/$name")"
+  done 2>/dev/null >"$work/old/sysctls"
+}
+
+restore_sysctls() {
+  local name value
+  while read -r name value; do
+    echo "$value" >"$root/proc/sys/$name"
+  done <"$work/old/sysctls"
+}

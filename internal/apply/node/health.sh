@@ -1,0 +1,173 @@
+# shellcheck shell=bash disable=SC2154 # the parts share their variables
+# The health of a node. Each of $pods is ACTION NAMESPACE NAME CONTAINERS PROBE...
+# ACTION is watch, restart (a file that it reads has changed), replace (its manifest
+# has changed) or remove.
+
+declare -A former # the containers that must end, by pod
+
+list_containers() { crictl --timeout=20s ps --label="io.kubernetes.pod.namespace=$namespace" --label="io.kubernetes.pod.name=$name" "$@"; }
+containers() { list_containers --quiet "$@"; }
+
+# each_pod FUNCTION stops at the first failure.
+each_pod() {
+  local pod action namespace name count fields probes
+  for pod in "${pods[@]}"; do
+    read -ra fields <<<"$pod"
+    action=${fields[0]} namespace=${fields[1]} name=${fields[2]} count=${fields[3]} probes=("${fields[@]:4}")
+    "$1" || return
+  done
+}
+
+note_pod() { [[ $action == watch ]] || former[$namespace/$name]=$(containers --all 2>/dev/null) || true; }
+note_pods() { former=() && each_pod note_pod; }
+
+is_former() { [[ ${former[$namespace/$name]:-} == *"$1"* ]]; }
+
+stop_former() {
+  local id
+  for id in $(containers 2>/dev/null); do
+    ! is_former "$id" || crictl --timeout=60s stop --timeout=20 "$id" >/dev/null
+  done
+  return 0 # if it still runs, the node is not healthy
+}
+
+restart_pod() {
+  [[ $action == watch ]] || echo "$action pod $name"
+  [[ $action != restart ]] || stop_former
+}
+restart_pods() { each_pod restart_pod; }
+
+fail() { fault=$1 && return 1; }
+
+# The kubelet keeps a pod if its manifest changed only in form, so stop that too.
+examine_former() {
+  local id
+  for id in $ids; do
+    if is_former "$id"; then
+      ((SECONDS - began < timeout / 3)) || stop_former
+      fail "the former pod $name still runs"
+      return
+    fi
+  done
+}
+
+# A new pod that has ended four times is not worth the rest of the wait.
+examine_ended() {
+  local last
+  culprit=$(containers --all --latest)
+  last=$(list_containers --all --latest --output=json | tr -d ' \n')
+  if [[ $action == replace && -z $undoing && $last == *CONTAINER_EXITED* && $last =~ \"attempt\":([0-9]+) ]] && ((BASH_REMATCH[1] >= 3)) && ! is_former "$culprit"; then
+    hopeless=yes
+  fi
+  fail "the pod $name is not running"
+}
+
+examine_pod() {
+  local ids probe
+  ids=$(containers 2>/dev/null) || fail "the container runtime does not answer" || return
+  examine_former || return
+  if [[ $action == remove ]]; then
+    [[ -z $ids ]] || fail "the removed pod $name still runs"
+    return
+  fi
+  (($(wc -w <<<"$ids") >= count)) || examine_ended || return
+  for probe in "${probes[@]}"; do
+    curl --silent --fail --insecure --globoff --noproxy '*' --max-time 15 --output /dev/null "$probe" ||
+      fail "the pod $name fails its probe at $probe" || return
+  done
+  seen+=$(sort <<<"$ids")
+}
+
+# examine_unit UNIT STATES
+examine_unit() {
+  local state
+  state=$(systemctl show --property=ActiveState --property=NRestarts -- "$1")
+  seen+=$state
+  [[ $state =~ ActiveState=($2)($|[[:space:]]) ]] || { culprit=$1 && fail "$1 is not running"; }
+}
+
+# readiness prints True, False or Unknown, as the API tells the node's own kubelet.
+readiness() {
+  KUBECACHEDIR=$work/cache kubectl --kubeconfig="$root/etc/kubernetes/kubelet.conf" --request-timeout=20s \
+    get node "$node" --output='jsonpath={.status.conditions[?(@.type=="Ready")].status}' 2>/dev/null
+}
+
+# examine sets fault, or else seen, which stays the same while nothing restarts.
+examine() {
+  local unit ready
+  seen='' culprit=''
+  for unit in "${required[@]}"; do
+    examine_unit "$unit" active || return
+  done
+  for unit in "${watched[@]}"; do
+    examine_unit "$unit" 'active|inactive' || return
+  done
+  each_pod examine_pod || return
+  [[ $kubernetes ]] || return 0
+  ready=$(readiness) || fail "the API does not answer the kubelet's credentials" || return
+  [[ $ready == True || -e $work/old/not-ready ]] || fail "the node is not Ready"
+}
+
+# note_health runs before the change. A node that lacks its CNI, say, need not become Ready.
+note_health() {
+  local pods=("${pods[@]/#remove/watch}")
+  [[ $wait ]] || return 0
+  pods=("${pods[@]/#replace/watch}")
+  if [[ $kubernetes && $(readiness) == False ]]; then
+    touch "$work/old/not-ready"
+  fi
+  if examine; then touch "$work/old/healthy"; else echo "before the change: $fault"; fi
+}
+
+show_culprit() {
+  case $culprit in
+  '') ;;
+  *.*) journalctl --unit="$culprit" --lines=5 --output=cat --quiet ;;
+  *) crictl logs --tail=5 "$culprit" 2>&1 ;;
+  esac | cut -c 1-300 | sed 's/^/  /'
+}
+
+# await_health succeeds once the node has been healthy, and nothing has restarted, for $settle seconds.
+await_health() {
+  local began=$SECONDS since=$SECONDS steady=- said='' hopeless=''
+  [[ $wait ]] || return 0
+  while [[ $undoing || ! -L $work/decision ]]; do
+    if examine; then
+      [[ $seen == "$steady" ]] || steady=$seen since=$SECONDS
+      ((SECONDS - since < settle)) || { echo "healthy" && return; }
+      fault="a unit or a pod keeps restarting"
+    else
+      steady=-
+      [[ $fault == "$said" ]] || echo "waiting: $fault"
+      said=$fault
+    fi
+    # A node that is healthy at the deadline may finish settling.
+    if [[ $hopeless ]] || { ((SECONDS - began >= timeout)) && [[ $steady == - || $((since - began)) -gt $timeout ]]; }; then
+      show_culprit
+      echo "failed: $fault"
+      return 1
+    fi
+    sleep "$pause"
+  done
+  return 1
+}
+
+etcd_is_healthy() {
+  local pki=$root/etc/kubernetes/pki/etcd
+  curl --silent --fail --noproxy '*' --max-time 15 --cacert "$pki/ca.crt" --cert "$pki/healthcheck-client.crt" --key "$pki/healthcheck-client.key" "$1/health" |
+    grep -q '"health": *"true"'
+}
+
+# check_quorum fails if etcd needs this member, because another is down. $peers is
+# empty unless the member is to restart.
+check_quorum() {
+  local peer healthy=0
+  [[ $wait ]] || return 0
+  for peer in "${peers[@]}"; do
+    ! etcd_is_healthy "$peer" || healthy=$((healthy + 1))
+  done
+  if ((healthy < ${#peers[@]} && healthy <= (${#peers[@]} + 1) / 2)) && etcd_is_healthy https://127.0.0.1:2379; then
+    echo "failed: only $healthy of the ${#peers[@]} other etcd members are healthy, so restarting this one would break the quorum"
+    return 1
+  fi
+}

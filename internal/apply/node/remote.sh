@@ -1,0 +1,98 @@
+# shellcheck shell=bash disable=SC2317 # the last line calls the functions by name
+# What imgforge asks of a node. Root's bash reads this from its input, and the
+# request's data follows the last line. IMGFORGE_ROOT is empty but in tests.
+set -uo pipefail
+export LC_ALL=C PATH=$PATH:/usr/local/bin
+root=${IMGFORGE_ROOT:-}
+# In /etc, so that a live system forgets it along with the files that it is about.
+work=$root/etc/imgforge/transaction
+lock=$root/run/imgforge-transaction.lock
+
+current_state() {
+  local state free=''
+  flock --nonblock --shared "$lock" true && free=yes
+  state=$(cat "$work/state" 2>/dev/null) || state=none
+  if [[ $free && ($state == running || $state == healthy) ]]; then
+    state=interrupted
+  fi
+  echo "$state"
+}
+
+# facts UNIT... prints lines of a name and a value.
+request_facts() {
+  local unit file
+  echo "transaction $(current_state)"
+  echo "cmdline $(<"$root/proc/cmdline")"
+  echo "kubelet $(kubelet --version 2>/dev/null)"
+  # shellcheck source=/dev/null
+  (source "$root/usr/lib/os-release" && echo "os ${OSTREE_VERSION:-}")
+  # shellcheck source=/dev/null
+  (source "$root/etc/imgforge/rejoin.env" && ! compgen -G "$root$LOG/*.wal" >/dev/null && echo "rejoining yes") 2>/dev/null
+  rpm --query --all --queryformat 'package %{NAME} %{VERSION}-%{RELEASE}.%{ARCH}\n' 2>/dev/null
+  for unit; do
+    echo "$(systemctl is-enabled -- "$unit" 2>/dev/null) $unit"
+  done
+  # What imgforge may have put on a node that has no record.
+  for file in "$root"/etc/imgforge/{manifests/[0-9][0-9]-*,proxy.env} "$root"/etc/{*,*/*,systemd/system/*}.d/{,[0-9][0-9]-}imgforge{,-proxy}.conf \
+    "$root"/etc/NetworkManager/system-connections/imgforge-*.nmconnection; do
+    [[ ! -f $file ]] || echo "ours ${file#"$root"}"
+  done
+}
+
+# read prints a tar of those paths that exist.
+request_read() {
+  local path
+  while IFS= read -rd '' path; do
+    [[ ! -e $root$path && ! -L $root$path ]] || printf '.%s\0' "$path"
+  done | tar --create --directory="$root/" --no-recursion --hard-dereference --warning=no-file-changed --null --files-from=-
+  (($? <= 1))
+}
+
+# detach STEP runs the transaction, which holds the lock and outlives the connection.
+detach() {
+  echo running >"$work/state"
+  setsid bash "$work/transaction.sh" "$1" </dev/null >>"$work/log" 2>&1 &
+}
+
+take_lock() {
+  exec 9>"$lock"
+  flock --wait 3 9 || { echo "another apply is running on this node" >&2 && exit 1; }
+}
+
+# begin unpacks a transaction and starts it.
+request_begin() {
+  take_lock
+  case $(cat "$work/state" 2>/dev/null) in
+  running | healthy | stuck) echo "an earlier apply on this node is unfinished" >&2 && exit 1 ;;
+  esac
+  rm -rf "$work" && mkdir -pZ "${work%/*}" && mkdir -m 700 "$work" && tar --extract --touch --no-same-owner --directory="$work" && detach forward
+}
+
+# resume finishes a transaction that a reboot or a kill has interrupted, and prints its ID.
+request_resume() {
+  take_lock
+  : >"$work/log"
+  cat "$work/id" && detach resume
+}
+
+is_ours() { [[ $(cat "$work/id" 2>/dev/null) == "$1" ]]; }
+
+# status ID SEEN PAUSE waits a while for news, and prints the state and the log after SEEN lines.
+request_status() {
+  local round lines
+  is_ours "$1" || { echo none && return; }
+  for ((round = 0; round < 10; round++)); do
+    mapfile -t lines <"$work/log"
+    [[ ${#lines[@]} -le $2 && $(<"$work/state") == running ]] || break
+    sleep "$3"
+  done
+  current_state
+  tail --lines="+$(($2 + 1))" "$work/log"
+}
+
+# decide ID keep|undo. The first decision holds.
+request_decide() {
+  is_ours "$1" && { ln -s "$2" "$work/decision" 2>/dev/null || true; }
+}
+
+"request_$1" "${@:2}"; exit

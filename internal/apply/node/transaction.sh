@@ -1,0 +1,149 @@
+# shellcheck shell=bash disable=SC2154,SC2034,SC2015,SC2002 # the parts share their variables
+# Changes a node, and puts it back unless it is healthy afterwards and imgforge,
+# over a new connection, says to keep the change. It needs no connection to do so.
+#
+# The file `state` says running, healthy (awaiting the decision), and last one of
+# kept, refused (nothing was changed), undone, unwell (undone, but not healthy
+# again) and stuck (not all could be undone).
+set -uo pipefail
+umask 022
+root=${IMGFORGE_ROOT:-}
+work=${0%/*}
+for part in plan files health objects; do
+  # shellcheck source=/dev/null
+  source "$work/$part.sh"
+done
+
+set_state() { echo "$1" >"$work/state.new" && mv -f "$work/state.new" "$work/state"; }
+decision() { readlink "$work/decision"; }
+
+# finish STATE removes the copies, which hold keys, unless they are still needed.
+finish() {
+  sync --file-system "$work" "$root/var"
+  set_state "$1"
+  [[ $1 == stuck ]] || rm -rf "$work"/{new,old,objects,cache}
+  exit
+}
+
+# manage VERB UNIT... does nothing without a unit.
+manage() {
+  (($# > 1)) || return 0
+  [[ $1 == reset-failed ]] || echo "$*"
+  timeout "$timeout" systemctl --quiet "$1" -- "${@:2}"
+}
+
+save_units() {
+  local unit
+  for unit in "${disable[@]}" "${enable[@]}" "${stop[@]}" "${start[@]}" "${restart[@]}"; do
+    echo "$unit $(systemctl is-active -- "$unit") $(systemctl is-enabled -- "$unit" 2>/dev/null)"
+  done | sort -u >"$work/old/units"
+}
+
+# were PATTERN UNIT... prints those of the units whose saved line matches.
+were() {
+  local unit rest
+  while read -r unit rest; do
+    [[ " ${*:2} " != *" $unit "* || ! $rest =~ $1 ]] || echo "$unit"
+  done <"$work/old/units"
+}
+
+run_commands() {
+  local command
+  for command in "${commands[@]}"; do
+    echo "$command"
+    eval "timeout $timeout $command" || return
+  done
+}
+
+# restart_units UNIT... gives one that had failed too often another chance.
+restart_units() {
+  manage reset-failed "$@" 2>/dev/null
+  manage restart "$@"
+}
+
+change() {
+  local units
+  mapfile -t units < <(were '^(active|activating|reloading)' "${stop[@]}")
+  manage stop "${paused[@]}" "${units[@]}" && manage disable "${disable[@]}" || return
+  note_pods
+  write_files || return
+  [[ -z $reload ]] || systemctl daemon-reload || return
+  manage reenable "${enable[@]}" && run_commands || return
+  mapfile -t units < <(were '^(active|activating|failed|reloading)' "${restart[@]}" | grep -vxF -f <(printf '%s\n' "${start[@]}"))
+  watched=("${units[@]}" "${start[@]}")
+  restart_units "${watched[@]}" && restart_pods && await_health && put_objects && manage start "${paused[@]}"
+}
+
+# undo goes on after a failure, and succeeds only if all of it did.
+undo() {
+  local units status=0
+  undo_objects || status=1
+  plan_backward
+  note_pods
+  mapfile -t units < <(were '^inactive' "${start[@]}")
+  manage stop "${units[@]}" 2>/dev/null
+  mapfile -t units < <(were ' (disabled|not-found|masked)$|^\w+$' "${enable[@]}")
+  manage disable "${units[@]}" 2>/dev/null # its file may never have been written
+  restore_files || status=1
+  [[ -z $reload ]] || systemctl daemon-reload || status=1
+  mapfile -t units < <(were ' enabled$' "${enable[@]}" "${disable[@]}")
+  manage reenable "${units[@]}" || status=1
+  restore_sysctls
+  run_commands
+  mapfile -t watched < <(were '^(active|activating|reloading)' "${stop[@]}" "${start[@]}" "${restart[@]}")
+  restart_units "${watched[@]}"
+  restart_pods
+  manage start "${paused[@]}"
+  return "$status"
+}
+
+roll_back() {
+  set_state running
+  echo "rolling back"
+  undoing=yes
+  undo || finish stuck
+  if [[ -e $work/old/healthy ]] && ! await_health; then
+    finish unwell
+  fi
+  finish undone
+}
+
+keep() {
+  set_state running
+  prune_objects
+  finish kept
+}
+
+await_decision() {
+  local deadline=$((SECONDS + patience))
+  sync --file-system "$work" "$root/var"
+  set_state healthy
+  until [[ -L $work/decision ]] || ((SECONDS >= deadline)); do
+    sleep "$pause"
+  done
+  ! ln -s undo "$work/decision" 2>/dev/null || echo "imgforge did not log in again to confirm the change"
+  [[ $(decision) == keep ]]
+}
+
+forward() {
+  if [[ $(cat "$root$record" 2>/dev/null | sha256sum) != "$record_sum "* ]]; then
+    echo "another apply has changed the node since the plan was made"
+    finish refused
+  fi
+  mkdir "$work/old" && check_quorum || finish refused
+  plan_backward
+  note_health
+  plan_forward
+  save_files && save_sysctls && save_units && sync --file-system "$work" && touch "$work/old/saved" && sync "$work/old" || finish refused
+  change && await_decision && keep
+  roll_back
+}
+
+resume() {
+  [[ $(decision) != keep ]] || keep
+  [[ -e $work/old/saved ]] || finish refused
+  roll_back
+}
+
+undoing='' watched=()
+"$1"

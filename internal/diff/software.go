@@ -1,0 +1,151 @@
+package diff
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/imagespec"
+	"github.com/imgforge/imgforge/internal/layerfile"
+	"github.com/imgforge/imgforge/internal/lockfile"
+	"github.com/imgforge/imgforge/internal/redact"
+)
+
+// Software is what a node runs that is not in its config. It maps a kind, a
+// space and a name to a version or a digest.
+type Software map[string]string
+
+// Keys of Software.
+const (
+	KubernetesVersion = "kubernetes version"
+	OSRelease         = "os release"
+	OSImage           = "os image"
+	PackagePrefix     = "package "
+	ArgumentPrefix    = "kernel-argument "
+
+	payloadKey = "payload kind"
+)
+
+// SoftwareOf describes a role. The lock may be nil.
+func SoftwareOf(spec imagespec.Spec, role imagespec.Role, lock *lockfile.Lock) Software {
+	s := Software{payloadKey: string(role.Payload)}
+	if role.Kubernetes {
+		s[KubernetesVersion] = spec.KubernetesVersion
+	}
+	for _, argument := range role.KernelArguments {
+		s[ArgumentPrefix+redact.Text(argument)] = "set"
+	}
+	if role.Payload != imagespec.Download { // which has them in the config
+		layers, _ := layerfile.Load(spec, role) // opening the project reports their problems
+		for _, layer := range layers {
+			for _, f := range layer.Files {
+				s["image-file "+f.Path] = fmt.Sprintf("%04o %.6x", f.Mode.Perm(), sha256.Sum256(append([]byte(f.Link), f.Content...)))
+			}
+		}
+	}
+	if lock != nil {
+		s.addLocked(lock, role.Name)
+	}
+	return s
+}
+
+func (s Software) addLocked(lock *lockfile.Lock, name string) {
+	role, locked := lock.Role(name)
+	if !locked {
+		return
+	}
+	if s[OSImage] = lock.OS.Image.Digest; lock.OS.Release != "" {
+		s[OSRelease] = lock.OS.Release
+	}
+	// A lock that was read has all that its roles name.
+	for _, reference := range role.Images {
+		image, _ := lock.Image(reference)
+		s["image "+reference] = image.Digest
+	}
+	for _, layer := range role.Layers {
+		for _, id := range layer.Packages {
+			p, _ := lock.Package(id)
+			s[PackagePrefix+p.Name] = p.Version + "." + p.Arch
+		}
+		for _, url := range layer.Downloads {
+			download, _ := lock.Download(url)
+			s["download "+redact.Text(url)] = "sha256:" + download.SHA256
+		}
+	}
+}
+
+func softwareChanges(before, after Software) (changes []Change) {
+	both := maps.Clone(before)
+	maps.Copy(both, after)
+	for _, key := range slices.Sorted(maps.Keys(both)) {
+		if from, to := before[key], after[key]; from != to {
+			kind, name, _ := strings.Cut(key, " ")
+			c := Change{Kind: kind, Name: name, Action: actionOf(from != "", to != ""), From: from, To: to}
+			switch {
+			case kind == "image":
+				c.Effect = Effect{Cost: Nothing}
+				if to != "" {
+					c.Note = "a running node pulls it if it lacks the name"
+				}
+			case kind == "kernel-argument":
+				c.Effect = Effect{Cost: Reboot, Note: "set it with `rpm-ostree kargs`"}
+			case key != payloadKey && after[payloadKey] == string(imagespec.Image):
+				c.Effect = Effect{Cost: Reboot, Note: "into the role's new image"}
+			default:
+				c.Effect = Effect{Cost: Reinstall}
+			}
+			changes = append(changes, c)
+		}
+	}
+	return changes
+}
+
+// SoftwareFile is the name, among a render's results, of what each node was to run.
+const SoftwareFile = "software.json"
+
+const softwareVersion = 1
+
+// softwareFile lists once what nodes share.
+type softwareFile struct {
+	Version int             `json:"version"`
+	Groups  []softwareGroup `json:"groups"`
+}
+
+type softwareGroup struct {
+	Nodes    []string `json:"nodes"`
+	Software Software `json:"software"`
+}
+
+// MarshalSoftware returns a SoftwareFile for nodes, by their names.
+func MarshalSoftware(nodes map[string]Software) ([]byte, error) {
+	file := softwareFile{softwareVersion, []softwareGroup{}}
+	for _, name := range slices.Sorted(maps.Keys(nodes)) {
+		i := slices.IndexFunc(file.Groups, func(g softwareGroup) bool { return maps.Equal(g.Software, nodes[name]) })
+		if i < 0 {
+			i, file.Groups = len(file.Groups), append(file.Groups, softwareGroup{Software: nodes[name]})
+		}
+		file.Groups[i].Nodes = append(file.Groups[i].Nodes, name)
+	}
+	data, err := json.MarshalIndent(file, "", "  ")
+	return append(data, '\n'), err
+}
+
+// ParseSoftware reads a SoftwareFile.
+func ParseSoftware(data []byte) (map[string]Software, error) {
+	var file softwareFile
+	if err := json.Unmarshal(data, &file); err != nil {
+		return nil, err
+	} else if file.Version != softwareVersion {
+		return nil, fmt.Errorf("it has version %d, and this imgforge reads version %d", file.Version, softwareVersion)
+	}
+	nodes := map[string]Software{}
+	for _, group := range file.Groups {
+		for _, name := range group.Nodes {
+			nodes[name] = group.Software
+		}
+	}
+	return nodes, nil
+}

@@ -1,0 +1,71 @@
+package redact
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/imgforge/imgforge/internal/kube"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+)
+
+var (
+	secretKind = regexp.MustCompile(`kind["']?\s*:\s*["']?Secret\b`)
+	valueKey   = regexp.MustCompile(`\bvalue["']?\s*:`)
+)
+
+// hideInObjects hides what only the structure of YAML or JSON shows to be secret:
+// the data of a Secret, and the value beside a name such as DB_PASSWORD.
+func hideInObjects(text string) string {
+	if !secretKind.MatchString(text) && !valueKey.MatchString(text) {
+		return text
+	}
+	documents := kube.Documents(text)
+	for i, document := range documents {
+		roots, _ := yamlfile.ParseAll("", []byte(document))
+		if len(roots) != 1 || roots[0].Kind == yaml.ScalarNode {
+			if secretKind.MatchString(document) { // inside a script, perhaps
+				documents[i] = Hidden + "\n"
+			}
+		} else if hideIn(roots[0]) {
+			// It fails only for a node that no parser makes, and then nothing is shown.
+			data, _ := yaml.Dump(roots[0], yaml.WithIndent(2), yaml.WithLineWidth(-1))
+			documents[i] = string(data)
+		}
+	}
+	return strings.Join(documents, "")
+}
+
+// hideIn reports whether it changed the tree, which it leaves in block style.
+func hideIn(n *yaml.Node) (changed bool) {
+	hide := func(value *yaml.Node) {
+		if value != nil && value.Value != Hidden {
+			*value, changed = yaml.Node{Kind: yaml.ScalarNode, Value: Hidden}, true
+		}
+	}
+	n.Style &^= yaml.FlowStyle
+	if kind := yamlfile.Lookup(n, "kind"); kind != nil && kind.Value == "Secret" {
+		hide(yamlfile.Lookup(n, "metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"))
+		for _, key := range []string{"data", "stringData"} {
+			if data := yamlfile.Lookup(n, key); data != nil && data.Kind == yaml.MappingNode {
+				for pair := range slices.Chunk(data.Content, 2) {
+					hide(pair[1])
+				}
+			} else {
+				hide(data)
+			}
+		}
+	}
+	if name := yamlfile.Lookup(n, "name"); name != nil && isSecretName(name.Value) {
+		hide(yamlfile.Lookup(n, "value"))
+	}
+	if n.Kind == yaml.ScalarNode && secretKind.MatchString(n.Value) { // a manifest inside another
+		hide(n)
+	}
+	for _, child := range n.Content {
+		changed = hideIn(child) || changed
+	}
+	return changed
+}

@@ -1,0 +1,143 @@
+package workspace
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/diff"
+	"github.com/imgforge/imgforge/internal/project"
+)
+
+// DiffOptions choose what Diff compares.
+type DiffOptions struct {
+	Role, Node string
+	// Against is a render's folder, or another project. Default: the last render.
+	Against   string
+	NoSecrets bool
+}
+
+// baseline is what a project is compared with.
+type baseline struct {
+	names []string
+	// of may return now itself, if the configs are the same.
+	of func(name string, now diff.Render) (diff.Render, error)
+}
+
+// Diff returns the nodes that a render would change, and how many it compared. It writes nothing.
+func (w *Workspace) Diff(ctx context.Context, o DiffOptions) (changed []diff.Node, compared int, err error) {
+	nodes, err := w.Select(o.Role, o.Node)
+	if err != nil {
+		return nil, 0, err
+	}
+	now, err := w.renders(ctx, nodes, o.NoSecrets)
+	if err != nil {
+		return nil, 0, err
+	}
+	base, err := w.baseline(ctx, o.Against)
+	if err != nil {
+		return nil, 0, err
+	}
+	var comparer diff.Comparer
+	for _, n := range nodes {
+		before, err := base.of(n.Output(), now[n.Output()])
+		if err != nil {
+			return nil, 0, err
+		}
+		if node, differs := comparer.Node(n.Output(), before, now[n.Output()]); differs {
+			changed = append(changed, node)
+		}
+	}
+	if o.Role+o.Node == "" {
+		for _, name := range w.strangers(base.names) {
+			changed = append(changed, diff.Node{Name: name, Action: diff.Removed, Cost: diff.Nothing, Changes: []diff.Change{}})
+		}
+	}
+	return changed, len(nodes), ctx.Err()
+}
+
+// strangers returns those names that are no node's or pool's.
+func (w *Workspace) strangers(names []string) []string {
+	current := map[string]bool{}
+	for _, n := range w.Project.All() {
+		current[n.Output()] = true
+	}
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return current[name] })
+}
+
+func (w *Workspace) renders(ctx context.Context, nodes []*project.Node, throwaway bool) (map[string]diff.Render, error) {
+	compose := w.Rehearse
+	if throwaway {
+		compose = w.withThrowaways
+	}
+	rendered, err := compose(ctx, nodes)
+	if err != nil {
+		return nil, err
+	}
+	software, err := w.Software()
+	renders := map[string]diff.Render{}
+	for _, r := range rendered {
+		renders[r.Node.Output()] = diff.Render{Config: r.Config, Software: software[r.Node.Role], Throwaway: throwaway}
+	}
+	return renders, err
+}
+
+func (w *Workspace) baseline(ctx context.Context, dir string) (baseline, error) {
+	_, noCluster := os.Stat(filepath.Join(dir, project.ClusterFileName))
+	switch {
+	case dir == "":
+		return w.earlierBaseline(earlier(w.outDir))
+	case len(earlier(dir).nodes()) > 0:
+		return w.earlierBaseline(earlier(dir))
+	case noCluster != nil:
+		return baseline{}, diag.Errorf(diag.Pos{File: dir}, "missing-file", "there is neither a render nor a project here").
+			WithHint("name a folder that has NODE.ign files, or one that has %s", project.ClusterFileName).Err()
+	}
+	renders, err := projectRenders(ctx, dir, w)
+	if problems, ok := errors.AsType[diag.List](err); ok {
+		for i := range problems {
+			problems[i].File = filepath.Join(dir, problems[i].File)
+		}
+	}
+	b := baseline{of: func(name string, _ diff.Render) (diff.Render, error) { return renders[name], nil }}
+	for name := range renders {
+		b.names = append(b.names, name)
+	}
+	slices.Sort(b.names)
+	return b, err
+}
+
+// projectRenders never needs the other project's secrets.
+func projectRenders(ctx context.Context, dir string, w *Workspace) (map[string]diff.Render, error) {
+	other, err := Open(dir, filepath.Join(dir, "out"), w.now)
+	if err != nil {
+		return nil, err
+	}
+	defer other.Close()
+	return other.renders(ctx, other.selectAll(), true)
+}
+
+func (w *Workspace) earlierBaseline(e earlier) (baseline, error) {
+	software, err := e.software()
+	names := e.nodes()
+	if software == nil && names != nil {
+		w.Notices = append(w.Notices, fmt.Sprintf("%s has no %s, so packages and images are not compared", e, diff.SoftwareFile))
+	}
+	var buffer []byte
+	return baseline{names, func(name string, now diff.Render) (before diff.Render, err error) {
+		data, err := e.read(name + ".ign")
+		if data == nil || err != nil {
+			return before, err
+		}
+		before.Config, before.Software = now.Config, software[name]
+		if buffer = now.Config.AppendIgnition(buffer[:0]); !bytes.Equal(data, buffer) {
+			before.Config, err = e.parse(name, data)
+		}
+		return before, err
+	}}, err
+}
