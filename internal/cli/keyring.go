@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -28,24 +27,24 @@ func askPassphrase(ctx context.Context, file string) ([]byte, error) {
 		return nil, errors.New("there is no terminal to ask on")
 	}
 	defer tty.Close()
+	// In raw mode nothing is echoed, and Ctrl-C ends the reading with an error.
 	fd := int(tty.Fd())
-	state, err := term.GetState(fd)
+	state, err := term.MakeRaw(fd)
 	if err != nil {
 		return nil, err
 	}
-	fmt.Fprintf(tty, "Passphrase for %s: ", diag.Printable(file))
-	defer fmt.Fprintln(tty)
-	var passphrase []byte
+	defer term.Restore(fd, state)
+	var passphrase string
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		passphrase, err = term.ReadPassword(fd)
+		passphrase, err = term.NewTerminal(tty, "").ReadPassword("Passphrase for " + diag.Printable(file) + ": ")
 		done <- err
 	}()
 	select {
 	case err := <-done:
-		return passphrase, err
-	case <-ctx.Done(): // the echo is still off
-		return nil, errors.Join(ctx.Err(), term.Restore(fd, state))
+		return []byte(passphrase), err
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
 }

@@ -31,14 +31,14 @@ func newKubeconfigCommand(a *app) *cobra.Command {
 	var user workspace.User
 	ttl := lifetime(8 * time.Hour)
 	cmd := &cobra.Command{
-		Use:     "kubeconfig [--user NAME [--group G]...] [--ttl TIME] [--server ADDR] [--output FILE]",
-		Short:   "Print the administrator's kubeconfig, or a short-lived one for a user",
+		Use:   "kubeconfig [--user NAME [--group G]...] [--ttl TIME] [--server ADDR] [--output FILE]",
+		Short: "Print the administrator's kubeconfig, or a short-lived one for a user",
 		Long: `Print the administrator's kubeconfig. With --user or --ttl it gets a new certificate
 that is not kept and lasts --ttl. A user may do what RBAC grants to that name and
 its groups. Kubernetes cannot revoke a certificate, so keep --ttl short.`,
 		Example: "  imgforge kubeconfig --output lab.kubeconfig\n  imgforge kubeconfig --server 192.0.2.57 > lab.kubeconfig\n" +
 			"  imgforge kubeconfig --user alice --group developers --ttl 8h --output alice.kubeconfig",
-		Args:    cobra.NoArgs,
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			transient := cmd.Flags().Changed("user") || cmd.Flags().Changed("group") || cmd.Flags().Changed("ttl")
 			user.Lifetime = time.Duration(ttl)

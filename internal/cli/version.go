@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -9,6 +10,9 @@ import (
 )
 
 func init() { register(newVersionCommand) }
+
+// releaseVersion is set by the linker, for a release whose version is not git's.
+var releaseVersion string
 
 type versionInfo struct {
 	Version  string `json:"version"`
@@ -19,12 +23,12 @@ type versionInfo struct {
 }
 
 func currentVersion() versionInfo {
-	v := versionInfo{Version: "devel", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
+	v := versionInfo{Version: cmp.Or(releaseVersion, "devel"), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
 	build, ok := debug.ReadBuildInfo()
 	if !ok {
 		return v
 	}
-	if version := build.Main.Version; version != "" && version != "(devel)" {
+	if version := build.Main.Version; releaseVersion == "" && version != "" && version != "(devel)" {
 		v.Version = version
 	}
 	for _, module := range build.Deps {

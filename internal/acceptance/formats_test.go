@@ -1,0 +1,95 @@
+package acceptance
+
+import (
+	"encoding/base64"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"filippo.io/age"
+
+	"github.com/imgforge/imgforge/internal/lockfile"
+	"github.com/imgforge/imgforge/internal/nodetest"
+)
+
+const format1 = "../../testdata/formats/1"
+
+// If this fails, mend the product: users have such files.
+func TestFormat1OpensForGood(t *testing.T) {
+	for _, kind := range []string{"plain", "encrypted"} {
+		t.Run(kind, func(t *testing.T) {
+			dir, w, identity := t.TempDir(), newWriter1(), must(age.GenerateX25519Identity())
+			must(0, os.CopyFS(dir, os.DirFS(format1+"/project")))
+			if t.Setenv("IMGFORGE_AGE_KEY", identity.String()); kind == "plain" {
+				w.store(format1, dir, nil)
+			} else {
+				w.store(format1, dir, identity.Recipient())
+			}
+			before := filesOf(dir)
+			imgforge(t, dir, "certs", "check")
+			imgforge(t, dir, "render")
+			if kubeconfig, _ := imgforge(t, dir, "kubeconfig"); !strings.Contains(kubeconfig, base64.StdEncoding.EncodeToString([]byte(w.made["admin/admin.key"]))) {
+				t.Error("the administrator has another key")
+			}
+			wantFormat1Nodes(t, dir, w.made)
+			after := filesOf(dir)
+			maps.DeleteFunc(after, func(name, text string) bool {
+				return strings.HasPrefix(name, "out/") || before[name] == text || name == "secrets/encrypted/nodes/lb1.pem.age" // it moves to the current key
+			})
+			for name := range after {
+				t.Errorf("%s was written", name)
+			}
+		})
+	}
+}
+
+func wantFormat1Nodes(t *testing.T, dir string, made map[string]string) {
+	const kubernetes = "/etc/kubernetes/"
+	for node, files := range map[string]map[string]string{
+		"m1": {
+			kubernetes + "pki/ca.key": made["ca.key"], kubernetes + "pki/etcd/ca.key": made["etcd-ca.key"], kubernetes + "pki/front-proxy-ca.crt": made["front-proxy-ca.crt"],
+			kubernetes + "pki/sa.key": made["sa.key"], kubernetes + "pki/apiserver.crt": made["m1/apiserver.crt"], kubernetes + "pki/etcd/peer.key": made["m1/etcd/peer.key"],
+			kubernetes + "manifests/kube-apiserver.yaml": "--event-ttl=4h", "/etc/ssh/ssh_host_ed25519_key": made["m1/ssh-host"],
+		},
+		"s1":     {kubernetes + "pki/kubelet-client.pem": made["s1/kubelet.key"], "/etc/motd.d/rack": "s1 of first is in rack a2"},
+		"worker": {kubernetes + "bootstrap-kubelet.conf": made["token-id"] + "." + made["token-secret"]},
+		"lb1":    {"/etc/ssh/ssh_host_ed25519_key": made["lb1/ssh-host"]},
+	} {
+		rendered := nodetest.Parse(t, must(os.ReadFile(filepath.Join(dir, "out", node+".ign"))))
+		for path, want := range files {
+			if len(want) < 2 || !strings.Contains(rendered.Text(t, path), want) {
+				t.Errorf("%s on %s is not what the project and its store say", path, node)
+			}
+		}
+	}
+	for node, parts := range map[string][]string{"m1": {made["encryption"], "name: team"}, "lb1": {"https://example.com/tool", toolDigest}} {
+		for _, want := range parts {
+			if !strings.Contains(filesOf(dir + "/out")[node+".bu"], want) {
+				t.Errorf("%s lacks %.20s", node, want)
+			}
+		}
+	}
+}
+
+const toolDigest = "67948dd9afd6afe5043b0029d5aa7cf0f8b2824baf16f4f097d40d830edb686d"
+
+func TestLock1OpensForGood(t *testing.T) {
+	lock := must(lockfile.Read(format1 + "/project"))
+	master, _ := lock.Role("master")
+	packages := master.Layer("kubernetes").Packages
+	if len(packages) == 0 {
+		t.Fatal("the master's layer has no packages")
+	}
+	for _, id := range packages {
+		if p, ok := lock.Package(id); !ok || p.ID() != id {
+			t.Errorf("the package %s is lost", id)
+		}
+	}
+	_, image := lock.Image("registry.k8s.io/kube-apiserver:v1.34.3")
+	_, kernel := lock.Artifact("metal/pxe/kernel")
+	if !image || !kernel {
+		t.Errorf("has the image: %t; the kernel: %t", image, kernel)
+	}
+}

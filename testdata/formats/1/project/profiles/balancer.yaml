@@ -1,0 +1,3 @@
+version: 1
+payload: download
+layers: [tool]
