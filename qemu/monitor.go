@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"syscall"
+
+	"github.com/imgforge/imgforge/internal/tether"
 )
 
 // monitor speaks QMP, QEMU's control protocol. One goroutine may read while others send.
@@ -24,16 +25,11 @@ type message struct {
 
 // newMonitor returns a monitor and the socket for QEMU's end of it.
 func newMonitor() (*monitor, *os.File, error) {
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	ours, theirs, err := tether.SocketPair()
 	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
+		return nil, nil, err
 	}
-	syscall.CloseOnExec(fds[0])
-	syscall.CloseOnExec(fds[1])
-	ours := os.NewFile(uintptr(fds[0]), "monitor")
-	return &monitor{ours, json.NewDecoder(ours)}, os.NewFile(uintptr(fds[1]), "monitor"), nil
+	return &monitor{ours, json.NewDecoder(ours)}, theirs, nil
 }
 
 func (m *monitor) send(command string) error {

@@ -48,6 +48,7 @@ func (s *subject) checks(untilReady bool) (booting, booted []check) {
 	if s.kube != nil {
 		booting = append(booting, s.kubeChecks(untilReady)...)
 	}
+	booting = append(booting, check{checkUnits, s.awaitStartup})
 	booted = []check{{checkUsr, s.usrReadOnly}, {checkSELinux, s.selinux}}
 	if !untilReady {
 		booted = append(booted, check{checkPrograms, s.programsRun})
@@ -140,18 +141,15 @@ func (s *subject) isThisBoot(id string) bool {
 	return id != "" && strings.ReplaceAll(id, "-", "") == s.bootID()
 }
 
-// awaitStartup waits until systemd has nothing left to start.
-func (s *subject) awaitStartup(ctx context.Context) error {
-	if _, err := s.run(ctx, "systemctl is-system-running --wait"); !exited(err) { // `units` names those that failed
-		return err
+// awaitStartup is the first half of `units`: it waits until systemd has nothing left to start.
+func (s *subject) awaitStartup(ctx context.Context) (string, error) {
+	if _, err := s.run(ctx, "systemctl is-system-running --wait"); err != nil && !exited(err) {
+		return "", err
 	}
-	return nil
+	return "", skip(notReached) // the second half gives the verdict
 }
 
 func (s *subject) usrReadOnly(ctx context.Context) (string, error) {
-	if err := s.awaitStartup(ctx); err != nil {
-		return "", err
-	}
 	// For root, only a read-only mount makes a folder unwritable.
 	_, err := s.assert(ctx, checkUsr, `[[ ! -w /usr && ! -w /usr/bin ]] || { findmnt --target /usr/bin; false; }`, "/usr is writable")
 	return "", err

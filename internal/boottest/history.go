@@ -77,6 +77,7 @@ var stageOfUnit = map[field]Stage{
 }
 
 func stagesOf(e entry) (stages []Stage) {
+	// The real root's journal reads the kernel's buffer from where the initramfs's stopped.
 	if e.Scope == "system" {
 		stages = append(stages, StageSwitchRoot)
 	}

@@ -2,6 +2,7 @@ package boottest
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 type entry struct {
 	Boot       field `json:"_BOOT_ID"`
 	Monotonic  field `json:"__MONOTONIC_TIMESTAMP"`
+	Logged     field `json:"_SOURCE_MONOTONIC_TIMESTAMP"` // for what waited in the kernel's buffer
 	Scope      field `json:"_RUNTIME_SCOPE"`
 	PID        field `json:"_PID"`
 	Sender     field `json:"_SYSTEMD_UNIT"`
@@ -52,7 +54,7 @@ func (f *field) UnmarshalJSON(data []byte) error {
 
 // uptime is when the entry was made, from the kernel's start.
 func (e entry) uptime() time.Duration {
-	microseconds, _ := strconv.ParseInt(string(e.Monotonic), 10, 64)
+	microseconds, _ := strconv.ParseInt(string(cmp.Or(e.Logged, e.Monotonic)), 10, 64)
 	return time.Duration(microseconds) * time.Microsecond
 }
 

@@ -3,9 +3,8 @@ package boottest
 import (
 	"context"
 	"net"
-	"os"
-	"syscall"
 
+	"github.com/imgforge/imgforge/internal/tether"
 	"github.com/imgforge/imgforge/qemu"
 )
 
@@ -28,7 +27,7 @@ func (c *Cluster) startQEMU(ctx context.Context, m *machine) (g guest, err error
 	}
 	var ours []net.Conn
 	for _, name := range []string{journalPort, agentPort} {
-		conn, socket, pairErr := socketPair()
+		conn, socket, pairErr := tether.SocketPair()
 		if pairErr != nil {
 			return g, pairErr
 		}
@@ -44,26 +43,4 @@ func (c *Cluster) startQEMU(ctx context.Context, m *machine) (g guest, err error
 		return g, err
 	}
 	return guest{vm, ours[0], ours[1]}, nil
-}
-
-// socketPair returns our end of a stream, and the end for QEMU.
-func socketPair() (net.Conn, *os.File, error) {
-	syscall.ForkLock.RLock()
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(fds[0])
-		syscall.CloseOnExec(fds[1])
-	}
-	syscall.ForkLock.RUnlock()
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	ours, theirs := os.NewFile(uintptr(fds[0]), "probe"), os.NewFile(uintptr(fds[1]), "probe")
-	defer ours.Close()
-	conn, err := net.FileConn(ours)
-	if err != nil {
-		theirs.Close()
-		return nil, nil, err
-	}
-	return conn, theirs, nil
 }

@@ -43,7 +43,7 @@ func redact(text string) string {
 }
 
 // escapes matches what drives a terminal.
-var escapes = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|[\]P][^\x07\x1b]*(\x07|\x1b\\)|[0-~])|\r`)
+var escapes = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|[\]P][^\x07\x1b]*(\x07|\x1b\\)|[0-~])|[\r\x07\x08]`)
 
 // shown returns a guest's text as one line for a report. A long one keeps its
 // end too, where a chain of errors has its cause.

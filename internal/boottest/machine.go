@@ -25,7 +25,6 @@ type machine struct {
 
 	// Preparing the media sets these.
 	installs            bool
-	script              string // the URL of its iPXE script
 	programs, rebooters []string
 	hostKey             string // empty for a pool
 

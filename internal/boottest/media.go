@@ -42,7 +42,7 @@ func (c *Cluster) buildMedia() error {
 		if err != nil {
 			return err
 		}
-		warnings, m.installs, m.script = append(warnings, found...), medium.Installs, medium.Script
+		warnings, m.installs = append(warnings, found...), medium.Installs
 		if err := c.addDisks(m, medium.Path, dir); err != nil {
 			return err
 		}
@@ -131,6 +131,7 @@ func (c *Cluster) build(m *machine, dir string) (medium media.Result, warnings d
 	if medium = report.Media[0]; m.boot == PXE {
 		prefix := "/pxe/" + m.name
 		c.server.Handle("GET "+prefix+"/", http.StripPrefix(prefix, http.FileServer(http.Dir(medium.Path))))
+		c.network.SetBootURL(medium.Script, m.name)
 	}
 	return medium, report.Warnings, nil
 }

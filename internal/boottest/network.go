@@ -3,7 +3,6 @@ package boottest
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log"
 	"net"
@@ -133,25 +132,10 @@ func addressOf(a net.Addr) netip.Addr {
 	return at.Addr().Unmap()
 }
 
-// serveBoot sends each card that boots to its own machine's script.
 func (c *Cluster) serveBoot() (err error) {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /boot.ipxe", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprint(w, "#!ipxe\nchain card/${netX/mac:hexhyp}\n")
-	})
-	mux.HandleFunc("GET /card/{mac}", func(w http.ResponseWriter, r *http.Request) {
-		mac := strings.ReplaceAll(r.PathValue("mac"), "-", ":")
-		if i := slices.IndexFunc(c.machines, func(m *machine) bool { return m.macs[0] == mac && m.boot == PXE }); i >= 0 {
-			fmt.Fprintf(w, "#!ipxe\nchain %s\n", c.machines[i].script)
-		} else {
-			http.NotFound(w, r)
-		}
-	})
-	mux.HandleFunc("GET /images/", c.serveExtension)
-	c.server.ServeMux = mux
-	if c.server.address, err = c.serve(net.JoinHostPort(bootHost, "80"), mux); err == nil {
-		c.network.SetBootURL("http://" + netip.AddrPortFrom(c.server.address, 80).String() + "/boot.ipxe")
-	}
+	c.server.ServeMux = http.NewServeMux()
+	c.server.HandleFunc("GET /images/", c.serveExtension)
+	c.server.address, err = c.serve(net.JoinHostPort(bootHost, "80"), c.server)
 	return err
 }
 

@@ -10,25 +10,29 @@ home=/run/imgforge-probe
 # await_port NAME sets $port once udev has made it.
 await_port() {
   port=/dev/virtio-ports/org.imgforge.$1
-  until [[ -e $port ]]; do sleep 0.5; done
+  until [[ -e $port ]]; do sleep 1; done
 }
 
-# Each credential imgforge.file.N is a path on its first line, and then the contents.
+# Each credential imgforge.file.N is a path on its first line, and then the
+# contents. udev waits for this, so it starts as few programs as it can.
 install() {
-  local credential path
+  local credential path text dirs=()
+  local -A files=([$home/probe.sh]=$(<"$0"))
   for credential in /run/credentials/@system/imgforge.file.*; do
-    {
-      read -r path
-      mkdir -p "${path%/*}" && cat >"$path"
-    } <"$credential" || return
+    text=$(<"$credential")
+    files[${text%%$'\n'*}]=${text#*$'\n'}
   done
-  mkdir -p "$home" && cat "$0" >"$home/probe.sh"
+  for path in "${!files[@]}"; do dirs+=("${path%/*}"); done
+  mkdir -p "${dirs[@]}" || return
+  for path in "${!files[@]}"; do
+    printf '%s\n' "${files[$path]}" >"$path" || return
+  done
 }
 
 journal() {
   await_port journal
   exec journalctl --boot --follow --lines=all --all --output=json \
-    --output-fields=MESSAGE,MESSAGE_ID,PRIORITY,SYSLOG_IDENTIFIER,UNIT,JOB_RESULT,_PID,_SYSTEMD_UNIT,_RUNTIME_SCOPE >"$port"
+    --output-fields=MESSAGE,MESSAGE_ID,PRIORITY,SYSLOG_IDENTIFIER,UNIT,JOB_RESULT,_PID,_SYSTEMD_UNIT,_RUNTIME_SCOPE,_SOURCE_MONOTONIC_TIMESTAMP >"$port"
 }
 
 # answer ID SCRIPT prints "ID BASE64" for the output and then "ID =STATUS". Each

@@ -115,7 +115,8 @@ func (c *Cluster) trials() (trials []*trial) {
 		t := &trial{machine: m, life: l, subject: s}
 		t.phases[0], t.phases[1] = s.checks(c.options.UntilReady)
 		for _, check := range slices.Concat(t.phases[:]...) {
-			t.results = append(t.results, Check{check.name, m.name, l.round, Skipped, notReached})
+			t.results = slices.DeleteFunc(t.results, func(c Check) bool { return c.Name == check.name })
+			t.set(check.name, Skipped, notReached)
 		}
 		trials = append(trials, t)
 	}
@@ -130,7 +131,7 @@ func (c *Cluster) trials() (trials []*trial) {
 func (t *trial) set(name string, status Status, detail string) {
 	if i := slices.IndexFunc(t.results, func(c Check) bool { return c.Name == name }); i >= 0 {
 		t.results[i].Status, t.results[i].Detail = status, shown(detail)
-	} else { // the journal can fail a check that was not planned
+	} else {
 		t.results = append(t.results, Check{name, t.machine.name, t.life.round, status, shown(detail)})
 	}
 }

@@ -35,7 +35,7 @@ ssh_config that use them. The machines' disks last only as long as it does.`,
 				if err := cluster.Stay(cmd.Context()); err != nil {
 					return err
 				}
-				return a.verdict(report)
+				return verdict(report)
 			})
 		},
 	}

@@ -51,7 +51,7 @@ failure, and shows the lines that explain it.`,
 				if err := a.deliverReport(report, logs); err != nil {
 					return err
 				}
-				return a.verdict(report)
+				return verdict(report)
 			})
 		},
 	}
@@ -168,6 +168,9 @@ func (a *app) deliverReport(report *boottest.Report, logs string) error {
 		return err
 	}
 	if a.json {
+		if !report.Passed {
+			a.notef("FAIL: %s", report.Failure)
+		}
 		return a.printJSON(report)
 	}
 	_, err := io.WriteString(a.stdout, report.Text())
@@ -175,11 +178,9 @@ func (a *app) deliverReport(report *boottest.Report, logs string) error {
 }
 
 // verdict turns a report that has been printed into the exit status.
-func (a *app) verdict(report *boottest.Report) error {
+func verdict(report *boottest.Report) error {
 	if report.Passed {
 		return nil
 	}
-	a.json = false // the report is the one result
-	f := report.Failure
-	return diag.Errorf(diag.Pos{}, "test-failed", "%s failed the check %s", f.Node, f.Check).Err()
+	return errReported
 }
