@@ -1,5 +1,16 @@
 package kube
 
+import (
+	"maps"
+	"slices"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+)
+
 // fieldType is the JSON type of a KubeletConfiguration field.
 type fieldType string
 
@@ -147,4 +158,113 @@ var kubeletFields = map[string]kubeletField{
 	"userNamespaces":                            {mapping, 33},
 	"volumePluginDir":                           {text, 32},
 	"volumeStatsAggPeriod":                      {duration, 32},
+}
+
+type members map[string]fieldType
+
+var (
+	evictionSignals = members{
+		"memory.available": text, "allocatableMemory.available": text, "pid.available": text, "nodefs.available": text, "nodefs.inodesFree": text,
+		"imagefs.available": text, "imagefs.inodesFree": text, "containerfs.available": text, "containerfs.inodesFree": text,
+	}
+	reservable = members{"cpu": text, "memory": text, "ephemeral-storage": text, "pid": text}
+	logRouting = members{"splitStream": boolean, "infoBufferSize": text}
+)
+
+// kubeletMembers are the keys of nested mappings, and of the items of lists.
+var kubeletMembers = map[string]members{
+	"authentication":                   {"x509": mapping, "webhook": mapping, "anonymous": mapping},
+	"authentication.x509":              {"clientCAFile": text},
+	"authentication.webhook":           {"enabled": boolean, "cacheTTL": duration},
+	"authentication.anonymous":         {"enabled": boolean},
+	"authorization":                    {"mode": text, "webhook": mapping},
+	"authorization.webhook":            {"cacheAuthorizedTTL": duration, "cacheUnauthorizedTTL": duration},
+	"crashLoopBackOff":                 {"maxContainerRestartPeriod": duration},
+	"evictionHard":                     evictionSignals,
+	"evictionMinimumReclaim":           evictionSignals,
+	"evictionSoft":                     evictionSignals,
+	"evictionSoftGracePeriod":          evictionSignals,
+	"kubeReserved":                     reservable,
+	"logging":                          {"format": text, "flushFrequency": text, "verbosity": integer, "vmodule": list, "options": mapping},
+	"logging.options":                  {"text": mapping, "json": mapping},
+	"logging.options.json":             logRouting,
+	"logging.options.text":             logRouting,
+	"logging.vmodule":                  {"filePattern": text, "verbosity": integer},
+	"memorySwap":                       {"swapBehavior": text},
+	"registerWithTaints":               {"key": text, "value": text, "effect": text, "timeAdded": text},
+	"reservedMemory":                   {"numaNode": integer, "limits": mapping},
+	"shutdownGracePeriodByPodPriority": {"priority": integer, "shutdownGracePeriodSeconds": integer},
+	"systemReserved":                   reservable,
+	"tracing":                          {"endpoint": text, "samplingRatePerMillion": integer},
+	"userNamespaces":                   {"idsPerPod": integer},
+}
+
+// kubeletChoices are the values of fields over which the kubelet exits if it gets another.
+var kubeletChoices = map[string][]string{
+	"authorization.mode":      {"AlwaysAllow", "Webhook"},
+	"cgroupDriver":            {"cgroupfs", "systemd"},
+	"cpuManagerPolicy":        {"none", "static"},
+	"hairpinMode":             {"hairpin-veth", "none", "promiscuous-bridge"},
+	"memorySwap.swapBehavior": {"LimitedSwap", "NoSwap"},
+	"topologyManagerPolicy":   {"best-effort", "none", "restricted", "single-numa-node"},
+	"topologyManagerScope":    {"container", "pod"},
+}
+
+// CheckKubeletFile checks the top-level fields of a KubeletConfiguration that
+// the kubelet reads as it is, where a number does not pass for text.
+func CheckKubeletFile(file string, config *yaml.Node, version project.Version) (problems diag.List) {
+	settings := &yaml.Node{Kind: yaml.MappingNode}
+	for pair := range slices.Chunk(config.Content, 2) {
+		name, values := pair[0].Value, pair[1:]
+		if name != "apiVersion" && name != "kind" && name != "registerWithTaints" {
+			settings.Content = append(settings.Content, pair...)
+		}
+		if kind := kubeletFields[name].kind; kind == textByKey {
+			values = pair[1].Content
+		} else if kind != text {
+			continue
+		}
+		for _, value := range values {
+			if tag := value.ShortTag(); tag == "!!int" || tag == "!!float" || tag == "!!bool" {
+				problems.Add(diag.Errorf(yamlfile.PosOf(file, value), "wrong-type", "%s in the kubelet's %s is not text, so the kubelet exits", value.Value, name).WithHint("put quotes around it"))
+			}
+		}
+	}
+	c := Cluster{minor: min(max(version.Minor, oldestMinor), newestMinor)}
+	c.Version.Value = version
+	return append(problems, c.checkKubelet(file, settings)...)
+}
+
+// CheckKubeletValues checks what lies below the top-level keys of a KubeletConfiguration.
+func CheckKubeletValues(file string, config *yaml.Node) (problems diag.List) {
+	for pair := range slices.Chunk(config.Content, 2) {
+		problems.Add(checkKubeletValue(file, pair[0].Value, pair[1])...)
+	}
+	return problems
+}
+
+func checkKubeletValue(file, path string, value *yaml.Node) (problems diag.List) {
+	known, choices := kubeletMembers[path], kubeletChoices[path]
+	switch {
+	case choices != nil && value.Value != "" && !yamlfile.IsNull(value) && !slices.Contains(choices, value.Value):
+		problems.Add(diag.Errorf(yamlfile.PosOf(file, value), "bad-value", "the kubelet exits if %s is %q", path, value.Value).WithHint("%s", diag.Suggest(value.Value, choices)))
+	case known != nil && value.Kind == yaml.SequenceNode:
+		for _, item := range value.Content {
+			problems.Add(checkKubeletValue(file, path, item)...)
+		}
+	case known != nil && value.Kind == yaml.MappingNode:
+		for pair := range slices.Chunk(value.Content, 2) {
+			name := path + "." + pair[0].Value
+			switch kind, ok := known[pair[0].Value]; {
+			case !ok:
+				problems.Add(diag.Errorf(yamlfile.PosOf(file, pair[0]), "unknown-key", "the kubelet has no setting %q", name).WithHint("%s", diag.Suggest(pair[0].Value, slices.Collect(maps.Keys(known)))))
+			case kubeletFields[path].kind == textByKey || yamlfile.IsNull(pair[1]): // checkEntries has the first
+			case !kind.accepts(pair[1]):
+				problems.Add(diag.Errorf(yamlfile.PosOf(file, pair[1]), "wrong-type", "the kubelet's %s must be %s", name, kind).WithHint("see the KubeletConfiguration reference"))
+			default:
+				problems.Add(checkKubeletValue(file, name, pair[1])...)
+			}
+		}
+	}
+	return problems
 }
