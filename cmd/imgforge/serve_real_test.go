@@ -48,7 +48,8 @@ var earlyConsole = []string{"--kernel-argument", "console=ttyS0", "--kernel-argu
 // firmwares returns machines that are iPXE, and ones that must be given it.
 func firmwares(t *testing.T) map[string]qemu.Config {
 	// QEMU's only PXE for BIOS is iPXE. Under another user class it is treated as any other ROM.
-	script := filepath.Join(nodetest.Project(t, map[string]string{"rom": "#!ipxe\nset user-class vendor\nautoboot\n"}), "rom")
+	// The lease replaces that setting, so the iPXE that it loads does not inherit it.
+	script := filepath.Join(nodetest.Project(t, map[string]string{"rom": "#!ipxe\nset net0.dhcp/user-class vendor\nautoboot\n"}), "rom")
 	return map[string]qemu.Config{
 		"iPXE": {CPUs: 1, MemoryMiB: 256},
 		"BIOS": {CPUs: 1, MemoryMiB: 256, Kernel: "/usr/lib/ipxe/ipxe.lkrn", Initrd: script},

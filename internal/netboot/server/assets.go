@@ -50,7 +50,7 @@ func (s *Server) sendAsset(r request, name string, asset netboot.Asset) int {
 		r.w.Header().Set("Etag", fmt.Sprintf(`"%x-%x"`, modified.UnixNano(), asset.Info.Size()))
 	}
 	r.w.Header().Set("Content-Type", "application/octet-stream")
-	w := &watchedWriter{ResponseWriter: r.w, patience: s.Patience}
+	w := &watchedWriter{ResponseWriter: r.w, patience: s.DownloadPatience}
 	http.ServeContent(w, r.Request, "", modified, content)
 	s.Metrics.assetBytes.Add(w.sent)
 	return w.code

@@ -77,7 +77,7 @@ func TestMalformedRequestsAndTraversal(t *testing.T) {
 }
 
 func TestSlowClientsAreDroppedAndHoldNobodyUp(t *testing.T) {
-	f := start(t, Options{Policy: netboot.Once, Patience: 2 * time.Second})
+	f := start(t, Options{Policy: netboot.Once, Patience: 2 * time.Second, DownloadPatience: 2 * time.Second})
 	f.record(journal.Opened, "")
 	large := make([]byte, 32<<20) // more than a connection's buffers take
 	site := *f.Site()

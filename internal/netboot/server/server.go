@@ -2,6 +2,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -31,9 +32,9 @@ type Options struct {
 	Journal        *journal.Journal
 	Log            *slog.Logger
 	Now            func() time.Time
-	// Patience is how long a client may take over a request's head, or over each
-	// MiB of an answer. The default is 30 s.
-	Patience time.Duration
+	// Patience is how long a client may take over a request or its answer: by default 30 s.
+	// DownloadPatience is that for each MiB of an asset: 5 minutes, as firmware can crawl.
+	Patience, DownloadPatience time.Duration
 }
 
 // Server serves one site at a time. Its methods may be called at the same time.
@@ -57,9 +58,7 @@ type loaded struct {
 
 // New returns a server for a site.
 func New(site *netboot.Site, o Options) *Server {
-	if o.Patience == 0 {
-		o.Patience = 30 * time.Second
-	}
+	o.Patience, o.DownloadPatience = cmp.Or(o.Patience, 30*time.Second), cmp.Or(o.DownloadPatience, 5*time.Minute)
 	s := &Server{Options: o}
 	s.Load(site)
 	s.readiness.Store(&status.Readiness{})
