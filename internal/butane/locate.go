@@ -134,7 +134,7 @@ func (f *Fragment) specialModes(root *yaml.Node) (problems diag.List) {
 				if bits, _ := strconv.ParseInt(mode.Value, 0, 32); bits&0o7000 != 0 {
 					problem := tooNew(f.pos(mode), "storage."+kind+".mode with a setuid, setgid or sticky bit")
 					if name := yamlfile.Lookup(item, "path"); name != nil {
-						problem.Message = name.Value + ": " + problem.Message
+						problem.Message += " (" + name.Value + ")"
 					}
 					problems.Add(problem.WithHint("write the mode in octal with a leading zero; set special bits with a tmpfiles.d line"))
 				}

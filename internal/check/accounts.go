@@ -56,7 +56,9 @@ func users(n *model.Node) {
 	}
 }
 
-var standIn = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\.\.|[…<{]|^\$\w+$|[A-Z]_[A-Z]|^(ssh-\w+ )?key\d*$`) })
+var standIn = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\.\.|[…<{]|^\$\w+$|[A-Z]_[A-Z]|^(ssh-\w+ )?key\d*$`)
+})
 
 // placeholder makes a warning of a finding about an example's stand-in, unless a role is to boot with it.
 func placeholder(n *model.Node, value string, f diag.Finding) diag.Finding {

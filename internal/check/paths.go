@@ -63,6 +63,8 @@ func existingPaths(n *model.Node) {
 			}
 		}
 		switch node, sets := nodeOf(f); {
+		case model.IsLikelyStock(f.Real) && sets && !isTrue(node.Overwrite):
+			n.Report(diag.Warnf(f.Pos, "path-exists", "the OS probably has %s, and `overwrite` is not set: if so, %s", f.Path, ignitionFails).WithHint("add `overwrite: true`"), f.Path)
 		case !exists || !model.UnderAny(f.Real, "/etc", "/var"):
 		case kind == model.Directory && isTrue(node.Overwrite) && strings.Count(f.Real, "/") <= 2 && model.Under(f.Real, "/etc"):
 			n.Report(diag.Warnf(f.Pos, "path-exists", "with `overwrite: true`, Ignition deletes all that the OS has in %s", f.Path).WithHint("remove `overwrite`"), f.Path)

@@ -43,7 +43,7 @@ func programs(n *model.Node) {
 
 // mustRun reports whether a call's failure is sure to matter. A program that is installed on the path is there to be run.
 func mustRun(c model.Call) bool {
-	return c.Runs() || c.Unit == nil && c.How != model.AsShellText && c.Words[0].Pos == c.Script.At(1) && isInstalled(c.Script)
+	return c.Runs() || c.How == model.ByKernel && isInstalled(c.Script)
 }
 
 func isInstalled(f *model.File) bool {

@@ -106,29 +106,23 @@ func zincati(n *model.Node) {
 	if n.Spec == nil || u == nil {
 		return
 	}
-	var decides *model.File
-	enabled := true
+	const hint = "leave Zincati off, and update a node by booting a newer image"
+	enabled, at := true, u.Pos
 	for _, f := range n.Dir("/etc/zincati/config.d") {
-		if f.BuiltIn && decides == nil && u.Masked {
+		var config struct{ Updates *struct{ Enabled *bool } }
+		if !strings.HasSuffix(f.Real, ".toml") || toml.Unmarshal([]byte(f.Text), &config) != nil || config.Updates == nil {
 			continue
 		}
-		var config struct{ Updates struct{ Enabled *bool } }
-		if strings.HasSuffix(f.Real, ".toml") && toml.Unmarshal([]byte(f.Text), &config) == nil && config.Updates.Enabled != nil {
-			decides, enabled = f, *config.Updates.Enabled
+		if config.Updates.Enabled != nil {
+			enabled, at = *config.Updates.Enabled, f.Find("enabled")
+		}
+		if u.Masked && (config.Updates.Enabled == nil || enabled) {
+			n.Report(diag.Warnf(f.Find("updates"), "zincati", "%s sets up updates that would reboot the node; it does nothing while zincati.service is masked", f.Path).WithHint(hint), f.Path, u.Name)
 		}
 	}
-	const hint = "leave Zincati off, and update a node by booting a newer image"
-	switch {
-	case enabled && !u.Masked:
-		at := u.Pos
-		if decides != nil {
-			at = decides.Find("enabled")
-		}
+	if enabled && !u.Masked {
 		n.Report(diag.Errorf(at, "zincati", "zincati.service is on again: it updates the OS and reboots the node, without draining it").WithHint(hint), u.Name)
-	case !u.Masked:
-		n.Report(diag.Warnf(u.Pos, "zincati", "zincati.service is unmasked, and only %s keeps it from rebooting the node", decides.Path).WithHint(hint), u.Name)
-	case enabled && decides != nil:
-		n.Report(diag.Warnf(decides.Find("enabled"), "zincati", "%s turns on updates that would reboot the node; it does nothing while zincati.service is masked", decides.Path).
-			WithHint(hint), decides.Path, u.Name)
+	} else if !u.Masked {
+		n.Report(diag.Warnf(u.Pos, "zincati", "zincati.service is unmasked, and only a setting in /etc/zincati/config.d keeps it from rebooting the node").WithHint(hint), u.Name)
 	}
 }

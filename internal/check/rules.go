@@ -4,12 +4,14 @@ import (
 	"slices"
 
 	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/check/certs"
+	"github.com/imgforge/imgforge/internal/check/kubernetes"
 	"github.com/imgforge/imgforge/internal/check/model"
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
 // Rules are all the rules.
-var Rules = slices.Concat(hostRules)
+var Rules = slices.Concat(hostRules, certs.Rules, kubernetes.Rules)
 
 var hostRules = []model.Rule{
 	{Check: programs}, {Check: lineEnds},

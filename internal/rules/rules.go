@@ -63,12 +63,13 @@ var sections = []struct{ file, title string }{
 	{"units", "Units"}, {"accounts", "Accounts and network"}, {"certificates", "Certificates"}, {"kubernetes", "Kubernetes"},
 }
 
+//go:embed head.md
+var head string
+
 // Page returns docs/rules.md.
 func Page() string {
 	var page strings.Builder
-	page.WriteString("# Rules\n\n<!-- Generated from internal/rules/*.tsv by `go test ./internal/rules -update`. -->\n\n" +
-		"Every message ends with its rule in brackets, and `imgforge explain RULE` prints the same text as this page.\n" +
-		"[Checking](checking.md) tells how to waive a finding of any section but the last.\n")
+	page.WriteString(head)
 	rest := All()
 	list := func(title string, belongs func(Rule) bool) {
 		fmt.Fprintf(&page, "\n## %s\n\n| Rule | Meaning |\n| --- | --- |\n", title)

@@ -46,8 +46,8 @@ func (w *Workspace) UseExtension(role *project.Role) {
 }
 
 // ImageSpec describes the roles that have nodes, and those named. For a build it
-// includes the cluster's CA certificate, making the authorities if the project
-// has none yet.
+// fails if their nodes would fail at boot, and includes the cluster's CA
+// certificate, making the authorities if the project has none yet.
 func (w *Workspace) ImageSpec(ctx context.Context, named []string, forBuild bool) (imagespec.Spec, error) {
 	var problems diag.List
 	var wanted []*project.Role
@@ -65,6 +65,12 @@ func (w *Workspace) ImageSpec(ctx context.Context, named []string, forBuild bool
 		}
 	}
 	if err := problems.Err(); err != nil || !forBuild {
+		return spec, err
+	}
+	if len(wanted) == 0 {
+		wanted = slices.DeleteFunc(slices.Clone(w.Project.Roles), func(role *project.Role) bool { return len(role.Nodes) == 0 })
+	}
+	if err := w.checkRoles(ctx, wanted); err != nil {
 		return spec, err
 	}
 	for i, role := range spec.Roles {

@@ -147,34 +147,12 @@ func (w *Workspace) Preview(ctx context.Context, n *project.Node) (*butane.Confi
 
 // compose takes the CA certificate apart from the store, as a built extension records the real one.
 func (w *Workspace) compose(ctx context.Context, nodes []*project.Node, store *secrets.Store, ca string) ([]Rendered, error) {
-	problems := slices.Clone(w.Warnings)
-	tokens, err := w.tokens(store)
-	if err := collect(&problems, err); err != nil {
+	i := w.newInspection(CheckOptions{})
+	all, problems, err := i.compose(ctx, nodes, store, func(role *project.Role) (*butane.Fragment, error) { return w.payloadFragment(role, []byte(ca)) })
+	if err != nil {
 		return nil, err
 	}
-	payloads := map[*project.Role]*butane.Fragment{}
-	all := make([]Rendered, 0, len(nodes))
-	for _, n := range nodes {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		if _, known := payloads[n.Role]; !known {
-			payloads[n.Role], err = w.payloadFragment(n.Role, []byte(ca))
-			if err := collect(&problems, err); err != nil {
-				return nil, err
-			}
-		}
-		r, found, err := w.composeNode(n, store, tokens, payloads[n.Role])
-		if err := collect(&problems, err); err != nil {
-			return nil, err
-		}
-		all, problems = append(all, r), append(problems, found...)
-	}
-	found, err := w.inspect(all)
-	if err := collect(&problems, err); err != nil {
-		return nil, err
-	}
-	w.Warnings = append(problems, found...).Sorted()
+	w.Warnings = i.findings(problems)
 	return all, w.Warnings.Err()
 }
 

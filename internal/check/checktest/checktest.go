@@ -42,8 +42,8 @@ func Stock(t testing.TB, rules []model.Rule, text string) diag.List {
 // Role checks Butane text as a fragment of master or worker, in a cluster with one of each.
 func Role(t testing.TB, rules []model.Rule, role, text string) diag.List {
 	t.Helper()
-	return Project(t, rules, map[string]string{
-		"cluster.yaml":               "version: 1\nnodes:\n  - {name: m1, role: master, address: 203.0.113.11/24}\n  - {name: w1, role: worker, address: 203.0.113.21/24}\n",
+	return run(t, workspace.CheckOptions{Rules: rules, Role: role}, map[string]string{
+		"cluster.yaml":               "version: 1\nnetwork: {gateway: 203.0.113.1, dns: [203.0.113.1]}\nnodes:\n  - {name: m1, role: master, address: 203.0.113.11/24}\n  - {name: w1, role: worker, address: 203.0.113.21/24}\n",
 		"profiles/" + role + ".yaml": "version: 1\nbutane: [../" + Fragment + "]\n",
 		Fragment:                     Butane(text),
 	})
@@ -51,6 +51,11 @@ func Role(t testing.TB, rules []model.Rule, role, text string) diag.List {
 
 // Project checks a project that is made of files, by their paths.
 func Project(t testing.TB, rules []model.Rule, files map[string]string) diag.List {
+	t.Helper()
+	return run(t, workspace.CheckOptions{Rules: rules}, files)
+}
+
+func run(t testing.TB, options workspace.CheckOptions, files map[string]string) diag.List {
 	t.Helper()
 	dir := nodetest.Project(t, files)
 	w, err := workspace.Open(dir, filepath.Join(dir, "out"), time.Now())
@@ -60,7 +65,7 @@ func Project(t testing.TB, rules []model.Rule, files map[string]string) diag.Lis
 		t.Fatal(err)
 	}
 	defer w.Close()
-	findings, _, err := w.Check(t.Context(), workspace.CheckOptions{Rules: rules})
+	findings, _, err := w.Check(t.Context(), options)
 	if err != nil {
 		t.Fatal(err)
 	}

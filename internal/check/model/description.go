@@ -31,15 +31,15 @@ func (s set) has(name string, patterns bool) bool {
 
 // described is what is known of Fedora CoreOS without a lock, and what no lock records.
 type described struct {
-	base                                          *contents
-	packages                                      map[string]lockfile.Contents
-	files, folders, generated, etcGroups, daemons set
-	packageFiles                                  map[string][]string
-	open                                          []string
+	base                                                  *contents
+	packages                                              map[string]lockfile.Contents
+	files, likely, folders, generated, etcGroups, daemons set
+	packageFiles                                          map[string][]string
+	open                                                  []string
 }
 
 var description = sync.OnceValue(func() *described {
-	d := &described{base: newContents(), packages: map[string]lockfile.Contents{}, files: set{}, folders: set{}, generated: set{}, etcGroups: set{}, daemons: set{}, packageFiles: map[string][]string{}}
+	d := &described{base: newContents(), packages: map[string]lockfile.Contents{}, files: set{}, likely: set{}, folders: set{}, generated: set{}, etcGroups: set{}, daemons: set{}, packageFiles: map[string][]string{}}
 	var heading []string
 	for line := range strings.Lines(descriptionText) {
 		switch words := strings.Fields(line); {
@@ -69,7 +69,7 @@ func (d *described) add(heading, names []string) {
 	}
 	map[string]set{
 		"programs": d.base.programs, "units": d.base.units, "users": d.base.users, "groups": d.base.groups,
-		"files": d.files, "folders": d.folders, "generated-units": d.generated, "etc-groups": d.etcGroups, "daemons": d.daemons,
+		"files": d.files, "likely": d.likely, "folders": d.folders, "generated-units": d.generated, "etc-groups": d.etcGroups, "daemons": d.daemons,
 	}[heading[0]].add(names)
 }
 
@@ -107,6 +107,9 @@ func (s *System) Holds(real string) (kind Kind, exists bool) {
 	}
 	return Regular, isStockFile(real)
 }
+
+// IsLikelyStock reports whether the OS probably has a file that Holds is not sure of.
+func IsLikelyStock(real string) bool { return description().likely[real] }
 
 // IsStockDaemon reports whether a service of the OS is known to have one ExecStart, and to allow no second.
 func IsStockDaemon(name string) bool {

@@ -13,6 +13,7 @@ type effects struct {
 	chmodded   []string
 	relabelled []string
 	anywhere   bool // something writes to a place that is not known
+	unseen     bool // a script runs whose text is not known
 	installs   bool // something changes the OS itself
 }
 
@@ -61,8 +62,6 @@ func (e *effects) addEffects(c Call, own *File) {
 		e.relabelled = append(e.relabelled, paths(args)...)
 	case "podman", "docker":
 		e.addContainer(c)
-	case "pip", "pip3", "pipx", "npm", "cargo", "go", "make":
-		e.anywhere = true
 	case "kubeadm":
 		e.written = append(e.written, write{"/etc/kubernetes", all, c.Unit}, write{"/var/lib/kubelet", all, c.Unit})
 	case "rpm-ostree", "bootc", "dnf", "dnf5", "systemd-sysext", "systemd-sysupdate":
@@ -76,7 +75,7 @@ func (e *effects) addEffects(c Call, own *File) {
 				e.writes(Word{Text: target}, c.Unit)
 			}
 		}
-		e.anywhere = e.anywhere || own != nil && !own.Known && path.Ext(own.Real) == ".sh"
+		e.unseen = e.unseen || own != nil && !own.Known && path.Ext(own.Real) == ".sh"
 	}
 }
 
@@ -196,7 +195,7 @@ func (n *Node) madeAtBoot(real string) Presence {
 	switch s, inOS := n.scriptSet(), UnderAny(real, "/usr", unitDirs[0]); {
 	case s.installs && (inOS || Under(real, "/etc")), !Under(real, "/usr") && n.Makers(real) != nil:
 		return Possible
-	case s.anywhere && !Under(real, "/usr"):
+	case !Under(real, "/usr") && (s.unseen || s.anywhere && !UnderAny(real, "/var/usrlocal/bin", "/var/usrlocal/sbin")):
 		return Unlikely
 	}
 	return Absent

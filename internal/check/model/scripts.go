@@ -244,7 +244,7 @@ func (s *scriptSet) execute(n *Node, f *File, c Call) {
 func (s *scriptSet) interpret(n *Node, f *File, c Call) {
 	if use := (scriptUse{f, c.Unit}); !s.visited[use] {
 		s.visited[use], s.used[f] = true, true
-		s.anywhere = s.anywhere || !f.Known
+		s.unseen = s.unseen || !f.Known
 		c.Script, c.BuiltIn = f, f.BuiltIn
 		if !f.BuiltIn { // imgforge's own scripts have tests, and parsing them would slow every command
 			s.addScript(n, Memo(f, func(f *File) *script { return parseScript(f.Text) }), c, Word{})
@@ -260,7 +260,7 @@ func (s *scriptSet) addScript(n *Node, parsed *script, outer Call, inline Word) 
 	for _, target := range parsed.redirects {
 		s.writes(target, outer.Unit)
 	}
-	s.anywhere = s.anywhere || parsed.pipesToShell
+	s.unseen = s.unseen || parsed.pipesToShell
 	for _, command := range parsed.commands {
 		c := outer
 		c.Words, c.How = make([]Word, len(command.words)), command.how

@@ -19,6 +19,10 @@ type System struct {
 	Packages []lockfile.Package
 	Images   []lockfile.Image
 	Layers   []layerfile.Layer
+	// Preloaded are the role's images in the lock, even if that is stale. It is nil if the lock lacks the role.
+	Preloaded []string
+	// Authorities has the PEM of the cluster's real authorities, by the common names of the throwaway ones that may stand in for them.
+	Authorities map[string]string
 	// KernelArguments are those that are baked into the image.
 	KernelArguments []string
 
@@ -56,7 +60,12 @@ func NewSystem(role imagespec.Role, layers []layerfile.Layer, lock *lockfile.Loc
 	s := Stock()
 	s.Layers, s.KernelArguments, s.files, s.Locked = layers, role.KernelArguments, map[string]*File{}, plan != nil
 	s.baked, s.packageFiles = role.Payload == imagespec.Image, set{}
-	if lock != nil && len(lock.Base.Programs) > 0 {
+	if lock != nil {
+		locked, _ := lock.Role(role.Name)
+		s.Preloaded = locked.Images
+	}
+	// A base without systemd is not what the node boots, but only something to build on.
+	if lock != nil && slices.Contains(lock.Base.Units.List(), "multi-user.target") {
 		s.base = newContents()
 		s.base.add(lock.Base)
 	}

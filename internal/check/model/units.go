@@ -100,6 +100,12 @@ func (n *Node) unitSet() *unitSet {
 		s.load(u)
 	}
 	s.start(n)
+	// An instance has all of its template's settings, and says more.
+	instances := map[string]bool{}
+	for _, u := range s.all {
+		instances[Template(u.Name)] = instances[Template(u.Name)] || !u.IsTemplate()
+	}
+	s.all = slices.DeleteFunc(s.all, func(u *Unit) bool { return instances[u.Name] && !u.Starts })
 	return s
 }
 
