@@ -7,9 +7,14 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/diff"
 	"github.com/imgforge/imgforge/internal/nodestate"
 	"github.com/imgforge/imgforge/internal/nodetest"
+	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/workspace"
 )
 
 const firstSite = `storage:
@@ -96,7 +101,7 @@ func TestRenewedCertificatesRestartThePodsThatReadThem(t *testing.T) {
 	n := l.nodes["m1"]
 	l.imgforge(0, "certs", "renew")
 	out := l.apply(0, "--node m1 --yes")
-	contains(t, out, "restart pod kube-apiserver-m1", "restart pod kube-controller-manager-m1", "restart pod kube-scheduler-m1", "restart kubelet.service",
+	contains(t, out, "restart pod kube-apiserver-m1", "restart pod kube-controller-manager-m1", "restart pod kube-scheduler-m1", "!restart kubelet",
 		"!pod etcd", "+(valid until", "!PRIVATE KEY", "!LS0t", "!"+strings.Split(n.Read("/etc/kubernetes/pki/apiserver.key"), "\n")[1])
 	n.is(t, l.fresh("m1"))
 	for pod, want := range map[string]string{"kube-scheduler": "again\n", "kube-apiserver": "again\n", "etcd": ""} {
@@ -161,4 +166,34 @@ func TestChangeThatTakesARebootIsWrittenAndSaysSo(t *testing.T) {
 	contains(t, l.apply(0, "--node w1 --yes"), "which takes a reboot", "applied; drain and reboot it")
 	l.nodes["w1"].is(t, l.fresh("w1"))
 	contains(t, l.nodes["w1"].Calls(), "!restart", "!reboot")
+}
+
+// A live boot has its programs from an extension, and more that only its way of booting needs.
+func TestWhatTheBootBroughtIsLeftAlone(t *testing.T) {
+	l := newLab(t, "")
+	w, err := workspace.Open(l.dir, l.dir+"/out", time.Now())
+	must(t, err)
+	nodes, err := w.Select("", "w1")
+	must(t, err)
+	probe, problems := butane.Literal("(probe)", []byte(butaneHead+"storage: {files: [{path: /etc/probe, contents: {inline: probe}}]}"))
+	must(t, problems.Err())
+	w.Additions = func(*project.Node) []*butane.Fragment { return []*butane.Fragment{probe} }
+	result, err := w.Render(t.Context(), nodes)
+	w.Close()
+	must(t, err)
+	n := l.boot("w1", nodetest.Parse(t, result.Nodes[0].Config.AppendIgnition(nil)))
+	recorded, err := nodestate.ParseRecord(n.Read(nodestate.RecordPath))
+	must(t, err)
+	for _, item := range []nodestate.Item{
+		recorded[diff.PayloadFile].With(strings.Replace(n.Read(diff.PayloadFile), " image ", " extension ", 1)),
+		nodestate.Item{Kind: nodestate.File, Name: "/etc/crio/packaged.conf", Mode: 0o644, Owner: nodestate.Root, Payload: true}.With("packaged"),
+	} {
+		recorded[item.Key()] = item
+		n.Write(item.Name, item.Text)
+	}
+	n.Write(nodestate.RecordPath, recorded.Record())
+
+	l.edit("cluster.yaml", "", "sysctls: {vm.swappiness: 7}\n")
+	contains(t, l.apply(0, "--node w1 --yes"), "1 change, which", "as an extension", "!drift")
+	contains(t, n.Read("/etc/probe")+n.Read("/etc/crio/packaged.conf")+n.Read(nodestate.RecordPath), "probepackaged", "/etc/crio/packaged.conf")
 }

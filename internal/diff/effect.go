@@ -52,7 +52,8 @@ var readers = []struct {
 	{regexp.MustCompile(`^/etc/systemd/journald\.conf`), restart("systemd-journald.service")},
 	{regexp.MustCompile(`^/etc/systemd/resolved\.conf`), restart("systemd-resolved.service")},
 	{regexp.MustCompile(`^/etc/containers/(registries|storage)\.conf`), restart("crio.service")},
-	{regexp.MustCompile(`^/var/lib/kubelet/[^/]*\.(yaml|env)$|^/etc/kubernetes/((bootstrap-)?kubelet\.conf|pki/kubelet-client\.pem)`), restart(KubeletUnit)},
+	{regexp.MustCompile(`^/var/lib/kubelet/[^/]*\.(yaml|env)$|^/etc/kubernetes/(bootstrap-)?kubelet\.conf`), restart(KubeletUnit)},
+	{regexp.MustCompile(`^/etc/kubernetes/pki/kubelet-client\.pem$`), Effect{Cost: Nothing, Note: "the kubelet rotates its own, and falls back on this one"}},
 	{regexp.MustCompile(`^/etc/imgforge/manifests/`), Effect{Cost: Nothing, Note: "goes through the API"}},
 	// These are read at each use, or only by a first boot. etcd reads its certificates for each connection.
 	{regexp.MustCompile(`^/etc/(containerd/certs\.d/|zincati/|kubernetes/pki/etcd/(server|peer|healthcheck-client)\.|imgforge/(check-payload\.sh|hostname\.sh|rejoin\.)|systemd/system/(imgforge-(payload|hostname|unpack)\.service$|kubelet\.service\.d/20-imgforge-rejoin\.conf$))`), Effect{Cost: Nothing}},

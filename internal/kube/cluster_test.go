@@ -11,7 +11,6 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -140,12 +139,7 @@ func checkApplyingAgain(t *testing.T, m machine) {
 
 	const identities = "get --filename=" + clusterObjects + " --output=jsonpath={.items[*].metadata.uid}"
 	before := m.admin(t, identities)
-	names := strings.Fields(m.admin(t, "get configmaps --namespace=kube-system --output=name"))
-	stamp := slices.IndexFunc(names, func(name string) bool { return strings.Contains(name, "imgforge-applied-") })
-	if stamp < 0 {
-		t.Fatalf("no stamp among %s", names)
-	}
-	m.admin(t, "delete --namespace=kube-system "+names[stamp])
+	m.admin(t, "delete configmap imgforge-objects --namespace=kube-system")
 	if out := again(); strings.Contains(out, "not complete") {
 		t.Errorf("existing objects count as failures:\n%s", out)
 	}

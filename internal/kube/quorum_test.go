@@ -8,8 +8,7 @@ import (
 	"testing"
 )
 
-func TestRealEtcdFormsAQuorumInAnyOrder(t *testing.T) {
-	nodes := render(t, `
+const threeMasters = `
 version: 1
 kubernetes: {endpoint: 192.0.2.10}
 network: {gateway: 192.0.2.1, dns: [192.0.2.1]}
@@ -17,7 +16,10 @@ nodes:
   - {name: m1, role: master, address: 192.0.2.11/24}
   - {name: m2, role: master, address: 192.0.2.12/24}
   - {name: m3, role: master, address: 192.0.2.13/24}
-`)
+`
+
+func TestRealEtcdFormsAQuorumInAnyOrder(t *testing.T) {
+	nodes := render(t, threeMasters)
 	for _, order := range []string{"123", "132", "213", "231", "312", "321"} {
 		t.Run(order, func(t *testing.T) {
 			t.Parallel()
@@ -41,9 +43,7 @@ nodes:
 			a.stop()
 			second.awaitPod(t, "etcd", b)
 			third.awaitPod(t, "etcd", c)
-			const pki = "/etc/kubernetes/pki/etcd/"
-			members := third.run(t, "curl", "--silent", "--show-error", "--fail", "--data", "{}", "--cacert", pki+"ca.crt",
-				"--cert", pki+"healthcheck-client.crt", "--key", pki+"healthcheck-client.key", "https://127.0.0.1:2379/v3/cluster/member/list")
+			members := third.etcd(t, "cluster/member/list", "{}")
 			if strings.Count(members, `"clientURLs"`) != 3 {
 				t.Errorf("want three members that have started: %s", members)
 			}

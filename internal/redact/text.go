@@ -33,8 +33,8 @@ var (
 
 // shapes are secrets that need no name. The first group, and the second if any, stay.
 var shapes = []*regexp.Regexp{
-	regexp.MustCompile(`(://)[^\s/"']*(@)`),
 	regexp.MustCompile(`(://[^\s/:@"']+:)[^\s@"']*[^\s\d@"'][^\s@"']*/[^\s@"':]*(@[\w.-]+(?::\d{1,5})?(?:[/\s"']|$))`), // a slash in the password
+	regexp.MustCompile(`(://)[^\s/"']*(@)`),
 	regexp.MustCompile(`()\$(?:1|2[abxy]|5|6|7|y|gy|apr1|argon2\w*)\$[./\w$=,+-]{8,}`),
 	regexp.MustCompile(`()grub\.pbkdf2\.\S+`),
 	regexp.MustCompile(`()\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`),
