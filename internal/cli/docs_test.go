@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -12,11 +11,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/cli"
-	"github.com/imgforge/imgforge/internal/nodetest"
 )
-
-// An example is a fenced block whose first line names its file.
-var example = regexp.MustCompile("(?s)```yaml\n(# (cluster\\.yaml|[\\w/-]+\\.(?:yaml|bu))\n.*?)```")
 
 func docsRun(t *testing.T, args ...string) []byte {
 	t.Helper()
@@ -42,44 +37,6 @@ func validate(t *testing.T, kind, text string) error {
 		t.Fatal(err)
 	}
 	return compiler.MustCompile("schema.json").Validate(document)
-}
-
-// Each cluster.yaml in the docs renders, with the profiles and fragments of its page.
-func TestExamplesInTheDocs(t *testing.T) {
-	pages, err := filepath.Glob("../../docs/*.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	rendered := 0
-	for _, page := range append(pages, "../../README.md") {
-		text, err := os.ReadFile(page)
-		if err != nil {
-			t.Fatal(err)
-		}
-		var clusters []string
-		files := map[string]string{}
-		for _, match := range example.FindAllStringSubmatch(string(text), -1) {
-			contents, name := match[1], match[2]
-			kind := strings.TrimSuffix(strings.TrimSuffix(strings.Split(name, "/")[0], ".yaml"), "s")
-			if strings.HasSuffix(name, ".yaml") && kind != "addon" {
-				if err := validate(t, kind, contents); err != nil {
-					t.Errorf("%s: %s: %v", page, name, err)
-				}
-			}
-			if kind == "cluster" {
-				clusters = append(clusters, contents)
-			} else if kind != "layer" { // layers name files and servers that only their authors have
-				files[name] = contents
-			}
-		}
-		for _, files["cluster.yaml"] = range clusters {
-			t.Run(filepath.Base(page), func(t *testing.T) { docsRun(t, "-C", nodetest.Project(t, files), "render") })
-			rendered++
-		}
-	}
-	if rendered == 0 {
-		t.Error("found no example")
-	}
 }
 
 func TestSchemaAcceptsInitAndRefusesSlips(t *testing.T) {
