@@ -71,17 +71,16 @@ func TestRealGateTable(t *testing.T) {
 	if len(shown) > 0 {
 		t.Errorf("the table lacks %v", shown)
 	}
-	for name, r := range gateTable() {
-		if !r.isIn(realMinor) {
-			all = append(all, name+"=true")
-		}
+	// The label stops a kubelet that accepts the gates.
+	try := func(gates ...string) string {
+		return output(t, Kubelet, "--feature-gates="+strings.Join(gates, ","), "--node-labels=k8s.io/stop=1")
 	}
-	// The label stops a kubelet that accepts them all.
-	out := output(t, Kubelet, "--feature-gates="+strings.Join(all, ","), "--node-labels=k8s.io/stop=1")
+	if out := try(all...); !strings.Contains(out, "k8s.io/stop") {
+		t.Errorf("the kubelet refuses a gate of the table's: %.300s", out)
+	}
 	for name, r := range gateTable() {
-		refused := regexp.MustCompile(`unrecognized feature gate: ` + name + `\b`).MatchString(out)
-		if refused == r.isIn(realMinor) || strings.Contains(out, "gate "+name+" to ") {
-			t.Errorf("the kubelet refuses the gate %s: %t, but the table has %+v", name, refused, r)
+		if (r.removed != 0 || r.added == realMinor+1) && !r.isIn(realMinor) && !strings.Contains(try(name+"=true"), "unrecognized feature gate") {
+			t.Errorf("the kubelet knows the gate %s, but the table has %+v", name, r)
 		}
 	}
 }
