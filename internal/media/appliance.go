@@ -27,6 +27,7 @@ const applianceLabel = "imgforge-bake"
 var applianceArguments = []string{
 	"coreos.liveiso=" + applianceLabel, "ignition.firstboot", "ignition.platform.id=qemu", "systemd.unit=imgforge-bake.service",
 	"enforcing=0", "audit=0", "mitigations=off", "cryptomgr.notests", "init_on_alloc=0", "quiet", "panic=-1",
+	"norandmaps", // or emulation translates each library again at each address
 }
 
 // appliance returns the machine that bakes a disk, whose files it writes to scratch.

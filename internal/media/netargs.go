@@ -13,19 +13,15 @@ import (
 	"github.com/imgforge/imgforge/internal/project"
 )
 
-// vlanParent names a card that is known only by its MAC address, as vlan= takes none.
-const vlanParent = "imgforge0"
-
 // networkArguments brings the node's main connection up in the initramfs, in
-// dracut's syntax. The real root has the node's keyfiles instead.
+// dracut's syntax. The real root has the node's keyfiles instead. NetworkManager
+// takes more forms than these, but systemd-network-generator reads them too, and
+// would be left as a failed unit.
 func networkArguments(n *project.Node) []string {
 	c := n.Connections[0]
 	device, arguments := deviceArguments(c)
-	if c.DHCP && c.Bond == nil && c.VLAN == 0 && c.MTU == 0 && c.Device.Name == "" {
-		// Else a second card without DHCP holds the boot up.
-		arguments = append(arguments, "BOOTIF=01-"+device)
-	} else if c.DHCP {
-		arguments = append(arguments, "ip="+device+":dhcp,dhcp6"+mtu(c))
+	if c.DHCP && device != "" {
+		arguments = append(arguments, "ip=:::::"+device+":any"+mtu(c))
 	}
 	for _, address := range c.Addresses {
 		var gateway netip.Addr
@@ -35,26 +31,42 @@ func networkArguments(n *project.Node) []string {
 		arguments = append(arguments, fmt.Sprintf("ip=%s::%s:%s::%s:none%s", bracketed(address.Addr()), bracketed(gateway), netmask(address), device, mtu(c)))
 	}
 	for _, r := range c.Routes {
-		to := r.To.String()
+		to, onLink := r.To.String(), netip.IPv4Unspecified()
 		if r.To.Addr().Is6() {
-			to = "[" + to + "]"
+			to, onLink = "["+to+"]", netip.IPv6Unspecified()
 		}
-		arguments = append(arguments, "rd.route="+to+":"+bracketed(r.Via)+":"+device)
+		arguments = append(arguments, strings.TrimSuffix("rd.route="+to+":"+bracketed(cmp.Or(r.Via, onLink))+":"+device, ":"))
 	}
 	for _, server := range c.DNS {
-		arguments = append(arguments, "nameserver="+bracketed(server))
+		arguments = append(arguments, "nameserver="+server.String())
 	}
 	return arguments
 }
 
-// deviceArguments returns the device that takes the addresses, and the arguments that make it.
+// deviceArguments returns the name of the device that takes the addresses, and
+// the arguments that make it. A plain card needs no name: BOOTIF picks it, which
+// also keeps a second card without DHCP from holding the boot up.
 func deviceArguments(c project.Connection) (device string, arguments []string) {
-	device = cmp.Or(deviceName(c.Device), "${netX/mac:hexhyp}")
+	name := func(i int, d project.Device) string {
+		if d.Name != "" {
+			return d.Name
+		}
+		given := "imgforge" + strconv.Itoa(i)
+		arguments = append(arguments, "ifname="+given+":"+cmp.Or(d.MAC, "${netX/mac}"))
+		return given
+	}
 	switch {
 	case c.Bond != nil:
-		device, arguments = c.Bond.Name, []string{bondArgument(c)}
-	case c.VLAN != 0 && c.Device.Name == "":
-		device, arguments = vlanParent, []string{"ifname=" + vlanParent + ":" + cmp.Or(c.Device.MAC, "${netX/mac}")}
+		var members []string
+		for i, m := range c.Bond.Members {
+			members = append(members, name(i, m))
+		}
+		device = c.Bond.Name
+		arguments = append(arguments, "bond="+device+":"+strings.Join(members, ",")+":"+bondOptions(c.Bond)+mtu(c))
+	case c.VLAN != 0 || c.MTU != 0 || c.Device.Name != "":
+		device = name(0, c.Device)
+	default:
+		return "", []string{"BOOTIF=01-" + cmp.Or(strings.ReplaceAll(c.Device.MAC, ":", "-"), "${netX/mac:hexhyp}")}
 	}
 	if c.VLAN == 0 {
 		return device, arguments
@@ -63,21 +75,16 @@ func deviceArguments(c project.Connection) (device string, arguments []string) {
 	return vlan, append(arguments, "vlan="+vlan+":"+device, "ip="+device+":off"+mtu(c))
 }
 
-func bondArgument(c project.Connection) string {
-	var members, options []string
-	for _, m := range c.Bond.Members {
-		members = append(members, deviceName(m))
-	}
-	for _, name := range slices.Sorted(maps.Keys(c.Bond.Options)) {
+func bondOptions(b *project.Bond) string {
+	var options []string
+	for _, name := range slices.Sorted(maps.Keys(b.Options)) {
 		// Colons and commas divide the argument, so such an option waits for the real root.
-		if value := c.Bond.Options[name]; !strings.ContainsAny(value, ":,") && plainWord.MatchString(value) {
+		if value := b.Options[name]; !strings.ContainsAny(value, ":,") && plainWord.MatchString(value) {
 			options = append(options, name+"="+value)
 		}
 	}
-	return "bond=" + c.Bond.Name + ":" + strings.Join(members, ",") + ":" + strings.Join(options, ",") + mtu(c)
+	return strings.Join(options, ",")
 }
-
-func deviceName(d project.Device) string { return cmp.Or(strings.ReplaceAll(d.MAC, ":", "-"), d.Name) }
 
 func mtu(c project.Connection) string {
 	if c.MTU == 0 {
