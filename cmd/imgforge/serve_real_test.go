@@ -67,6 +67,7 @@ func wantKernel(t *testing.T, lab *netboottest.Lab, mac string, config qemu.Conf
 }
 
 func TestRealFirmwareBootsBesideAnotherDHCPServer(t *testing.T) {
+	t.Parallel()
 	dir := bootableProject(t)
 	for name, config := range firmwares(t) {
 		t.Run(name, func(t *testing.T) {
@@ -90,6 +91,7 @@ func TestRealFirmwareBootsBesideAnotherDHCPServer(t *testing.T) {
 
 // The disk's boot sector prints a line, and stops.
 func TestRealInstalledMachineGoesToItsDisk(t *testing.T) {
+	t.Parallel()
 	dir, lab := nodetest.Project(t, map[string]string{"cluster.yaml": smallRack}), netboottest.NewLab(t)
 	if err := journal.Append(dir, journal.Event{Time: time.Now(), Kind: journal.Installed, Node: "m1"}); err != nil {
 		t.Fatal(err)
@@ -100,7 +102,10 @@ func TestRealInstalledMachineGoesToItsDisk(t *testing.T) {
 	}
 	sector = append(sector, 0xeb, 0xfe)
 	disk := filepath.Join(t.TempDir(), "disk")
-	if err := os.WriteFile(disk, append(append(sector, make([]byte, 510-len(sector))...), 0x55, 0xaa), 0o600); err != nil {
+	image := make([]byte, 8<<20) // the BIOS needs whole cylinders
+	copy(image, sector)
+	image[510], image[511] = 0x55, 0xaa
+	if err := os.WriteFile(disk, image, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	lab.Router.Dnsmasq(netboottest.Leases)
@@ -114,6 +119,7 @@ func TestRealInstalledMachineGoesToItsDisk(t *testing.T) {
 }
 
 func TestRealNginxAndDnsmasqServeTheExports(t *testing.T) {
+	t.Parallel()
 	const url = "http://" + netboottest.ServerAddress + "/lab"
 	dir, exports, machines := bootableProject(t), filepath.Join(t.TempDir(), "with space"), firmwares(t)
 	mustRun(t, projectCommand(dir, append([]string{"export", "--to", "static", "--url", url, exports + "/static"}, earlyConsole...)...))

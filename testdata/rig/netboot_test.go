@@ -41,10 +41,16 @@ func (p project) command(t testing.TB, args ...string) *exec.Cmd {
 	return cmd
 }
 
+// Flags of serve and export.
+const (
+	serialConsole   = "--kernel-argument=console=ttyS0"
+	fasterEmulation = "--kernel-argument=norandmaps"
+)
+
 // serveOn starts `imgforge serve` with ProxyDHCP and TFTP.
 func (p project) serveOn(t *testing.T, lab *netboottest.Lab, args ...string) *netboottest.Process {
 	t.Helper()
-	server := lab.Server.Start(p.command(t, append([]string{"serve", "--interface", netboottest.Link, "--kernel-argument", "console=ttyS0"}, args...)...))
+	server := lab.Server.Start(p.command(t, append([]string{"serve", "--interface", netboottest.Link, serialConsole, fasterEmulation}, args...)...))
 	server.URL()
 	return server
 }
@@ -79,17 +85,17 @@ storage:
     - path: /etc/greet
       contents:
         inline: |
-          echo "GREETING from ${{ node.name }} as $(cat /etc/hostname) at $(ip -brief -4 address show scope global)" >/dev/ttyS0
+          while true; do # other lines may cut into one
+            echo "GREETING from ${{ node.name }} as $(uname -n) at $(ip -brief -4 address | xargs)" >/dev/ttyS0
+            sleep 2
+          done
 systemd:
   units:
+    - {name: serial-getty@ttyS0.service, mask: true}
     - name: greet.service
       enabled: true
       contents: |
-        [Unit]
-        Wants=network-online.target
-        After=network-online.target
         [Service]
-        Type=oneshot
         ExecStart=/usr/bin/bash /etc/greet
         [Install]
         WantedBy=multi-user.target
@@ -122,7 +128,7 @@ func TestRigNetbootBIOS(t *testing.T) {
 func TestLongNginxServesAnExport(t *testing.T) {
 	p, lab, dir := plainProject(t), netboottest.NewLab(t), t.TempDir()
 	const url = "http://" + netboottest.ServerAddress + "/lab"
-	p.imgforge(t, "export", "--to", "static", "--url", url, "--kernel-argument", "console=ttyS0", dir+"/static")
+	p.imgforge(t, "export", "--to", "static", "--url", url, serialConsole, fasterEmulation, dir+"/static")
 	p.imgforge(t, "export", "--to", "dnsmasq", "--url", url, dir+"/dnsmasq")
 	lab.Server.Start(netboottest.Nginx(t, "listen 80;\ninclude "+dir+"/static/nginx.conf;")).Await(netboottest.NginxReady)
 	lab.Router.Dnsmasq(netboottest.Leases, "--conf-file="+dir+"/dnsmasq/dnsmasq.conf")

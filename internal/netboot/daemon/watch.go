@@ -35,6 +35,8 @@ func (d *daemon) fingerprint() prepare.Fingerprint {
 }
 
 func (d *daemon) load(ctx context.Context) (prepare.Result, error) {
+	// A render makes much garbage, which would otherwise double the server's memory.
+	defer debug.SetGCPercent(debug.SetGCPercent(30))
 	d.seen = d.fingerprint()
 	result, err := prepare.Site(ctx, d.Project)
 	if len(result.Notices) > 0 { // the secrets that changed are those that this render made

@@ -156,7 +156,7 @@ type Decision struct {
 }
 
 // Decide records what decide makes of the present state, which nobody can change
-// in between. decide may be called twice. If written is set, the event is on disk.
+// in between. decide may be called twice. It returns once the event is safe.
 func (j *Journal) Decide(decide func(*State) Decision) (d Decision, written bool, err error) {
 	size, err := j.size() // outside the lock, as most requests end at a count
 	if err != nil {
@@ -178,7 +178,8 @@ func (j *Journal) Decide(decide func(*State) Decision) (d Decision, written bool
 		return j.write(d.Event)
 	})
 	j.mu.Unlock()
-	if err == nil && written {
+	// Progress is only shown, so it can wait for the next flush.
+	if progress := (d.Kind == Asked || d.Kind == Booting) && !d.Alarm; err == nil && written && !progress {
 		err = j.sync()
 	}
 	return d, written && err == nil, err
@@ -191,7 +192,7 @@ func (j *Journal) Flush() error {
 	counts := j.floods.drain()
 	j.mu.Unlock()
 	if len(counts) == 0 {
-		return nil
+		return j.sync()
 	}
 	return j.Append(counts...)
 }

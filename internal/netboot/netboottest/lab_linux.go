@@ -3,6 +3,7 @@ package netboottest
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"regexp"
@@ -139,16 +140,19 @@ func (l *Lab) Boot(mac string, config qemu.Config) *Machine {
 	l.Server.IP("tuntap add tap%d mode tap", l.taps)
 	l.Server.IP("link set tap%d up master %s", l.taps, Link)
 	m := &Machine{Console: &Output{}, t: l.t, start: time.Now()}
-	config.Console = m.Console
+	log, err := os.CreateTemp(l.t.ArtifactDir(), "console-*.log")
+	if err != nil {
+		l.t.Fatal(err)
+	}
+	config.Console = io.MultiWriter(m.Console, log)
 	config.NICs = []qemu.NIC{{MAC: mac, Boot: true, Backend: fmt.Sprintf("tap,ifname=tap%d,script=no,downscript=no", l.taps)}}
-	var err error
 	if l.Server.Do(func() { m.VM, err = qemu.Start(l.t.Context(), config) }); err != nil {
 		l.t.Fatal(err)
 	}
 	l.t.Cleanup(func() {
 		m.Kill()
 		console := m.Console.String()
-		_ = os.WriteFile(fmt.Sprintf("%s/console-%d.log", l.t.ArtifactDir(), m.start.UnixMilli()), []byte(console), 0o600)
+		log.Close()
 		if l.t.Failed() {
 			l.t.Logf("console of %s:\n%s", mac, strings.ReplaceAll(strings.ToValidUTF8(console[max(len(console)-5000, 0):], ""), "\x1b", ""))
 		}

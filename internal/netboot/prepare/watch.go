@@ -31,10 +31,12 @@ func TakeFingerprint(dir, outDir string) Fingerprint {
 	// Builds end by writing their records, which lie here.
 	walk(inputs, filepath.Join(outDir, "images"), func(_ string, info fs.FileInfo) bool { return info.IsDir() })
 	// Secrets are replaced by renaming, which shows in their folders.
-	folders, _ := os.ReadDir(filepath.Join(dir, "secrets"))
-	for _, folder := range folders {
-		if info, err := folder.Info(); err == nil {
-			note(secrets, folder.Name(), info)
+	for _, store := range []string{"secrets", "secrets/encrypted"} {
+		folders, _ := os.ReadDir(filepath.Join(dir, store))
+		for _, folder := range folders {
+			if info, err := folder.Info(); err == nil {
+				note(secrets, folder.Name(), info)
+			}
 		}
 	}
 	return Fingerprint{inputs.Sum64(), secrets.Sum64()}

@@ -32,7 +32,12 @@ func (r request) send(kind []string, body []byte) int {
 		return w.code
 	}
 	h["Content-Length"] = []string{strconv.Itoa(len(body))}
-	_, _ = r.w.Write(body) // a client that has gone needs no answer
+	write := func() { _, _ = r.w.Write(body) } // a client that has gone needs no answer
+	if conn, plain := r.Context().Value(connKey{}).(*gatheringConn); plain {
+		conn.gather(write)
+	} else {
+		write()
+	}
 	return http.StatusOK
 }
 

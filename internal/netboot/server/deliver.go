@@ -27,8 +27,11 @@ func (s *Server) deliver(w http.ResponseWriter, config []byte) (arrived bool) {
 		return false
 	}
 	carrier := conn
-	if secure, ok := conn.(*tls.Conn); ok {
-		carrier = secure.NetConn()
+	switch outer := conn.(type) {
+	case *tls.Conn:
+		carrier = outer.NetConn()
+	case *gatheringConn:
+		carrier = outer.TCPConn
 	}
 	// Not conn: TLS's goodbye would be left unread, and so look like a cut.
 	defer carrier.Close()

@@ -92,9 +92,11 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	if s.TLS != nil {
 		// This offers no HTTP/2, which neither iPXE nor deliver can use.
 		listener = tls.NewListener(listener, s.TLS)
+	} else {
+		listener = gatheringListener{listener}
 	}
 	web := &http.Server{
-		Handler: s, ReadTimeout: s.Patience, WriteTimeout: s.Patience, MaxHeaderBytes: 16 << 10,
+		Handler: s, ConnContext: withConn, ReadTimeout: s.Patience, WriteTimeout: s.Patience, MaxHeaderBytes: 16 << 10,
 		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
 	}
 	failed := make(chan error, 1)
