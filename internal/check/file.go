@@ -75,7 +75,9 @@ func (c *Checker) Stock(file File, v *Verdict, waivers []project.Waiver) diag.Li
 			return problems
 		}
 		config, invalid := translator.Merge(entries)
-		v.Add("", c.Node(nil, model.Stock(), config), waivers)
+		if !invalid.HasErrors() { // the rules rely on valid names and paths
+			v.Add("", c.Node(nil, model.Stock(), config), waivers)
+		}
 		return append(problems, invalid...)
 	})
 }

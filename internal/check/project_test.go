@@ -8,12 +8,16 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/imgforge/imgforge/internal/check"
 	"github.com/imgforge/imgforge/internal/check/checktest"
+	"github.com/imgforge/imgforge/internal/check/model"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/lockfile"
+	"github.com/imgforge/imgforge/internal/nodetest"
+	"github.com/imgforge/imgforge/internal/workspace"
 )
 
 // want compares findings, each as "file:line severity rule".
@@ -190,6 +194,7 @@ func TestALoneFileIsJudgedAsAWholeConfig(t *testing.T) {
 	kubelet := config(service("ExecStart=/usr/bin/kubelet"))
 	want(t, checktest.Stock(t, check.Rules, kubelet), "site.bu:7 error program-missing")
 	want(t, checktest.Stock(t, check.Rules, kubelet+"ignition: {config: {merge: [{source: 'https://example.com/a.ign'}]}}"), "site.bu:7 warning program-missing")
+	want(t, checktest.Stock(t, check.Rules, config(idle("a", "[Service]"))), "site.bu:3 error ignition")
 	want(t, checktest.Stock(t, check.Rules, "ignition: {config: {replace: {source: 'https://example.com/a.ign'}}}"))
 }
 
@@ -199,4 +204,29 @@ func TestSecretsStayOutOfFindings(t *testing.T) {
 	if len(findings) != 4 || strings.Contains(findings.Error(), "hunter2") {
 		t.Error(findings)
 	}
+}
+
+// BenchmarkNode is what the rules add to rendering one more worker.
+func BenchmarkNode(b *testing.B) {
+	cluster := "version: 1\nnetwork: {gateway: 10.1.9.9, dns: [10.1.9.9]}\nnodes:\n  - {name: m1, role: master, address: 10.1.0.1/16}\n"
+	for i := range 250 {
+		cluster += fmt.Sprintf("  - {name: w%d, role: worker, address: 10.1.1.%d/16}\n", i, i+1)
+	}
+	dir := nodetest.Project(b, map[string]string{"cluster.yaml": cluster})
+	w, err := workspace.Open(dir, dir+"/out", time.Now())
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer w.Close()
+	result, err := w.Render(b.Context(), w.Project.Nodes)
+	if err != nil {
+		b.Fatal(err)
+	}
+	for b.Loop() {
+		checker, system := check.New(w.Project, time.Now(), check.Rules), model.Stock()
+		for _, r := range result.Nodes {
+			checker.Node(r.Node, system, r.Config)
+		}
+	}
+	b.ReportMetric(b.Elapsed().Seconds()*1000/float64(b.N*len(result.Nodes)), "ms/node")
 }

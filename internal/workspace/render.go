@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/check"
+	"github.com/imgforge/imgforge/internal/check/model"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/kube"
 	"github.com/imgforge/imgforge/internal/project"
@@ -128,7 +130,8 @@ func (w *Workspace) Render(ctx context.Context, nodes []*project.Node) (*Result,
 	return &Result{rendered, store}, w.commit(store)
 }
 
-// Preview composes one node with throwaway secrets, and writes nothing.
+// Preview composes one node with throwaway secrets, and writes nothing. It runs
+// no rule, as it serves to explain a node that has findings.
 func (w *Workspace) Preview(ctx context.Context, n *project.Node) (*butane.Config, error) {
 	store, err := secrets.Throwaway(w.now)
 	if err != nil {
@@ -138,7 +141,7 @@ func (w *Workspace) Preview(ctx context.Context, n *project.Node) (*butane.Confi
 	if err != nil {
 		return nil, err
 	}
-	rendered, err := w.compose(ctx, []*project.Node{n}, store, string(ca))
+	rendered, err := w.composeUnder(ctx, []model.Rule{}, []*project.Node{n}, store, string(ca))
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +150,11 @@ func (w *Workspace) Preview(ctx context.Context, n *project.Node) (*butane.Confi
 
 // compose takes the CA certificate apart from the store, as a built extension records the real one.
 func (w *Workspace) compose(ctx context.Context, nodes []*project.Node, store *secrets.Store, ca string) ([]Rendered, error) {
-	i := w.newInspection(CheckOptions{})
+	return w.composeUnder(ctx, check.Rules, nodes, store, ca)
+}
+
+func (w *Workspace) composeUnder(ctx context.Context, rules []model.Rule, nodes []*project.Node, store *secrets.Store, ca string) ([]Rendered, error) {
+	i := w.newInspection(CheckOptions{Rules: rules})
 	all, problems, err := i.compose(ctx, nodes, store, func(role *project.Role) (*butane.Fragment, error) { return w.payloadFragment(role, []byte(ca)) })
 	if err != nil {
 		return nil, err

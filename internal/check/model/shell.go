@@ -51,6 +51,10 @@ var asksForOS = regexp.MustCompile(`os-release|_version|-release|lsb_release|una
 // parseScript finds nothing in text that is not valid shell.
 func parseScript(text string) *script {
 	s := &script{probed: map[string]bool{}, functions: map[string]bool{}, variables: map[string]*syntax.Word{}, portable: asksForOS.MatchString(text)}
+	const longest = 256 << 10 // a longer one is mostly an archive
+	if len(text) > longest {
+		return s
+	}
 	file, err := syntax.NewParser().Parse(strings.NewReader(text), "")
 	if err != nil {
 		return s
