@@ -16,7 +16,8 @@ import (
 func TestBadStaticPodIsRolledBackAndStopsTheRest(t *testing.T) {
 	l := newLab(t, "", "m1", "m2", "m3")
 	first, second := l.nodes["m1"].snapshot(t), l.nodes["m2"].snapshot(t)
-	l.edit("cluster.yaml", "kubernetes:\n", "sysctls: {vm.swappiness: 7}\nkubernetes:\n  scheduler: {extraArgs: {crash: now}}\n")
+	l.edit("cluster.yaml", "kubernetes:\n", "waivers: [{rule: component-flag, path: cluster.yaml, reason: to see it fail}]\n"+
+		"sysctls: {vm.swappiness: 7}\nkubernetes:\n  scheduler: {extraArgs: {crash: now}}\n")
 	out := l.apply(1, "--role master --yes")
 	contains(t, out, "m1 was rolled back: the pod kube-scheduler-m1 is not running", "unknown flag: --crash", "!sesame", "not yet changed: 2", "!m2: writing")
 	l.nodes["m1"].is(t, first) // with the kernel's own value of the sysctl

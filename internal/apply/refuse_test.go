@@ -29,7 +29,7 @@ func TestRefusals(t *testing.T) {
 			l := newLab(t, "", "m1")
 			before := l.nodes["m1"].snapshot(t)
 			l.edit(c.file, c.old, c.new)
-			contains(t, l.apply(1, "--node m1 --yes"), c.want, "!quiet")
+			contains(t, l.apply(1, "--node m1 --yes"), c.want, "!kernel-argument quiet", "!quiet must be")
 			l.nodes["m1"].is(t, before)
 		})
 	}

@@ -10,11 +10,17 @@ INDEX=${MANIFESTS%/*}/objects.index
 # The local API server, as the endpoint may depend on what is created here.
 kube() { kubectl --server="$SERVER" "$@"; }
 
+# wait_for_api asks less and less often, as on a slow machine asking starves the server.
 wait_for_api() {
-  # curl starts much faster than kubectl. It sends no credential, and its answer is not trusted.
-  until curl --silent --fail --insecure --noproxy '*' --max-time 10 --output /dev/null "$SERVER/readyz" ||
-    { ((++tries % 10 == 0)) && kube get --raw=/readyz &>/dev/null; }; do
-    sleep 1
+  local status tries=0
+  while :; do
+    # curl starts much faster than kubectl. It sends no credential, and its answer is not trusted.
+    status=$(curl --silent --insecure --noproxy '*' --max-time 10 --output /dev/null --write-out '%{http_code}' "$SERVER/readyz")
+    case $status in
+    200) return ;;
+    401 | 403) ((tries % 5)) || ! kube get --raw=/readyz &>/dev/null || return 0 ;; # anonymous access may be off
+    esac
+    sleep $((++tries < 50 ? 1 + tries / 5 : 10))
   done
 }
 
@@ -119,7 +125,6 @@ keep_labels() {
   done
 }
 
-tries=0
 wait_for_api
 # In parallel, so that a broken addon does not hold the labels up.
 create_all &
