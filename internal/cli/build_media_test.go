@@ -8,7 +8,7 @@ import (
 func TestBuildMedia(t *testing.T) {
 	p := newBuildProject(t)
 	for line, want := range map[string]string{
-		"build --node m1":                                              "--node is for boot media",
+		"build --node m1": "--node is for boot media",
 		"build --format iso --role master --node m1":                   "not both",
 		"build --format iso --node=w1,":                                "need a name",
 		"build --format iso --size 10G":                                "for qcow2 and raw",
