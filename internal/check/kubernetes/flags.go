@@ -150,14 +150,14 @@ func judgePlugins(f Flag) (findings diag.List) {
 
 func judgeLabels(f Flag) (findings diag.List) {
 	for item := range strings.SplitSeq(f.Text, ",") {
-		key, value, assigned := strings.Cut(item, "=")
+		key, value, _ := strings.Cut(item, "=") // the kubelet takes a bare name for one with an empty value
 		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
 		switch {
 		case item == "":
 		case project.IsReservedLabel(key):
 			findings.Add(diag.Errorf(f.Pos, "reserved-label", "the kubelet may not give its node the label %s, and exits at once", key).
 				WithHint("use a domain of your own; a role label can go under `labels` in the profile, and the masters then set it"))
-		case !assigned || !project.IsLabel(key, value):
+		case !project.IsLabel(key, value):
 			findings.Add(diag.Errorf(f.Pos, "component-flag", "the kubelet exits at once: %.80q in %s is not a valid label", item, f.Label).
 				WithHint("write [domain/]name=value, with at most 63 letters, digits, hyphens, dots and underscores in the name and in the value"))
 		}

@@ -43,7 +43,7 @@ func TestFlags(t *testing.T) {
 			Want: list("warning no-effect | --network-plugin | /etc/sysconfig/kubelet")},
 		{Name: "unknown version", Role: kubetest.Stock, More: args("--network-plugin=cni --cloud-config=x"), Want: list("warning component-flag | --network-plugin | 1.24")},
 		{Name: "labels", More: args("--node-labels=ok=1,node-role.kubernetes.io/db=,x.k8s.io/y=z,bare,a=b/c"), Want: list(
-			"error reserved-label | --node-labels | node-role.kubernetes.io/db", "error reserved-label | --node-labels | x.k8s.io/y", `error component-flag | --node-labels | "bare"`, "error component-flag | --node-labels | a=b/c")},
+			"error reserved-label | --node-labels | node-role.kubernetes.io/db", "error reserved-label | --node-labels | x.k8s.io/y", "error component-flag | --node-labels | a=b/c")},
 		{Name: "gates", More: args("--feature-gates=AppArmor=true,NodeSwap=false,NodeSwp=true,ImageVolume=true"), Want: list(
 			"error feature-gate | --feature | AppArmor was removed in 1.33", "error feature-gate | --feature | locked to true", `error feature-gate | --feature | did you mean "NodeSwap"`)},
 		{Name: "extraArgs", Cluster: `kubernetes:
