@@ -24,6 +24,8 @@ type Config struct {
 	MemoryMiB int    // default 2048
 	// Accelerator is kvm, hvf or tcg. The default is what Accelerator finds.
 	Accelerator string
+	// Nice lowers the machine's priority on the host, as the program nice does.
+	Nice int
 	// UEFI boots through UEFI rather than BIOS. Its variables are not kept.
 	// An aarch64 machine without a Kernel always does.
 	UEFI bool

@@ -56,6 +56,14 @@ func TestCommand(t *testing.T) {
 			Config{NICs: []NIC{{Socket: os.Stdin}, {}, {Socket: os.Stdin}}},
 			[]string{"socket,fd=4,id=net0", "socket,fd=5,id=net2"}, "bootindex",
 		},
+		"ports follow the NICs": {
+			Config{NICs: []NIC{{Socket: os.Stdin}}, Ports: []Port{{"a,b", os.Stdin}}},
+			[]string{"socket,id=port0,fd=5", "chardev=port0,name=a,,b"}, "-smbios",
+		},
+		"credentials are encoded": {
+			Config{Credentials: map[string]string{"unit": "a,\n"}, Serial: "1,2"},
+			[]string{"type=11,value=io.systemd.credential.binary:unit=YSwK", "type=1,serial=1,,2"}, "virtio-serial",
+		},
 	} {
 		args, _, err := test.config.command(architectures[0])
 		if err != nil {
@@ -72,6 +80,8 @@ func TestCommand(t *testing.T) {
 
 func TestCommandRefusesContradictions(t *testing.T) {
 	for want, config := range map[string]Config{
+		"needs the bus scsi":          {Disks: []Disk{{WWN: 1}}},
+		"unknown bus":                 {Disks: []Disk{{Bus: "ide"}}},
 		"need a kernel":               {Initrd: "initrd"},
 		"both a backend and a socket": {NICs: []NIC{{Backend: "user", Socket: os.Stdin}}},
 	} {

@@ -68,6 +68,17 @@ func TestRealEndings(t *testing.T) {
 	}
 }
 
+func TestRealEachBusBoots(t *testing.T) {
+	for _, disk := range []Disk{{Bus: "scsi", WWN: 0x5000c500a1b2c3d4}, {Bus: "nvme"}} {
+		ctx, config := patience(t), guest(t, trialBootSector())
+		disk.Path = config.Disks[0].Path
+		config.Disks = []Disk{disk}
+		if _, err := start(t, ctx, config).Await(ctx, marked); err != nil {
+			t.Errorf("%s: %v", disk.Bus, err)
+		}
+	}
+}
+
 func TestRealStopping(t *testing.T) {
 	for want, stop := range map[error]func(*VM, context.CancelFunc){
 		ErrKilled:        func(vm *VM, _ context.CancelFunc) { vm.Kill() },

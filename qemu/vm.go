@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -50,7 +51,11 @@ func Start(ctx context.Context, config Config) (*VM, error) {
 	if err != nil {
 		return nil, err
 	}
-	vm, err := launch(ctx, append([]string{program}, args...), files, config.Console)
+	argv := append([]string{program}, args...)
+	if config.Nice != 0 {
+		argv = append([]string{"nice", "-n", strconv.Itoa(config.Nice)}, argv...)
+	}
+	vm, err := launch(ctx, argv, files, config.Console)
 	if err != nil {
 		return nil, fmt.Errorf("starting a virtual machine: %w", err)
 	}

@@ -180,8 +180,8 @@ func (s *subject) ownTest(ctx context.Context, test project.Test) (string, error
 	if s.node.Role.Master {
 		script = "KUBECONFIG=/etc/kubernetes/admin.conf " + script
 	}
-	_, err := s.assert(ctx, testPrefix+test.Name.Value, script, fmt.Sprintf("the test %q of %s failed", test.Name.Value, test.Run.Pos))
-	return "", err
+	output, err := s.assert(ctx, testPrefix+test.Name.Value, script, fmt.Sprintf("the test %q of %s failed", test.Name.Value, test.Run.Pos))
+	return strings.Join(last(lastLines(output), 2), "; "), err
 }
 
 // A unit that has failed counts as recovered once this long has passed without another failure.

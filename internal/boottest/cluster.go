@@ -7,13 +7,13 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/vnet"
-	"github.com/imgforge/imgforge/qemu"
 )
 
 // Cluster is a project's machines on their private network. Exec and API may be
@@ -40,6 +40,10 @@ type Cluster struct {
 	endpoint   []string
 	api        *apiClient
 	apiServers map[string]*apiClient // by master
+
+	hostCPUs int
+	// startWorkers powers on those that were held back.
+	startWorkers func()
 
 	alarm   alarm
 	checks  []Check
@@ -72,7 +76,10 @@ func newCluster(ctx context.Context, options Options) *Cluster {
 		options.Progress = io.Discard
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	return &Cluster{options: options, ctx: ctx, cleanups: []func(){cancel}, alarm: make(alarm, 1), off: map[*machine]bool{}, apiServers: map[string]*apiClient{}}
+	return &Cluster{
+		options: options, ctx: ctx, cleanups: []func(){cancel}, hostCPUs: runtime.GOMAXPROCS(0), startWorkers: func() {},
+		alarm: make(alarm, 1), off: map[*machine]bool{}, apiServers: map[string]*apiClient{},
+	}
 }
 
 func (m *machine) source() string {
@@ -151,120 +158,16 @@ func (c *Cluster) machine(name string) (*machine, error) {
 	return nil, fmt.Errorf("the test has no machine %q", name)
 }
 
-// poweredOn returns the machines that have power, though one may have ended by itself.
-func (c *Cluster) poweredOn() []*machine {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(c.machines), func(m *machine) bool {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		return c.off[m] || len(m.lives) == 0
-	})
-}
-
-func (c *Cluster) powerOn(machines ...*machine) {
-	for _, m := range machines {
-		ctx, cancel := context.WithCancel(c.ctx)
-		l := m.newLife(cancel)
-		c.mu.Lock()
-		delete(c.off, m)
-		c.mu.Unlock()
-		go c.live(ctx, m, l)
-	}
-}
-
-func (c *Cluster) powerOff(m *machine) {
-	c.mu.Lock()
-	c.off[m] = true
-	c.mu.Unlock()
-	l := m.current()
-	l.cancel()
-	<-l.done
-}
-
-// PowerOff cuts a machine's power, and returns once it is gone. Verify then leaves it out.
-func (c *Cluster) PowerOff(name string) error {
-	m, err := c.machine(name)
-	if err == nil {
-		c.powerOff(m)
-	}
-	return err
-}
-
-// PowerOn starts the next round of a machine that is off. Verify reports how it fares.
-func (c *Cluster) PowerOn(ctx context.Context, name string) error {
-	m, err := c.machine(name)
-	switch {
-	case err != nil:
-		return err
-	case !m.current().over():
-		return fmt.Errorf("%s is on already", name)
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	}
-	c.powerOn(m)
-	return nil
-}
-
-// PowerCut cuts the power of every machine at once, and then restores it.
-func (c *Cluster) PowerCut() {
-	c.notef("cutting the power")
-	on := c.poweredOn()
-	for _, m := range on {
-		m.current().cancel()
-	}
-	for _, m := range on {
-		c.powerOff(m)
-	}
-	c.powerOn(on...)
-}
-
-// Stay lets the machines run, and reboot, until ctx is done. It fails if the network does.
-func (c *Cluster) Stay(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	var all sync.WaitGroup
-	defer all.Wait()
-	defer cancel()
-	for _, m := range c.poweredOn() {
-		all.Go(func() { c.keepOn(ctx, m) })
-	}
-	select {
-	case <-ctx.Done():
-	case <-c.network.Done():
-	}
-	if ctx.Err() != nil || c.ctx.Err() != nil {
-		return nil
-	}
-	return c.network.Err()
-}
-
-func (c *Cluster) keepOn(ctx context.Context, m *machine) {
-	for {
-		l := m.current()
-		select {
-		case <-ctx.Done():
-			return
-		case <-l.done:
-		}
-		switch {
-		case ctx.Err() != nil:
-			return
-		case l.ended == nil:
-			c.notef("%s has powered off", m.name)
-			return
-		case !errors.Is(l.ended, qemu.ErrRebooted):
-			c.notef("%s has stopped: %v", m.name, l.ended)
-			return
-		}
-		c.powerOn(m)
-	}
-}
-
 // quorumAwaited reports whether some master has yet to start its kubelet.
 func (c *Cluster) quorumAwaited() bool {
-	return len(c.project.Masters) > 1 && slices.ContainsFunc(c.poweredOn(), func(m *machine) bool {
-		_, started := m.current().times()[StageKubelet]
-		return m.node.Role.Master && !started
+	return len(c.project.Masters) > 1 && c.mastersLack(StageKubelet)
+}
+
+// mastersLack reports whether a master that is on has yet to reach the stage.
+func (c *Cluster) mastersLack(stage Stage) bool {
+	return slices.ContainsFunc(c.poweredOn(), func(m *machine) bool {
+		_, reached := m.current().times()[stage]
+		return m.node.Role.Master && !reached
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -29,9 +30,17 @@ type Access struct {
 
 const anyLoopbackPort = "127.0.0.1:0"
 
+// The files of Expose.
+const (
+	kubeconfigName = "kubeconfig"
+	sshConfigName  = "ssh_config"
+	knownHostsName = "known_hosts"
+)
+
 // Expose opens ports for the API and for SSH, and writes the files that use
 // them in the folder of logs. Close removes those, as they hold keys.
 func (c *Cluster) Expose() (*Access, error) {
+	c.startWorkers() // even if the masters have failed
 	access := &Access{SSH: map[string]string{}}
 	if c.api != nil {
 		if err := c.exposeAPI(access); err != nil {
@@ -61,7 +70,7 @@ func (c *Cluster) exposeAPI(access *Access) error {
 	return c.withProject(func(w *workspace.Workspace) error {
 		kubeconfig, _, err := w.Kubeconfig(c.ctx, &server)
 		if err == nil {
-			access.Kubeconfig, err = c.keep("kubeconfig", kubeconfig)
+			access.Kubeconfig, err = c.keep(kubeconfigName, kubeconfig)
 		}
 		return err
 	})
@@ -77,7 +86,7 @@ const sshHost = `Host %[1]s
 `
 
 func (c *Cluster) exposeSSH(access *Access) error {
-	knownHosts, err := c.keep("known_hosts", c.knownHosts())
+	knownHosts, err := c.keep(knownHostsName, c.knownHosts())
 	if err != nil {
 		return err
 	}
@@ -98,7 +107,7 @@ func (c *Cluster) exposeSSH(access *Access) error {
 			fmt.Fprintf(&config, "  IdentityFile %s\n", sshPath(identity))
 		}
 	}
-	access.SSHConfig, err = c.keep("ssh_config", config.String())
+	access.SSHConfig, err = c.keep(sshConfigName, config.String())
 	return err
 }
 
@@ -106,7 +115,11 @@ func sshPath(path string) string { return strconv.Quote(strings.ReplaceAll(path,
 
 // ask runs a script on a machine that may have failed, which is to cost only a notice.
 func (c *Cluster) ask(m *machine, purpose, script string) string {
-	ctx, cancel := context.WithTimeoutCause(c.ctx, c.patience(), errors.New("it has not booted"))
+	limit := c.patience()
+	if f := c.failure; f != nil && f.Node == m.name && slices.Index(stageOrder, f.Stage) <= slices.Index(stageOrder, StageSwitchRoot) {
+		limit = 0 // it will never get as far as the agent
+	}
+	ctx, cancel := context.WithTimeoutCause(c.ctx, limit, errors.New("it has not booted"))
 	defer cancel()
 	output, err := c.Exec(ctx, m.name, script)
 	if err != nil {

@@ -59,7 +59,7 @@ func (s *subject) apiReady(ctx context.Context) (string, error) {
 	if err := s.awaitKubelet(ctx); err != nil {
 		return "", err
 	}
-	err := poll(ctx, 2*pollEvery, func() error {
+	err := poll(ctx, 3*pollEvery, func() error {
 		_, err := s.kube.own.do(ctx, http.MethodGet, "/readyz", nil)
 		return err
 	})

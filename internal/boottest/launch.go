@@ -17,6 +17,12 @@ func (c *Cluster) startQEMU(ctx context.Context, m *machine) (g guest, err error
 		// An 802.3ad bond uses no card whose speed it does not know.
 		Args: []string{"-global", "virtio-net-pci.speed=1000", "-global", "virtio-net-pci.duplex=full"},
 	}
+	if c.options.Accelerator == "tcg" {
+		config.Credentials[emulatedCredential] = "yes"
+		if !m.node.Role.Master { // a starved control plane gives up, where a worker only waits
+			config.Nice = 4
+		}
+	}
 	for i, mac := range m.macs {
 		socket, err := c.network.Attach(m.name)
 		if err != nil {

@@ -37,13 +37,15 @@ type machine struct {
 }
 
 func (m *machine) isLive() bool    { return m.boot != Disk && !m.installs }
+func (m *machine) isWorker() bool  { return m.node.Role.Kubernetes && !m.node.Role.Master }
 func (m *machine) downloads() bool { return m.node.Role.Payload == imagespec.Download }
 
 // life is a round: the time from a power-on to the machine's end.
 type life struct {
 	round  int
-	start  time.Time
 	cancel context.CancelFunc
+	// turn, unless nil, is closed when the machine may start.
+	turn <-chan struct{}
 	// installing and provisions say whether it starts with the installer, and whether Ignition is to run.
 	installing, provisions bool
 	// booted is closed once the system, rather than the installer, is starting.
@@ -52,6 +54,7 @@ type life struct {
 	ended  error // set before done is closed
 
 	mu      sync.Mutex
+	start   time.Time
 	session *session            // the latest; nil at first
 	stages  map[Stage]time.Time // those that the host saw, rather than the journal
 }
@@ -67,6 +70,13 @@ func (l *life) latest() *session {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.session
+}
+
+// age returns how long after the power-on something happened.
+func (l *life) age(at time.Time) time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return at.Sub(l.start)
 }
 
 func (l *life) over() bool { return isClosed(l.done) }
@@ -107,7 +117,7 @@ func (l *life) timeline() (events []Event) {
 	times := l.times()
 	for _, stage := range stageOrder {
 		if at, ok := times[stage]; ok {
-			events = append(events, Event{stage, seconds(at.Sub(l.start)), l.round})
+			events = append(events, Event{stage, seconds(l.age(at)), l.round})
 		}
 	}
 	sortEvents(events)
@@ -150,10 +160,13 @@ func (c *Cluster) reach(m *machine, l *life, stage Stage) {
 	if !known {
 		c.announce(m, l, stage, time.Now())
 	}
+	if stage == StageAPI && !c.mastersLack(StageAPI) {
+		c.startWorkers()
+	}
 }
 
 func (c *Cluster) announce(m *machine, l *life, stage Stage, at time.Time) {
-	c.notef("%5.0f s  %s%s: %s", at.Sub(l.start).Seconds(), m.name, roundSuffix(l.round), stage)
+	c.notef("%5.0f s  %s%s: %s", l.age(at).Seconds(), m.name, roundSuffix(l.round), stage)
 }
 
 // newLife starts the machine's next round, which the caller must live.
@@ -174,6 +187,16 @@ func (m *machine) newLife(cancel context.CancelFunc) *life {
 func (c *Cluster) live(ctx context.Context, m *machine, l *life) {
 	defer close(l.done)
 	defer l.cancel()
+	if l.turn != nil {
+		select {
+		case <-l.turn:
+		case <-ctx.Done():
+			return
+		}
+		l.mu.Lock()
+		l.start = time.Now()
+		l.mu.Unlock()
+	}
 	if l.ended = qemu.ErrRebooted; l.installing {
 		l.ended = c.runSession(ctx, m, l, true)
 	}

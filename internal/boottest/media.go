@@ -91,7 +91,7 @@ func (c *Cluster) makeScratch() (string, error) {
 		return "", err
 	}
 	dir = filepath.Join(dir, "nodes")
-	return dir, os.Mkdir(dir, 0o700)
+	return dir, makePrivateDir(dir)
 }
 
 func (c *Cluster) build(m *machine, dir string) (medium media.Result, warnings diag.List, err error) {

@@ -92,13 +92,26 @@ func (c *Cluster) checkHost() (err error) {
 	return nil
 }
 
-// claimLogDir keeps a second test from writing the same files.
+// logMarker marks a folder whose reports and access files are ours to replace.
+const logMarker = ".imgforge-logs"
+
+// claimLogDir keeps a second test from writing the same files, and this one from replacing the user's.
 func (c *Cluster) claimLogDir() error {
 	dir := c.options.LogDir
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
+	if _, err := os.Stat(dir); err != nil {
+		if err := makePrivateDir(dir); err != nil {
+			return err
+		}
 	}
-	marker, err := os.OpenFile(filepath.Join(dir, ".lock"), os.O_CREATE|os.O_RDONLY, 0o600)
+	if _, err := os.Stat(filepath.Join(dir, logMarker)); err != nil {
+		for _, name := range []string{jsonName, junitName, kubeconfigName, sshConfigName, knownHostsName} {
+			if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
+				return diag.Errorf(diag.Pos{File: filepath.Join(dir, name)}, "exists", "this file is not from an earlier test, and would be replaced").
+					WithHint("choose another folder with --logs").Err()
+			}
+		}
+	}
+	marker, err := os.OpenFile(filepath.Join(dir, logMarker), os.O_CREATE|os.O_RDONLY, 0o600)
 	if err != nil {
 		return err
 	}
@@ -111,6 +124,14 @@ func (c *Cluster) claimLogDir() error {
 	}
 	c.onClose(unlock)
 	return c.openLogs()
+}
+
+// makePrivateDir makes a folder that git leaves alone, for files that hold keys.
+func makePrivateDir(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600)
 }
 
 func tryLock(ctx context.Context, path string) (unlock func(), err error) {

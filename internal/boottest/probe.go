@@ -24,6 +24,9 @@ const (
 	agentPort   = "org.imgforge.agent"
 )
 
+// emulatedCredential tells the probe that the machine is emulated.
+const emulatedCredential = "imgforge.emulated"
+
 // The unit must outlast the switch to emergency mode, but free its port for the real root's.
 const initrdUnit = `[Unit]
 Description=imgforge's probe in the initramfs

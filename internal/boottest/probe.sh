@@ -18,6 +18,8 @@ await_port() {
 install() {
   local credential path text dirs=()
   local -A files=([$home/probe.sh]=$(<"$0"))
+  # An emulator translates a library again for each address at which it is loaded.
+  [[ ! -e /run/credentials/@system/imgforge.emulated ]] || echo 0 >/proc/sys/kernel/randomize_va_space
   for credential in /run/credentials/@system/imgforge.file.*; do
     text=$(<"$credential")
     files[${text%%$'\n'*}]=${text#*$'\n'}

@@ -65,7 +65,7 @@ func (c *Cluster) runSession(ctx context.Context, m *machine, l *life, installin
 		fmt.Fprintln(m.journal, strings.ReplaceAll(redact(e.String()), "\n", "\n\t"))
 		for _, stage := range reached {
 			if !installing && stage == StageKernel { // when that was, only later entries tell
-				c.notef("%5.0f s  %s%s: in the initramfs", time.Since(l.start).Seconds(), m.name, roundSuffix(l.round))
+				c.notef("%5.0f s  %s%s: in the initramfs", l.age(time.Now()).Seconds(), m.name, roundSuffix(l.round))
 			} else if !installing {
 				c.announce(m, l, stage, s.times()[stage])
 			}

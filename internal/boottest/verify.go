@@ -60,7 +60,7 @@ func (c *Cluster) Verify(ctx context.Context) (*Report, error) {
 		for phase := range 2 {
 			var all sync.WaitGroup
 			for _, t := range trials {
-				all.Go(func() { c.runChecks(running, t, t.phases[phase]) })
+				all.Go(func() { c.runChecks(running, t, phase) })
 			}
 			all.Wait()
 		}
@@ -136,8 +136,8 @@ func (t *trial) set(name string, status Status, detail string) {
 	}
 }
 
-func (c *Cluster) runChecks(ctx context.Context, t *trial, checks []check) {
-	for _, check := range checks {
+func (c *Cluster) runChecks(ctx context.Context, t *trial, phase int) {
+	for _, check := range t.phases[phase] {
 		if t.unfinished != "" {
 			return
 		}
@@ -152,7 +152,10 @@ func (c *Cluster) runChecks(ctx context.Context, t *trial, checks []check) {
 			t.set(check.name, Skipped, string(reason))
 			continue
 		case failed:
-			c.fail(t.machine, t.life, f)
+			if place(t.machine, t.life, f); phase == 1 {
+				f.Stage = StageChecks // whichever stages this test left out
+			}
+			c.alarm.raise(f)
 		case errors.Is(err, errProbeGone):
 			<-t.life.done // which raises the reason, unless the host cut the power
 			c.alarm.raise(fmt.Errorf("%s: %w", t.machine.name, err))
@@ -188,7 +191,12 @@ func (c *Cluster) overdue(ctx context.Context, trials []*trial) error {
 	if len(late) == 0 {
 		return nil
 	}
-	progress := func(t *trial) int { return slices.Index(stageOrder, t.life.pending(t.machine.node.Role)) }
+	progress := func(t *trial) int {
+		if t.life.turn != nil && !isClosed(t.life.turn) {
+			return len(stageOrder) // it is waiting for the masters
+		}
+		return slices.Index(stageOrder, t.life.pending(t.machine.node.Role))
+	}
 	t := slices.MinFunc(late, func(a, b *trial) int { return progress(a) - progress(b) })
 	reason := ""
 	if waiting, ok := errors.AsType[unfinished](t.problem); ok {
@@ -247,7 +255,7 @@ func (c *Cluster) record(trials []*trial, f *Failure) *Report {
 		m.mu.Lock()
 		for _, l := range m.lives {
 			n.Timeline = append(n.Timeline, l.timeline()...)
-			r.Duration = max(r.Duration, seconds(time.Since(l.start)))
+			r.Duration = max(r.Duration, seconds(l.age(time.Now())))
 		}
 		m.mu.Unlock()
 		r.Nodes, r.Contacts = append(r.Nodes, n), append(r.Contacts, c.contacts(m.name)...)

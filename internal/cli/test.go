@@ -66,6 +66,7 @@ type bootFlags struct {
 	options             boottest.Options
 	boots, memory, cpus []string
 	firmware            string
+	given               func(flag string) bool
 }
 
 var (
@@ -76,6 +77,7 @@ var (
 
 func (f *bootFlags) addTo(cmd *cobra.Command) {
 	flags, o := cmd.Flags(), &f.options
+	f.given = flags.Changed
 	flags.StringSliceVar(&o.Roles, "role", nil, "boot this `role`'s nodes, or one machine if it has none; may be repeated")
 	flags.StringSliceVar(&o.Nodes, "node", nil, "boot this `node`; may be repeated (default: every listed node)")
 	flags.StringSliceVar(&f.boots, "boot", nil, "boot from this `[NAME=]source`: disk (default), pxe or iso; NAME is a node or a role")
@@ -100,7 +102,7 @@ func (f bootFlags) parse() (o boottest.Options, err error) {
 		return o, usagef("unknown accelerator %q; %s", o.Accelerator, diag.Suggest(o.Accelerator, accelerators))
 	case o.Timeout < 0:
 		return o, usagef("--timeout cannot be negative")
-	case slices.Contains(o.Roles, "") || slices.Contains(o.Nodes, ""):
+	case slices.Contains(slices.Concat(o.Roles, o.Nodes), "") || f.given("role") && len(o.Roles) == 0 || f.given("node") && len(o.Nodes) == 0:
 		return o, usagef("--role and --node need a name")
 	}
 	o.Boot, err = byNodeOrRole("boot", f.boots, "disk, pxe or iso", func(text string) (boottest.Boot, bool) {
