@@ -78,6 +78,7 @@ func mirror(b *testing.B, s served) string {
 }
 
 // BenchmarkServe alternates between imgforge and nginx, and reports medians of three.
+// $IMGFORGE_PROGRAM names a build to measure in place of this tree's.
 func BenchmarkServe(b *testing.B) {
 	program, dir := os.Getenv("IMGFORGE_PROGRAM"), rackOfAThousand(b)
 	if program == "" {

@@ -143,7 +143,7 @@ func TestLongNetbootInstallsOnce(t *testing.T) {
 	run(t, "truncate", "--size", "12G", disk)
 	// The disk comes after the network, whose card has no ROM: the firmware's own PXE must fetch iPXE.
 	config := qemu.Config{UEFI: true, MemoryMiB: 4096, Args: []string{
-		"-global", "virtio-net-pci.romfile=",
+		"-global", "virtio-net-pci.romfile=", "-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=no",
 		"-drive", "if=none,id=root,format=raw,cache=unsafe,discard=unmap,file=" + disk, "-device", "virtio-blk-pci,drive=root,serial=root,bootindex=9",
 	}}
 	const mac, sentToDisk = "52:54:00:00:00:01", "imgforge: already installed"
@@ -161,7 +161,8 @@ func TestLongNetbootInstallsOnce(t *testing.T) {
 
 	first := lab.Boot(mac, config)
 	first.Want(5*time.Minute, sentToDisk)
-	first.Want(5*time.Minute, `Command line:.* ignition\.firstboot .*ostree=|Command line:.*ostree=.* ignition\.firstboot`)
+	// Before the disk, the firmware waits minutes for its other ways of network boot.
+	first.Want(bootLimit, `Command line:.* ignition\.firstboot .*ostree=|Command line:.*ostree=.* ignition\.firstboot`)
 	awaitReady(t, p, lab, first)
 	server.Await(`event=installed`)
 	first.Kill()
@@ -172,7 +173,7 @@ func TestLongNetbootInstallsOnce(t *testing.T) {
 	p.serveOn(t, lab)
 	second := lab.Boot(mac, config)
 	second.Want(5*time.Minute, sentToDisk)
-	if line := second.Want(5*time.Minute, `Command line:.*ostree=.*`); strings.Contains(line, "ignition.firstboot") {
+	if line := second.Want(bootLimit, `Command line:.*ostree=.*`); strings.Contains(line, "ignition.firstboot") {
 		t.Errorf("the disk boots for the first time again: %s", line)
 	}
 	journal, err := os.ReadFile(p.dir + "/state/netboot.jsonl")

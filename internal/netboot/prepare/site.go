@@ -144,7 +144,7 @@ func (b *builder) choose(w *workspace.Workspace, install bool) (nodes []*project
 		switch reason, blocked := w.Project.Unrenderable(n); {
 		case media.Installs(n) != install:
 		case !b.machines[n.Name].Identifiable():
-			b.Warnings.Add(diag.Warnf(n.Pos, "no-identity", "%s has no mac, uuid or serial, so it cannot boot from the network", n.Name).
+			b.Warnings.Add(diag.Warnf(n.Pos, "no-machine-identity", "%s has no mac, uuid or serial, so it cannot boot from the network", n.Name).
 				WithHint("boot the machine once, and copy its MAC address from `imgforge status`"))
 		case blocked:
 			problems.Add(reason)
