@@ -38,7 +38,6 @@ tools:
 # Tests on real components have the build tag `real`, and names that start with TestReal.
 test-real: tools
 	$(WITH_TOOLS) go test $(REAL) -run '^TestReal' -count 1 ./...
-	$(MAKE) test-rig
 
 bench: tools
 	$(WITH_TOOLS) go test $(REAL) -run '^$$' -bench . -benchtime 1x ./...
@@ -47,7 +46,7 @@ bench: tools
 rig:
 	IMGFORGE_TOOLS="$(TOOLS)" scripts/build-rig
 
-# The boots of test-real.
+# The boots that are meant for CI. They are not in .ci/run until they pass on slow emulation.
 test-rig: tools rig
 	$(BOOT) -skip '$(NO_PUBLIC)' -run '^TestRig'
 

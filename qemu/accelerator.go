@@ -53,7 +53,7 @@ func trial(ctx context.Context, arch architecture, accelerator string) error {
 	}
 	defer os.RemoveAll(dir)
 	program := filepath.Join(dir, "trial")
-	if err := os.WriteFile(program, arch.trial, 0o600); err != nil {
+	if err := os.WriteFile(program, arch.trial(), 0o600); err != nil {
 		return err
 	}
 	config := Config{Arch: arch.name, Accelerator: accelerator, MemoryMiB: 128}

@@ -17,8 +17,8 @@ type architecture struct {
 	// uefi lists pairs of code and variables, relative to a share folder, as
 	// Debian, Fedora, Arch and QEMU itself install them.
 	uefi [][2]string
-	// trial is a program that prints trialMark on the serial port.
-	trial []byte
+	// trial returns a program that prints trialMark on the serial port.
+	trial func() []byte
 }
 
 var architectures = []architecture{{
@@ -33,7 +33,7 @@ var architectures = []architecture{{
 		{"edk2/x64/OVMF_CODE.4m.fd", "edk2/x64/OVMF_VARS.4m.fd"},
 		{"qemu/edk2-x86_64-code.fd", "qemu/edk2-i386-vars.fd"},
 	},
-	trial: trialBootSector(),
+	trial: trialBootSector,
 }, {
 	name: "aarch64", goarch: "arm64",
 	machine:     "virt,gic-version=max",
@@ -43,7 +43,7 @@ var architectures = []architecture{{
 		{"edk2/aarch64/QEMU_CODE.fd", "edk2/aarch64/QEMU_VARS.fd"},
 		{"qemu/edk2-aarch64-code.fd", "qemu/edk2-arm-vars.fd"},
 	},
-	trial: trialARMKernel(),
+	trial: trialARMKernel,
 }}
 
 func findArchitecture(name string) (architecture, error) {

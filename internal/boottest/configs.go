@@ -6,13 +6,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/vincent-petithory/dataurl"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/workspace"
 )
 
@@ -43,7 +43,7 @@ func (c *Cluster) readConfigs(w *workspace.Workspace) error {
 }
 
 // rebootWords are how units and scripts ask for a reboot or a power-off.
-var rebootWords = regexp.MustCompile(`(?m)^[^#\n]*\b(reboot|kexec|poweroff|halt|shutdown +(-|now))`)
+var rebootWords = lazy.MustCompile(`(?m)^[^#\n]*\b(reboot|kexec|poweroff|halt|shutdown +(-|now))`)
 
 const hostKeyPath = "/etc/ssh/ssh_host_ed25519_key.pub"
 

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // session is one boot of a machine.
@@ -80,9 +82,11 @@ func (c *Cluster) runSession(ctx context.Context, m *machine, l *life, installin
 }
 
 // What firmware, boot loaders and the kernel say when they give up, and the OS when it is up.
+const noBootSigns = `No bootable (device|option)|UEFI Interactive Shell|Entering rescue mode|Failed to boot both default and fallback|error: you need to load the kernel`
+
 var (
-	noBoot      = regexp.MustCompile(`No bootable (device|option)|UEFI Interactive Shell|Entering rescue mode|Failed to boot both default and fallback|error: you need to load the kernel`)
-	consoleSign = regexp.MustCompile(noBoot.String() + `|Kernel panic - not syncing|[eE]mergency mode|Reached target .*Multi-User`)
+	noBoot      = lazy.MustCompile(noBootSigns)
+	consoleSign = lazy.MustCompile(noBootSigns + `|Kernel panic - not syncing|[eE]mergency mode|Reached target .*Multi-User`)
 )
 
 // journalLag is how far the journal may be behind the console.
@@ -90,7 +94,7 @@ const journalLag = time.Minute
 
 // watchConsole catches what comes before the probe, or keeps it from working.
 func (s *session) watchConsole(ctx context.Context, vm virtualMachine) *Failure {
-	match, err := vm.Await(ctx, consoleSign)
+	match, err := vm.Await(ctx, consoleSign.Compiled())
 	switch {
 	case err != nil:
 		return nil

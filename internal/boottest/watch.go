@@ -2,10 +2,11 @@ package boottest
 
 import (
 	"context"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 const (
@@ -67,10 +68,10 @@ func (w *watcher) judge(e entry) (*Failure, inquiry) {
 
 var (
 	// What systemd says as it acts by itself, as for a unit's SuccessAction.
-	ownShutdown = regexp.MustCompile(`^(?i:(forcibly )?(soft-)?(rebooting|powering off|halting))\b`)
+	ownShutdown = lazy.MustCompile(`^(?i:(forcibly )?(soft-)?(rebooting|powering off|halting))\b`)
 	// Unlike logind before 258, systemd names whoever asks it.
-	requested = regexp.MustCompile(`^(?i:reboot|soft-reboot|kexec|poweroff|halt)\S* requested from client PID.*\(unit ([^)]+)\)`)
-	actionOf  = regexp.MustCompile(`: unit (\S+) (succeeded|failed)`)
+	requested = lazy.MustCompile(`^(?i:reboot|soft-reboot|kexec|poweroff|halt)\S* requested from client PID.*\(unit ([^)]+)\)`)
+	actionOf  = lazy.MustCompile(`: unit (\S+) (succeeded|failed)`)
 )
 
 func shutdownIn(e entry, boot string) (Cause, bool) {
@@ -188,7 +189,7 @@ func (w *watcher) emergency() *Failure {
 	return failure(checkUnits, CauseEmergency, lines, "the machine is in emergency mode")
 }
 
-var fetchAttempt = regexp.MustCompile(`(?:GET|HEAD) (\S+): attempt #(\d+)$`)
+var fetchAttempt = lazy.MustCompile(`(?:GET|HEAD) (\S+): attempt #(\d+)$`)
 
 // Ignition tries for ever, every 5 s at last. By this attempt the network has had a minute to come up.
 const hopelessAttempt = 16
@@ -204,9 +205,9 @@ func (w *watcher) fetching(e entry) *Failure {
 
 var (
 	// As containerd, CRI-O and podman start a pull.
-	pullBegun = regexp.MustCompile(`(?:PullImage \\"|Pulling image: |Trying to pull )([^\s"\\]+?)(?:\\"|"|\.\.\.|$)`)
+	pullBegun = lazy.MustCompile(`(?:PullImage \\"|Pulling image: |Trying to pull )([^\s"\\]+?)(?:\\"|"|\.\.\.|$)`)
 	// As the kubelet gives up on one.
-	pullFailed = regexp.MustCompile(`(?:Back-off pulling image|failed to get sandbox image|ErrImageNeverPull: \\*"Container image) \\*"([^\s"\\]+)`)
+	pullFailed = lazy.MustCompile(`(?:Back-off pulling image|failed to get sandbox image|ErrImageNeverPull: \\*"Container image) \\*"([^\s"\\]+)`)
 )
 
 // pullIn returns the image whose pull, or failed pull, the entry shows.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 	"golang.org/x/crypto/ssh"
@@ -84,7 +85,7 @@ func TestPoolNamesItself(t *testing.T) {
 
 func TestTrustedCAs(t *testing.T) {
 	public, private, _ := ed25519.GenerateKey(rand.Reader)
-	template := &x509.Certificate{SerialNumber: big.NewInt(1), IsCA: true, BasicConstraintsValid: true}
+	template := &x509.Certificate{SerialNumber: big.NewInt(1), IsCA: true, BasicConstraintsValid: true, NotAfter: time.Now().AddDate(1, 0, 0)}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	if err != nil {
 		t.Fatal(err)

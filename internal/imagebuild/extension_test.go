@@ -149,7 +149,7 @@ func TestExtensionFragment(t *testing.T) {
 
 	inputs.ExtensionURL = ""
 	refuses("set os.extensionURL")
-	inputs.ExtensionURL = "file:///srv"
+	inputs.ExtensionURL = "ftp://example.com/images"
 	refuses("not a URL that Ignition can fetch")
 	p.worker().ClusterCA = []byte("another CA")
 	refuses("was built before the project or its lock last changed")

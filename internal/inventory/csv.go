@@ -4,11 +4,11 @@ import (
 	"encoding/csv"
 	"errors"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // headings lists what people call each column, without case, spaces or punctuation.
@@ -36,8 +36,8 @@ var headings = map[string]string{
 }
 
 var (
-	notInHeading = regexp.MustCompile(`\(.*\)|[^a-z0-9]`)
-	varHeading   = regexp.MustCompile(`^(?i:vars?)[.:]\s*(\S+)$`)
+	notInHeading = lazy.MustCompile(`\(.*\)|[^a-z0-9]`)
+	varHeading   = lazy.MustCompile(`^(?i:vars?)[.:]\s*(\S+)$`)
 )
 
 // columnOf returns the key of headings for a heading, vars.NAME, or "".
@@ -138,9 +138,9 @@ func cleanCell(cell string) string {
 }
 
 var (
-	blankCell = regexp.MustCompile(`^(?i:|-+|–|—|n/?a|none|null|tbd|\?)$`)
-	errorCell = regexp.MustCompile(`^#(N/A|[A-Z/0]+[!?]|#+)$`)
-	totalCell = regexp.MustCompile(`^(?i:(grand )?total|sum|count)\b:?( |$)`)
+	blankCell = lazy.MustCompile(`^(?i:|-+|–|—|n/?a|none|null|tbd|\?)$`)
+	errorCell = lazy.MustCompile(`^#(N/A|[A-Z/0]+[!?]|#+)$`)
+	totalCell = lazy.MustCompile(`^(?i:(grand )?total|sum|count)\b:?( |$)`)
 )
 
 func (t *table) convert(d *draft) {

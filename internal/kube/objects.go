@@ -5,13 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
-	"regexp"
 	"strconv"
 	"strings"
 	"text/template"
 
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/secrets"
 )
@@ -96,7 +96,7 @@ func (c *Cluster) objectFiles(n *project.Node, s Secrets) []butane.File {
 	return append(files, c.objectIndex(files), c.applySettings(n))
 }
 
-var unsafeInName = regexp.MustCompile(`[^-A-Za-z0-9_.]+`)
+var unsafeInName = lazy.MustCompile(`[^-A-Za-z0-9_.]+`)
 
 // TokenSecret returns the Secret that makes a cluster accept a token.
 func TokenSecret(token secrets.Token) string { return execute("token.yaml", token) }

@@ -3,12 +3,12 @@
 package kube
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 )
 
@@ -63,7 +63,7 @@ func (c *Cluster) checkVersion() diag.List {
 	return nil
 }
 
-var etcd35Tag = regexp.MustCompile(`:v?3\.[45]\.`)
+var etcd35Tag = lazy.MustCompile(`:v?3\.[45]\.`)
 
 // etcdHasFeatureGates reports whether etcd is 3.6 or later, which renamed its experimental flags.
 func (c *Cluster) etcdHasFeatureGates() bool { return !etcd35Tag.MatchString(c.etcdImage()) }

@@ -14,7 +14,7 @@ import (
 )
 
 func TestManual(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/locking.md")
+	manual, err := os.ReadFile("../../docs/images.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,12 +1,12 @@
 package media
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 )
 
@@ -40,7 +40,7 @@ func (k kernelArguments) apply(line string) string {
 }
 
 // plainWord means itself in the scripts of GRUB, ISOLINUX and iPXE, which share no way of quoting.
-var plainWord = regexp.MustCompile(`^[\w.,:=/+@%^!~*?\[\]-]+$`)
+var plainWord = lazy.MustCompile(`^[\w.,:=/+@%^!~*?\[\]-]+$`)
 
 // checkPlain refuses an argument that a boot loader's script would change.
 func checkPlain(arguments []string) error {

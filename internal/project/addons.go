@@ -3,13 +3,13 @@ package project
 import (
 	"io/fs"
 	"path"
-	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagespec"
+	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/projectfs"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
@@ -53,7 +53,7 @@ func (l *loader) addonsIn(dir string) (addons []Addon) {
 	return addons
 }
 
-var ourValue = regexp.MustCompile(`\$\{\{ *(vars|node|cluster|kubernetes)\.`)
+var ourValue = lazy.MustCompile(`\$\{\{ *(vars|node|cluster|kubernetes)\.`)
 
 func (l *loader) addon(file string) []Addon {
 	text, problems := l.files.ReadText(file, diag.Pos{})

@@ -2,7 +2,6 @@ package project
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/imagespec"
+	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/values"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
@@ -94,7 +94,7 @@ func (l *loader) expandTree(n *Node, file string, tree *yaml.Node) *yaml.Node {
 	return &out
 }
 
-var wholeValue = regexp.MustCompile(`^\$\{\{[^{}]*\}\}$`)
+var wholeValue = lazy.MustCompile(`^\$\{\{[^{}]*\}\}$`)
 
 func tagOf(text string) string {
 	if _, err := strconv.Atoi(text); err == nil {

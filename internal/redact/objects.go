@@ -1,19 +1,19 @@
 package redact
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/kube"
+	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
 var (
-	secretKind = regexp.MustCompile(`kind["']?\s*:\s*["']?Secret\b`)
-	valueKey   = regexp.MustCompile(`\bvalue["']?\s*:`)
+	secretKind = lazy.MustCompile(`kind["']?\s*:\s*["']?Secret\b`)
+	valueKey   = lazy.MustCompile(`\bvalue["']?\s*:`)
 )
 
 // hideInObjects hides what only the structure of YAML or JSON shows to be secret:

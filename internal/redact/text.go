@@ -7,11 +7,11 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/imgforge/imgforge/internal/kube"
+	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // Hidden stands in for a secret.
@@ -21,34 +21,34 @@ const secretWords = `passw(or)?d|passphrase|secret|token|credential|[a-z][_.-]?k
 
 var (
 	// secretName matches the name of a setting that holds a secret, unless harmlessName does.
-	secretName   = regexp.MustCompile(`(?i)(` + secretWords + `)|authority-data|certificate-data|(^|[_.-])(pass|pw|pwd|pin|auth|authorization|key|sig)$`)
-	harmlessName = regexp.MustCompile(`(?i)(files?|path|dir|name|ref|mode|type|flags|ttl|timeout|seconds|mgmt|authentication|topologyKey|gpgkey|keymap|keyboard|-id)$|^(-*enable|-*use-|key$)`)
+	secretName   = lazy.MustCompile(`(?i)(` + secretWords + `)|authority-data|certificate-data|(^|[_.-])(pass|pw|pwd|pin|auth|authorization|key|sig)$`)
+	harmlessName = lazy.MustCompile(`(?i)(files?|path|dir|name|ref|mode|type|flags|ttl|timeout|seconds|mgmt|authentication|topologyKey|gpgkey|keymap|keyboard|-id)$|^(-*enable|-*use-|key$)`)
 
-	assignment = regexp.MustCompile(`([\w.-]+)\\?["']?[ \t]*[:=][ \t]*`)
-	privateKey = regexp.MustCompile(`(?s)-----BEGIN [A-Za-z0-9 ]*(PRIVATE KEY|Static key).*?(-----END [A-Za-z0-9 ]*-----|\z)`)
+	assignment = lazy.MustCompile(`([\w.-]+)\\?["']?[ \t]*[:=][ \t]*`)
+	privateKey = lazy.MustCompile(`(?s)-----BEGIN [A-Za-z0-9 ]*(PRIVATE KEY|Static key).*?(-----END [A-Za-z0-9 ]*-----|\z)`)
 	// A file is hidden whole if its name says so, or if only its owner may read it and its format is not known.
-	secretFile = regexp.MustCompile(`(?i)(\.key|\.keytab|\.p12|\.pfx|keyfile|shadow|/\.?(ht|pg)?pass(wd|word)?s?|[/._-](secret|token|password|passphrase|credential)s?(\.(txt|csv))?)$|^/etc/(luks|cryptsetup-keys\.d|credstore)`)
-	knownFile  = regexp.MustCompile(`^/etc/(kubernetes/(manifests/|patches/|kubeadm\.yaml$|apiserver/audit-policy\.yaml$)|imgforge/(manifests/|proxy\.env$))|\.nmconnection$|/authorized_keys\.d/`)
+	secretFile = lazy.MustCompile(`(?i)(\.key|\.keytab|\.p12|\.pfx|keyfile|shadow|/\.?(ht|pg)?pass(wd|word)?s?|[/._-](secret|token|password|passphrase|credential)s?(\.(txt|csv))?)$|^/etc/(luks|cryptsetup-keys\.d|credstore)`)
+	knownFile  = lazy.MustCompile(`^/etc/(kubernetes/(manifests/|patches/|kubeadm\.yaml$|apiserver/audit-policy\.yaml$)|imgforge/(manifests/|proxy\.env$))|\.nmconnection$|/authorized_keys\.d/`)
 )
 
 // shapes are secrets that need no name. The first group, and the second if any, stay.
-var shapes = []*regexp.Regexp{
-	regexp.MustCompile(`(://[^\s/:@"']+:)[^\s@"']*[^\s\d@"'][^\s@"']*/[^\s@"':]*(@[\w.-]+(?::\d{1,5})?(?:[/\s"']|$))`), // a slash in the password
-	regexp.MustCompile(`(://)[^\s/"']*(@)`),
-	regexp.MustCompile(`()\$(?:1|2[abxy]|5|6|7|y|gy|apr1|argon2\w*)\$[./\w$=,+-]{8,}`),
-	regexp.MustCompile(`()grub\.pbkdf2\.\S+`),
-	regexp.MustCompile(`()\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`),
-	regexp.MustCompile(`()(?:AGE-SECRET-KEY-|\bgh[pousr]_|\bglpat-|\btskey-|\bxox[abp]-)[\w-]{10,}`),
-	regexp.MustCompile(`()LS0tLS1CRUdJTi[\w+/=]+`), // PEM in base64
-	regexp.MustCompile(`(\b(?:Bearer|Basic) )[\w.~+/=-]{12,}`),
-	regexp.MustCompile(`(\s(?:-u|--user|--proxy-user)[ =]["']?[^\s:"']+:)[^\s"']+`),
-	regexp.MustCompile(`(?im)((?:^[ \t]*(?:auth_pass|password|requirepass|bindpw)|\blogin \S+ password|\s--[\w-]*(?:password|passphrase|token|secret|authkey|api-key))[ \t]+)(?:"[^"\n]*"|'[^'\n]*'|[^\s=:\\-]\S*)`),
+var shapes = []*lazy.Regexp{
+	lazy.MustCompile(`(://[^\s/:@"']+:)[^\s@"']*[^\s\d@"'][^\s@"']*/[^\s@"':]*(@[\w.-]+(?::\d{1,5})?(?:[/\s"']|$))`), // a slash in the password
+	lazy.MustCompile(`(://)[^\s/"']*(@)`),
+	lazy.MustCompile(`()\$(?:1|2[abxy]|5|6|7|y|gy|apr1|argon2\w*)\$[./\w$=,+-]{8,}`),
+	lazy.MustCompile(`()grub\.pbkdf2\.\S+`),
+	lazy.MustCompile(`()\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`),
+	lazy.MustCompile(`()(?:AGE-SECRET-KEY-|\bgh[pousr]_|\bglpat-|\btskey-|\bxox[abp]-)[\w-]{10,}`),
+	lazy.MustCompile(`()LS0tLS1CRUdJTi[\w+/=]+`), // PEM in base64
+	lazy.MustCompile(`(\b(?:Bearer|Basic) )[\w.~+/=-]{12,}`),
+	lazy.MustCompile(`(\s(?:-u|--user|--proxy-user)[ =]["']?[^\s:"']+:)[^\s"']+`),
+	lazy.MustCompile(`(?im)((?:^[ \t]*(?:auth_pass|password|requirepass|bindpw)|\blogin \S+ password|\s--[\w-]*(?:password|passphrase|token|secret|authkey|api-key))[ \t]+)(?:"[^"\n]*"|'[^'\n]*'|[^\s=:\\-]\S*)`),
 }
 
 var (
-	certificate = regexp.MustCompile(`(?s)-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----`)
+	certificate = lazy.MustCompile(`(?s)-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----`)
 	// varying is what differs between two stores, though it is no secret.
-	varying = regexp.MustCompile(`(?m)((?:bootstrap-token-|token-id: |expiration: |^ssh-ed25519 ))\S+`)
+	varying = lazy.MustCompile(`(?m)((?:bootstrap-token-|token-id: |expiration: |^ssh-ed25519 ))\S+`)
 )
 
 // File returns a file's text without its secrets. Certificates are described in words.
@@ -104,7 +104,7 @@ func isSecretName(name string) bool {
 	return secretName.MatchString(name) && !harmlessName.MatchString(name)
 }
 
-var harmlessValue = regexp.MustCompile(`(?i)^["']?(true|false|yes|no|/(etc|var|run|usr)/[\w./-]*|\{\}?|\[\]?)?["']?,?\s*$`)
+var harmlessValue = lazy.MustCompile(`(?i)^["']?(true|false|yes|no|/(etc|var|run|usr)/[\w./-]*|\{\}?|\[\]?)?["']?,?\s*$`)
 
 // hideValue cuts a line after the first name of a secret, as nothing tells where its value ends.
 func hideValue(line string) (kept, value string) {

@@ -6,13 +6,10 @@ import (
 	"bytes"
 	"context"
 	_ "embed"
-	"encoding/base64"
-	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
 	"time"
 
@@ -56,43 +53,6 @@ func write(t testing.TB, path, contents string) string {
 	return path
 }
 
-// object is part of an Ignition config.
-type object = map[string]any
-
-func dataURL(contents string) string {
-	return "data:;base64," + base64.StdEncoding.EncodeToString([]byte(contents))
-}
-
-// probing returns a config that runs probe.sh, with the shell commands in more at its end.
-func probing(more string) object {
-	file := func(path, contents string) object {
-		return object{"path": path, "mode": 0o755, "contents": object{"source": dataURL(contents)}}
-	}
-	return object{
-		"ignition": object{"version": "3.4.0"},
-		"storage": object{"files": []object{
-			file("/opt/written", "by Ignition"), file("/usr/local/bin/probe", probe), file("/etc/probe.more", more),
-		}},
-		"systemd": object{"units": []object{
-			{"name": "probe.service", "enabled": true, "contents": "[Service]\nExecStart=/usr/local/bin/probe\n[Install]\nWantedBy=multi-user.target\n"},
-			{"name": "containerd.service", "enabled": true},
-			{"name": "serial-getty@ttyS0.service", "mask": true},
-		}},
-	}
-}
-
-func encode(t *testing.T, config object) string {
-	t.Helper()
-	data, err := json.Marshal(config)
-	must(t, err)
-	return string(data)
-}
-
-func configFile(t *testing.T, config object) string {
-	t.Helper()
-	return write(t, filepath.Join(t.TempDir(), "config.ign"), encode(t, config))
-}
-
 // facts are what probe.sh printed.
 type facts map[string]string
 
@@ -101,22 +61,8 @@ var (
 	lastLine = regexp.MustCompile(`^FACT done=|mergency mode|Emergency Shell|Kernel panic|No bootable device|grub( rescue)?>`)
 )
 
-// boot runs a machine until its probe powers it off. It may not reboot on the way.
-func boot(t *testing.T, config qemu.Config) facts {
-	t.Helper()
-	return bootThen(t, config, (*qemu.VM).Wait)
-}
-
-// bootAndCut is like boot, but cuts the power as soon as the probe is done.
+// bootAndCut runs a machine until its probe is done. It may not reboot on the way.
 func bootAndCut(t *testing.T, config qemu.Config) facts {
-	t.Helper()
-	return bootThen(t, config, func(vm *qemu.VM, _ context.Context) error {
-		vm.Kill()
-		return nil
-	})
-}
-
-func bootThen(t *testing.T, config qemu.Config, end func(*qemu.VM, context.Context) error) facts {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), bootLimit)
 	defer cancel()
@@ -133,13 +79,10 @@ func bootThen(t *testing.T, config qemu.Config, end func(*qemu.VM, context.Conte
 	defer vm.Kill()
 	last, err := vm.Await(ctx, lastLine)
 	t.Logf("ran for %s", time.Since(start).Round(time.Second))
-	finished := err == nil && last[0] == "FACT done="
-	if finished {
-		err = end(vm, ctx)
-	}
+	vm.Kill()
 	console, readErr := os.ReadFile(log.Name())
 	must(t, readErr)
-	if !finished || err != nil {
+	if err != nil || last[0] != "FACT done=" {
 		t.Fatalf("the boot failed (%v, %q) after:\n%s", err, last, bytes.ToValidUTF8(console[max(len(console)-8000, 0):], nil))
 	}
 	found := facts{}
@@ -155,26 +98,6 @@ func (f facts) want(t *testing.T, patterns facts) {
 	for name, pattern := range patterns {
 		if value, ok := f[name]; !ok || !regexp.MustCompile(pattern).MatchString(value) {
 			t.Errorf("%s is %q (printed: %t), want %q", name, value, ok, pattern)
-		}
-	}
-}
-
-// firstBootDone is what a disk shows once its first boot has succeeded.
-var firstBootDone = facts{"boot": "firstboot': No such file.*config.ign': No such file"}
-
-// wantFirstBoot checks what every first boot must show.
-func (f facts) wantFirstBoot(t *testing.T, platform string) {
-	t.Helper()
-	f.want(t, facts{
-		"state": "^running$", "failed": "^$", "usr": "Read-only file system",
-		"ignition": "^true$", "written": "^by Ignition$", "stateroot": "^fedora-coreos$",
-		"links":    "^/var/opt /var/usrlocal /var/home /var/roothome /usr/bin$",
-		"core":     "^core adm sudo .*wheel",
-		"services": "^active active active active active$",
-	})
-	for _, argument := range []string{"ignition.firstboot", "ignition.platform.id=" + platform} {
-		if !strings.Contains(" "+f["cmdline"]+" ", " "+argument+" ") {
-			t.Errorf("%s is not among the kernel arguments: %s", argument, f["cmdline"])
 		}
 	}
 }

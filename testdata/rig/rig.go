@@ -1,5 +1,5 @@
 // Package rig builds and serves a stand-in for Fedora CoreOS, so that boot
-// tests need no Fedora server. docs/rig.md says what it keeps of the real thing.
+// tests need no Fedora server. docs/testing.md says what it keeps of the real thing.
 package rig
 
 import (

@@ -2,10 +2,10 @@ package scriptlet
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/rpm"
 )
 
@@ -113,7 +113,7 @@ func operands(args []string) []string {
 }
 
 // markerPath matches where openSUSE's macros keep their notes.
-var markerPath = regexp.MustCompile(`^(/run/systemd/rpm|/var/lib/systemd/migrated)(/|$)|^/run/rpm-`)
+var markerPath = lazy.MustCompile(`^(/run/systemd/rpm|/var/lib/systemd/migrated)(/|$)|^/run/rpm-`)
 
 func (sys *system) mark(paths []string, present bool) error {
 	for _, name := range paths {
@@ -164,8 +164,8 @@ func (sys *system) updateHelper(args []string) error {
 }
 
 var (
-	unitName   = regexp.MustCompile(`^[\w:.@\\-]+$`)
-	unitSuffix = regexp.MustCompile(`\.(service|socket|target|timer|path|mount|automount|swap|slice)$`)
+	unitName   = lazy.MustCompile(`^[\w:.@\\-]+$`)
+	unitSuffix = lazy.MustCompile(`\.(service|socket|target|timer|path|mount|automount|swap|slice)$`)
 )
 
 func addUnits(list *[]string, units []string) error {
