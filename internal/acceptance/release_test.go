@@ -32,6 +32,7 @@ func run(t *testing.T, dir string, args ...string) string {
 // It tests what is committed, for the host's target only.
 func TestRealRelease(t *testing.T) {
 	const version = "v1.999.0"
+	t.Setenv("GOFLAGS", "-buildvcs=true") // a machine may have turned that off, and with it the version
 	work, target := t.TempDir(), runtime.GOOS+"/"+runtime.GOARCH
 	first, second := filepath.Join(work, "first"), filepath.Join(work, "elsewhere", "second")
 	run(t, work, "git", "clone", "-q", "file://"+must(filepath.Abs("../..")), first)

@@ -202,5 +202,5 @@ func payloadAdvice(role *project.Role) string {
 	case role.Payload == imagespec.Download:
 		return fmt.Sprintf("The role %s has payload download: boot stock Fedora CoreOS, on a network that reaches upstream's files and images.", role.Name)
 	}
-	return fmt.Sprintf("The role %s has payload image: boot the image from `imgforge build --role %[1]s` (for stock Fedora CoreOS, set `payload: download`).", role.Name)
+	return fmt.Sprintf("The role %s has payload image: boot the image from `imgforge build --role %[1]s`, which takes `--format qcow2`, `raw`, `iso` or `pxe` (for stock Fedora CoreOS, set `payload: download`).", role.Name)
 }

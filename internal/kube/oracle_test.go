@@ -56,6 +56,7 @@ kubernetes:
   scheduler: {extraArgs: {secure-port: 10300, bind-address: "2001:db8::11"}}
   etcd: {extraArgs: {listen-metrics-urls: "http://[2001:db8::11]:2400"}}
 network: {gateway: ["2001:db8::1", 192.0.2.1], dns: [192.0.2.1]}
+waivers: [{rule: pod-path, path: cluster.yaml, reason: only the manifests are compared}]
 nodes: [{name: m1, role: master, address: ["2001:db8::11/64", 192.0.2.11/24]}]
 `, `
 localAPIEndpoint: {advertiseAddress: "2001:db8::11"}

@@ -32,7 +32,7 @@ func (s site) bond(link InterfaceFile, at diag.Pos) *Bond {
 	s.bondOptions(b, f.Options)
 	for _, t := range f.Members {
 		var member Device
-		if _, isMAC := parseMAC(t.Value); isMAC || strings.Contains(t.Value, ":") {
+		if _, isMAC := ParseMAC(t.Value); isMAC || strings.Contains(t.Value, ":") {
 			member.MAC = s.mac(t)
 		} else if s.matches(t, deviceName, "interface name") {
 			member.Name = t.Value

@@ -77,8 +77,8 @@ func (l *loader) between(i yamlfile.At[int], least, most int, what string) int {
 	return i.Value
 }
 
-// parseMAC reads a MAC address with colons, dashes, dots, spaces or nothing between its digits.
-func parseMAC(text string) (net.HardwareAddr, bool) {
+// ParseMAC reads a MAC address with colons, dashes, dots, spaces or nothing between its digits.
+func ParseMAC(text string) (net.HardwareAddr, bool) {
 	groups := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(":-. ", r) })
 	for i, group := range groups {
 		if len(groups) == 6 && len(group) == 1 { // as macOS prints them
@@ -91,7 +91,7 @@ func parseMAC(text string) (net.HardwareAddr, bool) {
 
 // mac returns a MAC address in lower case with colons, or "".
 func (l *loader) mac(t Text) string {
-	mac, ok := parseMAC(t.Value)
+	mac, ok := ParseMAC(t.Value)
 	switch {
 	case !t.IsSet():
 	case !ok:

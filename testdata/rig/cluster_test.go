@@ -61,8 +61,9 @@ func TestRigWorkerJoinsABakedMaster(t *testing.T) {
 	wantReady(t, report, "w1", "no-registry", "pod-to-pod", "service-dns", "test:live")
 }
 
-// Each fault is one that only a boot can find, so that no waiver is needed.
+// A script does the harm at boot. Of these, check can foresee only the reboot.
 func TestRigFaultsFailWithTheirCause(t *testing.T) {
+	const faulty = "    butane: [fault.bu]\n    waivers: [{rule: reboot, path: /etc/fault.sh, reason: to see it fail}]\n"
 	for name, c := range map[string]struct{ order, command, cause, mention string }{
 		"a unit that reboots": {
 			"Before=imgforge-payload.service", `systemctl reboot`, "reboot", "fault.service",
@@ -76,7 +77,7 @@ func TestRigFaultsFailWithTheirCause(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			report := newProject(t, settings{cluster: baked + loneMaster + "    butane: [fault.bu]\n", files: map[string]string{
+			report := newProject(t, settings{cluster: baked + loneMaster + faulty, files: map[string]string{
 				"fault.sh": c.command + "\n",
 				"fault.bu": `variant: fcos
 version: 1.5.0
