@@ -2,6 +2,7 @@ package butane
 
 import (
 	"fmt"
+	"net/url"
 	"reflect"
 	"slices"
 	"strings"
@@ -109,11 +110,11 @@ func embedded(r types.Resource) ([]byte, bool) {
 	if r.Source == nil || !strings.HasPrefix(*r.Source, "data:") || r.Compression != nil && *r.Compression != "" {
 		return nil, false
 	}
-	url, err := dataurl.DecodeString(*r.Source)
+	decoded, err := decodeDataURL(*r.Source)
 	if err != nil {
 		return nil, false
 	}
-	return url.Data, true
+	return decoded.Data, true
 }
 
 type field struct {
@@ -140,4 +141,15 @@ func fieldsOf(t reflect.Type) []field {
 	slices.SortStableFunc(fields, func(a, b field) int { return rank[a.key] - rank[b.key] })
 	fieldCache.Store(t, fields)
 	return fields
+}
+
+// decodeDataURL reads the form that Butane writes for text without dataurl's
+// lexer, which starts a goroutine for each URL. Ignition's validation still judges it.
+func decodeDataURL(source string) (*dataurl.DataURL, error) {
+	escaped, plain := strings.CutPrefix(source, "data:,")
+	if !plain || strings.ContainsFunc(escaped, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return dataurl.DecodeString(source)
+	}
+	text, err := url.PathUnescape(escaped)
+	return &dataurl.DataURL{Data: []byte(text)}, err
 }

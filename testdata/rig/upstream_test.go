@@ -16,6 +16,9 @@ import (
 // onFCOS makes the tests use Fedora's own servers, and imgforge's defaults.
 var onFCOS = os.Getenv("IMGFORGE_TEST_OS") == "fcos"
 
+// Under emulation etcd would log a trace of every request as too slow, at the API server's expense.
+const quietEtcd = "  etcd: {extraArgs: {log-level: error}}\n"
+
 // site is what all the projects of a run share. With one cache and one set of
 // authorities their images are the same, so each is baked once.
 type site struct {
@@ -49,7 +52,7 @@ func TestMain(m *testing.M) {
 			if err != nil {
 				return s, err
 			}
-			s.kubernetes = r.KubernetesYAML()
+			s.kubernetes = r.KubernetesYAML() + quietEtcd
 			if served {
 				s.upstream, err = rig.ServedAt(s.seed())
 			} else {
