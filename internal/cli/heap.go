@@ -1,11 +1,16 @@
 package cli
 
-import "runtime"
+import (
+	"os"
+	"runtime/debug"
+)
 
-// collectLessOften lets the heap grow by another 64 MiB between collections,
-// until the returned function is called. Butane makes much garbage beside a small
-// live heap, and a higher GOGC would multiply the memory of a large project too.
+// collectLessOften trades memory for CPU, as Butane makes much garbage, until the
+// returned function is called. A user who is short of memory can set GOGC.
 func collectLessOften() (restore func()) {
-	ballast := make([]byte, 64<<20) // never touched, so it takes no memory
-	return func() { runtime.KeepAlive(ballast) }
+	if os.Getenv("GOGC") != "" {
+		return func() {}
+	}
+	before := debug.SetGCPercent(200)
+	return func() { debug.SetGCPercent(before) }
 }
