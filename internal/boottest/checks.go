@@ -220,7 +220,10 @@ func (s *subject) recovered(ctx context.Context, unit string) error {
 	return err
 }
 
-func (s *subject) noRegistry(context.Context) (string, error) {
+func (s *subject) noRegistry(ctx context.Context) (string, error) {
+	if slices.ContainsFunc(s.contacts(), func(c Contact) bool { return c.Verdict == Forbidden }) && !pause(ctx, contactLag) {
+		return "", context.Cause(ctx)
+	}
 	var relayed []string
 	for _, c := range s.contacts() {
 		switch c.Verdict {

@@ -1,7 +1,6 @@
 package boottest
 
 import (
-	"context"
 	"errors"
 	"io"
 	"log"
@@ -165,7 +164,7 @@ func (c *Cluster) serveExtensionURL() {
 	}
 }
 
-// contactLag lets the journal speak first, as it knows which image is being pulled.
+// contactLag lets the journal speak first, as it knows which image is being pulled, or which unit excuses the attempt.
 const contactLag = 15 * time.Second
 
 func (c *Cluster) attempted(attempt vnet.Attempt) {
@@ -173,13 +172,17 @@ func (c *Cluster) attempted(attempt vnet.Attempt) {
 	if err != nil {
 		return
 	}
-	if contact, matters := c.site.judge(m, attempt); matters && contact.Verdict == Forbidden {
-		go func(ctx context.Context, l *life) {
-			if pause(ctx, contactLag) && l.latest() != nil {
-				c.fail(m, l, l.latest().forbidden(contact))
-			}
-		}(c.ctx, m.current())
+	if contact, _ := c.site.judge(m, attempt); contact.Verdict != Forbidden {
+		return
 	}
+	go func(l *life) {
+		if !pause(c.ctx, contactLag) || l.latest() == nil {
+			return
+		}
+		if contact, _ := c.site.judge(m, attempt); contact.Verdict == Forbidden {
+			c.fail(m, l, l.latest().forbidden(contact))
+		}
+	}(m.current())
 }
 
 // contacts returns a machine's attempts to reach out.

@@ -230,9 +230,10 @@ func TestHarmlessTroubleIsNoFailure(t *testing.T) {
 			}
 		},
 		"time sync": func(f *fake) { f.lab.try(vnet.Attempt{Guest: "m1", Protocol: "dns", Host: "2.fedora.pool.ntp.org"}) },
-		"Fedora's count": func(f *fake) {
-			f.started(countMeUnit)
+		"Fedora's count, of which the journal tells late": func(f *fake) {
 			f.lab.try(vnet.Attempt{Guest: "m1", Protocol: "dns", Host: "mirrors.fedoraproject.org"})
+			f.wait(5)
+			f.started(countMeUnit)
 			f.failed(countMeUnit)
 		},
 	} {
