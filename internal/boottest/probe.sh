@@ -18,8 +18,12 @@ await_port() {
 install() {
   local credential path text dirs=()
   local -A files=([$home/probe.sh]=$(<"$0"))
-  # An emulator translates a library again for each address at which it is loaded.
-  [[ ! -e /run/credentials/@system/imgforge.emulated ]] || echo 0 >/proc/sys/kernel/randomize_va_space
+  if [[ -e /run/credentials/@system/imgforge.emulated ]]; then
+    # An emulator translates a library again for each address at which it is loaded,
+    echo 0 >/proc/sys/kernel/randomize_va_space
+    # and empties its caches at each switch of process, which Go's short sleeps cause by the thousand.
+    files[/run/systemd/system.conf.d/imgforge-probe.conf]=$'[Manager]\nTimerSlackNSec=10ms'
+  fi
   for credential in /run/credentials/@system/imgforge.file.*; do
     text=$(<"$credential")
     files[${text%%$'\n'*}]=${text#*$'\n'}

@@ -41,16 +41,17 @@ func (p project) command(t testing.TB, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// Flags of serve and export.
+// Flags of serve and export. The last two spare the emulator what the probe of `imgforge test` does.
 const (
-	serialConsole   = "--kernel-argument=console=ttyS0"
-	fasterEmulation = "--kernel-argument=norandmaps"
+	serialConsole  = "--kernel-argument=console=ttyS0"
+	fixedAddresses = "--kernel-argument=norandmaps"
+	coarseTimers   = "--kernel-argument=highres=off"
 )
 
 // serveOn starts `imgforge serve` with ProxyDHCP and TFTP.
 func (p project) serveOn(t *testing.T, lab *netboottest.Lab, args ...string) *netboottest.Process {
 	t.Helper()
-	server := lab.Server.Start(p.command(t, append([]string{"serve", "--interface", netboottest.Link, serialConsole, fasterEmulation}, args...)...))
+	server := lab.Server.Start(p.command(t, append([]string{"serve", "--interface", netboottest.Link, serialConsole, fixedAddresses, coarseTimers}, args...)...))
 	server.URL()
 	return server
 }
@@ -128,7 +129,7 @@ func TestRigNetbootBIOS(t *testing.T) {
 func TestLongNginxServesAnExport(t *testing.T) {
 	p, lab, dir := plainProject(t), netboottest.NewLab(t), t.TempDir()
 	const url = "http://" + netboottest.ServerAddress + "/lab"
-	p.imgforge(t, "export", "--to", "static", "--url", url, serialConsole, fasterEmulation, dir+"/static")
+	p.imgforge(t, "export", "--to", "static", "--url", url, serialConsole, fixedAddresses, coarseTimers, dir+"/static")
 	p.imgforge(t, "export", "--to", "dnsmasq", "--url", url, dir+"/dnsmasq")
 	lab.Server.Start(netboottest.Nginx(t, "listen 80;\ninclude "+dir+"/static/nginx.conf;")).Await(netboottest.NginxReady)
 	lab.Router.Dnsmasq(netboottest.Leases, "--conf-file="+dir+"/dnsmasq/dnsmasq.conf")
