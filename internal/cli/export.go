@@ -105,7 +105,7 @@ func (a *app) exportSite(ctx context.Context, f exportFlags, o prepare.Options, 
 	for _, notice := range result.Notices[:min(len(result.Notices), mostNotices)] {
 		a.notef("notice: %s", diag.Printable(notice))
 	}
-	installed := func(node string) bool { return !state.Node(node, a.now()).Installed.IsZero() }
+	installed := func(m *netboot.Machine) bool { return !state.Of(m, a.now()).Installed.IsZero() }
 	if f.to == "static" {
 		tree, err = export.Static(result.Site, installed, dir)
 	} else {

@@ -88,6 +88,14 @@ func (m *Machine) Identifiable() bool { return len(m.keys()) > 0 }
 
 type key struct{ kind, value string }
 
+// Names returns all that Identity.String gives for requests that name the machine.
+func (m *Machine) Names() (names []string) {
+	for _, k := range m.keys() {
+		names = append(names, k.value)
+	}
+	return names
+}
+
 func (m *Machine) keys() (keys []key) {
 	for _, mac := range m.MACs {
 		keys = append(keys, key{"mac", mac})

@@ -153,7 +153,7 @@ func (d *daemon) openWindow() error {
 		return err
 	}
 	for _, m := range d.web.Site().Machines {
-		if record := state.Node(m.Name, now); m.Install && record.Installed.IsZero() && !record.Open(now) {
+		if record := state.Of(m, now); m.Install && record.Installed.IsZero() && !record.Open(now) {
 			log.Warn("the release window is closed, so nothing is installed: run `imgforge serve open`")
 			break
 		}

@@ -17,7 +17,7 @@ func testSite(spec string) *netboot.Site {
 	return site
 }
 
-func onlyM2(node string) bool { return node == "m2" }
+func onlyM2(m *netboot.Machine) bool { return m.Name == "m2" }
 
 func TestAnInstalledNodeIsSentToItsDiskAndItsKeysStayHere(t *testing.T) {
 	dir := t.TempDir()
@@ -40,6 +40,21 @@ func TestAnInstalledNodeIsSentToItsDiskAndItsKeysStayHere(t *testing.T) {
 	}
 }
 
+func TestAMachineThatLacksAnAssetGetsNoKernel(t *testing.T) {
+	site := testSite("3.4.0")
+	site.Machines[0].Missing = []netboot.Missing{{Name: "master.raw"}}
+	static, err := Static(site, onlyM2, "/srv")
+	if err != nil {
+		t.Fatal(err)
+	}
+	matchbox, err := Matchbox(site, onlyM2)
+	for _, f := range []File{static["www/ipxe/mac-52-54-00-00-00-01.ipxe"], matchbox["profiles/lab-m1.json"]} {
+		if !strings.Contains(string(f.Data), "/assets/not-built") || strings.Contains(string(f.Data), "/assets/kernel") || err != nil {
+			t.Errorf("%s, %v", f.Data, err)
+		}
+	}
+}
+
 func TestMatchbox(t *testing.T) {
 	tree, err := Matchbox(testSite("3.4.0"), onlyM2)
 	const want = "assets/kernel groups/lab-m1.json groups/lab-m1_serial.json groups/lab-m2.json ignition/lab-m1.ign profiles/lab-m1.json"
@@ -48,6 +63,7 @@ func TestMatchbox(t *testing.T) {
 	}
 	for name, want := range map[string]string{
 		"groups/lab-m1.json":   `{"id":"lab-m1","name":"m1","profile":"lab-m1","selector":{"mac":"52:54:00:00:00:01"}}`,
+		"groups/lab-m2.json":   `{"id":"lab-m2","name":"m2","profile":"lab-m2_withheld","selector":{"mac":"52:54:00:00:00:02"}}`,
 		"profiles/lab-m1.json": `{"id":"lab-m1","name":"m1","ignition_id":"lab-m1.ign","boot":{"kernel":"http://s/assets/kernel","initrd":["--name main http://s/i"],"args":["initrd=main"]}}`,
 	} {
 		if got := strings.NewReplacer("  ", "", "\n", "", `": `, `":`).Replace(string(tree[name].Data)); got != want {

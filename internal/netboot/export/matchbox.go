@@ -43,7 +43,8 @@ func Matchbox(site *netboot.Site, installed Installed) (Tree, error) {
 		id := site.Cluster + "-" + name
 		if withheld(m, installed) != "" {
 			// Its groups stay, and lead to no profile: otherwise a group for all machines would take it.
-			tree.addGroups(site, m, id)
+			// That is not the profile of an earlier export, which Matchbox may still have.
+			tree.addGroups(site, m, id, id+"_withheld")
 			continue
 		}
 		var config struct{ Ignition struct{ Version string } }
@@ -53,21 +54,21 @@ func Matchbox(site *netboot.Site, installed Installed) (Tree, error) {
 			problems.Add(diag.Errorf(diag.Pos{}, "butane-version", "%s needs Ignition %s, which Matchbox would serve as an empty config", name, config.Ignition.Version).
 				WithHint("use only what Butane 1.5.0 has in its fragments, or export --to static"))
 		}
-		profile := matchboxProfile{id, name, id + ".ign", matchboxBoot{Kernel: m.Boot.Kernel, Args: m.Boot.Arguments}}
+		profile := matchboxProfile{id, name, id + ".ign", matchboxBoot{Kernel: guarded(site, m).Boot.Kernel, Args: m.Boot.Arguments}}
 		for _, initrd := range m.Boot.Initrds {
 			profile.Boot.Initrd = append(profile.Boot.Initrd, "--name "+initrd.Name+" "+initrd.URL)
 		}
 		tree.add("profiles/"+id+".json", indented(profile))
 		tree.addSecret("ignition/"+profile.Ignition, m.Ignition)
-		tree.addGroups(site, m, id)
+		tree.addGroups(site, m, id, id)
 	}
 	return tree, problems.Err()
 }
 
 // addGroups adds one for each way of knowing the machine, as all of a group's selectors must match.
-func (t Tree) addGroups(site *netboot.Site, m *netboot.Machine, profile string) {
+func (t Tree) addGroups(site *netboot.Site, m *netboot.Machine, prefix, profile string) {
 	add := func(suffix string, selector map[string]string) {
-		id := profile + suffix
+		id := prefix + suffix
 		t.add("groups/"+id+".json", indented(matchboxGroup{id, cmp.Or(m.Name, m.Role), profile, selector}))
 	}
 	if m == site.Pool {

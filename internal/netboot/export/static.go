@@ -24,7 +24,7 @@ func Static(site *netboot.Site, installed Installed, dir string) (Tree, error) {
 	web.addAssets(site)
 	web.add("boot.ipxe", staticEntry(site))
 	for _, m := range site.All() {
-		script := m.Script()
+		script := guarded(site, m).Script()
 		if why := withheld(m, installed); why != "" {
 			script = netboot.LeaveScript(why)
 		} else {
@@ -43,13 +43,23 @@ func Static(site *netboot.Site, installed Installed, dir string) (Tree, error) {
 	return tree, err
 }
 
-// Installed reports whether a node is known to be installed.
-type Installed func(node string) bool
+// guarded gives a machine whose assets are incomplete a kernel that does not exist,
+// or it would be installed without its payload.
+func guarded(site *netboot.Site, m *netboot.Machine) *netboot.Machine {
+	if len(m.Missing) > 0 {
+		m = new(*m)
+		m.Boot.Kernel = site.URL + "/assets/not-built"
+	}
+	return m
+}
+
+// Installed reports whether a machine is known to be installed.
+type Installed func(*netboot.Machine) bool
 
 // withheld says why a machine must not boot from an export, if so.
 func withheld(m *netboot.Machine, installed Installed) string {
 	switch {
-	case m.Name != "" && installed(m.Name):
+	case m.Name != "" && installed(m):
 		return netboot.Advice(netboot.ReasonInstalled, m.Name) + ", and export again"
 	case m.Ignition == nil:
 		return "it has no mac, uuid or serial"
@@ -100,16 +110,18 @@ func nginxSettings(site *netboot.Site, root string) ([]byte, error) {
 	var b strings.Builder
 	b.WriteString("# Written by imgforge export. Include it in a server block.\n")
 	fmt.Fprintf(&b, "location %s {\n    alias %s;\n    autoindex off;\n    sendfile on;\n}\n", quote(base.Path+"/"), quote(root+"/"))
-	for _, m := range site.Machines {
-		if len(m.Addresses) == 0 {
-			continue
-		}
+	// The configs of a later export stay shut until nginx has read its settings.
+	fmt.Fprintf(&b, "location ^~ %s {\n    deny all;\n}\n", quote(base.Path+"/ignition/"))
+	for _, m := range site.All() {
 		config := "/" + StaticConfigPath(m)
 		fmt.Fprintf(&b, "location = %s {\n    alias %s;\n", quote(base.Path+config), quote(root+config))
 		for _, address := range m.Addresses {
 			fmt.Fprintf(&b, "    allow %s;\n", address)
 		}
-		b.WriteString("    deny all;\n}\n")
+		if len(m.Addresses) > 0 {
+			b.WriteString("    deny all;\n")
+		}
+		b.WriteString("}\n")
 	}
 	return []byte(b.String()), nil
 }

@@ -10,7 +10,7 @@ func Warnings(site *netboot.Site, installed Installed, dir string) diag.List {
 	warnings := diag.List{diag.Warnf(diag.Pos{File: dir}, "export-keys", "ignition/ holds the nodes' private keys, and a master's are the whole cluster's: whoever can read it, or fetch from %s, has them", site.URL).
 		WithHint("those files have mode 0600: give them to the server's user alone, serve them only to the provisioning network, and delete them afterwards")}
 	if len(site.Missing) > 0 {
-		warnings.Add(diag.Warnf(diag.Pos{File: dir}, "missing-asset", "this export is incomplete, as its configs cannot name what is not built").WithHint("build what is missing, and export again"))
+		warnings.Add(diag.Warnf(diag.Pos{File: dir}, "missing-asset", "this export is incomplete: machines that need what is not built get no kernel").WithHint("build what is missing, and export again"))
 	}
 	for _, m := range site.Machines {
 		if m.Install && withheld(m, installed) == "" {

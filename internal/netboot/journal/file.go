@@ -56,6 +56,11 @@ func (j *Journal) locked(work func() error) error {
 		// Its writer died or failed, and so never acted on it.
 		err = j.file.Truncate(j.offset.Load())
 	}
+	if err == nil && j.unended {
+		if _, err = j.file.WriteString("\n"); err == nil {
+			_, err = j.catchUp()
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -74,15 +79,18 @@ func (j *Journal) catchUp() (torn bool, err error) {
 	reader := bufio.NewReader(io.NewSectionReader(j.file, j.offset.Load(), unread))
 	for {
 		line, err := reader.ReadBytes('\n')
-		if err == io.EOF {
+		if err == io.EOF && !json.Valid(line) {
 			return len(line) > 0, nil
-		} else if err != nil {
+		} else if err != nil && err != io.EOF {
 			return false, err
 		}
 		if err := j.applyLine(line); err != nil {
 			return false, err
 		}
-		j.lines++
+		if !j.unended {
+			j.lines++
+		}
+		j.unended = err == io.EOF
 		j.offset.Add(int64(len(line)))
 	}
 }

@@ -11,6 +11,7 @@ import (
 const (
 	mostAlike     = 10     // of one kind, about one machine, from one address
 	mostStrangers = 3000   // kinds of event about unlisted machines
+	mostGuises    = 100    // of those, from one address
 	mostKeys      = 50_000 // beyond these, addresses are no longer told apart
 )
 
@@ -33,6 +34,7 @@ type tally struct {
 type floods struct {
 	tallies   map[likeness]*tally
 	strangers int
+	guises    map[netip.Addr]int
 }
 
 func (f *floods) find(e Event) *tally {
@@ -43,16 +45,17 @@ func (f *floods) find(e Event) *tally {
 	if t := f.tallies[key]; t != nil {
 		return t
 	}
-	if e.Node == "" {
-		if f.strangers++; f.strangers > mostStrangers {
-			key.stranger, e.Identity = "", netboot.Identity{}
-		}
+	if f.tallies == nil {
+		f.tallies, f.guises = map[likeness]*tally{}, map[netip.Addr]int{}
+	}
+	if e.Node == "" && f.strangers < mostStrangers && f.guises[e.Address] < mostGuises {
+		f.strangers++
+		f.guises[e.Address]++
+	} else if e.Node == "" {
+		key.stranger, e.Identity = "", netboot.Identity{}
 	}
 	if len(f.tallies) >= mostKeys {
 		key.address = netip.Addr{}
-	}
-	if f.tallies == nil {
-		f.tallies = map[likeness]*tally{}
 	}
 	if f.tallies[key] == nil {
 		f.tallies[key] = &tally{identity: e.Identity}

@@ -37,7 +37,9 @@ type Journal struct {
 	state  State
 	lines  int
 	offset atomic.Int64 // the end of the last whole line that is in state
-	floods floods
+	// unended says that this line lacks its line break, as after an editor.
+	unended bool
+	floods  floods
 
 	syncing sync.Mutex
 	synced  int64

@@ -49,10 +49,14 @@ func mustOpen(t *testing.T, dir string) *Journal {
 	return j
 }
 
-func TestAWriteCutAtAnyByteLosesNoWholeLine(t *testing.T) {
-	for size := 0; size <= len(version1); size += 7 {
+func TestACutWriteLosesNoWholeLine(t *testing.T) {
+	for size := range len(version1) {
+		if size%7 != 0 && version1[size] != '\n' {
+			continue
+		}
 		dir, path := projectWith(t, version1[:size])
-		whole := version1[:strings.LastIndexByte(version1[:size], '\n')+1]
+		// A line that lacks only its line break is whole.
+		whole := version1[:strings.LastIndexByte(version1[:size+1], '\n')+1]
 		check(t, Append(dir, Event{Time: noon, Kind: Installed, Node: "w1"}))
 		state, err := Read(dir)
 		check(t, err)
@@ -142,7 +146,7 @@ func TestStrangersAreBounded(t *testing.T) {
 			written++
 		}
 	}
-	if _, latest := state.Strangers[fmt.Sprint(10*maxStrangers-1)]; !latest || len(state.Strangers) > maxStrangers || written > mostStrangers+mostAlike {
+	if _, latest := state.Strangers[fmt.Sprint(10*maxStrangers-1)]; !latest || len(state.Strangers) > maxStrangers || written > mostGuises+mostAlike {
 		t.Errorf("%d are kept (the latest: %t), and %d written", len(state.Strangers), latest, written)
 	}
 }
@@ -165,7 +169,7 @@ func TestAReinstallThatDoesNotHappenChangesNothing(t *testing.T) {
 		check(t, Append(dir, test.events...))
 		state, err := Read(dir)
 		check(t, err)
-		if r := state.Node("m1", test.now); r.Installed.IsZero() == test.installed || r.Spent() == (name == "pending") {
+		if r := state.Of(&netboot.Machine{Name: "m1"}, test.now); r.Installed.IsZero() == test.installed || r.Spent() == (name == "pending") {
 			t.Errorf("%s: %+v", name, r)
 		}
 	}

@@ -54,6 +54,8 @@ type State struct {
 	Strangers map[string]Record
 	// Until is when the window for all nodes closes.
 	Until time.Time
+	// releasedAs is the node whose config a MAC address, UUID or serial number last got.
+	releasedAs map[string]string
 }
 
 // Record is one machine's history.
@@ -80,13 +82,20 @@ type Record struct {
 // Spent reports whether the config has been given out whole, for all that is known.
 func (r Record) Spent() bool { return r.Holder.IsValid() && !r.Cut }
 
-// Open reports whether the node's window is open. The record must come from Node.
+// Open reports whether the node's window is open. The record must come from State.Of.
 func (r Record) Open(now time.Time) bool { return now.Before(r.Until) }
 
-// Node returns a node's record as it counts at a time: with the window that
-// applies to it, and without an install that it is about to repeat.
-func (s *State) Node(name string, now time.Time) Record {
-	r := s.Nodes[name]
+// Of returns a machine's record as it counts at a time: with the window that applies to it,
+// with an install under a former name, and without an install that it is about to repeat.
+func (s *State) Of(m *netboot.Machine, now time.Time) Record {
+	r := s.Nodes[m.Name]
+	if m.Install && !r.Holder.IsValid() {
+		for _, name := range m.Names() {
+			if former := s.Nodes[s.releasedAs[name]]; !former.Installed.IsZero() {
+				r.Holder, r.Released, r.Fetched, r.Installed = former.Holder, former.Released, former.Fetched, former.Installed
+			}
+		}
+	}
 	if now.Before(r.Again) {
 		r.startAgain()
 	} else if r.Until.IsZero() {
@@ -100,10 +109,14 @@ func (r *Record) startAgain() {
 	r.Released, r.Fetched, r.Installed = time.Time{}, time.Time{}, time.Time{}
 }
 
-func newState() State { return State{Nodes: map[string]Record{}, Strangers: map[string]Record{}} }
+func newState() State {
+	return State{Nodes: map[string]Record{}, Strangers: map[string]Record{}, releasedAs: map[string]string{}}
+}
 
 // Clone returns a copy that later events leave alone.
-func (s *State) Clone() *State { return &State{maps.Clone(s.Nodes), maps.Clone(s.Strangers), s.Until} }
+func (s *State) Clone() *State {
+	return &State{maps.Clone(s.Nodes), maps.Clone(s.Strangers), s.Until, maps.Clone(s.releasedAs)}
+}
 
 // apply reports whether it knows the kind of event.
 func (s *State) apply(e Event) (known bool) {
@@ -113,7 +126,9 @@ func (s *State) apply(e Event) (known bool) {
 	case e.Node != "":
 		r := s.Nodes[e.Node]
 		known = r.apply(e)
-		s.Nodes[e.Node] = r
+		if s.Nodes[e.Node] = r; e.Kind == Released {
+			s.releasedAs[e.Identity.String()] = e.Node
+		}
 	case e.Kind == Opened || e.Kind == Closed:
 		s.setWindow(e)
 		return true
@@ -163,7 +178,7 @@ func (r *Record) apply(e Event) (known bool) {
 		r.Until, r.Again = e.Time, time.Time{}
 	case Reinstall:
 		// The install is kept until the next release, so that a reinstall which lapses changes nothing.
-		r.Again, r.Waiting, r.Alarms = e.Until, "", nil
+		r.Again, r.Waiting = e.Until, ""
 		r.Seen, r.Asked, r.Booting = time.Time{}, time.Time{}, time.Time{}
 	case Asked:
 		r.Seen, r.Address, r.Waiting = e.Time, e.Address, e.Reason
@@ -175,7 +190,7 @@ func (r *Record) apply(e Event) (known bool) {
 	case Released:
 		if e.Time.Before(r.Again) {
 			r.startAgain()
-			r.Again = time.Time{}
+			r.Again, r.Alarms = time.Time{}, nil
 		}
 		r.Holder, r.Released, r.Fetched, r.Cut, r.Waiting = e.Address, e.Time, e.Time, false, ""
 	case Cut:

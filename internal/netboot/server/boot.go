@@ -173,7 +173,7 @@ func (s *Server) installed(r request) int {
 	}
 	var released bool
 	_, err = s.record(r, func(state *journal.State) journal.Decision {
-		record := state.Node(a.machine.Name, a.now)
+		record := state.Of(a.machine, a.now)
 		if released = record.Holder.IsValid(); !released || !record.Installed.IsZero() {
 			return journal.Decision{}
 		}

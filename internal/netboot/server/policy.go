@@ -35,7 +35,7 @@ func (o *Options) decideBoot(a asker, state *journal.State) journal.Decision {
 	if a.machine == nil {
 		return leave(netboot.ReasonUnknown)
 	}
-	switch record := state.Node(a.machine.Name, a.now); {
+	switch record := state.Of(a.machine, a.now); {
 	case a.mismatch != nil:
 		return a.decision(journal.Asked, a.mismatch.Error(), true)
 	case a.listed && !record.Installed.IsZero():
@@ -44,7 +44,8 @@ func (o *Options) decideBoot(a asker, state *journal.State) journal.Decision {
 		return leave(netboot.ReasonLive)
 	case !a.machine.Install:
 	case o.Policy == netboot.Once && record.Spent():
-		return leave(netboot.ReasonReleased)
+		// Its install failed, or another took its config before it was on.
+		return a.decision(journal.Asked, netboot.ReasonReleased, true)
 	case !record.Open(a.now):
 		return leave(netboot.ReasonClosed)
 	}
@@ -59,13 +60,15 @@ func (o *Options) decideRelease(a asker, state *journal.State) journal.Decision 
 	} else if !a.listed { // a pool exists only under Always
 		return a.decision(journal.Released, "", false)
 	}
-	record, own := state.Node(a.machine.Name, a.now), slices.Contains(a.machine.Addresses, a.address)
+	record, own := state.Of(a.machine, a.now), slices.Contains(a.machine.Addresses, a.address)
 	another := record.Holder.IsValid() && record.Holder != a.address
 	switch {
 	case a.mismatch != nil:
 		return refuse(a.mismatch.Error(), true)
 	case len(a.machine.Addresses) > 0 && !own && !o.AnyAddress:
 		return refuse(netboot.ReasonAddress, true)
+	case !record.Installed.IsZero() && record.Asked.After(record.Installed): // a reinstall lapsed as it booted
+		return refuse(netboot.ReasonInstalled, false)
 	case !record.Installed.IsZero():
 		return refuse(netboot.ReasonInstalled, true)
 	case o.Policy == netboot.Always:

@@ -55,6 +55,50 @@ func TestAnInstallHappensOnce(t *testing.T) {
 	}
 }
 
+func TestATheftBeforeThePowerOnRaisesAnAlarmThatStaysUntilTheReinstall(t *testing.T) {
+	f := start(t, once)
+	f.record(journal.Opened, "")
+	f.want("192.0.2.66", "GET /ignition?"+roaming, 200, string(config))
+	f.want("192.0.2.100", "GET /ipxe?"+roaming, 200, "already released")
+	f.record(journal.Reinstall, "roaming")
+	f.want("", "GET /", 200, "Second asker for roaming")
+	f.want("192.0.2.100", "GET /ignition?"+roaming, 200, string(config))
+	if _, page := f.ask("", "GET /"); bytes.Contains(page, []byte("Second asker")) {
+		t.Error("the alarm outlasts the reinstall")
+	}
+}
+
+// install takes the machine fixed through its installation, in a window that stays open.
+func (f *fixture) install() {
+	f.record(journal.Opened, "")
+	f.want(fixedAt, "GET /ignition?"+fixed, 200, string(config))
+	f.want(fixedAt, "POST /installed?token=of-fixed&"+fixed, 200, "ok")
+}
+
+func TestARenamedMachineStaysInstalled(t *testing.T) {
+	f := start(t, once)
+	f.install()
+	renamed, site := *f.Site().Machines[0], &netboot.Site{Assets: f.Site().Assets}
+	renamed.Name = "moved"
+	site.Add(&renamed)
+	f.Load(site)
+	f.restart()
+	f.want(fixedAt, "GET /ipxe?"+fixed, 200, "serve reinstall moved")
+	f.want(fixedAt, "GET /ignition?"+fixed, 403, "already installed")
+	f.record(journal.Reinstall, "moved")
+	f.want(fixedAt, "GET /ignition?"+fixed, 200, string(config))
+}
+
+func TestAReinstallThatLapsesAsItBootsIsNoAlarm(t *testing.T) {
+	f := start(t, once)
+	f.install()
+	f.record(journal.Reinstall, "fixed")
+	f.want(fixedAt, "GET /ipxe?"+fixed, 200, bootScript)
+	f.ahead.Store(int64(time.Hour))
+	f.want(fixedAt, "GET /ignition?"+fixed, 403, "serve reinstall fixed")
+	f.awaitMetric("imgforge_second_askers_total 0")
+}
+
 func TestTheWindow(t *testing.T) {
 	f := start(t, once)
 	f.record(journal.Opened, "fixed")

@@ -64,7 +64,7 @@ func New(site *netboot.Site, state *journal.State, api Readiness, now time.Time)
 		report.OpenUntil = state.Until
 	}
 	for _, listed := range site.Machines {
-		record := state.Node(listed.Name, now)
+		record := state.Of(listed, now)
 		m := progress(record, api.since(listed.Name, record.Released))
 		m.describe(listed, record)
 		if listed.Install && record.Open(now) {
