@@ -69,10 +69,16 @@ func (m machine) role() string {
 	has := func(names ...string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(names, word) })
 	}
-	master, worker := has(masterGroups...) || has("controlplane", "kube_master", "control", "cp"), has(workerGroups...) || has("compute")
+	masters, workers := slices.Concat(masterGroups, []string{"controlplane", "kube_master", "control", "cp"}), slices.Concat(workerGroups, []string{"compute"})
+	master, worker := has(masters...), has(workers...)
+	unknown := func(word string) bool {
+		return !slices.Contains(slices.Concat(masters, workers, strings.Fields("etcd node and k8s kubernetes")), word)
+	}
 	switch role := strings.ReplaceAll(strings.Join(words, "-"), "_", "-"); {
 	case role == "":
 		m.errorf(m.at, "write master, worker or a role of your own in every row; a merged cell fills only its first", "this machine has no role")
+	case master && slices.ContainsFunc(words, unknown): // a master gets the cluster's keys
+		m.errorf(m.at, "write master, or a role of your own as one word", "the role %.80q may or may not mean a master", m.cells["role"])
 	case master:
 		m.schedulableMasters = m.schedulableMasters || worker
 		return "master"

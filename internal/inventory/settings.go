@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
@@ -167,6 +168,9 @@ func (v view) flags() {
 	}
 }
 
+// apiPath is the start of a mirror's URL with the /v2 that imgforge adds by itself.
+var apiPath = lazy.MustCompile(`^(\w+://[^/]+)/v2(/|$)`)
+
 func (v view) mirrors() {
 	from := v.find("containerd_registries_mirrors")
 	if from == nil {
@@ -179,7 +183,14 @@ func (v view) mirrors() {
 			continue
 		}
 		for _, mirror := range mirrors.Content {
-			if url := v.part(from, yamlfile.Lookup(mirror, "host")); url != "" {
+			url := v.part(from, yamlfile.Lookup(mirror, "host"))
+			if isTrue(v.part(from, yamlfile.Lookup(mirror, "override_path"))) {
+				url = apiPath.ReplaceAllString(url, "$1$2")
+			}
+			if isTrue(v.part(from, yamlfile.Lookup(mirror, "skip_verify"))) {
+				v.notes.Add(notImported(from.at, "skip_verify in %s: list the mirror's authority in trustedCAs", from.name))
+			}
+			if url != "" {
 				v.settings.add(from.setting("registryMirrors", registry).has(url))
 			}
 		}

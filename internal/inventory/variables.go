@@ -68,6 +68,10 @@ func (v view) part(of *variable, n *yaml.Node) string {
 	}
 	// A URL's user may be a token too, and the scheme may be left out.
 	if before, after, found := cutLast(text, "@"); found && (strings.Contains(before, ":") || strings.Contains(of.name, "proxy")) {
+		if !strings.Contains(before, "://") && !strings.Contains(of.name, "proxy") {
+			v.notes.Add(notImported(of.at, "a value of %s that may hold a password", of.name))
+			return ""
+		}
 		v.notes.Add(missing(of.at, "the user and password in %s, which are never copied", of.name).WithHint("add them yourself, if the project stays private"))
 		if scheme, _, ok := strings.Cut(before, "://"); ok {
 			return scheme + "://" + after
@@ -95,6 +99,10 @@ func (v view) text(names ...string) (string, *variable) {
 
 func (v view) isTrue(names ...string) bool {
 	text, _ := v.text(names...)
+	return isTrue(text)
+}
+
+func isTrue(text string) bool {
 	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(text))
 }
 
