@@ -168,6 +168,16 @@ func TestChangeThatTakesARebootIsWrittenAndSaysSo(t *testing.T) {
 	contains(t, l.nodes["w1"].Calls(), "!restart", "!reboot")
 }
 
+func TestADroppedUnitStopsUnlessTheOSEnablesIt(t *testing.T) {
+	const units = "systemd: {units: [{name: chronyd.service, enabled: true}, {name: podman.socket, enabled: true}]}"
+	l := newLab(t, units, "w1")
+	n := l.nodes["w1"]
+	n.Write("/usr/lib/systemd/system-preset/90-default.preset", "enable chronyd.service\n")
+	l.edit(siteBu, units, "")
+	contains(t, l.apply(0, "--node w1 --yes"), "unless the OS enables it")
+	contains(t, n.Calls(), "stop -- podman.socket\n", "disable -- podman.socket\n", "restart -- chronyd.service")
+}
+
 // A live boot has its programs from an extension, and more that only its way of booting needs.
 func TestWhatTheBootBroughtIsLeftAlone(t *testing.T) {
 	l := newLab(t, "")

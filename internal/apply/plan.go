@@ -66,6 +66,8 @@ func newPlan(t *Target, node observed, prune bool) *Plan {
 	}
 	if p.bootedLive() {
 		p.keepPayload()
+	} else if t.Payload == imagespec.Extension {
+		p.keepExtension()
 	}
 	p.findBefore()
 	p.Changes = append([]diff.Change{}, diff.Between(p.before, p.after, node.recorded)...)
@@ -106,6 +108,16 @@ func (p *Plan) keepPayload() {
 	}
 	p.after[diff.PayloadFile] = p.after[diff.PayloadFile].With(p.node.files[diff.PayloadFile].text)
 	p.Notes = append(p.Notes, "the node runs its role as an extension; if it is a live system, its next boot takes whatever config it is served")
+}
+
+// keepExtension lets a node take new settings though its extension was built again, as for an addon's image.
+func (p *Plan) keepExtension() {
+	for key, item := range p.node.recorded {
+		if wanted, is := p.after[key]; is && item.Payload && item.Kind == nodestate.Provision && !item.Same(wanted) {
+			p.before[key], p.after[key] = item, item
+			p.Notes = append(p.Notes, "the node keeps the extension that it was installed with, which is not the current build")
+		}
+	}
 }
 
 func (p *Plan) findBefore() {

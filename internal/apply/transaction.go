@@ -117,6 +117,9 @@ func (t *transaction) addUnit(c diff.Change) {
 			t.addOnce("disable", unit)
 		}
 		t.addOnce("stop", c.Restarts...)
+		if t.after["unit "+unit].Name == "" && t.after[nodestate.UnitDir+unit].Name == "" {
+			t.addOnce("released", unit)
+		}
 	case t.after["unit "+unit].Text != nodestate.Enabled:
 	case c.Item().Kind == nodestate.Unit:
 		t.addOnce("enable", unit)
@@ -243,7 +246,7 @@ func (t *transaction) script(c *Client) string {
 	} {
 		fmt.Fprintf(&out, "%s=%s\n", pair[0], kube.ShellWord(pair[1]))
 	}
-	for _, list := range strings.Fields("paths kinds modes owners sysctls commands paused stop disable enable start restart required peers objects former_objects dropped pruned") {
+	for _, list := range strings.Fields("paths kinds modes owners sysctls commands paused stop disable released enable start restart required peers objects former_objects dropped pruned") {
 		fmt.Fprintf(&out, "%s=(%s)\n", list, shellWords(t.lists[list]))
 	}
 	fmt.Fprintf(&out, "plan_forward() { pods=(%s); }\n", shellWords(t.pods(t.before, t.after)))

@@ -1,6 +1,7 @@
 package boottest
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -9,9 +10,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/vincent-petithory/dataurl"
+	"github.com/coreos/ignition/v2/config/v3_5/types"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/workspace"
 )
@@ -49,37 +51,24 @@ const hostKeyPath = "/etc/ssh/ssh_host_ed25519_key.pub"
 
 // readIgnition returns the units that could end a boot, by themselves or through a script, and the SSH host key.
 func readIgnition(data []byte) (rebooters []string, hostKey string, err error) {
-	var config struct {
-		Storage struct {
-			Files []struct {
-				Path     string
-				Contents struct{ Source string }
-			}
-		}
-		Systemd struct {
-			Units []struct {
-				Name, Contents string
-				Dropins        []struct{ Contents string }
-			}
-		}
-	}
+	var config types.Config
 	if err := json.Unmarshal(data, &config); err != nil {
 		return nil, "", err
 	}
 	var scripts []string
 	for _, f := range config.Storage.Files {
-		switch inline, err := dataurl.DecodeString(f.Contents.Source); {
-		case err != nil: // it is fetched
+		switch inline, embedded := butane.Data(f.Contents); {
+		case !embedded:
 		case f.Path == hostKeyPath:
-			hostKey = strings.TrimSpace(string(inline.Data))
-		case rebootWords.Match(inline.Data):
+			hostKey = strings.TrimSpace(string(inline))
+		case rebootWords.Match(inline):
 			scripts = append(scripts, f.Path)
 		}
 	}
 	for _, unit := range config.Systemd.Units {
-		text := unit.Contents
+		text := *cmp.Or(unit.Contents, new(""))
 		for _, dropIn := range unit.Dropins {
-			text += "\n" + dropIn.Contents
+			text += "\n" + *cmp.Or(dropIn.Contents, new(""))
 		}
 		suspect := rebootWords.MatchString(text)
 		for _, script := range scripts {

@@ -171,7 +171,8 @@ func TestConfigTellsWhoCouldRebootAndTheHostKey(t *testing.T) {
 	w := load(t, map[string]string{"cluster.yaml": "version: 1\nbutane: [a.bu]\n", "a.bu": `variant: fcos
 version: 1.5.0
 storage:
-  files: [{path: /etc/tune.sh, contents: {inline: "tune\nshutdown -r now\n"}}]
+  files: # Butane compresses a script of this length
+    - {path: /etc/tune.sh, contents: {inline: "` + strings.Repeat(`tune\n`, 200) + `shutdown -r now\n"}}
 systemd:
   units:
     - {name: direct.service, contents: "[Service]\nExecStart=/usr/bin/systemctl reboot\n"}

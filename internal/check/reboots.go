@@ -9,6 +9,7 @@ import (
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/check/model"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/redact"
 )
 
 const (
@@ -87,7 +88,7 @@ func kernelArguments(n *model.Node) {
 		arguments := e.Ignition().KernelArguments
 		report := func(key, argument, verb, hint string) {
 			n.Report(diag.Warnf(e.Place(key, butane.Item{Value: argument}).Pos, "kernel-arguments",
-				"to %s the kernel argument %s, Ignition reboots the node, and a live boot fails", verb, argument).WithHint("%s", hint), argument)
+				"to %s the kernel argument %s, Ignition reboots the node, and a live boot fails", verb, redact.Text(argument)).WithHint("%s", hint), argument)
 		}
 		for _, argument := range arguments.ShouldExist {
 			if !slices.Contains(n.System.KernelArguments, string(argument)) && !slices.Contains(stockArguments, string(argument)) {

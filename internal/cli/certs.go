@@ -132,13 +132,13 @@ func newCertsCheckCommand(a *app) *cobra.Command {
 		Long: `Exit with 1 if an authority, a certificate, a token, a rendered config or a built
 medium expires within the given time. Otherwise print nothing, as suits cron.
 
-Tokens last only 30 days by default, so --tokens-within gives them a time of their own.
-If only --within is given, that holds for them too.`,
+Tokens last only 30 days by default, so they are due in their last 7 at the earliest,
+unless --tokens-within says otherwise.`,
 		Example: "  imgforge certs check\n  imgforge certs check --within 60d --tokens-within 7d",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if cmd.Flags().Changed("within") && !cmd.Flags().Changed("tokens-within") {
-				tokensWithin = within
+			if !cmd.Flags().Changed("tokens-within") {
+				tokensWithin = min(tokensWithin, within)
 			}
 			all, err := a.certsExpiries(cmd.Context(), choice)
 			if err != nil {

@@ -71,7 +71,7 @@ its groups. Kubernetes cannot revoke a certificate, so keep --ttl short.`,
 		},
 	}
 	cmd.Flags().StringVar(&user.Name, "user", "", "issue a short-lived certificate for the user of this `name`")
-	cmd.Flags().StringSliceVar(&user.Groups, "group", nil, "put the user in this `group`; may be repeated")
+	cmd.Flags().StringArrayVar(&user.Groups, "group", nil, "put the user in this `group`; may be repeated")
 	cmd.Flags().Var(&ttl, "ttl", "how long that certificate lasts; without --user, it is the administrator's")
 	cmd.Flags().StringVar(&server, "server", "", "reach the API at this `address` instead of the endpoint")
 	cmd.Flags().StringVarP(&output, "output", "o", "", "write this `file`, with mode 0600, instead of printing")

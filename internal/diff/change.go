@@ -82,6 +82,9 @@ func Between(before, after, recorded nodestate.State) (changes []Change) {
 		}
 		c := Change{Action: actionOf(was, is), Before: old, After: item}
 		c.Kind, c.Name = string(c.Item().Kind), c.Item().Name
+		if c.Item().Kind == nodestate.KernelArgument {
+			c.Name = redact.Text(c.Name)
+		}
 		if node == nil {
 			node = newEffects(before, after)
 		}

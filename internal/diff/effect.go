@@ -101,7 +101,11 @@ func (e *effects) of(c Change, repair bool) Effect {
 	case nodestate.Fetching, nodestate.Directory:
 		return Effect{Cost: Nothing}
 	case nodestate.Unit:
-		return e.ofPath(nodestate.UnitDir+item.Name, item)
+		effect := e.ofPath(nodestate.UnitDir+item.Name, item)
+		if effect.Cost == Restart && c.Before.Text == nodestate.Enabled {
+			effect.Note = map[Action]string{Changed: "it stays stopped", Removed: "it stays stopped, unless the OS enables it"}[c.Action]
+		}
+		return effect
 	}
 	if effect, found := lasting(c); found && !repair {
 		return effect

@@ -63,6 +63,7 @@ func lasting(c Change) (Effect, bool) {
 
 var (
 	sysctlName   = lazy.MustCompile(`(?m)^-?([\w./*-]+)\s*=`)
+	etcdMembers  = lazy.MustCompile(`--initial-cluster=\S+`)
 	registration = lazy.MustCompile(`--node-labels=[^\s"]+|registerWithTaints:(\n .*)+`)
 )
 
@@ -74,6 +75,17 @@ func Sysctls(text string) (names []string) {
 	return names
 }
 
+// EtcdMembers returns the names of the members in the text of EtcdManifest, sorted.
+func EtcdMembers(manifest string) (names []string) {
+	for member := range strings.SplitSeq(strings.TrimPrefix(etcdMembers.FindString(manifest), "--initial-cluster="), ",") {
+		if name, _, ok := strings.Cut(member, "="); ok {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
 // note says what a restart leaves undone.
 func note(c Change, otherwise string) string {
 	old, now := c.Before.Text, c.After.Text
@@ -81,6 +93,8 @@ func note(c Change, otherwise string) string {
 	switch {
 	case strings.HasPrefix(c.Name, "/etc/sysctl.") && slices.ContainsFunc(Sysctls(old), dropped):
 		return "a setting that is dropped keeps its value until a reboot"
+	case c.Name == EtcdManifest && !slices.Equal(EtcdMembers(old), EtcdMembers(now)):
+		return "the masters change, and a running etcd keeps the members that it has; new masters could start a second, empty cluster"
 	case strings.Contains(c.Name, "/kubelet") && registration.FindString(old) != registration.FindString(now):
 		return "a node that has registered takes labels and taints only from kubectl"
 	}

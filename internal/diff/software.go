@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/layerfile"
 	"github.com/imgforge/imgforge/internal/lockfile"
+	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/redact"
 )
 
@@ -48,6 +50,17 @@ func SoftwareOf(spec imagespec.Spec, role imagespec.Role, lock *lockfile.Lock) S
 	}
 	if lock != nil {
 		s.addLocked(lock, role.Name)
+	}
+	return s
+}
+
+// With returns the software of a node that boots with these disks.
+func (s Software) With(disks project.Disks) Software {
+	for use, d := range map[string]project.Disk{"install": disks.Install, "var": disks.Var} {
+		if name := cmp.Or(d.Path.Value, d.Serial.Value, d.WWN.Value); name != "" && s != nil {
+			s = maps.Clone(s)
+			s["disk "+use] = name
+		}
 	}
 	return s
 }
@@ -92,7 +105,7 @@ func softwareChanges(before, after Software) (changes []Change) {
 				}
 			case kind == "kernel-argument":
 				c.Effect = Effect{Cost: Reboot, Note: "set it with `rpm-ostree kargs`"}
-			case key != payloadKey && after[payloadKey] == string(imagespec.Image):
+			case key != payloadKey && kind != "disk" && after[payloadKey] == string(imagespec.Image):
 				c.Effect = Effect{Cost: Reboot, Note: "into the role's new image"}
 			default:
 				c.Effect = Effect{Cost: Reinstall}
@@ -122,10 +135,13 @@ type softwareGroup struct {
 // MarshalSoftware returns a SoftwareFile for nodes, by their names.
 func MarshalSoftware(nodes map[string]Software) ([]byte, error) {
 	file := softwareFile{softwareVersion, []softwareGroup{}}
+	byDisks := map[[2]string][]int{} // each node may have its own
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {
-		i := slices.IndexFunc(file.Groups, func(g softwareGroup) bool { return maps.Equal(g.Software, nodes[name]) })
-		if i < 0 {
-			i, file.Groups = len(file.Groups), append(file.Groups, softwareGroup{Software: nodes[name]})
+		disks, i := [2]string{nodes[name]["disk install"], nodes[name]["disk var"]}, len(file.Groups)
+		if at := slices.IndexFunc(byDisks[disks], func(i int) bool { return maps.Equal(file.Groups[i].Software, nodes[name]) }); at >= 0 {
+			i = byDisks[disks][at]
+		} else {
+			byDisks[disks], file.Groups = append(byDisks[disks], i), append(file.Groups, softwareGroup{Software: nodes[name]})
 		}
 		file.Groups[i].Nodes = append(file.Groups[i].Nodes, name)
 	}

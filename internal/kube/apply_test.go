@@ -23,6 +23,7 @@ func TestRealObjectsAfterTheFirstBoot(t *testing.T) {
 	dir := nodetest.Project(t, map[string]string{
 		"cluster.yaml":  "version: 1\nkubernetes: {version: 1.34.3}\n" + strings.TrimPrefix(twoNodes, "\nversion: 1\n"),
 		"addons/a.yaml": configMap("changed", "a: old, dropped: x") + configMap("deleted", "a: old") + configMap("pruned", ""),
+		"addons/c.yaml": "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: stays, namespace: stray}}",
 		"addons/b.json": `{"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "listed"}}]}`,
 	})
 	project, node := applytest.RootAt(t, dir), nodetest.Render(t, dir)["m1"]
@@ -69,8 +70,10 @@ func TestRealObjectsAfterTheFirstBoot(t *testing.T) {
 	// As in a cluster of the first release, which has no list of its objects.
 	m.admin(t, "delete configmap imgforge-objects --namespace=kube-system")
 	project.Write("addons/a.yaml", good)
+	project.Write("addons/c.yaml", "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: stays}}")
 	contains(t, apply(0), "ConfigMap deleted was deleted from the cluster, and stays deleted")
 	has(`added changed {"a":"new","theirs":"y"}`)
+	m.admin(t, "get clusterrole stays")
 
 	// A master that boots another set creates only what the cluster never had.
 	project.Write("addons/a.yaml", configMap("first", "")+good)

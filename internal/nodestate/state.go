@@ -3,19 +3,15 @@
 package nodestate
 
 import (
-	"bytes"
 	"cmp"
-	"compress/gzip"
 	"crypto/sha256"
 	"encoding/hex"
-	"io"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
-	"github.com/vincent-petithory/dataurl"
 
 	"github.com/imgforge/imgforge/internal/butane"
 )
@@ -151,41 +147,20 @@ func describedPart(kind Kind, name string, part types.Config) (items []Item) {
 }
 
 func fileItem(e *butane.Entry, f types.File) Item {
-	contents, whole := Embedded(f.Contents)
+	contents, whole := butane.Data(f.Contents)
 	for _, r := range f.Append {
-		more, embedded := Embedded(r)
-		contents, whole = contents+more, whole && embedded
+		more, embedded := butane.Data(r)
+		contents, whole = append(contents, more...), whole && embedded
 	}
 	// The first boot uses up the lists of what to unpack.
 	if whole && !strings.HasPrefix(f.Path, "/var/lib/imgforge/unpack/") {
-		return Item{Kind: File, Name: f.Path, Mode: modeOr(f.Mode, 0o644), Owner: owner(f.Node)}.With(contents)
+		return Item{Kind: File, Name: f.Path, Mode: modeOr(f.Mode, 0o644), Owner: owner(f.Node)}.With(string(contents))
 	}
 	item := described(Provision, "file "+f.Path, e)
 	if hash := f.Contents.Verification.Hash; hash != nil && len(f.Append) == 0 { // where it came from does not matter
 		item.Digest = item.With(*hash + strconv.Itoa(modeOr(f.Mode, 0o644)) + owner(f.Node)).Digest
 	}
 	return item
-}
-
-// Embedded returns the bytes of a resource, if the config itself holds them.
-func Embedded(r types.Resource) (string, bool) {
-	if !strings.HasPrefix(text(r.Source), "data:") {
-		return "", false
-	}
-	url, err := dataurl.DecodeString(*r.Source)
-	if err != nil {
-		return "", false
-	}
-	if text(r.Compression) == "" {
-		return string(url.Data), true
-	}
-	reader, err := gzip.NewReader(bytes.NewReader(url.Data))
-	if err != nil {
-		return "", false
-	}
-	const most = 64 << 20
-	data, err := io.ReadAll(io.LimitReader(reader, most))
-	return string(data), err == nil && len(data) < most
 }
 
 func unitItems(u types.Unit) (items []Item) {

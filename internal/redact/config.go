@@ -63,6 +63,9 @@ func Entry(e *butane.Entry) *butane.Entry {
 	i.Proxy.HTTPProxy, i.Proxy.HTTPSProxy = masked(i.Proxy.HTTPProxy), masked(i.Proxy.HTTPSProxy)
 	i.Config.Merge = each(i.Config.Merge, func(r *types.Resource) { resource(r, "", 0) })
 	i.Security.TLS.CertificateAuthorities = each(i.Security.TLS.CertificateAuthorities, func(r *types.Resource) { resource(r, "", 0o644) })
+	for _, list := range []*[]types.KernelArgument{&c.KernelArguments.ShouldExist, &c.KernelArguments.ShouldNotExist} {
+		*list = each(*list, func(a *types.KernelArgument) { *a = types.KernelArgument(Text(string(*a))) })
+	}
 	c.Passwd.Users = each(c.Passwd.Users, func(u *types.PasswdUser) { u.PasswordHash = hidden(u.PasswordHash) })
 	c.Passwd.Groups = each(c.Passwd.Groups, func(g *types.PasswdGroup) { g.PasswordHash = hidden(g.PasswordHash) })
 	c.Storage.Luks = each(c.Storage.Luks, func(l *types.Luks) { resource(&l.KeyFile, "", 0) })
@@ -92,8 +95,8 @@ func each[T any](list []T, change func(*T)) []T {
 
 func resource(r *types.Resource, path string, mode int) {
 	r.HTTPHeaders = each(r.HTTPHeaders, func(h *types.HTTPHeader) { h.Value = hidden(h.Value) })
-	if text, ok := nodestate.Embedded(*r); ok {
-		*r = types.Resource{Source: butane.DataURL(Stable(path, mode, text)), Compression: new("")}
+	if text, ok := butane.Data(*r); ok {
+		*r = types.Resource{Source: butane.DataURL(Stable(path, mode, string(text))), Compression: new("")}
 	} else if r.Source != nil && strings.HasPrefix(*r.Source, "data:") { // damaged, or too large
 		*r = types.Resource{Source: butane.DataURL(Hidden)}
 	} else {

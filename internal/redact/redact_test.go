@@ -9,7 +9,6 @@ import (
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 
 	"github.com/imgforge/imgforge/internal/butane"
-	"github.com/imgforge/imgforge/internal/nodestate"
 	"github.com/imgforge/imgforge/internal/redact"
 )
 
@@ -20,7 +19,7 @@ func TestSecretsAreHidden(t *testing.T) {
 		"[wifi-security]\npsk=sesame\n", "[802-1x]\nprivate-key-password=open sesame\n", "[wireguard]\nprivate-key=sesame\n", "PresharedKey = sesame",
 		`HTTPS_PROXY="http://me:p@sesame@proxy.example.com:3128"`, "http://me:open/sesame@proxy.example.com:3128", "https://sesame@git.example.com/",
 		"users:\n- user:\n    client-key-data: sesame\n    token: sesame\n", `{"auths": {"example.com": {"auth": "sesame"}}}`,
-		"password: |\n  open\n\n  sesame\nnext: 1\n", "Environment=LEVEL=1 AWS_SECRET_ACCESS_KEY=sesame", "KEY=sesame", "DB_PASS='sesame'",
+		"password: |\n  open\n\n  sesame\nnext: 1\n", "Environment=LEVEL=1 AWS_SECRET_ACCESS_KEY=sesame", "KEY=sesame", "secret-id: sesame", "DB_PASS='sesame'",
 		"ExecStart=/usr/bin/agent --token sesame", "curl -u me:sesame example.com", "curl -H 'X-Own: Bearer sesamesesamesesame'", "  auth_pass sesame\n",
 		"machine example.com login me password sesame", "me:$6$salt$sesame:19000", "https://example.com/file?X-Amz-Signature=sesame",
 		"kind: Secret\nmetadata: {name: a}\nstringData:\n  config.ini: |\n    sesame\n", `{"kind": "List", "items": [{"kind": "Secret", "data": {"a": "sesame"}}]}`,
@@ -31,7 +30,7 @@ func TestSecretsAreHidden(t *testing.T) {
 			t.Errorf("%q becomes %q, and then %q", text, once, redact.File("/etc/site.conf", 0o644, once))
 		}
 	}
-	for path, mode := range map[string]int{"/etc/site/anything": 0o640, "/etc/site/tls.key": 0o644, "/etc/site/api-token": 0o644, "/etc/luks/data": 0o644} {
+	for path, mode := range map[string]int{"/etc/site/anything": 0o640, "/etc/kubernetes/manifests/own.yaml": 0o600, "/etc/site/tls.key": 0o644, "/etc/site/api-token": 0o644, "/etc/luks/data": 0o644} {
 		if got := redact.File(path, mode, "sesame\n"); got != "(hidden)\n" {
 			t.Errorf("%s is shown as %q", path, got)
 		}
@@ -40,8 +39,8 @@ func TestSecretsAreHidden(t *testing.T) {
 
 // Ignition fetches and parses what it is to merge before any stage that changes a disk.
 func TestIgnitionRefusesTheMark(t *testing.T) {
-	merged, ok := nodestate.Embedded(types.Resource{Source: new(redact.Mark)})
-	if _, err := butane.Reread([]byte(merged)); !ok || !errors.Is(err, ignitionerrors.ErrInvalid) {
+	merged, ok := butane.Data(types.Resource{Source: new(redact.Mark)})
+	if _, err := butane.Reread(merged); !ok || !errors.Is(err, ignitionerrors.ErrInvalid) {
 		t.Errorf("embedded: %t, %v", ok, err)
 	}
 }

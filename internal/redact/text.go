@@ -22,13 +22,13 @@ const secretWords = `passw(or)?d|passphrase|secret|token|credential|[a-z][_.-]?k
 var (
 	// secretName matches the name of a setting that holds a secret, unless harmlessName does.
 	secretName   = lazy.MustCompile(`(?i)(` + secretWords + `)|authority-data|certificate-data|(^|[_.-])(pass|pw|pwd|pin|auth|authorization|key|sig)$`)
-	harmlessName = lazy.MustCompile(`(?i)(files?|path|dir|name|ref|mode|type|flags|ttl|timeout|seconds|mgmt|authentication|topologyKey|gpgkey|keymap|keyboard|-id)$|^(-*enable|-*use-|key$)`)
+	harmlessName = lazy.MustCompile(`(?i)(files?|path|dir|name|ref|mode|type|flags|ttl|timeout|seconds|mgmt|authentication|topologyKey|gpgkey|keymap|keyboard|(token|key)-id)$|^(-*enable|-*use-|key$)`)
 
 	assignment = lazy.MustCompile(`([\w.-]+)\\?["']?[ \t]*[:=][ \t]*`)
 	privateKey = lazy.MustCompile(`(?s)-----BEGIN [A-Za-z0-9 ]*(PRIVATE KEY|Static key).*?(-----END [A-Za-z0-9 ]*-----|\z)`)
 	// A file is hidden whole if its name says so, or if only its owner may read it and its format is not known.
 	secretFile = lazy.MustCompile(`(?i)(\.key|\.keytab|\.p12|\.pfx|keyfile|shadow|/\.?(ht|pg)?pass(wd|word)?s?|[/._-](secret|token|password|passphrase|credential)s?(\.(txt|csv))?)$|^/etc/(luks|cryptsetup-keys\.d|credstore)`)
-	knownFile  = lazy.MustCompile(`^/etc/(kubernetes/(manifests/|patches/|kubeadm\.yaml$|apiserver/audit-policy\.yaml$)|imgforge/(manifests/|proxy\.env$))|\.nmconnection$|/authorized_keys\.d/`)
+	knownFile  = lazy.MustCompile(`^/etc/(kubernetes/(manifests/(etcd|kube-apiserver|kube-controller-manager|kube-scheduler)\.yaml$|patches/|kubeadm\.yaml$|apiserver/audit-policy\.yaml$)|imgforge/(manifests/|proxy\.env$))|\.nmconnection$|/authorized_keys\.d/`)
 )
 
 // shapes are secrets that need no name. The first group, and the second if any, stay.

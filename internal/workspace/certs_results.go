@@ -16,8 +16,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/vincent-petithory/dataurl"
+	"github.com/coreos/ignition/v2/config/v3_5/types"
 
+	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagerecord"
 	"github.com/imgforge/imgforge/internal/project"
@@ -61,14 +62,7 @@ var (
 // firstExpiry looks in an Ignition config at the certificates of the given
 // authorities. It is zero if there is none, as with throwaway secrets.
 func firstExpiry(ignition []byte, authorities []*x509.Certificate) (first time.Time, err error) {
-	var config struct {
-		Storage struct {
-			Files []struct {
-				Path     string
-				Contents struct{ Source string }
-			}
-		}
-	}
+	var config types.Config
 	if json.Unmarshal(ignition, &config) != nil {
 		return first, errors.New("it is damaged")
 	}
@@ -76,11 +70,11 @@ func firstExpiry(ignition []byte, authorities []*x509.Certificate) (first time.T
 		if !strings.HasPrefix(file.Path, "/etc/kubernetes/") || !slices.Contains([]string{".crt", ".pem", ".conf"}, filepath.Ext(file.Path)) {
 			continue
 		}
-		contents, err := dataurl.DecodeString(file.Contents.Source)
-		if err != nil {
+		contents, embedded := butane.Data(file.Contents)
+		if !embedded {
 			continue // a user's file, from a URL
 		}
-		for _, c := range certificatesOf(contents.Data) {
+		for _, c := range certificatesOf(contents) {
 			ours := func(ca *x509.Certificate) bool {
 				return bytes.Equal(c.RawSubjectPublicKeyInfo, ca.RawSubjectPublicKeyInfo) || bytes.Equal(c.RawIssuer, ca.RawSubject) && c.CheckSignatureFrom(ca) == nil
 			}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/diff"
+	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/project"
 )
 
@@ -25,6 +26,8 @@ type DiffOptions struct {
 // baseline is what a project is compared with.
 type baseline struct {
 	names []string
+	// unbuilt are the roles whose extensions both sides leave out.
+	unbuilt []string
 	// of may return now itself, if the configs are the same.
 	of func(name string, now diff.Render) (diff.Render, error)
 }
@@ -35,11 +38,11 @@ func (w *Workspace) Diff(ctx context.Context, o DiffOptions) (changed []diff.Nod
 	if err != nil {
 		return nil, 0, err
 	}
-	now, err := w.renders(ctx, nodes, o.NoSecrets)
+	base, err := w.baseline(ctx, o.Against)
 	if err != nil {
 		return nil, 0, err
 	}
-	base, err := w.baseline(ctx, o.Against)
+	now, err := w.renders(ctx, nodes, o.NoSecrets, base.unbuilt)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -70,7 +73,17 @@ func (w *Workspace) strangers(names []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return current[name] })
 }
 
-func (w *Workspace) renders(ctx context.Context, nodes []*project.Node, throwaway bool) (map[string]diff.Render, error) {
+func (w *Workspace) renders(ctx context.Context, nodes []*project.Node, throwaway bool, unbuilt []string) (map[string]diff.Render, error) {
+	software, err := w.Software()
+	if err != nil {
+		return nil, err
+	}
+	for _, role := range w.Project.Roles {
+		if slices.Contains(unbuilt, role.Name) {
+			role.Payload = imagespec.Image
+			defer func() { role.Payload = imagespec.Extension }()
+		}
+	}
 	compose := w.Rehearse
 	if throwaway {
 		compose = w.withThrowaways
@@ -79,12 +92,11 @@ func (w *Workspace) renders(ctx context.Context, nodes []*project.Node, throwawa
 	if err != nil {
 		return nil, err
 	}
-	software, err := w.Software()
 	renders := map[string]diff.Render{}
 	for _, r := range rendered {
-		renders[r.Node.Output()] = diff.Render{Config: r.Config, Software: software[r.Node.Role], Throwaway: throwaway}
+		renders[r.Node.Output()] = diff.Render{Config: r.Config, Software: software[r.Node.Role].With(r.Node.Disks), Throwaway: throwaway}
 	}
-	return renders, err
+	return renders, nil
 }
 
 func (w *Workspace) baseline(ctx context.Context, dir string) (baseline, error) {
@@ -98,13 +110,13 @@ func (w *Workspace) baseline(ctx context.Context, dir string) (baseline, error) 
 		return baseline{}, diag.Errorf(diag.Pos{File: dir}, "missing-file", "there is neither a render nor a project here").
 			WithHint("name a folder that has NODE.ign files, or one that has %s", project.ClusterFileName).Err()
 	}
-	renders, err := projectRenders(ctx, dir, w)
+	renders, unbuilt, err := projectRenders(ctx, dir, w)
 	if problems, ok := errors.AsType[diag.List](err); ok {
 		for i := range problems {
 			problems[i].File = filepath.Join(dir, problems[i].File)
 		}
 	}
-	b := baseline{of: func(name string, _ diff.Render) (diff.Render, error) { return renders[name], nil }}
+	b := baseline{unbuilt: unbuilt, of: func(name string, _ diff.Render) (diff.Render, error) { return renders[name], nil }}
 	for name := range renders {
 		b.names = append(b.names, name)
 	}
@@ -112,14 +124,22 @@ func (w *Workspace) baseline(ctx context.Context, dir string) (baseline, error) 
 	return b, err
 }
 
-// projectRenders never needs the other project's secrets.
-func projectRenders(ctx context.Context, dir string, w *Workspace) (map[string]diff.Render, error) {
+// projectRenders never needs the other project's secrets, nor its builds: where
+// both have an extension, what goes into it is compared in its place.
+func projectRenders(ctx context.Context, dir string, w *Workspace) (renders map[string]diff.Render, unbuilt []string, err error) {
 	other, err := Open(dir, filepath.Join(dir, "out"), w.now)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer other.Close()
-	return other.renders(ctx, other.selectAll(), true)
+	for _, role := range other.Project.Roles {
+		same := func(r *project.Role) bool { return r.Name == role.Name && r.Payload == role.Payload }
+		if role.Payload == imagespec.Extension && slices.ContainsFunc(w.Project.Roles, same) {
+			unbuilt = append(unbuilt, role.Name)
+		}
+	}
+	renders, err = other.renders(ctx, other.selectAll(), true, unbuilt)
+	return renders, unbuilt, err
 }
 
 func (w *Workspace) earlierBaseline(e earlier) (baseline, error) {
@@ -129,7 +149,7 @@ func (w *Workspace) earlierBaseline(e earlier) (baseline, error) {
 		w.Notices = append(w.Notices, fmt.Sprintf("%s has no %s, so packages and images are not compared", e, diff.SoftwareFile))
 	}
 	var buffer []byte
-	return baseline{names, func(name string, now diff.Render) (before diff.Render, err error) {
+	return baseline{names: names, of: func(name string, now diff.Render) (before diff.Render, err error) {
 		data, err := e.read(name + ".ign")
 		if data == nil || err != nil {
 			return before, err

@@ -12,6 +12,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/diff"
 	"github.com/imgforge/imgforge/internal/kube"
+	"github.com/imgforge/imgforge/internal/nodestate"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/redact"
 )
@@ -97,7 +98,27 @@ func (w *Workspace) sharedFiles(result *Result) (files map[string][]byte, err er
 	if files[KnownHosts], err = w.knownHosts(result); err != nil {
 		return nil, err
 	}
+	w.noteNewMasters(result)
 	return files, w.keepRecords(files)
+}
+
+// noteNewMasters speaks up for masters that the last render's etcd does not know.
+func (w *Workspace) noteNewMasters(result *Result) {
+	e := earlier(w.outDir)
+	var members []string
+	for _, m := range w.Project.Masters {
+		if data, _ := e.read(m.Output() + ".ign"); data != nil && len(w.Project.Masters) > 1 {
+			if config, err := e.parse(m.Output(), data); err == nil {
+				members = diff.EtcdMembers(nodestate.Of(config)[diff.EtcdManifest].Text)
+				break
+			}
+		}
+	}
+	for _, r := range result.Nodes {
+		if n := r.Node; n.Role.Master && !n.Rejoin && members != nil && !slices.Contains(members, n.Name) {
+			w.Notices = append(w.Notices, fmt.Sprintf("the master %s is new: if the cluster runs already, do not boot this config, which could start a second, empty cluster", n.Name))
+		}
+	}
 }
 
 func (w *Workspace) refuseRealOutput() error {
@@ -117,7 +138,7 @@ func (w *Workspace) softwareFile(result *Result) ([]byte, error) {
 		nodes = map[string]diff.Software{}
 	}
 	for _, r := range result.Nodes {
-		nodes[r.Node.Output()] = software[r.Node.Role]
+		nodes[r.Node.Output()] = software[r.Node.Role].With(r.Node.Disks)
 	}
 	return diff.MarshalSoftware(nodes)
 }

@@ -100,10 +100,16 @@ undo_objects() {
   return "$status"
 }
 
+uid_of() { kube get --filename="$work/objects/$1" --ignore-not-found --output='jsonpath={.metadata.uid}' 2>/dev/null; }
+
 # prune_objects cannot be undone, so it comes after the decision.
 prune_objects() {
-  local id
+  local id uid kept=''
+  # One object can have two IDs, as when a ClusterRole loses a namespace that meant nothing.
+  ((${#pruned[@]} == 0)) || kept=$(for id in "${objects[@]}"; do uid_of "$id.new"; done)
   for id in "${pruned[@]}"; do
+    uid=$(uid_of "$id.old")
+    [[ -z $uid || $kept != *"$uid"* ]] || continue
     kube delete --filename="$work/objects/$id.old" --ignore-not-found --wait=false || echo "could not delete $(<"$work/objects/$id.title")"
   done
   # An object that returns to the project is created again.

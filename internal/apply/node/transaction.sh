@@ -32,6 +32,18 @@ manage() {
   timeout "$timeout" systemctl --quiet "$1" -- "${@:2}"
 }
 
+# spare_released keeps a unit running that the project drops, if the OS enables it. The
+# presets in /etc would not tell, as Ignition's there repeat the old config.
+spare_released() {
+  local unit
+  for unit in "${released[@]}"; do
+    grep -qsxF "enable $unit" "$root"/usr/lib/systemd/system-preset/*.preset || continue
+    mapfile -t stop < <(printf '%s\n' "${stop[@]}" | grep -vxF -e "$unit" -e '')
+    mapfile -t disable < <(printf '%s\n' "${disable[@]}" | grep -vxF -e "$unit" -e '')
+    enable+=("$unit") restart+=("$unit")
+  done
+}
+
 save_units() {
   local unit
   for unit in "${disable[@]}" "${enable[@]}" "${stop[@]}" "${start[@]}" "${restart[@]}"; do
@@ -146,4 +158,5 @@ resume() {
 }
 
 undoing='' watched=()
+spare_released
 "$1"
