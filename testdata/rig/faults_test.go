@@ -3,15 +3,14 @@
 package rig_test
 
 import (
-	"context"
 	_ "embed"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/imgforge/imgforge/internal/boottest"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/qemu"
 )
@@ -63,15 +62,11 @@ func TestLongFaultsInUnitsFailAsTheMessagesSay(t *testing.T) {
 }
 
 func TestLongFaultsInIgnitionStopTheBoot(t *testing.T) {
-	config := renderWaived(t, "variant: fcos\nversion: 1.6.0\nstorage:\n  files: [{path: /etc/login.defs, contents: {inline: x}}]\n", "path-exists")
-	ctx, cancel := context.WithTimeout(t.Context(), bootLimit)
-	defer cancel()
-	vm, err := qemu.Start(ctx, config)
-	must(t, err)
-	defer vm.Kill()
-	line, err := vm.Await(ctx, regexp.MustCompile(`A file exists there already and overwrite is false|login:`))
-	if err != nil || !strings.Contains(line[0], "overwrite") {
-		t.Fatalf("the boot came to %q (%v)", line, err)
+	report := newProject(t, settings{cluster: "payload: download\n", files: map[string]string{
+		"profiles/plain.yaml": "version: 1\nbutane: [fault.bu]\nwaivers: [{rule: path-exists, path: /etc/login.defs, reason: to see it fail}]\n",
+		"profiles/fault.bu":   "variant: fcos\nversion: 1.6.0\nstorage:\n  files: [{path: /etc/login.defs, contents: {inline: x}}]\n",
+	}}).test(t, "--role", "plain")
+	if f := report.Failure; f == nil || f.Cause != boottest.CauseIgnition || !strings.Contains(f.Message, "exists there already and overwrite is false") {
+		t.Fatal(report.Text())
 	}
-	t.Log(line[0])
 }
