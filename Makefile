@@ -36,8 +36,10 @@ tools:
 	scripts/install-tools "$(TOOLS)"
 
 # Tests on real components have the build tag `real`, and names that start with TestReal.
+# The boots come last and alone, even under make -j, as a starved node fails.
 test-real: tools
 	$(WITH_TOOLS) go test $(REAL) -run '^TestReal' -count 1 ./...
+	$(MAKE) test-rig
 
 bench: tools
 	$(WITH_TOOLS) go test $(REAL) -run '^$$' -bench . -benchtime 1x ./...
@@ -46,7 +48,7 @@ bench: tools
 rig:
 	IMGFORGE_TOOLS="$(TOOLS)" scripts/build-rig
 
-# The boots that are meant for CI. They are not in .ci/run until they pass on slow emulation.
+# The boots that CI runs.
 test-rig: tools rig
 	$(BOOT) -skip '$(NO_PUBLIC)' -run '^TestRig'
 

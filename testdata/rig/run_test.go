@@ -18,7 +18,7 @@ import (
 
 // A role without Kubernetes, whose card and disk QEMU cannot name by itself.
 var bastion = settings{
-	cluster: "payload: download\n" + lan + `timeServers: [time.example.com]
+	cluster: "payload: download\n" + lan + `tests: [{name: lookup, run: "! getent hosts time.example.com"}]
 nodes:
   - {name: m1, role: master}
   - name: b1
@@ -46,7 +46,7 @@ func TestLongRunOffersSSHAndDiesWithItsMachines(t *testing.T) {
 		t.Fatal(report.Text())
 	}
 	if !strings.Contains(report.Text(), "dns time.example.com") {
-		t.Errorf("time sync is not listed: %+v", report.Contacts)
+		t.Errorf("the look-up is not listed: %+v", report.Contacts)
 	}
 	seen := run(t, "ssh", "-F", report.Access.SSHConfig, "-o", "BatchMode=yes", "b1", "ip -o address show eno1 && findmnt -no SOURCE /var")
 	if !strings.Contains(seen, "192.0.2.31/24") || !strings.Contains(seen, "/dev/vda") {
