@@ -185,7 +185,7 @@ func TestLongNetbootInstallsOnce(t *testing.T) {
 
 func awaitReady(t *testing.T, p project, lab *netboottest.Lab, machine *netboottest.Machine) {
 	t.Helper()
-	deadEnd := regexp.MustCompile(netboottest.DeadEnds + "|reboot: ")
+	deadEnd := regexp.MustCompile(netboottest.DeadEnds + `|\breboot: `)
 	for start := time.Now(); ; time.Sleep(10 * time.Second) {
 		m := p.statusOf(t, lab, "m1")
 		progress := fmt.Sprintf("%4.0f s: %s", time.Since(start).Seconds(), m.Stage)
