@@ -11,6 +11,7 @@ import (
 	"github.com/imgforge/imgforge/internal/kube"
 	"github.com/imgforge/imgforge/internal/nodestate"
 	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
@@ -20,14 +21,20 @@ type Composer struct {
 	project    *project.Project
 	cluster    *kube.Cluster
 	translator *butane.Translator
-	roleFiles  map[*project.Role][]butane.File
+	roleFiles  map[roleKey][]butane.File
 	entries    map[string][]*butane.Entry // by the settings that they were made from
 	recorder   nodestate.Recorder
 }
 
-// New returns a Composer for p, all of whose nodes must get the same authorities.
+// roleKey has the authority, as a check with throwaway secrets may come before a real render.
+type roleKey struct {
+	role *project.Role
+	ca   string
+}
+
+// New returns a Composer for p.
 func New(p *project.Project, cluster *kube.Cluster) *Composer {
-	return &Composer{project: p, cluster: cluster, translator: butane.NewTranslator(), roleFiles: map[*project.Role][]butane.File{}, entries: map[string][]*butane.Entry{}}
+	return &Composer{project: p, cluster: cluster, translator: butane.NewTranslator(), roleFiles: map[roleKey][]butane.File{}, entries: map[string][]*butane.Entry{}}
 }
 
 // parts gathers entries in the order in which they merge.
@@ -74,13 +81,14 @@ func (c *Composer) Node(n *project.Node, s kube.Secrets, payload *butane.Fragmen
 }
 
 func (c *Composer) files(n *project.Node, s kube.Secrets) []butane.File {
-	if c.roleFiles[n.Role] == nil {
-		c.roleFiles[n.Role] = c.mirrorFiles(n.Role)
+	key := roleKey{n.Role, s.Authorities[secrets.CA].CertificatePEM}
+	if c.roleFiles[key] == nil {
+		c.roleFiles[key] = c.mirrorFiles(n.Role)
 		if n.Role.Kubernetes {
-			c.roleFiles[n.Role] = slices.Concat(c.roleFiles[n.Role], c.runtimeFiles(n.Role), c.cluster.SharedFiles(s))
+			c.roleFiles[key] = slices.Concat(c.roleFiles[key], c.runtimeFiles(n.Role), c.cluster.SharedFiles(s))
 		}
 	}
-	files := slices.Concat(c.hostFiles(n, s.HostKey), keyfiles(n), c.proxyFiles(n), c.roleFiles[n.Role])
+	files := slices.Concat(c.hostFiles(n, s.HostKey), keyfiles(n), c.proxyFiles(n), c.roleFiles[key])
 	if n.Role.Kubernetes {
 		files = slices.Concat(files, c.cluster.NodeFiles(n, s), c.bridgeFiles(n), c.keepalivedFiles(n))
 	}

@@ -35,7 +35,7 @@ boot
 	contains(t, extract(t, strings.NewReader(file(setURL+"/node-m1.img")))["etc/imgforge/var-disk"], "serial\nA 1\n")
 	config := file(setURL + "/node-m1.ign")
 	contains(t, config, setURL+"/master.sysext.raw", "sha256-"+sum(file(setURL+"/master.sysext.raw")), `"wipeFilesystem":false`, `"var.mount"`)
-	nodetest.Parse(t, []byte(config))
+	contains(t, nodetest.Parse(t, []byte(config)).Text(t, "/etc/kubernetes/pki/ca.crt"), read(t, s.dir+"/pki/ca.crt"))
 	wantMode(t, set.Path+"/node-m1.ign", 0o600)
 	wantMode(t, filepath.Dir(set.Path), 0o700)
 
