@@ -104,10 +104,13 @@ func (w *Workspace) sharedFiles(result *Result) (files map[string][]byte, err er
 
 // noteNewMasters speaks up for masters that the last render's etcd does not know.
 func (w *Workspace) noteNewMasters(result *Result) {
+	if len(w.Project.Masters) < 2 {
+		return
+	}
 	e := earlier(w.outDir)
 	var members []string
 	for _, m := range w.Project.Masters {
-		if data, _ := e.read(m.Output() + ".ign"); data != nil && len(w.Project.Masters) > 1 {
+		if data, _ := e.read(m.Output() + ".ign"); data != nil {
 			if config, err := e.parse(m.Output(), data); err == nil {
 				members = diff.EtcdMembers(nodestate.Of(config)[diff.EtcdManifest].Text)
 				break
