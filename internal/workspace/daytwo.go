@@ -73,14 +73,19 @@ func (w *Workspace) withThrowaways(ctx context.Context, nodes []*project.Node) (
 		// A fresh clone has no build, and the rest is still worth reading.
 		_, err := w.payloadFragment(role, ca)
 		if _, unbuilt := errors.AsType[diag.List](err); unbuilt {
-			role.Payload = imagespec.Image
-			defer func() { role.Payload = imagespec.Extension }()
+			defer leaveOutExtension(role)()
 			if len(role.Nodes) > 0 {
 				w.Notices = append(w.Notices, fmt.Sprintf("left out the extension of the role %s, which has no current build", role.Name))
 			}
 		}
 	}
 	return w.compose(ctx, nodes, store, string(ca))
+}
+
+// leaveOutExtension has a role composed as if it were baked, until restore is called.
+func leaveOutExtension(role *project.Role) (restore func()) {
+	role.Payload = imagespec.Image
+	return func() { role.Payload = imagespec.Extension }
 }
 
 // Software says what each role runs, by the project and its lock.

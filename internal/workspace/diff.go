@@ -80,8 +80,7 @@ func (w *Workspace) renders(ctx context.Context, nodes []*project.Node, throwawa
 	}
 	for _, role := range w.Project.Roles {
 		if slices.Contains(unbuilt, role.Name) {
-			role.Payload = imagespec.Image
-			defer func() { role.Payload = imagespec.Extension }()
+			defer leaveOutExtension(role)()
 		}
 	}
 	compose := w.Rehearse
