@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,24 +13,12 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/imgforge/imgforge/internal/kube"
 )
 
-// apiName is in every API server's certificate, whatever its address.
-const apiName = "kubernetes"
-
-// apiClient asks one Kubernetes API server, or the endpoint, as the administrator.
+// apiClient asks one Kubernetes API server, or the endpoint.
 type apiClient struct{ http *http.Client }
-
-// apiTLS takes PEM.
-func apiTLS(ca, certificate, key []byte) (*tls.Config, error) {
-	pair, err := tls.X509KeyPair(certificate, key)
-	if err != nil {
-		return nil, fmt.Errorf("the administrator's certificate: %w", err)
-	}
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(ca)
-	return &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}}, nil
-}
 
 func newAPIClient(config *tls.Config, dial func(context.Context) (net.Conn, error)) *apiClient {
 	return &apiClient{&http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{
@@ -56,7 +43,7 @@ func hasStatus(err error, status int) bool {
 }
 
 func (c *apiClient) do(ctx context.Context, method, path string, body []byte) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, method, "https://"+apiName+path, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, "https://"+kube.ServerName+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}

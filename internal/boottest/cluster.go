@@ -38,7 +38,8 @@ type Cluster struct {
 	standIns map[string]string
 	// endpoint lists the addresses at which the host tries the API, in order.
 	endpoint   []string
-	api        *apiClient
+	api        *apiClient            // the endpoint, as the administrator
+	observer   *apiClient            // the same, as one who needs no role binding
 	apiServers map[string]*apiClient // by master
 
 	hostCPUs int

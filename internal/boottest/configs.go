@@ -3,17 +3,18 @@ package boottest
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"net"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
-	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/kube"
 	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/workspace"
 )
@@ -37,11 +38,7 @@ func (c *Cluster) readConfigs(w *workspace.Workspace) error {
 	if !c.machines[0].node.Role.Master {
 		return nil
 	}
-	kubeconfig, _, err := w.Kubeconfig(c.ctx, nil)
-	if err != nil {
-		return err
-	}
-	return c.connectAPI(kubeconfig)
+	return c.connectAPI(w)
 }
 
 // rebootWords are how units and scripts ask for a reboot or a power-off.
@@ -81,39 +78,43 @@ func readIgnition(data []byte) (rebooters []string, hostKey string, err error) {
 	return rebooters, hostKey, nil
 }
 
-// connectAPI makes a client for the endpoint, and one for each master.
-func (c *Cluster) connectAPI(kubeconfig string) error {
-	var file struct {
-		Clusters []struct{ Cluster map[string]string }
-		Users    []struct{ User map[string]string }
+// observer may ask as soon as an API server listens. The administrator must wait
+// for a role binding, and so would see a node Ready long after it is.
+var observer = workspace.User{Name: "imgforge-test", Groups: []string{"system:masters"}, Lifetime: 24 * time.Hour}
+
+// connectAPI makes the clients of the endpoint, and one for each master.
+func (c *Cluster) connectAPI(w *workspace.Workspace) error {
+	read := func(kubeconfig string, _ time.Time, err error) (*tls.Config, error) {
+		if err != nil {
+			return nil, err
+		}
+		return kube.ClientTLS(kubeconfig)
 	}
-	if err := yaml.Unmarshal([]byte(kubeconfig), &file); err != nil {
-		return err
-	}
-	decode := func(text string) []byte {
-		data, _ := base64.StdEncoding.DecodeString(text) // what is damaged will not parse as PEM
-		return data
-	}
-	user := file.Users[0].User
-	config, err := apiTLS(decode(file.Clusters[0].Cluster["certificate-authority-data"]), decode(user["client-certificate-data"]), decode(user["client-key-data"]))
+	asAdmin, err := read(w.Kubeconfig(c.ctx, nil))
 	if err != nil {
 		return err
 	}
-	connect := func(targets ...string) *apiClient {
-		client := newAPIClient(config, func(ctx context.Context) (conn net.Conn, err error) {
-			for _, target := range targets {
-				if conn, err = c.network.Dial(ctx, "tcp", target); err == nil {
-					break
-				}
-			}
-			return conn, err
-		})
-		c.onClose(client.http.CloseIdleConnections)
-		return client
+	asObserver, err := read(w.UserKubeconfig(c.ctx, nil, observer))
+	if err != nil {
+		return err
 	}
-	c.api = connect(c.endpoint...)
+	c.api, c.observer = c.connect(asAdmin, c.endpoint...), c.connect(asObserver, c.endpoint...)
 	for _, n := range c.project.Masters {
-		c.apiServers[n.Name] = connect(net.JoinHostPort(n.Name, strconv.Itoa(c.project.Kubernetes.Port)))
+		c.apiServers[n.Name] = c.connect(asObserver, net.JoinHostPort(n.Name, strconv.Itoa(c.project.Kubernetes.Port)))
 	}
 	return nil
+}
+
+// connect returns a client of the first target that answers.
+func (c *Cluster) connect(config *tls.Config, targets ...string) *apiClient {
+	client := newAPIClient(config, func(ctx context.Context) (conn net.Conn, err error) {
+		for _, target := range targets {
+			if conn, err = c.network.Dial(ctx, "tcp", target); err == nil {
+				break
+			}
+		}
+		return conn, err
+	})
+	c.onClose(client.http.CloseIdleConnections)
+	return client
 }

@@ -86,9 +86,9 @@ func newLab(t *testing.T, cluster string, o Options) *lab {
 		t.Fatal(err)
 	}
 	l.project, l.site, l.launch = w.Project, newSite(w.Project, &lockfile.Lock{}), l.start
-	l.api = &apiClient{&http.Client{Transport: l}}
+	l.api, l.observer = &apiClient{&http.Client{Transport: asAdmin{l}}}, &apiClient{&http.Client{Transport: l}}
 	for _, m := range l.machines {
-		l.apiServers[m.name], m.programs = l.api, []string{"/usr/bin/kubelet"}
+		l.apiServers[m.name], m.programs = l.observer, []string{"/usr/bin/kubelet"}
 	}
 	l.attempts = func() []vnet.Attempt {
 		l.mu.Lock()
@@ -120,6 +120,15 @@ func (l *lab) try(a vnet.Attempt) {
 	l.tried = append(l.tried, a)
 	l.mu.Unlock()
 	l.attempted(a)
+}
+
+// asAdmin marks the administrator's requests with the header From.
+type asAdmin struct{ *lab }
+
+func (a asAdmin) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	r.Header.Set("From", "admin")
+	return a.lab.RoundTrip(r)
 }
 
 func (l *lab) RoundTrip(r *http.Request) (*http.Response, error) {

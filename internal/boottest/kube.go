@@ -3,6 +3,7 @@ package boottest
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -21,8 +22,9 @@ type kubeSubject struct {
 	// noNetwork means that nothing in the project brings a pod network, so no node can become Ready.
 	noNetwork bool
 	pause     string
-	api       *apiClient // the endpoint
-	own       *apiClient // a master's
+	api       *apiClient // the endpoint, as the administrator
+	observer  *apiClient // the same, as one who needs no role binding
+	own       *apiClient // a master's, likewise
 	// pod is the name of the node's test pod, and peerPod that of the next node's, if there is one.
 	pod, peerPod, peer string
 
@@ -61,6 +63,9 @@ func (s *subject) apiReady(ctx context.Context) (string, error) {
 	}
 	err := poll(ctx, 3*pollEvery, func() error {
 		_, err := s.kube.own.do(ctx, http.MethodGet, "/readyz", nil)
+		if _, serving := errors.AsType[apiError](err); serving { // a lone master is Ready before its API's last hooks have run
+			_, _ = s.readReady(ctx, s.kube.own, s.node.Name)
+		}
 		return err
 	})
 	if err == nil {
@@ -82,24 +87,36 @@ func (s *subject) nodeReady(ctx context.Context) (string, error) {
 		k.nodeName = strings.ToLower(name)
 	}
 	var node nodeObject
-	err := poll(ctx, pollEvery, func() (err error) {
-		switch node, err = get[nodeObject](ctx, k.api, "/api/v1/nodes/"+url.PathEscape(k.nodeName)); {
-		case err != nil:
+	for _, client := range []*apiClient{k.observer, k.api} {
+		err := poll(ctx, pollEvery, func() (err error) {
+			node, err = s.readReady(ctx, client, k.nodeName)
 			return err
-		case !s.isThisBoot(node.Status.NodeInfo.BootID):
-			return fmt.Errorf("the API has the status of an earlier boot of %s", k.nodeName)
-		case k.noNetwork:
-			return nil
+		})
+		if err != nil {
+			return "", err
 		}
-		return unmet(node.Status.Conditions, "Ready")
-	})
-	if err != nil {
-		return "", err
-	} else if k.noNetwork {
+	}
+	if k.noNetwork {
 		return "", "the node registered; " + noNetwork
 	}
-	s.reached(StageReady)
 	return k.nodeName + ", " + node.Status.NodeInfo.KubeletVersion, nil
+}
+
+// readReady fails unless the node has registered in this boot and, if it can be, is Ready.
+func (s *subject) readReady(ctx context.Context, client *apiClient, name string) (nodeObject, error) {
+	node, err := get[nodeObject](ctx, client, "/api/v1/nodes/"+url.PathEscape(name))
+	switch {
+	case err != nil:
+		return node, err
+	case !s.isThisBoot(node.Status.NodeInfo.BootID):
+		return node, fmt.Errorf("the API has the status of an earlier boot of %s", name)
+	case s.kube.noNetwork:
+		return node, nil
+	}
+	if err = unmet(node.Status.Conditions, "Ready"); err == nil {
+		s.reached(StageReady)
+	}
+	return node, err
 }
 
 // The scheduler places the pod, which meets the restricted Pod Security Standard.

@@ -293,6 +293,45 @@ func TestTimeoutBlamesTheNodeThatIsBehind(t *testing.T) {
 	})
 }
 
+// lateAPI serves nodes from 50 s on, is ready at 80, and admits the administrator when told.
+func lateAPI(admitsAt time.Duration) func(http.ResponseWriter, *http.Request) bool {
+	start := time.Now()
+	return func(w http.ResponseWriter, r *http.Request) bool {
+		switch {
+		case r.URL.Path == "/readyz" && time.Since(start) < 80*time.Second:
+			http.Error(w, "[-]poststarthook/rbac/bootstrap-roles failed", http.StatusInternalServerError)
+		case r.Header.Get("From") == "admin" && time.Since(start) < admitsAt:
+			http.Error(w, "kubernetes-admin is forbidden", http.StatusForbidden)
+		default:
+			return false
+		}
+		return true
+	}
+}
+
+func TestReadyIsTimedWithoutWaitingForTheAdministrator(t *testing.T) {
+	inLab(t, twoNodes, Options{UntilReady: true}, func(t *testing.T, l *lab) {
+		l.answerAPI = lateAPI(100 * time.Second)
+		r := l.test()
+		wantPass(t, r)
+		for _, node := range []string{"m1", "w1"} {
+			if at, _ := r.Seconds(node, StageReady); at < 50 || at > 53 {
+				t.Errorf("%s was seen Ready at %v, want within 3 s of 50", node, at)
+			}
+		}
+		if r.Duration < 100 {
+			t.Errorf("the test passed at %v, before the administrator was admitted", r.Duration)
+		}
+	})
+}
+
+func TestAnAdministratorWhoIsNeverAdmittedFails(t *testing.T) {
+	inLab(t, twoNodes, Options{UntilReady: true}, func(t *testing.T, l *lab) {
+		l.answerAPI = lateAPI(time.Hour)
+		wantFailure(t, l.test(), "m1 pod ready timeout", "kubernetes-admin is forbidden", "", 1801)
+	})
+}
+
 func TestWorkersWaitOnASmallHost(t *testing.T) {
 	inLab(t, twoNodes, Options{}, func(t *testing.T, l *lab) {
 		l.hostCPUs = 2

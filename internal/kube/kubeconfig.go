@@ -1,13 +1,22 @@
 package kube
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/base64"
+	"errors"
+	"fmt"
 	"net"
 	"net/netip"
+
+	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/secrets"
 )
+
+// ServerName is in every API server's certificate, whatever its address.
+const ServerName = "kubernetes"
 
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
@@ -104,4 +113,25 @@ func (c *Cluster) Kubeconfig(a Access) string {
 	config := anonymous(c.project.Name, a)
 	config.Users, config.Contexts, config.CurrentContext = []namedUser{user}, []namedContext{context}, context.Name
 	return marshal(config)
+}
+
+// ClientTLS returns what reaches any of the cluster's API servers as the user of
+// a kubeconfig that Kubeconfig made from a Credential.
+func ClientTLS(text string) (*tls.Config, error) {
+	var file kubeconfig
+	if err := yaml.Unmarshal([]byte(text), &file); err != nil || len(file.Clusters) == 0 || len(file.Users) == 0 {
+		return nil, errors.New("cannot read the kubeconfig") // the parser's message could quote the key
+	}
+	decode := func(text string) []byte {
+		data, _ := base64.StdEncoding.DecodeString(text) // what is damaged will not parse as PEM
+		return data
+	}
+	user := file.Users[0]
+	pair, err := tls.X509KeyPair(decode(user.User.CertificateData), decode(user.User.KeyData))
+	if err != nil {
+		return nil, fmt.Errorf("read the certificate of %s: %w", user.Name, err)
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: x509.NewCertPool(), ServerName: ServerName}
+	config.RootCAs.AppendCertsFromPEM(decode(file.Clusters[0].Cluster.CAData))
+	return config, nil
 }

@@ -152,8 +152,7 @@ func (w *Workspace) kubeconfig(ctx context.Context, server *project.Endpoint, is
 	}
 	access := kube.Access{Server: w.Cluster.Server(), CA: store.Authorities[secrets.CA].CertificatePEM, Credential: credential}
 	if server != nil {
-		// Every API server's certificate has this name, whatever its address.
-		access.Server, access.TLSServerName = "https://"+server.String(), "kubernetes"
+		access.Server, access.TLSServerName = "https://"+server.String(), kube.ServerName
 	}
 	return w.Cluster.Kubeconfig(access), credential.Certificate.NotAfter, w.commit(store)
 }

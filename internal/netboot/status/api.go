@@ -2,9 +2,6 @@ package status
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,8 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"go.yaml.in/yaml/v4"
-
+	"github.com/imgforge/imgforge/internal/kube"
 	"github.com/imgforge/imgforge/internal/netboot"
 	"github.com/imgforge/imgforge/internal/netboot/journal"
 )
@@ -58,25 +54,10 @@ type API struct {
 
 // NewAPI returns an API that uses the credentials in one of imgforge's kubeconfigs.
 func NewAPI(kubeconfig string) (*API, error) {
-	var file struct {
-		Clusters []struct{ Cluster map[string]string }
-		Users    []struct{ User map[string]string }
-	}
-	if err := yaml.Unmarshal([]byte(kubeconfig), &file); err != nil || len(file.Clusters) == 0 || len(file.Users) == 0 {
-		return nil, errors.New("cannot read the administrator's kubeconfig")
-	}
-	decode := func(text string) []byte {
-		data, _ := base64.StdEncoding.DecodeString(text) // what is wrong with it shows when it is parsed
-		return data
-	}
-	user := file.Users[0].User
-	pair, err := tls.X509KeyPair(decode(user["client-certificate-data"]), decode(user["client-key-data"]))
+	config, err := kube.ClientTLS(kubeconfig)
 	if err != nil {
-		return nil, fmt.Errorf("read the administrator's certificate: %w", err)
+		return nil, err
 	}
-	// Every API server's certificate has this name, whatever its address.
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: x509.NewCertPool(), ServerName: "kubernetes"}
-	config.RootCAs.AppendCertsFromPEM(decode(file.Clusters[0].Cluster["certificate-authority-data"]))
 	transport := &http.Transport{TLSClientConfig: config, Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
 	return &API{client: &http.Client{Transport: transport, Timeout: 10 * time.Second}}, nil
 }
