@@ -69,3 +69,7 @@ type Certificate struct {
 	PEM  []byte
 	Pos  diag.Pos
 }
+
+// LaterImages is the file in which a node's config names the preloaded images
+// that its kubelet need not wait for on the first boot.
+const LaterImages = "/etc/imgforge/later-images"

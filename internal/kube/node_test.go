@@ -130,6 +130,23 @@ func TestAddonsAreNeverStaticPods(t *testing.T) {
 	}
 }
 
+func TestOnlyALoneMasterLoadsImagesLater(t *testing.T) {
+	const path = "/etc/imgforge/later-images"
+	nodes := render(t, twoNodes)
+	later := nodes["m1"].Text(t, path)
+	if lines := strings.Fields(later); len(lines) != 4 || !strings.Contains(later, "/kube-proxy:") || strings.Contains(later, "/pause:") {
+		t.Errorf("want CoreDNS, kube-proxy and flannel's two images, got %q", lines)
+	}
+	several := render(t, "version: 1\nkubernetes: {endpoint: 192.0.2.10}\nnodes:\n"+
+		"- {name: m1, role: master, address: 192.0.2.11/24}\n- {name: m2, role: master, address: 192.0.2.12/24}\n- {name: m3, role: master, address: 192.0.2.13/24}\n")
+	if _, has := several["m1"].Files[path]; has {
+		t.Error("one of several masters leaves images for later")
+	}
+	if _, has := nodes["w1"].Files[path]; has {
+		t.Error("a worker leaves images for later")
+	}
+}
+
 func TestSchedulableMasters(t *testing.T) {
 	const lone = "version: 1\nnodes: [{name: m1, role: master}]\n"
 	for cluster, tainted := range map[string]bool{

@@ -11,6 +11,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/secrets"
@@ -93,7 +94,12 @@ func (c *Cluster) objectFiles(n *project.Node, s Secrets) []butane.File {
 		name := fmt.Sprintf("%s/50-%04d-%s", ObjectDir, i, unsafeInName.ReplaceAllString(path.Base(addon.File), "-"))
 		files = append(files, from(diag.Pos{File: addon.File, Line: 1, Column: 1}, file(name, 0o600, withoutLists(addon.Text), "addon")))
 	}
-	return append(files, c.objectIndex(files), c.applySettings(n))
+	files = append(files, c.objectIndex(files), c.applySettings(n))
+	// Another master could create the objects first, and this one would then pull their images.
+	if len(c.project.Masters) == 1 && n.Role.Payload != imagespec.Download {
+		files = append(files, file(imagespec.LaterImages, 0o644, strings.Join(c.objectImages(), "\n")+"\n", "the images to load beside the starting control plane"))
+	}
+	return files
 }
 
 var unsafeInName = lazy.MustCompile(`[^-A-Za-z0-9_.]+`)

@@ -103,25 +103,34 @@ func (c *Cluster) coreDNSImage() string {
 // Images returns the images that a node of the role may have to run, by name.
 func (c *Cluster) Images(role *project.Role) []project.Text {
 	var images []project.Text
-	add := func(names ...string) {
-		for _, name := range names {
-			images = append(images, project.Text{Value: name, Pos: diag.Pos{File: project.ClusterFileName}})
-		}
-	}
-	add(c.PauseImage(), c.coreDNSImage())
-	if c.KubeProxy != "none" {
-		add(c.image("kube-proxy"))
-	}
-	if c.CNI == project.Flannel {
-		add(c.File.Images.Flannel.Or(flannelImage), c.File.Images.FlannelCNI.Or(flannelCNIImage))
-	}
-	if role.Master {
-		add(c.etcdImage(), c.image(apiServer), c.image(controllerManager), c.image(scheduler))
+	for _, name := range c.BuiltInImages(role) {
+		images = append(images, project.Text{Value: name, Pos: diag.Pos{File: project.ClusterFileName}})
 	}
 	for _, addon := range c.project.Addons {
 		images = append(images, addon.Images...)
 	}
 	return SortImages(images)
+}
+
+// BuiltInImages returns those of them that are no addon's.
+func (c *Cluster) BuiltInImages(role *project.Role) []string {
+	images := append(c.objectImages(), c.PauseImage())
+	if role.Master {
+		images = append(images, c.etcdImage(), c.image(apiServer), c.image(controllerManager), c.image(scheduler))
+	}
+	return images
+}
+
+// objectImages returns the images of the built-in API objects.
+func (c *Cluster) objectImages() []string {
+	images := []string{c.coreDNSImage()}
+	if c.KubeProxy != "none" {
+		images = append(images, c.image("kube-proxy"))
+	}
+	if c.CNI == project.Flannel {
+		images = append(images, c.File.Images.Flannel.Or(flannelImage), c.File.Images.FlannelCNI.Or(flannelCNIImage))
+	}
+	return images
 }
 
 // SortImages sorts images by name, and keeps the first mention of each.

@@ -1,13 +1,14 @@
 #!/usr/bin/bash
-# load-images STORE IMAGES STATE puts the images in the folder IMAGES into STORE
-# (containers-storage or containerd), unless they are there already.
+# load-images STORE IMAGES STATE [LATER] puts the images in the folder IMAGES into
+# STORE (containers-storage or containerd), unless they are there already. Its
+# first run on a node leaves those that the file LATER names to the second.
 #
 # Neither store writes unpacked layers through to the disk, so a power cut can
 # leave an image listed but hollow. STATE/loading names the images that are at
 # risk until everything is synced, and the next run unpacks those again.
 # shellcheck disable=SC2317,SC2329 # functions are called by computed names
 set -uo pipefail
-store=${1:?} images=${2:?} state=${3:?}
+store=${1:?} images=${2:?} state=${3:?} later=${4:-}
 export CONTAINERD_NAMESPACE=k8s.io
 pin=io.cri-containerd.pinned mark=imgforge.preloaded
 
@@ -60,9 +61,10 @@ unpin_old() {
 
 # each JOBS FUNCTION calls it for every image, in JOBS lanes at once, and fails if any call did.
 each() {
-  local lane lanes=() status=0
+  local lane lanes=() claims=$state/claims status=0
+  rm -rf "$claims" && mkdir "$claims"
   for ((lane = 0; lane < $1; lane++)); do
-    each_in_lane "$lane" "$@" &
+    each_unclaimed "$claims" "$2" &
     lanes+=("$!")
   done
   for lane in "${lanes[@]}"; do
@@ -71,10 +73,12 @@ each() {
   return $status
 }
 
-each_in_lane() {
-  local dir name digest manifest line=0 status=0
+# each_unclaimed CLAIMS FUNCTION takes the next free image; the list has the largest first.
+each_unclaimed() {
+  local dir name digest manifest status=0
   while read -r -u 3 dir name digest manifest; do
-    ((line++ % $2 != $1)) || "$3" || status=1
+    mkdir "$1/$dir" 2>/dev/null || [[ ! -d $1/$dir ]] || continue
+    "$2" || status=1
   done 3<"$images/list"
   return $status
 }
@@ -86,8 +90,14 @@ forget_if_at_risk() {
   fi
 }
 
+# can_wait is true of an image that only API objects name, in a cluster that has none yet.
+can_wait() {
+  [[ -s $later && ! -e /var/lib/etcd/member ]] && grep -qxF "$name" "$later" &&
+    ! grep -qrsF "${name##*/}" /etc/kubernetes/manifests
+}
+
 name_if_missing() {
-  "$store.has" || echo "$name"
+  can_wait || "$store.has" || echo "$name"
 }
 
 load_if_missing() {
@@ -100,6 +110,7 @@ load_if_missing() {
 }
 
 [[ -r $images/list ]] || { echo "cannot read $images/list" >&2; exit 1; }
+[[ ! -d $state ]] || later=
 mkdir -p "$state" || exit
 [[ ! -e $state/loading ]] || each 1 forget_if_at_risk
 [[ $store != containerd ]] || unpin_old

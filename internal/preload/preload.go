@@ -7,6 +7,7 @@
 package preload
 
 import (
+	"cmp"
 	"crypto/sha256"
 	_ "embed"
 	"encoding/json"
@@ -32,6 +33,8 @@ const (
 	Dir    = "/usr/share/imgforge/images"
 	Loader = "/usr/libexec/imgforge/load-images"
 	Unit   = "imgforge-images.service"
+	// laterUnit loads, beside the starting control plane, the images that Unit has left out.
+	laterUnit = "imgforge-later-images.service"
 )
 
 //go:embed load-images.sh
@@ -51,6 +54,13 @@ func (i Image) top() registry.Blob {
 	return i.Manifest
 }
 
+func (i Image) size() (bytes int64) {
+	for _, layer := range i.Layers {
+		bytes += layer.Size
+	}
+	return bytes
+}
+
 // Tool returns the program that the loader needs on a node. Fedora CoreOS has both.
 func Tool(runtime imagespec.Runtime) string {
 	if runtime == imagespec.Containerd {
@@ -68,7 +78,8 @@ func Sources(runtime imagespec.Runtime, images []Image) ([]*filetree.Source, err
 	var sources []*filetree.Source
 	var names []string
 	var list strings.Builder
-	for _, image := range images {
+	// The largest first, so that the loader's lanes end together.
+	for _, image := range slices.SortedStableFunc(slices.Values(images), func(a, b Image) int { return cmp.Compare(b.size(), a.size()) }) {
 		repository, stored, err := storedName(image.Reference)
 		if err != nil {
 			return nil, err
@@ -92,9 +103,8 @@ func Sources(runtime imagespec.Runtime, images []Image) ([]*filetree.Source, err
 	}
 	sources = append(sources,
 		filetree.Generated(Dir+"/list", 0o644, list.String()),
-		filetree.Generated(Loader, 0o755, loader),
-		filetree.Generated("/usr/lib/systemd/system/"+Unit, 0o644, unit(runtime)),
-		filetree.Symlink("/usr/lib/systemd/system/multi-user.target.wants/"+Unit, "../"+Unit))
+		filetree.Generated(Loader, 0o755, loader))
+	sources = append(sources, units(runtime)...)
 	if runtime == imagespec.CRIO {
 		sources = append(sources, filetree.Generated("/etc/crio/crio.conf.d/60-imgforge-images.conf", 0o644, pins(names)))
 	}
@@ -198,23 +208,27 @@ func snapshots(image Image) (string, error) {
 	return lines, nil
 }
 
-// unit runs after the runtime, not before: CRI-O may wipe its store as it starts.
-func unit(runtime imagespec.Runtime) string {
-	store, order := "containers-storage", ""
-	if runtime == imagespec.Containerd {
-		store = "containerd"
+// units run after the runtime, not before: CRI-O may wipe its store as it starts.
+func units(runtime imagespec.Runtime) []*filetree.Source {
+	const description = "Description=Load the container images that came with the OS\n"
+	command := Loader + " containers-storage " + Dir + " /var/lib/imgforge/images"
+	if runtime == "" {
+		return unit(Unit, description, command)
+	} else if runtime == imagespec.Containerd {
+		command = strings.Replace(command, "containers-storage", "containerd", 1)
 	}
-	if runtime != "" {
-		order = fmt.Sprintf("Wants=%[1]s.service\nAfter=%[1]s.service\nPartOf=%[1]s.service\nBefore=kubelet.service\n", runtime)
+	order := fmt.Sprintf("Wants=%[1]s.service\nAfter=%[1]s.service\nPartOf=%[1]s.service\nBefore=kubelet.service\n", runtime)
+	return append(unit(Unit, description+order, command+" "+imagespec.LaterImages), unit(laterUnit,
+		"Description=Load the container images that only API objects need\nConditionFileNotEmpty="+imagespec.LaterImages+
+			"\nAfter="+Unit+"\nBefore=imgforge-apply.service\n", command)...)
+}
+
+func unit(name, settings, command string) []*filetree.Source {
+	text := "[Unit]\n" + settings + "\n[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=" + command + "\n"
+	return []*filetree.Source{
+		filetree.Generated("/usr/lib/systemd/system/"+name, 0o644, text),
+		filetree.Symlink("/usr/lib/systemd/system/multi-user.target.wants/"+name, "../"+name),
 	}
-	return `[Unit]
-Description=Load the container images that came with the OS
-` + order + `
-[Service]
-Type=oneshot
-RemainAfterExit=yes
-ExecStart=` + Loader + " " + store + " " + Dir + ` /var/lib/imgforge/images
-`
 }
 
 func pins(names []string) string {

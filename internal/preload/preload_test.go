@@ -105,6 +105,23 @@ func TestCRIOPinsTheNamesThatItStores(t *testing.T) {
 	}
 }
 
+func TestLargestImageIsListedFirst(t *testing.T) {
+	large := makeImage(t, false, false)
+	large.Layers = append(large.Layers, makeImage(t, false, false).Layers...)
+	root := install(t, imagespec.CRIO, Image{"example.com/a:1", makeImage(t, false, false)}, Image{"example.com/b:1", large})
+	if list := string(must(os.ReadFile(root + Dir + "/list"))); !strings.HasPrefix(list, "1 example.com/b:1 ") {
+		t.Errorf("the list is:\n%s", list)
+	}
+}
+
+func TestObjectsWaitForTheLaterImages(t *testing.T) {
+	root := install(t, imagespec.CRIO, Image{"example.com/a:1", makeImage(t, false, false)})
+	text := string(must(os.ReadFile(root + "/usr/lib/systemd/system/multi-user.target.wants/" + laterUnit)))
+	if !strings.Contains(text, "After="+Unit+"\nBefore=imgforge-apply.service\n") || strings.Contains(text, "kubelet") {
+		t.Errorf("the unit is:\n%s", text)
+	}
+}
+
 func TestLoaderRunsBetweenRuntimeAndKubelet(t *testing.T) {
 	for runtime, want := range map[imagespec.Runtime][]string{
 		imagespec.CRIO:       {"After=crio.service\n", "Before=kubelet.service\n", "load-images containers-storage "},

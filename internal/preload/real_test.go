@@ -115,7 +115,15 @@ func (n *node) exercise(runtime imagespec.Runtime, resolve func(name string) str
 			n.t.Errorf("%s: %d files are whole, want %d", when, whole, 2*len(images))
 		}
 	}
-	check("on the first boot", len(images))
+	// The first run leaves out the image that can wait, and no later run does.
+	later := []string{root + Loader, n.store, root + Dir, n.dir + "/loader", n.dir + "/later"}
+	must(0, os.WriteFile(n.dir+"/later", []byte(images[0].Reference+"\n"), 0o644))
+	if out := n.run(later...); strings.Count(out, "loaded ") != len(images)-1 || strings.Contains(out, images[0].Reference) {
+		n.t.Errorf("on the first boot:\n%s", out)
+	}
+	if out := n.run(later...); out != "loaded "+images[0].Reference+"\n" {
+		n.t.Errorf("later in the first boot:\n%s", out)
+	}
 	check("on the second", 0)
 	n.cutPower(root)
 	check("after a power cut", len(images))

@@ -18,6 +18,7 @@ const withKubeadm = `variant: fcos
 version: 1.5.0
 storage:
   files:
+    - {path: /etc/imgforge/later-images, overwrite: true, contents: {inline: ""}} # kubeadm wants every image first
     - path: /etc/kubeadm-init.yaml
       mode: 0644
       contents:

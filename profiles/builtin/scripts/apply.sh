@@ -10,17 +10,18 @@ INDEX=${MANIFESTS%/*}/objects.index
 # The local API server, as the endpoint may depend on what is created here.
 kube() { kubectl --server="$SERVER" "$@"; }
 
-# wait_for_api asks less and less often, as on a slow machine asking starves the server.
+# wait_for_api starts few programs, as on a slow machine that starves the server.
 wait_for_api() {
   local status tries=0
   while :; do
-    # curl starts much faster than kubectl. It sends no credential, and its answer is not trusted.
-    status=$(curl --silent --insecure --noproxy '*' --max-time 10 --output /dev/null --write-out '%{http_code}' "$SERVER/readyz")
-    case $status in
+    # curl sends no credential, and its answer is not trusted.
+    status=$(curl --silent --insecure --noproxy '*' --max-time 30 --retry 20 --retry-delay 3 --retry-connrefused \
+      --write-out '%{http_code}' "$SERVER/readyz")
+    case ${status: -3} in
     200) return ;;
-    401 | 403) ((tries % 5)) || ! kube get --raw=/readyz &>/dev/null || return 0 ;; # anonymous access may be off
+    401 | 403) ((tries % 10 != 5)) || ! kube get --raw=/readyz &>/dev/null || return 0 ;; # anonymous access may be off
     esac
-    sleep $((++tries < 50 ? 1 + tries / 5 : 10))
+    sleep $((++tries < 50 ? 3 : 10))
   done
 }
 
