@@ -133,6 +133,14 @@ func (c *Composer) Images(role *project.Role) ([]project.Text, diag.List) {
 	return kube.SortImages(images), problems
 }
 
+// KernelArguments returns a config that has only those of the user's fragments. It needs no secret.
+func (c *Composer) KernelArguments(n *project.Node) (*butane.Config, diag.List) {
+	var p parts
+	c.addFragments(&p, n, n.Fragments)
+	config, problems := c.translator.Merge(slices.DeleteFunc(p.entries, func(e *butane.Entry) bool { return e.Kind() != butane.KindKernelArguments }))
+	return config, about(n, append(p.problems, problems...))
+}
+
 // podImages reports everything at the entry, as lines inside its contents are not the fragment's.
 func podImages(e *butane.Entry) (images []project.Text, problems diag.List) {
 	at := e.Origins[0].Pos

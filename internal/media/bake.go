@@ -58,10 +58,18 @@ func (j *job) open(ctx context.Context, s source, scratch string) (string, error
 		return "", err
 	}
 	return j.Client.Derived(ctx, s.key, func(path string) error {
-		if err := unpackDisk(ctx, path, packed); err != nil || s.image.Path == "" {
-			return err
+		for again := true; ; again = false {
+			if err := unpackDisk(ctx, path, packed); err != nil || s.image.Path == "" {
+				return err
+			}
+			if err := j.bake(ctx, path, s.image, live, scratch); !again || !errors.Is(err, errEmulator) {
+				return err
+			}
+			j.logf("%v, so baking again", errEmulator)
+			if err := os.Remove(path); err != nil {
+				return err
+			}
 		}
-		return j.bake(ctx, path, s.image, live, scratch)
 	})
 }
 

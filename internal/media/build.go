@@ -230,6 +230,9 @@ func (j *job) render(ctx context.Context, t target, live bool, extensionURL stri
 				problems.Add(CheckLive(r)...)
 			}
 		}
+		if !problems.HasErrors() {
+			j.report.Warnings.Add(problems...)
+		}
 		return problems.Sorted().Err()
 	})
 	return c, err

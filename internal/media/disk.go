@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -14,6 +15,8 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagerecord"
+	"github.com/imgforge/imgforge/internal/imagespec"
+	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/workspace"
 )
 
@@ -40,7 +43,7 @@ func (j *job) disks(ctx context.Context, t target) error {
 	if err != nil {
 		return err
 	}
-	d := disk{format: j.Format, platform: j.platform(), size: j.Size, arguments: argumentsFor(t.role, nil, j.KernelArguments)}
+	d := disk{format: j.Format, platform: j.platform(), size: j.Size}
 	if d.source, err = j.source(ctx, t); err != nil {
 		return err
 	}
@@ -53,6 +56,8 @@ func (j *job) disks(ctx context.Context, t target) error {
 		r := c.nodes[0]
 		result.Node, result.Path, result.Expires, result.Usage = r.Node.Output(), j.place(r.Node.Output()+suffix, j.Node), r.Expires, ""
 		d.arguments, d.files, c.nodes = argumentsFor(t.role, r.Config, j.KernelArguments), bootFiles(r), nil
+	} else if d.arguments, err = j.roleArguments(ctx, t); err != nil {
+		return err
 	}
 	if _, err := j.publishDisk(ctx, d, result); err != nil {
 		return err
@@ -63,6 +68,32 @@ func (j *job) disks(ctx context.Context, t target) error {
 		}
 	}
 	return nil
+}
+
+// roleArguments returns those of a role's disk, and warns of the nodes that it would serve badly.
+func (j *job) roleArguments(ctx context.Context, t target) (kernelArguments, error) {
+	var shared kernelArguments
+	var rebooting, static []string
+	err := j.withWorkspace(func(w *workspace.Workspace) (err error) {
+		// A pool that the project cannot have has no values.
+		shared, rebooting, err = sharedArguments(w, slices.DeleteFunc(counterparts(w, t.nodes), func(n *project.Node) bool { return n.Values == nil }))
+		return err
+	})
+	for _, n := range t.nodes {
+		if t.role.Payload != imagespec.Image && n.Address().IsValid() {
+			static = append(static, n.Name)
+		}
+	}
+	for trouble, names := range map[string][]string{
+		"Ignition would reboot %s, for kernel arguments that the role's other nodes lack":     rebooting,
+		"Ignition would need DHCP to fetch the payload of %s, as static addresses come later": static,
+	} {
+		if len(names) > 0 {
+			j.report.Warnings.Add(diag.Warnf(diag.Pos{File: project.ClusterFileName}, "role-disk", "from the role's disk, "+trouble, strings.Join(names, ", ")).
+				WithHint("build a disk for each with --node"))
+		}
+	}
+	return shared.between(t.role, j.KernelArguments), err
 }
 
 func bootFiles(r workspace.Rendered) []member {
@@ -94,10 +125,13 @@ func (j *job) installDisk(ctx context.Context, t target) (Result, error) {
 		return Result{}, err
 	}
 	d := disk{source: s, format: imagerecord.InstallDisk, platform: "metal", arguments: argumentsFor(t.role, nil, nil)}
-	return j.publishDisk(ctx, d, Result{Role: t.role.Name, Path: filepath.Join(imagerecord.Dir(j.OutDir), d.format.Name(t.role.Name))})
+	return j.publishDisk(ctx, d, Result{Role: t.role.Name, Path: j.place(d.format.Name(t.role.Name), "")})
 }
 
 func (j *job) publishDisk(ctx context.Context, d disk, result Result) (Result, error) {
+	if err := checkForDisk(d.arguments.Add); err != nil {
+		return result, err
+	}
 	result.Format, result.Platform = d.format, d.platform
 	return j.publish(ctx, plan{
 		result: result, stock: "sha256:" + d.stock, image: d.image.Digest, private: d.files != nil,

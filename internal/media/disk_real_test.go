@@ -81,6 +81,25 @@ func TestRealNodeDisk(t *testing.T) {
 	}
 }
 
+func TestRealRoleDiskHasTheArgumentsThatItsNodesShare(t *testing.T) {
+	s := newSite(t, "butane: [all.bu]\n"+strings.Replace(extensionRoles, "name: w2,", "name: w2, butane: [own.bu],", 1), stockMetal(t, nil))
+	const head = "variant: fcos\nversion: 1.5.0\nkernel_arguments: "
+	write(t, s.dir+"/all.bu", head+"{should_exist: [shared], should_not_exist: [rw]}\n")
+	write(t, s.dir+"/own.bu", head+"{should_exist: [own]}\n")
+	report, err := s.Build(t.Context(), Request{Format: imagerecord.Raw, Role: "worker"})
+	must(t, err)
+	contains(t, debugfs(t, report.Media[0])("cat /loader/entries/ostree-1.conf"), "options "+strings.TrimPrefix(stockArgs, "rw ")+" ignition.platform.id=metal shared\n")
+	contains(t, report.Warnings.Error(), "would reboot w2, for", "fetch the payload of w1, as")
+}
+
+func TestRealMediaInAnotherFolderLeaveTheInstallDiskAlone(t *testing.T) {
+	s := newSite(t, "disks: {install: {path: /dev/sda}}\n"+extensionRoles, stockMetal(t, nil))
+	s.build(Request{Format: imagerecord.PXE, Node: "w1", URL: setURL, Dir: t.TempDir()})
+	if !s.assets("worker", true)[InstallDisk].Missing {
+		t.Error("the disk is among those that ship")
+	}
+}
+
 func TestRealConfigDrives(t *testing.T) {
 	table := `{"metal": {}, "openstack": {"kernel_arguments": ["console=from.table"]}}`
 	s := newSite(t, extensionRoles, stockMetal(t, map[string]string{"coreos/platforms.json": table}))

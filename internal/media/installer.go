@@ -3,7 +3,6 @@ package media
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/butane"
@@ -60,8 +59,8 @@ func (i Installer) Ignition() ([]byte, error) {
 	config := ignitionConfig{Ignition: fetchSettings(own.Ignition)}
 	options := installerOptions{Image: i.onMedium, Unsigned: true, Ignition: installerDir + "/node.ign", Delete: own.KernelArguments.Remove}
 	// The disk has the role's arguments already.
-	baked := project.Strings(i.Node.Role.Pool.KernelArguments)
-	options.Append = slices.DeleteFunc(slices.Concat(own.KernelArguments.Add, i.Extra), func(a string) bool { return slices.Contains(baked, a) })
+	baked := i.Node.Role.Pool.KernelArguments
+	options.Append = own.KernelArguments.between(i.Node.Role, i.Extra).Add[len(baked):]
 
 	unchecked := i.DiskSHA256
 	if i.onMedium == "" {

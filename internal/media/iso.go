@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagerecord"
 	"github.com/imgforge/imgforge/internal/workspace"
 )
@@ -65,6 +66,10 @@ func (j *job) iso(ctx context.Context, r workspace.Rendered, payload Result, lat
 		return err
 	}
 	if j.URL == "" && payload.Path != "" {
+		if slices.Contains(image.arguments.Add, "coreos.liveiso.fromram") {
+			return diag.Errorf(diag.Pos{}, "bad-kernel-argument", "coreos.liveiso.fromram unmounts the ISO, which carries %s", filepath.Base(payload.Path)).
+				WithHint("have the machine fetch that instead, with --url").Err()
+		}
 		image.carried, onMedium = payload.Path, isoMount+isoFolder+"/"+filepath.Base(payload.Path)
 	}
 	config, err := j.liveConfig(r, payload, onMedium)
@@ -83,6 +88,8 @@ func (j *job) iso(ctx context.Context, r workspace.Rendered, payload Result, lat
 	}
 	if result.Installs {
 		result.Usage = erasesDisk
+	} else if result.Fetches != nil {
+		result.Usage = "every boot fetches the extension and checks its digest, so serve a copy that later builds leave alone"
 	}
 	_, err = j.publish(ctx, plan{
 		result: result, private: true,

@@ -8,6 +8,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/workspace"
 )
 
 // kernelArguments is a change to a command line, as Ignition spells it.
@@ -20,10 +21,41 @@ type kernelArguments struct {
 // ones. Ignition would reboot a disk for any of its own that it missed, and fail a live boot.
 func argumentsFor(role *project.Role, config *butane.Config, extra []string) kernelArguments {
 	own := settings(config).KernelArguments
-	return kernelArguments{slices.Concat(project.Strings(role.Pool.KernelArguments), own.Add, extra), own.Remove}
+	return own.between(role, extra)
 }
 
-// apply returns the changed command line, with no argument twice.
+func (k kernelArguments) between(role *project.Role, extra []string) kernelArguments {
+	return kernelArguments{addArguments(addArguments(project.Strings(role.Pool.KernelArguments), k.Add), extra), k.Remove}
+}
+
+func addArguments(earlier, later []string) []string {
+	return project.AddArguments(earlier, later, func(argument string) string { return argument })
+}
+
+// sharedArguments returns those that all the nodes' configs have, and the nodes that have more.
+func sharedArguments(w *workspace.Workspace, nodes []*project.Node) (shared kernelArguments, others []string, err error) {
+	var all []kernelArguments
+	for i, n := range nodes {
+		config, err := w.KernelArguments(n)
+		if err != nil {
+			return shared, nil, err
+		}
+		own := settings(config).KernelArguments
+		if all = append(all, own); i == 0 {
+			shared = kernelArguments{slices.Clone(own.Add), slices.Clone(own.Remove)}
+		}
+		shared.Add = slices.DeleteFunc(shared.Add, func(a string) bool { return !slices.Contains(own.Add, a) })
+		shared.Remove = slices.DeleteFunc(shared.Remove, func(a string) bool { return !slices.Contains(own.Remove, a) })
+	}
+	for i, own := range all {
+		if len(own.Add)+len(own.Remove) > len(shared.Add)+len(shared.Remove) {
+			others = append(others, nodes[i].Output())
+		}
+	}
+	return shared, others, nil
+}
+
+// apply returns the changed command line, which gets no argument that it has.
 func (k kernelArguments) apply(line string) string {
 	line = " " + strings.TrimSpace(line) + " "
 	for _, unwanted := range k.Remove {
@@ -31,8 +63,10 @@ func (k kernelArguments) apply(line string) string {
 			line = strings.Replace(line, " "+unwanted+" ", " ", 1)
 		}
 	}
+	times := map[string]int{}
 	for _, wanted := range k.Add {
-		if !strings.Contains(line, " "+wanted+" ") {
+		// Spaces are doubled, so that neighbours share none.
+		if times[wanted]++; strings.Count(strings.ReplaceAll(line, " ", "  "), " "+strings.ReplaceAll(wanted, " ", "  ")+" ") < times[wanted] {
 			line += wanted + " "
 		}
 	}
@@ -49,6 +83,17 @@ func checkPlain(arguments []string) error {
 			return diag.Errorf(diag.Pos{}, "bad-kernel-argument", "a boot loader would misread the kernel argument %q", argument).
 				WithHint("write it without spaces, quotes, backslashes or any of $ ; & | < > # { } ( )").Err()
 		}
+	}
+	return nil
+}
+
+// GRUB takes the rest of a boot entry's line as it is, but for variables.
+var grubVariable = lazy.MustCompile(`(^|[^\\])\$`)
+
+// checkForDisk refuses an argument that GRUB would change.
+func checkForDisk(arguments []string) error {
+	if i := slices.IndexFunc(arguments, grubVariable.MatchString); i >= 0 {
+		return diag.Errorf(diag.Pos{}, "bad-kernel-argument", "GRUB would read a variable in the kernel argument %q", arguments[i]).WithHint(`write \$ for $`).Err()
 	}
 	return nil
 }

@@ -43,12 +43,40 @@ func PrepareLive(w *workspace.Workspace, nodes []*project.Node) error {
 // inVar are the folders whose contents are kept in /var.
 var inVar = []string{"/var/", "/home/", "/mnt/", "/opt/", "/root/", "/srv/", "/usr/local/"}
 
-// CheckLive reports what would go wrong when Ignition runs again, as it does on
-// every live boot, over a /var that was kept.
-func CheckLive(r workspace.Rendered) (problems diag.List) {
-	if !needsInitrd(r.Node) {
-		return nil
+// CheckLive reports what would go wrong when Ignition runs again, as it does on every live boot.
+func CheckLive(r workspace.Rendered) diag.List {
+	problems := wipes(r)
+	if needsInitrd(r.Node) {
+		problems.Add(keptFiles(r)...)
 	}
+	for i := range problems {
+		problems[i].Node = r.Node.Output()
+	}
+	return problems
+}
+
+// wipes only warns, as a scratch disk is meant to be wiped.
+func wipes(r workspace.Rendered) (problems diag.List) {
+	for _, e := range r.Config.Entries {
+		var wipe *bool
+		switch e.Kind() {
+		case butane.KindDisk:
+			wipe = e.Ignition().Storage.Disks[0].WipeTable
+		case butane.KindFilesystem:
+			wipe = e.Ignition().Storage.Filesystems[0].WipeFilesystem
+		case butane.KindLUKS:
+			wipe = e.Ignition().Storage.Luks[0].WipeVolume
+		}
+		if wipe != nil && *wipe {
+			problems.Add(diag.Warnf(e.Origins[len(e.Origins)-1].Pos, "live-wipe", "every live boot would wipe %s again", e.Name).
+				WithHint("to keep its data, take the wipe out: Ignition formats a blank device without it"))
+		}
+	}
+	return problems
+}
+
+// keptFiles finds the files that cannot be written twice to a /var that was kept.
+func keptFiles(r workspace.Rendered) (problems diag.List) {
 	for _, e := range r.Config.Entries {
 		if e.Kind() != butane.KindFile || !slices.ContainsFunc(inVar, func(dir string) bool { return strings.HasPrefix(e.Name, dir) }) {
 			continue
@@ -61,9 +89,6 @@ func CheckLive(r workspace.Rendered) (problems diag.List) {
 		case len(f.Append) > 0:
 			problems.Add(diag.Errorf(at, "live-var-file", "every live boot would append to %s again", e.Name).WithHint("give it `contents` and `overwrite: true`"))
 		}
-	}
-	for i := range problems {
-		problems[i].Node = r.Node.Output()
 	}
 	return problems
 }

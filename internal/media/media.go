@@ -90,6 +90,10 @@ func (r Request) Check() error {
 		return fmt.Errorf("--rejoin needs --node")
 	case !r.isDisk() && (r.Platform != "" || r.Size != 0):
 		return fmt.Errorf("--platform and --size are for qcow2 and raw")
+	case r.Format == imagerecord.PXE && r.URL == "" && r.KernelArguments != nil:
+		return fmt.Errorf("a PXE set has scripts for --karg only with --url; `serve` and `export` take a --karg of their own")
+	case r.isDisk() && r.URL != "" && r.Node == "" && configDrives[r.platform()] == nil:
+		return fmt.Errorf("a role's disk has no config for --url; give --node, or set os.extensionURL")
 	case r.Size < 0 || r.Size > 64<<40:
 		return fmt.Errorf("--size must be under 64 TiB")
 	case !slices.Contains(Platforms, r.platform()):

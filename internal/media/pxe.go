@@ -30,6 +30,8 @@ func (j *job) pxe(ctx context.Context, t target) error {
 	result := Result{Role: t.role.Name, Format: imagerecord.PXE, Path: j.place(imagerecord.PXE.Name(t.role.Name), ""), Installs: len(j.onDisk(t)) > 0}
 	if j.Node != "" {
 		result.Node, result.Path = j.Node, j.place(imagerecord.PXE.Name(j.Node), j.Node)
+	} else if j.hasConfigs() {
+		result.Path = j.place(imagerecord.PXE.Name(t.role.Name), t.role.Name)
 	}
 	var inputs []string
 	for _, f := range liveFiles {
@@ -51,7 +53,7 @@ func (j *job) pxe(ctx context.Context, t target) error {
 	result.Usage = "it has no scripts or configs: `imgforge serve` and `imgforge export` make theirs, and --url adds them here"
 	if j.URL != "" {
 		result.Script, result.Fetches = j.url(entryScript), j.fetches(set.paths(result.Path)...)
-		result.Usage = fmt.Sprintf("serve the folder at %s to these machines alone, as it holds keys, and have iPXE boot %s", j.URL, result.Script)
+		result.Usage = fmt.Sprintf("serve the folder at %s to these machines alone, as it holds keys (which only you may read), and have iPXE boot %s", j.URL, result.Script)
 		if result.Installs {
 			result.Usage += "; " + erasesDisk
 		}

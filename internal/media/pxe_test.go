@@ -51,6 +51,9 @@ func TestOnlyWhatChangedIsMadeAgain(t *testing.T) {
 	s := newSite(t, nodes, nil)
 	request := Request{Format: imagerecord.PXE, Role: "worker", URL: setURL}
 	first := s.build(request)[0]
+	if filepath.Dir(first.Path) != imagerecord.NodesDir(s.OutDir) {
+		t.Errorf("a set with keys is among the public files, at %s", first.Path)
+	}
 	for _, step := range []struct {
 		name      string
 		change    func()
@@ -134,6 +137,26 @@ storage:
 	s.build(Request{Format: imagerecord.PXE, Node: "w1", URL: setURL}) // its /var is new each time
 }
 
+func TestALiveNodeIsWarnedOfWipes(t *testing.T) {
+	s := newSite(t, "butane: [wipe.bu]\n"+nodes, nil)
+	write(t, s.dir+"/wipe.bu", `variant: fcos
+version: 1.5.0
+storage:
+  disks: [{device: /dev/sdb, wipe_table: true}, {device: /dev/kept}]
+  filesystems: [{device: /dev/sdc, format: xfs, wipe_filesystem: true}, {device: /dev/kept1, format: xfs, wipe_filesystem: false}]
+`)
+	report, err := s.Build(t.Context(), Request{Format: imagerecord.PXE, Node: "w1", URL: setURL})
+	must(t, err)
+	contains(t, report.Warnings.Error(), "wipe.bu:4:", "wipe /dev/sdb again", "wipe /dev/sdc again")
+	if strings.Contains(report.Warnings.Error(), "kept") {
+		t.Error(report.Warnings)
+	}
+}
+
+func TestISOThatCarriesItsPayloadCannotRunFromMemory(t *testing.T) {
+	newSite(t, nodes, nil).refuse(Request{Format: imagerecord.ISO, Node: "w1", KernelArguments: []string{"coreos.liveiso.fromram"}}, "unmounts the ISO")
+}
+
 func TestBadRequests(t *testing.T) {
 	for want, r := range map[string]Request{
 		"not a format":        {Format: imagerecord.OCI},
@@ -144,17 +167,10 @@ func TestBadRequests(t *testing.T) {
 		"no query":            {Format: imagerecord.PXE, URL: "http://192.0.2.1/?a"},
 		"a whole reference":   {Format: imagerecord.Raw, Origin: "worker"},
 		`argument "a;reboot"`: {Format: imagerecord.ISO, KernelArguments: []string{"a;reboot"}},
-		`argument "a=${b}"`:   {Format: imagerecord.PXE, KernelArguments: []string{"a=${b}"}},
+		"only with --url":     {Format: imagerecord.PXE, KernelArguments: []string{"a"}},
+		"no config for --url": {Format: imagerecord.QCOW2, URL: setURL},
+		`argument "a=${b}"`:   {Format: imagerecord.PXE, URL: setURL, KernelArguments: []string{"a=${b}"}},
 	} {
 		fails(t, r.Check(), want)
-	}
-}
-
-func TestKernelArgumentsOfTheConfigAreOnTheCommandLine(t *testing.T) {
-	r := rendered(t, "butane: [k.bu]", map[string]string{
-		"k.bu": "variant: fcos\nversion: 1.5.0\nkernel_arguments: {should_exist: [wanted, from.role], should_not_exist: [bad]}\n",
-	})
-	if got := argumentsFor(r.Node.Role, r.Config, []string{"extra"}).apply("bad bad keep bad=1 wanted.not"); got != "keep bad=1 wanted.not from.role wanted extra" {
-		t.Error(got)
 	}
 }

@@ -26,6 +26,7 @@ for disk in ${3:-"$DISKS"/*}; do
     NAME) echo "$disk" ;;
     KNAME) basename "$disk" ;;
     NAME,TYPE) echo "$disk $(cat "$disk/TYPE")" ;;
+    NAME,FSTYPE,LABEL) echo "$disk $(cat "$disk/FILESYSTEM" 2>/dev/null)" ;;
     NAME,*) echo "listed $disk" ;;
     *) cat "$disk/$2" ;;
   esac
@@ -81,6 +82,27 @@ func TestRealInstallerPicksOneDiskOrStops(t *testing.T) {
 			t.Errorf("%+v: %v, %q, %s", c, err, result, output)
 		}
 		contains(t, output, c.refusal)
+	}
+}
+
+func TestRealScriptsStopAtALabelOnAnotherDisk(t *testing.T) {
+	for _, c := range []struct {
+		disk, filesystem string
+		script           []string
+		stops            bool
+	}{
+		{"sdb", "ext4 boot", []string{"install.sh", "before"}, true},
+		{"sda", "ext4 boot", []string{"install.sh", "before"}, false},
+		{"sdb", "mpath_member boot", []string{"install.sh", "before"}, false},
+		{"sdb", "ext4 boots", []string{"install.sh", "before"}, false},
+		{"sdb", "xfs imgforge-var", []string{"var-disk.sh"}, true},
+	} {
+		m := newMachine(t)
+		write(t, m.dir+"/dev/"+c.disk+"/FILESYSTEM", c.filesystem)
+		output, result, err := m.run(c.script, "serial", "A 1*", "0", "imgforge-var", "", m.dir+"/result", "")
+		if c.stops != (err != nil) || c.stops != (result == "") || c.stops != strings.Contains(output, c.disk+" has the label") {
+			t.Errorf("%+v: %v, %q, %s", c, err, result, output)
+		}
 	}
 }
 

@@ -20,6 +20,14 @@ var (
 // IsSet reports whether the user picked a disk.
 func (d Disk) IsSet() bool { return d.Path.IsSet() || d.Serial.IsSet() || d.WWN.IsSet() }
 
+// with lets a level that names only `var` run live, rather than erase an inherited `install`.
+func (d Disks) with(later Disks) Disks {
+	if later.Var.IsSet() {
+		return later
+	}
+	return Disks{d.Install.with(later.Install), d.Var}
+}
+
 // with replaces a disk as a whole: a role's path and a node's serial are not one disk.
 func (d Disk) with(later Disk) Disk {
 	if later.IsSet() {

@@ -25,6 +25,16 @@ func TestMachineFaults(t *testing.T) {
 	}
 }
 
+func TestANodesVarUndoesAnInheritedInstall(t *testing.T) {
+	p, problems := loadCluster(t, "disks: {install: {path: /dev/sda}}\nnodes: [{name: m1, role: master, disks: {var: {path: /dev/sda}}}]\n")
+	if problems != nil {
+		t.Fatal(problems)
+	}
+	if d := p.Nodes[0].Disks; d.Install.IsSet() || d.Var.Path.Value != "/dev/sda" {
+		t.Errorf("disks: %+v", d)
+	}
+}
+
 func TestLaterLevelsReplaceDisksAndTests(t *testing.T) {
 	p, problems := loadCluster(t, `disks: {install: {path: /dev/sda}, var: {serial: 0012}}
 tests: [{name: a, run: old}, {name: b, run: kept}]

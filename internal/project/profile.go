@@ -41,7 +41,7 @@ func (p Profile) with(later Profile) Profile {
 	return Profile{
 		Payload:         override(p.Payload, later.Payload),
 		Layers:          union(p.Layers, later.Layers, textOf),
-		KernelArguments: union(p.KernelArguments, later.KernelArguments, textOf),
+		KernelArguments: AddArguments(p.KernelArguments, later.KernelArguments, textOf),
 		Butane:          union(p.Butane, later.Butane, textOf),
 		SSHKeys:         union(p.SSHKeys, later.SSHKeys, textOf),
 		Vars:            overlay(p.Vars, later.Vars),
@@ -53,7 +53,7 @@ func (p Profile) with(later Profile) Profile {
 		TimeServers:     union(p.TimeServers, later.TimeServers, textOf),
 		Network:         NetworkFile{p.Network.with(later.Network.LinkFile), mergeInterfaces(p.Network.Interfaces, later.Network.Interfaces)},
 		Proxy:           ProxyFile{override(p.Proxy.HTTP, later.Proxy.HTTP), override(p.Proxy.HTTPS, later.Proxy.HTTPS), union(p.Proxy.NoProxy, later.Proxy.NoProxy, textOf)},
-		Disks:           Disks{p.Disks.Install.with(later.Disks.Install), p.Disks.Var.with(later.Disks.Var)},
+		Disks:           p.Disks.with(later.Disks),
 		Tests:           mergeTests(p.Tests, later.Tests),
 		Waivers:         slices.Concat(p.Waivers, later.Waivers),
 		TrustedCAs:      union(p.TrustedCAs, later.TrustedCAs, func(c imagespec.Certificate) string { return string(c.PEM) }),
@@ -118,6 +118,22 @@ func overlay(earlier, later map[string]Text) map[string]Text {
 	merged := make(map[string]Text, len(earlier)+len(later))
 	maps.Copy(merged, earlier)
 	maps.Copy(merged, later)
+	return merged
+}
+
+// AddArguments is union for kernel arguments, where a list may mean its repeats, as
+// in `hugepagesz=1G hugepages=8 hugepagesz=2M hugepages=8`.
+func AddArguments[T any](earlier, later []T, key func(T) string) []T {
+	have := map[string]int{}
+	for _, argument := range earlier {
+		have[key(argument)]++
+	}
+	merged := slices.Clip(earlier)
+	for _, argument := range later {
+		if have[key(argument)]--; have[key(argument)] < 0 {
+			merged = append(merged, argument)
+		}
+	}
 	return merged
 }
 

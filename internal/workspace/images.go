@@ -112,3 +112,9 @@ func (w *Workspace) payloadFragment(role *project.Role, ca []byte) (*butane.Frag
 	fragment, problems := butane.Literal("(payload "+string(role.Payload)+")", data)
 	return fragment, problems.Err()
 }
+
+// KernelArguments returns a config that has only the node's, without opening the secrets.
+func (w *Workspace) KernelArguments(n *project.Node) (*butane.Config, error) {
+	config, problems := w.composer.KernelArguments(n)
+	return config, problems.Err()
+}

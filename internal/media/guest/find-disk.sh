@@ -38,3 +38,13 @@ find_disk() {
   # shellcheck disable=SC2034 # the caller's
   disk=${found[0]}
 }
+
+# refuse_twins LABEL WHY stops if a filesystem that is not on $disk has the label.
+refuse_twins() {
+  local name type label own
+  own=$'\n'$(lsblk --noheadings --paths --raw --output NAME "$disk")$'\n'
+  while read -r name type label; do
+    [[ $label != "$1" || $type == mpath_member || $own == *$'\n'"$name"$'\n'* ]] ||
+      stop "$name has the label $1 too, and $2; erase it with wipefs --all, or detach it; nothing was written"
+  done < <(lsblk --noheadings --paths --raw --output NAME,FSTYPE,LABEL)
+}

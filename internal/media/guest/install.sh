@@ -9,6 +9,7 @@ before() {
   find_disk "$kind" "$value" "$patience"
   [[ $(lsblk --nodeps --noheadings --raw --output TYPE "$disk") != part ]] || stop "$disk is a partition, not a disk; nothing was written"
   [[ $(lsblk --nodeps --noheadings --raw --output LOG-SEC "$disk") == 512 ]] || stop "the image is for disks with sectors of 512 bytes, unlike $disk; nothing was written"
+  refuse_twins boot "the installed system would refuse to start"
   if [[ -n $digest ]]; then # else Ignition has checked it
     [[ $(sha256sum <"$image") == "$digest "* ]] || stop "$image is damaged: its sha256 is not $digest; nothing was written"
   fi

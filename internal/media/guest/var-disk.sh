@@ -6,6 +6,7 @@ set -euo pipefail
 . "${BASH_SOURCE%/*}/find-disk.sh"
 { read -r kind && read -r value && read -r patience && read -r label && read -r rules; } <"$1"
 find_disk "$kind" "$value" "$patience"
+refuse_twins "$label" "could be mounted in place of $disk"
 
 # blkid ends with 2 if it finds nothing, and with 8 if it finds several signatures.
 signatures=$(blkid --probe --no-part-details --output export "$disk") || (($? == 2)) || stop "cannot tell what $disk holds; nothing was written"
