@@ -56,9 +56,9 @@ test-rig: tools rig
 test-long: tools rig
 	$(BOOT) -run '^TestLong'
 
-# The same boots on real Fedora CoreOS, from Fedora's own servers.
+# The same boots on real Fedora CoreOS, from Fedora's own servers. `payload: download` would need mirrors.
 test-fcos:
-	IMGFORGE_TEST_OS=fcos $(BOOT) -skip Public -run '^Test(Rig|Long)'
+	IMGFORGE_TEST_OS=fcos $(BOOT) -skip 'Public|DownloadPayload' -run '^Test(Rig|Long)'
 
 bench-boot: tools rig
 	$(BOOT) -run '^$$' -bench . -benchtime 3x

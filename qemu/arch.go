@@ -13,6 +13,7 @@ type architecture struct {
 	name, goarch string
 	machine      string
 	emulatedCPU  string
+	v2Features   string // what emulatedCPU lacks of x86-64-v2
 	hasBIOS      bool
 	// uefi lists pairs of code and variables, relative to a share folder, as
 	// Debian, Fedora, Arch and QEMU itself install them.
@@ -27,6 +28,7 @@ var architectures = []architecture{{
 	machine: "q35,graphics=off",
 	// Vector instructions cost more to emulate than they save.
 	emulatedCPU: "qemu64",
+	v2Features:  ",+ssse3,+sse4.1,+sse4.2,+popcnt",
 	uefi: [][2]string{
 		{"OVMF/OVMF_CODE_4M.fd", "OVMF/OVMF_VARS_4M.fd"},
 		{"OVMF/OVMF_CODE.fd", "OVMF/OVMF_VARS.fd"},

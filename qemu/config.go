@@ -24,6 +24,9 @@ type Config struct {
 	MemoryMiB int    // default 2048
 	// Accelerator is kvm, hvf or tcg. The default is what Accelerator finds.
 	Accelerator string
+	// EmulateV2 has an emulated x86_64 processor meet x86-64-v2. The default is
+	// the baseline, as emulating the newer instructions costs more than they save.
+	EmulateV2 bool
 	// Nice lowers the machine's priority on the host, as the program nice does.
 	Nice int
 	// UEFI boots through UEFI rather than BIOS. Its variables are not kept.
@@ -82,6 +85,9 @@ func (c Config) command(arch architecture) (args []string, files []*os.File, err
 	accel, cpu := c.Accelerator, "host"
 	if accel == "tcg" {
 		accel, cpu = "tcg,thread=multi", arch.emulatedCPU
+		if c.EmulateV2 {
+			cpu += arch.v2Features
+		}
 	}
 	args = []string{
 		"-nodefaults", "-no-user-config", "-display", "none", "-serial", "stdio", "-S",

@@ -92,7 +92,8 @@ type (
 	condition struct{ Type, Status, Message string }
 
 	nodeObject struct {
-		Status struct {
+		Metadata struct{ UID string }
+		Status   struct {
 			NodeInfo   struct{ BootID, KubeletVersion string }
 			Conditions []condition
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/project"
 )
 
@@ -235,6 +236,8 @@ func (s *subject) noRegistry(ctx context.Context) (string, error) {
 	}
 	if relayed != nil {
 		return "", skip("`payload: download` fetches and pulls; relayed to " + strings.Join(relayed, ", "))
+	} else if s.node.Role.Payload == imagespec.Download {
+		return "", skip("`payload: download` fetches and pulls")
 	}
 	return "", nil
 }

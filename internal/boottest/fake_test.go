@@ -3,6 +3,7 @@ package boottest
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -51,12 +52,15 @@ type lab struct {
 	boots map[string]func(f *fake, number int)
 	// answers replace a node's reply to the scripts that hold a text.
 	answers map[string]map[string]reply
+	// applySays replaces the last words of apply.sh.
+	applySays string
 	// answerAPI may answer in the API's place.
 	answerAPI func(http.ResponseWriter, *http.Request) bool
 
 	mu       sync.Mutex
 	launches map[string]int
 	reported map[string]string // the boot ID that the API has for each node
+	etcd     string            // tells one life of the cluster's state from the next
 	pods     map[string]bool
 	tried    []vnet.Attempt
 	scripts  []string
@@ -142,7 +146,7 @@ func (l *lab) RoundTrip(r *http.Request) (*http.Response, error) {
 	switch name := path.Base(r.URL.Path); {
 	case name == "readyz" && len(l.reported) > 0:
 	case l.reported[name] != "":
-		fmt.Fprintf(w, `{"status": {"nodeInfo": {"bootID": %q}, %s}}`, l.reported[name], ready)
+		fmt.Fprintf(w, `{"metadata": {"uid": %q}, "status": {"nodeInfo": {"bootID": %q}, %s}}`, name+l.etcd, l.reported[name], ready)
 	case r.Method == http.MethodPost:
 		var pod struct{ Metadata struct{ Name string } }
 		if err := json.NewDecoder(r.Body).Decode(&pod); err != nil {
@@ -262,6 +266,9 @@ func (f *fake) switchRoot() {
 // multiUser takes 10 s.
 func (f *fake) multiUser() {
 	f.wait(10)
+	if f.machine.node.Role.Master {
+		f.started(applyUnit)
+	}
 	f.started(kubeletUnit)
 	f.started("multi-user.target")
 	close(f.up)
@@ -272,6 +279,9 @@ func (f *fake) join() {
 	f.wait(10)
 	f.says(kubeletUnit, `I1225 server.go:1262] "Started kubelet"`)
 	f.wait(10)
+	if f.machine.node.Role.Master {
+		f.says(applyUnit, cmp.Or(f.lab.applySays, allExist))
+	}
 	f.lab.mu.Lock()
 	defer f.lab.mu.Unlock()
 	f.lab.reported[f.machine.name] = f.id

@@ -25,6 +25,7 @@ type kubeSubject struct {
 	api       *apiClient // the endpoint, as the administrator
 	observer  *apiClient // the same, as one who needs no role binding
 	own       *apiClient // a master's, likewise
+	keepsUID  func(string) bool
 	// pod is the name of the node's test pod, and peerPod that of the next node's, if there is one.
 	pod, peerPod, peer string
 
@@ -42,6 +43,9 @@ func (s *subject) kubeChecks(untilReady bool) (checks []check) {
 		checks = append(checks, check{checkAPI, s.apiReady})
 	}
 	checks = append(checks, check{checkReady, s.nodeReady})
+	if !untilReady && s.node.Role.Master {
+		checks = append(checks, check{checkObjects, s.objectsExist})
+	}
 	if !untilReady {
 		checks = append(checks, check{checkPod, s.podRuns}, check{checkPodToPod, s.podToPod}, check{checkServiceDNS, s.serviceDNS})
 	}
@@ -96,7 +100,9 @@ func (s *subject) nodeReady(ctx context.Context) (string, error) {
 			return "", err
 		}
 	}
-	if k.noNetwork {
+	if !k.keepsUID(node.Metadata.UID) {
+		return "", failure(checkReady, CauseAssertion, nil, "the cluster lost its state with the power: %s had to register anew", k.nodeName)
+	} else if k.noNetwork {
 		return "", "the node registered; " + noNetwork
 	}
 	return k.nodeName + ", " + node.Status.NodeInfo.KubeletVersion, nil
@@ -117,6 +123,39 @@ func (s *subject) readReady(ctx context.Context, client *apiClient, name string)
 		s.reached(StageReady)
 	}
 	return node, err
+}
+
+// objectsExist waits for the word of apply.sh, which otherwise tries for ever. An
+// addon may need a while, as when it must run before it admits its own resources.
+func (s *subject) objectsExist(ctx context.Context) (string, error) {
+	if _, started := s.unit(applyUnit); !started {
+		return "", skip(applyUnit + " does not run")
+	}
+	var verdict []entry
+	patient, cancel := context.WithTimeout(ctx, 2*s.patience)
+	defer cancel()
+	err := s.await(patient, func() bool {
+		verdict = s.latest(1, func(e entry) bool {
+			return e.concerns(applyUnit) && (e.Message == allExist || isRefusal(string(e.Message)))
+		})
+		return verdict != nil
+	})
+	switch {
+	case ctx.Err() != nil:
+		return "", context.Cause(ctx)
+	case err != nil:
+		return "", failure(checkObjects, CauseAssertion, s.linesOf(applyUnit), "not all API objects exist after %s%s", 2*s.patience, s.lastWords(applyUnit))
+	case verdict[0].Message != allExist:
+		return "", failure(checkObjects, CauseAssertion, s.linesOf(applyUnit), "the API refuses an object: %s", verdict[0].Message)
+	}
+	return "", nil
+}
+
+const allExist = "all API objects exist"
+
+// isRefusal reports a line of kubectl's that no further try can change. A Service that exists is "invalid" too.
+func isRefusal(line string) bool {
+	return (strings.Contains(line, " is invalid: ") || strings.Contains(line, "(BadRequest)")) && !strings.Contains(line, "already allocated")
 }
 
 // The scheduler places the pod, which meets the restricted Pod Security Standard.

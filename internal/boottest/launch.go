@@ -19,7 +19,8 @@ func (c *Cluster) startQEMU(ctx context.Context, m *machine) (g guest, err error
 	}
 	if c.options.Accelerator == "tcg" {
 		config.Credentials[emulatedCredential] = "yes"
-		if !m.node.Role.Master { // a starved control plane gives up, where a worker only waits
+		config.EmulateV2 = m.foreignImages // as those built on UBI 9 or Wolfi demand
+		if !m.node.Role.Master {           // a starved control plane gives up, where a worker only waits
 			config.Nice = 4
 		}
 	}

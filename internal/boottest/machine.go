@@ -1,6 +1,7 @@
 package boottest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,7 @@ type machine struct {
 
 	// Preparing the media sets these.
 	installs            bool
+	foreignImages       bool // it has some that are not Kubernetes' own
 	programs, rebooters []string
 	hostKey             string // empty for a pool
 
@@ -34,6 +36,7 @@ type machine struct {
 	lives []*life
 	// How far its disk has come.
 	installed, provisioned bool
+	uid                    string // of its Node, in the round that first saw it
 }
 
 func (m *machine) isLive() bool    { return m.boot != Disk && !m.installs }
@@ -64,6 +67,14 @@ func (m *machine) current() *life {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.lives[len(m.lives)-1]
+}
+
+// keepsUID reports whether the API has the same Node as in earlier rounds.
+func (m *machine) keepsUID(uid string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.uid = cmp.Or(m.uid, uid)
+	return m.uid == uid
 }
 
 func (l *life) latest() *session {

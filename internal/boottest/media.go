@@ -13,8 +13,8 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/fetch"
 	"github.com/imgforge/imgforge/internal/imagerecord"
-	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/media"
+	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/workspace"
 	"github.com/imgforge/imgforge/qemu"
 )
@@ -102,24 +102,20 @@ func (c *Cluster) build(m *machine, dir string) (medium media.Result, warnings d
 	case ISO:
 		request.Format = imagerecord.ISO
 	default:
-		if request.Format = imagerecord.QCOW2; m.node.Role.Payload == imagespec.Extension && !c.server.atExtensionURL {
-			request.URL = c.server.urlFor(m) + "/images"
-		}
+		request.Format = imagerecord.QCOW2
 	}
-	builder := media.Builder{OutDir: c.options.OutDir, Client: c.options.Client, Log: c.options.Progress, Open: c.options.open}
+	open := c.options.open
+	if m.usesExtensionURL() && !c.server.atExtensionURL {
+		open = changing(open, func(p *project.Project) { p.OS.ExtensionURL.Value = c.server.urlFor(m) + "/images" })
+	}
+	builder := media.Builder{OutDir: c.options.OutDir, Client: c.options.Client, Log: c.options.Progress, Open: open}
 	report, err := builder.Build(c.ctx, request)
 	if err == nil && m.downloads() && len(c.standIns) > 0 {
 		// The host cannot reach the stand-ins, but by now its cache has all that it needs.
 		if builder.Client, err = fetch.New(fetch.Options{Dir: c.options.Client.Dir(), Offline: true}); err != nil {
 			return medium, nil, err
 		}
-		builder.Open = func() (*workspace.Workspace, error) {
-			w, err := c.options.open()
-			if err == nil {
-				useStandIns(w.Project, c.standIns)
-			}
-			return w, err
-		}
+		builder.Open = changing(open, func(p *project.Project) { useStandIns(p, c.standIns) })
 		report, err = builder.Build(c.ctx, request)
 	}
 	if err != nil {
@@ -134,6 +130,17 @@ func (c *Cluster) build(m *machine, dir string) (medium media.Result, warnings d
 		c.network.SetBootURL(medium.Script, m.name)
 	}
 	return medium, report.Warnings, nil
+}
+
+// changing returns what opens the project with a change that only the test needs.
+func changing(open func() (*workspace.Workspace, error), change func(*project.Project)) func() (*workspace.Workspace, error) {
+	return func() (*workspace.Workspace, error) {
+		w, err := open()
+		if err == nil {
+			change(w.Project)
+		}
+		return w, err
+	}
 }
 
 // addDisks puts any blank disks before the medium, as on a machine that boots from its disk once it can.

@@ -18,6 +18,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagerecord"
 	"github.com/imgforge/imgforge/internal/imagespec"
+	"github.com/imgforge/imgforge/internal/media"
 	"github.com/imgforge/imgforge/internal/vnet"
 )
 
@@ -148,10 +149,15 @@ func (c *Cluster) serveExtension(w http.ResponseWriter, r *http.Request) {
 	http.ServeFile(w, r, filepath.Join(imagerecord.Dir(c.options.OutDir), name))
 }
 
+// usesExtensionURL reports whether the node's config, as it ships, names os.extensionURL.
+func (m *machine) usesExtensionURL() bool {
+	return m.node.Role.Payload == imagespec.Extension && (m.boot == Disk || m.boot == ISO && media.Installs(m.node))
+}
+
 // serveExtensionURL answers at os.extensionURL, so that a disk's config need not change. That works only for plain HTTP.
 func (c *Cluster) serveExtensionURL() {
 	text := c.project.OS.ExtensionURL.Value
-	if text == "" || !slices.ContainsFunc(c.machines, func(m *machine) bool { return m.boot == Disk && m.node.Role.Payload == imagespec.Extension }) {
+	if text == "" || !slices.ContainsFunc(c.machines, (*machine).usesExtensionURL) {
 		return
 	}
 	u, err := url.Parse(text)

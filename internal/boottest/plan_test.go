@@ -155,15 +155,19 @@ func TestOnlyTheProjectsMirrorsAreRelayed(t *testing.T) {
 }
 
 func TestProgramsOfAPlan(t *testing.T) {
-	got := programsOf(lockfile.Plan{Layers: []lockfile.PlanLayer{{
+	plan := lockfile.Plan{Layers: []lockfile.PlanLayer{{
 		RPMs: []lockfile.Package{{Brings: lockfile.Contents{Programs: map[string]lockfile.Words{"/usr/bin": "a b", "/opt/cni/bin": "bridge"}}}},
 		Layer: layerfile.Layer{
 			Files:     []layerfile.File{{Path: "/usr/bin/c", Mode: 0o755}, {Path: "/usr/bin/notes", Mode: 0o644}},
 			Downloads: []layerfile.Download{{Path: "/usr/local/bin/d", Mode: 0o755}, {Path: "/usr/bin/dir", Member: "x/", Mode: 0o755}},
 		},
-	}}})
-	if !slices.Equal(got, []string{"/usr/bin/a", "/usr/bin/b", "/usr/bin/c", "/usr/local/bin/d"}) {
+	}}}
+	if got := programsOf(plan, false); !slices.Equal(got, []string{"/usr/bin/a", "/usr/bin/b", "/usr/bin/c", "/usr/local/bin/d"}) {
 		t.Errorf("got %q", got)
+	}
+	plan.Layers[0].RPMs = nil
+	if got := programsOf(plan, true); !slices.Equal(got, []string{"/var/usrlocal/bin/c", "/var/usrlocal/bin/d"}) {
+		t.Errorf("with `payload: download`, got %q", got)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
@@ -20,6 +21,7 @@ import (
 // prepare does all that comes before the power, the quick steps first.
 func (c *Cluster) prepare() error {
 	var spec imagespec.Spec
+	var builtIn []string
 	err := c.withProject(func(w *workspace.Workspace) (err error) {
 		c.project, c.pause = w.Project, w.Cluster.PauseImage()
 		if c.machines, err = c.options.choose(w); err != nil {
@@ -31,6 +33,7 @@ func (c *Cluster) prepare() error {
 		var roles []string
 		for _, m := range c.machines {
 			m.hardware, roles = hardwareOf(m.node), append(roles, m.node.Role.Name)
+			builtIn = append(builtIn, w.Cluster.BuiltInImages(m.node.Role)...)
 		}
 		spec, err = w.ImageSpec(c.ctx, roles, false)
 		return err
@@ -45,7 +48,7 @@ func (c *Cluster) prepare() error {
 	if err != nil {
 		return err
 	}
-	if err := c.readPlans(spec, lock); err != nil {
+	if err := c.readPlans(spec, lock, builtIn); err != nil {
 		return err
 	}
 	if err := c.startNetwork(); err != nil {
@@ -140,8 +143,9 @@ func tryLock(ctx context.Context, path string) (unlock func(), err error) {
 	return atomicfile.Lock(ctx, path)
 }
 
-// readPlans learns each role's programs, and where they come from.
-func (c *Cluster) readPlans(spec imagespec.Spec, lock *lockfile.Lock) error {
+// readPlans learns each role's programs, and where they come from. builtIn are
+// the images that any project would have.
+func (c *Cluster) readPlans(spec imagespec.Spec, lock *lockfile.Lock, builtIn []string) error {
 	c.site = newSite(c.project, lock)
 	for _, role := range spec.Roles {
 		for _, m := range c.machines {
@@ -152,7 +156,8 @@ func (c *Cluster) readPlans(spec imagespec.Spec, lock *lockfile.Lock) error {
 			if err != nil {
 				return err
 			}
-			if m.programs = programsOf(plan); m.downloads() {
+			m.foreignImages = slices.ContainsFunc(plan.Images, func(i lockfile.Image) bool { return !slices.Contains(builtIn, i.Reference) })
+			if m.programs = programsOf(plan, m.downloads()); m.downloads() {
 				if err := c.site.allowDownloads(m.node, plan, c.options); err != nil {
 					return err
 				}

@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/imgforge/imgforge/internal/lockfile"
+	"github.com/imgforge/imgforge/internal/payload"
 )
 
 //go:embed programs.sh
@@ -18,7 +19,7 @@ var programsScript string
 var programDirs = []string{"/usr/bin", "/usr/sbin", "/bin", "/sbin", "/usr/local/bin", "/usr/local/sbin"}
 
 // programsOf returns the paths of the programs that a role's layers put on the PATH.
-func programsOf(plan lockfile.Plan) (programs []string) {
+func programsOf(plan lockfile.Plan, downloads bool) (programs []string) {
 	for _, layer := range plan.Layers {
 		for _, p := range layer.RPMs {
 			for dir, names := range p.Brings.Programs {
@@ -39,6 +40,11 @@ func programsOf(plan lockfile.Plan) (programs []string) {
 		}
 	}
 	programs = slices.DeleteFunc(programs, func(p string) bool { return !slices.Contains(programDirs, path.Dir(p)) })
+	if downloads {
+		for i, p := range programs {
+			programs[i], _ = payload.Writable(p)
+		}
+	}
 	slices.Sort(programs)
 	return slices.Compact(programs)
 }

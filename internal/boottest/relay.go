@@ -84,7 +84,9 @@ func (c *Cluster) relay(guest net.Conn, target string) {
 	}
 	mirror, err := new(net.Dialer).DialContext(c.ctx, "tcp", target)
 	if err != nil {
-		c.alarm.raise(fmt.Errorf("relaying for %s: %w", m.name, err))
+		if c.ctx.Err() == nil { // the node may have another mirror to try
+			c.notef("notice: cannot relay for %s: %v", m.name, err)
+		}
 		return
 	}
 	defer mirror.Close()

@@ -79,6 +79,7 @@ const (
 	checkNoRegistry = "no-registry"
 	checkAPI        = "api"
 	checkReady      = "ready"
+	checkObjects    = "objects"
 	checkPod        = "pod"
 	checkPodToPod   = "pod-to-pod"
 	checkServiceDNS = "service-dns"

@@ -86,7 +86,7 @@ const noBootSigns = `No bootable (device|option)|UEFI Interactive Shell|Entering
 
 var (
 	noBoot      = lazy.MustCompile(noBootSigns)
-	consoleSign = lazy.MustCompile(noBootSigns + `|Kernel panic - not syncing|[eE]mergency mode|Reached target .*Multi-User`)
+	consoleSign = lazy.MustCompile(noBootSigns + `|Oops: int3|Kernel panic - not syncing|[eE]mergency mode|Reached target .*Multi-User`)
 )
 
 // journalLag is how far the journal may be behind the console.
@@ -100,6 +100,8 @@ func (s *session) watchConsole(ctx context.Context, vm virtualMachine) *Failure 
 		return nil
 	case noBoot.MatchString(match[0]):
 		return failure(checkOneBoot, CauseNoBoot, s.console.tail(), "the machine found nothing that it could boot")
+	case strings.HasPrefix(match[0], "Oops"):
+		return failure(checkOneBoot, CausePanic, s.console.tail(), "the kernel ran into a breakpoint; the emulation in QEMU before 8.1 does that now and then, so test again")
 	case strings.HasPrefix(match[0], "Kernel panic"):
 		return failure(checkOneBoot, CausePanic, s.console.tail(), "the kernel panicked")
 	case !pause(ctx, journalLag):

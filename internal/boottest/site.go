@@ -156,10 +156,12 @@ func (s *site) judge(m *machine, a vnet.Attempt) (contact Contact, matters bool)
 
 // countsItself reports whether Fedora's weekly count of its users, which asks a repository, has happened to run.
 func (m *machine) countsItself() bool {
-	s := m.current().latest()
-	if s == nil {
-		return false
-	}
-	_, started := s.unit(countMeUnit)
-	return started
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.ContainsFunc(m.lives, func(l *life) (started bool) { // attempts add up over the rounds
+		if s := l.latest(); s != nil {
+			_, started = s.unit(countMeUnit)
+		}
+		return started
+	})
 }

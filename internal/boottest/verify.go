@@ -106,7 +106,7 @@ func (c *Cluster) trials() (trials []*trial) {
 		}
 		if m.node.Role.Kubernetes {
 			s.kube = &kubeSubject{
-				settings: c.project.Kubernetes, pause: c.pause, api: c.api, observer: c.observer, own: c.apiServers[m.name],
+				settings: c.project.Kubernetes, pause: c.pause, api: c.api, observer: c.observer, own: c.apiServers[m.name], keepsUID: m.keepsUID,
 				noNetwork: c.project.Kubernetes.CNI == "none" && len(c.project.Addons) == 0,
 				pod:       fmt.Sprintf("imgforge-test-%s-%d", tag, len(members)),
 			}

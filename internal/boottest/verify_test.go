@@ -37,8 +37,8 @@ func TestHealthyClusterPassesEveryCheck(t *testing.T) {
 				t.Errorf("%+v", c)
 			}
 		}
-		const rest = " ready,_ pod,_ pod-to-pod,_ service-dns,_ usr-read-only,_ selinux,_ programs,_ test:motd,_ units,_ no-registry,_ one-boot"
-		want := strings.ReplaceAll("_ ignition,_ api,_"+rest, "_", "m1") + "," + strings.ReplaceAll("_ ignition,_"+rest, "_", "w1")
+		const rest = " pod,_ pod-to-pod,_ service-dns,_ usr-read-only,_ selinux,_ programs,_ test:motd,_ units,_ no-registry,_ one-boot"
+		want := strings.ReplaceAll("_ ignition,_ api,_ ready,_ objects,_"+rest, "_", "m1") + "," + strings.ReplaceAll("_ ignition,_ ready,_"+rest, "_", "w1")
 		if strings.Join(got, ",") != want {
 			t.Errorf("checks: %q", got)
 		}
@@ -96,6 +96,10 @@ func TestFaultsAreNamedEarly(t *testing.T) {
 		"a panic": {
 			boot: func(f *fake, _ int) { f.print("[ 2.1] Kernel panic - not syncing: VFS: Unable to mount root fs") },
 			want: "kernel one-boot kernel-panic", line: "VFS", by: 1,
+		},
+		"the emulator's fault": {
+			boot: func(f *fake, _ int) { f.print("[ 6.5] Oops: int3: 0000 [#1] PREEMPT SMP NOPTI") },
+			want: "kernel one-boot kernel-panic", message: "QEMU before 8.1", by: 1,
 		},
 		"silence":  {boot: func(*fake, int) {}, want: "kernel one-boot no-boot", message: "--memory", by: 361},
 		"no probe": {boot: func(f *fake, _ int) { f.print("[ OK ] Reached target Multi-User System.") }, want: "kernel one-boot no-boot", message: "systemd 256", by: 61},
@@ -227,6 +231,11 @@ func TestHarmlessTroubleIsNoFailure(t *testing.T) {
 				f.wait(140)
 				f.failed(kubeletUnit)
 				f.started(kubeletUnit)
+			}
+		},
+		"firmware metadata that needs the internet": func(f *fake) {
+			for range 3 {
+				f.failed("fwupd-refresh.service")
 			}
 		},
 		"time sync": func(f *fake) { f.lab.try(vnet.Attempt{Guest: "m1", Protocol: "dns", Host: "2.fedora.pool.ntp.org"}) },
@@ -374,6 +383,9 @@ func TestPowerCut(t *testing.T) {
 			}
 		}
 	})
+	secondBoot(func(l *lab) { l.etcd, l.boots["w1"] = "empty", after(func(*fake) {}) }, func(t *testing.T, r *Report) {
+		wantFailure(t, r, "m1 pod ready assertion", "lost its state", "", 120)
+	})
 	// The API still says Ready, from the first boot.
 	secondBoot(func(l *lab) { l.boots["w1"] = after(func(*fake) {}) }, func(t *testing.T, r *Report) {
 		if wantFailure(t, r, "w1 kubelet ready timeout", "earlier boot", "", 1900); r.Failure.Round != 2 {
@@ -385,6 +397,36 @@ func TestPowerCut(t *testing.T) {
 	}, func(t *testing.T, r *Report) {
 		wantFailure(t, r, "m1 multi-user ignition ignition", "ran again", "", 80)
 	})
+}
+
+func TestFedorasCountStaysExcusedAfterAPowerCut(t *testing.T) {
+	inLab(t, twoNodes, Options{}, func(t *testing.T, l *lab) {
+		l.boots["w1"] = func(f *fake, number int) {
+			if f.startUp(); number == 1 {
+				f.started(countMeUnit)
+				l.try(vnet.Attempt{Guest: "w1", Protocol: "dns", Host: "mirrors.fedoraproject.org"})
+			}
+		}
+		wantPass(t, l.test())
+		l.PowerCut()
+		wantPass(t, l.verify())
+	})
+}
+
+func TestAnAddonThatTheAPIDoesNotTakeFails(t *testing.T) {
+	for says, want := range map[string]struct {
+		message string
+		by      float64
+	}{
+		`Error from server (Invalid): Deployment.apps "a" is invalid: spec.selector: Required value`: {"the API refuses an object", 60},
+		`error: no matches for kind "Widget" in version "example.com/v1"`:                            {"not all API objects exist", 800},
+		`Service "kube-dns" is invalid: provided IP is already allocated`:                            {"not all API objects exist", 800},
+	} {
+		inLab(t, twoNodes, Options{}, func(t *testing.T, l *lab) {
+			l.applySays = says
+			wantFailure(t, l.test(), "m1 pod objects assertion", want.message, says, want.by)
+		})
+	}
 }
 
 func TestInstallerHandsOverOnce(t *testing.T) {
@@ -427,6 +469,12 @@ func TestChecksThatDoNotApply(t *testing.T) {
 	inLab(t, twoNodes, Options{UntilReady: true}, func(t *testing.T, l *lab) {
 		r := l.test()
 		if wantPass(t, r); r.Status("w1", checkReady) != Passed || r.Status("w1", checkPod) != "" {
+			t.Error(r.Text())
+		}
+	})
+	inLab(t, "version: 1\npayload: download\n", Options{}, func(t *testing.T, l *lab) {
+		r := l.test()
+		if wantPass(t, r); r.Status("master", checkNoRegistry) != Skipped {
 			t.Error(r.Text())
 		}
 	})

@@ -11,6 +11,7 @@ import (
 
 const (
 	kubeletUnit = "kubelet.service"
+	applyUnit   = "imgforge-apply.service"
 	countMeUnit = "rpm-ostree-countme.service"
 )
 
@@ -131,10 +132,10 @@ func (w *watcher) requester() (unit string, certain bool) {
 // A unit is in a crash loop after this many quick failures, or twice as many of any kind.
 const crashLoop = 3
 
-// excused reports a unit whose failure says nothing of the node: Fedora's count
-// of its users needs the internet, and a scope is a container's or a session's.
+// excused reports a unit whose failure says nothing of the node: Fedora's timers
+// for counting users and for firmware need the internet, and a scope is a container's or a session's.
 func excused(unit string) bool {
-	return unit == countMeUnit || strings.HasSuffix(unit, ".scope")
+	return unit == countMeUnit || unit == "fwupd-refresh.service" || strings.HasSuffix(unit, ".scope")
 }
 
 func (w *watcher) unitFailed(e entry) (*Failure, inquiry) {

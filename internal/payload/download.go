@@ -155,7 +155,7 @@ func (d *download) mode(mode fs.FileMode, at diag.Pos) uint32 {
 
 // claim returns where a layer's path lies on stock Fedora CoreOS.
 func (d *download) claim(path string, at diag.Pos) string {
-	moved, ok := writable(path)
+	moved, ok := Writable(path)
 	if !ok {
 		d.problems.Add(diag.Errorf(at, "bad-path", "`payload: download` cannot write %s", path).WithHint("choose a path under /usr/local, /opt, /etc or /var"))
 	} else if earlier, taken := d.claimed[moved]; taken {
@@ -185,7 +185,8 @@ var relocations = []struct{ from, to string }{
 	{"/usr", "/var/usrlocal"},
 }
 
-func writable(path string) (string, bool) {
+// Writable returns where `payload: download` puts a layer's file, and whether there is such a place.
+func Writable(path string) (string, bool) {
 	for _, top := range []string{"/bin/", "/sbin/", "/lib/", "/lib64/"} {
 		if strings.HasPrefix(path, top) {
 			path = "/usr" + path

@@ -57,7 +57,7 @@ tests:
 
 func TestRigWorkerJoinsABakedMaster(t *testing.T) {
 	report := newProject(t, twoNodes).test(t, "--boot", "worker=pxe", "--timeout", "45m")
-	wantReady(t, report, "m1", "no-registry", "api", "pod-to-pod", "service-dns", "test:baked")
+	wantReady(t, report, "m1", "no-registry", "api", "objects", "pod-to-pod", "service-dns", "test:baked")
 	wantReady(t, report, "w1", "no-registry", "pod-to-pod", "service-dns", "test:live")
 }
 

@@ -5,6 +5,7 @@ package rig_test
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"testing"
 	"time"
 
@@ -25,32 +26,25 @@ func wantRounds(t *testing.T, report *boottest.Report, rounds int) {
 	}
 }
 
-// Each boot adds a line, so the second fails unless /var outlived the power cut.
-const countBoots = `tests:
-  - name: var
-    run: |
-      set -ex
-      test -s /var/lib/etcd/member/snap/db
-      cat /proc/sys/kernel/random/boot_id >>/var/boots && sync /var/boots
-      cat /var/boots
-`
+// Each boot adds a line, and says how many there are.
+const countBoots = "tests: [{name: var, run: 'echo >>/var/boots && sync /var/boots && wc -l </var/boots'}]\n"
 
 // The project lists no node: it is what an empty folder gives, but for its upstream and kernel arguments.
 func TestLongDefaultMasterOnUEFISurvivesAPowerCut(t *testing.T) {
 	report := newProject(t, settings{cluster: baked + "tests: [{name: uefi, run: test -d /sys/firmware/efi}]\n"}).
 		test(t, "--firmware", "uefi", "--power-cut")
-	wantReady(t, report, "master", "no-registry", "api", "service-dns", "test:uefi")
+	wantReady(t, report, "master", "no-registry", "api", "objects", "service-dns", "test:uefi")
 	wantRounds(t, report, 2)
 }
 
 func TestLongLiveISOSurvivesAPowerCut(t *testing.T) {
 	report := newProject(t, settings{cluster: baked + countBoots + loneMaster + "    disks: {var: {serial: STATE-1}}\n"}).
 		test(t, "--boot", "iso", "--power-cut")
-	wantReady(t, report, "m1", "no-registry", "api", "test:var")
+	wantReady(t, report, "m1", "no-registry", "api", "objects", "test:var")
 	wantRounds(t, report, 2)
 	for _, check := range report.Checks {
-		if check.Name == "test:var" && check.Round == 2 {
-			t.Logf("boots: %s", check.Detail)
+		if check.Name == "test:var" && check.Detail != strconv.Itoa(check.Round) {
+			t.Errorf("in boot %d, /var remembers %q", check.Round, check.Detail)
 		}
 	}
 }
@@ -59,7 +53,7 @@ func TestLongISOInstalls(t *testing.T) {
 	const onDisk = "tests: [{name: installed, run: test ! -e /run/ostree-live}]\n"
 	report := newProject(t, settings{cluster: baked + onDisk + loneMaster + "    disks: {install: {serial: SYSTEM-1}}\n"}).
 		test(t, "--boot", "iso", "--firmware", "uefi")
-	wantReady(t, report, "m1", "no-registry", "api", "test:installed")
+	wantReady(t, report, "m1", "no-registry", "api", "objects", "test:installed")
 	if _, installed := report.Seconds("m1", "install"); !installed {
 		t.Error("the timeline has no installation")
 	}
