@@ -25,10 +25,6 @@ var differences = []struct {
 	{"systemd-resolved always runs; kubeadm sets the same where it finds it running", []string{
 		"KubeletConfiguration.resolvConf: /run/systemd/resolve/resolv.conf |",
 	}},
-	{"a node says sooner that it is Ready", []string{
-		"KubeletConfiguration.nodeStatusUpdateFrequency: 2s |*",
-		"KubeletConfiguration.nodeStatusReportFrequency: 5m0s |*",
-	}},
 	{"Secrets are encrypted at rest, and requests are audited", []string{
 		"Pod/kube-apiserver.*.command[--encryption-provider-config]: * |",
 		"Pod/kube-apiserver.*.command[--audit-*]: * |",

@@ -44,8 +44,6 @@ type kubeletConfig struct {
 	ClusterDNS         []string `yaml:"clusterDNS,omitempty"`
 	ClusterDomain      string   `yaml:"clusterDomain,omitempty"`
 	Endpoint           string   `yaml:"containerRuntimeEndpoint"`
-	StatusReport       string   `yaml:"nodeStatusReportFrequency,omitempty"`
-	StatusUpdate       string   `yaml:"nodeStatusUpdateFrequency,omitempty"`
 	ResolvConf         string   `yaml:"resolvConf,omitempty"`
 	RotateCertificates bool     `yaml:"rotateCertificates,omitempty"`
 	StaticPodPath      string   `yaml:"staticPodPath,omitempty"`
@@ -65,10 +63,6 @@ func (c *Cluster) kubeletConfig() kubeletConfig {
 		ClusterDNS:    []string{c.dnsAddress()},
 		ClusterDomain: c.Domain,
 		Endpoint:      c.Socket(),
-		// A node that has become Ready would wait for up to 10 s to say so. It still
-		// reports only changes, and otherwise as seldom as by default.
-		StatusUpdate: "2s",
-		StatusReport: "5m0s",
 		// /etc/resolv.conf names systemd-resolved's stub, which in a pod is the pod itself.
 		ResolvConf:         "/run/systemd/resolve/resolv.conf",
 		RotateCertificates: true,
