@@ -52,6 +52,9 @@ func (s *subject) checks(untilReady bool) (booting, booted []check) {
 	booting = append(booting, check{checkUnits, s.awaitStartup})
 	booted = []check{{checkUsr, s.usrReadOnly}, {checkSELinux, s.selinux}}
 	if !untilReady {
+		if s.kube != nil && s.node.Role.Master { // an addon's objects may need every node
+			booted = append(booted, check{checkObjects, s.objectsExist})
+		}
 		booted = append(booted, check{checkPrograms, s.programsRun})
 		for _, test := range s.node.Tests {
 			booted = append(booted, check{testPrefix + test.Name.Value, func(ctx context.Context) (string, error) { return s.ownTest(ctx, test) }})

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 )
 
@@ -21,11 +22,13 @@ type kubeSubject struct {
 	settings project.Kubernetes
 	// noNetwork means that nothing in the project brings a pod network, so no node can become Ready.
 	noNetwork bool
-	pause     string
-	api       *apiClient // the endpoint, as the administrator
-	observer  *apiClient // the same, as one who needs no role binding
-	own       *apiClient // a master's, likewise
-	keepsUID  func(string) bool
+	// partial means that some of the cluster's listed nodes are not on.
+	partial  bool
+	pause    string
+	api      *apiClient // the endpoint, as the administrator
+	observer *apiClient // the same, as one who needs no role binding
+	own      *apiClient // a master's, likewise
+	keepsUID func(string) bool
 	// pod is the name of the node's test pod, and peerPod that of the next node's, if there is one.
 	pod, peerPod, peer string
 
@@ -43,9 +46,6 @@ func (s *subject) kubeChecks(untilReady bool) (checks []check) {
 		checks = append(checks, check{checkAPI, s.apiReady})
 	}
 	checks = append(checks, check{checkReady, s.nodeReady})
-	if !untilReady && s.node.Role.Master {
-		checks = append(checks, check{checkObjects, s.objectsExist})
-	}
 	if !untilReady {
 		checks = append(checks, check{checkPod, s.podRuns}, check{checkPodToPod, s.podToPod}, check{checkServiceDNS, s.serviceDNS})
 	}
@@ -143,6 +143,8 @@ func (s *subject) objectsExist(ctx context.Context) (string, error) {
 	switch {
 	case ctx.Err() != nil:
 		return "", context.Cause(ctx)
+	case err != nil && s.kube.partial:
+		return "", skip("some objects are missing, which may need a node that is not on" + s.lastWords(applyUnit))
 	case err != nil:
 		return "", failure(checkObjects, CauseAssertion, s.linesOf(applyUnit), "not all API objects exist after %s%s", 2*s.patience, s.lastWords(applyUnit))
 	case verdict[0].Message != allExist:
@@ -153,9 +155,15 @@ func (s *subject) objectsExist(ctx context.Context) (string, error) {
 
 const allExist = "all API objects exist"
 
-// isRefusal reports a line of kubectl's that no further try can change. A Service that exists is "invalid" too.
+var (
+	invalid = lazy.MustCompile(` is invalid:|\(BadRequest\)`)
+	// A Service that exists is "invalid" too, and what admits an object can change its mind.
+	notFinal = lazy.MustCompile(`already allocated|admission webhook|ValidatingAdmissionPolicy`)
+)
+
+// isRefusal reports a line of kubectl's that no further try can change.
 func isRefusal(line string) bool {
-	return (strings.Contains(line, " is invalid: ") || strings.Contains(line, "(BadRequest)")) && !strings.Contains(line, "already allocated")
+	return invalid.MatchString(line) && !notFinal.MatchString(line)
 }
 
 // The scheduler places the pod, which meets the restricted Pod Security Standard.

@@ -120,7 +120,14 @@ func (c *Cluster) trials() (trials []*trial) {
 		}
 		trials = append(trials, t)
 	}
+	listed := 0
+	for _, n := range c.project.Nodes {
+		if n.Role.Kubernetes {
+			listed++
+		}
+	}
 	for i, s := range members {
+		s.kube.partial = len(members) < listed
 		if next := members[(i+1)%len(members)]; next != s {
 			s.kube.peer, s.kube.peerPod = next.node.Output(), next.kube.pod
 		}

@@ -37,8 +37,8 @@ func TestHealthyClusterPassesEveryCheck(t *testing.T) {
 				t.Errorf("%+v", c)
 			}
 		}
-		const rest = " pod,_ pod-to-pod,_ service-dns,_ usr-read-only,_ selinux,_ programs,_ test:motd,_ units,_ no-registry,_ one-boot"
-		want := strings.ReplaceAll("_ ignition,_ api,_ ready,_ objects,_"+rest, "_", "m1") + "," + strings.ReplaceAll("_ ignition,_ ready,_"+rest, "_", "w1")
+		const first, last = " ready,_ pod,_ pod-to-pod,_ service-dns,_ usr-read-only,_ selinux,_", " programs,_ test:motd,_ units,_ no-registry,_ one-boot"
+		want := strings.ReplaceAll("_ ignition,_ api,_"+first+" objects,_"+last, "_", "m1") + "," + strings.ReplaceAll("_ ignition,_"+first+last, "_", "w1")
 		if strings.Join(got, ",") != want {
 			t.Errorf("checks: %q", got)
 		}
@@ -419,14 +419,26 @@ func TestAnAddonThatTheAPIDoesNotTakeFails(t *testing.T) {
 		by      float64
 	}{
 		`Error from server (Invalid): Deployment.apps "a" is invalid: spec.selector: Required value`: {"the API refuses an object", 60},
-		`error: no matches for kind "Widget" in version "example.com/v1"`:                            {"not all API objects exist", 800},
-		`Service "kube-dns" is invalid: provided IP is already allocated`:                            {"not all API objects exist", 800},
+		`The Deployment "a" is invalid:`: {"the API refuses an object", 60},
+		`Error from server (BadRequest): admission webhook "a.example.com" denied the request`: {"not all API objects exist", 800},
+		`error: no matches for kind "Widget" in version "example.com/v1"`:                      {"not all API objects exist", 800},
+		`Service "kube-dns" is invalid: provided IP is already allocated`:                      {"not all API objects exist", 800},
 	} {
 		inLab(t, twoNodes, Options{}, func(t *testing.T, l *lab) {
 			l.applySays = says
-			wantFailure(t, l.test(), "m1 pod objects assertion", want.message, says, want.by)
+			wantFailure(t, l.test(), "m1 checks objects assertion", want.message, says, want.by)
 		})
 	}
+}
+
+func TestAnAddonMayWaitForANodeThatIsLeftOut(t *testing.T) {
+	inLab(t, twoNodes, Options{Nodes: []string{"m1"}}, func(t *testing.T, l *lab) {
+		l.applySays = `Error from server (InternalError): failed calling webhook "a.example.com": no endpoints available`
+		r := l.test()
+		if wantPass(t, r); r.Status("m1", checkObjects) != Skipped {
+			t.Error(r.Text())
+		}
+	})
 }
 
 func TestInstallerHandsOverOnce(t *testing.T) {
