@@ -26,7 +26,8 @@ for disk in ${3:-"$DISKS"/*}; do
     NAME) echo "$disk" ;;
     KNAME) basename "$disk" ;;
     NAME,TYPE) echo "$disk $(cat "$disk/TYPE")" ;;
-    NAME,FSTYPE,LABEL) echo "$disk $(cat "$disk/FILESYSTEM" 2>/dev/null)" ;;
+    NAME,UUID) echo "$disk $(cut -d ' ' -f 3 "$disk/FILESYSTEM" 2>/dev/null)" ;;
+    NAME,FSTYPE,LABEL,UUID) echo "$disk $(cat "$disk/FILESYSTEM" 2>/dev/null)" ;;
     NAME,*) echo "listed $disk" ;;
     *) cat "$disk/$2" ;;
   esac
@@ -93,11 +94,14 @@ func TestRealScriptsStopAtALabelOnAnotherDisk(t *testing.T) {
 	}{
 		{"sdb", "ext4 boot", []string{"install.sh", "before"}, true},
 		{"sda", "ext4 boot", []string{"install.sh", "before"}, false},
+		{"sdb", "ext4 boot 2222", []string{"install.sh", "before"}, true},
+		{"sdb", "ext4 boot 1111", []string{"install.sh", "before"}, false}, // another path to sda
 		{"sdb", "mpath_member boot", []string{"install.sh", "before"}, false},
 		{"sdb", "ext4 boots", []string{"install.sh", "before"}, false},
 		{"sdb", "xfs imgforge-var", []string{"var-disk.sh"}, true},
 	} {
 		m := newMachine(t)
+		write(t, m.dir+"/dev/sda/FILESYSTEM", "ext4 boot 1111")
 		write(t, m.dir+"/dev/"+c.disk+"/FILESYSTEM", c.filesystem)
 		output, result, err := m.run(c.script, "serial", "A 1*", "0", "imgforge-var", "", m.dir+"/result", "")
 		if c.stops != (err != nil) || c.stops != (result == "") || c.stops != strings.Contains(output, c.disk+" has the label") {

@@ -40,11 +40,13 @@ find_disk() {
 }
 
 # refuse_twins LABEL WHY stops if a filesystem that is not on $disk has the label.
+# One with the UUID of a filesystem on $disk is that one, seen by another path.
 refuse_twins() {
-  local name type label own
-  own=$'\n'$(lsblk --noheadings --paths --raw --output NAME "$disk")$'\n'
-  while read -r name type label; do
-    [[ $label != "$1" || $type == mpath_member || $own == *$'\n'"$name"$'\n'* ]] ||
+  local name type label uuid own
+  own=" $(lsblk --noheadings --paths --raw --output NAME,UUID "$disk") "
+  own=${own//$'\n'/ }
+  while read -r name type label uuid; do
+    [[ $label != "$1" || $type == mpath_member || $own == *" ${uuid:-$name} "* ]] ||
       stop "$name has the label $1 too, and $2; erase it with wipefs --all, or detach it; nothing was written"
-  done < <(lsblk --noheadings --paths --raw --output NAME,FSTYPE,LABEL)
+  done < <(lsblk --noheadings --paths --raw --output NAME,FSTYPE,LABEL,UUID)
 }
