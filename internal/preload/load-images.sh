@@ -112,6 +112,7 @@ load_if_missing() {
 [[ -r $images/list ]] || { echo "cannot read $images/list" >&2; exit 1; }
 [[ ! -d $state ]] || later=
 mkdir -p "$state" || exit
+exec 9>"$state/lock" && flock 9 || exit # a restart of the runtime starts a run beside the second
 [[ ! -e $state/loading ]] || each 1 forget_if_at_risk
 [[ $store != containerd ]] || unpin_old
 # Unpacking is the longest step of a first boot, and one image keeps only one processor busy.

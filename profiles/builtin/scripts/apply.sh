@@ -19,7 +19,9 @@ wait_for_api() {
       --write-out '%{http_code}' "$SERVER/readyz")
     case ${status: -3} in
     200) return ;;
-    401 | 403) ((tries % 10 != 5)) || ! kube get --raw=/readyz &>/dev/null || return 0 ;; # anonymous access may be off
+    # Anonymous access is off (401), or not yet or never allowed (403).
+    401) ((tries % 3)) || ! kube get --raw=/readyz &>/dev/null || return 0 ;;
+    403) ((tries % 10 != 5)) || ! kube get --raw=/readyz &>/dev/null || return 0 ;;
     esac
     sleep $((++tries < 50 ? 3 : 10))
   done
