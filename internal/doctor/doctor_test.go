@@ -31,6 +31,20 @@ func TestEveryToolCanBeHadOnEverySystem(t *testing.T) {
 	}
 }
 
+func TestAnOldE2fsprogsDoesNotCount(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("PATH", dir)
+	for version, usable := range map[string]bool{"1.46.5": false, "1.47.0": true, "2.0": true} {
+		script := "#!/bin/sh\necho 'e2fsck " + version + " (30-Dec-2021)' >&2\n"
+		if err := os.WriteFile(filepath.Join(dir, "e2fsck"), []byte(script), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := e2fsProgram("e2fsck")(t.Context()); usable != (err == nil) {
+			t.Errorf("%s: %v", version, err)
+		}
+	}
+}
+
 func TestWhyEmulated(t *testing.T) {
 	device := filepath.Join(t.TempDir(), "kvm")
 	want := func(got, part string) {

@@ -58,8 +58,8 @@ func catalogue(arch string, t target) []check {
 		{Tool{Name: system, NeededFor: "baking disks, test and run", Packages: t.qemu}, program(exec.LookPath, system, "--version")},
 		{Tool{Name: "QEMU's user networking", NeededFor: "test and run", Packages: t.qemu}, network(system, arch)},
 		{Tool{Name: "qemu-img", NeededFor: "qcow2 disks", Packages: Packages{"qemu-utils", "qemu-img", "qemu-img", "qemu"}}, program(media.FindTool, "qemu-img", "--version")},
-		{Tool{Name: "debugfs", NeededFor: "every disk", Packages: e2fsprogs}, program(media.FindTool, "debugfs", "-V")},
-		{Tool{Name: "e2fsck", NeededFor: "every disk", Packages: e2fsprogs}, program(media.FindTool, "e2fsck", "-V")},
+		{Tool{Name: "debugfs", NeededFor: "every disk", Packages: e2fsprogs}, e2fsProgram("debugfs")},
+		{Tool{Name: "e2fsck", NeededFor: "every disk", Packages: e2fsprogs}, e2fsProgram("e2fsck")},
 		{Tool{Name: "UEFI firmware", NeededFor: "test and run on UEFI", Optional: t.hasBIOS, Packages: t.uefi}, firmware(arch)},
 		{Tool{Name: "xorriso", NeededFor: "ISOs that need no network", Optional: true, Packages: Packages{"xorriso", "xorriso", "libisoburn", "xorriso"}}, program(media.FindTool, "xorriso", "-version")},
 		{Tool{Name: "ssh", NeededFor: "logging in to the nodes of run", Optional: true, Packages: Packages{"openssh-client", "openssh-clients", "openssh", "openssh"}}, program(exec.LookPath, "ssh", "-V")},
@@ -84,6 +84,22 @@ func program(lookUp func(string) (string, error), name, versionFlag string) func
 			return "", errAbsent
 		}
 		_, err = run(ctx, path, versionFlag)
+		return path, err
+	}
+}
+
+// e2fsProgram refuses a version before 1.47, which lacks features of newer boot partitions.
+func e2fsProgram(name string) func(context.Context) (string, error) {
+	return func(ctx context.Context) (string, error) {
+		path, err := media.FindTool(name)
+		if err != nil {
+			return "", errAbsent
+		}
+		output, err := run(ctx, path, "-V")
+		var minor int
+		if _, unread := fmt.Sscanf(output, name+" 1.%d", &minor); unread == nil && minor < 47 {
+			return "", fmt.Errorf("%s is of e2fsprogs 1.%d, and 1.47 is needed", path, minor)
+		}
 		return path, err
 	}
 }
