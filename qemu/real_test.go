@@ -118,6 +118,21 @@ func TestRealHaltedGuestEnds(t *testing.T) {
 	}
 }
 
+func TestRealOnlyAnOldQEMUWithSeveralCPUsIsUnreliable(t *testing.T) {
+	output, err := exec.Command("qemu-system-x86_64", "--version").Output()
+	var want version
+	if _, unread := fmt.Sscanf(string(output), "QEMU emulator version %d.%d", &want.Major, &want.Minor); err != nil || unread != nil {
+		t.Fatal(err, unread)
+	}
+	for cpus, unreliable := range map[int]bool{1: false, 2: want.Major*100+want.Minor < 801} {
+		config := guest(t, trialBootSector())
+		config.CPUs = cpus
+		if vm := start(t, patience(t), config); vm.monitor.version != want || vm.Unreliable() != unreliable {
+			t.Errorf("QEMU %v with %d CPUs: read as %v, unreliable %v", want, cpus, vm.monitor.version, vm.Unreliable())
+		}
+	}
+}
+
 func TestRealStartQuotesQEMU(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "absent.raw")
 	_, err := Start(patience(t), Config{Accelerator: "tcg", Disks: []Disk{{Path: missing}}})

@@ -29,6 +29,8 @@ type VM struct {
 	kill    context.CancelCauseFunc
 	done    chan struct{}
 	err     error // why it ended; set before done is closed
+
+	unreliable bool
 }
 
 // Start powers a machine on. It runs until the guest powers off, Kill is
@@ -59,6 +61,7 @@ func Start(ctx context.Context, config Config) (*VM, error) {
 	if err != nil {
 		return nil, fmt.Errorf("starting a virtual machine: %w", err)
 	}
+	vm.unreliable = config.Accelerator == "tcg" && config.CPUs != 1 && vm.monitor.version.before(8, 1)
 	return vm, nil
 }
 
@@ -171,6 +174,10 @@ func (vm *VM) Shutdown(ctx context.Context) error {
 	_ = vm.monitor.send("system_powerdown") // fails only if the machine has ended
 	return vm.Wait(ctx)
 }
+
+// Unreliable reports whether this QEMU now and then crashes a kernel that is starting. Before 8.1, an
+// emulated CPU can go on running a breakpoint that another has removed, and Linux says "Oops: int3".
+func (vm *VM) Unreliable() bool { return vm.unreliable }
 
 // Kill cuts the power, and returns once QEMU is gone. It does nothing to a
 // machine that has ended.

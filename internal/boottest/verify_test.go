@@ -97,9 +97,9 @@ func TestFaultsAreNamedEarly(t *testing.T) {
 			boot: func(f *fake, _ int) { f.print("[ 2.1] Kernel panic - not syncing: VFS: Unable to mount root fs") },
 			want: "kernel one-boot kernel-panic", line: "VFS", by: 1,
 		},
-		"the emulator's fault": {
-			boot: func(f *fake, _ int) { f.print("[ 6.5] Oops: int3: 0000 [#1] PREEMPT SMP NOPTI") },
-			want: "kernel one-boot kernel-panic", message: "QEMU before 8.1", by: 1,
+		"a breakpoint": {
+			boot: func(f *fake, _ int) { f.print(oops) },
+			want: "kernel one-boot kernel-panic", message: "panicked", by: 1,
 		},
 		"silence":  {boot: func(*fake, int) {}, want: "kernel one-boot no-boot", message: "--memory", by: 361},
 		"no probe": {boot: func(f *fake, _ int) { f.print("[ OK ] Reached target Multi-User System.") }, want: "kernel one-boot no-boot", message: "systemd 256", by: 61},

@@ -85,10 +85,6 @@ func (p project) test(t testing.TB, args ...string) *boottest.Report {
 	t.Helper()
 	args = append([]string{"test", "--json", "--logs", t.ArtifactDir()}, args...)
 	stdout, code := p.try(t, args...)
-	if code != 0 && emulatorFaulted(t.ArtifactDir()+"/*.console.log", p.dir+"/out/images/*.bake.log") {
-		t.Log("the emulator crashed a guest's kernel, so booting once more")
-		stdout, code = p.try(t, args...)
-	}
 	var report boottest.Report
 	if err := json.Unmarshal([]byte(stdout), &report); err != nil || len(report.Nodes) == 0 {
 		t.Fatalf("imgforge test exited with %d and no report (%v): %s", code, err, stdout)
@@ -97,20 +93,6 @@ func (p project) test(t testing.TB, args ...string) *boottest.Report {
 		t.Errorf("imgforge test exited with %d, want %d", code, want)
 	}
 	return &report
-}
-
-// emulatorFaulted reports whether a console shows a fault of QEMU 7.2's: while the
-// kernel patches its own code, another CPU can run a breakpoint that is gone.
-func emulatorFaulted(consoles ...string) bool {
-	for _, pattern := range consoles {
-		paths, _ := filepath.Glob(pattern)
-		for _, path := range paths {
-			if text, _ := os.ReadFile(path); bytes.Contains(text, []byte("Oops: int3")) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // start boots the project's nodes from disks, and leaves them up once they have passed.
