@@ -220,11 +220,14 @@ func units(runtime imagespec.Runtime) []*filetree.Source {
 	order := fmt.Sprintf("Wants=%[1]s.service\nAfter=%[1]s.service\nPartOf=%[1]s.service\nBefore=kubelet.service\n", runtime)
 	return append(unit(Unit, description+order, command+" "+imagespec.LaterImages), unit(laterUnit,
 		"Description=Load the container images that only API objects need\nConditionFileNotEmpty="+imagespec.LaterImages+
-			"\nAfter="+Unit+"\nBefore=imgforge-apply.service\n", command)...)
+			"\nAfter="+Unit+"\nBefore=imgforge-apply.service\n", command, inSpareTime)...)
 }
 
-func unit(name, settings, command string) []*filetree.Source {
-	text := "[Unit]\n" + settings + "\n[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=" + command + "\n"
+// inSpareTime leaves the processors to a control plane that is starting. A weight counts only among siblings.
+const inSpareTime = "Slice=-.slice\nCPUWeight=1\n"
+
+func unit(name, settings, command string, service ...string) []*filetree.Source {
+	text := "[Unit]\n" + settings + "\n[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=" + command + "\n" + strings.Join(service, "")
 	return []*filetree.Source{
 		filetree.Generated("/usr/lib/systemd/system/"+name, 0o644, text),
 		filetree.Symlink("/usr/lib/systemd/system/multi-user.target.wants/"+name, "../"+name),

@@ -117,7 +117,8 @@ func TestLargestImageIsListedFirst(t *testing.T) {
 func TestObjectsWaitForTheLaterImages(t *testing.T) {
 	root := install(t, imagespec.CRIO, Image{"example.com/a:1", makeImage(t, false, false)})
 	text := string(must(os.ReadFile(root + "/usr/lib/systemd/system/multi-user.target.wants/" + laterUnit)))
-	if !strings.Contains(text, "After="+Unit+"\nBefore=imgforge-apply.service\n") || strings.Contains(text, "kubelet") {
+	if !strings.Contains(text, "After="+Unit+"\nBefore=imgforge-apply.service\n") || strings.Contains(text, "kubelet") ||
+		!strings.HasSuffix(text, "\nSlice=-.slice\nCPUWeight=1\n") {
 		t.Errorf("the unit is:\n%s", text)
 	}
 }
