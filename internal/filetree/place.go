@@ -1,9 +1,7 @@
 package filetree
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 	"path"
 	"strings"
 	"unicode"
@@ -12,11 +10,17 @@ import (
 
 // Where content goes that cannot stay at its own path.
 const (
-	CNIDir      = "/usr/libexec/cni"
-	OptDir      = "/usr/lib/opt"
-	usrLocalDir = "/usr/lib/usrlocal"
-	factoryDir  = "/usr/share/factory"
+	CNIDir     = "/usr/libexec/cni"
+	OptDir     = "/usr/lib/opt"
+	factoryDir = "/usr/share/factory"
+	// LocalDir holds what belongs in /usr/local. It is not in /usr/lib, where SELinux
+	// would label a program as a library, and so deny its service the network.
+	LocalDir = "/usr/usrlocal"
 )
+
+// localLink leads to LocalDir. The links in a node's /var/usrlocal go through it.
+// They outlive the image that made them, so every image must keep this name.
+const localLink = "/usr/lib/usrlocal"
 
 // placement is what becomes of one entry.
 type placement struct {
@@ -49,10 +53,10 @@ func (b Base) place(e Entry, kind Kind) (placement, error) {
 		return placement{}, errors.New("leads into a loop of links in the base image")
 	}
 	if rest, ok := cutDir(p, "/opt", "/var/opt"); ok {
-		return placeOpt(e, p, rest), nil
+		return b.placeOpt(e, p, rest)
 	}
 	if rest, ok := cutDir(p, "/usr/local", "/var/usrlocal"); ok {
-		return linkBack(e, p, usrLocalDir+rest), nil
+		return b.linkBack(e, p, LocalDir+rest, localLink+rest)
 	}
 	switch {
 	case kind == Package && isOwnNetwork(p), b.linksToItself(e, p):
@@ -60,7 +64,7 @@ func (b Base) place(e Entry, kind Kind) (placement, error) {
 	case Under(p, "/usr"), Under(p, "/etc"):
 		return placement{path: p}, nil
 	case Under(p, "/var"), Under(p, "/run") && !e.Mode.IsRegular():
-		return b.placeState(e, p), nil
+		return b.placeState(e, p)
 	case e.Mode.IsDir() && (p == "/" || b.Entries[p].Mode.IsDir()):
 		return placement{}, nil
 	}
@@ -134,59 +138,44 @@ func linkTarget(p, link string) string {
 
 // placeOpt moves /opt/NAME under /usr, behind one link. /opt/cni stays a real
 // folder, because network add-ons write there.
-func placeOpt(e Entry, p, rest string) placement {
+func (b Base) placeOpt(e Entry, p, rest string) (placement, error) {
 	if plugin, ok := cutDir(rest, "/cni/bin"); ok {
-		return placement{path: CNIDir + plugin, moved: true}
+		return placement{path: CNIDir + plugin, moved: true}, nil
 	}
 	if rest == "" {
-		return leftOut
+		return leftOut, nil
 	}
 	if Under(rest, "/cni") {
-		return linkBack(e, p, OptDir+rest)
+		return b.linkBack(e, p, OptDir+rest, OptDir+rest)
 	}
 	name, _, _ := strings.Cut(rest[1:], "/")
 	link := path.Join(strings.TrimSuffix(p, rest), name)
-	return placement{path: OptDir + rest, moved: true, tmpfiles: tmpfilesLink(link, path.Join(OptDir, name))}
+	return placement{path: OptDir + rest, moved: true, tmpfiles: tmpfilesLink(link, path.Join(OptDir, name))}, nil
 }
 
-// linkBack moves one file out of a folder that stays writable, and links to it.
-func linkBack(e Entry, p, to string) placement {
+// linkBack moves one file out of a folder that stays writable, and leaves a link to target.
+func (b Base) linkBack(e Entry, p, to, target string) (placement, error) {
 	if e.Mode.IsDir() {
-		return placement{moved: true, tmpfiles: tmpfilesLine("d", p, e)}
+		line, err := b.stateLine("d", p, e)
+		return placement{moved: true, tmpfiles: line}, err
 	}
-	return placement{path: to, moved: true, tmpfiles: tmpfilesLink(p, to)}
+	return placement{path: to, moved: true, tmpfiles: tmpfilesLink(p, target)}, nil
 }
 
 // placeState has systemd-tmpfiles make what belongs in /var and /run, as an
 // image's own /var reaches only a disk whose /var is empty.
-func (b Base) placeState(e Entry, p string) placement {
+func (b Base) placeState(e Entry, p string) (placement, error) {
 	switch {
 	case e.Mode.IsDir() && (p == "/var" || p == "/run" || b.Entries[p].Mode.IsDir()):
-		return leftOut
+		return leftOut, nil
 	case e.Mode.IsDir():
-		return placement{moved: true, state: p, tmpfiles: tmpfilesLine("d", p, e)}
+		line, err := b.stateLine("d", p, e)
+		return placement{moved: true, state: p, tmpfiles: line}, err
 	case e.IsSymlink():
-		return placement{moved: true, state: p, tmpfiles: tmpfilesLink(p, e.Link)}
+		return placement{moved: true, state: p, tmpfiles: tmpfilesLink(p, e.Link)}, nil
 	}
-	return placement{path: factoryDir + p, moved: true, tmpfiles: tmpfilesLine("C", p, e)}
-}
-
-func tmpfilesLine(action, p string, e Entry) string {
-	return fmt.Sprintf("%s %s %04o %s %s -", action, tmpfilesPath(p), e.Permissions(), cmp.Or(e.User, "root"), cmp.Or(e.Group, "root"))
-}
-
-// tmpfilesLink makes a link. The last field takes escapes but no quotes.
-func tmpfilesLink(p, target string) string {
-	target = strings.NewReplacer(`\`, `\\`, "%", "%%", " ", `\x20`).Replace(target)
-	return fmt.Sprintf("L %s - - - - %s", tmpfilesPath(p), target)
-}
-
-func tmpfilesPath(p string) string {
-	p = strings.ReplaceAll(p, "%", "%%")
-	if !strings.ContainsAny(p, ` "'\`) {
-		return p
-	}
-	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(p) + `"`
+	line, err := b.stateLine("C", p, e)
+	return placement{path: factoryDir + p, moved: true, tmpfiles: line}, err
 }
 
 // relink returns the target that a moved link needs to lead where it did.

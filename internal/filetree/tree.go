@@ -20,6 +20,7 @@ type Tree struct {
 	base     Base
 	claims   map[string]claim
 	problems diag.List
+	readErr  error // the first failure to read a source
 	Layers   []*Layer
 }
 
@@ -53,7 +54,7 @@ func New(base Base) *Tree {
 }
 
 // Err reports every entry that could not be added. Such a tree must not be written.
-func (t *Tree) Err() error { return t.problems.Err() }
+func (t *Tree) Err() error { return cmp.Or(t.readErr, t.problems.Err()) }
 
 // Add adds a layer, whose name must be fit for a file name.
 func (t *Tree) Add(name string, sources ...*Source) *Layer {
@@ -61,6 +62,10 @@ func (t *Tree) Add(name string, sources ...*Source) *Layer {
 	t.Layers = append(t.Layers, l)
 	for _, source := range sources {
 		l.add(source)
+		l.overrideTmpfiles(source)
+	}
+	if slices.ContainsFunc(slices.Collect(maps.Keys(l.entries)), func(p string) bool { return Under(p, LocalDir) }) {
+		l.add(Symlink(localLink, "../"+path.Base(LocalDir)))
 	}
 	if len(l.tmpfiles) > 0 {
 		slices.Sort(l.tmpfiles)
@@ -209,6 +214,9 @@ func (t *Tree) Has(p string) bool {
 	return added || t.InBase(p)
 }
 
+// PosOf returns where the project asks for a path that a layer has.
+func (t *Tree) PosOf(p string) diag.Pos { return t.claims[p].by.Pos }
+
 // Entries returns what the layer holds, sorted, with every folder on the way.
 // A folder that the base has keeps the base's mode and owner.
 func (l *Layer) Entries() []Entry {
@@ -226,6 +234,14 @@ func (l *Layer) Entries() []Entry {
 		}
 	}
 	return slices.SortedFunc(maps.Values(all), func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
+}
+
+// NamedPath returns the path by which a node knows a path of a tree.
+func NamedPath(p string) string {
+	if Under(p, LocalDir) {
+		return "/usr/local" + p[len(LocalDir):]
+	}
+	return p
 }
 
 // Moves maps each path of a source that no longer leads to its entry to the new

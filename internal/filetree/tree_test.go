@@ -27,6 +27,7 @@ func fedora() Base {
 	for _, e := range []Entry{
 		dir("/usr"), {Path: "/usr/bin", Mode: fs.ModeDir | 0o555}, dir("/usr/lib"), dir("/etc"), dir("/var"), dir("/run"), dir("/boot"),
 		link("/usr/sbin", "bin"), link("/opt", "var/opt"), link("/usr/local", "../var/usrlocal"), link("/home", "var/home"),
+		link("/srv", "var/srv"), link("/mnt", "var/mnt"), link("/root", "var/roothome"), link("/media", "run/media"),
 		link("/var/run", "../run"), link("/usr/loop", "/usr/loop"), file("/usr/bin/bash", "bash"), file("/etc/hosts", "hosts"),
 	} {
 		b.Entries[e.Path] = e
@@ -92,7 +93,10 @@ func TestPlacement(t *testing.T) {
 		"opt/cni stays a folder": {[]Entry{dir("/opt/cni"), file("/opt/cni/a", "x")},
 			files{"/usr/lib/opt/cni/a": "x", conf: "L /var/opt/cni/a - - - - /usr/lib/opt/cni/a\nd /var/opt/cni 0755 root root -\n"}},
 		"usr/local": {[]Entry{file("/usr/local/bin/a", "x")},
-			files{"/usr/lib/usrlocal/bin/a": "x", conf: "L /var/usrlocal/bin/a - - - - /usr/lib/usrlocal/bin/a\n"}},
+			files{"/usr/usrlocal/bin/a": "x", "/usr/lib/usrlocal": "-> ../usrlocal", conf: "L /var/usrlocal/bin/a - - - - /usr/lib/usrlocal/bin/a\n"}},
+		"an account's own, where the initramfs looks": {[]Entry{owned(dir("/srv/a"), "kube"), owned(file("/home/a/b c", "x"), "kube"), owned(dir("/usr/local/a"), "kube")},
+			files{"/usr/share/factory/var/home/a/b c": "x",
+				conf: `C "/home/a/b c" 0644 kube kube - /usr/share/factory/var/home/a/b\x20c` + "\nd /srv/a 0755 kube kube -\nd /usr/local/a 0755 kube kube -\n"}},
 		"var": {[]Entry{dir("/var"), owned(dir("/var/lib/a"), "kube"), file("/var/lib/a/seed", "x"), link("/var/lib/b", "a"), dir("/var/run/a")},
 			files{"/usr/share/factory/var/lib/a/seed": "x",
 				conf: "C /var/lib/a/seed 0644 root root -\nL /var/lib/b - - - - a\nd /run/a 0755 root root -\nd /var/lib/a 0755 kube kube -\n"}},
@@ -118,6 +122,27 @@ func TestPlacement(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestOwnTmpfilesAreOverriddenOnlyIfTheyWouldStopTheBoot(t *testing.T) {
+	for line, want := range map[string]string{
+		"d /var/opt/a 0750 kube kube 1d":     "d /opt/a 0750 kube kube 1d",
+		"  Z\t/var/srv/a - - :kube":          "  Z\t/srv/a - - :kube",
+		`d "/var/home/a b" 0700 kube`:        `d "/home/a b" 0700 kube`,
+		"C /var/srv/a - kube":                "C /srv/a - kube - - /usr/share/factory/var/srv/a",
+		"C /var/srv/a - kube - - /usr/a":     "C /srv/a - kube - - /usr/a",
+		"d /var/srv/a 0750 root 12":          "",
+		"d /var/lib/a 0750 kube kube":        "",
+		"d /var/srvx 0750 kube kube":         "",
+		"# d /var/srv/a 0750 kube kube":      "",
+		"f /var/srv/a - - - - it's kube a b": "",
+	} {
+		tree := New(fedora())
+		got := walked(t, tree.Add("l", Generated("/lib/tmpfiles.d/a.conf", 0o644, line)))
+		if tree.Err() != nil || got["/etc/tmpfiles.d/a.conf"] != want || got["/usr/lib/tmpfiles.d/a.conf"] != line {
+			t.Errorf("%s: got %q, %v", line, got, tree.Err())
+		}
 	}
 }
 
@@ -157,7 +182,12 @@ func TestRefusals(t *testing.T) {
 	late.Group = "kube"
 	forged := dir("/var/a")
 	forged.User = "root root -\nw /etc/shadow"
+	media := dir("/var/media/a")
+	media.User = "kube"
 	for want, sources := range map[string][]*Source{
+		`"/var/media/a" must belong to root`:                           {pkg("p", media)},
+		"names /var/media/a, which must belong to root":                {Generated("/usr/lib/tmpfiles.d/a.conf", 0o644, "d /var/media/a - kube")},
+		"write /srv for /var/srv":                                      {Generated("/etc/tmpfiles.d/a.conf", 0o644, "d /var/srv/a - kube")},
 		"/usr/bin/a has two owners: p and q":                           {pkg("p", file("/usr/bin/a", "1")), pkg("q", file("/sbin/a", "2"))},
 		"/usr/libexec/cni/a has two owners":                            {pkg("p", file("/opt/cni/bin/a", "1")), pkg("q", file("/usr/libexec/cni/a", "2"))},
 		"/usr/x has two owners":                                        {pkg("p", file("/usr/x/a", "1")), pkg("q", link("/usr/x", "/etc"))},

@@ -170,6 +170,9 @@ func (j *job) run(ctx context.Context, record imagerecord.Record) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := j.warnOfLostLabels(c); err != nil {
+		return err
+	}
 	j.artifact.Base = c.base.image.Manifest.Digest.String()
 	if j.artifact.Etc, err = etcEntries(ctx, c.tree, j.Format == imagerecord.Extension); err != nil {
 		return err

@@ -11,7 +11,7 @@ import (
 
 // Recipe counts the changes to what imgforge makes of the same inputs. Raising
 // it makes every earlier build stale.
-const Recipe = 4
+const Recipe = 5
 
 // Inputs identifies all that an artifact was made from.
 type Inputs struct {

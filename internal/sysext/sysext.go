@@ -102,7 +102,7 @@ func (w *writer) label(e filetree.Entry) error {
 	if w.labels == nil {
 		return nil
 	}
-	label, err := w.labels.Label(e.Path, e.Mode)
+	label, err := w.labels.Label(filetree.NamedPath(e.Path), e.Mode)
 	if err == nil && label == "" {
 		err = fmt.Errorf("it has no label for %s", e.Path)
 	}
