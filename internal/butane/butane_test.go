@@ -46,7 +46,8 @@ func TestProblemsNameTheirLine(t *testing.T) {
 		"experimental":     {second: "variant: fcos\nversion: 1.7.0-experimental\n", want: "b.bu:2:10: error: unsupported"},
 		"second document":  {second: header + "---\n" + file, want: "b.bu:4:1: error: a second YAML document"},
 		"key of 1.4":       {second: "variant: fcos\nversion: 1.3.0\nkernel_arguments: {}\n", want: "b.bu:3:1: error: Butane 1.3.0 has no `kernel_arguments`"},
-		"setuid in 1.7":    {second: "variant: fcos\nversion: 1.7.0\n" + file + "      mode: 04755\n", want: "b.bu:6:13: error: `storage.files.mode with a setuid"},
+		"key of 1.7":       {second: header + "storage: {trees: [{local: a, dir_mode: 0700}]}", want: "b.bu:3:30: error: Butane 1.6.0 has no `storage.trees.dir_mode`"},
+		"setuid in 1.6":    {second: header + file + "      mode: 04755\n", want: "b.bu:6:13: warning: the mode of /etc/a has a setuid"},
 		"wrong type":       {second: header + file + "      mode: rw\n", want: "b.bu:6:13: error: mode must be a whole number"},
 		"decimal mode":     {second: header + file + "      mode: 644\n", want: "b.bu:6:13: warning: unreasonable mode"},
 		"two sources":      {second: header + file + "      contents: {inline: a, local: a.bu}\n", want: "b.bu:6:"},
@@ -81,17 +82,6 @@ func TestContentsAreReplacedWhole(t *testing.T) {
 		got := nodetest.Parse(t, mergeLiterals(t, remote, file("contents: {"+contents+"}")).AppendIgnition(nil)).Config.Storage.Files[0]
 		if r := got.Contents; r.Verification.Hash != nil || r.HTTPHeaders != nil || r.Compression != nil && *r.Compression != "" || *got.Mode != 0o600 {
 			t.Errorf("after %s: %+v", contents, got)
-		}
-	}
-}
-
-func TestSpecIsRaisedOnlyWhenNeeded(t *testing.T) {
-	for luks, want := range map[string]string{"discard: true": "3.4.0", "cex: {enabled: true}": "3.5.0"} {
-		config := mergeLiterals(t, header+"kernel_arguments: {should_exist: [rd.luks.key=/etc/luks/cex.key]}\nstorage: {luks: [{name: data, device: /dev/vdb, "+luks+"}]}")
-		for _, ignition := range [][]byte{config.AppendIgnition(nil), translate(t, string(config.AppendButane(nil)), true)} {
-			if !strings.Contains(string(ignition), `"version":"`+want+`"`) {
-				t.Errorf("%s: want %s in %s", luks, want, ignition)
-			}
 		}
 	}
 }

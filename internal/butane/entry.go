@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/coreos/ignition/v2/config/v3_5/types"
+	"github.com/coreos/ignition/v2/config/v3_6/types"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/diag"

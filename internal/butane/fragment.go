@@ -96,9 +96,6 @@ func (f *Fragment) translate(set values.Set, shared *shared) ([]*Entry, diag.Lis
 			problems.Add(f.explainKey(root, problem))
 		}
 	}
-	if f.version == borrowedVersion {
-		problems.Add(f.specialModes(root)...)
-	}
 	problems.Add(f.refuseReplace(root)...)
 	if f.files != nil {
 		problems.Add(embedLocal(f, root, texts, &shared.local)...)
@@ -106,6 +103,10 @@ func (f *Fragment) translate(set values.Set, shared *shared) ([]*Entry, diag.Lis
 	// After an earlier error, what Butane misses is often just what failed.
 	if problems.HasErrors() {
 		return nil, problems
+	}
+	var ignored diag.List
+	if f.version != newestVersion {
+		ignored = f.ignoredBits(root, "Butane "+f.version, newestVersion)
 	}
 	items := takeFiles(root)
 	t := specs[f.version].translate(f.file, root)
@@ -122,7 +123,7 @@ func (f *Fragment) translate(set values.Set, shared *shared) ([]*Entry, diag.Lis
 		entries[i] = shared.entry(e)
 	}
 	entries, repeats := withoutRepeats(insertFiles(entries, files))
-	return entries, append(problems, repeats...)
+	return entries, slices.Concat(problems, ignored, repeats)
 }
 
 // reported places what Butane says of a tree.

@@ -1,8 +1,8 @@
 package butane
 
 import (
-	base "github.com/coreos/butane/base/v0_6"
-	"github.com/coreos/butane/config/fcos/v1_6"
+	base "github.com/coreos/ignition/v2/butane/base/v0_7"
+	"github.com/coreos/ignition/v2/butane/config/fcos/v1_7"
 
 	"github.com/imgforge/imgforge/internal/diag"
 )
@@ -19,7 +19,7 @@ type File struct {
 // Files returns the entries of generated files, translating only those that
 // no earlier node had.
 func (t *Translator) Files(files []File) ([]*Entry, diag.List) {
-	var source v1_6.Config
+	var source v1_7.Config
 	var fresh []File
 	for _, f := range files {
 		if t.files[f] == nil {
@@ -52,7 +52,7 @@ func SSHKeys(keys []string, origin Origin) ([]*Entry, diag.List) {
 	for _, key := range keys {
 		user.SSHAuthorizedKeys = append(user.SSHAuthorizedKeys, base.SSHAuthorizedKey(key))
 	}
-	var source v1_6.Config
+	var source v1_7.Config
 	source.Passwd.Users = []base.PasswdUser{user}
 	return generate(source, origin)
 }
@@ -66,7 +66,7 @@ type Fetching struct {
 
 // Entries returns the settings as an entry, or nothing if none is set.
 func (f Fetching) Entries(origin Origin) ([]*Entry, diag.List) {
-	var source v1_6.Config
+	var source v1_7.Config
 	if f.HTTPProxy != "" {
 		source.Ignition.Proxy.HTTPProxy = &f.HTTPProxy
 	}
@@ -81,8 +81,8 @@ func (f Fetching) Entries(origin Origin) ([]*Entry, diag.List) {
 	return generate(source, origin)
 }
 
-func generate(source v1_6.Config, origin Origin) (entries []*Entry, problems diag.List) {
-	t := run(source, v1_6.Config.ToIgn3_5Unvalidated, from35)
+func generate(source v1_7.Config, origin Origin) (entries []*Entry, problems diag.List) {
+	t := run(source, v1_7.Config.ToIgn3_6Unvalidated, from36)
 	for _, entry := range t.report.Entries {
 		problems.Add(finding(entry, origin.Pos, "butane"))
 	}

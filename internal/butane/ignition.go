@@ -1,31 +1,15 @@
 package butane
 
-import (
-	"slices"
-
-	"github.com/clarketm/json"
-)
-
-// versions returns the oldest specs that can express the config. Matchbox
-// answers an Ignition 3.5 config with an empty one, and 3.5 adds only `cex`.
-func (c *Config) versions() (ignition, butane string) {
-	if slices.ContainsFunc(c.Entries, func(e *Entry) bool {
-		return e.Kind() == KindLUKS && e.config.Storage.Luks[0].Cex.Enabled != nil
-	}) {
-		return "3.5.0", "1.6.0"
-	}
-	return "3.4.0", "1.5.0"
-}
+import "github.com/clarketm/json"
 
 // AppendIgnition appends the config as Ignition JSON, an entry to a line.
 func (c *Config) AppendIgnition(out []byte) []byte {
-	version, _ := c.versions()
 	entries := c.Entries
 	head := Entry{section: sections[0]}
 	if len(entries) > 0 && entries[0].Kind() == KindIgnition {
 		head.config, entries = entries[0].config, entries[1:]
 	}
-	head.config.Ignition.Version = version
+	head.config.Ignition.Version = c.spec().Ignition
 	out = append(append(out, `{"ignition":`...), head.json()...)
 
 	last := head.section

@@ -2,12 +2,13 @@ package butane
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/coreos/butane/config/common"
-	cutil "github.com/coreos/butane/config/util"
+	"github.com/coreos/ignition/v2/butane/config/common"
+	cutil "github.com/coreos/ignition/v2/butane/config/util"
 	"github.com/coreos/vcontext/report"
 	"go.yaml.in/yaml/v4"
 
@@ -103,49 +104,34 @@ func naming(f diag.Finding, entry report.Entry, n *yaml.Node) diag.Finding {
 	return f
 }
 
-// addedIn17 lists the keys that version 1.7.0 has and 1.6.0 lacks.
-var addedIn17 = []string{"storage.trees.user", "storage.trees.group", "storage.trees.file_mode", "storage.trees.dir_mode"}
-
-// explainKey improves the finding for a key that another version does know.
+// explainKey improves the finding for a key that a later version does know.
 func (f *Fragment) explainKey(root *yaml.Node, problem diag.Finding) diag.Finding {
 	if problem.Rule != "unknown-key" {
 		return problem
 	}
-	key := strings.Join(keyPath(root, problem.Pos), ".")
-	if slices.Contains(addedIn17, key) {
-		return tooNew(problem.Pos, key).WithHint("set the owner or mode in a `storage.files` entry for each path in the tree")
-	}
-	if !slices.ContainsFunc(specs["1.6.0"].check(f.file, root), func(p diag.Finding) bool { return p.Pos == problem.Pos }) {
-		problem.Message = fmt.Sprintf("Butane %s has no `%s`", f.version, key)
-		return problem.WithHint("raise the fragment's `version` to 1.6.0")
-	}
-	if f.version == borrowedVersion {
-		problem.Message += fmt.Sprintf(": imgforge reads Butane 1.7.0 as 1.6.0, which has no `%s`", key)
+	for _, version := range slices.Sorted(maps.Keys(specs)) {
+		if version > f.version && !slices.ContainsFunc(specs[version].check(f.file, root), func(p diag.Finding) bool { return p.Pos == problem.Pos }) {
+			problem.Message = fmt.Sprintf("Butane %s has no `%s`", f.version, strings.Join(keyPath(root, problem.Pos), "."))
+			return problem.WithHint("raise the fragment's `version` to %s", version)
+		}
 	}
 	return problem
 }
 
-// specialModes reports setuid, setgid and sticky bits, which Ignition applies
-// only from the spec that Butane 1.7.0 emits.
-func (f *Fragment) specialModes(root *yaml.Node) (problems diag.List) {
-	for _, kind := range []string{"files", "directories"} {
-		for _, item := range items(root, "storage", kind) {
-			if mode := yamlfile.Lookup(item, "mode"); mode != nil {
-				if bits, _ := strconv.ParseInt(mode.Value, 0, 32); bits&0o7000 != 0 {
-					problem := tooNew(f.pos(mode), "storage."+kind+".mode with a setuid, setgid or sticky bit")
-					if name := yamlfile.Lookup(item, "path"); name != nil {
-						problem.Message += " (" + name.Value + ")"
-					}
-					problems.Add(problem.WithHint("write the mode in octal with a leading zero; set special bits with a tmpfiles.d line"))
-				}
-			}
+// ignoredBits warns of setuid, setgid and sticky bits in a fragment whose spec has none.
+// Lifting it to a newer spec drops them, as Ignition does on a node.
+func (f *Fragment) ignoredBits(root *yaml.Node, spec, needed string) (problems diag.List) {
+	for _, entry := range slices.Concat(items(root, "storage", "files"), items(root, "storage", "directories")) {
+		mode, name := yamlfile.Lookup(entry, "mode"), yamlfile.Lookup(entry, "path")
+		if mode == nil || name == nil {
+			continue
+		}
+		if bits, _ := strconv.ParseInt(mode.Value, 0, 32); bits&specialBits != 0 {
+			problems.Add(diag.Warnf(f.pos(mode), "ignition", "the mode of %s has a setuid, setgid or sticky bit, which %s ignores", name.Value, spec).
+				WithHint("remove the bit, or raise `version` to %s if you mean it", needed))
 		}
 	}
 	return problems
-}
-
-func tooNew(at diag.Pos, what string) diag.Finding {
-	return diag.Errorf(at, "butane-version", "`%s` needs Butane 1.7.0, and imgforge supports only what 1.6.0 has too", what)
 }
 
 // keyPath returns the keys that lead to the key at the given place.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/coreos/ignition/v2/config/v3_5"
+	"github.com/coreos/ignition/v2/config/v3_6"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/diag"
@@ -53,12 +53,7 @@ func readIgnition(name string, text []byte, whole bool) (*Fragment, diag.List) {
 
 // translateIgnition is translate for a fragment that is Ignition already.
 func (f *Fragment) translateIgnition() (entries []*Entry, problems diag.List) {
-	text := f.ignition
-	version := yamlfile.Lookup(f.root, "ignition", "version")
-	if version != nil && version.Value == "3.6.0" { // as with Butane 1.7.0, what it adds is small
-		text = bytes.Replace(text, []byte(`"3.6.0"`), []byte(`"3.5.0"`), 1)
-	}
-	config, report, err := v3_5.ParseCompatibleVersion(text)
+	config, report, err := v3_6.ParseCompatibleVersion(f.ignition)
 	for _, entry := range report.Entries {
 		// Other warnings come again after the merge, with the entry's name.
 		if n, _ := descend(f.root, entry.Context.Path); entry.Kind.IsFatal() || strings.HasPrefix(strings.ToLower(entry.Message), "unused key") {
@@ -67,10 +62,13 @@ func (f *Fragment) translateIgnition() (entries []*Entry, problems diag.List) {
 	}
 	if err != nil && !problems.HasErrors() {
 		n, _ := descend(f.root, []any{"ignition", "version"})
-		problems.Add(diag.Errorf(f.pos(n), "ignition", "%v", err).WithHint("Fedora CoreOS reads the Ignition specs from 3.0.0 on"))
+		problems.Add(diag.Errorf(f.pos(n), "ignition", "%v", err).WithHint("imgforge reads the Ignition specs from 3.0.0 to 3.6.0"))
 	}
 	if problems.Add(f.refuseReplace(f.root)...); problems.HasErrors() {
 		return nil, problems
+	}
+	if version := yamlfile.Lookup(f.root, "ignition", "version"); version != nil && version.Value != config.Ignition.Version {
+		problems.Add(f.ignoredBits(f.root, "Ignition "+version.Value, config.Ignition.Version)...)
 	}
 	config.Ignition.Version = ""
 	entries, repeats := withoutRepeats(f.entries(f.root, translation{config: config}, nil))

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/coreos/ignition/v2/config/v3_5"
-	"github.com/coreos/ignition/v2/config/v3_5/types"
+	"github.com/coreos/ignition/v2/config/v3_6"
+	"github.com/coreos/ignition/v2/config/v3_6/types"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/values"
@@ -99,7 +99,7 @@ func (t *Translator) mergePair(parent, child *Entry) *Entry {
 			Name:    child.Name,
 			Origins: slices.Concat(parent.Origins, child.Origins),
 			section: child.section,
-			config:  v3_5.Merge(withoutReplaced(parent, child), child.config),
+			config:  v3_6.Merge(withoutReplaced(parent, child), child.config),
 		}
 	}
 	return t.merged[pair]

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	stock "github.com/coreos/butane/config"
-	"github.com/coreos/butane/config/common"
-	"github.com/coreos/ignition/v2/config/v3_5"
-	"github.com/coreos/ignition/v2/config/v3_5/types"
+	stock "github.com/coreos/ignition/v2/butane/config"
+	"github.com/coreos/ignition/v2/butane/config/common"
+	"github.com/coreos/ignition/v2/config/v3_6"
+	"github.com/coreos/ignition/v2/config/v3_6/types"
 	"go.yaml.in/yaml/v4"
 	"pgregory.net/rapid"
 
@@ -136,7 +136,7 @@ func TestMergeAgreesWithIgnition(t *testing.T) {
 		fragments := rapid.SliceOfN(rapid.Custom(fragment), 1, 4).Draw(rt, "fragments")
 		var want types.Config
 		for _, text := range fragments {
-			want = v3_5.Merge(want, nodetest.Parse(t, translate(rt, text, false)).Config)
+			want = v3_6.Merge(want, nodetest.Parse(t, translate(rt, text, false)).Config)
 		}
 		got := nodetest.Parse(t, mergeLiterals(rt, fragments...).AppendIgnition(nil)).Config
 		if got, want := canonical(t, got), canonical(t, want); got != want {

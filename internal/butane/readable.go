@@ -8,16 +8,15 @@ import (
 	"strings"
 	"sync"
 
-	cutil "github.com/coreos/butane/config/util"
-	"github.com/coreos/ignition/v2/config/v3_5/types"
+	cutil "github.com/coreos/ignition/v2/butane/config/util"
+	"github.com/coreos/ignition/v2/config/v3_6/types"
 	"github.com/vincent-petithory/dataurl"
 )
 
 // AppendButane appends the config as Butane that translates back to it, with
 // text as inline blocks.
 func (c *Config) AppendButane(out []byte) []byte {
-	_, version := c.versions()
-	out = append(out, "variant: fcos\nversion: "+version+"\n"...)
+	out = append(out, "variant: fcos\nversion: "+c.spec().Butane+"\n"...)
 	last := &section{}
 	for _, e := range c.Entries {
 		s := e.section

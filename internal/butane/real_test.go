@@ -68,7 +68,7 @@ func TestRealPublicConfigs(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			want := program(t, bytes.Replace(source, []byte("version: 1.7.0"), []byte("version: 1.6.0"), 1), "--strict")
+			want := program(t, source, "--strict")
 			config, problems := load(t, dir, nil, entry.Name())
 			if want == nil || bytes.Contains(source, []byte("replace:")) {
 				if problems == nil {

@@ -3,8 +3,8 @@ package butane
 import (
 	"slices"
 
-	"github.com/coreos/ignition/v2/config/v3_5"
-	"github.com/coreos/ignition/v2/config/v3_5/types"
+	"github.com/coreos/ignition/v2/config/v3_6"
+	"github.com/coreos/ignition/v2/config/v3_6/types"
 	"github.com/vincent-petithory/dataurl"
 )
 
@@ -29,7 +29,7 @@ func Rebuilt(config types.Config, origins ...Origin) *Config {
 
 // Reread returns the config that AppendIgnition wrote. Its entries have no origins.
 func Reread(ignition []byte) (*Config, error) {
-	config, _, err := v3_5.ParseCompatibleVersion(ignition)
+	config, _, err := v3_6.ParseCompatibleVersion(ignition)
 	if err != nil {
 		return nil, err
 	}

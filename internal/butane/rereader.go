@@ -93,7 +93,7 @@ func (r *Rereader) entry(s *section, line []byte) *Entry {
 	if e := r.entries[hash]; e != nil && e.section == s {
 		return e
 	}
-	start := `{"ignition":{"version":"3.5.0"},"` + s.group + `":{"` + s.key + `":[`
+	start := `{"ignition":{"version":"3.6.0"},"` + s.group + `":{"` + s.key + `":[`
 	config, err := Reread(slices.Concat([]byte(start), line, []byte("]}}")))
 	if err != nil || len(config.Entries) != 1 {
 		return nil

@@ -1,16 +1,17 @@
 package butane
 
 import (
-	"github.com/coreos/butane/config/common"
-	"github.com/coreos/butane/config/fcos/v1_0"
-	"github.com/coreos/butane/config/fcos/v1_1"
-	"github.com/coreos/butane/config/fcos/v1_2"
-	"github.com/coreos/butane/config/fcos/v1_3"
-	"github.com/coreos/butane/config/fcos/v1_4"
-	"github.com/coreos/butane/config/fcos/v1_5"
-	"github.com/coreos/butane/config/fcos/v1_6"
-	cutil "github.com/coreos/butane/config/util"
-	"github.com/coreos/butane/translate"
+	"github.com/coreos/ignition/v2/butane/config/common"
+	"github.com/coreos/ignition/v2/butane/config/fcos/v1_0"
+	"github.com/coreos/ignition/v2/butane/config/fcos/v1_1"
+	"github.com/coreos/ignition/v2/butane/config/fcos/v1_2"
+	"github.com/coreos/ignition/v2/butane/config/fcos/v1_3"
+	"github.com/coreos/ignition/v2/butane/config/fcos/v1_4"
+	"github.com/coreos/ignition/v2/butane/config/fcos/v1_5"
+	"github.com/coreos/ignition/v2/butane/config/fcos/v1_6"
+	"github.com/coreos/ignition/v2/butane/config/fcos/v1_7"
+	cutil "github.com/coreos/ignition/v2/butane/config/util"
+	"github.com/coreos/ignition/v2/butane/translate"
 	types30 "github.com/coreos/ignition/v2/config/v3_0/types"
 	to31 "github.com/coreos/ignition/v2/config/v3_1/translate"
 	types31 "github.com/coreos/ignition/v2/config/v3_1/types"
@@ -19,8 +20,11 @@ import (
 	to33 "github.com/coreos/ignition/v2/config/v3_3/translate"
 	types33 "github.com/coreos/ignition/v2/config/v3_3/types"
 	to34 "github.com/coreos/ignition/v2/config/v3_4/translate"
+	types34 "github.com/coreos/ignition/v2/config/v3_4/types"
 	to35 "github.com/coreos/ignition/v2/config/v3_5/translate"
-	"github.com/coreos/ignition/v2/config/v3_5/types"
+	types35 "github.com/coreos/ignition/v2/config/v3_5/types"
+	to36 "github.com/coreos/ignition/v2/config/v3_6/translate"
+	"github.com/coreos/ignition/v2/config/v3_6/types"
 	"github.com/coreos/vcontext/report"
 	"github.com/coreos/vcontext/validate"
 	"go.yaml.in/yaml/v4"
@@ -29,7 +33,7 @@ import (
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
-// translation is Butane's result, lifted to Ignition 3.5. Butane has validated
+// translation is Butane's result, lifted to Ignition 3.6. Butane has validated
 // the source. Ignition validates only after the merge, so that a fragment may
 // add a single field to an earlier entry.
 type translation struct {
@@ -44,26 +48,27 @@ type spec struct {
 	translate func(file string, root *yaml.Node) translation
 }
 
-// borrowedVersion is newer than the Butane in use. It is read as 1.6.0, of
-// which it is a superset.
-const borrowedVersion = "1.7.0"
+// newestVersion is the newest stable version of the fcos variant.
+const newestVersion = "1.7.0"
 
 var specs = map[string]spec{
-	"1.0.0":         specOf(v1_0.Config.ToIgn3_0Unvalidated, from30),
-	"1.1.0":         specOf(v1_1.Config.ToIgn3_1Unvalidated, from31),
-	"1.2.0":         specOf(v1_2.Config.ToIgn3_2Unvalidated, from32),
-	"1.3.0":         specOf(v1_3.Config.ToIgn3_2Unvalidated, from32),
-	"1.4.0":         specOf(v1_4.Config.ToIgn3_3Unvalidated, from33),
-	"1.5.0":         specOf(v1_5.Config.ToIgn3_4Unvalidated, to35.Translate),
-	"1.6.0":         specOf(v1_6.Config.ToIgn3_5Unvalidated, from35),
-	borrowedVersion: specOf(v1_6.Config.ToIgn3_5Unvalidated, from35),
+	"1.0.0": specOf(v1_0.Config.ToIgn3_0Unvalidated, from30),
+	"1.1.0": specOf(v1_1.Config.ToIgn3_1Unvalidated, from31),
+	"1.2.0": specOf(v1_2.Config.ToIgn3_2Unvalidated, from32),
+	"1.3.0": specOf(v1_3.Config.ToIgn3_2Unvalidated, from32),
+	"1.4.0": specOf(v1_4.Config.ToIgn3_3Unvalidated, from33),
+	"1.5.0": specOf(v1_5.Config.ToIgn3_4Unvalidated, from34),
+	"1.6.0": specOf(v1_6.Config.ToIgn3_5Unvalidated, from35),
+	"1.7.0": specOf(v1_7.Config.ToIgn3_6Unvalidated, from36),
 }
 
 func from30(c types30.Config) types.Config { return from31(to31.Translate(c)) }
 func from31(c types31.Config) types.Config { return from32(to32.Translate(c)) }
 func from32(c types32.Config) types.Config { return from33(to33.Translate(c)) }
-func from33(c types33.Config) types.Config { return to35.Translate(to34.Translate(c)) }
-func from35(c types.Config) types.Config   { return c }
+func from33(c types33.Config) types.Config { return from34(to34.Translate(c)) }
+func from34(c types34.Config) types.Config { return from35(to35.Translate(c)) }
+func from35(c types35.Config) types.Config { return to36.Translate(c) }
+func from36(c types.Config) types.Config   { return c }
 
 type translateFunc[B, I any] func(B, common.TranslateOptions) (I, translate.TranslationSet, report.Report)
 

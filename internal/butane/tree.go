@@ -1,6 +1,7 @@
 package butane
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"path"
@@ -17,12 +18,13 @@ import (
 type treeWalk struct {
 	*embedder
 	storage *yaml.Node
+	tree    *yaml.Node            // the one that is being walked
 	kinds   map[string]string     // path → the list that has it
 	entries map[string]*yaml.Node // path → its entry
 }
 
 func (e *embedder) embedTrees(storage *yaml.Node, trees []*yaml.Node) {
-	w := treeWalk{e, storage, map[string]string{}, map[string]*yaml.Node{}}
+	w := treeWalk{embedder: e, storage: storage, kinds: map[string]string{}, entries: map[string]*yaml.Node{}}
 	for _, kind := range []string{"files", "directories", "links"} {
 		for _, entry := range items(storage, kind) {
 			if name := yamlfile.Lookup(entry, "path"); name != nil {
@@ -46,13 +48,16 @@ func (e *embedder) embedTrees(storage *yaml.Node, trees []*yaml.Node) {
 				WithHint("move the node's files to a folder of their own, and name that"))
 			continue
 		}
-		w.folder(local, source, target, true)
+		w.tree = tree
+		w.folder(local, source, path.Clean(cmp.Or(target, "/")), true)
 	}
 }
 
 func (w *treeWalk) folder(at *yaml.Node, source, target string, top bool) {
 	children := w.readDir(at, source)
-	if len(children) == 0 && !top && w.kinds[target] == "" {
+	if has(w.tree, "dir_mode") || w.hasOwner("user") || w.hasOwner("group") {
+		w.directory(at, target)
+	} else if len(children) == 0 && !top && w.kinds[target] == "" {
 		w.entry(at, "directories", target)
 	}
 	for _, child := range children {
@@ -73,8 +78,30 @@ func (w *treeWalk) folder(at *yaml.Node, source, target string, top bool) {
 	}
 }
 
+// hasOwner reports whether the tree sets its `user` or its `group`.
+func (w *treeWalk) hasOwner(key string) bool {
+	return has(w.tree, key, "id") || has(w.tree, key, "name")
+}
+
+// directory adds a folder of a tree that sets the mode or owner of its folders.
+func (w *treeWalk) directory(at *yaml.Node, target string) {
+	if other := w.entries[target]; other != nil {
+		w.problems.Add(diag.Errorf(w.pos(at), "duplicate-entry", "the tree's %s is also defined on line %d", target, other.Line).
+			WithHint("a tree with `user`, `group` or `dir_mode` defines each of its folders; change one of them in a later fragment"))
+		return
+	}
+	mode := scalar(at, "0755")
+	if has(w.tree, "dir_mode") {
+		mode = yamlfile.Lookup(w.tree, "dir_mode")
+	}
+	put(w.entry(at, "directories", target), "mode", mode)
+}
+
 func (w *treeWalk) file(at *yaml.Node, source, target string) {
 	entry := w.entry(at, "files", target)
+	if !has(entry, "mode") && has(w.tree, "file_mode") {
+		put(entry, "mode", yamlfile.Lookup(w.tree, "file_mode"))
+	}
 	read := func(at *yaml.Node, source string) string {
 		data := w.readBytes(at, source)
 		if !has(entry, "mode") {
@@ -100,10 +127,16 @@ func (w *treeWalk) modeOf(at *yaml.Node, source string) int {
 }
 
 // entry returns the entry for target in the list called kind, adding it if need be.
+// As in Butane, only an entry that is added gets the tree's owner.
 func (w *treeWalk) entry(at *yaml.Node, kind, target string) *yaml.Node {
 	entry := w.entries[target]
 	if entry == nil {
 		entry = like(at, yaml.MappingNode, scalar(at, "path"), scalar(at, target))
+		for _, key := range []string{"user", "group"} {
+			if w.hasOwner(key) {
+				put(entry, key, yamlfile.Lookup(w.tree, key))
+			}
+		}
 		put(w.storage, kind, like(at, yaml.SequenceNode, append(items(w.storage, kind), entry)...))
 		w.kinds[target], w.entries[target] = kind, entry
 	} else if w.kinds[target] != kind || has(entry, "target") || has(entry, "contents", "inline") || has(entry, "contents", "source") {

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/coreos/ignition/v2/config/v3_5/types"
+	"github.com/coreos/ignition/v2/config/v3_6/types"
 
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/check/model"
@@ -115,17 +115,29 @@ func clashes(n *model.Node, f *model.File) {
 var octalLooking = []int{400, 440, 444, 500, 544, 550, 554, 555, 600, 604, 640, 644, 655, 660, 664, 666, 700, 701, 705, 710, 711, 740, 744, 750, 751, 754, 755, 764, 770, 771, 774, 775, 777,
 	1755, 1770, 1775, 1777, 2750, 2755, 2770, 2775}
 
+// decimalMode returns a mode as it is written, if that lacks its leading zero. The
+// file's own Mode would not do, as the older specs drop a mode's highest bits.
+func decimalMode(f *model.File) (mode int, isDecimal bool) {
+	if f.Entry == nil || f.Kind == model.Link {
+		return 0, false
+	}
+	written := f.Entry.Place("mode").Written
+	mode, _ = strconv.Atoi(written)
+	return mode, slices.Contains(octalLooking, mode) && written == strconv.Itoa(mode)
+}
+
 func isDecimal(f *model.File) bool {
-	return f.Entry != nil && f.Kind != model.Link && slices.Contains(octalLooking, f.Mode) && f.Entry.Place("mode").Written == strconv.Itoa(f.Mode)
+	_, decimal := decimalMode(f)
+	return decimal
 }
 
 // modes finds a mode that lacks its leading zero.
 func modes(n *model.Node) {
 	for _, f := range ownFiles(n) {
-		if isDecimal(f) {
-			meant, _ := strconv.ParseInt(strconv.Itoa(f.Mode), 8, 0)
-			n.Report(diag.Errorf(f.ModePos(), "path-decimal-mode", "the mode %d of %s is decimal, so it gets the permissions %04o", f.Mode, f.Path, f.Mode&0o777).
-				WithHint("write 0%d in Butane, or %d in JSON", f.Mode, meant), f.Path)
+		if mode, decimal := decimalMode(f); decimal {
+			meant, _ := strconv.ParseInt(strconv.Itoa(mode), 8, 0)
+			n.Report(diag.Errorf(f.ModePos(), "path-decimal-mode", "the mode %d of %s is decimal, so it gets the permissions %04o", mode, f.Path, f.Mode).
+				WithHint("write 0%d in Butane, or %d in JSON", mode, meant), f.Path)
 		}
 	}
 }

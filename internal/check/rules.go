@@ -14,6 +14,7 @@ import (
 var Rules = slices.Concat(hostRules, certs.Rules, kubernetes.Rules)
 
 var hostRules = []model.Rule{
+	{Check: ignitionSpec},
 	{Check: programs}, {Check: lineEnds},
 	{Check: packagesAndReboots}, {Check: kernelArguments}, {Check: zincati},
 	{Check: selinuxOff}, {Check: selinuxLabels}, {Check: containerVolumes},

@@ -32,11 +32,8 @@ func currentVersion() versionInfo {
 		v.Version = version
 	}
 	for _, module := range build.Deps {
-		switch module.Path {
-		case "github.com/coreos/butane":
-			v.Butane = module.Version
-		case "github.com/coreos/ignition/v2":
-			v.Ignition = module.Version
+		if module.Path == "github.com/coreos/ignition/v2" { // Butane is a part of it
+			v.Butane, v.Ignition = module.Version, module.Version
 		}
 	}
 	return v

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/coreos/ignition/v2/config/v3_5/types"
+	"github.com/coreos/ignition/v2/config/v3_6/types"
 	"golang.org/x/crypto/ssh"
 
 	"github.com/imgforge/imgforge/internal/nodetest"

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	butane "github.com/coreos/butane/config"
-	"github.com/coreos/butane/config/common"
-	"github.com/coreos/ignition/v2/config/v3_4/types"
+	butane "github.com/coreos/ignition/v2/butane/config"
+	"github.com/coreos/ignition/v2/butane/config/common"
+	"github.com/coreos/ignition/v2/config/v3_6/types"
 	"github.com/erofs/go-erofs"
 	"github.com/vincent-petithory/dataurl"
 

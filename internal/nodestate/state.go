@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/coreos/ignition/v2/config/v3_5/types"
+	"github.com/coreos/ignition/v2/config/v3_6/types"
 
 	"github.com/imgforge/imgforge/internal/butane"
 )
@@ -233,12 +233,11 @@ func owner(n types.Node) string {
 	return either(n.User.Name, n.User.ID) + ":" + either(n.Group.Name, n.Group.ID)
 }
 
-// modeOr leaves out the special bits, as Ignition does.
 func modeOr(mode *int, otherwise int) int {
 	if mode == nil {
 		return otherwise
 	}
-	return *mode & 0o777
+	return *mode
 }
 
 func isTrue(b *bool) bool { return b != nil && *b }

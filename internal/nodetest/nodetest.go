@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/coreos/ignition/v2/config/v3_5"
-	"github.com/coreos/ignition/v2/config/v3_5/types"
+	"github.com/coreos/ignition/v2/config/v3_6"
+	"github.com/coreos/ignition/v2/config/v3_6/types"
 	"github.com/vincent-petithory/dataurl"
 
 	"github.com/imgforge/imgforge/internal/workspace"
@@ -81,7 +81,7 @@ type File struct {
 // Parse reads an Ignition config, which must be valid.
 func Parse(t testing.TB, ignition []byte) *Node {
 	t.Helper()
-	config, report, err := v3_5.ParseCompatibleVersion(ignition)
+	config, report, err := v3_6.ParseCompatibleVersion(ignition)
 	if err != nil {
 		t.Fatalf("Ignition refuses the config: %v\n%s", err, report)
 	}

@@ -12,6 +12,10 @@ import (
 	"github.com/imgforge/imgforge/internal/imagerecord"
 )
 
+// butaneVersion is the first that keeps a mode's setuid, setgid and sticky bits.
+// A node's config is still written in the oldest spec that it needs.
+const butaneVersion = "1.7.0"
+
 // The part of Butane that payloads need.
 type (
 	butaneConfig struct {
@@ -92,8 +96,7 @@ func named(list *[]*butaneUnit, name string) *butaneUnit {
 }
 
 func (c *butaneConfig) addNode(e imagerecord.EtcEntry) {
-	// Ignition 3.4 drops the setuid, setgid and sticky bits, with a warning.
-	node := butaneNode{Path: e.Path, Mode: new(e.Mode & 0o777)}
+	node := butaneNode{Path: e.Path, Mode: &e.Mode}
 	if e.UID != 0 || e.GID != 0 {
 		node.User, node.Group = map[string]int{"id": e.UID}, map[string]int{"id": e.GID}
 	}

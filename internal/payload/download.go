@@ -62,7 +62,7 @@ func downloadFragment(spec imagespec.Spec, role imagespec.Role) ([]byte, error) 
 	if err != nil {
 		return nil, err
 	}
-	d := &download{config: butaneConfig{Variant: "fcos", Version: "1.5.0"}, os: spec.OS, claimed: map[string]diag.Pos{}, lists: map[string]string{}}
+	d := &download{config: butaneConfig{Variant: "fcos", Version: butaneVersion}, os: spec.OS, claimed: map[string]diag.Pos{}, lists: map[string]string{}}
 	anchors := slices.Clone(role.TrustAnchors)
 	for _, layer := range layers {
 		anchors = append(anchors, layer.Certificates...)
@@ -109,7 +109,7 @@ func downloadLayers(spec imagespec.Spec, role imagespec.Role) ([]lockfile.PlanLa
 }
 
 func (d *download) addFile(f layerfile.File) {
-	entry := imagerecord.EtcEntry{Path: d.claim(f.Path, f.Pos), Type: imagerecord.TypeFile, Mode: d.mode(f.Mode, f.Pos), Contents: f.Content}
+	entry := imagerecord.EtcEntry{Path: d.claim(f.Path, f.Pos), Type: imagerecord.TypeFile, Mode: permissions(f.Mode), Contents: f.Content}
 	if f.Link != "" {
 		entry.Type, entry.Target = imagerecord.TypeLink, f.Link
 	}
@@ -120,7 +120,7 @@ func (d *download) addFile(f layerfile.File) {
 
 func (d *download) addFetched(f lockfile.Fetched) {
 	if f.Member == "" {
-		d.fetch(f.Locked, d.claim(f.Path, f.Pos), d.mode(f.Mode, f.Pos))
+		d.fetch(f.Locked, d.claim(f.Path, f.Pos), permissions(f.Mode))
 		return
 	}
 	archive := fmt.Sprintf("%s/%.16s.%s", unpackDir, f.Locked.SHA256, f.Locked.Format)
@@ -130,7 +130,7 @@ func (d *download) addFetched(f lockfile.Fetched) {
 	list := ""
 	for _, member := range f.Locked.Members {
 		if target, ok := f.Takes(member); ok {
-			list += fmt.Sprintf("%04o\t%s\t%s\n", filetree.Entry{Mode: f.Mode}.Permissions(), member, d.claim(target, f.Pos))
+			list += fmt.Sprintf("%04o\t%s\t%s\n", permissions(f.Mode), member, d.claim(target, f.Pos))
 		}
 	}
 	if d.lists[archive] += list; list == "" {
@@ -145,13 +145,8 @@ func (d *download) fetch(locked lockfile.Download, path string, mode uint32) {
 	})
 }
 
-// mode is for a file that Ignition writes itself.
-func (d *download) mode(mode fs.FileMode, at diag.Pos) uint32 {
-	if mode != mode.Perm() {
-		d.problems.Add(diag.Errorf(at, "needs-image", "Ignition cannot set the setuid, setgid or sticky bit").WithHint("use `payload: image`"))
-	}
-	return uint32(mode.Perm())
-}
+// permissions returns a mode as chmod spells it.
+func permissions(mode fs.FileMode) uint32 { return filetree.Entry{Mode: mode}.Permissions() }
 
 // claim returns where a layer's path lies on stock Fedora CoreOS.
 func (d *download) claim(path string, at diag.Pos) string {

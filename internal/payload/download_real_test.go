@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/coreos/ignition/v2/config/v3_4/types"
+	"github.com/coreos/ignition/v2/config/v3_6/types"
 
 	"github.com/imgforge/imgforge/internal/upstreamtest"
 )

@@ -11,10 +11,10 @@ import (
 	"strings"
 	"testing"
 
-	butane "github.com/coreos/butane/config"
-	"github.com/coreos/butane/config/common"
-	ignition "github.com/coreos/ignition/v2/config/v3_4"
-	"github.com/coreos/ignition/v2/config/v3_4/types"
+	butane "github.com/coreos/ignition/v2/butane/config"
+	"github.com/coreos/ignition/v2/butane/config/common"
+	ignition "github.com/coreos/ignition/v2/config/v3_6"
+	"github.com/coreos/ignition/v2/config/v3_6/types"
 	"github.com/vincent-petithory/dataurl"
 
 	"github.com/imgforge/imgforge/internal/imagespec"
@@ -134,11 +134,18 @@ func TestDownloadFaults(t *testing.T) {
 	newer.KubernetesVersion = "1.34.4"
 	wantFault(newer, "[stale-lock]\n  hint: run `imgforge lock`")
 	for file, want := range map[string]string{
-		"{path: /boot/x, inline: x}":                  "layers/site.yaml:2:9: error: `payload: download` cannot write /boot/x",
-		"{path: /usr/bin/kubelet, inline: x}":         "goes to /var/usrlocal/bin/kubelet, as does built-in:layers/kubernetes.yaml",
-		"{path: /usr/bin/x, inline: x, mode: '4755'}": "setuid",
+		"{path: /boot/x, inline: x}":          "layers/site.yaml:2:9: error: `payload: download` cannot write /boot/x",
+		"{path: /usr/bin/kubelet, inline: x}": "goes to /var/usrlocal/bin/kubelet, as does built-in:layers/kubernetes.yaml",
 	} {
 		writeSiteLayer(spec, "files: ["+file+"]")
 		wantFault(spec, want)
+	}
+}
+
+func TestDownloadKeepsSpecialBits(t *testing.T) {
+	u, spec := downloadProject(t)
+	writeSiteLayer(spec, "files: [{path: /usr/bin/x, inline: x, mode: '4755'}]")
+	if f := downloadConfig(t, u, spec).Storage.Files[0]; f.Path != "/var/usrlocal/bin/x" || *f.Mode != 0o4755 {
+		t.Errorf("%s has the mode %o", f.Path, *f.Mode)
 	}
 }

@@ -26,7 +26,7 @@ func extensionFragment(spec imagespec.Spec, role imagespec.Role, in Inputs) ([]b
 	if err != nil {
 		return nil, err
 	}
-	config := &butaneConfig{Variant: "fcos", Version: "1.5.0"}
+	config := &butaneConfig{Variant: "fcos", Version: butaneVersion}
 	node := butaneNode{Path: "/var/lib/extensions/" + sysext.Name + ".raw", Overwrite: true}
 	if target, onMedium := strings.CutPrefix(source, localScheme); onMedium {
 		node.Target = target

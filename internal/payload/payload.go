@@ -12,7 +12,7 @@ type Inputs struct {
 	ExtensionURL string
 }
 
-// Fragment returns a Butane config (fcos 1.5.0) to merge before everything else
+// Fragment returns a Butane config to merge before everything else
 // in the role, or nil if the payload needs none. It never uses the network.
 func Fragment(spec imagespec.Spec, role imagespec.Role, in Inputs) ([]byte, error) {
 	switch role.Payload {

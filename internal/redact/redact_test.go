@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	ignitionerrors "github.com/coreos/ignition/v2/config/shared/errors"
-	"github.com/coreos/ignition/v2/config/v3_5/types"
+	"github.com/coreos/ignition/v2/config/v3_6/types"
 
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/redact"

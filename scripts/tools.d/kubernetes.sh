@@ -11,4 +11,5 @@ done
 
 # Debian's etcd is too old for the flags that Kubernetes 1.34 passes.
 [ -x "$TOOLS/bin/etcd" ] || CGO_ENABLED=0 go build -C testdata/etcd -o "$TOOLS/bin/etcd" .
-[ -x "$TOOLS/bin/butane" ] || CGO_ENABLED=0 go build -o "$TOOLS/bin/butane" github.com/coreos/butane/internal
+# Built every time, so that it follows go.mod.
+CGO_ENABLED=0 go build -o "$TOOLS/bin/butane" github.com/coreos/ignition/v2/butane/internal

@@ -20,7 +20,8 @@ save_files() {
   for i in "${!paths[@]}"; do
     path=${paths[i]}
     if [[ -d $path && ! -L $path ]]; then
-      stat --format='%a %u:%g' "$path" >"$work/old/$i.directory" || return
+      # With fewer than five digits, chmod would leave a folder's setgid bit as it is.
+      stat --format='%05a %u:%g' "$path" >"$work/old/$i.directory" || return
     elif [[ -e $path || -L $path ]]; then
       cp --no-dereference --preserve=mode,ownership "$path" "$work/old/$i" || return
     fi

@@ -14,6 +14,8 @@ import (
 type System struct {
 	// Files are the layers' own files and downloads, where the payload puts them.
 	Files []*File
+	// Release is the locked release of Fedora CoreOS, such as 44.20260707.3.1, or empty if that is not known.
+	Release string
 	// Locked is set if the lock is current for the role. Packages and Images are empty without it.
 	Locked   bool
 	Packages []lockfile.Package
@@ -62,7 +64,7 @@ func NewSystem(role imagespec.Role, layers []layerfile.Layer, lock *lockfile.Loc
 	s.baked, s.packageFiles = role.Payload == imagespec.Image, set{}
 	if lock != nil {
 		locked, _ := lock.Role(role.Name)
-		s.Preloaded = locked.Images
+		s.Preloaded, s.Release = locked.Images, lock.OS.Release
 	}
 	// A base without systemd is not what the node boots, but only something to build on.
 	if lock != nil && slices.Contains(lock.Base.Units.List(), "multi-user.target") {
