@@ -82,7 +82,7 @@ func FromEnvironment() (Options, error) {
 func (c *Client) Offline() bool { return c.offline }
 
 // Transport honours proxies, private authorities, the netrc file, the stall
-// timeout and Offline.
+// timeout, Retry-After and Offline.
 func (c *Client) Transport() http.RoundTripper { return c.transport }
 
 // Close releases the client's connections.

@@ -156,6 +156,9 @@ func isTransient(err error) bool {
 	if status, ok := errors.AsType[StatusError](err); ok {
 		return status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
 	}
+	if _, tooLong := errors.AsType[longPauseError](err); tooLong {
+		return false
+	}
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok && lookup.IsNotFound {
 		return false
 	}

@@ -23,6 +23,7 @@ type transport struct {
 	logins  map[string]login
 	stall   time.Duration
 	offline bool
+	pauses  *pauses
 }
 
 func newTransport(o Options) (*transport, error) {
@@ -46,7 +47,7 @@ func newTransport(o Options) (*transport, error) {
 		base.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
 	logins, err := readNetrc(o.Netrc)
-	return &transport{base, logins, stall, o.Offline}, err
+	return &transport{base, logins, stall, o.Offline, &pauses{until: map[string]time.Time{}}}, err
 }
 
 func rootsWith(file string) (*x509.CertPool, error) {
@@ -69,6 +70,9 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if t.offline {
 		return nil, errOffline
 	}
+	if err := t.pauses.wait(request.Context(), request.URL.Host); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithCancelCause(request.Context())
 	request = request.Clone(ctx)
 	if request.Header.Get("User-Agent") == "" {
@@ -83,6 +87,10 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	response.Body = &watchedBody{response.Body, ctx, cancel, t.stall}
+	if err := t.pauses.note(request.URL.Host, response); err != nil {
+		response.Body.Close()
+		return nil, err
+	}
 	return response, nil
 }
 
