@@ -25,8 +25,9 @@ func newPushCommand(a *app) *cobra.Command {
 		Use:   "push HOST/PATH[:TAG]",
 		Short: "Upload built images to an OCI registry",
 		Long: `push uploads each role's image to HOST/PATH/ROLE:TAG or, with one --role, to exactly
-HOST/PATH:TAG. The tag defaults to latest. Put http:// in front for a registry
-without TLS. Log in first with podman login or docker login.`,
+HOST/PATH:TAG. Docker Hub has no nested names, so docker.io/me/os becomes
+docker.io/me/os-ROLE. The tag defaults to latest. Put http:// in front for a
+registry without TLS. Log in first with podman login or docker login.`,
 		Example: "  imgforge push registry.example.com/os:v1\n  imgforge push --role worker --sbom registry.example.com/worker:v1",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {

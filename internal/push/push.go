@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -21,12 +22,15 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
+// dockerHub holds the hosts of a registry that has no nested repositories.
+var dockerHub = []string{"docker.io", "index.docker.io", "registry-1.docker.io", "registry.hub.docker.com"}
+
 // Destination is a repository and a tag.
 type Destination struct{ tag name.Tag }
 
 // ParseDestination reads HOST[/PATH][:TAG], with http:// in front for a registry
 // without TLS. The host is required, so that nothing is published on Docker Hub
-// by a slip. If role is not empty, it is added to the path.
+// by a slip. If role is not empty, it is added to the path, or on Docker Hub to the name.
 func ParseDestination(text, role string) (Destination, error) {
 	var options []name.Option
 	text = strings.TrimPrefix(strings.TrimPrefix(text, "docker://"), "https://")
@@ -45,7 +49,16 @@ func ParseDestination(text, role string) (Destination, error) {
 	if !tagged {
 		tag = name.DefaultTag
 	}
-	repository = strings.Trim(strings.TrimSuffix(repository, "/")+"/"+role, "/")
+	repository = strings.Trim(repository, "/")
+	onHub := slices.Contains(dockerHub, host)
+	if onHub && role != "" && strings.Contains(repository, "/") {
+		repository += "-" + role
+	} else {
+		repository = strings.Trim(repository+"/"+role, "/")
+	}
+	if onHub && strings.Count(repository, "/") != 1 {
+		return Destination{}, fmt.Errorf("%q cannot be on Docker Hub, where a repository is an account and one name, as in %s/ACCOUNT/os", text, host)
+	}
 	if repository == "" {
 		return Destination{}, fmt.Errorf("%q names no repository; try %s/os", text, host)
 	}
