@@ -175,3 +175,14 @@ func FuzzLoad(f *testing.F) {
 		wantSoundCache(t, client)
 	})
 }
+
+func TestABundleOfADeletedBaseIsTheSame(t *testing.T) {
+	f := newFixture(t)
+	whileNew, _ := f.create(t)
+	digest, _ := f.Base.Digest()
+	f.DeleteImage(f.Base)
+	f.PublishArchive(upstreamtest.FirstRelease, upstreamtest.Archive(f.Base), digest)
+	if later, _ := f.create(t); !bytes.Equal(later, whileNew) {
+		t.Error("the bundle differs")
+	}
+}

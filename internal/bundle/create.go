@@ -22,6 +22,7 @@ import (
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/fetch"
 	"github.com/imgforge/imgforge/internal/lockfile"
+	"github.com/imgforge/imgforge/internal/registry"
 	"github.com/imgforge/imgforge/internal/store"
 )
 
@@ -115,17 +116,21 @@ func gather(ctx context.Context, files *store.Store, lock *lockfile.Lock, artifa
 	for _, d := range lock.Downloads {
 		file(d.URL, func() (string, error) { return files.Download(ctx, d) })
 	}
-	for _, locked := range append([]lockfile.Image{lock.OS.Image}, lock.Images...) {
+	image := func(reference string, get func() (*registry.Image, error)) {
 		group.Go(func() error {
-			image, err := files.Image(ctx, locked)
+			pulled, err := get()
 			if err != nil {
 				return err
 			}
-			for _, blob := range image.Blobs() {
-				err = add(locked.Reference, blob.Path, err)
+			for _, blob := range pulled.Blobs() {
+				err = add(reference, blob.Path, err)
 			}
 			return err
 		})
+	}
+	image(lock.OS.Image.Reference, func() (*registry.Image, error) { return files.Base(ctx) })
+	for _, locked := range lock.Images {
+		image(locked.Reference, func() (*registry.Image, error) { return files.Image(ctx, locked) })
 	}
 	err := group.Wait()
 	slices.SortFunc(entries, func(a, b entry) int { return strings.Compare(a.SHA256+a.Name, b.SHA256+b.Name) })

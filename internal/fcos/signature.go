@@ -19,12 +19,15 @@ import (
 const KeysURL = "https://fedoraproject.org/fedora.gpg"
 
 // Fingerprint returns the key of a Fedora release, or "" for a release that is
-// not known here. The values are those of coreos-installer's signing keys.
+// not known here. The values are those of coreos-installer's signing keys, and
+// of the package distribution-gpg-keys.
 func Fingerprint(releasever string) string {
 	return map[string]string{
 		"43": "C6E7F081CF80E13146676E88829B606631645531",
 		"44": "36F612DCF27F7D1A48A835E4DBFCF71C6D9F90A6",
 		"45": "4F50A6114CD5C6976A7F1179655A4B02F577861E",
+		"46": "D924B10D3E810DABDD8B56B596E7E91491211FCE",
+		"47": "B2E766FA50CA6FA2D5ED06FC09D879E09488FB64",
 	}[releasever]
 }
 

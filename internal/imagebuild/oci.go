@@ -28,6 +28,10 @@ import (
 // maxWriters bounds memory: each layer in progress holds a decompressor's window.
 const maxWriters = 3
 
+// maxStoredLayers is the limit of containers-storage, and of the kernel's overlayfs
+// below it. ostree lays the layers over each other itself, and has none.
+const maxStoredLayers = 500
+
 func (j *job) writeImage(ctx context.Context, c *contents) error {
 	if labels := c.base.config.Config.Labels; labels["ostree.bootable"] == "" && labels["containers.bootc"] == "" {
 		j.warnings.Add(diag.Warnf(j.Spec.OS.Image.Pos, "not-bootable", "the base image has neither the label ostree.bootable nor containers.bootc, so ostree will not deploy %s", j.name))
@@ -36,6 +40,10 @@ func (j *job) writeImage(ctx context.Context, c *contents) error {
 		return err
 	}
 	layers := slices.DeleteFunc(slices.Clone(c.tree.Layers), (*filetree.Layer).Empty)
+	if inBase := len(c.base.image.Layers); inBase+len(layers) > maxStoredLayers {
+		j.warnings.Add(diag.Warnf(j.Spec.OS.Image.Pos, "too-many-layers", "%s has %d layers, %d of them the base's, and podman cannot pull an image of more than %d",
+			j.name, inBase+len(layers), inBase, maxStoredLayers).WithHint("merge some of the role's layer files"))
+	}
 	j.artifact.Layers = make([]imagerecord.Layer, len(layers))
 	built := j.output.builtLayers()
 	group, ctx := errgroup.WithContext(ctx)

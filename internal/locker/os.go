@@ -18,6 +18,7 @@ import (
 	"github.com/imgforge/imgforge/internal/fetch"
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/lockfile"
+	"github.com/imgforge/imgforge/internal/store"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
@@ -38,8 +39,7 @@ func (r *run) lockOS(ctx context.Context) error {
 		}
 		reference.Value = cmp.Or(reference.Value, image)
 	}
-	var err error
-	if r.lock.OS.Image, err = r.pin(ctx, reference.Value); err != nil {
+	if err := r.pinBase(ctx, reference.Value); err != nil {
 		return located(err, reference.Pos)
 	}
 	// Only Fedora keeps signatures where we look. Another stream vouches by digest.
@@ -54,6 +54,22 @@ func (r *run) lockOS(ctx context.Context) error {
 	}
 	r.lock.OS.ReleaseVer, r.lock.Base = cmp.Or(base.versionID, major(r.lock.OS.Release)), base.contents
 	return nil
+}
+
+// pinBase records the OS image. A stream names its image by digest, so one that
+// the registry has deleted can still be had from the build's archive.
+func (r *run) pinBase(ctx context.Context, reference string) (err error) {
+	r.lock.OS.Image, err = r.pin(ctx, reference)
+	if !fetch.IsNotFound(err) || r.spec.OS.Image.IsSet() {
+		return err
+	}
+	_, digest, _ := strings.Cut(reference, "@")
+	r.lock.OS.Image = lockfile.Image{Reference: reference, Digest: digest, Manifest: digest}
+	if _, err := store.New(r.client, r.spec, r.lock).Base(ctx); err != nil {
+		return err
+	}
+	r.lock.OS.Image, err = r.pin(ctx, reference) // from the cache, which now has it
+	return err
 }
 
 func major(release string) string {

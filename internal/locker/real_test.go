@@ -3,7 +3,9 @@
 package locker
 
 import (
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -30,4 +32,21 @@ func TestRealRepositoryWithSHA512(t *testing.T) {
 	}
 	out, _ := exec.Command("sha256sum", path).Output()
 	equal(t, strings.Fields(string(out))[0], named(lock, "agent").SHA256)
+}
+
+// coreos-assembler makes a build's archive with this command.
+func TestRealArchiveBySkopeo(t *testing.T) {
+	p := newProject(t, upstreamtest.Options{})
+	archive := filepath.Join(t.TempDir(), "out.ociarchive")
+	from := "docker://" + strings.TrimPrefix(p.URL, "http://") + "/quay.io/fedora/fedora-coreos:stable"
+	skopeo := exec.Command("skopeo", "--insecure-policy", "copy", "--src-tls-verify=false", "--preserve-digests", from, "oci-archive:"+archive)
+	if out, err := skopeo.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	data, err := os.ReadFile(archive)
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.ageBase(data)
+	equal(t, p.lock().OS.Image.Manifest, digestOf(p.Base).String())
 }

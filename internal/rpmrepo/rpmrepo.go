@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/fcos"
 	"github.com/imgforge/imgforge/internal/fetch"
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/lockfile"
@@ -69,12 +70,20 @@ func (r *Repository) bases() (bases []string) {
 	if r.BaseURL != "" && !slices.Contains(bases, r.BaseURL) {
 		bases = append(bases, r.BaseURL)
 	}
+	if development := fcos.DevelopmentURL(r.BaseURL); development != "" && !slices.Contains(bases, development) && r.mayAsk(development) {
+		bases = append(bases, development)
+	}
 	// Those before it have failed once, and may take a timeout to fail again.
 	if served := r.served.Load(); served != nil {
 		i := slices.Index(bases, *served)
 		bases = slices.Concat(bases[i:], bases[:i])
 	}
 	return bases
+}
+
+// mayAsk reports whether address may be asked: a repository that has a mirror is never fetched from upstream.
+func (r *Repository) mayAsk(address string) bool {
+	return r.os.Mirrored(r.BaseURL) == r.BaseURL || r.os.Mirrored(address) != address
 }
 
 // sources yields the places that may have a file of the repository.

@@ -38,11 +38,6 @@ func NewPuller(client *fetch.Client, spec imagespec.Spec) *registry.Puller {
 	return &registry.Puller{Client: client, Mirrors: spec.RegistryMirrors, Dir: spec.Dir, Arch: spec.OS.GoArch()}
 }
 
-// Base returns the OS image.
-func (s *Store) Base(ctx context.Context) (*registry.Image, error) {
-	return s.Image(ctx, s.lock.OS.Image)
-}
-
 // Image returns a container image.
 func (s *Store) Image(ctx context.Context, image lockfile.Image) (*registry.Image, error) {
 	return s.puller.Pull(ctx, image.Reference, registry.Pin{Digest: image.Digest, Manifest: image.Manifest})

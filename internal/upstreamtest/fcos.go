@@ -101,6 +101,38 @@ func (u *Upstream) SignImage(digest, claimed string, key *rpmtest.Key) {
 
 // BaseImage returns a small Fedora CoreOS 44 with those packages installed.
 func (u *Upstream) BaseImage(packages ...rpmtest.Package) v1.Image {
+	layer := u.baseTree(packages).tar()
+	return Image(u.goArch(), map[string]string{
+		"ostree.bootable": "true", "containers.bootc": "1", "com.coreos.stream": "stable", "ostree.final-diffid": fmt.Sprintf("sha256:%x", sha256.Sum256(layer)),
+	}, layer)
+}
+
+// PlainBaseImage returns the same system in Fedora CoreOS's newer form: that many
+// layers, none of ostree's labels, and the RPM database as a hard link. Files
+// of their own fill the layers that the system leaves empty.
+func (u *Upstream) PlainBaseImage(layers int, packages ...rpmtest.Package) v1.Image {
+	const database, original = "usr/share/rpm/rpmdb.sqlite", "usr/lib/sysimage/rpm-ostree-base-db/rpmdb.sqlite"
+	root, parts := u.baseTree(packages), make([]tree, layers)
+	for i := range parts {
+		parts[i] = tree{}
+		parts[i].add(Member{Name: fmt.Sprintf("usr/share/chunks/%d", i), Content: fmt.Sprint(i)})
+	}
+	for i, name := range slices.Sorted(maps.Keys(root)) {
+		part, m := parts[i%layers], root[name]
+		if name == database {
+			part.add(Member{Name: original, Content: m.Content})
+			m = Member{Name: name, HardLink: original}
+		}
+		part.add(m)
+	}
+	var archives [][]byte
+	for _, part := range parts {
+		archives = append(archives, part.tar())
+	}
+	return Image(u.goArch(), map[string]string{"containers.bootc": "1", "com.coreos.stream": "stable"}, archives...)
+}
+
+func (u *Upstream) baseTree(packages []rpmtest.Package) tree {
 	root := tree{}
 	if dir := u.t.TempDir(); u.Real {
 		rpmtest.RealRoot(u.t, dir, packages...)
@@ -115,14 +147,7 @@ func (u *Upstream) BaseImage(packages ...rpmtest.Package) v1.Image {
 			root.add(m)
 		}
 	}
-	var members []Member
-	for _, name := range slices.Sorted(maps.Keys(root)) {
-		members = append(members, root[name])
-	}
-	layer := Tar(members...)
-	return Image(u.goArch(), map[string]string{
-		"ostree.bootable": "true", "containers.bootc": "1", "com.coreos.stream": "stable", "ostree.final-diffid": fmt.Sprintf("sha256:%x", sha256.Sum256(layer)),
-	}, layer)
+	return root
 }
 
 var baseMembers = []Member{
@@ -149,6 +174,14 @@ func (t tree) add(m Member) {
 			t[dir+"/"] = Member{Name: dir + "/"}
 		}
 	}
+}
+
+func (t tree) tar() []byte {
+	var members []Member
+	for _, name := range slices.Sorted(maps.Keys(t)) {
+		members = append(members, t[name])
+	}
+	return Tar(members...)
 }
 
 func (t tree) addPackages(packages []rpmtest.Package) {

@@ -9,7 +9,6 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
-	"github.com/google/go-containerregistry/pkg/v1/partial"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
@@ -45,7 +44,7 @@ func (u *Upstream) store(top Taggable) manifest {
 			u.store(must(top.Image(child.Digest)))
 		}
 	case v1.Image:
-		for _, layer := range append(must(top.Layers()), must(partial.ConfigLayer(top))) {
+		for _, layer := range blobsOf(top) {
 			u.blobs[must(layer.Digest()).String()] = layer
 		}
 	}

@@ -3,6 +3,7 @@
 version: 1
 
 repositories:
+  # Until its release, a Fedora is under development/ in place of releases/. imgforge tries both.
   - name: fedora
     metalink: https://mirrors.fedoraproject.org/metalink?repo=fedora-$releasever&arch=$basearch
     baseurl: https://dl.fedoraproject.org/pub/fedora/linux/releases/$releasever/Everything/$basearch/os/
