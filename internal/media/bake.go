@@ -2,14 +2,10 @@ package media
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
-
-	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/imgforge/imgforge/internal/imagebuild"
 	"github.com/imgforge/imgforge/internal/imagerecord"
@@ -121,46 +117,4 @@ func accelerate(ctx context.Context, machine *qemu.Config) (how string, err erro
 	}
 	machine.CPUs = 1 // more would only take turns on one thread
 	return "emulated on one CPU, which takes minutes; QEMU 8.1 or later would use more", nil
-}
-
-// makeRoom lengthens the disk for the layers that it lacks: twice, as ostree may
-// store a file again with another label. What stays unused is a hole.
-func (j *job) makeRoom(ctx context.Context, disk string, image imagebuild.Result) error {
-	size, err := fileSize(disk)
-	if err != nil {
-		return err
-	}
-	blobs, err := j.newLayers(image)
-	if err != nil {
-		return err
-	}
-	for _, blob := range blobs {
-		unpacked, err := unpack(ctx, io.Discard, filepath.Join(image.Path, "blobs", "sha256", blob))
-		if err != nil {
-			return err
-		}
-		size += 2 * unpacked
-	}
-	return os.Truncate(disk, roundUp(size+256*mebibyte, mebibyte))
-}
-
-// newLayers returns the digests of the role's own layers and, if the base is not the release's, of the base's.
-func (j *job) newLayers(image imagebuild.Result) (blobs []string, err error) {
-	if !j.spec.OS.Image.IsSet() {
-		record, err := imagerecord.Read(j.OutDir, image.Role)
-		for _, layer := range record.Artifacts[imagerecord.OCI].Layers {
-			blobs = append(blobs, layer.Digest.Hex)
-		}
-		return blobs, err
-	}
-	text, err := os.ReadFile(filepath.Join(image.Path, "blobs", "sha256", hex(image.Digest)))
-	if err != nil {
-		return nil, err
-	}
-	var manifest v1.Manifest
-	err = json.Unmarshal(text, &manifest)
-	for _, layer := range manifest.Layers {
-		blobs = append(blobs, layer.Digest.Hex)
-	}
-	return blobs, err
 }

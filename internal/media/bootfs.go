@@ -101,7 +101,7 @@ func (b bootFS) customize(ctx context.Context, platform, arch string, arguments 
 	if err != nil {
 		return err
 	}
-	forPlatform, err := platformArguments(platform, arch, table)
+	consoles, err := parseConsoles(table)
 	if err != nil {
 		return err
 	}
@@ -111,16 +111,25 @@ func (b bootFS) customize(ctx context.Context, platform, arch string, arguments 
 			return fmt.Errorf("the disk's boot entry lacks the argument %s", needed)
 		}
 	}
-	entry.data = optionsLine.ReplaceAllLiteral(entry.data, []byte(arguments.apply(forPlatform.apply(options))))
-	if err := b.write(ctx, entry, files); err != nil {
+	entry.data = optionsLine.ReplaceAllLiteral(entry.data, []byte(arguments.apply(consoles.arguments(platform, arch).apply(options))))
+	changed := []member{entry}
+	grub, err := b.read(ctx, grubConsole)
+	if err != nil {
 		return err
 	}
-	return b.verify(ctx, append(slices.Clip(files), entry))
+	if forPlatform := consoles.grub(platform, grub); !bytes.Equal(forPlatform, grub) {
+		changed = append(changed, member{grubConsole, forPlatform})
+	}
+	if err := b.write(ctx, changed, files); err != nil {
+		return err
+	}
+	return b.verify(ctx, slices.Concat(files, changed))
 }
 
-// write replaces the entry and adds the files. They take the entry's SELinux
-// label, which is that of all /boot.
-func (b bootFS) write(ctx context.Context, entry member, files []member) error {
+// write replaces the changed files, of which the boot entry is the first, and adds
+// the others. All take the entry's SELinux label, which is that of all /boot.
+func (b bootFS) write(ctx context.Context, changed, files []member) error {
+	entry := changed[0]
 	var script []string
 	add := func(format string, args ...any) { script = append(script, fmt.Sprintf(format, args...)) }
 	attributes, err := b.ask(ctx, "ea_list "+quote("/"+entry.path))
@@ -139,8 +148,11 @@ func (b bootFS) write(ctx context.Context, entry member, files []member) error {
 		own(m.path, 0o100000|mode)
 		return os.WriteFile(filepath.Join(b.dir, fmt.Sprint("file", i)), m.data, 0o600)
 	}
-	add("ea_get -f label %s security.selinux\nrm %[1]s", quote("/"+entry.path))
-	err = put(len(files), entry, 0o644)
+	add("ea_get -f label %s security.selinux", quote("/"+entry.path))
+	for i, m := range changed {
+		add("rm %s", quote("/"+m.path))
+		err = errors.Join(err, put(len(files)+i, m, 0o644))
+	}
 	for _, dir := range parents(files) {
 		add("cd %s\nmkdir %s", quote("/"+path.Dir(dir)), quote(path.Base(dir))) // it takes /a for ./a
 		own(dir, 0o40700)

@@ -128,6 +128,21 @@ func TestRealConfigDrives(t *testing.T) {
 	}
 }
 
+func TestRealGRUBShowsItsMenuOnThePlatformsConsole(t *testing.T) {
+	const head, tail = "# Settings follow.\n# CONSOLE-SETTINGS-START\n", "\n# CONSOLE-SETTINGS-END\n"
+	table := `{"qemu": {"grub_commands": ["serial --speed=115200", "terminal_output serial $console"]}}`
+	s := newSite(t, extensionRoles, stockMetal(t, map[string]string{"coreos/platforms.json": table, "grub2/console.cfg": head + tail}))
+	for platform, want := range map[string]string{"qemu": "serial --speed=115200\nterminal_output serial $console", "metal": "", "vmware": ""} {
+		ask := debugfs(t, s.build(Request{Format: imagerecord.Raw, Node: "w1", Platform: platform, URL: setURL})[0])
+		if got := ask("cat /grub2/console.cfg"); got != head+want+tail {
+			t.Errorf("%s: %q", platform, got)
+		}
+		if want != "" {
+			contains(t, ask("stat /grub2/console.cfg"), "Mode:  0644", bootLabel)
+		}
+	}
+}
+
 func TestRealSetWithInstalledAndLiveNodes(t *testing.T) {
 	s := newSite(t, strings.Replace(extensionRoles, "name: w1,", "name: w1, disks: {install: {path: /dev/sda}},", 1), stockMetal(t, nil))
 	set := s.build(Request{Format: imagerecord.PXE, Role: "worker", URL: setURL})[0]

@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/imgforge/imgforge/internal/imagerecord"
+	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // Platforms are the IDs that tell Ignition where to look for a config.
@@ -29,24 +31,45 @@ func (r Request) platform() string {
 	return cmp.Or(platformAliases[r.Platform], r.Platform, r.defaultPlatform())
 }
 
-// platformArguments turns a metal disk's arguments into a platform's. table is
-// the disk's /boot/coreos/platforms.json, if it has one.
-func platformArguments(platform, arch string, table []byte) (k kernelArguments, err error) {
+// consoles is a disk's /boot/coreos/platforms.json, or nil if it has none.
+type consoles map[string]struct {
+	Arguments    []string `json:"kernel_arguments"`
+	GRUBCommands []string `json:"grub_commands"`
+}
+
+func parseConsoles(table []byte) (c consoles, err error) {
+	if len(table) == 0 {
+		return nil, nil
+	}
+	if err := json.Unmarshal(table, &c); err != nil {
+		return nil, fmt.Errorf("read the disk's platforms.json: %w", err)
+	}
+	return c, nil
+}
+
+// arguments turns a metal disk's kernel arguments into a platform's.
+func (c consoles) arguments(platform, arch string) (k kernelArguments) {
 	if platform == "metal" {
-		return k, nil
+		return k
 	}
-	var consoles map[string]struct {
-		Arguments []string `json:"kernel_arguments"`
-	}
-	if len(table) > 0 {
-		if err := json.Unmarshal(table, &consoles); err != nil {
-			return k, fmt.Errorf("read the disk's platforms.json: %w", err)
-		}
-	}
-	k.Remove = append(consoles["metal"].Arguments, "ignition.platform.id=metal")
-	k.Add = append([]string{"ignition.platform.id=" + platform}, consoles[platform].Arguments...)
-	if consoles == nil && arch == "x86_64" && slices.Contains([]string{"qemu", "openstack", "proxmoxve"}, platform) {
+	k.Remove = append(c["metal"].Arguments, "ignition.platform.id=metal")
+	k.Add = append([]string{"ignition.platform.id=" + platform}, c[platform].Arguments...)
+	if c == nil && arch == "x86_64" && slices.Contains([]string{"qemu", "openstack", "proxmoxve"}, platform) {
 		k.Add = append(k.Add, "console=tty0", "console=ttyS0,115200n8")
 	}
-	return k, nil
+	return k
+}
+
+// grubConsole is the part of GRUB's config that says where its menu appears.
+const grubConsole = "grub2/console.cfg"
+
+var grubCommands = lazy.MustCompile(`(?ms)^# CONSOLE-SETTINGS-START\n.*?^# CONSOLE-SETTINGS-END$`)
+
+// grub turns a metal disk's grubConsole into a platform's.
+func (c consoles) grub(platform string, config []byte) []byte {
+	if platform == "metal" {
+		return config
+	}
+	commands := strings.Join(c[platform].GRUBCommands, "\n")
+	return grubCommands.ReplaceAllLiteral(config, []byte("# CONSOLE-SETTINGS-START\n"+commands+"\n# CONSOLE-SETTINGS-END"))
 }

@@ -21,7 +21,7 @@ import (
 )
 
 // recipe counts the changes to what the same inputs are made into.
-const recipe = "1"
+const recipe = "2"
 
 // plan is a medium that may have to be made.
 type plan struct {
