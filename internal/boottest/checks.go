@@ -159,26 +159,6 @@ func (s *subject) usrReadOnly(ctx context.Context) (string, error) {
 	return "", err
 }
 
-// selinuxState tells an OS without SELinux from one whose policy was not loaded.
-const selinuxState = `if [[ -e /sys/fs/selinux/enforce ]]; then cat /sys/fs/selinux/enforce
-elif compgen -G '/etc/selinux/*/policy/policy.*' >/dev/null; then echo disabled
-else echo absent; fi`
-
-func (s *subject) selinux(ctx context.Context) (string, error) {
-	state, err := s.assert(ctx, checkSELinux, selinuxState, "cannot read SELinux's state")
-	switch {
-	case err != nil:
-		return "", err
-	case state == "absent":
-		return "", skip("the OS has no SELinux policy")
-	case state == "0":
-		state = "permissive"
-	case state == "1":
-		return "enforcing", nil
-	}
-	return "", failure(checkSELinux, CauseAssertion, nil, "SELinux is %s", state)
-}
-
 func (s *subject) ownTest(ctx context.Context, test project.Test) (string, error) {
 	script := command("bash", "-e", "-c", test.Run.Value)
 	if s.node.Role.Master {

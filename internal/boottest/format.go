@@ -143,6 +143,12 @@ func (r *Report) Text() string {
 	for _, c := range r.Contacts {
 		fmt.Fprintf(table, "  %s\t%s\t%s %s\t%d×\n", c.Verdict, c.Node, c.Protocol, c.Target, c.Count)
 	}
+	if len(r.Denials) > 0 {
+		fmt.Fprintln(table, "\nSELinux denials:")
+	}
+	for _, d := range r.Denials {
+		fmt.Fprintf(table, "  %s%s\t%s\n", d.Node, roundSuffix(d.Round), d)
+	}
 	_ = table.Flush() // a buffer takes everything
 	if r.Failure == nil {
 		fmt.Fprintf(&b, "\nPASS: %d checks passed and %d were skipped, in %.0f s\n", counts[Passed], counts[Skipped], r.Duration)

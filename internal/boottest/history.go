@@ -23,6 +23,7 @@ type history struct {
 	kernelStart time.Time
 	stages      map[Stage]time.Duration // from the kernel's start
 	units       map[string]*unitHistory
+	denied      []denial // each kind once, the latest last
 }
 
 type unitHistory struct {
@@ -60,6 +61,7 @@ func (h *history) add(e entry, now time.Time) (isNew bool, reached []Stage) {
 		h.kernelStart = start
 	}
 	h.noteUnit(e, now)
+	h.noteDenial(e)
 	for _, stage := range stagesOf(e) {
 		if _, known := h.stages[stage]; !known {
 			h.stages[stage], reached = e.uptime(), append(reached, stage)

@@ -43,6 +43,9 @@ SuccessExitStatus=15 143
 `
 
 // A journalctl that starts before the flush does not follow the journal to /var.
+//
+// env makes the probe unconfined under SELinux. A shell that systemd starts itself is initrc_t,
+// from which ping, ip and nft enter domains that may not write to the file that takes their output.
 const systemUnit = `[Unit]
 Description=imgforge's probe (%[1]s)
 DefaultDependencies=no
@@ -50,7 +53,7 @@ IgnoreOnIsolate=yes
 After=systemd-journal-flush.service
 
 [Service]
-ExecStart=/usr/bin/bash /run/imgforge-probe/probe.sh %[1]s
+ExecStart=/usr/bin/env /usr/bin/bash /run/imgforge-probe/probe.sh %[1]s
 Environment=HOME=/root
 IgnoreSIGPIPE=no
 OOMPolicy=continue

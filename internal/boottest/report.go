@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // reportVersion is the format of report.json.
@@ -19,6 +20,7 @@ type Report struct {
 	Checks      []Check   `json:"checks"`
 	Failure     *Failure  `json:"failure,omitempty"`
 	Contacts    []Contact `json:"contacts"`
+	Denials     []Denial  `json:"denials"`
 	Access      *Access   `json:"access,omitempty"`
 }
 
@@ -156,6 +158,24 @@ const (
 	Forbidden Verdict = "forbidden" // a registry or a repository
 	Relayed   Verdict = "relayed"   // passed on, for `payload: download`
 )
+
+// Denial is one kind of access that SELinux refused in a boot.
+type Denial struct {
+	Node        string `json:"node"`
+	Round       int    `json:"round"`
+	Program     string `json:"program,omitempty"` // the kernel keeps 15 characters of its name
+	Source      string `json:"source"`            // the program's SELinux type
+	Permissions string `json:"permissions"`
+	Class       string `json:"class"`
+	Object      string `json:"object,omitempty"` // a path, a file's name or a port
+	Target      string `json:"target"`           // the object's SELinux type
+}
+
+func (d Denial) String() string {
+	program := cmp.Or(d.Program, "a process")
+	object := strings.TrimSpace(d.Class + " " + d.Object)
+	return fmt.Sprintf("%s (%s) was denied { %s } on %s (%s)", program, d.Source, d.Permissions, object, d.Target)
+}
 
 // Seconds returns when a node reached a stage after its first power-on.
 func (r *Report) Seconds(node string, stage Stage) (float64, bool) {

@@ -30,6 +30,9 @@ func (c *Cluster) fail(m *machine, l *life, f *Failure) {
 
 func place(m *machine, l *life, f *Failure) *Failure {
 	f.Node, f.Round, f.Stage = m.name, l.round, l.pending(m.node.Role)
+	if s := l.latest(); s != nil && f.Check != checkSELinux {
+		f.Lines = append(f.Lines, s.denialsBehind(f)...)
+	}
 	return f
 }
 
@@ -252,7 +255,7 @@ func (c *Cluster) record(trials []*trial, f *Failure) *Report {
 	}
 	r := &Report{
 		Version: reportVersion, Passed: c.failure == nil, Accelerator: c.options.Accelerator,
-		Checks: slices.Clone(c.checks), Failure: c.failure, Contacts: []Contact{},
+		Checks: slices.Clone(c.checks), Failure: c.failure, Contacts: []Contact{}, Denials: []Denial{},
 	}
 	for _, m := range c.machines {
 		n := Node{
@@ -262,6 +265,7 @@ func (c *Cluster) record(trials []*trial, f *Failure) *Report {
 		m.mu.Lock()
 		for _, l := range m.lives {
 			n.Timeline = append(n.Timeline, l.timeline()...)
+			r.Denials = append(r.Denials, l.denials(m.name)...)
 			r.Duration = max(r.Duration, seconds(l.age(time.Now())))
 		}
 		m.mu.Unlock()
