@@ -4,6 +4,7 @@ package compose_test
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"log"
 	"net/http/httptest"
@@ -110,9 +111,24 @@ func TestRealBondOptions(t *testing.T) {
 	}
 }
 
+// containerd 2 moves each setting of the older format to a new place, and drops one that it does not know.
 func TestRealContainerdConfig(t *testing.T) {
 	root := render(t, containerdCluster)["master"].Tree(t)
-	wantContainerdSettings(t, run(t, "", "containerd", "--config", root+containerdFile, "config", "dump"))
+	config := parseTOML[map[string]any](t, run(t, "", "containerd", "--config", root+containerdFile, "config", "dump"))
+	for path, want := range map[string]string{
+		"images/pinned_images/sandbox": pause, "images/registry/config_path": "/etc/containerd/certs.d",
+		"runtime/enable_selinux": "true", "runtime/cni/bin_dirs": "[/opt/cni/bin]", "runtime/cni/conf_dir": "/etc/cni/net.d",
+		"runtime/containerd/runtimes/runc/runtime_type": "io.containerd.runc.v2", "runtime/containerd/runtimes/runc/options/SystemdCgroup": "true",
+	} {
+		got := config["plugins"]
+		for key := range strings.SplitSeq("io.containerd.cri.v1."+path, "/") {
+			table, _ := got.(map[string]any)
+			got = table[key]
+		}
+		if fmt.Sprint(got) != want {
+			t.Errorf("%s is %v, want %s", path, got, want)
+		}
+	}
 }
 
 // The registry and the first mirror are empty, so only the second mirror's prefix has the image.

@@ -165,6 +165,8 @@ state = "DIR/run"
 grpc.address = "DIR/sock"
 [plugins."io.containerd.internal.v1.opt"]
 path = "DIR/opt"
+[plugins."io.containerd.nri.v1.nri"]
+disable = true
 [plugins."io.containerd.grpc.v1.cri"]
 cni = { bin_dir = "DIR/cni", conf_dir = "DIR/cni" }
 `
@@ -179,6 +181,8 @@ func (n *node) startContainerd() (stop func()) {
 		_ = os.Remove(n.dir + "/sock")
 	}
 	n.t.Cleanup(stop)
+	// ctr waits for an answer, but not for the socket.
+	n.run("timeout", "60", "sh", "-c", `until test -S "$0"; do sleep 0.1; done`, n.dir+"/sock")
 	n.run("ctr", "--connect-timeout", "60s", "version")
 	return stop
 }

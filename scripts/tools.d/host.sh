@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # The programs that judge a node's host settings.
-debian systemd containerd containernetworking-plugins nftables iproute2 skopeo openssh-client curl util-linux dbus-daemon
+debian systemd containernetworking-plugins nftables iproute2 skopeo openssh-client curl util-linux dbus-daemon
 
 # daemon PACKAGE PROGRAM... unpacks a package that would start a daemon if it were
 # installed, and installs only its libraries.
