@@ -3,7 +3,7 @@
 version: 1
 name: datacenter
 kubernetes:
-  version: 1.34.3
+  version: 1.36.6
   endpoint: 192.0.2.10 # a free address, which the masters hold between them
   vip: true
   cni: flannel

@@ -3,7 +3,7 @@
 version: 1
 name: lab
 kubernetes:
-  version: 1.34.3
+  version: 1.36.6
   cni: bridge # to add workers later, choose flannel before the first boot
   schedulableMasters: true
 sshKeys:

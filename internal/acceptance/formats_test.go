@@ -36,7 +36,7 @@ func TestFormat2OpensForGood(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			w := writer2{newWriter1()}
 			dir := frozenProject(t, kind, fill(format2+"/plain.txtar", w))
-			wantOpensWhole(t, dir, w.made)
+			wantOpensWhole(t, dir, w.made, "pki/defaults.yaml") // it becomes version 2
 			if !strings.Contains(filesOf(dir)["out/m1.bu"], "mode: nftables") {
 				t.Error("the settled kube-proxy mode is lost")
 			}
@@ -95,7 +95,8 @@ func wantFormat1Nodes(t *testing.T, dir string, made map[string]string) {
 		"m1": {
 			kubernetes + "pki/ca.key": made["ca.key"], kubernetes + "pki/etcd/ca.key": made["etcd-ca.key"], kubernetes + "pki/front-proxy-ca.crt": made["front-proxy-ca.crt"],
 			kubernetes + "pki/sa.key": made["sa.key"], kubernetes + "pki/apiserver.crt": made["m1/apiserver.crt"], kubernetes + "pki/etcd/peer.key": made["m1/etcd/peer.key"],
-			kubernetes + "manifests/kube-apiserver.yaml": "--event-ttl=4h", "/etc/ssh/ssh_host_ed25519_key": made["m1/ssh-host"],
+			kubernetes + "manifests/kube-apiserver.yaml": "--event-ttl=4h", kubernetes + "manifests/etcd.yaml": "/etcd:3.6.5-0\n",
+			"/etc/ssh/ssh_host_ed25519_key": made["m1/ssh-host"],
 		},
 		"s1":     {kubernetes + "pki/kubelet-client.pem": made["s1/kubelet.key"], "/etc/motd.d/rack": "s1 of first is in rack a2"},
 		"worker": {kubernetes + "bootstrap-kubelet.conf": made["token-id"] + "." + made["token-secret"]},
@@ -106,6 +107,11 @@ func wantFormat1Nodes(t *testing.T, dir string, made map[string]string) {
 			if len(want) < 2 || !strings.Contains(rendered.Text(t, path), want) {
 				t.Errorf("%s on %s is not what the project and its store say", path, node)
 			}
+		}
+	}
+	for _, later := range []string{"seccompDefault", "--authentication-config", "PodSecurityConfiguration", "systemReserved", "shutdownGracePeriod", "tls-min-version"} {
+		if strings.Contains(filesOf(dir + "/out")["m1.bu"], later) {
+			t.Errorf("a running cluster has been given %s", later)
 		}
 	}
 	for node, parts := range map[string][]string{"m1": {made["encryption"], "name: team"}, "lb1": {"https://example.com/tool", toolDigest}} {

@@ -11,7 +11,10 @@ import (
 )
 
 // Rules are all the rules.
-var Rules = slices.Concat(hostRules, certs.Rules, kubernetes.Rules)
+var Rules = append(slices.Clip(UndatedRules), model.Rule{Check: kubernetes.CheckEndOfLife})
+
+// UndatedRules leave out the one rule that every project comes to break, as time passes.
+var UndatedRules = slices.Concat(hostRules, certs.Rules, kubernetes.Rules)
 
 var hostRules = []model.Rule{
 	{Check: ignitionSpec},

@@ -17,6 +17,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/cli"
 	"github.com/imgforge/imgforge/internal/nodetest"
+	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/internal/upstreamtest"
 )
@@ -145,7 +146,7 @@ func TestExamplesInTheDocs(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	upstream := upstreamtest.New(t, upstreamtest.Options{})
+	upstream := upstreamtest.New(t, upstreamtest.Options{KubernetesVersion: project.DefaultVersion.String()})
 	defer upstream.Close()
 	t.Setenv("IMGFORGE_CACHE", t.TempDir())
 	rendered := 0

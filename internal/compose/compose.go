@@ -62,12 +62,13 @@ func (c *Composer) Node(n *project.Node, s kube.Secrets, payload *butane.Fragmen
 		p.add(c.translator.Fragment(payload, nil))
 	}
 	c.addFragments(&p, n, n.BuiltIn)
+	var own parts
+	c.addFragments(&own, n, n.Fragments)
+	p.entries = withoutReplacedDropIns(p.entries, own.entries)
 	beforeAdditions := len(p.entries)
 	c.addFragments(&p, n, additions)
 	afterAdditions := len(p.entries)
 	p.add(c.sshKeys(n))
-	var own parts
-	c.addFragments(&own, n, n.Fragments)
 	p.add(c.fetching(n, slices.Concat(p.entries, own.entries)))
 	p.add(c.translator.Files(c.files(n, s)))
 	p.add(own.entries, own.problems)
@@ -78,6 +79,21 @@ func (c *Composer) Node(n *project.Node, s kube.Secrets, payload *butane.Fragmen
 		lasting, _ = c.translator.Merge(slices.Concat(p.entries[:beforeAdditions], p.entries[afterAdditions:]))
 	}
 	return c.recorder.Add(config, lasting), about(n, append(p.problems, problems...))
+}
+
+// withoutReplacedDropIns leaves out each built-in file that the user writes as a unit's drop-in.
+// Ignition would merge neither with the other, and refuse a config that has both.
+func withoutReplacedDropIns(builtIn, own []*butane.Entry) []*butane.Entry {
+	for _, e := range own {
+		for _, unit := range e.Ignition().Systemd.Units {
+			for _, dropIn := range unit.Dropins {
+				if dropIn.Contents != nil {
+					builtIn = slices.DeleteFunc(builtIn, func(b *butane.Entry) bool { return b.Name == nodestate.UnitDir+unit.Name+".d/"+dropIn.Name })
+				}
+			}
+		}
+	}
+	return builtIn
 }
 
 func (c *Composer) files(n *project.Node, s kube.Secrets) []butane.File {

@@ -33,11 +33,17 @@ nodes:
 		"/etc/chrony.conf":                  "server ntp.example.com iburst\ndriftfile /var/lib/chrony/drift\nmakestep 1.0 3\nrtcsync\n",
 		"/etc/sysctl.d/90-imgforge.conf": `fs.inotify.max_user_instances = 99
 fs.inotify.max_user_watches = 524288
+kernel.keys.root_maxbytes = 25000000
+kernel.keys.root_maxkeys = 1000000
+kernel.panic = 10
+kernel.panic_on_oops = 1
 net.bridge.bridge-nf-call-ip6tables = 1
 net.bridge.bridge-nf-call-iptables = 1
 net.ipv4.ip_forward = 1
 net.ipv4.ip_local_port_range = 1024 65000
 vm.max_map_count = 262144
+vm.overcommit_memory = 1
+vm.panic_on_oom = 0
 `} {
 		if got := n.Text(t, path); got != want {
 			t.Errorf("%s is %q, want %q", path, got, want)

@@ -108,7 +108,7 @@ func TestSettings(t *testing.T) {
 		name, text string
 		want       []string
 	}{
-		{"old.ini", lone + "kube_version=v1.19.7\ncontainer_manager=docker\nkube_network_plugin=calico", []string{"version: 1.34.3", "1.19 is not supported", "runtime: containerd", "cni: none", `"calico" is not built in`}},
+		{"old.ini", lone + "kube_version=v1.19.7\ncontainer_manager=docker\nkube_network_plugin=calico", []string{"version: 1.36.6", "1.19 is not supported", "runtime: containerd", "cni: none", `"calico" is not built in`}},
 		{"vip.ini", lone + "kube_vip_enabled=true\nkube_vip_controlplane_enabled=True\nkube_vip_address='192.0.2.10' # free", []string{"endpoint: 192.0.2.10\n", "vip: true"}},
 		{"dual.ini", lone + "ipv6_stack=true\nkube_pods_subnet_ipv6=fd85::1:0/112", []string{`podCIDR: [10.244.0.0/16, "fd00:10:244::/56"]`, `address: [192.0.2.11/24, "2001:db8::11/64"]`}},
 		{"proxy.ini", lone + "http_proxy=http://hunter2@proxy.example.com:3128", []string{`http: "http://proxy.example.com:3128"`}},

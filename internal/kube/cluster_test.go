@@ -26,7 +26,7 @@ const (
 var labProject = map[string]string{
 	"cluster.yaml": `
 version: 1
-kubernetes: {cni: flannel}
+kubernetes: {version: 1.34.3, cni: flannel}
 network: {gateway: 192.0.2.1, dns: [192.0.2.1]}
 kubelet: {maxPods: 50, kubeReserved: {cpu: 1}}
 nodes:
@@ -87,6 +87,8 @@ func TestRealCluster(t *testing.T) {
 			pods.says(t, "pod/"+name)
 		}
 	})
+	t.Run("the defaults are secure", func(t *testing.T) { checkSecureDefaults(t, m) })
+	t.Run("a revoked administrator stays revoked", func(t *testing.T) { checkRevokedAdmin(t, m) })
 	t.Run("secrets are encrypted and audited", func(t *testing.T) { checkSecrets(t, m) })
 	t.Run("the API server may reach kubelets, and nothing else", func(t *testing.T) {
 		const as = " --as=kube-apiserver-kubelet-client"
@@ -190,7 +192,7 @@ func checkKubeProxy(t *testing.T, m machine) {
 
 func TestRealDefaultMaster(t *testing.T) {
 	t.Parallel()
-	m := newNetwork(t).boot(t, nodetest.Render(t, t.TempDir())["master"], "192.0.2.77/24")
+	m := newNetwork(t).boot(t, render(t, "version: 1\nkubernetes: {version: 1.34.3}")["master"], "192.0.2.77/24")
 	m.startControlPlane(t)
 	apply := m.startUnit(t, applyUnit)
 	apply.says(t, applied)

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
 	"net/url"
 	"slices"
@@ -62,7 +63,7 @@ func (c *Cluster) etcd(n *project.Node) component {
 		args["experimental-initial-corrupt-check"], args["experimental-watch-progress-notify-interval"] = "true", "5s"
 	}
 	etcd := component{
-		name: "etcd", image: c.etcdImage(), baseArgs: args,
+		name: "etcd", image: c.etcdImage(), baseArgs: args, extraArgs: c.etcdSecurityFlags(),
 		baseVolumes: []volume{writable("etcd-data", etcdDataDir), writable("etcd-certs", pkiDir+"/etcd")},
 		annotations: map[string]string{"kubeadm.kubernetes.io/etcd.advertise-client-urls": client},
 		requests:    map[string]string{"cpu": "100m", "memory": "100Mi"},
@@ -74,9 +75,10 @@ func (c *Cluster) etcd(n *project.Node) component {
 	return etcd
 }
 
-// etcdHealth follows the first of the metrics URLs that the user gives, if any.
+// etcdHealth follows the first of the metrics URLs that the user gives, if any. A member counts as
+// started without a quorum: masters boot apart, and the kubelet would restart the first ever more slowly.
 func etcdHealth(metricsURLs string) health {
-	h := health{"HTTP", loopback.String(), 2381, "/readyz", "/livez", "/readyz"}
+	h := health{"HTTP", loopback.String(), 2381, "/livez", "/livez", "/readyz"}
 	first, _, _ := strings.Cut(metricsURLs, ",")
 	if u, err := url.Parse(first); err == nil && u.Host != "" {
 		h.scheme = strings.ToUpper(u.Scheme)
@@ -121,7 +123,7 @@ func (c *Cluster) apiServer(n *project.Node) component {
 			"audit-policy-file":          apiServerDir + "/audit-policy.yaml",
 			"audit-log-path":             auditLogDir + "/audit.log",
 			"audit-log-maxage":           "30",
-			"audit-log-maxbackup":        "5",
+			"audit-log-maxbackup":        "10",
 			"audit-log-maxsize":          "100",
 		},
 		baseVolumes:  trustVolumes,
@@ -136,6 +138,13 @@ func (c *Cluster) apiServer(n *project.Node) component {
 		server.annotations = map[string]string{"kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint": strings.TrimPrefix(c.ownServer(n), "https://")}
 	} else if c.ServiceCIDRs[0].Addr().Is6() {
 		server.extraArgs["bind-address"] = "::"
+	}
+	maps.Copy(server.extraArgs, c.apiServerSecurityFlags())
+	user := c.File.APIServer.ExtraArgs
+	// The API server exits if a plugin is both enabled and disabled, or if it is given authorizers in two ways.
+	server.baseArgs["enable-admission-plugins"] = strings.Join(without([]string{"NodeRestriction"}, splitList(user["disable-admission-plugins"].Value)), ",")
+	if user["authorization-config"].IsSet() {
+		delete(server.baseArgs, "authorization-mode")
 	}
 	return server.with(c.File.APIServer.ComponentFile)
 }
@@ -163,12 +172,13 @@ func (c *Cluster) controllerManager() component {
 			"service-cluster-ip-range":         project.Join(c.ServiceCIDRs),
 			"use-service-account-credentials":  "true",
 		},
-		extraArgs:    map[string]string{"flex-volume-plugin-dir": volumePluginDir},
+		extraArgs:    c.servingFlags(),
 		baseVolumes:  addVolumes(trustVolumes, kubeconfigVolume(kubeconfig)),
 		extraVolumes: []volume{writable("flexvolume-dir", volumePluginDir)},
 		requests:     map[string]string{"cpu": "200m"},
 		health:       health{"HTTPS", loopback.String(), 10257, "/healthz", "/healthz", ""},
 	}
+	manager.extraArgs["flex-volume-plugin-dir"] = volumePluginDir
 	if c.CNI == project.Bridge { // its parts are fixed at render time, and would be contradicted
 		manager.extraArgs["allocate-node-cidrs"] = "false"
 	}
@@ -186,6 +196,7 @@ func (c *Cluster) scheduler() component {
 			"kubeconfig":                kubeconfig,
 			"leader-elect":              "true",
 		},
+		extraArgs:   c.servingFlags(),
 		baseVolumes: []volume{kubeconfigVolume(kubeconfig)},
 		requests:    map[string]string{"cpu": "100m"},
 		health:      health{"HTTPS", loopback.String(), 10259, "/livez", "/livez", "/readyz"},
@@ -194,8 +205,7 @@ func (c *Cluster) scheduler() component {
 
 func (c *Cluster) apiServerFiles(s Secrets) []butane.File {
 	policy := cmp.Or(c.AuditPolicy, execute("audit-policy.yaml", struct{}{}))
-	return []butane.File{
+	return append(c.apiServerSecurityFiles(),
 		file(apiServerDir+"/encryption.yaml", 0o600, execute("encryption.yaml", s.EncryptionKey), "encrypts Secrets at rest"),
-		from(c.File.APIServer.AuditPolicy.Pos, file(apiServerDir+"/audit-policy.yaml", 0o600, policy, "audit policy")),
-	}
+		from(c.File.APIServer.AuditPolicy.Pos, file(apiServerDir+"/audit-policy.yaml", 0o600, policy, "audit policy")))
 }

@@ -13,11 +13,13 @@ const renderedKubeadmConfig = "/etc/kubernetes/kubeadm.yaml"
 
 func TestRealKubeadmLooksAfterARenderedMaster(t *testing.T) {
 	for _, c := range []struct{ name, cluster, node, key string }{
-		{"lone on DHCP", "version: 1", "master", "ECDSA P-256"},
+		{"lone on DHCP", "version: 1\nkubernetes: {version: 1.34.3}", "master", "ECDSA P-256"},
 		{"static", `
 version: 1
 pki: {algorithm: ECDSA-P384}
 kubernetes:
+  version: 1.34.3
+  images: {etcd: "registry.example.com/db/etcd:v3.6.17", coredns: "registry.example.com/dns/coredns:v1.13.0"}
   endpoint: api.example.com
   kubeProxy: none
   apiServer: {extraArgs: {audit-log-maxage: 7, oidc-username-prefix: "$(a)"}, extraVolumes: [{name: site, hostPath: /etc/site}]}
@@ -51,6 +53,7 @@ nodes: [{name: m1, role: master, address: 192.0.2.11/24}]
 			if c.node == "master" {
 				return // kubeadm would write the address of the day into the pods
 			}
+			contains(t, m.kubeadm(t, renderedKubeadmConfig, "config images list"), "registry.example.com/db/etcd:v3.6.17", "registry.example.com/dns/coredns:v1.13.0")
 			// An upgrade writes the pods in this way.
 			must(t, os.RemoveAll(m.path(manifests)))
 			for _, phase := range []string{"etcd local", "control-plane all"} {

@@ -32,6 +32,24 @@ var differences = []struct {
 		"Pod/kube-apiserver.*[audit-log].*: * |",
 		"file apiserver/*.yaml: -rw------- |",
 	}},
+	{"the secure defaults of docs/security.md", []string{
+		"Pod/kube-*.command[--profiling]: false |",
+		"Pod/*.command[--tls-min-version]: * |",
+		"Pod/kube-apiserver.*.command[--service-account-extend-token-expiration]: false |",
+		"Pod/kube-apiserver.*.command[--authentication-config]: * |",
+		"Pod/kube-apiserver.*.command[--admission-control-config-file]: * |",
+		"Pod/etcd.*.command[--feature-gates]: InitialCorruptCheck=true,CompactHashCheck=true | InitialCorruptCheck=true",
+		"KubeletConfiguration.enable*Handler: false |",
+		"KubeletConfiguration.seccompDefault: true |",
+		"KubeletConfiguration.tlsMinVersion: VersionTLS13 |",
+		"file kubelet.conf.d/00-imgforge-defaults.conf: -rw------- |",
+	}},
+	{"etcd allows the step to its next minor only from a later patch than kubeadm's", []string{
+		"Pod/etcd.*.image: */etcd:v3.6.14 | */etcd:3.6.5-0",
+		"image */etcd:v3.6.14: listed |",
+		"image */etcd:3.6.5-0:  | listed",
+	}},
+	{"masters boot apart, so etcd counts as started before it has a quorum", []string{"Pod/etcd.*.startupProbe.httpGet.path: /livez | /readyz"}},
 	{"etcd must never start without data", []string{"Pod/etcd.*.command[--initial-cluster-state]: existing |"}},
 	{"a node with a slow clock must accept the certificates", []string{"* hours backdated: 48 | 0"}},
 	{"the API server's kubelet client has rights on kubelets alone, as in newer kubeadm", []string{
@@ -55,7 +73,7 @@ var differences = []struct {
 		"file bootstrap-kubelet.conf: -rw------- |",
 		"file pki/kubelet-client.pem: -rw------- |",
 	}},
-	{"a node's own kubelet settings must outlive kubeadm upgrade", []string{"file kubelet.conf.d/50-imgforge.conf: -rw-r--r-- |"}},
+	{"a node's own kubelet settings must outlive kubeadm upgrade", []string{"file kubelet.conf.d/50-imgforge.conf: -rw------- |"}},
 	{"kubeadm must find its configuration while the API is down", []string{"file kubeadm.yaml: -rw------- |"}},
 	{"newer kube-proxy warns unless its mode is stated", []string{"ConfigMap/kube-proxy.*.mode: iptables |"}},
 	{"kubeadm spells out a default", []string{

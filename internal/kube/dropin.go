@@ -84,7 +84,7 @@ func (t fieldType) accepts(n *yaml.Node) bool {
 
 // kubeletDropIn holds the user's `kubelet` settings and the node's taints.
 func kubeletDropIn(n *project.Node) butane.File {
-	f := file(configDir+"/kubelet.conf.d/50-imgforge.conf", 0o644, "apiVersion: "+kubeletAPIVersion+"\nkind: "+kubeletKind+"\n", "kubelet settings and taints")
+	f := file(configDir+"/kubelet.conf.d/50-imgforge.conf", 0o600, "apiVersion: "+kubeletAPIVersion+"\nkind: "+kubeletKind+"\n", "kubelet settings and taints")
 	if taints := n.ParsedTaints(); taints != nil {
 		f.Text += marshal(map[string][]project.Taint{"registerWithTaints": taints})
 		f.Origin.Pos = n.Taints[len(n.Taints)-1].Pos

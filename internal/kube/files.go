@@ -30,7 +30,7 @@ func (s Secrets) ca() string { return s.Authorities[secrets.CA].CertificatePEM }
 
 // Check reports the problems that depend on the version of Kubernetes.
 func (c *Cluster) Check() diag.List {
-	problems := append(c.checkVersion(), c.checkMembershipFlags()...)
+	problems := slices.Concat(c.checkVersion(), c.checkProxyMode(), c.checkMembershipFlags())
 	seen := map[*yaml.Node]bool{}
 	check := func(n *project.Node) {
 		for _, level := range n.Kubelet {
@@ -50,14 +50,14 @@ func (c *Cluster) Check() diag.List {
 func (c *Cluster) SharedFiles(s Secrets) []butane.File {
 	return []butane.File{
 		file(pkiDir+"/ca.crt", 0o644, s.ca(), "the cluster's authority"),
-		file("/var/lib/kubelet/config.yaml", 0o644, marshal(c.kubeletConfig()), "the cluster's kubelet settings"),
-		file("/var/lib/kubelet/instance-config.yaml", 0o644, marshal(kubeletConfig{Endpoint: c.Socket()}), "for kubeadm upgrade"),
+		file("/var/lib/kubelet/config.yaml", 0o600, marshal(c.kubeletConfig()), "the cluster's kubelet settings"),
+		file("/var/lib/kubelet/instance-config.yaml", 0o600, marshal(kubeletConfig{Endpoint: c.Socket()}), "for kubeadm upgrade"),
 	}
 }
 
 // NodeFiles returns the rest of a node's Kubernetes files.
 func (c *Cluster) NodeFiles(n *project.Node, s Secrets) []butane.File {
-	files := slices.Concat(c.kubeletIdentity(n, s), c.kubeletSettings(n))
+	files := slices.Concat(c.kubeletIdentity(n, s), c.kubeletSettings(n), c.kubeletDefaults(n))
 	if n.Role.Master {
 		files = slices.Concat(files, c.masterPKI(n, s), c.staticPods(n), c.apiServerFiles(s), c.kubeadmFiles(n), c.objectFiles(n, s), c.membershipFiles(n))
 	}

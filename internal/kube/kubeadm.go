@@ -36,12 +36,32 @@ type clusterConfiguration struct {
 	APIServer         extras `yaml:"apiServer"`
 	ControllerManager extras `yaml:"controllerManager"`
 	Scheduler         extras `yaml:"scheduler"`
-	Proxy             struct {
+	DNS               struct {
+		Image    image `yaml:",inline"`
+		Disabled bool  `yaml:"disabled,omitempty"`
+	} `yaml:"dns,omitempty"`
+	Proxy struct {
 		Disabled bool `yaml:"disabled,omitempty"`
 	} `yaml:"proxy,omitempty"`
 }
 
+// image is how kubeadm is told of another etcd or CoreDNS. It adds the program's name between the two.
+type image struct {
+	Repository string `yaml:"imageRepository,omitempty"`
+	Tag        string `yaml:"imageTag,omitempty"`
+}
+
+// imageForKubeadm splits a reference, and fails for one that kubeadm could not put together again.
+func imageForKubeadm(reference, program string) (image, bool) {
+	repository, tag, found := strings.Cut(reference, "/"+program+":")
+	if !found {
+		return image{}, false
+	}
+	return image{repository, tag}, true
+}
+
 type extras struct {
+	Image        image    `yaml:",inline"`
 	DataDir      string   `yaml:"dataDir,omitempty"`
 	CertSANs     []string `yaml:"certSANs,omitempty"`
 	ExtraArgs    []arg    `yaml:"extraArgs,omitempty"`
@@ -91,6 +111,11 @@ func (c *Cluster) clusterConfiguration() string {
 	k.Networking.DNSDomain, k.Networking.PodSubnet, k.Networking.ServiceSubnet = c.Domain, project.Join(c.PodCIDRs), project.Join(c.ServiceCIDRs)
 	master := c.project.Masters[0] // extras are the same on all
 	k.Etcd.Local = extras{DataDir: etcdDataDir, ExtraArgs: c.etcd(master).extras().ExtraArgs}
+	k.Etcd.Local.Image, _ = imageForKubeadm(c.etcdImage(), "etcd") // the patch has any other image
+	if own := c.File.Images.CoreDNS; own.IsSet() {
+		dns, expressible := imageForKubeadm(own.Value, "coredns")
+		k.DNS.Image, k.DNS.Disabled = dns, !expressible // kubeadm then leaves CoreDNS alone
+	}
 	k.APIServer, k.ControllerManager, k.Scheduler = c.apiServer(master).extras(), c.controllerManager().extras(), c.scheduler().extras()
 	k.APIServer.CertSANs = []string{"localhost", "127.0.0.1", "::1"}
 	for _, name := range c.File.APIServer.CertSANs {
@@ -100,11 +125,17 @@ func (c *Cluster) clusterConfiguration() string {
 	return marshal(k)
 }
 
-// patch holds what kubeadm's configuration cannot say: the SELinux type, and etcd's volumes.
+// patch holds what kubeadm's configuration cannot say: the SELinux type, and etcd's image, volumes and startup probe.
 func (c component) patch() string {
 	type patchedContainer struct {
-		Name         string        `yaml:"name"`
-		VolumeMounts []volumeMount `yaml:"volumeMounts"`
+		Name         string `yaml:"name"`
+		Image        string `yaml:"image,omitempty"`
+		StartupProbe struct {
+			HTTPGet struct {
+				Path string `yaml:"path"`
+			} `yaml:"httpGet"`
+		} `yaml:"startupProbe"`
+		VolumeMounts []volumeMount `yaml:"volumeMounts,omitempty"`
 	}
 	var p struct {
 		Spec struct {
@@ -114,9 +145,14 @@ func (c component) patch() string {
 		} `yaml:"spec"`
 	}
 	p.Spec.SecurityContext = map[string]typed{"seLinuxOptions": {unconfined}}
-	if c.name == "etcd" && c.extraVolumes != nil {
-		sources, mounts := mounted(c.extraVolumes)
-		p.Spec.Volumes, p.Spec.Containers = sources, []patchedContainer{{c.name, mounts}}
+	if c.name == "etcd" {
+		etcd := patchedContainer{Name: c.name}
+		if _, expressible := imageForKubeadm(c.image, c.name); !expressible {
+			etcd.Image = c.image
+		}
+		etcd.StartupProbe.HTTPGet.Path = c.health.started
+		p.Spec.Volumes, etcd.VolumeMounts = mounted(c.extraVolumes)
+		p.Spec.Containers = []patchedContainer{etcd}
 	}
 	return marshal(p)
 }

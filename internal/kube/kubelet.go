@@ -40,14 +40,19 @@ type kubeletConfig struct {
 	Authorization struct {
 		Mode string `yaml:"mode,omitempty"`
 	} `yaml:"authorization,omitempty"`
-	CgroupDriver       string   `yaml:"cgroupDriver,omitempty"`
-	ClusterDNS         []string `yaml:"clusterDNS,omitempty"`
-	ClusterDomain      string   `yaml:"clusterDomain,omitempty"`
-	Endpoint           string   `yaml:"containerRuntimeEndpoint"`
-	ResolvConf         string   `yaml:"resolvConf,omitempty"`
-	RotateCertificates bool     `yaml:"rotateCertificates,omitempty"`
-	StaticPodPath      string   `yaml:"staticPodPath,omitempty"`
-	VolumePluginDir    string   `yaml:"volumePluginDir,omitempty"`
+	CgroupDriver  string   `yaml:"cgroupDriver,omitempty"`
+	ClusterDNS    []string `yaml:"clusterDNS,omitempty"`
+	ClusterDomain string   `yaml:"clusterDomain,omitempty"`
+	Endpoint      string   `yaml:"containerRuntimeEndpoint"`
+	// Both are true by default, so false is written out.
+	EnableProfilingHandler  *bool  `yaml:"enableProfilingHandler,omitempty"`
+	EnableDebugFlagsHandler *bool  `yaml:"enableDebugFlagsHandler,omitempty"`
+	SeccompDefault          bool   `yaml:"seccompDefault,omitempty"`
+	TLSMinVersion           string `yaml:"tlsMinVersion,omitempty"`
+	ResolvConf              string `yaml:"resolvConf,omitempty"`
+	RotateCertificates      bool   `yaml:"rotateCertificates,omitempty"`
+	StaticPodPath           string `yaml:"staticPodPath,omitempty"`
+	VolumePluginDir         string `yaml:"volumePluginDir,omitempty"`
 }
 
 type toggle struct {
@@ -72,6 +77,10 @@ func (c *Cluster) kubeletConfig() kubeletConfig {
 	k.Authentication.Anonymous, k.Authentication.Webhook = &toggle{false}, &toggle{true}
 	k.Authentication.X509.ClientCAFile = pkiDir + "/ca.crt"
 	k.Authorization.Mode = "Webhook"
+	k.EnableProfilingHandler, k.EnableDebugFlagsHandler = new(false), new(false)
+	if c.Hardened {
+		k.SeccompDefault, k.TLSMinVersion = true, tls13
+	}
 	return k
 }
 

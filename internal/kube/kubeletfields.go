@@ -32,15 +32,16 @@ type kubeletField struct {
 
 // kubeletFields are the top-level fields of kubelet.config.k8s.io/v1beta1.
 var kubeletFields = map[string]kubeletField{
-	"address":              {text, 32},
-	"allowedUnsafeSysctls": {list, 32},
-	"authentication":       {mapping, 32},
-	"authorization":        {mapping, 32},
-	"cgroupDriver":         {text, 32},
-	"cgroupRoot":           {text, 32},
-	"cgroupsPerQOS":        {boolean, 32},
-	"clusterDNS":           {list, 32},
-	"clusterDomain":        {text, 32},
+	"address":                       {text, 32},
+	"allowedUnsafeSysctls":          {list, 32},
+	"authentication":                {mapping, 32},
+	"authorization":                 {mapping, 32},
+	"cgroupDriver":                  {text, 32},
+	"cgroupRoot":                    {text, 32},
+	"cgroupsPerQOS":                 {boolean, 32},
+	"clientCertificateKeyAlgorithm": {text, 38},
+	"clusterDNS":                    {list, 32},
+	"clusterDomain":                 {text, 32},
 	"configMapAndSecretChangeDetectionStrategy": {text, 32},
 	"containerLogMaxFiles":                      {integer, 32},
 	"containerLogMaxSize":                       {text, 32},
@@ -132,6 +133,7 @@ var kubeletFields = map[string]kubeletField{
 	"runtimeRequestTimeout":                     {duration, 32},
 	"seccompDefault":                            {boolean, 32},
 	"serializeImagePulls":                       {boolean, 32},
+	"serverCertificateKeyAlgorithm":             {text, 38},
 	"serverTLSBootstrap":                        {boolean, 32},
 	"showHiddenMetricsForVersion":               {text, 32},
 	"shutdownGracePeriod":                       {duration, 32},
@@ -230,7 +232,7 @@ func CheckKubeletFile(file string, config *yaml.Node, version project.Version) (
 			}
 		}
 	}
-	c := Cluster{minor: min(max(version.Minor, oldestMinor), newestMinor)}
+	c := Cluster{minor: version.KnownMinor()}
 	c.Version.Value = version
 	return append(problems, c.checkKubelet(file, settings)...)
 }

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"embed"
 	"encoding/json"
 	"fmt"
@@ -50,6 +51,10 @@ type objectValues struct {
 	// FlannelByAddress picks the node's own address, not the default route's or the
 	// VIP. flannel cannot do so in a dual stack that starts with IPv6.
 	FlannelByAddress bool
+	// FlannelProbes is set for the built-in image. An older one lacks /readyz, and would never be ready.
+	FlannelProbes bool
+	// APIHost and APIPort are set if no kube-proxy leads flannel to the API.
+	APIHost, APIPort string
 }
 
 func (c *Cluster) objectFiles(n *project.Node, s Secrets) []butane.File {
@@ -70,6 +75,10 @@ func (c *Cluster) objectFiles(n *project.Node, s Secrets) []butane.File {
 		FlannelNetwork:       c.flannelNetwork(),
 		DNSReplicas:          2,
 		FlannelByAddress:     len(c.PodCIDRs) == 1 || c.PodCIDRs[0].Addr().Is4(),
+	}
+	v.FlannelProbes = !c.File.Images.Flannel.IsSet()
+	if c.KubeProxy == "none" {
+		v.APIHost, v.APIPort = cmp.Or(c.Endpoint.Host, loopback.String()), strconv.Itoa(cmp.Or(c.Endpoint.Port, c.Port))
 	}
 	if c.PodCIDRs[0].Addr().Is6() {
 		v.BindAddress = "::"
@@ -119,8 +128,7 @@ func (c *Cluster) applySettings(n *project.Node) butane.File {
 	if c.socketInAnnotation() {
 		socket = c.Socket()
 	}
-	// admin.conf has no rights until this unit has created its binding.
-	text := fmt.Sprintf("KUBECONFIG=%s/super-admin.conf\nSERVER=%s\nMANIFESTS=%s\nMASTERS=%q\nCRI_SOCKET=%s\n",
+	text := fmt.Sprintf("KUBECONFIG=%s/admin.conf\nSERVER=%s\nMANIFESTS=%s\nMASTERS=%q\nCRI_SOCKET=%s\n",
 		configDir, c.ownServer(n), ObjectDir, strings.Join(masters, " "), socket)
 	return file("/etc/imgforge/apply.env", 0o644, text, "settings of imgforge-apply.service")
 }

@@ -29,7 +29,7 @@ var oracleCases = []struct {
 }{
 	{"IPv4", `
 version: 1
-kubernetes: {endpoint: 192.0.2.10, cni: none}
+kubernetes: {version: 1.34.3, endpoint: 192.0.2.10, cni: none}
 network: {gateway: 192.0.2.1, dns: [192.0.2.1]}
 nodes: [{name: m1, role: master, address: 192.0.2.11/24}]
 `, `
@@ -43,6 +43,7 @@ networking: {podSubnet: 10.244.0.0/16}
 version: 1
 name: lab
 kubernetes:
+  version: 1.34.3
   endpoint: api.example.com
   cni: none
   domain: lab.example

@@ -57,7 +57,11 @@ func (c component) with(user project.ComponentFile) component {
 		c.extraArgs = map[string]string{}
 	}
 	for name, value := range user.ExtraArgs {
-		c.extraArgs[name] = literal(value.Value)
+		text := literal(value.Value)
+		if slices.Contains(listFlags, name) {
+			text = mergeList(name, cmp.Or(c.extraArgs[name], c.baseArgs[name]), text)
+		}
+		c.extraArgs[name] = text
 	}
 	for _, item := range user.ExtraVolumes {
 		v := item.Value

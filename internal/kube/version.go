@@ -12,24 +12,7 @@ import (
 	"github.com/imgforge/imgforge/internal/project"
 )
 
-// The minors for which imgforge knows kubeadm's choices.
-const (
-	oldestMinor = 32
-	newestMinor = 37
-)
-
-// release is what kubeadm pairs with a minor. Every difference between
-// Kubernetes versions is a field here, or a question in this file.
-type release struct{ etcd, coreDNS, pause string }
-
-var releases = map[int]release{
-	32: {"3.5.16-0", "v1.11.3", "3.10"},
-	33: {"3.5.21-0", "v1.12.0", "3.10"},
-	34: {"3.6.5-0", "v1.12.1", "3.10.1"},
-	35: {"3.6.6-0", "v1.13.1", "3.10.1"},
-	36: {"3.6.8-0", "v1.14.2", "3.10.2"},
-	37: {"3.7.0-0", "v1.14.7", "3.10.2"},
-}
+// Every difference between versions of Kubernetes is a field of project.Release, or a question in this file.
 
 const (
 	defaultRepository = "registry.k8s.io"
@@ -49,24 +32,49 @@ type Cluster struct {
 
 // New returns the cluster of p.
 func New(p *project.Project) *Cluster {
-	return &Cluster{p.Kubernetes, p, min(max(p.Kubernetes.Version.Value.Minor, oldestMinor), newestMinor), map[Access]string{}, map[string]string{}}
+	return &Cluster{p.Kubernetes, p, p.Kubernetes.Version.Value.KnownMinor(), map[Access]string{}, map[string]string{}}
 }
 
 func (c *Cluster) checkVersion() diag.List {
 	switch v := c.Version; {
-	case v.Value.Minor < oldestMinor:
-		return diag.List{diag.Errorf(v.Pos, "kubernetes-version", "Kubernetes 1.%d is not supported", v.Value.Minor).WithHint("choose from 1.%d to 1.%d", oldestMinor, newestMinor)}
-	case v.Value.Minor > newestMinor:
-		return diag.List{diag.Warnf(v.Pos, "kubernetes-version", "Kubernetes 1.%d is newer than this imgforge knows; it gets the images and flags of 1.%d", v.Value.Minor, newestMinor).
+	case v.Value.Minor < project.OldestMinor:
+		return diag.List{diag.Errorf(v.Pos, "kubernetes-version", "Kubernetes 1.%d is not supported", v.Value.Minor).WithHint("choose from 1.%d to 1.%d", project.OldestMinor, project.NewestMinor)}
+	case v.Value.Minor > project.NewestMinor:
+		return diag.List{diag.Warnf(v.Pos, "kubernetes-version", "Kubernetes 1.%d is newer than this imgforge knows; it gets the images and flags of 1.%d", v.Value.Minor, project.NewestMinor).
 			WithHint("upgrade imgforge, or compare with `kubeadm config images list` and set kubernetes.images")}
 	}
 	return nil
 }
 
-var etcd35Tag = lazy.MustCompile(`:v?3\.[45]\.`)
+// checkProxyMode warns of a mode that is on its way out.
+func (c *Cluster) checkProxyMode() diag.List {
+	if c.KubeProxy != "ipvs" || c.minor < 35 {
+		return nil
+	}
+	return diag.List{diag.Warnf(c.File.KubeProxy.Pos, "deprecated", "kube-proxy's ipvs mode is deprecated since Kubernetes 1.35").
+		WithHint("choose `kubeProxy: nftables`")}
+}
+
+var etcdMinorInTag = lazy.MustCompile(`:v?3\.(\d+)\.[^/]*$`)
 
 // etcdHasFeatureGates reports whether etcd is 3.6 or later, which renamed its experimental flags.
-func (c *Cluster) etcdHasFeatureGates() bool { return !etcd35Tag.MatchString(c.etcdImage()) }
+// An image whose tag does not tell counts as the etcd that goes with this Kubernetes.
+func (c *Cluster) etcdHasFeatureGates() bool {
+	found := etcdMinorInTag.FindStringSubmatch(c.etcdImage())
+	if found == nil {
+		found = etcdMinorInTag.FindStringSubmatch(":" + c.Version.Value.Release().Etcd)
+	}
+	minor, _ := strconv.Atoi(found[1])
+	return minor >= 6
+}
+
+// authenticationAPIVersion returns the newest version of the API server's AuthenticationConfiguration.
+func (c *Cluster) authenticationAPIVersion() string {
+	if c.minor < 34 {
+		return "apiserver.config.k8s.io/v1beta1"
+	}
+	return "apiserver.config.k8s.io/v1"
+}
 
 // socketInAnnotation reports whether `kubeadm upgrade` looks for the runtime's socket on the Node.
 func (c *Cluster) socketInAnnotation() bool { return c.minor < 34 }
@@ -75,7 +83,7 @@ func (c *Cluster) socketInAnnotation() bool { return c.minor < 34 }
 func (c *Cluster) hasKubeletField(f kubeletField) bool { return f.since <= c.minor }
 
 // knowsAllFields reports whether kubeletFields is complete for this version.
-func (c *Cluster) knowsAllFields() bool { return c.Version.Value.Minor <= newestMinor }
+func (c *Cluster) knowsAllFields() bool { return c.Version.Value.Minor <= project.NewestMinor }
 
 func (c *Cluster) repository() string { return c.File.ImageRepository.Or(defaultRepository) }
 
@@ -84,12 +92,12 @@ func (c *Cluster) image(component string) string {
 }
 
 func (c *Cluster) etcdImage() string {
-	return c.File.Images.Etcd.Or(c.repository() + "/etcd:" + releases[c.minor].etcd)
+	return c.File.Images.Etcd.Or(c.repository() + "/etcd:" + c.EtcdTag)
 }
 
 // PauseImage returns the image that holds each pod's namespaces.
 func (c *Cluster) PauseImage() string {
-	return c.File.Images.Pause.Or(c.repository() + "/pause:" + releases[c.minor].pause)
+	return c.File.Images.Pause.Or(c.repository() + "/pause:" + c.Version.Value.Release().Pause)
 }
 
 func (c *Cluster) coreDNSImage() string {
@@ -97,7 +105,7 @@ func (c *Cluster) coreDNSImage() string {
 	if c.repository() == defaultRepository { // kubeadm nests it only there
 		name = "/coredns" + name
 	}
-	return c.File.Images.CoreDNS.Or(c.repository() + name + releases[c.minor].coreDNS)
+	return c.File.Images.CoreDNS.Or(c.repository() + name + c.Version.Value.Release().CoreDNS)
 }
 
 // Images returns the images that a node of the role may have to run, by name.

@@ -61,7 +61,7 @@ var (
 // replace or enable them by name.
 func (c *butaneConfig) addToUnit(e imagerecord.EtcEntry) bool {
 	rest, ok := strings.CutPrefix(e.Path, "/etc/systemd/system/")
-	if !ok {
+	if !ok || rest == "kubelet.service.d/10-kubeadm.conf" { // base.bu replaces that one, as a file
 		return false
 	}
 	isUnit := func(name string) bool {

@@ -151,7 +151,7 @@ type ProxyFile struct {
 
 // KubernetesFile is `kubernetes` as written.
 type KubernetesFile struct {
-	Version            Text              `yaml:"version" doc:"major.minor.patch. Default: 1.34.3."`
+	Version            Text              `yaml:"version" doc:"major.minor.patch. Default: 1.36.6, in a new project."`
 	Endpoint           Text              `yaml:"endpoint" doc:"The API's name or address, port optional. Default: the only master."`
 	VIP                yamlfile.At[bool] `yaml:"vip" doc:"The masters hold the endpoint's address themselves, with keepalived."`
 	VirtualRouterID    yamlfile.At[int]  `yaml:"virtualRouterID" doc:"With vip, the VRRP ID: 1 to 255. Default: the address's last byte."`
@@ -162,6 +162,8 @@ type KubernetesFile struct {
 	Domain             Text              `yaml:"domain" doc:"The cluster's DNS domain. Default: cluster.local."`
 	SchedulableMasters yamlfile.At[bool] `yaml:"schedulableMasters" doc:"Masters take workloads. Default: only if no worker is listed."`
 	KubeProxy          Text              `yaml:"kubeProxy" doc:"kube-proxy's mode, or none for a CNI that replaces it." enum:"iptables,nftables,ipvs,none"`
+	PodSecurity        Text              `yaml:"podSecurity" doc:"The Pod Security level of a namespace without a label. Default: baseline." enum:"privileged,baseline,restricted"`
+	Hardened           yamlfile.At[bool] `yaml:"hardened" doc:"Secure settings for the control plane and the kubelets. Default: true, in a new project."`
 	Metadata           MetadataFile      `yaml:"metadataService" doc:"A cloud's metadata service, which gives out the node's config with its keys."`
 	ImageRepository    Text              `yaml:"imageRepository" doc:"Where Kubernetes' own images come from, as in kubeadm."`
 	Images             ImagesFile        `yaml:"images" doc:"Whole references that replace the version's default images."`
@@ -188,7 +190,7 @@ type ImagesFile struct {
 
 // ComponentFile is a control-plane component's settings.
 type ComponentFile struct {
-	ExtraArgs    map[string]Text           `yaml:"extraArgs" doc:"Flags to add or replace, without their dashes."`
+	ExtraArgs    map[string]Text           `yaml:"extraArgs" doc:"Flags to add or replace, without their dashes. Lists merge with the built-in ones."`
 	ExtraVolumes []yamlfile.At[VolumeFile] `yaml:"extraVolumes" doc:"Host paths to mount in the pod."`
 }
 

@@ -21,9 +21,15 @@ const (
 	NoCNI   = "none"
 )
 
-// DefaultVersion is the Kubernetes of a project that names none. Such projects
-// depend on it, so it never changes: `init` writes a version out.
-var DefaultVersion = Version{Minor: 34, Patch: 3}
+// DefaultVersion is the Kubernetes of a new project that names none.
+var DefaultVersion = Version{Minor: 36, Patch: 6}
+
+// The levels of the Pod Security Standards.
+const (
+	Privileged = "privileged"
+	Baseline   = "baseline"
+	Restricted = "restricted"
+)
 
 const (
 	defaultPort      = 6443
@@ -46,6 +52,12 @@ type Kubernetes struct {
 	SchedulableMasters     bool
 	KubeProxy              string
 	AuditPolicy            string // the user's, or empty
+	// EtcdTag is the version of etcd's image, unless File.Images names one.
+	EtcdTag string
+	// PodSecurity is the level that holds in a namespace without a label of its own.
+	PodSecurity string
+	// Hardened turns on the secure defaults that could stop the workloads of a cluster that began without them.
+	Hardened bool
 	// ClosedToPods are the addresses of metadata services that pods may not reach.
 	ClosedToPods []netip.Addr
 	// File holds the validated settings that need no resolving, and every setting's place.
@@ -88,14 +100,18 @@ func (l *loader) kubernetes(f KubernetesFile) Kubernetes {
 	keepAndTell(l, "runtime", &f.Runtime, l.settled.Runtime, string(imagespec.CRIO))
 	keepAndTell(l, "kubeProxy", &f.KubeProxy, l.settled.KubeProxy, defaultKubeProxy)
 	keepAndTell(l, "domain", &f.Domain, l.settled.Domain, defaultDomain)
+	keepAndTell(l, "podSecurity", &f.PodSecurity, l.settled.PodSecurity, Baseline)
+	keepAndTell(l, "hardened", &f.Hardened, l.settled.Hardened, true)
 	k := Kubernetes{
-		Version:   l.version(f.Version),
-		Port:      defaultPort,
-		VIP:       f.VIP.Value,
-		Runtime:   imagespec.Runtime(l.choice(f.Runtime, "runtime", string(imagespec.CRIO), string(imagespec.Containerd))),
-		KubeProxy: l.choice(f.KubeProxy, "kube-proxy mode", defaultKubeProxy, "nftables", "ipvs", "none"),
-		Domain:    defaultDomain,
-		File:      f,
+		PodSecurity: l.choice(f.PodSecurity, "Pod Security level", Baseline, Privileged, Restricted),
+		Hardened:    f.Hardened.Or(true),
+		Version:     l.version(f.Version),
+		Port:        defaultPort,
+		VIP:         f.VIP.Value,
+		Runtime:     imagespec.Runtime(l.choice(f.Runtime, "runtime", string(imagespec.CRIO), string(imagespec.Containerd))),
+		KubeProxy:   l.choice(f.KubeProxy, "kube-proxy mode", defaultKubeProxy, "nftables", "ipvs", "none"),
+		Domain:      defaultDomain,
+		File:        f,
 	}
 	if l.matches(f.Domain, hostName, "cluster domain") {
 		k.Domain = f.Domain.Value
@@ -107,6 +123,7 @@ func (l *loader) kubernetes(f KubernetesFile) Kubernetes {
 		l.unresolved = true
 	}
 	l.clusterNetworks(&k)
+	l.keepEtcd(&k)
 	l.controlPlane(&k)
 	l.virtualRouter(&k)
 	k.ClosedToPods = l.metadataServices(f.Metadata)

@@ -205,7 +205,7 @@ func decodeFile[T any](l *loader, files *projectfs.FS, name string, out *T, vers
 	return decodeVersion(l, files, name, out, version, formatVersion)
 }
 
-// decodeVersion is decodeFile for a format whose version is want.
+// decodeVersion is decodeFile for a format of which want is the newest version. It reads the earlier ones too.
 func decodeVersion[T any](l *loader, files *projectfs.FS, name string, out *T, version *yamlfile.At[int], want int) bool {
 	data, problems := files.ReadFile(name, diag.Pos{})
 	if l.problems.Add(problems...); problems != nil {
@@ -221,7 +221,8 @@ func decodeVersion[T any](l *loader, files *projectfs.FS, name string, out *T, v
 		return false
 	}
 	problems = yamlfile.Decode(name, root, out)
-	if version.IsSet() || yamlfile.Lookup(root, "version") == nil || problems == nil {
+	isEarlier := version.Value >= 1 && version.Value < want
+	if !isEarlier && (version.IsSet() || yamlfile.Lookup(root, "version") == nil || problems == nil) {
 		l.problems.Add(yamlfile.CheckVersion(name, *version, want)...)
 	}
 	if version.Value > want {

@@ -1,9 +1,11 @@
 package project
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
+	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
@@ -11,13 +13,10 @@ import (
 // authorities' certificates, so git has it, and giving up the cluster removes it.
 const SettledFileName = "pki/defaults.yaml"
 
-const settledVersion = 1
+const settledVersion = 2
 
 // Settled has the settings whose defaults must not move under a cluster. Each
 // counts where cluster.yaml lacks its key.
-//
-// A project that has authorities and no such file is from the first release. A
-// release that changes one of these defaults must fill in the old one for it.
 type Settled struct {
 	Version            Text              `yaml:"version"`
 	Runtime            Text              `yaml:"runtime"`
@@ -28,6 +27,12 @@ type Settled struct {
 	KubeProxy          Text              `yaml:"kubeProxy"`
 	SchedulableMasters yamlfile.At[bool] `yaml:"schedulableMasters"`
 	VirtualRouterID    yamlfile.At[int]  `yaml:"virtualRouterID"`
+	PodSecurity        Text              `yaml:"podSecurity"`
+	Hardened           yamlfile.At[bool] `yaml:"hardened"`
+	// Etcd is the tag of etcd's image, or the whole reference if the user chose it.
+	Etcd Text `yaml:"etcd"`
+	// etcdByMinor stands in for Etcd where that was never recorded.
+	etcdByMinor map[int]string
 }
 
 type settledFile struct {
@@ -40,6 +45,31 @@ func (l *loader) readSettled() {
 		var file settledFile
 		decodeVersion(l, l.files, SettledFileName, &file, &file.Version, settledVersion)
 		l.settled = file.Kubernetes
+		if file.Version.Value == 1 {
+			l.settled = l.settled.WithFirstSoftware(diag.Pos{File: SettledFileName}).WithFirstSecurity(diag.Pos{File: SettledFileName})
+		}
+	}
+}
+
+// keepEtcd keeps the cluster's etcd image for as long as its version of Kubernetes stays.
+// Nodes hold only the images of their OS, and a new version brings a new OS anyway.
+func (l *loader) keepEtcd(k *Kubernetes) {
+	version, settled := k.Version.Value, l.settled.Etcd
+	k.EtcdTag = version.Release().Etcd
+	if l.settled.Version.Value != version.String() {
+		settled = Text{}
+	}
+	kept := cmp.Or(settled.Value, l.settled.etcdByMinor[version.KnownMinor()])
+	if k.File.Images.Etcd.IsSet() || kept == "" || kept == k.EtcdTag {
+		return
+	}
+	l.kept = append(l.kept, fmt.Sprintf("kept etcd %s until kubernetes.version changes; a new cluster would get %s (set kubernetes.images.etcd in %s to choose)",
+		kept, k.EtcdTag, ClusterFileName))
+	if strings.Contains(kept, "/") {
+		k.File.Images.Etcd = settled
+	} else {
+		l.matches(settled, identifier, "image tag")
+		k.EtcdTag = kept
 	}
 }
 
@@ -65,23 +95,29 @@ func (l *loader) noteKept(key string, settled, fresh any) {
 		key, settled, fresh, ClusterFileName))
 }
 
+// SettledAtStart returns what SettledFileName holds from when the authorities are made until the first render:
+// the defaults that depend on the release of imgforge, and none of those that depend on the nodes.
+func (p *Project) SettledAtStart() []byte {
+	k := p.Kubernetes
+	text := fmt.Appendf(nil, "# What this cluster was rendered with. Each value counts where %s lacks its key.\n", ClusterFileName)
+	text = fmt.Appendf(text, "# imgforge writes this file: commit it, and make changes in %s.\n", ClusterFileName)
+	return fmt.Appendf(text, "version: %d\nkubernetes:\n  version: %q\n  etcd: %q\n  podSecurity: %q\n  hardened: %t\n",
+		settledVersion, k.Version.Value.String(), k.File.Images.Etcd.Or(k.EtcdTag), k.PodSecurity, k.Hardened)
+}
+
 // SettledText returns what SettledFileName holds once the project has been rendered.
 // It has the written values too, so that removing a key changes nothing.
 func (p *Project) SettledText() []byte {
-	k := p.Kubernetes
-	var text strings.Builder
-	fmt.Fprintf(&text, "# What this cluster was rendered with. Each value counts where %s lacks its key.\n", ClusterFileName)
-	fmt.Fprintf(&text, "# imgforge writes this file: commit it, and make changes in %s.\n", ClusterFileName)
-	fmt.Fprintf(&text, "version: %d\nkubernetes:\n", settledVersion)
+	k, text := p.Kubernetes, p.SettledAtStart()
 	for _, setting := range [][2]string{
-		{"version", k.Version.Value.String()}, {"runtime", string(k.Runtime)}, {"cni", k.CNI},
+		{"runtime", string(k.Runtime)}, {"cni", k.CNI},
 		{"podCIDR", Join(k.PodCIDRs)}, {"serviceCIDR", Join(k.ServiceCIDRs)}, {"domain", k.Domain}, {"kubeProxy", k.KubeProxy},
 	} {
-		fmt.Fprintf(&text, "  %s: %q\n", setting[0], setting[1])
+		text = fmt.Appendf(text, "  %s: %q\n", setting[0], setting[1])
 	}
-	fmt.Fprintf(&text, "  schedulableMasters: %t\n", k.SchedulableMasters)
+	text = fmt.Appendf(text, "  schedulableMasters: %t\n", k.SchedulableMasters)
 	if k.VIP {
-		fmt.Fprintf(&text, "  virtualRouterID: %d\n", k.RouterID)
+		text = fmt.Appendf(text, "  virtualRouterID: %d\n", k.RouterID)
 	}
-	return []byte(text.String())
+	return text
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -50,15 +51,34 @@ type Cluster struct {
 	EncryptionKey string
 }
 
+// EverMade reports whether the project in dir has authorities or once had them, as in a clone that lacks secrets/.
+// ownCertificates are the files of the authorities that the user brings.
+func EverMade(dir string, ownCertificates []string) bool {
+	return Exists(dir) || (&Store{dir: dir}).traceOfAuthorities(ownCertificates) != ""
+}
+
+// traceOfAuthorities returns a file which shows that there once were authorities, or "".
+// A user's own certificate may well lie in pki/ before the first render, so it shows nothing.
+func (s *Store) traceOfAuthorities(ownCertificates []string) string {
+	for _, trace := range []string{CA.publicFile(), FrontProxyCA.publicFile(), EtcdCA.publicFile(), nodesDir, usersDir, tokensDir, vaultKeyFile} {
+		if s.exists(trace) && !slices.Contains(ownCertificates, trace) {
+			return trace
+		}
+	}
+	return ""
+}
+
 // refuseSecondCluster fails if anything shows that there once were authorities.
 func (s *Store) refuseSecondCluster() error {
-	traces := []string{CA.publicFile(), FrontProxyCA.publicFile(), EtcdCA.publicFile(), nodesDir, usersDir, tokensDir, vaultKeyFile}
-	for i, trace := range traces {
-		// A user's own certificate may well lie in pki/ before the first render.
-		if s.exists(trace) && (i >= len(authorities) || s.Own[authorities[i]].CertificateName != trace) {
-			return diag.Errorf(diag.Pos{File: trace}, "lost-authority", "the keys of this cluster's authorities are missing: there is no %s", s.path(clusterDir)).
-				WithHint("%s; to bring an authority of your own, set pki.ca in cluster.yaml", restoreHint).Err()
+	var inPlace []string
+	for authority, own := range s.Own {
+		if own.CertificateName == authority.publicFile() {
+			inPlace = append(inPlace, own.CertificateName)
 		}
+	}
+	if trace := s.traceOfAuthorities(inPlace); trace != "" {
+		return diag.Errorf(diag.Pos{File: trace}, "lost-authority", "the keys of this cluster's authorities are missing: there is no %s", s.path(clusterDir)).
+			WithHint("%s; to bring an authority of your own, set pki.ca in cluster.yaml", restoreHint).Err()
 	}
 	return nil
 }

@@ -138,6 +138,12 @@ func Exists(dir string) bool {
 	return s.exists(clusterDir) || s.exists(vaultKeyFile)
 }
 
+// HasFirstFormat reports whether no later release than the first has written to the store of the project in dir.
+func HasFirstFormat(dir string) bool {
+	version, _, _ := (&Store{dir: dir}).read(versionFile) // Open reports a fault
+	return strings.TrimSpace(string(version)) != formatVersion
+}
+
 // queue has Commit write a node's, user's or token's file in the current format.
 func (s *Store) queue(name string, data []byte) {
 	s.pending[name], s.pending[versionFile] = data, []byte(formatVersion+"\n")

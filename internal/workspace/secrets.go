@@ -122,6 +122,9 @@ func (w *Workspace) EncryptSecrets(ctx context.Context, change secrets.Change) (
 	if err != nil {
 		return nil, err
 	}
+	if err := w.settleAtStart(store); err != nil {
+		return nil, err
+	}
 	recipients, err := store.Encrypt(ctx, change)
 	if err != nil {
 		return nil, err

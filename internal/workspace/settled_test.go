@@ -19,7 +19,7 @@ const (
 	fixedWorker  = "- {name: w1, role: worker, address: 192.0.2.21/24}\n"
 
 	// A project without pki/defaults.yaml depends on these.
-	releasedDefaults = "1.34.3 crio 10.244.0.0/16 10.96.0.0/12 cluster.local iptables "
+	lastingDefaults = " crio 10.244.0.0/16 10.96.0.0/12 cluster.local iptables "
 )
 
 // settledProject is a project's folder whose cluster.yaml changes.
@@ -80,7 +80,7 @@ func TestDefaultsNeverMove(t *testing.T) {
 		vip = "kubernetes: {endpoint: 192.0.2.10, vip: true}\n"
 	)
 	for name, c := range map[string]struct{ first, then, want string }{
-		"nothing changes":    {fixedMaster, fixedMaster, releasedDefaults + "flannel true 0 []"},
+		"nothing changes":    {fixedMaster, fixedMaster, lastingDefaults + "flannel true 0 []"},
 		"the first worker":   {fixedMaster, fixedMaster + fixedWorker, "flannel true 0 [kept `schedulableMasters: true`"},
 		"the last worker":    {fixedMaster + fixedWorker, fixedMaster, "flannel false 0 [kept"},
 		"an address":         {masterOnDHCP, fixedMaster, "bridge true 0 [kept `cni: bridge`"},
@@ -116,8 +116,8 @@ func TestOnlyARenderSettlesDefaults(t *testing.T) {
 func TestDefaultsOfTheFirstRelease(t *testing.T) {
 	const both = fixedMaster + fixedWorker
 	for name, c := range map[string]struct{ first, then, want, wantWithoutOut string }{
-		"nothing changes":  {both, both, "flannel false 0 []", releasedDefaults + "flannel false 0 []"},
-		"a lone master":    {masterOnDHCP, masterOnDHCP, "bridge true 0 []", releasedDefaults + "bridge true 0 []"},
+		"nothing changes":  {both, both, "flannel false 0 []", lastingDefaults + "flannel false 0 []"},
+		"a lone master":    {masterOnDHCP, masterOnDHCP, "bridge true 0 []", lastingDefaults + "bridge true 0 []"},
 		"the first worker": {fixedMaster, both, "flannel true 0 [kept", "`schedulableMasters`, from true to false"},
 		"the last worker":  {both, fixedMaster, "flannel false 0 [kept", "`schedulableMasters`, from false to true"},
 		"an address":       {masterOnDHCP, fixedMaster, "bridge true 0 [kept", "`cni`, from bridge to flannel"},
@@ -129,9 +129,10 @@ func TestDefaultsOfTheFirstRelease(t *testing.T) {
 			p := settledProject{t, t.TempDir()}
 			p.render(c.first)
 			p.remove(project.SettledFileName)
-			p.want(c.then, releasedDefaults+c.want)
+			p.write("secrets/version", "1\n")
+			p.want(c.then, lastingDefaults+c.want)
 			p.remove("out")
-			p.want(c.then, c.wantWithoutOut)
+			p.want(c.then, strings.TrimSuffix(c.wantWithoutOut, "]")) // the first release's other defaults are kept too
 		})
 	}
 }
@@ -140,7 +141,7 @@ func TestSettledFile(t *testing.T) {
 	for text, want := range map[string]string{
 		// Users have files of version 1.
 		"version: 1\r\nkubernetes:\r\n  version: \"1.33.2\"\r\n  cni: \"none\"\r\n  podCIDR: \"10.8.0.0/16\"\r\n": "1.33.2 crio 10.8.0.0/16",
-		"version: 2\nnew: 1":                    "pki/defaults.yaml:1:10: error: this imgforge reads format version 1, not 2",
+		"version: 3\nnew: 1":                    "pki/defaults.yaml:1:10: error: this imgforge reads format version 2, not 3",
 		"version: 1\nkubernetes: {cni: calico}": "pki/defaults.yaml:2:19: error: unknown CNI",
 		"<<<<<<< HEAD\nversion: 1\n=======\n":   "pki/defaults.yaml:",
 		"":                                      "pki/defaults.yaml:",
@@ -149,4 +150,94 @@ func TestSettledFile(t *testing.T) {
 		p.write(project.SettledFileName, text)
 		p.want(fixedMaster, want)
 	}
+}
+
+// wantRelease checks the settings whose defaults differ between releases, or a part of the error.
+func (p settledProject) wantRelease(cluster, want string) {
+	p.t.Helper()
+	p.write("cluster.yaml", "version: 1\n"+cluster)
+	w, err := workspace.Open(p.dir, filepath.Join(p.dir, "out"), time.Now())
+	got := fmt.Sprint(err)
+	if err == nil {
+		defer w.Close()
+		k := w.Project.Kubernetes
+		got = fmt.Sprint(k.Version.Value, " ", k.File.Images.Etcd.Or(k.EtcdTag), " ", k.PodSecurity, " ", k.Hardened)
+	}
+	if !strings.Contains(got, want) {
+		p.t.Errorf("%s\ngot  %s\nwant %s", cluster, got, want)
+	}
+}
+
+const (
+	todays       = "1.36.6 v3.6.14 baseline true"
+	firstRelease = "1.34.3 3.6.5-0 privileged false"
+)
+
+// asFirstRelease leaves what the first release would have: keys in its format, and no settled values.
+func (p settledProject) asFirstRelease() {
+	p.render("")
+	p.remove(project.SettledFileName, "out")
+	p.write("secrets/version", "1\n")
+}
+
+func TestNewDefaultsReachOnlyNewProjects(t *testing.T) {
+	p := settledProject{t, t.TempDir()}
+	p.wantRelease("", todays)
+	p.asFirstRelease()
+	p.wantRelease("", firstRelease)
+	p.wantRelease("kubernetes: {version: 1.33.4}", "1.33.4 3.5.21-0 privileged false")
+	p.render("")
+	p.wantRelease("", firstRelease)
+	p.remove(project.SettledFileName) // out/ tells
+	p.wantRelease("", firstRelease)
+	p.render("kubernetes: {podSecurity: restricted, hardened: true}")
+	p.wantRelease("", "1.34.3 3.6.5-0 restricted true")
+	p.remove("secrets", "out", project.SettledFileName) // a clone, with the authorities' certificates alone
+	p.wantRelease("", firstRelease)
+}
+
+func TestEtcdMovesOnlyWithKubernetes(t *testing.T) {
+	p := settledProject{t, t.TempDir()}
+	p.asFirstRelease()
+	p.render("")
+	p.want("", "kept etcd 3.6.5-0")
+	p.wantRelease("kubernetes: {version: 1.34.12}", "1.34.12 v3.6.14")
+	p.render("kubernetes: {images: {etcd: 'registry.example.com/etcd:v3.6.17'}}")
+	p.wantRelease("", "1.34.3 registry.example.com/etcd:v3.6.17")
+}
+
+func TestANewProjectIsNeverTakenForTheFirstReleases(t *testing.T) {
+	t.Run("authorities before a render", func(t *testing.T) {
+		p := settledProject{t, t.TempDir()}
+		w, err := workspace.Open(p.dir, filepath.Join(p.dir, "out"), time.Now())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := w.ImageSpec(t.Context(), nil, true); err != nil {
+			t.Fatal(err)
+		}
+		w.Close()
+		p.wantRelease("", todays)
+		p.want(fixedMaster+fixedWorker, "flannel false 0 []") // what follows the nodes is not settled yet
+	})
+	t.Run("the settled values are lost", func(t *testing.T) {
+		p := settledProject{t, t.TempDir()}
+		p.render("")
+		p.remove("pki")
+		p.wantRelease("", todays)
+		p.remove("out")
+		p.wantRelease("kubernetes: {version: 1.36.6}", "restore it from git, or write the cluster's hardened, podSecurity under")
+		p.wantRelease("kubernetes: {version: 1.36.6, podSecurity: baseline, hardened: true}", todays)
+	})
+}
+
+func TestALockOfTheFirstReleaseStaysCurrent(t *testing.T) {
+	lock, err := os.ReadFile("../../testdata/formats/1/project/imgforge.lock")
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := settledProject{t, t.TempDir()}
+	p.write("imgforge.lock", string(lock))
+	p.wantRelease("", "1.34.3 3.6.5-0 baseline true") // no cluster runs yet
+	p.wantRelease("kubernetes: {version: 1.36.6}", todays)
 }

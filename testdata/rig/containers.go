@@ -38,6 +38,8 @@ func containers(p places) []container {
 	}
 	all := []container{
 		kube("kube-apiserver"), kube("kube-controller-manager"), kube("kube-scheduler"), kube("kube-proxy"),
+		{ref: "registry.k8s.io/etcd:v3.6.14", programs: map[string]string{"usr/local/bin/etcd": p.tool("etcd")}},
+		// The first release's projects ask for this tag.
 		{ref: "registry.k8s.io/etcd:3.6.5-0", programs: map[string]string{"usr/local/bin/etcd": p.tool("etcd")}},
 		{ref: "registry.k8s.io/pause:3.10.1", programs: map[string]string{"pause": p.in("programs", "pause")}, entrypoint: "/pause", user: "65535:65535"},
 		{ref: "registry.k8s.io/coredns/coredns:v1.12.1", programs: map[string]string{"coredns": p.in("programs", "coredns")}, entrypoint: "/coredns"},

@@ -3,12 +3,13 @@
 # and objects/ID.old what the node's manifests had. The ConfigMap imgforge-objects
 # lists every object that was ever created: see imgforge-apply.service.
 
+# kube works even if someone has revoked admin.conf.
 kube() {
   (
     set -a
     # shellcheck source=/dev/null
     source /etc/imgforge/apply.env
-    KUBECACHEDIR=$work/cache kubectl --kubeconfig="$KUBECONFIG" --server="$SERVER" --request-timeout=60s "$@"
+    KUBECACHEDIR=$work/cache kubectl --kubeconfig="${KUBECONFIG%/*}/super-admin.conf" --server="$SERVER" --request-timeout=60s "$@"
   )
 }
 

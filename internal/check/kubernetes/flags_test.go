@@ -29,7 +29,7 @@ func TestFlags(t *testing.T) {
 	run(t, []testCase{
 		{Name: "valid spellings", More: args("--v 2 -v=3 -v4 --max_pods=50 --fail-swap-on --node-labels=a=b,node.kubernetes.io/x=,topology.kubernetes.io/zone=z --feature-gates=AllBeta=true")},
 		{Name: "removed", More: args("--container-runtime remote --v=2"), Want: list("error component-flag | --container-runtime | removed in 1.27")},
-		{Name: "not removed yet", More: args("--pod-infra-container-image=x")},
+		{Name: "not removed yet", Cluster: version("1.34.3"), More: args("--pod-infra-container-image=x")},
 		{Name: "removed in the chosen version", Cluster: version("1.35.0"), More: args("--pod-infra-container-image=x"), Want: list("error component-flag | --pod-infra | removed in 1.35")},
 		{Name: "misspelt", More: args("--max-pod=5"), Want: list(`error component-flag | --max-pod | did you mean "max-pods"`)},
 		{Name: "one dash", More: args("-max-pods=5"), Want: list("error component-flag | -max-pods | two dashes")},
@@ -47,6 +47,7 @@ func TestFlags(t *testing.T) {
 		{Name: "gates", More: args("--feature-gates=AppArmor=true,NodeSwap=false,NodeSwp=true,ImageVolume=true"), Want: list(
 			"error feature-gate | --feature | AppArmor was removed in 1.33", "error feature-gate | --feature | locked to true", `error feature-gate | --feature | did you mean "NodeSwap"`)},
 		{Name: "extraArgs", Cluster: `kubernetes:
+  version: 1.34.3
   apiServer:
     extraArgs:
       insecure-port: 0

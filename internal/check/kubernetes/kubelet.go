@@ -27,7 +27,7 @@ type NodeAgent struct {
 	partial bool          // something that only the booted node has may set more
 }
 
-// fieldFlags are the fields that rules ask for, by the flags that override them.
+// fieldFlags are the fields that rules ask for, by the flags that override them, or by a name like a flag's.
 var fieldFlags = []struct {
 	flag string
 	keys []string
@@ -35,8 +35,15 @@ var fieldFlags = []struct {
 	{"cgroup-driver", []string{"cgroupDriver"}},
 	{"client-ca-file", []string{"authentication", "x509", "clientCAFile"}},
 	{"fail-swap-on", []string{"failSwapOn"}},
+	{"image-gc-high-threshold", []string{"imageGCHighThresholdPercent"}},
+	{"image-gc-low-threshold", []string{"imageGCLowThresholdPercent"}},
 	{"pod-cidr", []string{"podCIDR"}},
 	{"pod-manifest-path", []string{"staticPodPath"}},
+	{"protect-kernel-defaults", []string{"protectKernelDefaults"}},
+	{"rotate-server-certificates", []string{"serverTLSBootstrap"}},
+	{"shutdown-grace-period", []string{"shutdownGracePeriod"}},
+	{"shutdown-grace-period-by-pod-priority", []string{"shutdownGracePeriodByPodPriority"}},
+	{"shutdown-grace-period-critical-pods", []string{"shutdownGracePeriodCriticalPods"}},
 	{"tls-cert-file", []string{"tlsCertFile"}},
 	{"tls-private-key-file", []string{"tlsPrivateKeyFile"}},
 }
@@ -82,7 +89,7 @@ func (k *NodeAgent) readConfig(n *model.Node) {
 		switch {
 		case path.Ext(paths[i]) != ".conf":
 			k.ignored = append(k.ignored, f)
-		case f.Generated: // from `kubelet:`, whose own places serve the user better
+		case f.Generated && f.Path != kube.KubeletDefaults: // from `kubelet:`, whose own places serve the user better
 			for _, level := range n.Spec.Kubelet {
 				k.set(level.Value, "", func(v *yaml.Node) Value {
 					return Value{Text: v.Value, Pos: yamlfile.PosOf(level.Pos.File, v), Own: true}
@@ -104,7 +111,7 @@ func (k *NodeAgent) read(f *model.File, base string) {
 		k.files = append(k.files, y)
 	}
 	if len(y.Docs) > 0 {
-		k.set(y.Docs[0], base, func(v *yaml.Node) Value { return y.Value(v) })
+		k.set(y.Docs[0], base, func(v *yaml.Node) Value { return Value{Text: v.Value, Pos: y.At(v), Own: !f.BuiltIn} })
 	}
 }
 
@@ -115,6 +122,8 @@ func (k *NodeAgent) set(config *yaml.Node, base string, value func(*yaml.Node) V
 			f := Flag{Name: field.flag, Label: field.keys[len(field.keys)-1], Value: value(found)}
 			if yamlfile.IsNull(found) {
 				f.Text = ""
+			} else if len(found.Content) > 0 { // of a list, rules ask only whether it has items
+				f.Text = "[…]"
 			}
 			if f.Text != "" && !path.IsAbs(f.Text) && (strings.HasSuffix(f.Name, "-file") || strings.HasSuffix(f.Name, "-path")) {
 				f.Text = path.Join("/", base, f.Text)

@@ -18,6 +18,7 @@ var Rules = []model.Rule{
 	{Check: checkMinors},
 	{Check: checkCNINetworks, EachNode: true},
 	{Check: checkSize},
+	{Check: checkPodSecurity, EachNode: true},
 }
 
 // checkNode runs the rules that depend on the kubelet's settings, which each node may set.
@@ -28,6 +29,7 @@ func checkNode(n *model.Node) {
 		checkKubeletConfig(n, kubelet)
 		checkCgroupDrivers(n, kubelet)
 		checkSwap(n, kubelet)
+		checkKubeletAgreement(n, kubelet)
 	}
 	checkStaticPods(n, kubelet)
 	checkAddonPulls(n)
@@ -45,6 +47,8 @@ func checkProcess(n *model.Node, p *Process) {
 	if p.IsComponent() {
 		checkFlags(n, p)
 		checkNetworkFlags(n, p)
+		checkEtcdTimers(n, p)
+		checkAPIServer(n, p)
 	}
 }
 

@@ -71,8 +71,8 @@ func TestMinors(t *testing.T) {
 	}
 	run(t, []testCase{
 		{Name: "a requirement", Project: layer("packages: [cri-o = 1.32.4]"), Want: list("error runtime-version | cri-o = | 1.32")},
-		{Name: "Fedora's name", Project: layer("packages: [cri-o1.33]"), Want: list("error runtime-version | cri-o1.33 | 1.34")},
-		{Name: "the same minor", Project: layer("packages: [cri-o1.34, cri-tools = 1.30.0]")},
+		{Name: "Fedora's name", Project: layer("packages: [cri-o1.33]"), Want: list("error runtime-version | cri-o1.33 | 1.36")},
+		{Name: "the same minor", Project: layer("packages: [cri-o1.36, cri-tools = 1.30.0]")},
 		{Name: "a repository", Project: layer("packages: [cri-o]\nrepositories:\n  - {name: c, baseurl: \"https://example.org/isv:/cri-o:/stable:/v1.31/rpm/\", unsigned: true}"), Want: list("warning runtime-version | baseurl | 1.31")},
 		{Name: "a kubelet", Files: list(fetched("/usr/local/bin/kubelet", "https://example.org/release/v1.30.2/bin/linux/amd64/kubelet")), Want: list("error runtime-version | source: | kubelet 1.30")},
 		{Name: "on stock", Role: kubetest.Stock, Files: list(fetched("/opt/cri-o.tar.gz", "https://example.org/cri-o.amd64.v1.29.1.tar.gz"), fetched("/opt/kubelet", "https://example.org/v1.34.0/bin/linux/amd64/kubelet")),

@@ -77,10 +77,34 @@ spec:
           image: {{quote .FlannelImage}}
           imagePullPolicy: IfNotPresent
           command: [/opt/bin/flanneld, --ip-masq, --kube-subnet-mgr{{if .FlannelByAddress}}, "--iface=$(HOST_IP)"{{end}}]
+{{- if .FlannelProbes}}
+          # flannel uses the host's network, and exits if its port is taken. So it listens on
+          # loopback, and not on the usual 8081, which a workload may have.
+          args: [--healthz-ip=127.0.0.1, --healthz-port=10281]
+          livenessProbe:
+            httpGet: {host: 127.0.0.1, port: 10281, path: /healthz}
+            periodSeconds: 30
+            timeoutSeconds: 15
+          # Before it listens, flannel waits up to ten minutes for the list of nodes.
+          startupProbe:
+            httpGet: {host: 127.0.0.1, port: 10281, path: /healthz}
+            periodSeconds: 5
+            timeoutSeconds: 15
+            failureThreshold: 130
+          readinessProbe:
+            httpGet: {host: 127.0.0.1, port: 10281, path: /readyz}
+            periodSeconds: 10
+            timeoutSeconds: 15
+{{- end}}
           env:
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
             - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
+            - {name: EVENT_QUEUE_DEPTH, value: "5000"}
+{{- if .APIHost}}
+            - {name: KUBERNETES_SERVICE_HOST, value: {{quote .APIHost}}}
+            - {name: KUBERNETES_SERVICE_PORT, value: {{quote .APIPort}}}
+{{- end}}
           resources:
             requests: {cpu: 100m, memory: 50Mi}
           securityContext:

@@ -27,6 +27,24 @@ wait_for_api() {
   done
 }
 
+# grant_admin gives admin.conf its rights in a new cluster. That is the one use of super-admin.conf, whose group
+# system:masters bypasses authorization. A binding that someone has deleted, to revoke admin.conf, stays deleted.
+grant_admin() {
+  local ledger super=--kubeconfig=${KUBECONFIG%/*}/super-admin.conf
+  local read_ledger=(get configmap imgforge-objects --namespace=kube-system --ignore-not-found --output=name)
+  until kube "${read_ledger[@]}" &>/dev/null; do
+    if ! ledger=$(kube "$super" "${read_ledger[@]}"); then
+      sleep 3
+    elif [[ $ledger ]]; then
+      echo "admin.conf has no rights, so no objects are created and no labels set: the ClusterRoleBinding kubeadm:cluster-admins is missing"
+      sleep 30
+    else
+      kube "$super" create clusterrolebinding kubeadm:cluster-admins --clusterrole=cluster-admin --group=kubeadm:cluster-admins && return
+      sleep 1
+    fi
+  done
+}
+
 # unknown_in FILE sets ids to the objects of FILE that the cluster never had, and
 # writes them to $subset. A file that the index lacks counts as one object.
 unknown_in() {
@@ -129,6 +147,7 @@ keep_labels() {
 }
 
 wait_for_api
+grant_admin
 # In parallel, so that a broken addon does not hold the labels up.
 create_all &
 keep_labels

@@ -1,6 +1,7 @@
 #!/usr/bin/bash
 # etcd.sh prepare   gives a master that has no etcd data its first data, before the kubelet starts
 # etcd.sh promote   makes a master that has joined as a learner a voting member
+# etcd.sh watch     has the kubelet start the API server at once when etcd has a quorum again
 #
 # etcd's static pod can only start from data. With none it exits, so an empty member
 # can neither form a second cluster nor vote under the ID of its former self. The
@@ -301,7 +302,34 @@ promote() {
   rm -f "$learner_mark" "$run/status"
 }
 
+has_quorum() { use_server https://127.0.0.1:2379; }
+
+# api_server_is_held_back succeeds if its last container has exited, and had been restarted before.
+api_server_is_held_back() {
+  cri ps --all --name='^kube-apiserver$' --output=json |
+    jq --exit-status '.containers | max_by(.createdAt) | .state == "CONTAINER_EXITED" and .metadata.attempt > 0' >/dev/null
+}
+
+# watch_quorum makes up for the kubelet's back-off. Without a quorum the API server keeps exiting, and is soon started only
+# every five minutes. The kubelet counts a pod's exits by its dead containers, and starts a pod that has none at once.
+watch_quorum() {
+  local looks=0
+  while sleep 10; do
+    if ! has_quorum; then
+      # An API server that runs as the quorum returns may still give up, within 20 seconds.
+      looks=3
+    elif ((looks > 0)); then
+      looks=$((looks - 1))
+      api_server_is_held_back || continue
+      echo "etcd has a quorum again, so the API server is started without further delay"
+      cri pods --quiet --label="io.kubernetes.pod.name=kube-apiserver-$NAME" | xargs --no-run-if-empty crictl --timeout=5m rmp --force >/dev/null
+      looks=0
+    fi
+  done
+}
+
 case $1 in
+watch) watch_quorum ;;
 prepare) prepare ;;
 promote) promote ;;
 *) exit 2 ;;

@@ -1,0 +1,25 @@
+package kubernetes
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/imgforge/imgforge/internal/check/model"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/project"
+)
+
+// CheckEndOfLife warns of a Kubernetes that gets no more fixes.
+func CheckEndOfLife(n *model.Node) {
+	if !n.IsKubernetes() {
+		return
+	}
+	version := n.Project.Kubernetes.Version
+	end := version.Value.Release().EndOfLife
+	if version.Value.Minor > project.NewestMinor || n.Now.Before(end) {
+		return
+	}
+	at := cmp.Or(version.Pos, diag.Pos{File: project.ClusterFileName})
+	n.Report(diag.Warnf(at, "end-of-life", "Kubernetes 1.%d reached its end of life on %s, and gets no more security fixes", version.Value.Minor, end.Format(time.DateOnly)).
+		WithHint("raise kubernetes.version; a running cluster can go only to the next minor, 1.%d", version.Value.Minor+1), kubeletUnit)
+}

@@ -1,0 +1,45 @@
+package kube
+
+import (
+	"slices"
+	"strings"
+)
+
+// listFlags are the built-in flags whose values are lists.
+var listFlags = []string{
+	"authorization-mode", "controllers", "enable-admission-plugins", "feature-gates", "requestheader-allowed-names",
+	"requestheader-extra-headers-prefix", "requestheader-group-headers", "requestheader-username-headers",
+}
+
+// mergeList adds the built-in items that the user's do not mention. They come last for the controllers, of which the
+// first match counts and which have two names each. Elsewhere they come first, so that no webhook overrules Node or RBAC unasked.
+func mergeList(flag, builtIn, user string) string {
+	own := splitList(user)
+	kept := without(splitList(builtIn), own)
+	if flag == "controllers" {
+		return strings.Join(slices.Concat(own, kept), ",")
+	}
+	return strings.Join(slices.Concat(kept, own), ",")
+}
+
+// itemName is what a list's item is about: the gate of Gate=false, or the controller of -controller.
+func itemName(item string) string {
+	name, _, _ := strings.Cut(strings.TrimPrefix(item, "-"), "=")
+	return strings.TrimSpace(name)
+}
+
+func splitList(value string) (items []string) {
+	for item := range strings.SplitSeq(value, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// without returns the items that none of the others is about.
+func without(items, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(items), func(item string) bool {
+		return slices.ContainsFunc(others, func(other string) bool { return itemName(other) == itemName(item) })
+	})
+}
