@@ -37,6 +37,7 @@ func TestLabOneMasterGrowsToThreeUnderAWorkload(t *testing.T) {
 	const identity = "kubectl get pod workload --output=jsonpath='{.status.containerStatuses[0].containerID}'"
 	c.nodes["m1"].Await(reachAPI)
 	before := c.nodes["m1"].Must(identity)
+	c.wantHardened("w1", "workload")
 	w := c.witness(threeMasters...)
 
 	c.grow(w)

@@ -40,6 +40,9 @@ func TestRealKubeletAgrees(t *testing.T) {
 		"--feature-gates=AppArmor=true", "--feature-gates=NodeSwap=false", "--feature-gates=NodeSwap=true,ImageVolume=1", "--feature-gates=kube:ImageVolume=true",
 		everyNestedKey, "maxPod: 5", "authentication: {anonymous: {enable: false}}", "reservedMemory: [{numa: 0}]", "kubeReserved: {cpu: 1}", "providerID: 7",
 		"failSwapOn: \"no\"", "memorySwap: {swapBehavior: UnlimitedSwap}", "hairpinMode: on-bridge", "topologyManagerScope: node", "featureGates: {CPUManager: true}",
+		"imageGCHighThresholdPercent: 80", "imageGCHighThresholdPercent: 81", "--image-gc-low-threshold=90", "shutdownGracePeriodCriticalPods: 5s",
+		"shutdownGracePeriod: 5s\nshutdownGracePeriodCriticalPods: 5s",
+		"shutdownGracePeriod: 5s\nshutdownGracePeriodByPodPriority: [{priority: 1, shutdownGracePeriodSeconds: 1}]",
 	} {
 		flags, settings := "", input
 		if strings.HasPrefix(input, "-") {
@@ -55,7 +58,8 @@ func TestRealKubeletAgrees(t *testing.T) {
 			t.Fatal(err)
 		}
 		accepted := strings.Count(string(out), "invalid configuration") == 1 && strings.Contains(string(out), "healthzPort (--healthz-port) -7") && !strings.Contains(string(out), "lenient")
-		findings, _ := testCase{Role: "worker", More: args(flags), Files: list(file("/etc/kubernetes/kubelet.conf.d/70.conf", 0o644, header+settings))}.Check(t, kubernetes.Rules)
+		findings, _ := testCase{Role: "worker", Cluster: "kubernetes: {version: 1.34.3, hardened: false}", More: args(flags),
+			Files: list(file("/etc/kubernetes/kubelet.conf.d/70.conf", 0o644, header+settings))}.Check(t, kubernetes.Rules)
 		if verdicts[accepted]++; accepted == findings.HasErrors() {
 			t.Errorf("%s\nthe kubelet says: %.600s\nthe rules say: %s", input, out, findings)
 		}
