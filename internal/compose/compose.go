@@ -70,6 +70,7 @@ func (c *Composer) Node(n *project.Node, s kube.Secrets, payload *butane.Fragmen
 	afterAdditions := len(p.entries)
 	p.add(c.sshKeys(n))
 	p.add(c.fetching(n, slices.Concat(p.entries, own.entries)))
+	p.add(c.oomd(n, own.entries))
 	p.add(c.translator.Files(c.files(n, s)))
 	p.add(own.entries, own.problems)
 	config, problems := c.translator.Merge(p.entries)
@@ -101,7 +102,7 @@ func (c *Composer) files(n *project.Node, s kube.Secrets) []butane.File {
 	if c.roleFiles[key] == nil {
 		c.roleFiles[key] = c.mirrorFiles(n.Role)
 		if n.Role.Kubernetes {
-			c.roleFiles[key] = slices.Concat(c.roleFiles[key], c.runtimeFiles(n.Role), c.cluster.SharedFiles(s), []butane.File{c.metadataFile()})
+			c.roleFiles[key] = slices.Concat(c.roleFiles[key], c.runtimeFiles(n.Role), zramFiles(n.Role), c.cluster.SharedFiles(s), []butane.File{c.metadataFile()})
 		}
 	}
 	files := slices.Concat(c.hostFiles(n, s.HostKey), keyfiles(n), c.proxyFiles(n), c.roleFiles[key])

@@ -168,7 +168,7 @@ func (j *job) addImages(ctx context.Context, c *contents) error {
 }
 
 func (j *job) addSettings(c *contents) error {
-	sources := c.anchors(j.Role.TrustAnchors)
+	sources := append(c.anchors(j.Role.TrustAnchors), j.kubernetesSettings(c.tree)...)
 	if len(j.Role.ClusterCA) > 0 {
 		sources = append(sources, c.listed(filetree.Bytes("the cluster's CA certificate", diag.Pos{}, clusterCA, 0o644, j.Role.ClusterCA), ""))
 	}

@@ -45,6 +45,8 @@ type Role struct {
 	Nodes              []*Node
 	// Pool stands for any machine that boots the role without being listed.
 	Pool *Node
+	// ConfiguresZram is set, once the role's layers are read, if one of them has settings for zram.
+	ConfiguresZram bool
 
 	builtIn []*butane.Fragment
 }

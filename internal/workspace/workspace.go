@@ -92,7 +92,8 @@ func refuseSubfolder(dir string) error {
 func (w *Workspace) check() {
 	w.Warnings.Add(w.Cluster.Check()...)
 	for _, role := range w.Project.Roles {
-		_, problems := layerfile.Load(w.spec(), imageRole(role))
+		layers, problems := layerfile.Load(w.spec(), imageRole(role))
+		role.ConfiguresZram = layerfile.ConfiguresZram(layers)
 		w.Warnings.Add(problems...)
 	}
 	for _, n := range w.Project.All() {

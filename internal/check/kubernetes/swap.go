@@ -8,12 +8,14 @@ import (
 
 	"github.com/imgforge/imgforge/internal/check/model"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/layerfile"
 )
 
 // swapSource is something that turns swap on at boot.
 type swapSource struct {
 	what, subject string
 	at            diag.Pos
+	doubtful      bool // it depends on a release that is not locked
 }
 
 func checkSwap(n *model.Node, k *NodeAgent) {
@@ -24,6 +26,10 @@ func checkSwap(n *model.Node, k *NodeAgent) {
 	}
 	commands := swapCommands(n, "swapon")
 	sources := slices.Concat(zramSwap(n), swapUnits(n), fstabSwap(n))
+	// A drop-in for the kubelet, such as a proxy's, does not mean that the node runs one.
+	if n.IsKubernetes() || n.Unit(kubeletUnit).IsWhole() {
+		sources = append(sources, stockZramSwap(n)...)
+	}
 	if isMasked(n, "swap.target") {
 		sources = nil
 	}
@@ -33,8 +39,12 @@ func checkSwap(n *model.Node, k *NodeAgent) {
 		return
 	}
 	for _, s := range sources {
-		n.Report(Doubt(k.partial, diag.Errorf(s.at, "swap", "%s turns swap on, and the kubelet then refuses to start", s.what).
-			WithHint("remove the swap, or set `failSwapOn: false` under `kubelet` in the profile")), s.subject)
+		remedy := "remove the swap"
+		if s.subject == layerfile.ZramDefaults {
+			remedy = "write an empty " + layerfile.ZramConfig
+		}
+		n.Report(Doubt(k.partial || s.doubtful, diag.Errorf(s.at, "swap", "%s turns swap on, and the kubelet then refuses to start", s.what).
+			WithHint("%s, or set `failSwapOn: false` under `kubelet` in the profile", remedy)), s.subject)
 	}
 }
 
@@ -43,22 +53,24 @@ func isMasked(n *model.Node, unit string) bool {
 	return u != nil && u.Masked
 }
 
-func zramSwap(n *model.Node) (sources []swapSource) {
-	var files []*model.File
+// zramFiles returns the generator's main file, if the config or a layer has one, and its drop-ins.
+func zramFiles(n *model.Node) (main *model.File, dropIns []*model.File) {
 	for _, dir := range []string{"/usr/lib", "/etc"} {
-		if main := n.File(dir + "/systemd/zram-generator.conf"); main != nil {
-			files = []*model.File{main} // only the first in precedence is read
-		}
-	}
-	for _, dir := range []string{"/usr/lib", "/etc"} {
-		paths, dropIns := filesUnder(n, dir+"/systemd/zram-generator.conf.d")
-		for i, f := range dropIns {
+		paths, files := filesUnder(n, dir+"/systemd/zram-generator.conf.d")
+		for i, f := range files {
 			if path.Ext(paths[i]) == ".conf" {
-				files = append(files, f)
+				dropIns = append(dropIns, f)
 			}
 		}
 	}
-	var devices []model.Setting
+	if n.Written(layerfile.ZramConfig) != nil { // it hides the other, even if it is a link
+		return n.File(layerfile.ZramConfig), dropIns
+	}
+	return n.File(layerfile.ZramDefaults), dropIns
+}
+
+// zramDevices returns the devices that files name, and a test of whether a device would be swap.
+func zramDevices(n *model.Node, files []*model.File) (devices []model.Setting, isSwap func(device string) bool) {
 	settings := map[string]string{}
 	for _, f := range files {
 		parsed := model.ParseUnit(f)
@@ -67,21 +79,52 @@ func zramSwap(n *model.Node) (sources []swapSource) {
 			settings[s.Section+" "+s.Key] = s.Value
 		}
 	}
+	return devices, func(device string) bool {
+		value := func(key string) string { return settings[device+" "+key] }
+		units := []string{"systemd-zram-setup@" + device + ".service", "systemd-zram-setup@.service", "dev-" + device + ".swap"}
+		off := value("zram-size") == "0" || slices.ContainsFunc(units, func(unit string) bool { return isMasked(n, unit) })
+		return strings.HasPrefix(device, "zram") && !off && (value("fs-type") == "swap" || value("fs-type")+value("mount-point") == "")
+	}
+}
+
+func zramSwap(n *model.Node) (sources []swapSource) {
+	main, files := zramFiles(n)
+	if main != nil {
+		files = slices.Insert(files, 0, main)
+	}
+	devices, isSwap := zramDevices(n, files)
 	for _, d := range devices {
-		value := func(key string) string { return settings[d.Section+" "+key] }
-		isSwap := value("fs-type") == "swap" || value("fs-type")+value("mount-point") == ""
-		off := value("zram-size") == "0" || isMasked(n, "systemd-zram-setup@"+d.Section+".service") || isMasked(n, "systemd-zram-setup@.service") || isMasked(n, "dev-"+d.Section+".swap")
-		if strings.HasPrefix(d.Section, "zram") && isSwap && !off {
-			sources = append(sources, swapSource{"the device " + d.Section + " in " + d.File.Path, d.File.Path, d.Pos()})
+		if isSwap(d.Section) {
+			sources = append(sources, swapSource{what: "the device " + d.Section + " in " + d.File.Path, subject: d.File.Path, at: d.Pos()})
 		}
 	}
 	return sources
 }
 
+// stockZramSwap finds the device zram0 of Fedora's own settings, if nothing hides them.
+func stockZramSwap(n *model.Node) []swapSource {
+	main, dropIns := zramFiles(n)
+	presence, own := n.System.HasZramDefaults(), n.Written(layerfile.ZramConfig)
+	if main != nil || presence == model.Absent || own != nil && n.Resolve(layerfile.ZramConfig) != layerfile.ZramDefaults {
+		return nil
+	}
+	if _, isSwap := zramDevices(n, dropIns); !isSwap("zram0") {
+		return nil
+	}
+	source := swapSource{what: layerfile.ZramDefaults + ", which Fedora CoreOS has from release 45,", subject: layerfile.ZramDefaults}
+	source.doubtful = presence == model.Possible
+	if own != nil {
+		source.at = own.Pos
+	} else if u := n.Unit(kubeletUnit); !u.BuiltIn {
+		source.at = u.Pos
+	}
+	return []swapSource{source}
+}
+
 func swapUnits(n *model.Node) (sources []swapSource) {
 	for _, u := range n.Units() {
 		if u.Starts && u.Type() == "swap" {
-			sources = append(sources, swapSource{"the unit " + u.Name + " for " + u.Value("Swap", "What"), u.Name, u.Pos})
+			sources = append(sources, swapSource{what: "the unit " + u.Name + " for " + u.Value("Swap", "What"), subject: u.Name, at: u.Pos})
 		}
 	}
 	return sources
@@ -95,7 +138,7 @@ func fstabSwap(n *model.Node) (sources []swapSource) {
 	for number, line := range f.Lines() {
 		fields := append(strings.Fields(line), "", "", "", "")
 		if fields[2] == "swap" && fields[0][0] != '#' && !slices.Contains(strings.Split(fields[3], ","), "noauto") {
-			sources = append(sources, swapSource{fields[0] + " in " + f.Path, f.Path, f.At(number)})
+			sources = append(sources, swapSource{what: fields[0] + " in " + f.Path, subject: f.Path, at: f.At(number)})
 		}
 	}
 	return sources
@@ -108,7 +151,7 @@ func swapCommands(n *model.Node, program string) (sources []swapSource) {
 	}
 	for _, c := range n.Calls() {
 		if strings.HasSuffix(c.Words[0].Text, program) && c.Name() == program && c.Runs() && strings.HasPrefix(c.Key, "ExecStart") && slices.ContainsFunc(c.Words[1:], acts) {
-			sources = append(sources, swapSource{program + " in " + c.Caller(), c.Unit.Name, c.Words[0].Pos})
+			sources = append(sources, swapSource{what: program + " in " + c.Caller(), subject: c.Unit.Name, at: c.Words[0].Pos})
 		}
 	}
 	return sources

@@ -3,6 +3,7 @@ package model
 import (
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/imagespec"
@@ -28,6 +29,7 @@ type System struct {
 	// KernelArguments are those that are baked into the image.
 	KernelArguments []string
 
+	fedora       int  // the locked release of Fedora, or 0
 	baked        bool // the layers are in the image
 	packageFiles set
 	files        map[string]*File
@@ -65,6 +67,7 @@ func NewSystem(role imagespec.Role, layers []layerfile.Layer, lock *lockfile.Loc
 	if lock != nil {
 		locked, _ := lock.Role(role.Name)
 		s.Preloaded, s.Release = locked.Images, lock.OS.Release
+		s.fedora, _ = strconv.Atoi(lock.OS.ReleaseVer)
 	}
 	// A base without systemd is not what the node boots, but only something to build on.
 	if lock != nil && slices.Contains(lock.Base.Units.List(), "multi-user.target") {
@@ -160,6 +163,19 @@ func (s *System) has(real string) Presence {
 		return Unlikely
 	}
 	return s.presence(false)
+}
+
+// HasZramDefaults says whether the OS or a package has the settings that turn on zram swap.
+// That is only Possible while the release of Fedora is not known.
+func (s *System) HasZramDefaults() Presence {
+	const firstRelease = 45
+	switch {
+	case s.fedora >= firstRelease || s.packageFiles[layerfile.ZramDefaults]:
+		return Present
+	case s.fedora == 0:
+		return Possible
+	}
+	return Absent
 }
 
 // HasStockUnit says whether the OS or a package has a system unit.
