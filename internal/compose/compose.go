@@ -54,16 +54,17 @@ func (c *Composer) addFragments(p *parts, n *project.Node, fragments []*butane.F
 	}
 }
 
-// Node merges the payload's fragment (which may be nil), the built-in
+// Node merges CRI-O's defaults, the payload's fragment (which may be nil), the built-in
 // fragments, any additions, the generated files, and last the user's fragments.
 func (c *Composer) Node(n *project.Node, s kube.Secrets, payload *butane.Fragment, additions ...*butane.Fragment) (*butane.Config, diag.List) {
 	p := parts{problems: slices.Clone(n.Unmet)}
+	var own parts
+	c.addFragments(&own, n, n.Fragments)
+	p.add(c.translator.Files(c.crioDefaults(n.Role, own.entries)))
 	if payload != nil {
 		p.add(c.translator.Fragment(payload, nil))
 	}
 	c.addFragments(&p, n, n.BuiltIn)
-	var own parts
-	c.addFragments(&own, n, n.Fragments)
 	p.entries = withoutReplacedDropIns(p.entries, own.entries)
 	beforeAdditions := len(p.entries)
 	c.addFragments(&p, n, additions)

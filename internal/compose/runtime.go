@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/butane"
@@ -14,19 +13,6 @@ import (
 )
 
 // Image names and URLs are printable ASCII, for which Go's quoting is TOML's.
-
-const crioConfig = `[crio.image]
-pause_image = %q
-pinned_images = [
-  %s,
-]
-
-[crio.network]
-plugin_dirs = ["/opt/cni/bin", "/usr/libexec/cni"]
-
-[crio.runtime]
-cgroup_manager = "systemd"
-`
 
 // Version 2 is the newest that containerd 1.7 reads, and 2.x converts it.
 const containerdConfig = `version = 2
@@ -55,8 +41,7 @@ func (c *Composer) runtimeFiles(role *project.Role) []butane.File {
 	if c.cluster.Runtime == imagespec.Containerd {
 		return []butane.File{crictl, file("/etc/containerd/config.toml", 0o644, fmt.Sprintf(containerdConfig, c.cluster.PauseImage()), at, "runtime")}
 	}
-	pinned := strings.Join(texts(project.Strings(c.cluster.Images(role)), strconv.Quote), ",\n  ")
-	return []butane.File{crictl, file("/etc/crio/crio.conf.d/50-imgforge.conf", 0o644, fmt.Sprintf(crioConfig, c.cluster.PauseImage(), pinned), at, "runtime")}
+	return []butane.File{crictl, c.crioFile(role)}
 }
 
 // mirrorFiles serve CRI-O, podman and rpm-ostree through one file, and containerd through its own.

@@ -1,6 +1,8 @@
 package imagebuild
 
 import (
+	"io/fs"
+
 	"github.com/imgforge/imgforge/internal/filetree"
 	"github.com/imgforge/imgforge/internal/imagerecord"
 	"github.com/imgforge/imgforge/internal/layerfile"
@@ -10,6 +12,10 @@ import (
 func (j *job) kubernetesSettings(tree *filetree.Tree) (sources []*filetree.Source) {
 	if !j.Role.Kubernetes {
 		return nil
+	}
+	// CRI-O's settings name this folder, and it exits if the folder is missing.
+	if !tree.Has(filetree.CNIDir) {
+		sources = append(sources, &filetree.Source{Name: "imgforge", Entries: []filetree.Entry{{Path: filetree.CNIDir, Mode: fs.ModeDir | 0o755}}})
 	}
 	var layers []layerfile.Layer
 	for _, layer := range j.plan.Layers {

@@ -10,7 +10,7 @@ repositories:
 packages:
   - cri-o
 
-# With `payload: download`, upstream's static bundle. Its crun and conmon are left
+# With `payload: download`, upstream's static bundle. Its crun, runc and conmon are left
 # out: CRI-O finds Fedora CoreOS's own on PATH, where SELinux labels them rightly.
 standalone:
   - &bundle

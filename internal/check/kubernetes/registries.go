@@ -28,8 +28,20 @@ func checkRegistries(n *model.Node) {
 			n.Report(diag.Warnf(f.Pos, "no-effect", "%s is ignored: only the drop-ins that end in .conf are read", f.Path).WithHint("rename the file"), f.Path)
 		default:
 			reportAll(n, diag.List(model.Memo(f, judgeRegistries)), f.Path)
+			checkSearchRegistries(n, f)
 		}
 	}
+}
+
+// checkSearchRegistries finds a list of registries for short names that the drop-in of CRI-O's package overrides.
+func checkSearchRegistries(n *model.Node, f *model.File) {
+	const packaged = registriesMain + ".d/crio.conf"
+	key, set := lastKey([]*model.File{f}, named("unqualified-search-registries"))
+	if !set || slices.Equal(key.items, []string{"docker.io"}) || f.Real >= packaged || n.File(packaged) != nil || n.Exists(packaged) != model.Present {
+		return
+	}
+	n.Report(diag.Warnf(key.Pos, "no-effect", "short image names still mean docker.io, as %s from CRI-O's package is read after %s", packaged, f.Path).
+		WithHint("write this setting to %s, with `overwrite: true`", packaged), f.Path)
 }
 
 func judgeRegistries(f *model.File) registriesFindings {

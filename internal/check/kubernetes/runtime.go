@@ -70,6 +70,7 @@ func checkRuntimeFiles(n *model.Node) {
 		}
 	}
 	checkCRIOValues(n, files)
+	checkCRIOPaths(n, files)
 	checkContainerd(n)
 }
 

@@ -30,6 +30,37 @@ func TestCRIO(t *testing.T) {
 	})
 }
 
+func TestCRIOsPluginFolders(t *testing.T) {
+	dirs := func(list string) []string { return crio("[crio.network]\nplugin_dirs = [" + list + "]") }
+	site := func(text string) map[string]string {
+		return map[string]string{"layers/site.yaml": "version: 1\n" + text}
+	}
+	const download, layered = "payload: download", "layers: [site]"
+	run(t, []testCase{
+		{Name: "in an image", Files: dirs(`"/usr/libexec/cni"`)},
+		{Name: "on the stock OS", Cluster: download, Files: dirs(`"/usr/libexec/cni"`), Want: list("error runtime-config | plugin_dirs | /usr/libexec/cni")},
+		{Name: "writable", Cluster: download, Files: dirs(`"/opt/cni/bin", "/usr/local/cni", "/var/lib/cni/bin"`)},
+		{Name: "nowhere", Files: dirs(`"/opt/cni/bin", "/usr/lib/cni"`), Want: list("error runtime-config | plugin_dirs | /usr/lib/cni")},
+		{Name: "a layer's", Cluster: layered, Project: site("files: [{path: /usr/lib/cni/a, inline: a}]"), Files: dirs(`"/usr/lib/cni"`)},
+		{Name: "perhaps a package's", Cluster: layered, Project: site("packages: [plugins]"), Files: dirs(`"/usr/lib/cni"`),
+			Want: list("warning runtime-config | plugin_dirs | /usr/lib/cni")},
+	})
+}
+
+func TestSearchRegistries(t *testing.T) {
+	search := func(name string) []string {
+		return list(file("/etc/containers/registries.conf"+name, 0o644, `unqualified-search-registries = ["registry.example.com"]`))
+	}
+	overridden := list("warning no-effect | unqualified-search-registries | crio.conf")
+	run(t, []testCase{
+		{Name: "before the package's", Files: search(".d/70-more.conf"), Want: overridden},
+		{Name: "the main file", Files: search(""), Want: overridden},
+		{Name: "in place of the package's", Files: search(".d/crio.conf")},
+		{Name: "after the package's", Files: search(".d/site.conf")},
+		{Name: "no package", Cluster: "payload: download", Files: search(".d/70-more.conf")},
+	})
+}
+
 func TestCgroupDrivers(t *testing.T) {
 	cgroupfs := crio("[crio.runtime]\ncgroup_manager = \"cgroupfs\"")
 	config := func(text string) []string { return list(file("/etc/containerd/config.toml", 0o644, text)) }

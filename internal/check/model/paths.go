@@ -135,6 +135,18 @@ func (n *Node) Exists(name string) Presence {
 	return n.unwritten(real, n.System.has(real))
 }
 
+// HasOrMakes says whether a program finds a folder at an absolute path, or else can create it. It cannot in the read-only /usr.
+func (n *Node) HasOrMakes(dir string) Presence {
+	real := n.Resolve(dir)
+	if !Under(real, "/usr") {
+		return Possible
+	}
+	if known := n.Exists(dir); known >= Possible {
+		return known
+	}
+	return n.System.hasFolder(real)
+}
+
 // unwritten weighs what else could provide a path, beside the OS.
 func (n *Node) unwritten(real string, inSystem Presence) Presence {
 	switch {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/imgforge/imgforge/internal/filetree"
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/layerfile"
 	"github.com/imgforge/imgforge/internal/lockfile"
@@ -73,6 +74,9 @@ func NewSystem(role imagespec.Role, layers []layerfile.Layer, lock *lockfile.Loc
 	if lock != nil && slices.Contains(lock.Base.Units.List(), "multi-user.target") {
 		s.base = newContents()
 		s.base.add(lock.Base)
+	}
+	if role.Kubernetes && role.Payload != imagespec.Download { // every build makes it
+		s.folders = append(s.folders, filetree.CNIDir)
 	}
 	for _, layer := range layers {
 		s.addLayer(layer, role.Payload)
@@ -163,6 +167,21 @@ func (s *System) has(real string) Presence {
 		return Unlikely
 	}
 	return s.presence(false)
+}
+
+// hasFolder says whether the OS or a package has a folder under /usr, going by the programs and files that are known to be in it.
+func (s *System) hasFolder(real string) Presence {
+	for _, names := range []set{s.base.programs, s.added.programs, s.packageFiles} {
+		for name := range names {
+			if Under(name, real) {
+				return Present
+			}
+		}
+	}
+	if s.packaged {
+		return Unlikely
+	}
+	return Absent
 }
 
 // HasZramDefaults says whether the OS or a package has the settings that turn on zram swap.
