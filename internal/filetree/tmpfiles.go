@@ -118,7 +118,8 @@ func (l *Layer) overrideTmpfiles(source *Source) {
 			l.tree.problems.Add(diag.Errorf(source.Pos, "unknown-owner", "%s: %s %v", source.Name, f.path, err))
 		case corrected == f.text:
 		case Under(f.path, "/etc"):
-			l.tree.problems.Add(diag.Errorf(source.Pos, "unknown-owner", "%s: %s names an owner for a path that the first boot makes before any account", source.Name, f.path).
+			l.tree.problems.Add(diag.Errorf(source.Pos, "unknown-owner",
+				"%s: %s names an owner for a path that the first boot makes before any account", source.Name, f.path).
 				WithHint("write /srv for /var/srv, /home for /var/home and so on, or move the file to /usr/lib/tmpfiles.d"))
 		default:
 			l.add(Bytes(source.Name, source.Pos, "/etc/tmpfiles.d/"+path.Base(f.path), 0o644, []byte(corrected)))
@@ -133,7 +134,8 @@ func (b Base) readTmpfiles(source *Source) (files []textFile, err error) {
 	var wanted []string
 	for _, e := range source.Entries {
 		dir, _ := b.Resolve(path.Dir(e.Path))
-		if e.Mode.IsRegular() && e.HardLink == "" && e.Size <= maxTmpfiles && path.Ext(e.Path) == ".conf" && (dir == "/usr/lib/tmpfiles.d" || dir == "/etc/tmpfiles.d") {
+		isConfig := path.Ext(e.Path) == ".conf" && (dir == "/usr/lib/tmpfiles.d" || dir == "/etc/tmpfiles.d")
+		if isConfig && e.Mode.IsRegular() && e.HardLink == "" && e.Size <= maxTmpfiles {
 			wanted = append(wanted, e.Path)
 		}
 	}

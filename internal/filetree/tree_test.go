@@ -94,9 +94,11 @@ func TestPlacement(t *testing.T) {
 			files{"/usr/lib/opt/cni/a": "x", conf: "L /var/opt/cni/a - - - - /usr/lib/opt/cni/a\nd /var/opt/cni 0755 root root -\n"}},
 		"usr/local": {[]Entry{file("/usr/local/bin/a", "x")},
 			files{"/usr/usrlocal/bin/a": "x", "/usr/lib/usrlocal": "-> ../usrlocal", conf: "L /var/usrlocal/bin/a - - - - /usr/lib/usrlocal/bin/a\n"}},
-		"an account's own, where the initramfs looks": {[]Entry{owned(dir("/srv/a"), "kube"), owned(file("/home/a/b c", "x"), "kube"), owned(dir("/usr/local/a"), "kube")},
+		"an account's own, where the initramfs looks": {
+			[]Entry{owned(dir("/srv/a"), "kube"), owned(file("/home/a/b c", "x"), "kube"), owned(dir("/usr/local/a"), "kube")},
 			files{"/usr/share/factory/var/home/a/b c": "x",
-				conf: `C "/home/a/b c" 0644 kube kube - /usr/share/factory/var/home/a/b\x20c` + "\nd /srv/a 0755 kube kube -\nd /usr/local/a 0755 kube kube -\n"}},
+				conf: `C "/home/a/b c" 0644 kube kube - /usr/share/factory/var/home/a/b\x20c` +
+					"\nd /srv/a 0755 kube kube -\nd /usr/local/a 0755 kube kube -\n"}},
 		"var": {[]Entry{dir("/var"), owned(dir("/var/lib/a"), "kube"), file("/var/lib/a/seed", "x"), link("/var/lib/b", "a"), dir("/var/run/a")},
 			files{"/usr/share/factory/var/lib/a/seed": "x",
 				conf: "C /var/lib/a/seed 0644 root root -\nL /var/lib/b - - - - a\nd /run/a 0755 root root -\nd /var/lib/a 0755 kube kube -\n"}},

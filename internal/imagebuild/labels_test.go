@@ -42,7 +42,9 @@ func TestProgramsOfUsrLocalAreLabelledAsPrograms(t *testing.T) {
 	if len(labels) != 1 || labels[0] != "u:r:bin_t:s0" {
 		t.Errorf("in an image, the tool is labelled %q", labels)
 	}
-	for _, want := range []string{"site.yaml:4", "/usr/local/bin/runc as bin_t and not own_exec_t", "put it at /usr/bin/runc", "/usr/local/bin/kubelet as", "Butane"} {
+	for _, want := range []string{
+		"site.yaml:4", "/usr/local/bin/runc as bin_t and not own_exec_t", "put it at /usr/bin/runc", "/usr/local/bin/kubelet as", "Butane",
+	} {
 		if len(result.Warnings) != 2 || !strings.Contains(result.Warnings.Error(), want) {
 			t.Errorf("want %q in two warnings, got %v", want, result.Warnings)
 		}

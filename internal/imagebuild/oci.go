@@ -41,7 +41,8 @@ func (j *job) writeImage(ctx context.Context, c *contents) error {
 	}
 	layers := slices.DeleteFunc(slices.Clone(c.tree.Layers), (*filetree.Layer).Empty)
 	if inBase := len(c.base.image.Layers); inBase+len(layers) > maxStoredLayers {
-		j.warnings.Add(diag.Warnf(j.Spec.OS.Image.Pos, "too-many-layers", "%s has %d layers, %d of them the base's, and podman cannot pull an image of more than %d",
+		j.warnings.Add(diag.Warnf(j.Spec.OS.Image.Pos, "too-many-layers",
+			"%s has %d layers, %d of them the base's, and podman cannot pull an image of more than %d",
 			j.name, inBase+len(layers), inBase, maxStoredLayers).WithHint("merge some of the role's layer files"))
 	}
 	j.artifact.Layers = make([]imagerecord.Layer, len(layers))

@@ -46,7 +46,9 @@ func TestAPlainBaseOf400Layers(t *testing.T) {
 	file := must(os.Open(p.build(imagerecord.Extension).Path))
 	defer file.Close()
 	extension := must(erofs.Open(file))
-	for name, want := range map[string]string{"usr/lib/extension-release.d/extension-release.imgforge": "VERSION_ID=44\n", "usr/bin/kubelet": want["/usr/bin/kubelet"].text} {
+	for name, want := range map[string]string{
+		"usr/lib/extension-release.d/extension-release.imgforge": "VERSION_ID=44\n", "usr/bin/kubelet": want["/usr/bin/kubelet"].text,
+	} {
 		if got, err := fs.ReadFile(extension, name); err != nil || !strings.Contains(string(got), want) {
 			t.Errorf("%s holds %q, %v", name, got, err)
 		}

@@ -59,7 +59,8 @@ func (s *Store) baseGone(fromRegistry, fromArchive error) error {
 		forward = "set os.release to a newer one, and run `imgforge lock`"
 	}
 	return diag.Errorf(s.os.Release.Pos, "base-gone",
-		"the image of release %s is not in its registry, where Fedora keeps one for about three months (%s), and the build's archive cannot stand in for it (%s)",
+		"the image of release %s is not in its registry, where Fedora keeps one for about three months (%s), "+
+			"and the build's archive cannot stand in for it (%s)",
 		s.lock.OS.Release, oneLine(fromRegistry), oneLine(fromArchive)).
 		WithHint("%s; or, to stay on this one, load a bundle that has it, or name a registry with a copy under registryMirrors", forward).Err()
 }
