@@ -10,7 +10,8 @@ import (
 )
 
 func TestASetuidBitIsAChange(t *testing.T) {
-	config, err := butane.Reread([]byte(`{"ignition": {"version": "3.6.0"}, "storage": {"files": [{"path": "/etc/a", "mode": 2541, "contents": {"source": "data:,a"}}]}}`))
+	config, err := butane.Reread([]byte(`{"ignition": {"version": "3.6.0"},
+		"storage": {"files": [{"path": "/etc/a", "mode": 2541, "contents": {"source": "data:,a"}}]}}`))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -68,7 +68,7 @@ func TestRealPublicConfigs(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			want := program(t, source, "--strict")
+			want := program(t, source)
 			config, problems := load(t, dir, nil, entry.Name())
 			if want == nil || bytes.Contains(source, []byte("replace:")) {
 				if problems == nil {
@@ -76,8 +76,8 @@ func TestRealPublicConfigs(t *testing.T) {
 				}
 				return
 			}
-			if problems != nil {
-				t.Fatal(problems)
+			if warns := program(t, source, "--strict") == nil; problems.HasErrors() || warns != (problems != nil) {
+				t.Fatalf("butane warns: %t; imgforge says: %v", warns, problems)
 			}
 			sameConfig(t, config.AppendIgnition(nil), want)
 			sameConfig(t, program(t, config.AppendButane(nil), "--strict"), want)

@@ -30,7 +30,8 @@ func TestSpecIsRaisedOnlyWhenNeeded(t *testing.T) {
 		config := mergeLiterals(t, header17+"kernel_arguments: {should_exist: [rd.luks.key=/etc/luks/cex.key]}\nstorage: {"+storage+"}")
 		rendered := config.AppendIgnition(nil)
 		for _, ignition := range [][]byte{rendered, translate(t, string(config.AppendButane(nil)), true)} {
-			if !strings.Contains(string(ignition), `"version":"`+want+`"`) || canonical(t, nodetest.Parse(t, ignition).Config) != canonical(t, nodetest.Parse(t, rendered).Config) {
+			same := canonical(t, nodetest.Parse(t, ignition).Config) == canonical(t, nodetest.Parse(t, rendered).Config)
+			if !same || !strings.Contains(string(ignition), `"version":"`+want+`"`) {
 				t.Errorf("%s: want the same config in spec %s, got %s", storage, want, ignition)
 			}
 		}

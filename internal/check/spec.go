@@ -20,7 +20,8 @@ func ignitionSpec(n *model.Node) {
 	for _, e := range n.Config.Entries {
 		spec, feature := e.Needs()
 		if since := specDates[spec.Ignition]; parts[1] < since {
-			n.Report(diag.Errorf(e.Place("mode").Pos, "ignition-spec", "%s %s has %s, which needs the config spec %s: Fedora CoreOS %s cannot read that, and would not boot",
+			n.Report(diag.Errorf(e.Place("mode").Pos, "ignition-spec",
+				"%s %s has %s, which needs the config spec %s: Fedora CoreOS %s cannot read that, and would not boot",
 				e.Kind(), e.Name, feature, spec.Ignition, n.System.Release).
 				WithHint("lock a release dated %s or later, with `imgforge lock --update` or os.release", since), e.Name)
 		}
