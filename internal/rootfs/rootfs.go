@@ -26,7 +26,7 @@ import (
 )
 
 // indexName changes with the stored form of filetree.Entry and with what is kept.
-const indexName = "index-1"
+const indexName = "index-2"
 
 const (
 	maxText     = 32 << 20
@@ -36,6 +36,8 @@ const (
 var (
 	databases = []string{"/usr/share/rpm/rpmdb.sqlite", "/usr/lib/sysimage/rpm/rpmdb.sqlite"}
 	texts     = []string{"/usr/lib/os-release", "/etc/os-release", "/usr/lib/passwd", "/etc/passwd", "/usr/lib/group", "/etc/group", "/etc/selinux/config"}
+	// patterns match the other text files that are kept.
+	patterns = []string{"/etc/selinux/*/contexts/files/file_contexts*", "/etc/shells", "/etc/alternatives-admindir/*", "/usr/lib/modules/*/modules.*"}
 )
 
 // FS is a flattened image.
@@ -149,8 +151,10 @@ func (f *FS) extract(ctx context.Context, layer string, index int, members map[i
 func (f *FS) kept() (entries []filetree.Entry) {
 	names := slices.Clone(texts)
 	for p := range f.Entries {
-		if match, _ := path.Match("/etc/selinux/*/contexts/files/file_contexts*", p); match && path.Ext(p) != ".bin" {
-			names = append(names, p)
+		for _, pattern := range patterns {
+			if match, _ := path.Match(pattern, p); match && path.Ext(p) != ".bin" {
+				names = append(names, p)
+			}
 		}
 	}
 	for _, name := range names {
@@ -191,8 +195,8 @@ func (f *FS) RPMDB() string {
 	return ""
 }
 
-// ReadFile returns os-release, passwd, group, SELinux's config or one of its
-// file_contexts. Any other file does not exist, as far as it knows.
+// ReadFile returns a file that texts names or patterns matches. Any other file does
+// not exist, as far as it knows.
 func (f *FS) ReadFile(name string) ([]byte, error) {
 	if e, ok := f.regular(name, maxText); ok {
 		if data, err := os.ReadFile(f.local(e)); !errors.Is(err, fs.ErrNotExist) {
