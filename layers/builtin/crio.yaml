@@ -10,6 +10,11 @@ repositories:
 packages:
   - cri-o
 
+# Its scriptlet only presets crio.service, which the profile enables itself.
+# The text comes from the macros of upstream's build service, and can change.
+ignoreScriptlets:
+  - cri-o
+
 # With `payload: download`, upstream's static bundle. Its crun, runc and conmon are left
 # out: CRI-O finds Fedora CoreOS's own on PATH, where SELinux labels them rightly.
 standalone:

@@ -15,6 +15,11 @@ packages:
   - cri-tools
   - kubernetes-cni
 
+# Its scriptlet only presets kubelet.service, which the profiles enable themselves.
+# The text comes from the macros of upstream's build service, and can change.
+ignoreScriptlets:
+  - kubelet
+
 # With `payload: download`, the same programs as upstream releases them.
 standalone:
   - url: https://dl.k8s.io/release/v$kubeversion/bin/linux/$goarch/kubelet
