@@ -38,7 +38,7 @@ layer, repository, package, download or image.`,
 			if len(names) > 0 && update == nil {
 				return usagef("unexpected argument %q: name a role with --role, and what is to move with --update", names[0])
 			}
-			options := locker.Options{Notices: a.stderr}
+			options := locker.Options{Notices: a.stderr, Warn: a.printFindings}
 			options.Update = slices.DeleteFunc(slices.Concat(update, names), func(name string) bool { return name == everything })
 			options.UpdateAll = update != nil && len(options.Update) == 0
 			return a.lock(cmd.Context(), roles, options)

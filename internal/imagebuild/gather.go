@@ -32,9 +32,11 @@ const (
 
 // The layers that follow those of the role. No layer file can have such a name.
 const (
-	imagesLayer   = "imgforge/images"
-	settingsLayer = "imgforge/settings"
-	databaseLayer = "imgforge/rpmdb"
+	scriptletsLayer = "imgforge/scriptlets"
+	modulesLayer    = "imgforge/modules"
+	imagesLayer     = "imgforge/images"
+	settingsLayer   = "imgforge/settings"
+	databaseLayer   = "imgforge/rpmdb"
 )
 
 // contents is all that goes into an artifact, whatever its format.
@@ -62,6 +64,14 @@ func (j *job) gather(ctx context.Context) (c *contents, err error) {
 		if err := j.addLayer(ctx, c, layer); err != nil {
 			return nil, err
 		}
+	}
+	if j.Format != imagerecord.Containerfile { // there rpm runs the scriptlets
+		if err := c.addSharedEffects(); err != nil {
+			return nil, err
+		}
+	}
+	if err := j.addModuleIndex(ctx, c); err != nil {
+		return nil, err
 	}
 	if err := j.addImages(ctx, c); err != nil {
 		return nil, err

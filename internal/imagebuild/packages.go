@@ -2,16 +2,20 @@ package imagebuild
 
 import (
 	"context"
-	"errors"
+	"crypto/sha256"
+	"fmt"
+	"io"
 	"slices"
+	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/filetree"
 	"github.com/imgforge/imgforge/internal/imagerecord"
+	"github.com/imgforge/imgforge/internal/layerfile"
 	"github.com/imgforge/imgforge/internal/lockfile"
 	"github.com/imgforge/imgforge/internal/rpm"
+	"github.com/imgforge/imgforge/internal/rpm/install"
 	"github.com/imgforge/imgforge/internal/rpm/scriptlet"
-	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
 // addedPackage is an RPM that a role adds.
@@ -26,10 +30,10 @@ type addedPackage struct {
 }
 
 func (j *job) openPackages(ctx context.Context, b base) (packages []*addedPackage, err error) {
-	installed := slices.Clone(b.packages)
-	var ignored []yamlfile.Text
+	var layers []layerfile.Layer
+	var archives []*rpm.Archive
 	for _, layer := range j.plan.Layers {
-		ignored = append(ignored, layer.IgnoreScriptlets...)
+		layers = append(layers, layer.Layer)
 		for _, locked := range layer.RPMs {
 			p := &addedPackage{locked: locked, layerName: layer.Name}
 			if p.local, err = j.Store.RPM(ctx, locked); err != nil {
@@ -39,59 +43,74 @@ func (j *job) openPackages(ctx context.Context, b base) (packages []*addedPackag
 			if p.Archive, err = rpm.Open(p.local, locked.ID()+".rpm", rpm.Trust{AllowUnsigned: true}); err != nil {
 				return nil, err
 			}
-			if p.source, err = p.newSource(requestedAt(layer, locked.Name), j.unpacker.walker(layer.Name, p.Archive)); err != nil {
-				return nil, err
-			}
-			packages, installed = append(packages, p), append(installed, p.Package)
+			packages, archives = append(packages, p), append(archives, p.Archive)
 		}
 	}
-	var refusals diag.List
-	for _, p := range packages {
-		p.effects, err = scriptlet.Analyze(p.Archive, installed)
-		refused, isRefusal := errors.AsType[diag.List](err)
-		if err != nil && !isRefusal {
+	plan, err := install.NewPlan(b.FS, b.packages, layers, archives)
+	if err != nil {
+		return nil, err
+	}
+	runsScriptlets := j.Format == imagerecord.Containerfile
+	if err := plan.Refusals.Err(); err != nil && !runsScriptlets {
+		return nil, err
+	}
+	for i, p := range packages {
+		p.effects = plan.Packages[i].Effects
+		p.source = &filetree.Source{
+			Name: "package " + p.locked.ID(), Pos: plan.Packages[i].At, Kind: filetree.Package, Digest: p.locked.SHA256,
+			Walk: j.unpacker.walker(p.layerName, p.Archive),
+		}
+		if p.source.Entries, err = plan.Packages[i].Entries(); err != nil {
 			return nil, err
 		}
-		if j.Format != imagerecord.Containerfile && !slices.ContainsFunc(ignored, func(name yamlfile.Text) bool { return name.Value == p.Package.Name }) {
-			for _, finding := range refused {
-				finding.Pos = p.source.Pos
-				refusals.Add(finding)
+		if !runsScriptlets {
+			if err := p.changeOwnFiles(); err != nil {
+				return nil, err
 			}
 		}
 	}
-	return packages, refusals.Err()
+	return packages, nil
 }
 
-// requestedAt returns where a layer names a package, or else its list of packages.
-func requestedAt(layer lockfile.PlanLayer, name string) (at diag.Pos) {
-	for _, request := range slices.Backward(layer.Packages) {
-		if dep, err := rpm.ParseDep(request.Value); err == nil && dep.Name == name {
-			return request.Pos
-		}
-		at = request.Pos
+// changeOwnFiles removes and edits the package's files as its scriptlets would.
+func (p *addedPackage) changeOwnFiles() error {
+	p.source.Entries = slices.DeleteFunc(p.source.Entries, func(e filetree.Entry) bool { return slices.Contains(p.effects.Removed, e.Path) })
+	if len(p.effects.Edits) == 0 {
+		return nil
 	}
-	return at
-}
-
-func (p *addedPackage) newSource(at diag.Pos, walk walkFunc) (*filetree.Source, error) {
-	source := &filetree.Source{Name: "package " + p.locked.ID(), Pos: at, Kind: filetree.Package, Digest: p.locked.SHA256, Walk: walk}
-	for _, f := range p.Files {
-		if f.Ghost {
-			continue
+	edited := map[string]string{}
+	err := p.Walk(func(f *rpm.File, body io.Reader) error {
+		if !slices.ContainsFunc(p.effects.Edits, func(edit scriptlet.Edit) bool { return edit.Path == f.Path }) {
+			return nil
 		}
-		e := filetree.Entry{Path: f.Path, Mode: f.Mode, User: f.Owner, Group: f.Group, Link: f.Link, HardLink: f.HardLink}
-		if f.Mode.IsRegular() {
-			e.Size, e.Digest = f.Size, f.Digest.Hex
+		text, err := io.ReadAll(body)
+		edited[f.Path] = string(text)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for _, edit := range p.effects.Edits {
+		if edited[edit.Path], err = edit.Apply(edited[edit.Path]); err != nil {
+			return diag.Errorf(p.source.Pos, "scriptlet", "%s: %v", p.source.Name, err).WithHint("build with `--format containerfile`").Err()
 		}
-		if f.Caps != "" {
-			var err error
-			if e.Caps, err = rpm.EncodeCaps(f.Caps); err != nil {
-				return nil, diag.Errorf(at, "rpm", "%s: %s: %v", source.Name, f.Path, err).Err()
+	}
+	for i := range p.source.Entries {
+		e := &p.source.Entries[i]
+		if text, ok := edited[e.Path]; ok {
+			e.Size, e.Digest = int64(len(text)), fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
+		}
+	}
+	walk := p.source.Walk
+	p.source.Walk = func(fn func(string, io.Reader) error) error {
+		return walk(func(path string, body io.Reader) error {
+			if text, ok := edited[path]; ok {
+				body = strings.NewReader(text)
 			}
-		}
-		source.Entries = append(source.Entries, e)
+			return fn(path, body)
+		})
 	}
-	return source, nil
+	return nil
 }
 
 // place tells the RPM database where a packaged path is in the image.
@@ -99,5 +118,5 @@ func (p *addedPackage) place(path string) (where string, present bool) {
 	if to, moved := p.moves[path]; moved {
 		return to, to != ""
 	}
-	return path, true
+	return path, !slices.Contains(p.effects.Removed, path)
 }

@@ -15,14 +15,15 @@ import (
 	"github.com/imgforge/imgforge/internal/lockfile"
 	"github.com/imgforge/imgforge/internal/rootfs"
 	"github.com/imgforge/imgforge/internal/rpm"
+	"github.com/imgforge/imgforge/internal/rpm/install"
 	"github.com/imgforge/imgforge/internal/rpm/rpmdb"
-	"github.com/imgforge/imgforge/internal/rpm/scriptlet"
 	"github.com/imgforge/imgforge/internal/store"
 )
 
 // base is what locking needs to know of the OS image.
 type base struct {
 	versionID string
+	root      *rootfs.FS
 	packages  []*rpm.Package // nil without an RPM database
 	contents  lockfile.Contents
 }
@@ -47,12 +48,12 @@ func (r *run) readBase(ctx context.Context) (*base, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(scratch)
+	r.scratch = append(r.scratch, scratch)
 	root, err := rootfs.Read(ctx, layers, scratch)
 	if err != nil {
 		return nil, err
 	}
-	b := &base{versionID: root.OSRelease["VERSION_ID"]}
+	b := &base{root: root, versionID: root.OSRelease["VERSION_ID"]}
 	if database := root.RPMDB(); database != "" {
 		if b.packages, err = rpmdb.Read(database); err != nil {
 			return nil, err
@@ -102,19 +103,22 @@ func baseContents(root filetree.Base, packages []*rpm.Package) lockfile.Contents
 	return contents
 }
 
-func packageContents(a *rpm.Archive) (lockfile.Contents, error) {
+func packageContents(a *install.Package) (lockfile.Contents, error) {
 	var found inventory
 	declaresUsers := false
 	for _, f := range a.Files {
-		if !f.Ghost {
+		if !f.Ghost && !slices.Contains(a.Effects.Removed, f.Path) {
 			found.addFile(f.Path, f.Mode)
 			declaresUsers = declaresUsers || isSysusers(f.Path)
 		}
 	}
 	found.addProvided(a.Package)
-	// Whether a scriptlet is acceptable depends on the format, so building decides.
-	effects, _ := scriptlet.Analyze(a, nil)
-	found.addSysusers(strings.Join(effects.Sysusers, "\n"))
+	found.addSysusers(strings.Join(a.Effects.Sysusers, "\n"))
+	for _, alternative := range a.Effects.Alternatives {
+		for _, link := range alternative.Links() {
+			found.addFile(link.Path, fs.ModeSymlink)
+		}
+	}
 	if !declaresUsers {
 		return found.contents(), nil
 	}

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -33,6 +34,8 @@ type Options struct {
 	Requested []string
 	// Notices gets the keys that are trusted for the first time. It may be nil.
 	Notices io.Writer
+	// Warn gets what does not stop locking, but would stop a build or may surprise. It may be nil.
+	Warn func(diag.List)
 }
 
 // Lock brings the project's lock up to date and says what changed. After an error
@@ -109,6 +112,8 @@ type run struct {
 	repositories map[string]*rpmrepo.Repository // by name
 	osTrusted    []string                       // the OS's fingerprints, once they are settled
 	preloading   sync.WaitGroup
+	scratch      []string // folders to remove at the end
+	warnings     diag.List
 }
 
 func resolve(ctx context.Context, spec imagespec.Spec, client *fetch.Client, old *lockfile.Lock, o Options) (*lockfile.Lock, error) {
@@ -117,7 +122,7 @@ func resolve(ctx context.Context, spec imagespec.Spec, client *fetch.Client, old
 		old: cmp.Or(old, &lockfile.Lock{}), lock: &lockfile.Lock{Version: lockfile.Version},
 		repositories: map[string]*rpmrepo.Repository{},
 	}
-	defer r.preloading.Wait()
+	defer r.finish()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if err := r.loadRoles(); err != nil {
@@ -140,6 +145,16 @@ func resolve(ctx context.Context, spec imagespec.Spec, client *fetch.Client, old
 	return r.lock, nil
 }
 
+func (r *run) finish() {
+	r.preloading.Wait()
+	for _, dir := range r.scratch {
+		os.RemoveAll(dir)
+	}
+	if r.Warn != nil && len(r.warnings) > 0 {
+		r.Warn(r.warnings.Sorted())
+	}
+}
+
 func (r *run) loadRoles() error {
 	problems := r.spec.OS.Validate()
 	var all []layerfile.Layer
@@ -158,6 +173,7 @@ func (r *run) lockRole(ctx context.Context, wanted role) error {
 		locked.Images = append(locked.Images, image.Value)
 	}
 	packages, packagesErr := r.lockPackages(ctx, wanted, locked.Inputs)
+	r.warnOfModules(wanted)
 	downloads, downloadsErr := r.lockDownloads(ctx, wanted)
 	for _, layer := range wanted.layers {
 		if len(packages[layer.Name])+len(downloads[layer.Name]) > 0 {

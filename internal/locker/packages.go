@@ -20,7 +20,8 @@ import (
 // lockPackages returns the IDs of a role's packages, by layer.
 func (r *run) lockPackages(ctx context.Context, wanted role, inputs []string) (map[string][]string, error) {
 	definitions := layerfile.Repositories(wanted.layers)
-	if old, ok := r.old.Role(wanted.Name); ok && r.keptOS && !r.named(r.packageNames(wanted)...) && slices.Equal(packageInputs(old.Inputs), packageInputs(inputs)) {
+	old, ok := r.old.Role(wanted.Name)
+	if ok && r.keptOS && !r.named(r.packageNames(wanted)...) && slices.Equal(packageInputs(old.Inputs), packageInputs(inputs)) {
 		return r.keepPackages(old, definitions), nil
 	}
 	var requests []solve.Request
@@ -42,11 +43,15 @@ func (r *run) lockPackages(ctx context.Context, wanted role, inputs []string) (m
 		}
 	}
 	packages := make([]lockfile.Package, len(choices))
+	archives := make([]*rpm.Archive, len(choices))
 	err = inParallel(len(choices), func(i int) (err error) {
-		packages[i], err = r.inspect(ctx, choices[i])
+		packages[i], archives[i], err = r.inspect(ctx, choices[i])
 		return located(err, requests[choices[i].Requests[0]].At)
 	})
 	if err != nil {
+		return nil, err
+	}
+	if err := r.planInstall(wanted, packages, archives); err != nil {
 		return nil, err
 	}
 	ids := map[string][]string{}
@@ -139,6 +144,8 @@ func (r *run) solve(ctx context.Context, wanted role, requests []solve.Request) 
 			},
 		})
 	}
+	var unavailable diag.List
+	problem.Unavailable = func(name string, err error) { unavailable.Add(archiveWarning(name, err)) }
 	choices, err := solve.Solve(ctx, problem)
 	if problems, ok := errors.AsType[diag.List](err); ok {
 		for i, p := range problems {
@@ -147,8 +154,22 @@ func (r *run) solve(ctx context.Context, wanted role, requests []solve.Request) 
 				problems[i].Hint = "check kubernetes.version in cluster.yaml; " + p.Hint
 			}
 		}
+		return nil, append(problems, unavailable...)
+	}
+	if err == nil {
+		r.warnings.Add(unavailable...)
 	}
 	return choices, err
+}
+
+func archiveWarning(name string, err error) diag.Finding {
+	cause := err.Error()
+	if problems, ok := errors.AsType[diag.List](err); ok {
+		cause = problems[0].Message
+	}
+	cause = strings.Join(strings.Fields(cause), " ")
+	return diag.Warnf(diag.Pos{}, "no-archive", "older builds were not considered, as the repository %s cannot be read: %s", name, cause).
+		WithHint("if a package must match the base's build, or a locked one is to stay, make that repository reachable and lock again")
 }
 
 // preferred returns the locked builds that are to stay if they can, those of other
@@ -219,8 +240,8 @@ func (r *run) addRepository(repository lockfile.Repository) {
 }
 
 // inspect fetches a package and checks it whole, so that a lock names only
-// packages that a build will accept.
-func (r *run) inspect(ctx context.Context, choice solve.Choice) (lockfile.Package, error) {
+// packages that a build can read.
+func (r *run) inspect(ctx context.Context, choice solve.Choice) (lockfile.Package, *rpm.Archive, error) {
 	repository := r.repositories[choice.Repo]
 	p := lockfile.Package{
 		Name: choice.Name, Version: choice.EVR.String(), Arch: choice.Arch,
@@ -229,7 +250,7 @@ func (r *run) inspect(ctx context.Context, choice solve.Choice) (lockfile.Packag
 	files := store.New(r.client, r.spec, r.lock)
 	trust, err := files.Trust(p)
 	if err != nil {
-		return p, err
+		return p, nil, err
 	}
 	path, err := r.client.File(ctx, fetch.File{
 		Name: p.ID(), Other: rpmrepo.Digest(choice.Checksum), Size: p.Size, Sources: files.Sources(ctx, p),
@@ -241,16 +262,17 @@ func (r *run) inspect(ctx context.Context, choice solve.Choice) (lockfile.Packag
 			if got := archive.Package.NEVRA(); got != choice.NEVRA() {
 				return diag.Errorf(diag.Pos{}, "bad-package", "the repository %s lists %s, but the file is %s", choice.Repo, choice.NEVRA(), got).Err()
 			}
-			if err := archive.Verify(); err != nil {
-				return err
-			}
 			p.Key = archive.Signer
-			p.Brings, err = packageContents(archive)
-			return err
+			return archive.Verify()
 		},
 	})
+	if err != nil {
+		return p, nil, err
+	}
 	p.SHA256 = filepath.Base(path)
-	return p, err
+	// The file has its final name only now, and its signature has been checked.
+	archive, err := rpm.Open(path, p.ID(), rpm.Trust{AllowUnsigned: true})
+	return p, archive, err
 }
 
 // withKeyHint adds the way forward for a publisher that has changed its key.

@@ -62,34 +62,35 @@ func (sys *system) declare(line string) error {
 func (sys *system) hasAccount(kind, name string) bool {
 	key := kind + "(" + name + ")"
 	return name == "root" || sys.declared[key] ||
-		slices.ContainsFunc(sys.others, func(p *rpm.Package) bool { return p.Satisfies(rpm.Dep{Name: key}) })
+		slices.ContainsFunc(sys.image.packages, func(p *rpm.Package) bool { return p != sys.own.Package && p.Satisfies(rpm.Dep{Name: key}) })
 }
 
-func (sys *system) accountCommand(name string, args []string, input string) (bool, error) {
+func (sys *system) accountCommand(name string, args []string, input string) (result, error) {
 	switch words := operands(args); {
-	case name == "getent" && len(args) == 2 && args[0] == "passwd":
-		return sys.hasAccount("user", args[1]), nil
-	case name == "getent" && len(args) == 2 && args[0] == "group":
-		return sys.hasAccount("group", args[1]), nil
+	case name == "getent" && len(args) == 2 && (args[0] == "passwd" || args[0] == "group"):
+		if sys.hasAccount(strings.Replace(args[0], "passwd", "user", 1), args[1]) {
+			return result{}, nil
+		}
+		return printed(2, ""), nil
 	case name == "id" && len(words) == 1:
-		return sys.hasAccount("user", words[0]), nil
+		return result{status: statusOf(sys.hasAccount("user", words[0]))}, nil
 	case name == "groupadd":
-		return true, sys.groupadd(args)
+		return result{}, sys.groupadd(args)
 	case name == "useradd":
-		return true, sys.useradd(args)
+		return result{}, sys.useradd(args)
 	case name == "usermod":
-		return true, sys.usermod(args)
+		return result{}, sys.usermod(args)
 	case name == "gpasswd" && len(args) == 3 && args[0] == "-a":
-		return true, sys.join(args[1], args[2:])
+		return result{}, sys.join(args[1], args[2:])
 	case name == "systemd-sysusers": // the boot reads the files that the package ships
 		for line := range strings.Lines(input) {
 			if line = strings.TrimSpace(line); line != "" && line[0] != '#' && sys.declare(line) != nil {
-				return false, errUnknown
+				return result{}, errUnknown
 			}
 		}
-		return true, nil
+		return result{}, nil
 	}
-	return false, errUnknown
+	return result{}, errUnknown
 }
 
 // parseAccount parses the options of a command that takes one account's name.

@@ -2,6 +2,7 @@ package scriptlet
 
 import (
 	"cmp"
+	"io/fs"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,9 +14,10 @@ import (
 func (sys *system) test(args []string) (bool, error) {
 	for _, joiner := range []string{"-o", "-a"} {
 		if i := slices.Index(args, joiner); i > 0 {
-			left, errLeft := sys.test(args[:i])
-			right, errRight := sys.test(args[i+1:])
-			return left && right || joiner == "-o" && (left || right), cmp.Or(errLeft, errRight)
+			if left, err := sys.test(args[:i]); err != nil || left == (joiner == "-o") {
+				return left, err
+			}
+			return sys.test(args[i+1:])
 		}
 	}
 	switch {
@@ -28,10 +30,35 @@ func (sys *system) test(args []string) (bool, error) {
 		return compare(args[0], args[1], args[2])
 	case len(args) == 2 && (args[0] == "-n" || args[0] == "-z"):
 		return (args[1] == "") == (args[0] == "-z"), nil
-	case len(args) == 2 && slices.Contains([]string{"-e", "-f", "-d", "-x", "-r"}, args[0]):
-		return sys.exists(args[1]), nil
+	case len(args) == 2:
+		return sys.testFile(args[0], args[1])
 	}
 	return false, errUnknown
+}
+
+var fileTypes = map[string]fs.FileMode{
+	"-f": 0, "-d": fs.ModeDir, "-L": fs.ModeSymlink, "-h": fs.ModeSymlink, "-S": fs.ModeSocket, "-p": fs.ModeNamedPipe,
+	"-b": fs.ModeDevice, "-c": fs.ModeDevice | fs.ModeCharDevice,
+}
+
+// testFile answers as for root, who may read and write anything.
+func (sys *system) testFile(op, name string) (bool, error) {
+	fileType, asksType := fileTypes[op]
+	if !asksType && !slices.Contains([]string{"-e", "-r", "-w", "-x", "-s"}, op) {
+		return false, errUnknown
+	}
+	f, _, err := sys.find(name, fileType != fs.ModeSymlink)
+	switch {
+	case f == nil:
+		return false, err
+	case asksType:
+		return f.Mode.Type() == fileType, nil
+	case op == "-x":
+		return f.Mode.IsDir() || f.Mode&0o111 != 0, nil
+	case op == "-s":
+		return f.Mode.IsDir() || f.Size > 0, nil
+	}
+	return true, nil
 }
 
 func compare(a, op, b string) (bool, error) {

@@ -1,31 +1,36 @@
 // Package scriptlet works out what a package's scriptlets would do on a first
 // installation, without running them.
 //
-// It follows a shell script's conditions as they would turn out in an image
-// being built, and knows the commands that the systemd, sysusers and ldconfig
-// macros of Fedora and openSUSE expand to. A script that reaches any other
-// command is refused.
+// It follows a shell script's conditions as they would turn out in an image that
+// is being built: nothing runs there, and it is on no particular hardware. Each
+// command that the script reaches must either change nothing in such an image, or
+// have an effect that a build can reproduce. Otherwise the script is refused.
 package scriptlet
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
 
-	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/rpm"
+	"github.com/imgforge/imgforge/internal/rpm/alternatives"
 	"github.com/imgforge/imgforge/internal/rpm/header"
 )
 
 // Effects are what an image must do in the scriptlets' place. Lists are in the
-// order of the scripts, without repeats.
+// order of the scripts.
 type Effects struct {
 	Presets, UserPresets []string // units that are enabled if a preset says so
 	Enable               []string // system units that are enabled outright
 	Sysusers             []string // lines of sysusers.d
 	Ldconfig             bool
+	Alternatives         []alternatives.Alternative
+	Shells               []string // lines to add to /etc/shells
+	Edits                []Edit   // of the package's own files in /etc
+	Removed              []string // the package's own files, as it names them
 }
 
 type script struct {
@@ -35,26 +40,28 @@ type script struct {
 	beforeFiles bool // it runs before the package's files are there
 }
 
-// Analyze returns the effects of installing a among installed, which are the
-// packages of the base and all that are added. Scriptlets for removal and
-// triggers that nothing sets off do not count. Beside a refusal, it returns the
-// effects of the other scripts, and of the refused one as far as it was followed.
-func Analyze(a *rpm.Archive, installed []*rpm.Package) (Effects, error) {
-	sys := newSystem(a.Package, installed)
-	var findings diag.List
-	refuse := func(what string, err error) {
-		findings.Add(diag.Errorf(diag.Pos{}, "scriptlet", "%s: its %s %v", a.Package.NEVRA(), what, err).
-			WithHint("scriptlets are never run: if the package works without this one, put `ignoreScriptlets: [%s]` in its layer; if not, build with `--format containerfile`, which runs them under podman", a.Package.Name))
-	}
+// Analyze returns the effects of installing a, which is one of the image's added
+// packages. Scriptlets for removal and triggers that nothing sets off do not count.
+// Beside a refusal, it returns the effects of the other scripts, and of each refused
+// one as far as it was followed.
+func (image *Image) Analyze(a *rpm.Archive) (Effects, *Refusal) {
+	sys := newSystem(image, a)
+	refusal := &Refusal{}
 	if err := sys.declareProvided(a.Package.Provides); err != nil {
-		refuse("list of users", err)
+		refusal.add("its list of users "+err.Error(), lostAccounts)
 	}
-	for _, s := range installScripts(a.Header, append(slices.Clip(installed), a.Package)) {
+	for _, s := range installScripts(a.Header, image.packages) {
 		if err := sys.run(s); err != nil {
-			refuse(s.name+" scriptlet", err)
+			refusal.add(fmt.Sprintf("its %s scriptlet %v", s.name, err), losses(a, s, err)...)
 		}
 	}
-	return sys.effects, findings.Err()
+	if err := sys.finishShells(); err != nil {
+		refusal.add(err.Error(), "its change to "+ShellsFile)
+	}
+	if len(refusal.Causes) == 0 {
+		return sys.effects, nil
+	}
+	return sys.effects, refusal
 }
 
 func (sys *system) run(s script) error {
@@ -68,7 +75,7 @@ func (sys *system) run(s script) error {
 	case s.program == "<lua>" && onlyLuaComments(s.body):
 		return nil
 	case s.program == "<lua>":
-		return fmt.Errorf("is written in Lua")
+		return errors.New("is written in Lua")
 	}
 	return fmt.Errorf("is run by %s", s.program)
 }
@@ -106,7 +113,8 @@ func installScripts(h *header.Header, installed []*rpm.Package) []script {
 	}
 	plain := triggers{h, header.TriggerName, header.TriggerFlags, header.TriggerVersion, header.TriggerIndex, header.TriggerScripts, header.TriggerProg}
 	file := triggers{h, header.FileTriggerName, header.FileTriggerFlags, 0, header.FileTriggerIndex, header.FileTriggerScripts, header.FileTriggerProg}
-	trans := triggers{h, header.TransFileTriggerName, header.TransFileTriggerFlags, 0, header.TransFileTriggerIndex, header.TransFileTriggerScripts, header.TransFileTriggerProg}
+	trans := triggers{h, header.TransFileTriggerName, header.TransFileTriggerFlags, 0,
+		header.TransFileTriggerIndex, header.TransFileTriggerScripts, header.TransFileTriggerProg}
 	return slices.Concat(
 		own("%pretrans", header.PreTrans, header.PreTransProg, true),
 		plain.fired("%triggerprein", triggerPreIn, byPackage),
@@ -133,7 +141,8 @@ func (t triggers) fired(name string, event uint64, setOff func(rpm.Dep) bool) []
 		n := int(min(header.At(indexes, i), uint64(len(bodies))))
 		if header.At(flags, i)&event != 0 && !done[n] && setOff(d) {
 			done[n] = true
-			scripts = append(scripts, script{name + " -- " + d.String(), cmp.Or(header.At(programs, n), "/bin/sh"), header.At(bodies, n), event == triggerPreIn})
+			program := cmp.Or(header.At(programs, n), "/bin/sh")
+			scripts = append(scripts, script{name + " -- " + d.String(), program, header.At(bodies, n), event == triggerPreIn})
 		}
 	}
 	return scripts

@@ -1,22 +1,34 @@
 package scriptlet
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"slices"
+	"maps"
+	"strconv"
 	"strings"
 
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// shell follows one script. Each step returns whether it succeeded, and an
-// error for what cannot be followed.
+// shell follows one script. Each step returns its exit status, and an error for
+// what cannot be followed.
 type shell struct {
 	sys       *system
 	source    string
+	steps     *int // shared with subshells
 	variables map[string]string
-	steps     int
+	functions map[string]*syntax.Stmt
+	shadowed  map[string]string // what the running function's local variables hide; nil outside a function
+	stdin     string
+	stdout    *strings.Builder // nil if nothing reads it
+
+	loops       int  // how many loops the step is inside
+	substituted int  // the status of the last command substitution
+	tested      bool // a condition awaits the step's status, so `set -e` does not apply
+	errexit     bool
+	pipefail    bool
 }
 
 // Bounds far above any macro's needs.
@@ -26,10 +38,23 @@ const (
 	maxSteps  = 10_000
 )
 
-var (
-	errExit    = errors.New("exit")
-	errUnknown = errors.New("unknown")
-)
+// errUnknown is a step that cannot be followed. The statement that holds it turns it into a stop.
+var errUnknown = errors.New("unknown")
+
+// stop is the statement at which a script was refused.
+type stop struct {
+	reason string
+	offset int // in the script
+}
+
+func (s *stop) Error() string { return s.reason }
+
+func (sh *shell) stopAt(s *syntax.Stmt, verb string) error {
+	start, end := min(int(s.Pos().Offset()), len(sh.source)), min(int(s.End().Offset()), len(sh.source))
+	text, _, _ := strings.Cut(strings.ReplaceAll(sh.source[start:max(start, end)], "\\\n", " "), "\n")
+	text = strings.TrimSuffix(strings.Join(strings.Fields(text), " "), ";")
+	return &stop{fmt.Sprintf("%s `%.100s` (line %d)", verb, text, s.Pos().Line()), start}
+}
 
 func runShell(sys *system, source string) error {
 	if len(source) > maxScript {
@@ -39,209 +64,239 @@ func runShell(sys *system, source string) error {
 	if err != nil {
 		return fmt.Errorf("cannot be parsed: %w", err)
 	}
-	sh := &shell{sys: sys, source: source, variables: map[string]string{"1": "1", "2": "1", "#": "1"}}
-	if _, err := sh.list(file.Stmts); err != errExit {
+	sh := &shell{
+		sys: sys, source: source, steps: new(int), functions: map[string]*syntax.Stmt{},
+		variables: map[string]string{"1": "1", "2": "1", "#": "1", "?": "0"},
+	}
+	status, err := sh.list(file.Stmts)
+	exit, exited := errors.AsType[*jump](err)
+	switch {
+	case !exited:
 		return err
+	case status != 0 && !exit.bare:
+		return sh.stopAt(exit.from, "fails at")
 	}
 	return nil
 }
 
-func (sh *shell) list(statements []*syntax.Stmt) (ok bool, err error) {
-	ok = true
+func (sh *shell) list(statements []*syntax.Stmt) (status int, err error) {
 	for _, s := range statements {
-		if ok, err = sh.statement(s, ""); err != nil {
+		if status, err = sh.statement(s); err != nil {
 			break
 		}
 	}
-	return ok, err
+	return status, err
 }
 
-func (sh *shell) statement(s *syntax.Stmt, input string) (ok bool, err error) {
-	if sh.steps++; sh.steps > maxSteps {
-		return false, errors.New("is too long to follow")
+// condition runs statements whose status is about to be tested.
+func (sh *shell) condition(statements ...*syntax.Stmt) (int, error) {
+	defer func(was bool) { sh.tested = was }(sh.tested)
+	sh.tested = true
+	return sh.list(statements)
+}
+
+func (sh *shell) statement(s *syntax.Stmt) (int, error) {
+	*sh.steps++
+	if *sh.steps > maxSteps {
+		return 0, errors.New("is too long to follow")
 	}
-	if input, err = sh.redirect(s.Redirs, input); err == nil {
-		ok, err = sh.command(s.Cmd, input)
+	defer func(was bool) { sh.tested = was }(sh.tested)
+	sh.tested = sh.tested || s.Negated
+	status, err := sh.redirected(s)
+	if leaving, ok := errors.AsType[*jump](err); ok {
+		leaving.from = cmp.Or(leaving.from, s)
+		return status, err
 	}
 	if err == errUnknown {
-		text, _, _ := strings.Cut(sh.source[min(int(s.Pos().Offset()), len(sh.source)):], "\n")
-		err = fmt.Errorf("runs `%.100s` (line %d), which is none of the usual systemd, sysusers and ldconfig steps", strings.TrimSpace(text), s.Pos().Line())
+		return 0, sh.stopAt(s, "runs")
 	}
-	ok = ok != s.Negated
-	sh.variables["?"] = map[bool]string{true: "0", false: "1"}[ok]
-	return ok, err
+	if s.Negated {
+		status = statusOf(status != 0)
+	}
+	sh.variables["?"] = strconv.Itoa(status)
+	if err == nil && status != 0 && sh.errexit && !sh.tested && hasOwnStatus(s.Cmd) {
+		err = &jump{builtin: "exit", from: s}
+	}
+	return status, err
 }
 
-// redirect returns a statement's input. Output may only be thrown away.
-func (sh *shell) redirect(redirects []*syntax.Redirect, input string) (string, error) {
-	for _, r := range redirects {
-		switch target := r.Word.Lit(); {
+// hasOwnStatus reports whether `set -e` looks at a command itself, and not only at those inside it.
+func hasOwnStatus(command syntax.Command) bool {
+	switch c := command.(type) {
+	case *syntax.CallExpr, *syntax.TestClause, *syntax.Subshell:
+		return true
+	case *syntax.BinaryCmd:
+		return c.Op != syntax.AndStmt && c.Op != syntax.OrStmt
+	}
+	return false
+}
+
+// redirected runs a statement's command with its redirections. Error output may
+// only be thrown away, or joined to the output.
+func (sh *shell) redirected(s *syntax.Stmt) (int, error) {
+	defer func(in string, out *strings.Builder) { sh.stdin, sh.stdout = in, out }(sh.stdin, sh.stdout)
+	file := ""
+	for _, r := range s.Redirs {
+		target, err := sh.literal(r.Word)
+		ofOutput := r.Op != syntax.RdrIn && (r.N == nil || r.N.Value == "1")
+		switch {
+		case err != nil:
 		case r.Op == syntax.Hdoc || r.Op == syntax.DashHdoc:
+			sh.stdin = ""
 			if r.Hdoc != nil {
-				var err error
-				if input, err = expandWith(sh, r.Hdoc, expand.Document); err != nil {
-					return "", err
-				}
+				sh.stdin, err = expandWith(sh, r.Hdoc, expand.Document)
 			}
-		case target == "/dev/null", r.Op == syntax.DplOut && slices.Contains([]string{"1", "2", "-"}, target):
+		case r.Op == syntax.RdrIn && target == "/dev/null":
+			sh.stdin = ""
+		case r.Op == syntax.DplOut && target == "1":
+		case file != "" && ofOutput, r.Op == syntax.WordHdoc:
+			err = errUnknown
+		case target == "/dev/null", r.Op == syntax.DplOut && (target == "2" || target == "-"):
+			if ofOutput {
+				sh.stdout = nil
+			}
+		case ofOutput && (r.Op == syntax.RdrOut || r.Op == syntax.AppOut):
+			file, sh.stdout = target, &strings.Builder{}
+			err = sh.sys.write(file, "", r.Op == syntax.AppOut)
 		default:
-			return "", errUnknown
+			err = errUnknown
+		}
+		if err != nil {
+			return 0, err
 		}
 	}
-	return input, nil
+	status, err := sh.command(s.Cmd)
+	if file != "" && err != errUnknown {
+		err = cmp.Or(sh.sys.write(file, sh.stdout.String(), true), err)
+	}
+	return status, err
 }
 
-func (sh *shell) command(command syntax.Command, input string) (bool, error) {
+func (sh *shell) command(command syntax.Command) (int, error) {
 	switch c := command.(type) {
 	case *syntax.CallExpr:
-		return sh.call(c, input)
+		return sh.call(c)
+	case *syntax.DeclClause:
+		return 0, sh.declare(c)
+	case *syntax.FuncDecl:
+		sh.functions[c.Name.Value] = c.Body
+		return 0, nil
 	case *syntax.Block:
 		return sh.list(c.Stmts)
+	case *syntax.Subshell:
+		return sh.subshell(c.Stmts, sh.stdin, sh.stdout)
 	case *syntax.BinaryCmd:
 		return sh.binary(c)
 	case *syntax.IfClause:
-		ok, err := sh.list(c.Cond)
+		status, err := sh.condition(c.Cond...)
 		switch {
 		case err != nil:
-			return false, err
-		case ok:
+			return status, err
+		case status == 0:
 			return sh.list(c.Then)
 		case c.Else != nil:
-			return sh.command(c.Else, "")
+			return sh.command(c.Else)
 		}
-		return true, nil
+		return 0, nil
 	case *syntax.ForClause:
 		return sh.loop(c)
 	case *syntax.CaseClause:
 		return sh.choose(c)
 	case *syntax.TestClause:
-		return sh.bashTest(c.X)
+		ok, err := sh.bashTest(c.X)
+		return statusOf(ok), err
 	}
-	return false, errUnknown
+	return 0, errUnknown
 }
 
-func (sh *shell) binary(c *syntax.BinaryCmd) (bool, error) {
+// subshell runs statements that can neither change this shell's variables nor end it.
+func (sh *shell) subshell(statements []*syntax.Stmt, stdin string, stdout *strings.Builder) (int, error) {
+	sub := *sh
+	sub.variables, sub.functions, sub.shadowed = maps.Clone(sh.variables), maps.Clone(sh.functions), maps.Clone(sh.shadowed)
+	sub.stdin, sub.stdout, sub.loops = stdin, stdout, 0
+	status, err := sub.list(statements)
+	if _, left := errors.AsType[*jump](err); left {
+		return status, nil
+	}
+	return status, err
+}
+
+// capture returns what statements print, and their status.
+func (sh *shell) capture(statements []*syntax.Stmt) (string, int, error) {
+	var output strings.Builder
+	status, err := sh.subshell(statements, sh.stdin, &output)
+	return output.String(), status, err
+}
+
+func (sh *shell) binary(c *syntax.BinaryCmd) (int, error) {
 	if c.Op == syntax.AndStmt || c.Op == syntax.OrStmt {
-		if ok, err := sh.statement(c.X, ""); err != nil || ok == (c.Op == syntax.OrStmt) {
-			return ok, err
+		if status, err := sh.condition(c.X); err != nil || (status == 0) == (c.Op == syntax.OrStmt) {
+			return status, err
 		}
-		return sh.statement(c.Y, "")
+		return sh.statement(c.Y)
 	}
-	echo, isCall := c.X.Cmd.(*syntax.CallExpr) // the one pipe that is known
-	if !isCall || len(c.X.Redirs) > 0 {
-		return false, errUnknown
+	piped, first, err := sh.capture([]*syntax.Stmt{c.X})
+	if err != nil {
+		return 0, err
 	}
-	words, err := sh.fields(echo.Args)
-	if err != nil || len(words) == 0 || words[0] != "echo" {
-		return false, errUnknown
+	status, err := sh.subshell([]*syntax.Stmt{c.Y}, piped, sh.stdout)
+	if sh.pipefail {
+		status = cmp.Or(status, first)
 	}
-	return sh.statement(c.Y, strings.Join(words[1:], " "))
+	return status, err
 }
 
-func (sh *shell) loop(c *syntax.ForClause) (ok bool, err error) {
+func (sh *shell) loop(c *syntax.ForClause) (status int, err error) {
 	over, isList := c.Loop.(*syntax.WordIter)
-	if !isList || !over.InPos.IsValid() {
-		return false, errUnknown
+	if !isList || !over.InPos.IsValid() || c.Select {
+		return 0, errUnknown
 	}
 	items, err := sh.fields(over.Items)
-	ok = true
+	sh.loops++
+	defer func() { sh.loops-- }()
 	for i := 0; i < len(items) && err == nil; i++ {
-		if strings.ContainsAny(items[i], "*?[") {
-			return false, errUnknown
+		if isPattern(items[i]) {
+			return 0, errUnknown
 		}
 		sh.variables[over.Name.Value] = items[i]
-		ok, err = sh.list(c.Do)
+		status, err = sh.list(c.Do)
+		if leaving, ok := errors.AsType[*jump](err); ok && leaving.loops > 0 {
+			leaving.loops--
+			if leaving.loops == 0 && leaving.builtin == "break" {
+				return 0, nil
+			} else if leaving.loops == 0 {
+				err = nil
+			}
+		}
 	}
-	return ok, err
+	return status, err
 }
 
-func (sh *shell) choose(c *syntax.CaseClause) (bool, error) {
+func (sh *shell) choose(c *syntax.CaseClause) (int, error) {
 	value, err := sh.literal(c.Word)
 	if err != nil {
-		return false, err
+		return 0, err
 	}
 	for _, item := range c.Items {
 		for _, word := range item.Patterns {
 			pattern, err := sh.literal(word)
-			if err != nil || item.Op != syntax.Break || pattern != "*" && strings.ContainsAny(pattern, "*?[") {
-				return false, errUnknown
+			anything := word.Lit() == "*"
+			if err != nil || item.Op != syntax.Break || !anything && isPattern(pattern) {
+				return 0, errUnknown
 			}
-			if pattern == "*" || pattern == value {
+			if anything || pattern == value {
 				return sh.list(item.Stmts)
 			}
 		}
 	}
-	return true, nil
+	return 0, nil
 }
 
-func (sh *shell) call(c *syntax.CallExpr, input string) (bool, error) {
-	for _, assign := range c.Assigns {
-		value, err := sh.literal(assign.Value)
-		if err != nil || assign.Append || assign.Array != nil || assign.Index != nil || len(value) > maxValue {
-			return false, errUnknown
-		}
-		if len(c.Args) == 0 {
-			sh.variables[assign.Name.Value] = value
-		}
-	}
-	words, err := sh.fields(c.Args)
-	if err != nil || len(words) == 0 {
-		return true, err
-	}
-	return sh.sys.call(words[0], words[1:], input)
-}
+func isPattern(word string) bool { return strings.ContainsAny(word, "*?[") }
 
-func (sh *shell) literal(word *syntax.Word) (string, error) {
-	if word == nil {
-		return "", nil
+func statusOf(ok bool) int {
+	if ok {
+		return 0
 	}
-	return expandWith(sh, word, expand.Literal)
-}
-
-func (sh *shell) fields(words []*syntax.Word) (all []string, err error) {
-	for _, word := range words {
-		braces := slices.ContainsFunc(word.Parts, func(part syntax.WordPart) bool {
-			lit, ok := part.(*syntax.Lit)
-			return ok && strings.Contains(lit.Value, "{")
-		})
-		if braces {
-			return nil, errUnknown
-		}
-		fields, err := expandWith(sh, word, func(c *expand.Config, w *syntax.Word) ([]string, error) { return expand.Fields(c, w) })
-		if all = append(all, fields...); err != nil || len(all) > maxSteps {
-			return nil, errUnknown
-		}
-	}
-	return all, nil
-}
-
-// expandWith expands a word of text, quotes and plain variables. Nothing of
-// this machine is consulted: not its files, users or environment.
-func expandWith[T any](sh *shell, word *syntax.Word, how func(*expand.Config, *syntax.Word) (T, error)) (result T, err error) {
-	plain := !strings.HasPrefix(sh.source[min(int(word.Pos().Offset()), len(sh.source)):], "~")
-	syntax.Walk(word, func(node syntax.Node) bool {
-		switch n := node.(type) {
-		case nil, *syntax.Word, *syntax.Lit, *syntax.SglQuoted, *syntax.DblQuoted:
-		case *syntax.ParamExp:
-			plain = plain && plainVariable(n)
-		default:
-			plain = false
-		}
-		return plain
-	})
-	if !plain {
-		return result, errUnknown
-	}
-	if result, err = how(&expand.Config{Env: expand.FuncEnviron(func(name string) string { return sh.variables[name] })}, word); err != nil {
-		return result, errUnknown
-	}
-	return result, nil
-}
-
-func plainVariable(p *syntax.ParamExp) bool {
-	known := []syntax.ParExpOperator{
-		syntax.DefaultUnset, syntax.DefaultUnsetOrNull, syntax.RemSmallSuffix, syntax.RemLargeSuffix, syntax.RemSmallPrefix, syntax.RemLargePrefix,
-	}
-	return p.Param != nil && p.Param.Value != "@" && p.Param.Value != "*" && !p.Excl && !p.Width && p.Index == nil && p.Slice == nil && p.Repl == nil &&
-		(p.Exp == nil || slices.Contains(known, p.Exp.Op))
+	return 1
 }

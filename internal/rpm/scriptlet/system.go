@@ -5,180 +5,141 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/rpm"
 )
 
-// system is the image as a package's scripts would find it: it has the files of
-// the installed packages, and is not booted.
+// system is the image as one package's scripts find it, and as they leave it.
 type system struct {
-	own      *rpm.Package
-	others   []*rpm.Package
-	unpacked bool            // the package's own files are there
-	markers  map[string]bool // files by which one script tells the next
-	declared map[string]bool // "user(NAME)" and "group(NAME)"
+	image    *Image
+	own      *rpm.Archive
+	unpacked bool             // the package's own files are there
+	made     map[string]*file // by resolved path
+	declared map[string]bool  // "user(NAME)" and "group(NAME)"
 	effects  Effects
 }
 
-func newSystem(own *rpm.Package, installed []*rpm.Package) *system {
-	others := slices.DeleteFunc(slices.Clone(installed), func(p *rpm.Package) bool { return p.Name == own.Name })
-	return &system{own: own, others: others, markers: map[string]bool{}, declared: map[string]bool{}}
+func newSystem(image *Image, own *rpm.Archive) *system {
+	sys := &system{image: image, own: own, made: map[string]*file{}, declared: map[string]bool{}}
+	if _, ok := image.base.Entries[ShellsFile]; ok {
+		sys.made[ShellsFile] = textFile(image.base.Shells)
+	}
+	return sys
 }
+
+// result is how a program ends. A script may read its output only if that is known.
+type result struct {
+	status      int
+	output      string
+	outputKnown bool
+}
+
+func printed(status int, output string) result { return result{status, output, true} }
 
 // tools are the programs that call knows, which every base is taken to have.
 var tools = strings.Fields(`systemctl systemd-update-helper systemd-sysusers systemd-tmpfiles systemd-sysctl systemd-binfmt
-	systemd-hwdb systemd-sysv-convert udevadm ldconfig getent id useradd groupadd usermod gpasswd`)
+	systemd-hwdb systemd-sysv-convert systemd-detect-virt udevadm ldconfig getent id useradd groupadd usermod gpasswd
+	alternatives update-alternatives depmod`)
 
 // program returns the bare name of a program in one of the system's folders.
 func program(name string) string {
-	if dir, base := path.Split(merged(name)); dir == "/usr/bin/" || dir == "/usr/lib/systemd/" {
+	dir, base := path.Split(name)
+	if slices.Contains([]string{"/bin/", "/sbin/", "/lib/systemd/"}, strings.TrimPrefix(dir, "/usr")) {
 		return base
 	}
 	return name
 }
 
-// merged returns the one name of a path in a merged /usr.
-func merged(name string) string {
-	for _, move := range [][2]string{{"/bin/", "/usr/bin/"}, {"/sbin/", "/usr/bin/"}, {"/usr/sbin/", "/usr/bin/"}, {"/lib/", "/usr/lib/"}, {"/lib64/", "/usr/lib64/"}} {
-		if rest, ok := strings.CutPrefix(name, move[0]); ok {
-			return move[1] + rest
-		}
-	}
-	return name
-}
-
-func (sys *system) exists(name string) bool {
-	name = merged(path.Clean(name))
-	if sys.markers[name] || slices.Contains(tools, program(name)) {
-		return true
-	}
-	if strings.HasPrefix(name, "/run/") {
-		return false
-	}
-	has := func(p *rpm.Package) bool {
-		return slices.ContainsFunc(p.Files, func(file string) bool {
-			rest, ok := strings.CutPrefix(merged(file), name)
-			return ok && (rest == "" || rest[0] == '/')
-		})
-	}
-	return sys.unpacked && has(sys.own) || slices.ContainsFunc(sys.others, has)
-}
-
-func (sys *system) call(name string, args []string, input string) (bool, error) {
+func (sys *system) call(name string, args []string, input string) (result, error) {
 	switch name = program(name); name {
-	case ":", "true", "echo", "printf":
-		return true, nil
+	case ":", "true":
+		return printed(0, ""), nil
 	case "false":
-		return false, nil
-	case "exit":
-		if len(args) > 0 && args[0] != "0" {
-			return false, errUnknown
+		return printed(1, ""), nil
+	case "[", "test":
+		if name == "[" && (len(args) == 0 || args[len(args)-1] != "]") {
+			break
+		} else if name == "[" {
+			args = args[:len(args)-1]
 		}
-		return true, errExit
-	case "test":
-		return sys.test(args)
-	case "[":
-		if len(args) > 0 && args[len(args)-1] == "]" {
-			return sys.test(args[:len(args)-1])
-		}
+		ok, err := sys.test(args)
+		return printed(statusOf(ok), ""), err
 	case "command":
 		if len(args) == 2 && args[0] == "-v" {
-			return sys.exists("/usr/bin/" + program(args[1])), nil
+			return sys.which(args[1])
 		}
+	case "which":
+		if len(args) == 1 {
+			return sys.which(args[0])
+		}
+	case "echo":
+		return echo(args), nil
+	case "printf":
+		return result{}, nil
+	case "cat":
+		text, err := sys.read(args, input)
+		return printed(0, text), err
+	case "grep":
+		return sys.grep(args, input)
+	case "sed":
+		return result{}, sys.sed(args)
+	case "touch", "mkdir", "rmdir", "rm", "mv", "chown", "chmod", "readlink":
+		return sys.fileCommand(name, args)
+	case "alternatives", "update-alternatives":
+		return sys.alternatives(args)
 	case "ldconfig":
 		if len(operands(args)) == 0 {
 			sys.effects.Ldconfig = true
-			return true, nil
+			return result{}, nil
 		}
 	case "systemctl":
-		return true, sys.systemctl(args)
+		return sys.systemctl(args)
 	case "systemd-update-helper":
-		return true, sys.updateHelper(args)
-	case "systemd-sysctl", "systemd-binfmt", "systemd-sysv-convert", "systemd-hwdb", "udevadm":
-		return true, nil // the boot does it, or it has no meaning in an image
+		return result{}, sys.updateHelper(args)
 	case "systemd-tmpfiles": // the boot does it, for lines that the package also ships
 		if input == "" || slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--replace") }) {
-			return true, nil
+			return result{}, nil
 		}
-	case "touch", "mkdir", "rm":
-		return true, sys.mark(operands(args), name != "rm")
+	case "systemd-sysctl", "systemd-binfmt", "systemd-sysv-convert", "systemd-hwdb", "udevadm", "restorecon", "umask":
+		return result{}, nil // the boot does it, or it has no meaning in an image
+	case "depmod": // a build indexes every module that it adds
+		return result{}, nil
+	case "uname":
+		if slices.Equal(args, []string{"-r"}) && sys.image.kernel() != "" {
+			return printed(0, sys.image.kernel()+"\n"), nil
+		}
+	case "systemd-detect-virt":
+		if len(args) == 0 {
+			return printed(1, "none\n"), nil
+		} else if !slices.Contains(args, "--chroot") && !slices.Contains(args, "-r") {
+			return result{status: 1}, nil
+		}
+	case "killall", "pkill", "pgrep", "pidof": // no process runs
+		return printed(1, ""), nil
+	case "dbus-send": // nor does a bus, which reads its configuration when it starts
+		if slices.Contains(args, "org.freedesktop.DBus.ReloadConfig") {
+			return result{status: 1}, nil
+		}
 	default:
 		return sys.accountCommand(name, args, input)
 	}
-	return false, errUnknown
+	return result{}, errUnknown
+}
+
+func (sys *system) which(name string) (result, error) {
+	places := []string{"/usr/bin/" + name, "/usr/sbin/" + name}
+	if strings.Contains(name, "/") {
+		places = []string{name}
+	}
+	for _, place := range places {
+		if found, err := sys.testFile("-x", place); found || err != nil {
+			return printed(0, place+"\n"), err
+		}
+	}
+	return printed(1, ""), nil
 }
 
 func operands(args []string) []string {
 	return slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return strings.HasPrefix(arg, "-") })
-}
-
-// markerPath matches where openSUSE's macros keep their notes.
-var markerPath = lazy.MustCompile(`^(/run/systemd/rpm|/var/lib/systemd/migrated)(/|$)|^/run/rpm-`)
-
-func (sys *system) mark(paths []string, present bool) error {
-	for _, name := range paths {
-		if name = path.Clean(name); !markerPath.MatchString(name) {
-			return errUnknown
-		}
-		sys.markers[name] = present
-	}
-	return nil
-}
-
-func (sys *system) systemctl(args []string) error {
-	user := false
-	for _, arg := range args {
-		switch {
-		case arg == "--global":
-			user = true
-		case strings.HasPrefix(arg, "-") && !slices.Contains([]string{"--no-reload", "--quiet", "-q", "--now", "--system", "--no-block"}, arg):
-			return errUnknown
-		}
-	}
-	words := operands(args)
-	switch {
-	case len(words) == 0:
-	case words[0] == "preset" && user:
-		return addUnits(&sys.effects.UserPresets, words[1:])
-	case words[0] == "preset":
-		return addUnits(&sys.effects.Presets, words[1:])
-	case words[0] == "enable" && !user:
-		return addUnits(&sys.effects.Enable, words[1:])
-	case slices.Contains([]string{"daemon-reload", "daemon-reexec", "start", "stop", "restart", "try-restart", "condrestart", "reload", "reload-or-restart", "try-reload-or-restart"}, words[0]):
-		return nil // systemctl ignores these where no systemd runs
-	}
-	return errUnknown
-}
-
-func (sys *system) updateHelper(args []string) error {
-	switch {
-	case len(args) == 0:
-	case args[0] == "install-system-units":
-		return addUnits(&sys.effects.Presets, args[1:])
-	case args[0] == "install-user-units":
-		return addUnits(&sys.effects.UserPresets, args[1:])
-	case strings.HasPrefix(args[0], "mark-"), strings.HasPrefix(args[0], "system-re"), strings.HasPrefix(args[0], "user-re"):
-		return nil // notes for later, reloads and restarts
-	}
-	return errUnknown
-}
-
-var (
-	unitName   = lazy.MustCompile(`^[\w:.@\\-]+$`)
-	unitSuffix = lazy.MustCompile(`\.(service|socket|target|timer|path|mount|automount|swap|slice)$`)
-)
-
-func addUnits(list *[]string, units []string) error {
-	for _, unit := range units {
-		if !unitName.MatchString(unit) {
-			return errUnknown
-		}
-		if !unitSuffix.MatchString(unit) {
-			unit += ".service"
-		}
-		add(list, unit)
-	}
-	return nil
 }
 
 func add(list *[]string, item string) {

@@ -33,6 +33,8 @@ type pool struct {
 	baseErases map[string][]*candidate // by the names that they obsolete
 	missing    map[string]bool         // required paths that nothing holds
 	searched   map[*Repo]map[string]bool
+	unreadable map[*Repo]bool
+	report     func(repo string, err error)
 }
 
 func newPool(problem Problem) *pool {
@@ -40,6 +42,7 @@ func newPool(problem Problem) *pool {
 		arch: problem.Arch, repos: problem.Repos, loaded: map[*Repo][]*candidate{}, preferred: map[string]bool{},
 		byName: map[string][]*candidate{}, byProvide: map[string][]*candidate{}, byFile: map[string][]*candidate{},
 		baseErases: map[string][]*candidate{}, missing: map[string]bool{}, searched: map[*Repo]map[string]bool{},
+		unreadable: map[*Repo]bool{}, report: problem.Unavailable,
 	}
 	for _, nevra := range problem.Prefer {
 		p.preferred[nevra] = true
@@ -80,11 +83,14 @@ func (p *pool) add(pkg *rpm.Package, repo *Repo) *candidate {
 func (p *pool) load(fallback bool) (grown bool, err error) {
 	for i := range p.repos {
 		repo := &p.repos[i]
-		if p.searched[repo] != nil || repo.Fallback != fallback {
+		if p.searched[repo] != nil || p.unreadable[repo] || repo.Fallback != fallback {
 			continue
 		}
 		packages, err := repo.Load()
-		if err != nil {
+		if err != nil && repo.Fallback {
+			p.goWithout(repo, err)
+			continue
+		} else if err != nil {
 			return false, err
 		}
 		grown, p.searched[repo] = true, map[string]bool{}
@@ -100,6 +106,14 @@ func (p *pool) load(fallback bool) (grown bool, err error) {
 	return grown, nil
 }
 
+// goWithout stops asking an archive. Its failure must hide neither an answer nor why there is none.
+func (p *pool) goWithout(repo *Repo, err error) {
+	p.unreadable[repo] = true
+	if p.report != nil {
+		p.report(repo.Name, err)
+	}
+}
+
 // findFiles looks for the missing paths in the full lists of files, and reports
 // whether it found any.
 func (p *pool) findFiles() (grown bool, err error) {
@@ -107,11 +121,14 @@ func (p *pool) findFiles() (grown bool, err error) {
 		repo := &p.repos[i]
 		searched := p.searched[repo]
 		paths := slices.DeleteFunc(slices.Sorted(maps.Keys(p.missing)), func(path string) bool { return searched[path] })
-		if searched == nil || repo.FindFiles == nil || len(paths) == 0 {
+		if searched == nil || repo.FindFiles == nil || p.unreadable[repo] || len(paths) == 0 {
 			continue
 		}
 		found, err := repo.FindFiles(paths)
-		if err != nil {
+		if err != nil && repo.Fallback {
+			p.goWithout(repo, err)
+			continue
+		} else if err != nil {
 			return false, err
 		}
 		for _, path := range paths {

@@ -43,6 +43,9 @@ type Problem struct {
 	Repos    []Repo
 	Requests []Request
 	Prefer   []string // NEVRAs to choose over newer builds, where they fit
+	// Unavailable, if not nil, is told of each Fallback repository that could not be
+	// read. The search goes on without it.
+	Unavailable func(repo string, err error)
 }
 
 // Choice is a package to add.
@@ -73,8 +76,8 @@ func Solve(ctx context.Context, p Problem) ([]Choice, error) {
 			grown, err = pool.load(true)
 		}
 		switch {
-		case err != nil:
-			return nil, err
+		case cmp.Or(err, ctx.Err()) != nil:
+			return nil, cmp.Or(err, ctx.Err())
 		case grown:
 		case failed != nil:
 			return nil, explainAll(ctx, pool, p.Requests, failed)
