@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/project"
 )
 
@@ -64,16 +65,25 @@ func (k *keyfile) ethernet(mac string, mtu int) {
 }
 
 func keyfiles(n *project.Node) (files []butane.File) {
+	main := n.Connections[0]
+	if len(n.Connections) == 1 && isStock(main) {
+		return nil
+	}
 	for _, c := range n.Connections {
-		if len(n.Connections) == 1 && isStock(c) {
-			continue
-		}
-		for _, k := range profiles(c, n.Connections[0]) {
-			// NetworkManager ignores a keyfile that others can read.
-			files = append(files, file("/etc/NetworkManager/system-connections/"+k.id+".nmconnection", 0o600, string(k.text), c.Pos, "network"))
+		for _, k := range profiles(c, main) {
+			files = append(files, k.file(c.Pos))
 		}
 	}
+	// A main profile that fits any card leaves no card spare: NetworkManager adds DHCP only where no profile fits.
+	if main.Bond != nil || main.Device != (project.Device{}) {
+		files = append(files, spareProfile(n.Connections).file(main.Pos))
+	}
 	return files
+}
+
+// file has the mode 0600, as NetworkManager ignores a keyfile that others can read.
+func (k *keyfile) file(at diag.Pos) butane.File {
+	return file("/etc/NetworkManager/system-connections/"+k.id+".nmconnection", 0o600, string(k.text), at, "network")
 }
 
 // isStock reports whether c asks only for DHCP, which the OS runs on every card anyway.

@@ -160,6 +160,25 @@ func TestRealBridge(t *testing.T) {
 	}
 }
 
+const busAddress = "unix:path=/run/bus"
+
+// networkManager starts NetworkManager on one machine of the lab, with the keyfiles and settings below root.
+func (l lab) networkManager(machine, root string) {
+	l.start(machine, "dbus-daemon", "--session", "--nofork", "--address", busAddress)
+	eventually(l.t, "the bus", func() bool { _, ok := try(l.t, l.in(machine, "test", "-S", "/run/bus")...); return ok })
+	const settings = "[main]\nplugins=keyfile\nrc-manager=unmanaged\nsystemd-resolved=false\nhostname-mode=none\nauth-polkit=false\n"
+	config := write(l.t, root+"/NetworkManager.conf", settings+"[keyfile]\npath="+root+keyfileDir+"\n")
+	// A read-only /sys tells it that there is no udev to wait for.
+	l.start(machine, "sh", "-ec", `mount -o remount,bind,ro /sys; exec "$@"`, "sh", "env", "DBUS_SYSTEM_BUS_ADDRESS="+busAddress,
+		"NetworkManager", "--debug", "--config", config, "--config-dir", root+"/etc/NetworkManager/conf.d")
+}
+
+// nmcli returns what that program prints, which is nothing of use until NetworkManager has started.
+func (l lab) nmcli(machine, arguments string) string {
+	output, _ := try(l.t, l.in(machine, append([]string{"env", "DBUS_SYSTEM_BUS_ADDRESS=" + busAddress, "LC_ALL=C", "nmcli"}, strings.Fields(arguments)...)...)...)
+	return output
+}
+
 // NetworkManager itself, on a bus of its own, gives each card the right profile.
 func TestRealNetworkManager(t *testing.T) {
 	root := render(t, `
@@ -178,13 +197,7 @@ nodes:
 	for _, card := range []string{"cali0", "eth1"} {
 		l.ip("link add name to-%s up master switch type veth peer name %[1]s netns m1", card)
 	}
-	const bus = "unix:path=/run/bus"
-	l.start("m1", "dbus-daemon", "--session", "--nofork", "--address", bus)
-	eventually(t, "the bus", func() bool { _, ok := try(t, l.in("m1", "test", "-S", "/run/bus")...); return ok })
-	config := write(t, root+"/NetworkManager.conf", "[main]\nplugins=keyfile\ndns=none\nrc-manager=unmanaged\nhostname-mode=none\nauth-polkit=false\nno-auto-default=*\n[keyfile]\npath="+root+keyfileDir+"\n")
-	// A read-only /sys tells it that there is no udev to wait for.
-	l.start("m1", "sh", "-ec", `mount -o remount,bind,ro /sys; exec "$@"`, "sh", "env", "DBUS_SYSTEM_BUS_ADDRESS="+bus,
-		"NetworkManager", "--debug", "--config", config, "--config-dir", root+"/etc/NetworkManager/conf.d")
+	l.networkManager("m1", root)
 	for _, want := range []string{
 		"default via 192.0.2.1 dev eth1 proto static metric 10", "203.0.113.0/24 via 192.0.2.2 dev eth1 proto static metric 50",
 		"default via 198.51.100.1 dev eth0 proto static metric 1000", "default via 2001:db8::1 dev eth1",
@@ -197,5 +210,5 @@ nodes:
 	if link := l.ip("-n m1 link show dev eth1"); !strings.Contains(link, "mtu 1400") {
 		t.Errorf("the main card is %s", link)
 	}
-	wantLines(t, run(t, "", l.in("m1", "env", "DBUS_SYSTEM_BUS_ADDRESS="+bus, "LC_ALL=C", "nmcli", "--get-values", "device,state", "device")...), "cali0:unmanaged")
+	wantLines(t, l.nmcli("m1", "--get-values device,state device"), "cali0:unmanaged")
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/nodestate"
+	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/redact"
 )
 
@@ -48,6 +49,16 @@ func TestACommandLineIsComparedWithItsHiddenValues(t *testing.T) {
 	} {
 		if got := software.MissingArguments(commandLine); !slices.Equal(got, want) {
 			t.Errorf("%s lacks %q, want %q", commandLine, got, want)
+		}
+	}
+}
+
+func TestSpareCardsAreNotedWhereTheyLoseSomething(t *testing.T) {
+	for text, want := range map[string]bool{"never-default=true\n": true, "ignore-auto-dns=true\n": true, "route-metric=2000\n": false} {
+		keyfile := nodestate.Item{Kind: nodestate.File, Name: project.SpareKeyfile, Mode: 0o600, Owner: nodestate.Root}.With(text)
+		c := NewComparer(redact.Redactor{}).Between(nodestate.State{}, nodestate.State{keyfile.Key(): keyfile}, nil)[0]
+		if c.Cost != Reboot || strings.Contains(c.Note, "network.interfaces") != want {
+			t.Errorf("%q takes %+v", text, c.Effect)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/kube"
 	"github.com/imgforge/imgforge/internal/lazy"
+	"github.com/imgforge/imgforge/internal/project"
 )
 
 // fixed are the parts of files that a running node cannot change. What a
@@ -80,6 +81,10 @@ func Sysctls(text string) (names []string) {
 	return names
 }
 
+// spareCardsNote is for a node that gets the spare cards' profile with never-default or ignore-auto-dns.
+const spareCardsNote = "cards that cluster.yaml does not name keep their DHCP addresses, but no longer replace the main interface's " +
+	"gateway or add to its name servers; if the node needs theirs, declare them in network.interfaces first"
+
 // note says what a restart leaves undone.
 func note(c Change, otherwise string) string {
 	old, now := c.Before.Text, c.After.Text
@@ -87,6 +92,8 @@ func note(c Change, otherwise string) string {
 	switch {
 	case strings.HasPrefix(c.Name, "/etc/sysctl.") && slices.ContainsFunc(Sysctls(old), dropped):
 		return "a setting that is dropped keeps its value until a reboot"
+	case c.Name == project.SpareKeyfile && c.Action == Added && strings.Contains(now, "=true\n"):
+		return spareCardsNote
 	case strings.Contains(c.Name, "/kubelet") && registration.FindString(old) != registration.FindString(now):
 		return "a node that has registered takes labels and taints only from kubectl"
 	}

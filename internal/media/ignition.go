@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/project"
 )
 
 // The part of Ignition that the installer and the appliance need.
@@ -81,10 +82,11 @@ const (
 	firstbootNetwork = "coreos-firstboot-network"
 )
 
-// keyfiles returns a node's NetworkManager profiles as members of dir.
+// keyfiles returns a node's NetworkManager profiles as members of dir. It leaves out that of the spare
+// cards, as an initramfs would wait minutes for one that has a link but no DHCP server.
 func keyfiles(c *butane.Config, dir string) (members []member) {
 	for _, e := range c.Entries {
-		if path.Dir(e.Name) != keyfileDir || !strings.HasSuffix(e.Name, ".nmconnection") {
+		if path.Dir(e.Name) != keyfileDir || !strings.HasSuffix(e.Name, ".nmconnection") || e.Name == project.SpareKeyfile {
 			continue
 		}
 		if data, embedded := e.Contents(); embedded {

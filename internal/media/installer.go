@@ -108,6 +108,9 @@ func (i Installer) Ignition() ([]byte, error) {
 		config.addFile(keyfile.path, keyfile.data)
 		options.Network = true
 	}
+	if options.Network { // as in the initramfs, other cards stay down and cannot take the default route
+		config.addFile("/etc/NetworkManager/conf.d/50-imgforge-installer.conf", []byte("[main]\nno-auto-default=*\n"))
+	}
 	if authorities := i.Node.TrustedCAs; len(authorities) > 0 {
 		var pem []byte
 		for _, authority := range authorities {

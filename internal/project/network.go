@@ -11,6 +11,13 @@ import (
 // MainConnection is the name of the connection that `address` and `mac` describe.
 const MainConnection = "main"
 
+// SpareCards is the name of the profile for the cards that no connection names, and SpareKeyfile
+// is its path on a node. No connection can have a name with a plus sign.
+const (
+	SpareCards   = "spare+cards"
+	SpareKeyfile = "/etc/NetworkManager/system-connections/imgforge-" + SpareCards + ".nmconnection"
+)
+
 // Connection is one interface with addresses, and the devices beneath it.
 type Connection struct {
 	Name      string
