@@ -3,6 +3,7 @@ package media
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -101,6 +102,8 @@ func (i Installer) Ignition() ([]byte, error) {
 
 	unchecked := i.DiskSHA256
 	if i.onMedium == "" {
+		// coreos-installer passes a network boot's ifname= on to the disk's first boot, but not the masks that go with it.
+		options.Append = slices.Concat(options.Append, generatorMasks(networkArguments(i.Node)))
 		options.Image, unchecked = "/var/lib/imgforge/disk.raw.zst", ""
 		config.addSource(options.Image, ignitionResource{Source: &i.DiskURL, Verification: map[string]string{"hash": "sha256-" + i.DiskSHA256}})
 	}

@@ -14,9 +14,9 @@ import (
 )
 
 // networkArguments brings the node's main connection up in the initramfs, in
-// dracut's syntax. The real root has the node's keyfiles instead. NetworkManager
-// takes more forms than these, but systemd-network-generator reads them too, and
-// would be left as a failed unit.
+// dracut's syntax. The real root has the node's keyfiles instead.
+// systemd-network-generator reads these arguments too, and becomes a failed unit at a
+// form that only NetworkManager knows, so they keep to the common ones unless it is masked.
 func networkArguments(n *project.Node) []string {
 	c := n.Connections[0]
 	device, arguments := deviceArguments(c)
@@ -40,7 +40,17 @@ func networkArguments(n *project.Node) []string {
 	for _, server := range c.DNS {
 		arguments = append(arguments, "nameserver="+server.String())
 	}
-	return arguments
+	return append(arguments, generatorMasks(arguments)...)
+}
+
+// generatorMasks returns the arguments that mask systemd-network-generator, if the others name a card by its
+// MAC address. For ifname= that program renames every device with the address, so udev fails on a VLAN
+// or bond above the card. dracut's own rule for ifname= matches only real cards.
+func generatorMasks(arguments []string) []string {
+	if !slices.ContainsFunc(arguments, func(a string) bool { return strings.HasPrefix(a, "ifname=") }) {
+		return nil
+	}
+	return []string{"rd.systemd.mask=systemd-network-generator.service", "systemd.mask=systemd-network-generator.service"}
 }
 
 // deviceArguments returns the name of the device that takes the addresses, and
@@ -59,12 +69,16 @@ func deviceArguments(c project.Connection) (device string, arguments []string) {
 	case c.Bond != nil:
 		var members []string
 		for i, m := range c.Bond.Members {
-			members = append(members, name(i, m))
+			member := name(i, m)
+			if m.MAC != "" { // NetworkManager compares this with each card's permanent address
+				member = strings.ReplaceAll(m.MAC, ":", "-")
+			}
+			members = append(members, member)
 		}
 		device = c.Bond.Name
 		arguments = append(arguments, "bond="+device+":"+strings.Join(members, ",")+":"+bondOptions(c.Bond)+mtu(c))
 	case c.VLAN != 0 || c.MTU != 0 || c.Device.Name != "":
-		device = name(0, c.Device)
+		device = name(0, c.Device) // vlan= takes only a name for its parent
 	default:
 		return "", []string{"BOOTIF=01-" + cmp.Or(strings.ReplaceAll(c.Device.MAC, ":", "-"), "${netX/mac:hexhyp}")}
 	}

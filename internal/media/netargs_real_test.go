@@ -45,15 +45,19 @@ func TestRealNetworkManagerReadsTheArguments(t *testing.T) {
 		},
 		mac + static + `network: {vlan: 7, mtu: 9000, bond: {mode: 802.3ad, members: ["52:54:00:00:00:0a", eno2]}}`: {
 			`interface-name=vlan7.*mtu=9000.*parent=bond0.*192.0.2.21/24`, `interface-name=bond0.*mtu=9000.*miimon=100.*mode=802.3ad.*method=disabled`,
-			`interface-name=imgforge0.*(slave|port)-type=bond`, `interface-name=eno2.*(slave|port)-type=bond`,
+			`(slave|port)-type=bond.*mac-address=52:54:00:00:00:0A`, `interface-name=eno2.*(slave|port)-type=bond`,
 		},
 		"network: {bond: {members: [eno1, eno2]}}": {`interface-name=bond0.*mode=active-backup.*method=auto`, `interface-name=eno1`, `interface-name=eno2`},
 	} {
 		line := strings.Join(networkArguments(rendered(t, strings.ReplaceAll(node, "\n\t\t\t", " "), nil).Node), " ")
 		line = strings.ReplaceAll(line, "${netX/mac:hexhyp}", "52-54-00-00-00-99")
-		// FCOS runs this one too. Debian 12's is too old for IPv6, bonds, VLANs and routes.
-		if !regexp.MustCompile(`\[|bond=|vlan=|route=`).MatchString(line) {
-			run(t, "/lib/systemd/systemd-network-generator", append([]string{"--root", t.TempDir(), "--"}, strings.Fields(line)...)...)
+		// FCOS runs this one too, unless it is masked. Debian 12's is too old for IPv6, bonds, VLANs and routes.
+		if !regexp.MustCompile(`\[|bond=|vlan=|route=| systemd.mask=systemd-network-generator.service`).MatchString(line) {
+			root := t.TempDir()
+			run(t, "/lib/systemd/systemd-network-generator", append([]string{"--root", root, "--"}, strings.Fields(line)...)...)
+			if links, _ := filepath.Glob(root + "/run/systemd/network/*.link"); links != nil {
+				t.Errorf("%s gives %q, which would also rename a VLAN on the card", line, links)
+			}
 		}
 		args := append([]string{"--stdout", "--sysfs-dir", t.TempDir(), "--", "rd.neednet=1"}, strings.Fields(line)...)
 		output, err := exec.CommandContext(t.Context(), initrdGenerator(t), args...).CombinedOutput()
