@@ -30,6 +30,7 @@ type Target struct {
 	HostKey            string // as in authorized_keys
 	Kubernetes, Master bool
 	Masters            []Master // all that are listed
+	VIP                string   // the masters' virtual address, if they have one
 	Payload            imagespec.Payload
 	Software           diff.Software
 	Wanted             nodestate.State

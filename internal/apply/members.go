@@ -72,6 +72,8 @@ type MasterReport struct {
 	Name   string      `json:"name"`
 	State  MasterState `json:"state"`
 	Detail string      `json:"detail,omitempty"`
+	// HoldsVIP is whether it has the masters' virtual address.
+	HoldsVIP bool `json:"holdsVIP,omitempty"`
 
 	target  *Target
 	members []Member
@@ -87,6 +89,16 @@ type Survey struct {
 // in returns the masters that are in a state.
 func (s *Survey) in(state MasterState) []MasterReport {
 	return slices.DeleteFunc(slices.Clone(s.Masters), func(m MasterReport) bool { return m.State != state })
+}
+
+// VIPHolders returns the masters that have the virtual address. There are several if they cannot hear each other's VRRP.
+func (s *Survey) VIPHolders() (names []string) {
+	for _, m := range s.Masters {
+		if m.HoldsVIP {
+			names = append(names, m.Name)
+		}
+	}
+	return names
 }
 
 // Survey asks every master about etcd, and changes nothing.
@@ -120,6 +132,10 @@ func (c *Client) report(ctx context.Context, t *Target) MasterReport {
 		r.members, err = parseMembers([]byte(rest), t.Masters)
 	default:
 		r.Detail = diag.Printable(rest)
+	}
+	if err == nil && t.VIP != "" {
+		answer, err = c.ask(ctx, t, "holds", t.VIP)
+		r.HoldsVIP = len(answer) > 0
 	}
 	if err != nil {
 		r.Detail = err.Error()

@@ -52,7 +52,8 @@ func newEtcdMembersCommand(a *app) *cobra.Command {
 		Use:   "members",
 		Short: "List etcd's members and their health, and the masters that wait",
 		Long: `Ask the listed masters over SSH who etcd's members are. The exit status is 1 unless
-the members are exactly the listed masters, and all of them are healthy and vote.`,
+the members are exactly the listed masters, and all of them are healthy and vote. It is 1
+too if several masters hold the virtual address.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.withSurvey(cmd, &f, a.printSurvey) },
 	}
@@ -85,6 +86,11 @@ func (a *app) printSurvey(s *apply.Survey) error {
 		if m.State != apply.InQuorum {
 			fmt.Fprintf(&text, "%s: %s: %s\n", m.Name, m.State, m.Detail)
 		}
+	}
+	if holders := s.VIPHolders(); len(holders) > 1 {
+		whole = false
+		fmt.Fprintf(&text, "%s all hold the virtual address: let VRRP (IP protocol 112) pass between the masters, and run `imgforge apply` on each\n",
+			strings.Join(holders, ", "))
 	}
 	if err == nil && a.json {
 		err = a.printJSON(s)

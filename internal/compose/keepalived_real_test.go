@@ -287,6 +287,24 @@ func TestRealLoneMasterSendsNoVRRP(t *testing.T) {
 	})
 }
 
+// `imgforge etcd members` asks each master with this request. Where VRRP is filtered, both say yes.
+func TestRealMastersSayThatBothHoldTheVIP(t *testing.T) {
+	t.Parallel()
+	l := newVIPLab(t, "ipv4")
+	script := read(t, "../apply/node/remote.sh")
+	holds := func(name string) bool { return run(t, script, l.in(name, "bash", "-s", "--", "holds", l.vip)...) != "" }
+	nodes := l.render("", "m1", "m2", "m3")
+	l.restart("m1", nodes["m1"])
+	l.settled("")
+	l.restart("m2", nodes["m2"])
+	l.awaitKeepalived("m2")
+	if !holds("m1") || holds("m2") {
+		t.Errorf("m1 holds it: %t; m2: %t", holds("m1"), holds("m2"))
+	}
+	run(t, "table ip firewall { chain input { type filter hook input priority 0; meta l4proto 112 drop; }; }", l.in("m2", "nft", "--file", "-")...)
+	eventually(t, "two holders", func() bool { return holds("m1") && holds("m2") })
+}
+
 // A keepalived that was killed leaves the address behind, and the next must not wait for itself.
 func TestRealVIPAfterACrash(t *testing.T) {
 	t.Parallel()

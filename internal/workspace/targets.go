@@ -71,9 +71,13 @@ func (w *Workspace) target(r Rendered, software diff.Software) *apply.Target {
 	for _, master := range w.Project.Masters {
 		masters = append(masters, apply.Master{Name: master.Name, PeerURL: kube.PeerURL(master)})
 	}
+	var vip string
+	if k := w.Project.Kubernetes; k.VIP {
+		vip = k.Endpoint.Host
+	}
 	return &apply.Target{
 		Name: n.Name, Role: n.Role.Name, Address: net.JoinHostPort(host, "22"), HostKey: r.hostKey,
-		Kubernetes: n.Role.Kubernetes, Master: n.Role.Master, Masters: masters,
+		Kubernetes: n.Role.Kubernetes, Master: n.Role.Master, Masters: masters, VIP: vip,
 		Payload: n.Role.Payload, Software: software, Wanted: nodestate.Of(r.Config),
 		CertificateLifetime: w.Project.PKI.CertificateLifetime, Redactor: redact.New(n.Values),
 	}

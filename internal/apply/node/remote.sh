@@ -108,6 +108,9 @@ request_members() {
 
 request_healthy() { etcd_is_healthy "$1"; }
 
+# holds ADDRESS prints a line if this machine has that address.
+request_holds() { ip -oneline address show to "$1"; }
+
 request_remove_member() { etcd_call "$own_etcd/v3/cluster/member/remove" "{\"ID\":\"$1\"}" >&2; }
 
 # forget NAME... has an empty master stop waiting for those masters, until it next boots.
