@@ -64,6 +64,7 @@ test-rig: tools rig
 test-long: tools rig
 	$(LAB) -run '^TestLong'
 	$(BOOT) -run '^TestLong'
+	$(WITH_TOOLS) go test $(REAL) -run '^TestLong' -count 1 ./cmd/imgforge
 
 # The same boots on real Fedora CoreOS, from Fedora's own servers. `payload: download` would need mirrors.
 test-fcos:

@@ -54,8 +54,8 @@ Their installers erase no installation, but for the nodes that --reinstall names
 				return usagef("--to is static, matchbox or dnsmasq")
 			case f.url == "":
 				return usagef("--url must say where machines will reach the server, such as http://192.0.2.2:8080")
-			case f.to != "dnsmasq" && (f.ipxe != "" || f.subnet != ""):
-				return usagef("--ipxe and --subnet are for --to dnsmasq")
+			case f.to != "dnsmasq" && f.subnet != "":
+				return usagef("--subnet is for --to dnsmasq")
 			case f.to == "dnsmasq" && (f.pool != "" || f.kernelArguments != nil || f.rejoin != "" || f.reinstall != nil || f.erase != reinstallFlags{}):
 				return usagef("--pool, --rejoin, --reinstall and --kernel-argument are for the server that dnsmasq leads to")
 			}
@@ -105,6 +105,12 @@ func (a *app) exportSite(ctx context.Context, f exportFlags, o prepare.Options, 
 	if err != nil {
 		return nil, nil, err
 	}
+	if f.ipxe != "" {
+		o.Loaders, warnings = pxe.FindLoaders(f.ipxe)
+		if warnings.HasErrors() {
+			return nil, nil, warnings
+		}
+	}
 	result, err := prepare.Site(ctx, o)
 	if err != nil {
 		return nil, nil, err
@@ -123,6 +129,7 @@ func (a *app) exportSite(ctx context.Context, f exportFlags, o prepare.Options, 
 		tree, err = export.Static(result.Site, installed, dir)
 	} else {
 		tree, err = export.Matchbox(result.Site, installed)
+		a.notef("notice: point iPXE at %s/%s: Matchbox's own boot.ipxe can mistake one machine for another", o.URL, export.MatchboxEntry)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -131,7 +138,7 @@ func (a *app) exportSite(ctx context.Context, f exportFlags, o prepare.Options, 
 		a.notef("notice: render and diff will not say when this export is stale: %s", diag.Printable(err.Error()))
 	}
 	err = tree.Write(ctx, dir, export.Origin{Masters: result.Site.Masters, Owner: result.Site.Owner, Project: a.projectOwner()})
-	return tree, append(result.Warnings, export.Warnings(result.Site, installed, dir)...), err
+	return tree, slices.Concat(warnings, result.Warnings, export.Warnings(result.Site, installed, dir)), err
 }
 
 // projectOwner identifies the project's cluster, or returns "" if it has no authority yet.

@@ -36,7 +36,7 @@ type siteFlags struct {
 func (f *siteFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.url, "url", "", "the `URL` at which machines reach the server")
 	cmd.Flags().StringVar(&f.pool, "pool", "", "boot unknown machines live, as workers of this `role`")
-	cmd.Flags().StringVar(&f.ipxe, "ipxe", "", "take iPXE's programs from this `folder` instead of the host's package")
+	cmd.Flags().StringVar(&f.ipxe, "ipxe", "", "take iPXE's programs and any shims from this `folder`, and offer them over HTTP too")
 	cmd.Flags().StringVar(&f.rejoin, "rejoin", "", "have this `master` join the running cluster, and never form one")
 	cmd.Flags().StringArrayVar(&f.kernelArguments, "kernel-argument", nil, "add this `argument`, such as console=ttyS0; repeatable")
 }
@@ -72,7 +72,7 @@ Everything is rendered and checked first, and again when the project changes.
 
 A config holds its node's keys. By default it is released once, to the node's own
 address, inside a window that you open with --window or ` + "`imgforge serve open`" + `.
-With --interface, the server also answers PXE firmware beside your DHCP server.`
+With --interface, the server also answers PXE and UEFI HTTP boot beside your DHCP server.`
 
 func newServeCommand(a *app) *cobra.Command {
 	var f serveFlags
@@ -112,6 +112,13 @@ func (a *app) serve(ctx context.Context, f serveFlags) (err error) {
 	if err := a.serveWhere(&o, f); err != nil {
 		return err
 	}
+	loaders, err := serveLoaders(f, o.Server.Log)
+	if err != nil {
+		return err
+	}
+	if o.PXE != nil {
+		o.PXE.Loaders = loaders
+	}
 	o.Listening = func(address net.Addr, url string) error {
 		if a.json {
 			return a.printJSON(serveReport{address.String(), url})
@@ -123,7 +130,7 @@ func (a *app) serve(ctx context.Context, f serveFlags) (err error) {
 	signal.Notify(hangUps, syscall.SIGHUP)
 	defer signal.Stop(hangUps)
 	err = a.withSiteOptions(f.siteFlags, func(project prepare.Options) error {
-		project.Policy = o.Server.Policy
+		project.Policy, project.Loaders = o.Server.Policy, loaders
 		o.Project, o.Reload = project, hangUps
 		return daemon.Run(ctx, o)
 	})
@@ -142,8 +149,8 @@ func (a *app) serverOptions(f serveFlags) (o server.Options, err error) {
 		return o, usagef("--pool gives a token for joining the cluster to whoever asks, so it needs --release always")
 	case f.window < 0:
 		return o, usagef("--window needs a time such as 1h")
-	case f.link == "" && (f.noDHCP || f.ipxe != ""):
-		return o, usagef("--no-dhcp and --ipxe need --interface")
+	case f.link == "" && f.noDHCP:
+		return o, usagef("--no-dhcp needs --interface")
 	}
 	for _, text := range f.proxies {
 		network, err := netip.ParsePrefix(text)
@@ -202,12 +209,20 @@ func (a *app) serveWhere(o *daemon.Options, f serveFlags) error {
 	} else if listening.IsLoopback() && !o.PXE.Address.IsLoopback() && f.url == "" {
 		return usagef("machines on %s cannot reach %s: leave out --listen, or give a proxy's --url", f.link, f.listen)
 	}
-	var problems diag.List
-	if o.PXE.Loaders, problems = pxe.FindLoaders(f.ipxe); problems.HasErrors() {
-		return problems
+	return nil
+}
+
+// serveLoaders returns the boot programs, which a server needs only with --interface or --ipxe.
+func serveLoaders(f serveFlags, log *slog.Logger) (pxe.Loaders, error) {
+	if f.link == "" && f.ipxe == "" {
+		return nil, nil
+	}
+	loaders, problems := pxe.FindLoaders(f.ipxe)
+	if problems.HasErrors() {
+		return nil, problems
 	}
 	for _, warning := range problems {
-		o.Server.Log.Warn(warning.Message, "rule", warning.Rule, "hint", warning.Hint)
+		log.Warn(warning.Message, "rule", warning.Rule, "hint", warning.Hint)
 	}
-	return nil
+	return loaders, nil
 }

@@ -8,10 +8,12 @@ import (
 // A bare ${mac} would be the first card's.
 const BootMAC = "${netX/mac:hexhyp}"
 
-// EntryScript sends iPXE on to /ipxe with its identity. The URL is relative to
-// the script's own unless base, which ends in a slash, is given.
-func EntryScript(base string) []byte {
-	return []byte("#!ipxe\nchain " + base + "ipxe?mac=" + BootMAC + "&uuid=${uuid}&serial=${serial:uristring}\n")
+// IdentityQuery is the query with which iPXE says which machine it runs on.
+const IdentityQuery = "mac=" + BootMAC + "&uuid=${uuid}&serial=${serial:uristring}"
+
+// EntryScript sends iPXE on to /ipxe with its identity. Its URLs are relative to its own.
+func (s *Site) EntryScript() []byte {
+	return []byte("#!ipxe\n" + s.ShimCommands("") + "chain ipxe?" + IdentityQuery + "\n")
 }
 
 // Script returns the iPXE script that boots the machine.

@@ -57,14 +57,16 @@ func TestAMachineThatLacksAnAssetGetsNoKernel(t *testing.T) {
 
 func TestMatchbox(t *testing.T) {
 	tree, err := Matchbox(testSite("3.4.0"), onlyM2)
-	const want = "assets/kernel groups/lab-m1.json groups/lab-m1_serial.json groups/lab-m2.json ignition/lab-m1.ign profiles/lab-m1.json"
+	const want = "assets/imgforge.ipxe assets/kernel groups/lab-m1.json groups/lab-m1_serial.json groups/lab-m1_serialhex.json groups/lab-m2.json " +
+		"ignition/lab-m1.ign profiles/lab-m1.json"
 	if got := strings.Join(tree.Names(), " "); got != want || err != nil {
 		t.Fatalf("%s, %v", got, err)
 	}
 	for name, want := range map[string]string{
-		"groups/lab-m1.json":   `{"id":"lab-m1","name":"m1","profile":"lab-m1","selector":{"mac":"52:54:00:00:00:01"}}`,
-		"groups/lab-m2.json":   `{"id":"lab-m2","name":"m2","profile":"lab-m2_withheld","selector":{"mac":"52:54:00:00:00:02"}}`,
-		"profiles/lab-m1.json": `{"id":"lab-m1","name":"m1","ignition_id":"lab-m1.ign","boot":{"kernel":"http://s/assets/kernel","initrd":["--name main http://s/i"],"args":["initrd=main"]}}`,
+		"groups/lab-m1.json":           `{"id":"lab-m1","name":"m1","profile":"lab-m1","selector":{"mac":"52:54:00:00:00:01"}}`,
+		"groups/lab-m1_serialhex.json": `{"id":"lab-m1_serialhex","name":"m1","profile":"lab-m1","selector":{"serialhex":"2e2e2f78"}}`,
+		"groups/lab-m2.json":           `{"id":"lab-m2","name":"m2","profile":"lab-m2_withheld","selector":{"mac":"52:54:00:00:00:02"}}`,
+		"profiles/lab-m1.json":         `{"id":"lab-m1","name":"m1","ignition_id":"lab-m1.ign","boot":{"kernel":"http://s/assets/kernel","initrd":["--name main http://s/i"],"args":["initrd=main"]}}`,
 	} {
 		if got := strings.NewReplacer("  ", "", "\n", "", `": `, `":`).Replace(string(tree[name].Data)); got != want {
 			t.Errorf("%s is %s", name, got)
@@ -72,5 +74,17 @@ func TestMatchbox(t *testing.T) {
 	}
 	if _, err := Matchbox(testSite("3.5.0"), onlyM2); err == nil || !strings.Contains(err.Error(), "m1 needs Ignition 3.5.0") {
 		t.Errorf("a config that Matchbox would empty: %v", err)
+	}
+}
+
+func TestANodeThatThePoolCouldTakeIsNamed(t *testing.T) {
+	site := testSite("3.4.0")
+	site.Add(&netboot.Machine{Name: "m3", Serial: "CZ1"})
+	if warnings := Warnings(site, onlyM2, "/srv"); len(warnings) != 1 {
+		t.Errorf("without a pool: %v", warnings)
+	}
+	site.Pool = &netboot.Machine{Role: "pool"}
+	if warnings := Warnings(site, onlyM2, "/srv"); len(warnings) != 2 || !strings.HasPrefix(warnings[1].Message, "m3 is known only by its serial number") {
+		t.Errorf("with a pool: %v", warnings)
 	}
 }

@@ -2,6 +2,7 @@ package export
 
 import (
 	"cmp"
+	"encoding/hex"
 	"encoding/json"
 	"strconv"
 
@@ -11,6 +12,9 @@ import (
 
 // matchboxSpec is the newest Ignition that Matchbox parses. It answers a later one with an empty config.
 const matchboxSpec = "3.4.0"
+
+// serialInHex is the label in which our entry script sends the serial number.
+const serialInHex = "serialhex"
 
 type matchboxGroup struct {
 	ID       string            `json:"id"`
@@ -37,6 +41,7 @@ type matchboxBoot struct {
 func Matchbox(site *netboot.Site, installed Installed) (Tree, error) {
 	tree := Tree{}
 	tree.addAssets(site)
+	tree.add(MatchboxEntry, matchboxEntry(site))
 	var problems diag.List
 	for _, m := range site.All() {
 		name := cmp.Or(m.Name, m.Role)
@@ -88,6 +93,7 @@ func (t Tree) addGroups(site *netboot.Site, m *netboot.Machine, prefix, profile 
 	}
 	if m.Serial != "" {
 		add("_serial", map[string]string{"serial": m.Serial})
+		add("_"+serialInHex, map[string]string{serialInHex: hex.EncodeToString([]byte(m.Serial))})
 	}
 }
 

@@ -86,20 +86,6 @@ func scriptNames(site *netboot.Site, m *netboot.Machine) (names []string) {
 	return names
 }
 
-// staticEntry fetches the first script that exists before it runs any, so that
-// a listed machine which declines to boot does not go on to the pool's.
-func staticEntry(site *netboot.Site) []byte {
-	names := []string{"mac-" + netboot.BootMAC, "uuid-${uuid}", "serial-${serial:hexraw}"}
-	if site.Pool != nil {
-		names = append(names, "pool")
-	}
-	script := "#!ipxe\n"
-	for _, name := range names {
-		script += "imgfetch --name machine " + site.URL + "/ipxe/" + name + ".ipxe && goto found ||\n"
-	}
-	return []byte(script + "echo imgforge: " + netboot.ReasonUnknown + "\nexit 1\n:found\nchain --replace machine\n")
-}
-
 func nginxSettings(site *netboot.Site, root string) ([]byte, error) {
 	base, err := url.Parse(site.URL)
 	if err != nil {

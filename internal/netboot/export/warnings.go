@@ -14,6 +14,12 @@ func Warnings(site *netboot.Site, installed Installed, dir string) diag.List {
 		warnings.Add(diag.Warnf(diag.Pos{File: dir}, "missing-asset", "this export is incomplete: machines that need what is not built get no kernel").WithHint("build what is missing, and export again"))
 	}
 	for _, m := range site.Machines {
+		if site.Pool != nil && m.Serial != "" && m.UUID == "" && len(m.MACs) == 0 {
+			const problem = "%s is known only by its serial number: if its firmware pads that with spaces, it boots as a worker of the pool"
+			warnings.Add(diag.Warnf(diag.Pos{File: dir}, "export-serial", problem, m.Name).WithHint("give the node a `mac` or a `uuid` too"))
+		}
+	}
+	for _, m := range site.Machines {
 		if withheld(m, installed) == "" && media.HoldsSecret(m.Boot.Arguments) {
 			return append(warnings, diag.Warnf(diag.Pos{File: dir}, "export-keys",
 				"a kernel argument of %s is a secret, which whoever can fetch its script has", m.Name).

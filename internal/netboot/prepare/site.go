@@ -36,6 +36,8 @@ type Options struct {
 	// Rejoin is a master that never forms a cluster, if any.
 	Rejoin          string
 	KernelArguments []string
+	// Loaders are boot programs to offer among the assets, by name.
+	Loaders map[string][]byte
 }
 
 // Result is a site, and what there is to say about it.
@@ -62,6 +64,7 @@ func Site(ctx context.Context, o Options) (Result, error) {
 			return Result{}, err
 		}
 	}
+	b.Site.AddLoaders(o.Loaders)
 	for _, m := range b.Site.All() {
 		for _, missing := range m.Missing {
 			b.Site.Lack(missing)

@@ -10,6 +10,8 @@ import (
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
 	"github.com/insomniacslk/dhcp/iana"
+
+	"github.com/imgforge/imgforge/internal/netboot"
 )
 
 // A PXE client finds us at DHCP's port, and may then ask again at bootPort.
@@ -18,7 +20,15 @@ const (
 	bootPort = 4011
 )
 
-const vendorClass = "PXEClient"
+// A request's vendor class starts with one of these, and the reply must have the same.
+const (
+	pxeClass = "PXEClient"
+	// HTTPClass is that of UEFI HTTP boot.
+	HTTPClass = "HTTPClient"
+)
+
+// fileFieldSize is that of a packet's field for the boot file, with the zero at its end.
+const fileFieldSize = 128
 
 // bootAtOnce is option 43 with PXE_DISCOVERY_CONTROL set to fetch the named file, with no menu.
 var bootAtOnce = []byte{6, 1, 8, 255}
@@ -29,24 +39,26 @@ var errNotOurs = errors.New("not a PXE request")
 // answer returns the reply to a packet that came to one of the two ports. It never offers an address.
 func (s *Server) answer(packet []byte, port int) (*dhcpv4.DHCPv4, error) {
 	request, err := dhcpv4.FromBytes(packet)
-	if err != nil || !isPXE(request, port) {
+	if err != nil || !asksForBootFile(request, port) {
 		return nil, errNotOurs
 	}
-	firmware := uint16(0) // old BIOSes leave it out
+	firmware := uint16(biosCode) // old BIOSes leave it out
 	if option := request.Options.Get(dhcpv4.OptionClientSystemArchitectureType); len(option) >= 2 {
 		firmware = binary.BigEndian.Uint16(option)
 	}
 	reply := s.replyTo(request, port)
-	// What ends the loop: once iPXE runs, it is sent to the script and not to itself.
-	if isIPXE(request) {
-		reply.BootFileName = s.scriptURL()
-		return reply, nil
-	}
 	file, err := s.Loaders.fileFor(firmware)
 	switch {
+	case isIPXE(request) && (canBootLinux(request) || err != nil):
+		// What ends the loop: once iPXE runs, it is sent to the script and not to itself.
+		reply.BootFileName = s.scriptURL()
 	case err != nil:
 		return reply, err
-	case firmware == 0:
+	case vendorClass(request) == HTTPClass:
+		setBootURL(reply, s.URL+"/"+netboot.LoaderPath+file)
+	case isIPXE(request):
+		reply.BootFileName = file
+	case firmware == biosCode:
 		reply.BootFileName = file
 		reply.UpdateOption(dhcpv4.OptGeneric(dhcpv4.OptionVendorSpecificInformation, bootAtOnce))
 	case port == bootPort:
@@ -56,13 +68,32 @@ func (s *Server) answer(packet []byte, port int) (*dhcpv4.DHCPv4, error) {
 	return reply, nil
 }
 
-func isPXE(request *dhcpv4.DHCPv4, port int) bool {
+// setBootURL uses option 67 for a URL that does not fit the packet's field.
+func setBootURL(reply *dhcpv4.DHCPv4, url string) {
+	if len(url) < fileFieldSize {
+		reply.BootFileName = url
+	} else {
+		reply.UpdateOption(dhcpv4.OptBootFileName(url + "\x00"))
+	}
+}
+
+// vendorClass returns the kind of boot that a request is for, or "".
+func vendorClass(request *dhcpv4.DHCPv4) string {
+	for _, class := range []string{pxeClass, HTTPClass} {
+		if strings.HasPrefix(request.ClassIdentifier(), class) {
+			return class
+		}
+	}
+	return ""
+}
+
+func asksForBootFile(request *dhcpv4.DHCPv4, port int) bool {
 	wanted := []dhcpv4.MessageType{dhcpv4.MessageTypeDiscover}
 	if port == bootPort {
 		wanted = []dhcpv4.MessageType{dhcpv4.MessageTypeRequest, dhcpv4.MessageTypeInform}
 	}
 	return request.OpCode == dhcpv4.OpcodeBootRequest && request.HWType == iana.HWTypeEthernet && len(request.ClientHWAddr) == 6 &&
-		slices.Contains(wanted, request.MessageType()) && strings.HasPrefix(request.ClassIdentifier(), vendorClass)
+		slices.Contains(wanted, request.MessageType()) && vendorClass(request) != ""
 }
 
 // isIPXE accepts the user class as iPXE sends it, and as RFC 3004 would have it.
@@ -73,7 +104,7 @@ func isIPXE(request *dhcpv4.DHCPv4) bool {
 
 // scriptURL falls back on TFTP if the URL does not fit the packet's field.
 func (s *Server) scriptURL() string {
-	if url := s.URL + "/" + ScriptFile; len(url) < 128 {
+	if url := s.URL + "/" + ScriptFile; len(url) < fileFieldSize {
 		return url
 	}
 	return ScriptFile
@@ -93,7 +124,7 @@ func (s *Server) replyTo(request *dhcpv4.DHCPv4, port int) *dhcpv4.DHCPv4 {
 		reply.UpdateOption(dhcpv4.OptMessageType(dhcpv4.MessageTypeOffer))
 	}
 	reply.UpdateOption(dhcpv4.OptServerIdentifier(s.Address.AsSlice()))
-	reply.UpdateOption(dhcpv4.OptClassIdentifier(vendorClass))
+	reply.UpdateOption(dhcpv4.OptClassIdentifier(vendorClass(request)))
 	for _, echoed := range []dhcpv4.OptionCode{dhcpv4.OptionClientMachineIdentifier, dhcpv4.OptionRelayAgentInformation} {
 		if value := request.Options.Get(echoed); len(value) > 0 && len(value) < 256 {
 			reply.UpdateOption(dhcpv4.OptGeneric(echoed, value))

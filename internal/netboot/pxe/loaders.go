@@ -7,8 +7,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/netboot"
 )
 
 // Firmware is a kind of PXE client.
@@ -16,32 +19,53 @@ type Firmware struct {
 	Name string
 	// File is the name under which its iPXE is served.
 	File string
-	// Codes are its values of DHCP option 93.
-	Codes []uint16
+	// Codes are its values of DHCP option 93 for PXE, and HTTPCode that for UEFI HTTP boot.
+	Codes    []uint16
+	HTTPCode uint16
 
 	machine    uint16 // in a PE header; 0 for BIOS
 	candidates []string
+	signed     signedFiles
 }
+
+// signedFiles are what Secure Boot needs. The first two are named as in iPXE's release ipxeboot.tar.gz.
+type signedFiles struct{ ipxe, ipxeShim, fedoraShim string }
 
 // Firmwares are the supported kinds. Their candidates are iPXE's own names and
 // those in Debian, Fedora and Arch. Builds that use the firmware's driver come
 // first, as they work with any card.
 var Firmwares = []Firmware{
-	{"BIOS", "undionly.kpxe", []uint16{0}, 0, []string{"undionly.kpxe", "undionly.kkpxe", "ipxe.pxe", "bin/undionly.kpxe"}},
-	{"UEFI x86_64", "ipxe-x86_64.efi", []uint16{7, 9}, 0x8664, []string{
-		"snponly.efi", "ipxe-snponly-x86_64.efi", "x86_64-efi/snponly.efi", "bin-x86_64-efi/snponly.efi",
-		"ipxe-x86_64.efi", "ipxe-amd64.efi", "ipxe.efi", "x86_64/ipxe.efi", "x86_64-efi/ipxe.efi", "bin-x86_64-efi/ipxe.efi",
-	}},
-	{"UEFI arm64", "ipxe-arm64.efi", []uint16{11}, 0xaa64, []string{
-		"snponly.efi", "snponly-arm64.efi", "arm64-efi/snponly.efi", "bin-arm64-efi/snponly.efi",
-		"ipxe-arm64.efi", "ipxe.efi", "arm64/ipxe.efi", "arm64-efi/ipxe.efi", "bin-arm64-efi/ipxe.efi",
-	}},
+	{
+		Name: "BIOS", File: "undionly.kpxe", Codes: []uint16{biosCode},
+		candidates: []string{"undionly.kpxe", "undionly.kkpxe", "ipxe.pxe", "bin/undionly.kpxe"},
+	},
+	{
+		Name: "UEFI x86_64", File: "ipxe-x86_64.efi", Codes: []uint16{7, 9}, HTTPCode: 16, machine: 0x8664,
+		candidates: []string{
+			"snponly.efi", "ipxe-snponly-x86_64.efi", "x86_64/snponly.efi", "x86_64-efi/snponly.efi", "bin-x86_64-efi/snponly.efi",
+			"ipxe-x86_64.efi", "ipxe-amd64.efi", "ipxe.efi", "x86_64/ipxe.efi", "x86_64-efi/ipxe.efi", "bin-x86_64-efi/ipxe.efi",
+		},
+		signed: signedFiles{"x86_64-sb/snponly.efi", "x86_64-sb/shimx64.efi", netboot.FedoraShimX64},
+	},
+	{
+		Name: "UEFI arm64", File: "ipxe-arm64.efi", Codes: []uint16{11}, HTTPCode: 19, machine: 0xaa64,
+		candidates: []string{
+			"snponly.efi", "snponly-arm64.efi", "arm64/snponly.efi", "arm64-efi/snponly.efi", "bin-arm64-efi/snponly.efi",
+			"ipxe-arm64.efi", "ipxe.efi", "arm64/ipxe.efi", "arm64-efi/ipxe.efi", "bin-arm64-efi/ipxe.efi",
+		},
+		signed: signedFiles{"arm64-sb/snponly.efi", "arm64-sb/shimaa64.efi", netboot.FedoraShimARM64},
+	},
 }
+
+const biosCode = 0
+
+// shimFile is the name under which iPXE's shim is served. That shim loads the file of its own name without "-shim".
+func (f Firmware) shimFile() string { return strings.TrimSuffix(f.File, ".efi") + "-shim.efi" }
 
 // hostFolders are where packages install iPXE.
 var hostFolders = []string{"/usr/lib/ipxe", "/usr/share/ipxe"}
 
-// Loaders are iPXE's programs, by the names under which they are served.
+// Loaders are iPXE's programs and any shims, by the names under which they are served.
 type Loaders map[string][]byte
 
 // FindLoaders reads iPXE from dir, or from the host's package if dir is empty. It
@@ -54,22 +78,44 @@ func FindLoaders(dir string) (Loaders, diag.List) {
 	loaders := Loaders{}
 	var problems diag.List
 	for _, f := range Firmwares {
-		if program := f.find(folders); program != nil {
+		if program := f.find(folders, f.candidates...); program != nil {
 			loaders[f.File] = program
-		} else {
+		}
+		problems.Add(loaders.addSigned(f, folders)...)
+		if loaders[f.File] == nil {
 			problems.Add(diag.Warnf(diag.Pos{File: dir}, "no-ipxe", "there is no iPXE for %s, so such machines boot only if their firmware is iPXE", f.Name).
 				WithHint("put %s in a folder with the others, and name it with --ipxe", f.File))
 		}
 	}
-	if len(loaders) == 0 {
+	if !slices.ContainsFunc(Firmwares, func(f Firmware) bool { return loaders[f.File] != nil }) {
 		return nil, diag.List{diag.Errorf(diag.Pos{File: dir}, "no-ipxe", "cannot find iPXE's programs").WithHint("%s", hint)}
 	}
 	return loaders, problems
 }
 
-func (f Firmware) find(folders []string) []byte {
+// addSigned adds what the folders have for Secure Boot. A signed iPXE replaces any other, as it also runs without Secure Boot.
+func (l Loaders) addSigned(f Firmware, folders []string) diag.List {
+	if f.signed == (signedFiles{}) {
+		return nil
+	}
+	if shim := f.find(folders, f.signed.fedoraShim); shim != nil {
+		l[f.signed.fedoraShim] = shim
+	}
+	ipxe, shim := f.find(folders, f.signed.ipxe), f.find(folders, f.signed.ipxeShim)
+	if ipxe == nil || shim == nil {
+		return nil
+	}
+	l[f.File], l[f.shimFile()] = ipxe, shim
+	if l[f.signed.fedoraShim] != nil {
+		return nil
+	}
+	return diag.List{diag.Warnf(diag.Pos{File: folders[0]}, "no-shim", "there is no %s, so under Secure Boot %s starts iPXE but no kernel", f.signed.fedoraShim, f.Name).
+		WithHint("copy it from /boot/efi/EFI of a Fedora machine, or from Fedora's shim package")}
+}
+
+func (f Firmware) find(folders []string, names ...string) []byte {
 	for _, folder := range folders {
-		for _, name := range f.candidates {
+		for _, name := range names {
 			path := filepath.Join(folder, name)
 			if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 16<<20 {
 				continue
@@ -95,16 +141,29 @@ func (f Firmware) runs(program []byte) bool {
 	return bytes.HasPrefix(program[header:], binary.LittleEndian.AppendUint16([]byte("PE\x00\x00"), f.machine))
 }
 
-// fileFor returns the name of the loader for a value of DHCP option 93.
-func (l Loaders) fileFor(code uint16) (string, error) {
-	for _, f := range Firmwares {
-		for _, known := range f.Codes {
-			if known == code && l[f.File] != nil {
-				return f.File, nil
-			} else if known == code {
-				return "", fmt.Errorf("there is no iPXE for %s", f.Name)
-			}
+// First returns the name of the program that the firmware must start, or "" if there is none.
+func (l Loaders) First(f Firmware) string {
+	for _, name := range []string{f.shimFile(), f.File} {
+		if l[name] != nil {
+			return name
 		}
 	}
-	return "", fmt.Errorf("firmware of type %d is not supported", code)
+	return ""
+}
+
+// HasShim reports whether any firmware starts with iPXE's shim.
+func (l Loaders) HasShim() bool {
+	return slices.ContainsFunc(Firmwares, func(f Firmware) bool { return l[f.shimFile()] != nil })
+}
+
+// fileFor returns the name of the first program for a value of DHCP option 93.
+func (l Loaders) fileFor(code uint16) (string, error) {
+	i := slices.IndexFunc(Firmwares, func(f Firmware) bool { return slices.Contains(f.Codes, code) || code != biosCode && code == f.HTTPCode })
+	if i < 0 {
+		return "", fmt.Errorf("firmware of type %d is not supported", code)
+	}
+	if file := l.First(Firmwares[i]); file != "" {
+		return file, nil
+	}
+	return "", fmt.Errorf("there is no iPXE for %s", Firmwares[i].Name)
 }

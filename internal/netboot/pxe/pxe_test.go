@@ -3,11 +3,13 @@ package pxe
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"log/slog"
 	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,6 +17,8 @@ import (
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
 	"github.com/pin/tftp/v3"
+
+	"github.com/imgforge/imgforge/internal/diag"
 )
 
 func testServer() *Server {
@@ -36,6 +40,15 @@ func pxeRequest(kind dhcpv4.MessageType, firmware byte, userClass string, more .
 	return request.ToBytes()
 }
 
+// withFeatures adds iPXE's list of features, after a bus ID whose bytes look like some.
+func withFeatures(features ...byte) dhcpv4.Modifier {
+	list := []byte{177, 5, 1, FeatureHTTP, 1, FeatureBzImage, 1}
+	for _, feature := range features {
+		list = append(list, feature, 1, 1)
+	}
+	return dhcpv4.WithGeneric(dhcpv4.GenericOptionCode(FeaturesOption), list)
+}
+
 const discover, request = dhcpv4.MessageTypeDiscover, dhcpv4.MessageTypeRequest
 
 func TestAnswers(t *testing.T) {
@@ -45,18 +58,24 @@ func TestAnswers(t *testing.T) {
 		port   int
 		want   string
 	}{
-		"BIOS":                   {pxeRequest(discover, 0, ""), dhcpPort, "undionly.kpxe"},
-		"BIOS, again":            {pxeRequest(request, 0, ""), bootPort, "undionly.kpxe"},
-		"UEFI is told to ask":    {pxeRequest(discover, 7, ""), dhcpPort, ""},
-		"UEFI":                   {pxeRequest(request, 7, ""), bootPort, "ipxe-x86_64.efi"},
-		"UEFI's other code":      {pxeRequest(request, 9, ""), bootPort, "ipxe-x86_64.efi"},
-		"arm64":                  {pxeRequest(request, 11, ""), bootPort, "ipxe-arm64.efi"},
-		"iPXE":                   {pxeRequest(discover, 0, "iPXE"), dhcpPort, script},
-		"iPXE, by RFC 3004":      {pxeRequest(discover, 11, "\x04iPXE"), dhcpPort, script},
-		"32-bit UEFI":            {pxeRequest(discover, 6, ""), dhcpPort, silence},
-		"a request for a lease":  {pxeRequest(request, 0, ""), dhcpPort, silence},
-		"an operating system":    {pxeRequest(discover, 0, "", dhcpv4.WithoutOption(dhcpv4.OptionClassIdentifier)), dhcpPort, silence},
-		"another server's reply": {append([]byte{2}, pxeRequest(discover, 0, "")[1:]...), dhcpPort, silence},
+		"BIOS":                      {pxeRequest(discover, 0, ""), dhcpPort, "undionly.kpxe"},
+		"BIOS, again":               {pxeRequest(request, 0, ""), bootPort, "undionly.kpxe"},
+		"UEFI is told to ask":       {pxeRequest(discover, 7, ""), dhcpPort, ""},
+		"UEFI":                      {pxeRequest(request, 7, ""), bootPort, "ipxe-x86_64.efi"},
+		"UEFI's other code":         {pxeRequest(request, 9, ""), bootPort, "ipxe-x86_64.efi"},
+		"arm64":                     {pxeRequest(request, 11, ""), bootPort, "ipxe-arm64.efi"},
+		"iPXE":                      {pxeRequest(discover, 0, "iPXE"), dhcpPort, script},
+		"iPXE, by RFC 3004":         {pxeRequest(discover, 11, "\x04iPXE"), dhcpPort, script},
+		"a ROM that can boot Linux": {pxeRequest(discover, 0, "iPXE", withFeatures(FeatureHTTP, FeatureBzImage)), dhcpPort, script},
+		"the same on UEFI":          {pxeRequest(discover, 7, "iPXE", withFeatures(FeatureHTTP, FeatureEFI)), dhcpPort, script},
+		"a ROM without HTTP":        {pxeRequest(discover, 0, "iPXE", withFeatures(FeatureBzImage)), dhcpPort, "undionly.kpxe"},
+		"a ROM without bzImage":     {pxeRequest(discover, 0, "iPXE", withFeatures(FeatureHTTP)), dhcpPort, "undionly.kpxe"},
+		"UEFI's ROM without HTTP":   {pxeRequest(discover, 7, "iPXE", withFeatures(FeatureEFI)), dhcpPort, "ipxe-x86_64.efi"},
+		"a ROM with none to follow": {pxeRequest(discover, 6, "iPXE", withFeatures(FeatureEFI)), dhcpPort, script},
+		"32-bit UEFI":               {pxeRequest(discover, 6, ""), dhcpPort, silence},
+		"a request for a lease":     {pxeRequest(request, 0, ""), dhcpPort, silence},
+		"an operating system":       {pxeRequest(discover, 0, "", dhcpv4.WithoutOption(dhcpv4.OptionClassIdentifier)), dhcpPort, silence},
+		"another server's reply":    {append([]byte{2}, pxeRequest(discover, 0, "")[1:]...), dhcpPort, silence},
 	} {
 		got := silence
 		if reply, err := testServer().answer(test.packet, test.port); err == nil {
@@ -66,6 +85,26 @@ func TestAnswers(t *testing.T) {
 		}
 		if got != test.want {
 			t.Errorf("%s: %q, want %q", name, got, test.want)
+		}
+	}
+}
+
+func TestHTTPBoot(t *testing.T) {
+	httpClient := dhcpv4.WithOption(dhcpv4.OptClassIdentifier("HTTPClient:Arch:00016:UNDI:003001"))
+	for _, path := range []string{"", "/" + strings.Repeat("long", 25)} {
+		for code, file := range map[byte]string{16: "ipxe-x86_64.efi", 19: "ipxe-arm64.efi"} {
+			s := testServer()
+			s.URL += path
+			reply, err := s.answer(pxeRequest(discover, code, "", httpClient), dhcpPort)
+			if err == nil {
+				reply, err = dhcpv4.FromBytes(reply.ToBytes())
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+			if reply.ClassIdentifier() != "HTTPClient" || reply.BootFileName+reply.BootFileNameOption() != s.URL+"/assets/ipxe/"+file {
+				t.Errorf("firmware of type %d gets %s", code, reply.Summary())
+			}
 		}
 	}
 }
@@ -127,7 +166,7 @@ func TestTFTP(t *testing.T) {
 	absolute, _ := filepath.Abs("m1.ign")
 	for name, want := range map[string]string{
 		"undionly.kpxe": string(s.Loaders["undionly.kpxe"]), "/ipxe-arm64.efi": "arm", "ipxe-x86_64.efi\xff": "x64",
-		"boot.ipxe": "#!ipxe\nchain http://192.0.2.2:8080/ipxe?mac=${netX/mac:hexhyp}&uuid=${uuid}&serial=${serial:uristring}\n",
+		"boot.ipxe": "#!ipxe\nchain http://192.0.2.2:8080/boot.ipxe\n",
 		"m1.ign":    "", absolute: "", "../" + filepath.Base(filepath.Dir(absolute)) + "/m1.ign": "", "boot.ipxe/../m1.ign": "",
 	} {
 		var got strings.Builder
@@ -144,10 +183,41 @@ func TestTFTP(t *testing.T) {
 	}
 }
 
-func TestLoadersAreKnownByTheirContents(t *testing.T) {
-	program := func(machine uint16) string {
-		return "MZ" + strings.Repeat("\x00", 58) + "\x40\x00\x00\x00PE\x00\x00" + string(binary.LittleEndian.AppendUint16(nil, machine))
+// program returns the start of a UEFI program for a kind of processor.
+func program(machine uint16) string {
+	return "MZ" + strings.Repeat("\x00", 58) + "\x40\x00\x00\x00PE\x00\x00" + string(binary.LittleEndian.AppendUint16(nil, machine))
+}
+
+func TestSecureBootStartsWithTheShim(t *testing.T) {
+	dir := t.TempDir()
+	put := func(name string) {
+		path := filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(program(0x8664)+name), 0o600)); err != nil {
+			t.Fatal(err)
+		}
 	}
+	lacksShim := func(f diag.Finding) bool { return f.Rule == "no-shim" }
+	for _, name := range []string{"snponly.efi", "x86_64-sb/snponly.efi", "x86_64-sb/shimx64.efi"} {
+		put(name)
+	}
+	if _, problems := FindLoaders(dir); !slices.ContainsFunc(problems, lacksShim) {
+		t.Errorf("without Fedora's shim: %v", problems)
+	}
+	put("fedora/shimx64.efi")
+	loaders, problems := FindLoaders(dir)
+	if first, err := loaders.fileFor(7); first != "ipxe-x86_64-shim.efi" || slices.ContainsFunc(problems, lacksShim) {
+		t.Errorf("firmware starts %q: %v, %v", first, err, problems)
+	}
+	for name, want := range map[string]string{
+		"ipxe-x86_64-shim.efi": "x86_64-sb/shimx64.efi", "ipxe-x86_64.efi": "x86_64-sb/snponly.efi", "fedora/shimx64.efi": "fedora/shimx64.efi",
+	} {
+		if string(loaders[name]) != program(0x8664)+want {
+			t.Errorf("%s is %q, want %s", name, loaders[name], want)
+		}
+	}
+}
+
+func TestLoadersAreKnownByTheirContents(t *testing.T) {
 	dir := t.TempDir()
 	if _, problems := FindLoaders(dir); !problems.HasErrors() {
 		t.Error("an empty folder will do")

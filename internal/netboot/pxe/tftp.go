@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/pin/tftp/v3"
-
-	"github.com/imgforge/imgforge/internal/netboot"
 )
 
 // ScriptFile is the script that leads iPXE to the HTTP server.
@@ -43,7 +41,7 @@ func (s *Server) sendFile(name string, transfer io.ReaderFrom) error {
 	name = strings.TrimSuffix(strings.TrimPrefix(name, "/"), "\xff")
 	file := s.Loaders[name]
 	if name == ScriptFile {
-		file = netboot.EntryScript(s.URL + "/")
+		file = []byte("#!ipxe\nchain " + s.URL + "/" + ScriptFile + "\n")
 	}
 	outgoing := transfer.(tftp.OutgoingTransfer)
 	client := outgoing.RemoteAddr().IP.String()

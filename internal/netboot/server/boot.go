@@ -20,8 +20,6 @@ var (
 	noStore   = []string{"no-store"}
 )
 
-var entryScript = netboot.EntryScript("")
-
 // send answers with bytes that nobody may cache.
 func (r request) send(kind []string, body []byte) int {
 	h := r.w.Header()
@@ -41,7 +39,7 @@ func (r request) send(kind []string, body []byte) int {
 	return http.StatusOK
 }
 
-func (s *Server) entry(r request) int { return r.send(plainText, entryScript) }
+func (s *Server) entry(r request) int { return r.send(plainText, r.site.entry) }
 
 func (s *Server) identify(r request) (asker, error) {
 	id, err := netboot.ParseIdentity(r.URL.RawQuery)

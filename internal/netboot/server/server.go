@@ -52,6 +52,7 @@ type Server struct {
 // loaded is a site with its scripts.
 type loaded struct {
 	*netboot.Site
+	entry   []byte
 	scripts map[*netboot.Machine][]byte
 	since   time.Time
 }
@@ -67,7 +68,7 @@ func New(site *netboot.Site, o Options) *Server {
 
 // Load serves another site from the next request on.
 func (s *Server) Load(site *netboot.Site) {
-	l := &loaded{site, map[*netboot.Machine][]byte{}, s.Now()}
+	l := &loaded{site, site.EntryScript(), map[*netboot.Machine][]byte{}, s.Now()}
 	for _, m := range site.All() {
 		l.scripts[m] = m.Script()
 	}
