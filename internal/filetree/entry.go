@@ -92,7 +92,8 @@ type Source struct {
 	Kind    Kind
 	Entries []Entry
 	// Walk passes the contents of each regular file that is not a hard link, in
-	// the same order every time. It may be nil if there are none.
+	// the same order every time. It may be nil if there are none, or if the
+	// tree is only asked for its conflicts.
 	Walk func(fn func(path string, body io.Reader) error) error
 }
 

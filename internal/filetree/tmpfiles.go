@@ -139,7 +139,7 @@ func (b Base) readTmpfiles(source *Source) (files []textFile, err error) {
 			wanted = append(wanted, e.Path)
 		}
 	}
-	if len(wanted) == 0 {
+	if len(wanted) == 0 || source.Walk == nil {
 		return nil, nil
 	}
 	errDone := errors.New("read them all")

@@ -280,3 +280,15 @@ func FuzzAdd(f *testing.F) {
 		}
 	})
 }
+
+// Locking asks this of each file that a package shares with the base.
+func TestConflictsAreFoundWithoutContents(t *testing.T) {
+	const name = "/usr/lib/tmpfiles.d/nfs.conf"
+	base := fedora()
+	base.Entries[name] = file(name, "the base's")
+	tree := New(base)
+	tree.Add("l", &Source{Kind: Package, Entries: []Entry{file(name, "other")}})
+	if err := tree.Err(); err == nil || !strings.Contains(err.Error(), "already has a different "+name) {
+		t.Errorf("got %v", err)
+	}
+}
