@@ -56,7 +56,7 @@ func New(base Base) *Tree {
 // Err reports every entry that could not be added. Such a tree must not be written.
 func (t *Tree) Err() error { return cmp.Or(t.readErr, t.problems.Err()) }
 
-// Add adds a layer, whose name must be fit for a file name.
+// Add adds a layer, whose name must be fit for a file name, but for any slash.
 func (t *Tree) Add(name string, sources ...*Source) *Layer {
 	l := &Layer{Name: name, tree: t, entries: map[string]Entry{}}
 	t.Layers = append(t.Layers, l)
@@ -70,7 +70,8 @@ func (t *Tree) Add(name string, sources ...*Source) *Layer {
 	if len(l.tmpfiles) > 0 {
 		slices.Sort(l.tmpfiles)
 		// The first file to name a path wins, and a package's own should.
-		l.add(Generated("/usr/lib/tmpfiles.d/zz-imgforge-"+name+".conf", 0o644, strings.Join(slices.Compact(l.tmpfiles), "\n")+"\n"))
+		conf := "/usr/lib/tmpfiles.d/zz-imgforge-" + strings.ReplaceAll(name, "/", "+") + ".conf"
+		l.add(Generated(conf, 0o644, strings.Join(slices.Compact(l.tmpfiles), "\n")+"\n"))
 	}
 	return l
 }

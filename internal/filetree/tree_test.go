@@ -292,3 +292,11 @@ func TestConflictsAreFoundWithoutContents(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// An alternative such as /usr/local/cuda is a link in one of imgforge's own layers.
+func TestOwnLayersLinesAreWhereTmpfilesLooks(t *testing.T) {
+	got := walked(t, New(fedora()).Add("imgforge/scriptlets", Symlink("/usr/local/cuda", "/etc/alternatives/cuda")))
+	if got["/usr/lib/tmpfiles.d/zz-imgforge-imgforge+scriptlets.conf"] != "L /var/usrlocal/cuda - - - - /usr/lib/usrlocal/cuda\n" {
+		t.Errorf("got %q", got)
+	}
+}
