@@ -61,7 +61,8 @@ func (sys *system) declare(line string) error {
 // systemd-sysusers picks another if it is not.
 func (sys *system) hasAccount(kind, name string) bool {
 	key := kind + "(" + name + ")"
-	return name == "root" || sys.declared[key] ||
+	_, inBase := map[string]map[string]int{"user": sys.image.base.Users, "group": sys.image.base.Groups}[kind][name]
+	return name == "root" || inBase || sys.declared[key] ||
 		slices.ContainsFunc(sys.image.packages, func(p *rpm.Package) bool { return p != sys.own.Package && p.Satisfies(rpm.Dep{Name: key}) })
 }
 

@@ -33,6 +33,7 @@ func analyze(t testing.TB, s scripts, provides ...string) (scriptlet.Effects, *s
 		"/usr/lib/systemd/system/sshd.service": {}, "/usr/lib/systemd/system/getty@.service": {}, "/usr/lib/modules/6.1/vmlinuz": {},
 		"/etc/alternatives/tool": {Mode: fs.ModeSymlink, Link: "/usr/bin/tool"},
 	}
+	base.Groups = map[string]int{"docker": 980}
 	a := rpmtest.Open(t, rpmtest.Package{Name: "a", Scripts: s, Provides: provides, Files: ownFiles})
 	b := rpmtest.Open(t, rpmtest.Package{Name: "b", Files: []rpmtest.File{{Path: "/usr/bin/b", Ghost: true}, {Path: "/etc/b.conf"}}})
 	return scriptlet.NewImage(base, a, b).Analyze(a)
@@ -80,6 +81,7 @@ if getent group 'wheel' >/dev/null; then usermod -a -G 'wheel' 'a' || :; fi`},
 			scriptlet.Effects{}},
 		{scripts{"preun": "other", "postun": "other", "triggerin -- absent": "other", "filetriggerin -- /absent": "other", "pretrans -p <lua>": "-- nothing"},
 			scriptlet.Effects{}},
+		{scripts{"post": "if getent group docker; then usermod -aG docker a; fi"}, scriptlet.Effects{Sysusers: []string{"m a docker"}}},
 		{scripts{"triggerun -- base": "other"}, scriptlet.Effects{}},
 		{scripts{"post": `if [ -x /usr/sbin/a.real ] && systemd-detect-virt | grep -qi kvm && a.real --probe; then mkdir /mnt/a; fi
 systemd-detect-virt -q --vm && other
