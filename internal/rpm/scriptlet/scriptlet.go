@@ -51,7 +51,9 @@ func (image *Image) Analyze(a *rpm.Archive) (Effects, *Refusal) {
 		refusal.add("its list of users "+err.Error(), lostAccounts)
 	}
 	for _, s := range installScripts(a.Header, image.packages) {
+		removedBefore := len(sys.effects.Removed)
 		if err := sys.run(s); err != nil {
+			sys.restoreFiles(removedBefore)
 			refusal.add(fmt.Sprintf("its %s scriptlet %v", s.name, err), losses(a, s, err)...)
 		}
 	}
@@ -78,6 +80,13 @@ func (sys *system) run(s script) error {
 		return errors.New("is written in Lua")
 	}
 	return fmt.Errorf("is run by %s", s.program)
+}
+
+// restoreFiles undoes the removals from that index on, but for files that an alternative has
+// replaced. The rest of a refused script may have been about to put something in their place.
+func (sys *system) restoreFiles(from int) {
+	replaced := slices.DeleteFunc(sys.effects.Removed[from:], func(name string) bool { return sys.made[sys.image.inBase(name)] == nil })
+	sys.effects.Removed = sys.effects.Removed[:from+len(replaced)]
 }
 
 func onlyLuaComments(body string) bool {

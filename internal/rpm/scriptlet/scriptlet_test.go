@@ -200,6 +200,15 @@ func TestOtherScriptletsAreRefusedByName(t *testing.T) {
 	}
 }
 
+func TestRefusedScriptRemovesOnlyWhatItHasReplaced(t *testing.T) {
+	effects, refusal := analyze(t, scripts{"post": `rm -f /etc/a.conf /usr/bin/a.link
+alternatives --install /usr/bin/a.link a /usr/bin/a.real 1
+ln -s a/own /etc/a.conf`})
+	if refusal == nil || !slices.Equal(effects.Removed, []string{"/usr/bin/a.link"}) {
+		t.Errorf("removed %q, %v", effects.Removed, refusal)
+	}
+}
+
 func TestRefusalsSayWhatIsLost(t *testing.T) {
 	for _, c := range []struct{ name, script, want, unwanted string }{
 		{"post", ". /etc/selinux/config\nsemodule -i /usr/share/selinux/packages/a.pp.bz2", "the SELinux module /usr/share/selinux/packages/a.pp.bz2", "users"},
