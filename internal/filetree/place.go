@@ -26,7 +26,8 @@ const localLink = "/usr/lib/usrlocal"
 type placement struct {
 	path     string // in the tree; "" if it is left out
 	moved    bool   // the source's own path no longer leads to it in the image
-	state    string // its path in /var or /run, if it is a folder or link that is only made there
+	state    string // its path in /var or /run, if it is made there
+	linked   string // its path in /opt, if a link is to lead there or to a folder above it
 	tmpfiles string // the line that brings it back at boot, if any
 }
 
@@ -134,23 +135,6 @@ func linkTarget(p, link string) string {
 		return path.Clean(link)
 	}
 	return path.Join(path.Dir(p), link)
-}
-
-// placeOpt moves /opt/NAME under /usr, behind one link. /opt/cni stays a real
-// folder, because network add-ons write there.
-func (b Base) placeOpt(e Entry, p, rest string) (placement, error) {
-	if plugin, ok := cutDir(rest, "/cni/bin"); ok {
-		return placement{path: CNIDir + plugin, moved: true}, nil
-	}
-	if rest == "" {
-		return leftOut, nil
-	}
-	if Under(rest, "/cni") {
-		return b.linkBack(e, p, OptDir+rest, OptDir+rest)
-	}
-	name, _, _ := strings.Cut(rest[1:], "/")
-	link := path.Join(strings.TrimSuffix(p, rest), name)
-	return placement{path: OptDir + rest, moved: true, tmpfiles: tmpfilesLink(link, path.Join(OptDir, name))}, nil
 }
 
 // linkBack moves one file out of a folder that stays writable, and leaves a link to target.

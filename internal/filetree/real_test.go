@@ -42,14 +42,18 @@ func TestRealTmpfilesBringsPathsBack(t *testing.T) {
 func TestRealFirstBootGivesAnAccountItsFolders(t *testing.T) {
 	want := map[string]fs.FileMode{"/var/opt/own": fs.ModeDir | 0o750}
 	var entries []Entry
-	for _, p := range []string{"/srv/agent", "/home/agent", "/root/agent", "/mnt/agent", "/usr/local/agent", "/opt/cni/agent", "/var/lib/agent"} {
+	for _, p := range []string{"/srv/agent", "/home/agent", "/root/agent", "/mnt/agent", "/usr/local/agent", "/opt/cni/agent", "/var/lib/agent",
+		"/var/opt/agent", "/var/opt/agent/data", "/opt/vendor/log"} {
 		entries = append(entries, Entry{Path: p, Mode: fs.ModeDir | 0o750, User: "agent", Group: "agent"})
 		want[p] = fs.ModeDir | 0o750
 	}
 	seed := file("/srv/agent/a seed", "xx")
 	seed.User, seed.Group, want[seed.Path] = "agent", "agent", 0o644
+	data := file("/var/opt/agent/data/seed", "xx")
+	data.User, data.Group, want[data.Path] = "agent", "agent", 0o644
+	entries = append(entries, file("/opt/agent/bin/tool", "x"), file("/opt/vendor/tool", "x"), file("/opt/own/tool", "x"))
 	tree := New(fedora())
-	root := deploy(t, tree.Add("l", pkg("p", append(entries, seed, file("/srv/agent/roots/file", "x"), file("/usr/local/agent/bin/tool", "x"))...),
+	root := deploy(t, tree.Add("l", pkg("p", append(entries, seed, data, file("/srv/agent/roots/file", "x"), file("/usr/local/agent/bin/tool", "x"))...),
 		Generated("/usr/lib/sysusers.d/agent.conf", 0o644, "u agent -\n"),
 		Generated("/usr/lib/tmpfiles.d/agent.conf", 0o644, "d /var/opt/own 0750 agent agent\n"),
 		Generated("/usr/lib/tmpfiles.d/base.conf", 0o644, "d /var/home\nd /var/roothome\nd /var/opt\nd /var/srv\nd /var/usrlocal\nd /var/mnt\n")))
@@ -76,6 +80,11 @@ func TestRealFirstBootGivesAnAccountItsFolders(t *testing.T) {
 		t.Errorf("the files hold %q", got)
 	}
 	run(t, "test", "-L", root+"/usr/local/agent/bin/tool")
+	for _, p := range []string{"/opt/agent/bin", "/opt/vendor/tool", "/opt/own/tool"} {
+		if got, err := os.Readlink(root + p); got != "/usr/lib"+p {
+			t.Errorf("%s leads to %q, %v", p, got, err)
+		}
+	}
 }
 
 func run(t *testing.T, args ...string) string {

@@ -112,6 +112,7 @@ func (l *Layer) overrideTmpfiles(source *Source) {
 	files, err := l.tree.base.readTmpfiles(source)
 	l.tree.readErr = cmp.Or(l.tree.readErr, err)
 	for _, f := range files {
+		l.noteOwnFolders(f.text, source)
 		corrected, err := l.tree.base.withLatePaths(f.text)
 		switch {
 		case err != nil:

@@ -19,6 +19,7 @@ import (
 type Tree struct {
 	base     Base
 	claims   map[string]claim
+	opt      map[string]claim // whether each path in /opt is a link or writable
 	problems diag.List
 	readErr  error // the first failure to read a source
 	Layers   []*Layer
@@ -39,6 +40,7 @@ type Layer struct {
 	entries  map[string]Entry
 	parts    []*part
 	tmpfiles []string
+	opt      optLayout
 }
 
 // part is what a layer takes from one source.
@@ -50,7 +52,7 @@ type part struct {
 
 // New returns an empty tree.
 func New(base Base) *Tree {
-	return &Tree{base: base, claims: map[string]claim{}}
+	return &Tree{base: base, claims: map[string]claim{}, opt: map[string]claim{}}
 }
 
 // Err reports every entry that could not be added. Such a tree must not be written.
@@ -58,12 +60,13 @@ func (t *Tree) Err() error { return cmp.Or(t.readErr, t.problems.Err()) }
 
 // Add adds a layer, whose name must be fit for a file name, but for any slash.
 func (t *Tree) Add(name string, sources ...*Source) *Layer {
-	l := &Layer{Name: name, tree: t, entries: map[string]Entry{}}
+	l := &Layer{Name: name, tree: t, entries: map[string]Entry{}, opt: optLayout{map[string]*Source{}, map[string]*Source{}}}
 	t.Layers = append(t.Layers, l)
 	for _, source := range sources {
 		l.add(source)
 		l.overrideTmpfiles(source)
 	}
+	l.linkOpt()
 	if slices.ContainsFunc(slices.Collect(maps.Keys(l.entries)), func(p string) bool { return Under(p, LocalDir) }) {
 		l.add(Symlink(localLink, "../"+path.Base(LocalDir)))
 	}
@@ -81,6 +84,11 @@ func (l *Layer) add(source *Source) {
 	l.parts = append(l.parts, p)
 	for _, e := range source.Entries {
 		to, err := l.tree.base.place(e, source.Kind)
+		if err == nil && to.linked != "" && isDataFolder(e, source) {
+			to.state, to.linked = to.linked, ""
+			to.tmpfiles, err = l.tree.base.stateLine("d", to.state, e)
+			e.Mode |= 0o055 // in the image, where another source may add to it
+		}
 		if err != nil {
 			l.tree.problems.Add(diag.Errorf(source.Pos, "bad-path", "%s: %q %v", source.Name, e.Path, err))
 			continue
@@ -93,6 +101,10 @@ func (l *Layer) add(source *Source) {
 		}
 		if to.state != "" {
 			l.tree.claimState(to.state, e, source)
+			l.opt.keepWritable(to.state, source)
+		}
+		if to.linked != "" {
+			l.opt.linked[to.linked] = source
 		}
 		if to.tmpfiles != "" {
 			l.tmpfiles = append(l.tmpfiles, to.tmpfiles)
@@ -124,7 +136,7 @@ func (l *Layer) setOwner(e *Entry, to placement, source *Source) bool {
 	e.UID, e.GID = uid, gid
 	switch {
 	case !accountName.MatchString(e.User) || !accountName.MatchString(e.Group):
-	case userKnown && groupKnown, to.path == "", Under(to.path, factoryDir), e.IsSymlink():
+	case userKnown && groupKnown, to.path == "", to.state != "", Under(to.path, factoryDir), e.IsSymlink():
 		return true
 	case Under(to.path, "/etc"):
 		l.tmpfiles = append(l.tmpfiles, tmpfilesLine("z", to.path, *e))
