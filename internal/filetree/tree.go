@@ -87,7 +87,6 @@ func (l *Layer) add(source *Source) {
 		if err == nil && to.linked != "" && isDataFolder(e, source) {
 			to.state, to.linked = to.linked, ""
 			to.tmpfiles, err = l.tree.base.stateLine("d", to.state, e)
-			e.Mode |= 0o055 // in the image, where another source may add to it
 		}
 		if err != nil {
 			l.tree.problems.Add(diag.Errorf(source.Pos, "bad-path", "%s: %q %v", source.Name, e.Path, err))
@@ -129,23 +128,38 @@ func (l *Layer) add(source *Source) {
 var accountName = lazy.MustCompile(`^([A-Za-z0-9_][A-Za-z0-9_.-]*\$?)?$`)
 
 // setOwner turns names into numbers. An account that sysusers.d makes at boot
-// has no number yet, so its files start as root's and are handed over then.
+// has no number yet, so its files start as root's and are handed over then. In the
+// read-only /usr they stay root's, which is refused if the account would lose by it.
 func (l *Layer) setOwner(e *Entry, to placement, source *Source) bool {
 	uid, userKnown := accountID(l.tree.base.Users, e.User)
 	gid, groupKnown := accountID(l.tree.base.Groups, e.Group)
 	e.UID, e.GID = uid, gid
 	switch {
 	case !accountName.MatchString(e.User) || !accountName.MatchString(e.Group):
-	case userKnown && groupKnown, to.path == "", to.state != "", Under(to.path, factoryDir), e.IsSymlink():
+	case userKnown && groupKnown, to.path == "", Under(to.path, factoryDir), e.IsSymlink():
+		return true
+	case to.state != "":
+		if e.Mode.IsDir() {
+			e.Mode |= 0o055 // The node's folder may link to what another source puts in this one.
+		}
 		return true
 	case Under(to.path, "/etc"):
 		l.tmpfiles = append(l.tmpfiles, tmpfilesLine("z", to.path, *e))
 		return true
+	case ownerIsIrrelevant(*e):
+		return true
 	}
-	l.tree.problems.Add(diag.Errorf(source.Pos, "unknown-owner", "%s: %s belongs to %q, which has no fixed number in the image",
+	l.tree.problems.Add(diag.Errorf(source.Pos, "unknown-owner", "%s: %s belongs to %q, which has no fixed number in the image, and its mode needs that owner",
 		source.Name, e.Path, cmp.Or(e.User, "root")+":"+cmp.Or(e.Group, "root")).
 		WithHint("give the account a fixed ID in the package's sysusers.d file, or build with --format containerfile"))
 	return false
+}
+
+// ownerIsIrrelevant reports whether everyone may do the same with e on a read-only filesystem.
+func ownerIsIrrelevant(e Entry) bool {
+	const readAndRun = 0o5
+	owners := (e.Mode>>6 | e.Mode>>3) & readAndRun
+	return e.Mode&owners == owners && (e.Mode.IsDir() || e.Mode&(fs.ModeSetuid|fs.ModeSetgid) == 0)
 }
 
 func accountID(ids map[string]int, name string) (int, bool) {

@@ -97,6 +97,8 @@ func TestPlacement(t *testing.T) {
 				conf: "L /var/opt/v/bin - - - - /usr/lib/opt/v/bin\nL /var/opt/w - - - - /usr/lib/opt/w\nd /var/opt/v/data 0755 root root -\n"}},
 		"an account's empty folder in opt": {[]Entry{file("/opt/v/a", "x"), owned(dir("/opt/v/log"), "kube")},
 			files{"/usr/lib/opt/v/a": "x", conf: "L /var/opt/v/a - - - - /usr/lib/opt/v/a\nd /opt/v/log 0755 kube kube -\n"}},
+		"an account's files that all may read": {[]Entry{owned(dir("/opt/v"), "kube"), owned(file("/opt/v/a", "x"), "kube")},
+			files{"/usr/lib/opt/v/a": "x", conf: "L /var/opt/v - - - - /usr/lib/opt/v\n"}},
 		"opt/cni stays a folder": {[]Entry{dir("/opt/cni"), file("/opt/cni/a", "x")},
 			files{"/usr/lib/opt/cni/a": "x", conf: "L /var/opt/cni/a - - - - /usr/lib/opt/cni/a\nd /var/opt/cni 0755 root root -\n"}},
 		"usr/local": {[]Entry{file("/usr/local/bin/a", "x")},
@@ -188,7 +190,8 @@ func TestMoves(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	late := file("/usr/bin/a", "x")
-	late.Group = "kube"
+	late.Group, late.Mode = "kube", 0o640
+	setuid := Entry{Path: "/opt/v/a", Mode: fs.ModeSetuid | 0o755, User: "kube"}
 	forged := dir("/var/a")
 	forged.User = "root root -\nw /etc/shadow"
 	media := dir("/var/media/a")
@@ -215,6 +218,7 @@ func TestRefusals(t *testing.T) {
 		`"/run/a" is outside /usr`:                                     {pkg("p", file("/run/a", "1"))},
 		"loop of links":                                                {pkg("p", file("/usr/loop/a", "1"))},
 		`belongs to "root:kube"`:                                       {pkg("p", late)},
+		`belongs to "kube:root"`:                                       {pkg("p", setuid)},
 		`/var/a belongs to`:                                            {pkg("p", forged)},
 	} {
 		tree := New(fedora())
