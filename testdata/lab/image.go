@@ -45,7 +45,8 @@ func Unpack(r *rig.Rig, ociLayout, root string) (*Image, error) {
 	}
 	_, err = output(exec.Command("cp", "--archive", "--link", "--no-target-directory", root+"/etc", root+"/usr/etc"))
 	err = errors.Join(err, os.CopyFS(root+"/usr", usr), os.Chmod(root+"/usr/lib/lab/bin/runc", 0o755),
-		os.Remove(root+"/usr/lib/systemd/system-generators/rig-boot-generator")) // there is no /boot to mount
+		os.Remove(root+"/usr/lib/systemd/system-generators/rig-boot-generator"), // there is no /boot to mount
+		os.Remove(root+"/usr/lib/systemd/system-generators/zram-generator"))     // swap would be the host's
 	return &Image{root, r.Ignition}, err
 }
 

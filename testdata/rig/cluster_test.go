@@ -3,10 +3,12 @@
 package rig_test
 
 import (
+	"maps"
 	"strings"
 	"testing"
 
 	"github.com/imgforge/imgforge/internal/boottest"
+	"github.com/imgforge/imgforge/testdata/rig"
 )
 
 // wantReady fails unless the run passed, and ran every check that a Kubernetes node must pass.
@@ -28,12 +30,26 @@ func wantReady(t *testing.T, report *boottest.Report, node string, more ...strin
 
 const worker = "  - {name: w1, role: worker, mac: 52:54:00:00:01:01, address: 192.0.2.21/24}\n"
 
+// likeFCOS is a test for a Kubernetes node that has booted from a disk. Its OS would turn swap on.
+const likeFCOS = `  - name: os
+    run: |
+      set -x
+      test "$(findmnt --noheadings --output SOURCE /)" = composefs
+      containerd --version | grep -E ' v?2\.'
+      test -z "$(swapon --show)"
+`
+
 // twoNodes has tests of its own, which show how each node really booted.
 var twoNodes = settings{
-	cluster: baked + loneMaster + worker,
+	cluster: baked + `timeServers: [192.0.2.123, 192.0.2.124]
+tests:
+  - name: time
+    run: test "$(chronyc -n -c sources | cut -d , -f 3 | sort | xargs)" = "192.0.2.123 192.0.2.124"
+` + loneMaster + worker,
 	files: map[string]string{
 		"profiles/master.yaml": `version: 1
 tests:
+` + likeFCOS + `
   - name: baked
     run: |
       set -ex
@@ -51,14 +67,32 @@ tests:
       test -e /run/ostree-live
       systemd-sysext status --no-legend | grep '^/usr' | grep -v none
       ethtool --version
+      test -z "$(swapon --show)"
 `,
 	},
 }
 
+// withAgent gives both roles a package whose folder in /srv belongs to an account that the initramfs does not know.
+func withAgent(s settings) settings {
+	s.files = maps.Clone(s.files)
+	s.files["layers/agent.yaml"] = "version: 1\npackages: [" + rig.AgentPackage + "]\n"
+	for _, profile := range []string{"profiles/master.yaml", "profiles/worker.yaml"} {
+		s.files[profile] += `  - name: agent
+    run: set -x; test "$(stat -c '%U:%G %a' /srv/agent)" = 'agent:agent 750'
+layers: [agent]
+`
+	}
+	return s
+}
+
 func TestRigWorkerJoinsABakedMaster(t *testing.T) {
-	report := newProject(t, twoNodes).test(t, "--boot", "worker=pxe", "--timeout", "45m")
-	wantReady(t, report, "m1", "no-registry", "api", "objects", "pod-to-pod", "service-dns", "test:baked")
-	wantReady(t, report, "w1", "no-registry", "pod-to-pod", "service-dns", "test:live")
+	s, both := twoNodes, []string{"no-registry", "pod-to-pod", "service-dns", "test:time"}
+	if !onFCOS { // Fedora has no such package
+		s, both = withAgent(s), append(both, "test:agent")
+	}
+	report := newProject(t, s).test(t, "--boot", "worker=pxe", "--timeout", "45m")
+	wantReady(t, report, "m1", append(both, "api", "objects", "test:os", "test:baked")...)
+	wantReady(t, report, "w1", append(both, "test:live")...)
 }
 
 // A script does the harm at boot. Of these, check can foresee only the reboot.

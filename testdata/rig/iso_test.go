@@ -122,7 +122,11 @@ func TestRigInstallingISOInstallsOnce(t *testing.T) {
 
 	bootThrough(t, config, `imgforge: installing to /dev/vda`, `Install complete`, `reboot: Restarting system`)
 	bootThrough(t, config, `is already installed, and is left alone`, `Command line:.* ignition\.firstboot.* ostree=`, `BOOT 1 of p1`)
-	bootThrough(t, config, `is already installed, and is left alone`, `BOOT 2 of p1`)
+	second := `BOOT 2 of p1`
+	if !onFCOS { // a node without Kubernetes keeps the OS's swap, which Fedora has only from release 45
+		second += ` with swap on /dev/zram0`
+	}
+	bootThrough(t, config, `is already installed, and is left alone`, second)
 }
 
 // bootCounter has a node keep a count on its disk, and say it once the first boot is marked as done.
@@ -137,7 +141,8 @@ systemd:
         [Unit]
         After=coreos-ignition-firstboot-complete.service
         [Service]
-        ExecStart=/usr/bin/bash -c 'echo >>/var/boots; sync; while sleep 1; do echo "BOOT $$(wc -l </var/boots) of $$(uname -n)" >/dev/ttyS0; done'
+        ExecStart=/usr/bin/bash -c 'echo >>/var/boots; sync; swap=$$(swapon --show=NAME --noheadings); \
+          while sleep 1; do echo "BOOT $$(wc -l </var/boots) of $$(uname -n) with swap on $$swap" >/dev/ttyS0; done'
         [Install]
         WantedBy=multi-user.target
 `

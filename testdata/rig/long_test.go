@@ -28,9 +28,9 @@ const countBoots = "tests: [{name: var, run: 'echo >>/var/boots && sync /var/boo
 
 // The project lists no node: it is what an empty folder gives, but for its upstream and kernel arguments.
 func TestLongDefaultMasterOnUEFISurvivesAPowerCut(t *testing.T) {
-	report := newProject(t, settings{cluster: baked + "tests: [{name: uefi, run: test -d /sys/firmware/efi}]\n"}).
+	report := newProject(t, settings{cluster: baked + "tests:\n  - {name: uefi, run: test -d /sys/firmware/efi}\n" + likeFCOS}).
 		test(t, "--firmware", "uefi", "--power-cut")
-	wantReady(t, report, "master", "no-registry", "api", "objects", "service-dns", "test:uefi")
+	wantReady(t, report, "master", "no-registry", "api", "objects", "service-dns", "test:uefi", "test:os")
 	wantRounds(t, report, 2)
 }
 

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"io/fs"
 	"maps"
 	"path"
 	"path/filepath"
@@ -44,6 +45,14 @@ func (p places) realFile(packagedPath string) string {
 		return findIn([]string{layered("usr/sbin"), layered("usr/bin"), p.stages["programs"], filepath.Join(p.tools, "bin")}, name)
 	}
 }
+
+// AgentPackage is the name of a package like a vendor's, whose folder in /srv belongs to an account of its own.
+const AgentPackage = "rig-agent"
+
+var agentPackage = rpmtest.Package{Name: AgentPackage, Files: []rpmtest.File{
+	{Path: "/usr/lib/sysusers.d/agent.conf", Content: "u agent - - /srv/agent\n"},
+	{Path: "/srv/agent", Mode: fs.ModeDir | 0o750, Owner: "agent", Group: "agent"},
+}}
 
 // fedoraPackages returns the node tools and keepalived. Debian's builds load
 // more libraries than Fedora's: those come in the package of the program.

@@ -32,7 +32,7 @@ func (r *Rig) Serve(t rpmtest.T) *upstreamtest.Upstream {
 			"metal/raw.xz/disk": r.places.in("compressed", "metal.raw.xz"), "qemu/qcow2.xz/disk": r.places.in("compressed", "qemu.qcow2.xz"),
 		},
 	})
-	u.SetRepository(u.FedoraURL(), u.OSKey, packages...)
+	u.SetRepository(u.FedoraURL(), u.OSKey, append(packages, agentPackage)...)
 	for reference, image := range images {
 		u.AddImage(reference, image)
 	}

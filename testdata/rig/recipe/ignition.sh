@@ -2,7 +2,7 @@
 # Builds Ignition, which needs cgo for libblkid, into its own dracut module.
 set -euo pipefail
 module=github.com/coreos/ignition/v2
-version=v2.24.0
+version=v2.27.0
 cd "$WORK"
 source=$(go mod download -json "$module@$version" | jq -r .Dir)
 

@@ -23,7 +23,7 @@ prune_kernel() {
   for path in "$drivers"/* "$drivers"/{net,scsi,ata,block,input}/* "$modules"/kernel/fs/*/; do
     case $(basename "$path") in
       acpi | ata | block | cdrom | char | firmware | input | md | net | nvme | scsi | virtio*) ;;
-      ahci.* | libahci.* | libata.* | scsi_mod.* | scsi_common.* | sd_mod.* | sr_mod.* | loop.* | evdev.*) ;;
+      ahci.* | libahci.* | libata.* | scsi_mod.* | scsi_common.* | sd_mod.* | sr_mod.* | loop.* | zram | evdev.*) ;;
       bonding | dummy.* | geneve.* | macvlan.* | net_failover.* | tun.* | veth.* | vxlan) ;;
       autofs | configfs | efivarfs | erofs | ext4 | fat | fuse | isofs | jbd2 | netfs | nls | overlayfs | squashfs | xfs) ;;
       *) rm -rf "$path" ;;
@@ -41,6 +41,7 @@ arrange_units() {
     sed '/^Alias=/d' "$units/$name.service" >"$units/${name}d.service"
     rm "$units/$name.service"
   done
+  rm usr/lib/modules-load.d/20-zram-generator.conf # on Fedora, only the generator loads the module
   rm -rf etc/systemd/system/* etc/init.d etc/rc?.d usr/lib/systemd/system-preset/90-systemd.preset \
     usr/lib/systemd/system-generators/systemd-{gpt-auto,ssh,sysv,rc-local,hibernate-resume,tpm2}-generator \
     "$units"/sysinit.target.wants/{systemd-firstboot,ldconfig,systemd-hwdb-update,systemd-journal-catalog-update}.service
@@ -48,7 +49,9 @@ arrange_units() {
 
 arrange_etc() {
   chroot . groupadd --system wheel
-  sed -i '/^pool /d' etc/chrony/chrony.conf # a test machine calls no public server
+  # chronyd's settings go where Fedora has them. A test machine calls no public server.
+  sed '/^pool /d' etc/chrony/chrony.conf >etc/chrony.conf
+  ln -sf ../chrony.conf etc/chrony/chrony.conf
   mkdir -p etc/pki/{ca-trust/{source/anchors,extracted/pem},tls/certs}
   chroot . update-ca-trust
   ln -sf ../../pki/ca-trust/extracted/pem/tls-ca-bundle.pem etc/ssl/certs/ca-certificates.crt

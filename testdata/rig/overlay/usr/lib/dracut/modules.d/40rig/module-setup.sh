@@ -11,7 +11,7 @@ installkernel() {
 
 install() {
   inst_multiple cat cmp cp cpio curl cut dirname find lsblk mkdir mount partx realpath sed sfdisk sgdisk sha256sum sleep split \
-    systemd-escape touch truncate tune2fs umount xfs_db xfs_growfs
+    systemd-escape systemd-tmpfiles touch truncate tune2fs umount xfs_db xfs_growfs
   inst_simple "$moddir/lib.sh" /usr/lib/rig.sh
   inst_simple "$moddir/00-core.ign" /usr/lib/ignition/base.d/00-core.ign
   inst_script "$moddir/rig-generator" "$systemdutildir/system-generators/rig-generator"
