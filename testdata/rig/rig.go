@@ -23,6 +23,8 @@ type Rig struct {
 	Installer string
 	// Ignition is the program of the initramfs, which also runs on the host.
 	Ignition string
+	// Modules has a folder with all the kernel's modules, of which the OS keeps only some.
+	Modules string
 
 	places places
 }
@@ -44,6 +46,7 @@ func Open() (*Rig, error) {
 		MetalDisk: p.in("disk", "metal.raw"), QEMUDisk: p.in("disk", "qemu.qcow2"),
 		BaseImage: p.in("image", "base"), Installer: p.in("crates", "usr/bin/coreos-installer"),
 		Ignition: p.in("ignition", "usr/lib/dracut/modules.d/30ignition/ignition"),
+		Modules:  p.in("debian", "root/usr/lib/modules"),
 		places:   p,
 	}, nil
 }
