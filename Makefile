@@ -66,9 +66,9 @@ test-long: tools rig
 	$(BOOT) -run '^TestLong'
 	$(WITH_TOOLS) go test $(REAL) -run '^TestLong' -count 1 ./cmd/imgforge
 
-# The same boots on real Fedora CoreOS, from Fedora's own servers. `payload: download` would need mirrors.
+# The same boots on real Fedora CoreOS, from Fedora's own servers. `payload: download` would need mirrors, and the added modules are for the rig's kernel.
 test-fcos:
-	IMGFORGE_TEST_OS=fcos $(BOOT) -skip 'Public|DownloadPayload' -run '^Test(Rig|Long)'
+	IMGFORGE_TEST_OS=fcos $(BOOT) -skip 'Public|DownloadPayload|AddedModules' -run '^Test(Rig|Long)'
 
 bench-boot: tools rig
 	$(LAB) -run '^$$' -bench . -benchtime 3x
