@@ -18,6 +18,9 @@ var (
 		`[/._-](secret|token|password|passphrase|credential)s?(\.(txt|csv))?)$|^/etc/(luks|cryptsetup-keys\.d|credstore)`)
 	knownFile = lazy.MustCompile(`^/etc/(kubernetes/(manifests/(etcd|kube-apiserver|kube-controller-manager|kube-scheduler)\.yaml$|` +
 		`patches/|kubeadm\.yaml$|apiserver/audit-policy\.yaml$)|imgforge/(manifests/|proxy\.env$))|\.nmconnection$|/authorized_keys\.d/`)
+	// settingsFile matches the settings that imgforge makes private because the CIS benchmark asks for it, and not for a secret.
+	settingsFile = lazy.MustCompile(`^/var/lib/kubelet/(instance-)?config\.yaml$|^/etc/systemd/system/kubelet\.service\.d/10-kubeadm\.conf$|` +
+		`^/etc/kubernetes/(kubelet\.conf\.d/(00-imgforge-defaults|50-imgforge)\.conf|apiserver/(admission|authentication)\.yaml)$`)
 )
 
 var (
@@ -41,7 +44,7 @@ func (r Redactor) Stable(path string, mode int, text string) string {
 
 func (r Redactor) file(path string, mode int, text string, stable bool) string {
 	isPEM := strings.HasPrefix(text, "-----BEGIN CERTIFICATE") || strings.HasPrefix(text, "(certificate ")
-	private := secretFile.MatchString(path) || mode&0o004 == 0 && !knownFile.MatchString(path) && !kube.FromStore(path) && !isPEM
+	private := secretFile.MatchString(path) || mode&0o004 == 0 && !isPEM && !isKnown(path)
 	switch {
 	case text == "":
 		return ""
@@ -51,6 +54,10 @@ func (r Redactor) file(path string, mode int, text string, stable bool) string {
 		return fmt.Sprintf("(%d bytes that are not text, sha256 %.6x)\n", len(text), sha256.Sum256([]byte(text)))
 	}
 	return r.Text(certificate.ReplaceAllStringFunc(text, func(block string) string { return describe(block, stable) }))
+}
+
+func isKnown(path string) bool {
+	return knownFile.MatchString(path) || settingsFile.MatchString(path) || kube.FromStore(path)
 }
 
 func describe(block string, stable bool) string {

@@ -9,6 +9,7 @@ import (
 	"github.com/coreos/ignition/v2/config/v3_6/types"
 
 	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/nodetest"
 	"github.com/imgforge/imgforge/internal/redact"
 )
 
@@ -79,6 +80,20 @@ func TestTheRestIsShown(t *testing.T) {
 	} {
 		if got := plain.File("/etc/site.conf", 0o644, text); got != text {
 			t.Errorf("%q becomes %q", text, got)
+		}
+	}
+}
+
+func TestAMastersSettingsAreShown(t *testing.T) {
+	master := nodetest.Render(t, nodetest.Project(t, map[string]string{"cluster.yaml": "version: 1\nkubelet: {maxPods: 50}\n"}))["master"]
+	for _, path := range []string{
+		"/var/lib/kubelet/config.yaml", "/var/lib/kubelet/instance-config.yaml", "/etc/systemd/system/kubelet.service.d/10-kubeadm.conf",
+		"/etc/kubernetes/kubelet.conf.d/00-imgforge-defaults.conf", "/etc/kubernetes/kubelet.conf.d/50-imgforge.conf",
+		"/etc/kubernetes/apiserver/admission.yaml", "/etc/kubernetes/apiserver/authentication.yaml", "/etc/sysctl.d/90-imgforge.conf",
+	} {
+		text := master.Text(t, path)
+		if got := plain.File(path, int(master.Files[path].Mode), text); got != text {
+			t.Errorf("%s becomes:\n%s", path, got)
 		}
 	}
 }
