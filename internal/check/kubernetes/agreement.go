@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -45,6 +46,40 @@ func checkEtcdTimers(n *model.Node, p *Process) {
 		n.Report(diag.Errorf(blame(electionFlag, heartbeatFlag), "conflicting-settings",
 			"etcd exits at once: its election-timeout (%d) must be at least five times its heartbeat-interval (%d), and at most %d", election, heartbeat, longestElection).
 			WithHint("set both, such as 250 and 2500 for slow disks"), p.Subject)
+	}
+}
+
+// etcdGates are the feature gates that took the place of a flag in etcd 3.6.
+var etcdGates = map[string]string{
+	"experimental-compact-hash-check-enabled":        "CompactHashCheck",
+	"experimental-enable-lease-checkpoint":           "LeaseCheckpoint",
+	"experimental-enable-lease-checkpoint-persist":   "LeaseCheckpointPersist",
+	"experimental-initial-corrupt-check":             "InitialCorruptCheck",
+	"experimental-stop-grpc-service-on-defrag":       "StopGRPCServiceOnDefrag",
+	"experimental-txn-mode-write-with-shared-buffer": "TxnModeWriteWithSharedBuffer",
+}
+
+// checkEtcdPairs finds the flags that etcd refuses beside another, which may be one of imgforge's own.
+func checkEtcdPairs(n *model.Node, p *Process) {
+	if p.Program != Etcd {
+		return
+	}
+	refuse := func(f Flag, other, hint string) {
+		n.Report(diag.Errorf(f.Pos, "conflicting-settings", "etcd exits at once: it takes no %s beside %s", f.Label, other).WithHint("%s", hint), p.Subject)
+	}
+	gates, _ := p.Get("feature-gates")
+	oldestTLS, _ := p.Get("tls-min-version")
+	for _, f := range p.Flags {
+		newName, isExperimental := strings.CutPrefix(f.Name, "experimental-")
+		_, hasNewName := p.Get(newName)
+		switch gate := etcdGates[f.Name]; {
+		case gate != "" && strings.Contains(gates.Text, gate):
+			refuse(f, "the feature gate "+gate, "remove the flag: from etcd 3.6, `feature-gates: "+gate+"="+cmp.Or(f.Text, "true")+"` does the same")
+		case isExperimental && hasNewName:
+			refuse(f, "--"+newName, "from etcd 3.6, write "+newName+" in its place")
+		case f.Name == "cipher-suites" && f.Text != "" && oldestTLS.Text == "TLS1.3":
+			refuse(f, "--tls-min-version=TLS1.3", "remove one of them: the ciphers of TLS 1.3 cannot be chosen")
+		}
 	}
 }
 

@@ -66,6 +66,24 @@ func TestSettingsThatMustAgree(t *testing.T) {
 	})
 }
 
+func TestFlagsThatEtcdRefusesTogether(t *testing.T) {
+	etcd := func(settings, flags string) string {
+		return "kubernetes: {" + settings + "etcd: {extraArgs: {" + flags + "}}}"
+	}
+	const hashCheck, notify = "experimental-compact-hash-check-enabled: true", "experimental-watch-progress-notify-interval: 9s"
+	const ciphers = "cipher-suites: TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"
+	run(t, []testCase{
+		{Name: "beside a hardened gate", Cluster: etcd("", hashCheck), Want: list("error conflicting-settings | experimental | CompactHashCheck")},
+		{Name: "not hardened", Cluster: etcd("hardened: false, ", hashCheck)},
+		{Name: "beside kubeadm's gate", Cluster: etcd("", "experimental-initial-corrupt-check: true"),
+			Want: list("error conflicting-settings | experimental | InitialCorruptCheck")},
+		{Name: "both names", Cluster: etcd("", notify), Want: list("error conflicting-settings | experimental | --watch-progress-notify-interval")},
+		{Name: "etcd 3.5", Cluster: etcd("version: 1.33.4, ", hashCheck+", "+notify)},
+		{Name: "ciphers", Cluster: etcd("", ciphers)},
+		{Name: "ciphers for TLS 1.3", Cluster: etcd("", ciphers+", tls-min-version: TLS1.3"), Want: list("error conflicting-settings | cipher-suites | TLS1.3")},
+	})
+}
+
 func TestAddonsMeetPodSecurity(t *testing.T) {
 	agent := func(namespace, spec string) string {
 		return "apiVersion: apps/v1\nkind: DaemonSet\nmetadata: {name: agent, namespace: " + namespace + "}\n" +

@@ -48,6 +48,7 @@ func checkProcess(n *model.Node, p *Process) {
 		checkFlags(n, p)
 		checkNetworkFlags(n, p)
 		checkEtcdTimers(n, p)
+		checkEtcdPairs(n, p)
 		checkAPIServer(n, p)
 	}
 }
