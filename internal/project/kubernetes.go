@@ -96,6 +96,7 @@ func ParseEndpoint(text string, defaultPort int) (Endpoint, bool) {
 }
 
 func (l *loader) kubernetes(f KubernetesFile) Kubernetes {
+	l.askForUnrecorded(f)
 	keepAndTell(l, "version", &f.Version, l.settled.Version, DefaultVersion.String())
 	keepAndTell(l, "runtime", &f.Runtime, l.settled.Runtime, string(imagespec.CRIO))
 	keepAndTell(l, "kubeProxy", &f.KubeProxy, l.settled.KubeProxy, defaultKubeProxy)

@@ -128,6 +128,7 @@ type loader struct {
 	anchors        map[string]string // a trust anchor's name on the node → its file
 	unresolved     bool              // some node has no role, so what depends on the set of nodes is unknown
 	settled        Settled
+	recorded       bool // settled comes from a readable SettledFileName
 	kept           []string
 	problems       diag.List
 }

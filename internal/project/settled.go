@@ -43,12 +43,27 @@ type settledFile struct {
 func (l *loader) readSettled() {
 	if l.files.Exists(SettledFileName) {
 		var file settledFile
+		before := len(l.problems)
 		decodeVersion(l, l.files, SettledFileName, &file, &file.Version, settledVersion)
-		l.settled = file.Kubernetes
+		l.settled, l.recorded = file.Kubernetes, len(l.problems) == before
 		if file.Version.Value == 1 {
 			l.settled = l.settled.WithFirstSoftware(diag.Pos{File: SettledFileName}).WithFirstSecurity(diag.Pos{File: SettledFileName})
 		}
 	}
+}
+
+// askForUnrecorded refuses a SettledFileName that has lost a value whose default differs between releases, as in a bad merge.
+// The newest default would otherwise reach a running cluster.
+func (l *loader) askForUnrecorded(f KubernetesFile) {
+	ask := func(key string, isKnown bool) {
+		if l.recorded && !isKnown {
+			hint := fmt.Sprintf("restore the file from git, or set kubernetes.%s in %s to what the cluster has", key, ClusterFileName)
+			l.errorf(diag.Pos{File: SettledFileName}, "unsettled-default", hint, "this file has lost kubernetes.%s, with which the cluster was rendered", key)
+		}
+	}
+	ask("version", f.Version.IsSet() || l.settled.Version.IsSet())
+	ask("podSecurity", f.PodSecurity.IsSet() || l.settled.PodSecurity.IsSet())
+	ask("hardened", f.Hardened.IsSet() || l.settled.Hardened.IsSet())
 }
 
 // keepEtcd keeps the cluster's etcd image for as long as its version of Kubernetes stays.

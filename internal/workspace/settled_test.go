@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -149,6 +150,19 @@ func TestSettledFile(t *testing.T) {
 		p := settledProject{t, t.TempDir()}
 		p.write(project.SettledFileName, text)
 		p.want(fixedMaster, want)
+	}
+}
+
+func TestASettledFileThatHasLostAValue(t *testing.T) {
+	lines := []string{"version: 1.34.3", "podSecurity: privileged", "hardened: false"}
+	for i, line := range lines {
+		key, _, _ := strings.Cut(line, ":")
+		for _, left := range []string{"", key + ":"} {
+			p := settledProject{t, t.TempDir()}
+			p.write(project.SettledFileName, "version: 2\nkubernetes:\n  "+strings.Join(slices.Replace(slices.Clone(lines), i, i+1, left), "\n  "))
+			p.want(fixedMaster, "has lost kubernetes."+key)
+			p.want(fixedMaster+"kubernetes: {"+line+"}", "1.34.3 crio")
+		}
 	}
 }
 
