@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -15,7 +16,6 @@ import (
 
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/kube"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/workspace"
 )
 
@@ -42,7 +42,7 @@ func (c *Cluster) readConfigs(w *workspace.Workspace) error {
 }
 
 // rebootWords are how units and scripts ask for a reboot or a power-off.
-var rebootWords = lazy.MustCompile(`(?m)^[^#\n]*\b(reboot|kexec|poweroff|halt|shutdown +(-|now))`)
+var rebootWords = regexp.MustCompile(`(?m)^[^#\n]*\b(reboot|kexec|poweroff|halt|shutdown +(-|now))`)
 
 const hostKeyPath = "/etc/ssh/ssh_host_ed25519_key.pub"
 

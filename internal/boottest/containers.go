@@ -2,16 +2,15 @@ package boottest
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // container names one as the kubelet does in /var/log/pods.
 type container struct{ name, pod, namespace, uid string }
 
-var backOffLine = lazy.MustCompile(`back-off (\w+) restarting failed container=([-\w]+) pod=([-.\w]+)_([-\w]+)\(([-\w]+)\)`)
+var backOffLine = regexp.MustCompile(`back-off (\w+) restarting failed container=([-\w]+) pod=([-.\w]+)_([-\w]+)\(([-\w]+)\)`)
 
 // The kubelet restarts a container at once after its first exit, and backs off
 // for longer after each further one. A starved control plane exits once or
@@ -19,7 +18,7 @@ var backOffLine = lazy.MustCompile(`back-off (\w+) restarting failed container=(
 const provingBackOffs = 3
 
 // hopeless matches last words that no restart will change.
-var hopeless = lazy.MustCompile(`(?i)no such file or directory|unknown (shorthand )?flag|flag provided but not defined|invalid argument "|exec format error|` +
+var hopeless = regexp.MustCompile(`(?i)no such file or directory|unknown (shorthand )?flag|flag provided but not defined|invalid argument "|exec format error|` +
 	`does not contain any valid|failed to find any PEM|private key does not match`)
 
 // backOff follows the containers that the cluster itself needs. An addon's may well need the internet.
@@ -46,7 +45,7 @@ func (w *watcher) backOff(e entry) inquiry {
 func (c container) static() bool { return !strings.Contains(c.uid, "-") }
 
 // criPrefix is the time, the stream and the tag before each line of a container's log.
-var criPrefix = lazy.MustCompile(`(?m)^\S+ std(out|err) [FP] `)
+var criPrefix = regexp.MustCompile(`(?m)^\S+ std(out|err) [FP] `)
 
 func (w *watcher) inspect(ctx context.Context, c container, proven bool, evidence entry) *Failure {
 	dir := "/var/log/pods/" + c.namespace + "_" + c.pod + "_" + c.uid + "/" + c.name

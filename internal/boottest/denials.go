@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"encoding/hex"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // denial is a Denial with its latest record in the journal.
@@ -23,8 +22,8 @@ const mostDenials = 100
 
 var (
 	// An AVC record has this shape in the kernel's log and from the audit socket, and inside a USER_AVC, which is systemd's or D-Bus's.
-	avcRecord = lazy.MustCompile(`\bavc: +denied +\{ ([^}]+) \} +for +(.*)`)
-	avcField  = lazy.MustCompile(`(\w+)=("[^"]*"|[^\s']+)`)
+	avcRecord = regexp.MustCompile(`\bavc: +denied +\{ ([^}]+) \} +for +(.*)`)
+	avcField  = regexp.MustCompile(`(\w+)=("[^"]*"|[^\s']+)`)
 )
 
 // denialIn returns the denial that an entry records, if SELinux enforced it.

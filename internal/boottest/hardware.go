@@ -4,11 +4,11 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/vnet"
 	"github.com/imgforge/imgforge/qemu"
@@ -81,10 +81,10 @@ func (h *hardware) addCard(n *project.Node, d project.Device) (mac string) {
 }
 
 var (
-	letteredDisk = lazy.MustCompile(`^/dev/(vd|sd)([a-h])$`)
-	nvmeDisk     = lazy.MustCompile(`^/dev/nvme([0-7])n1$`)
+	letteredDisk = regexp.MustCompile(`^/dev/(vd|sd)([a-h])$`)
+	nvmeDisk     = regexp.MustCompile(`^/dev/nvme([0-7])n1$`)
 	// QEMU's virtio disks have room for 20 characters, and udev changes some.
-	plainSerial = lazy.MustCompile(`^[-\w.]{1,20}$`)
+	plainSerial = regexp.MustCompile(`^[-\w.]{1,20}$`)
 )
 
 // standInSerial marks a disk whose identity comes from a udev rule.

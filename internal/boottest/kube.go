@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 )
 
@@ -156,9 +156,9 @@ func (s *subject) objectsExist(ctx context.Context) (string, error) {
 const allExist = "all API objects exist"
 
 var (
-	invalid = lazy.MustCompile(` is invalid:|\(BadRequest\)`)
+	invalid = regexp.MustCompile(` is invalid:|\(BadRequest\)`)
 	// A Service that exists is "invalid" too, and what admits an object can change its mind.
-	notFinal = lazy.MustCompile(`already allocated|admission webhook|ValidatingAdmissionPolicy`)
+	notFinal = regexp.MustCompile(`already allocated|admission webhook|ValidatingAdmissionPolicy`)
 )
 
 // isRefusal reports a line of kubectl's that no further try can change.

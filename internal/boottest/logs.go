@@ -3,31 +3,31 @@ package boottest
 import (
 	"bytes"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 const hidden = "(hidden)"
 
 // A stage of Ignition that fails prints the whole config, with every key in it, as indented JSON.
-var configDump = lazy.MustCompile(`ignition(\[\d+\])?: +(["{}\[\]]|Full config:)`)
+var configDump = regexp.MustCompile(`ignition(\[\d+\])?: +(["{}\[\]]|Full config:)`)
 
 // secrets are the shapes that a node's secrets have in logs. The first group is kept.
-var secrets = []*lazy.Regexp{
-	lazy.MustCompile(`(?s)(-----BEGIN [A-Z0-9 ]*PRIVATE KEY-----).*?(?:-----END [A-Z0-9 ]*-----|$)`),
-	lazy.MustCompile(`(\bdata:[-\w/;=]*,)[^\s"']+`),
-	lazy.MustCompile(`(://[^\s/:@]+:)[^\s/@]+(@)`),
-	lazy.MustCompile(`(\b[a-z0-9]{6}\.)[a-z0-9]{16}\b`), // a bootstrap token
-	lazy.MustCompile(`(?i)((?:key-data|token-secret|passwordHash|authorization)\\?"?: *\\?"?)[^"\n]+`),
-	lazy.MustCompile(`()[\w+/%=.~-]{240,}`), // the rest of an encoded file that was cut into lines
+var secrets = []*regexp.Regexp{
+	regexp.MustCompile(`(?s)(-----BEGIN [A-Z0-9 ]*PRIVATE KEY-----).*?(?:-----END [A-Z0-9 ]*-----|$)`),
+	regexp.MustCompile(`(\bdata:[-\w/;=]*,)[^\s"']+`),
+	regexp.MustCompile(`(://[^\s/:@]+:)[^\s/@]+(@)`),
+	regexp.MustCompile(`(\b[a-z0-9]{6}\.)[a-z0-9]{16}\b`), // a bootstrap token
+	regexp.MustCompile(`(?i)((?:key-data|token-secret|passwordHash|authorization)\\?"?: *\\?"?)[^"\n]+`),
+	regexp.MustCompile(`()[\w+/%=.~-]{240,}`), // the rest of an encoded file that was cut into lines
 }
 
 // A line of a key's body has mixed case, which a digest of the same length has not.
-var keyLine = lazy.MustCompile(`(?m)(^|: )([A-Za-z0-9+/]{64,76})\r?$`)
+var keyLine = regexp.MustCompile(`(?m)(^|: )([A-Za-z0-9+/]{64,76})\r?$`)
 
 // redact hides whatever looks like a secret.
 func redact(text string) string {
@@ -43,7 +43,7 @@ func redact(text string) string {
 }
 
 // escapes matches what drives a terminal.
-var escapes = lazy.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|[\]P][^\x07\x1b]*(\x07|\x1b\\)|[0-~])|[\r\x07\x08]`)
+var escapes = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|[\]P][^\x07\x1b]*(\x07|\x1b\\)|[0-~])|[\r\x07\x08]`)
 
 // shown returns a guest's text as one line for a report. A long one keeps its
 // end too, where a chain of errors has its cause.

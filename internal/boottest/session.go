@@ -8,8 +8,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // session is one boot of a machine.
@@ -87,8 +85,8 @@ const noBootSigns = `No bootable (device|option)|UEFI Interactive Shell|Entering
 	`Failed to boot both default and fallback|error: you need to load the kernel`
 
 var (
-	noBoot      = lazy.MustCompile(noBootSigns)
-	consoleSign = lazy.MustCompile(noBootSigns + `|Oops: int3|Kernel panic - not syncing|[eE]mergency mode|Reached target .*Multi-User`)
+	noBoot      = regexp.MustCompile(noBootSigns)
+	consoleSign = regexp.MustCompile(noBootSigns + `|Oops: int3|Kernel panic - not syncing|[eE]mergency mode|Reached target .*Multi-User`)
 )
 
 // journalLag is how far the journal may be behind the console.
@@ -96,7 +94,7 @@ const journalLag = time.Minute
 
 // watchConsole catches what comes before the probe, or keeps it from working.
 func (s *session) watchConsole(ctx context.Context, vm virtualMachine) *Failure {
-	match, err := vm.Await(ctx, consoleSign.Compiled())
+	match, err := vm.Await(ctx, consoleSign)
 	switch {
 	case err != nil:
 		return nil

@@ -5,13 +5,13 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/lockfile"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/vnet"
@@ -27,7 +27,7 @@ type site struct {
 }
 
 // wellKnown are registries and repositories, with their subdomains, whether or not a project uses them.
-var wellKnown = lazy.MustCompile(`(^|\.)(docker\.io|quay\.io|gcr\.io|ghcr\.io|pkg\.dev|k8s\.io|azurecr\.io|mcr\.microsoft\.com|ecr\.aws|` +
+var wellKnown = regexp.MustCompile(`(^|\.)(docker\.io|quay\.io|gcr\.io|ghcr\.io|pkg\.dev|k8s\.io|azurecr\.io|mcr\.microsoft\.com|ecr\.aws|` +
 	`dkr\.ecr\.[-\w]+\.amazonaws\.com|registry\.(access\.)?redhat\.(io|com)|registry\.gitlab\.com|download\.opensuse\.org|` +
 	`(mirrors|dl|download|registry|ostree|codecs|fedoraproject-updates-archive|builds\.coreos)\.fedoraproject\.org)$`)
 
@@ -125,7 +125,7 @@ func (s *site) allowDownloads(n *project.Node, plan lockfile.Plan, o Options) er
 }
 
 // CoreDNS looks for loops with a random name of this shape.
-var loopProbe = lazy.MustCompile(`^\d+\.\d+$`)
+var loopProbe = regexp.MustCompile(`^\d+\.\d+$`)
 
 // judge reports whether an attempt reaches out at all, and what it means.
 func (s *site) judge(m *machine, a vnet.Attempt) (contact Contact, matters bool) {

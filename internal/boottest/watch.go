@@ -2,11 +2,10 @@ package boottest
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 const (
@@ -83,10 +82,10 @@ func (w *watcher) firstStart(e entry) *Failure {
 
 var (
 	// What systemd says as it acts by itself, as for a unit's SuccessAction.
-	ownShutdown = lazy.MustCompile(`^(?i:(forcibly )?(soft-)?(rebooting|powering off|halting))\b`)
+	ownShutdown = regexp.MustCompile(`^(?i:(forcibly )?(soft-)?(rebooting|powering off|halting))\b`)
 	// Unlike logind before 258, systemd names whoever asks it.
-	requested = lazy.MustCompile(`^(?i:reboot|soft-reboot|kexec|poweroff|halt)\S* requested from client PID.*\(unit ([^)]+)\)`)
-	actionOf  = lazy.MustCompile(`: unit (\S+) (succeeded|failed)`)
+	requested = regexp.MustCompile(`^(?i:reboot|soft-reboot|kexec|poweroff|halt)\S* requested from client PID.*\(unit ([^)]+)\)`)
+	actionOf  = regexp.MustCompile(`: unit (\S+) (succeeded|failed)`)
 )
 
 func shutdownIn(e entry, boot string) (Cause, bool) {
@@ -204,7 +203,7 @@ func (w *watcher) emergency() *Failure {
 	return failure(checkUnits, CauseEmergency, lines, "the machine is in emergency mode")
 }
 
-var fetchAttempt = lazy.MustCompile(`(?:GET|HEAD) (\S+): attempt #(\d+)$`)
+var fetchAttempt = regexp.MustCompile(`(?:GET|HEAD) (\S+): attempt #(\d+)$`)
 
 // Ignition tries for ever, every 5 s at last. By this attempt the network has had a minute to come up.
 const hopelessAttempt = 16
@@ -220,9 +219,9 @@ func (w *watcher) fetching(e entry) *Failure {
 
 var (
 	// As containerd, CRI-O and podman start a pull.
-	pullBegun = lazy.MustCompile(`(?:PullImage \\"|Pulling image: |Trying to pull )([^\s"\\]+?)(?:\\"|"|\.\.\.|$)`)
+	pullBegun = regexp.MustCompile(`(?:PullImage \\"|Pulling image: |Trying to pull )([^\s"\\]+?)(?:\\"|"|\.\.\.|$)`)
 	// As the kubelet gives up on one.
-	pullFailed = lazy.MustCompile(`(?:Back-off pulling image|failed to get sandbox image|ErrImageNeverPull: \\*"Container image) \\*"([^\s"\\]+)`)
+	pullFailed = regexp.MustCompile(`(?:Back-off pulling image|failed to get sandbox image|ErrImageNeverPull: \\*"Container image) \\*"([^\s"\\]+)`)
 )
 
 // pullIn returns the image whose pull, or failed pull, the entry shows.

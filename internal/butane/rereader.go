@@ -3,9 +3,8 @@ package butane
 import (
 	"bytes"
 	"hash/maphash"
+	"regexp"
 	"slices"
-
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // Rereader is Reread for many configs: it parses only those entries that it has not met,
@@ -43,7 +42,7 @@ func (r *Rereader) encodes(c *Config, ignition []byte) bool {
 }
 
 // listStart is the line before a list's entries. Its group is the list's key.
-var listStart = lazy.MustCompile(`^(?:"\w+":\{)?"(\w+)":\[$`)
+var listStart = regexp.MustCompile(`^(?:"\w+":\{)?"(\w+)":\[$`)
 
 // byLines relies on the layout of AppendIgnition, and returns nil if a line is not as expected.
 func (r *Rereader) byLines(ignition []byte) *Config {

@@ -2,6 +2,7 @@ package check
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,12 +14,11 @@ import (
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/check/model"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // passwordHash matches what crypt(5) makes, and what locks an account.
-var passwordHash = sync.OnceValue(func() *lazy.Regexp {
-	return lazy.MustCompile(strings.ReplaceAll(`^([!*].*|x?|\$(y|gy)\$B+\$B*\$B{43}|\$7\$B{11,}\$B{43}|\$2[abxy]\$\d\d\$B{53}|`+
+var passwordHash = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(strings.ReplaceAll(`^([!*].*|x?|\$(y|gy)\$B+\$B*\$B{43}|\$7\$B{11,}\$B{43}|\$2[abxy]\$\d\d\$B{53}|`+
 		`\$6\$(rounds=\d+\$)?[^$:\s]{0,16}\$B{86}|\$5\$(rounds=\d+\$)?[^$:\s]{0,16}\$B{43}|\$1\$[^$:\s]{0,8}\$B{22})$`, "B", "[./0-9A-Za-z]"))
 })
 
@@ -65,7 +65,7 @@ func users(n *model.Node) {
 }
 
 // accountName is what useradd and groupadd accept.
-var accountName = lazy.MustCompile(`^[A-Za-z0-9_.][-A-Za-z0-9_.]*\$?$`)
+var accountName = regexp.MustCompile(`^[A-Za-z0-9_.][-A-Za-z0-9_.]*\$?$`)
 
 func judgeAccountName(n *model.Node, e *butane.Entry) {
 	if !accountName.MatchString(e.Name) || strings.Trim(e.Name, "0123456789") == "" {
@@ -74,8 +74,8 @@ func judgeAccountName(n *model.Node, e *butane.Entry) {
 	}
 }
 
-var standIn = sync.OnceValue(func() *lazy.Regexp {
-	return lazy.MustCompile(`\.\.|[…<{]|^\$\w+$|[A-Z]_[A-Z]|^(ssh-\w+ )?key\d*$`)
+var standIn = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\.\.|[…<{]|^\$\w+$|[A-Z]_[A-Z]|^(ssh-\w+ )?key\d*$`)
 })
 
 // placeholder makes a warning of a finding about an example's stand-in, unless a role is to boot with it.

@@ -2,16 +2,16 @@ package check
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/check/model"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 var (
-	python = lazy.MustCompile(`^((platform-)?python[0-9.]*|pip[0-9.]*|pipx|easy_install|virtualenv|ansible(-\w+)?)$`)
+	python = regexp.MustCompile(`^((platform-)?python[0-9.]*|pip[0-9.]*|pipx|easy_install|virtualenv|ansible(-\w+)?)$`)
 	// foreignManagers install packages on other systems.
 	foreignManagers = []string{"apt", "apt-get", "dpkg", "apk", "zypper", "pacman", "microdnf", "snap", "emerge"}
 	standIns        = map[string]string{

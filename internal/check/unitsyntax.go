@@ -4,13 +4,13 @@ import (
 	_ "embed"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/imgforge/imgforge/internal/check/model"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/unittext"
 )
 
@@ -47,8 +47,8 @@ var (
 		"Service.NotifyAccess": {"none", "main", "exec", "all"},
 	}
 	booleans = []string{"1", "yes", "y", "true", "t", "on", "0", "no", "n", "false", "f", "off"}
-	timeSpan = sync.OnceValue(func() *lazy.Regexp {
-		return lazy.MustCompile(`^(infinity|(\+?[0-9]*\.?[0-9]+\s*(usec|us|µs|μs|msec|ms|seconds?|sec|s|minutes?|min|m|hours?|hr|h|days?|d|weeks?|w|months?|M|years?|y)?\s*)+)$`)
+	timeSpan = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(infinity|(\+?[0-9]*\.?[0-9]+\s*(usec|us|µs|μs|msec|ms|seconds?|sec|s|minutes?|min|m|hours?|hr|h|days?|d|weeks?|w|months?|M|years?|y)?\s*)+)$`)
 	})
 )
 

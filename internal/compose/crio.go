@@ -2,6 +2,7 @@ package compose
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,7 +10,6 @@ import (
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/filetree"
 	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 )
 
@@ -70,7 +70,7 @@ func (c *Composer) crioDefaults(role *project.Role, own []*butane.Entry) (files 
 	return files
 }
 
-var searchRegistries = lazy.MustCompile(`(?m)^\s*unqualified-search-registries\s*=`)
+var searchRegistries = regexp.MustCompile(`(?m)^\s*unqualified-search-registries\s*=`)
 
 // setsSearchRegistries is about the main file alone, which any drop-in would override. The user's drop-ins come after imgforge's.
 func setsSearchRegistries(e *butane.Entry) bool {

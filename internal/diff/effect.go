@@ -2,11 +2,11 @@ package diff
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/kube"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/nodestate"
 )
 
@@ -40,27 +40,27 @@ var runtimes = []string{"crio.service", "containerd.service"}
 
 // readers says who reads a file. The first match wins.
 var readers = []struct {
-	path *lazy.Regexp
+	path *regexp.Regexp
 	Effect
 }{
-	{lazy.MustCompile(`^/etc/sysctl\.(d/|conf$)`), restart(SysctlUnit)},
-	{lazy.MustCompile(`^/etc/modules-load\.d/`), restart(ModulesUnit)},
-	{lazy.MustCompile(`^/etc/tmpfiles\.d/`), restart(TmpfilesUnit)},
-	{lazy.MustCompile(`^/etc/pki/ca-trust/source/`), restart(append([]string{TrustUnit}, runtimes...)...)},
-	{lazy.MustCompile(`^/etc/chrony\.`), restart("chronyd.service")},
-	{lazy.MustCompile(`^/etc/ssh/(sshd_config|ssh_host_)`), restart("sshd.service")},
-	{lazy.MustCompile(`^/etc/systemd/journald\.conf`), restart("systemd-journald.service")},
-	{lazy.MustCompile(`^/etc/systemd/resolved\.conf`), restart("systemd-resolved.service")},
-	{lazy.MustCompile(`^/etc/containers/(registries|storage)\.conf`), restart("crio.service")},
-	{lazy.MustCompile(`^/var/lib/kubelet/[^/]*\.(yaml|env)$|^/etc/kubernetes/(bootstrap-)?kubelet\.conf`), restart(KubeletUnit)},
-	{lazy.MustCompile(`^/etc/kubernetes/pki/kubelet-client\.pem$`), Effect{Cost: Nothing, Note: "the kubelet rotates its own, and falls back on this one"}},
-	{lazy.MustCompile(`^/etc/imgforge/manifests/`), Effect{Cost: Nothing, Note: "goes through the API"}},
+	{regexp.MustCompile(`^/etc/sysctl\.(d/|conf$)`), restart(SysctlUnit)},
+	{regexp.MustCompile(`^/etc/modules-load\.d/`), restart(ModulesUnit)},
+	{regexp.MustCompile(`^/etc/tmpfiles\.d/`), restart(TmpfilesUnit)},
+	{regexp.MustCompile(`^/etc/pki/ca-trust/source/`), restart(append([]string{TrustUnit}, runtimes...)...)},
+	{regexp.MustCompile(`^/etc/chrony\.`), restart("chronyd.service")},
+	{regexp.MustCompile(`^/etc/ssh/(sshd_config|ssh_host_)`), restart("sshd.service")},
+	{regexp.MustCompile(`^/etc/systemd/journald\.conf`), restart("systemd-journald.service")},
+	{regexp.MustCompile(`^/etc/systemd/resolved\.conf`), restart("systemd-resolved.service")},
+	{regexp.MustCompile(`^/etc/containers/(registries|storage)\.conf`), restart("crio.service")},
+	{regexp.MustCompile(`^/var/lib/kubelet/[^/]*\.(yaml|env)$|^/etc/kubernetes/(bootstrap-)?kubelet\.conf`), restart(KubeletUnit)},
+	{regexp.MustCompile(`^/etc/kubernetes/pki/kubelet-client\.pem$`), Effect{Cost: Nothing, Note: "the kubelet rotates its own, and falls back on this one"}},
+	{regexp.MustCompile(`^/etc/imgforge/manifests/`), Effect{Cost: Nothing, Note: "goes through the API"}},
 	// These are read at each use, or only by a first boot. etcd reads its certificates for each connection.
-	{lazy.MustCompile(`^/etc/(containerd/certs\.d/|zincati/|kubernetes/pki/etcd/(server|peer|healthcheck-client)\.)`), Effect{Cost: Nothing}},
-	{lazy.MustCompile(`^/etc/imgforge/(check-payload\.sh|hostname\.sh|later-images|etcd\.(sh|env)|etcd-(pod|container)\.json)$`), Effect{Cost: Nothing}},
-	{lazy.MustCompile(`^/etc/systemd/system/imgforge-(payload|hostname|unpack|etcd-promote)\.service$`), Effect{Cost: Nothing}},
+	{regexp.MustCompile(`^/etc/(containerd/certs\.d/|zincati/|kubernetes/pki/etcd/(server|peer|healthcheck-client)\.)`), Effect{Cost: Nothing}},
+	{regexp.MustCompile(`^/etc/imgforge/(check-payload\.sh|hostname\.sh|later-images|etcd\.(sh|env)|etcd-(pod|container)\.json)$`), Effect{Cost: Nothing}},
+	{regexp.MustCompile(`^/etc/systemd/system/imgforge-(payload|hostname|unpack|etcd-promote)\.service$`), Effect{Cost: Nothing}},
 	{exactly(nodestate.UnitDir + "kubelet.service.d/20-imgforge-etcd.conf"), Effect{Cost: Nothing}},
-	{lazy.MustCompile(`^/boot/|^/var/lib/extensions/|^/etc/(NetworkManager/|modprobe\.d/|udev/|selinux/|sysusers\.d/|extensions/|containers/systemd/|(fs|crypt)tab$|multipath|vconsole\.conf$|` +
+	{regexp.MustCompile(`^/boot/|^/var/lib/extensions/|^/etc/(NetworkManager/|modprobe\.d/|udev/|selinux/|sysusers\.d/|extensions/|containers/systemd/|(fs|crypt)tab$|multipath|vconsole\.conf$|` +
 		`systemd/(network/|system\.conf|logind\.conf|zram-generator\.conf|system/[^/]*\.(mount|automount|swap|target|slice|device|wants|requires)(\.d)?(/|$)|system/service\.d/))`), Effect{Cost: Reboot}},
 }
 
@@ -83,7 +83,7 @@ func newEffects(before, after nodestate.State) *effects {
 	return e
 }
 
-var unitFile = lazy.MustCompile(`^` + nodestate.UnitDir + `([^/]+\.(?:service|socket|timer|path|mount|automount|swap|target|slice))(?:\.d/[^/]+)?$`)
+var unitFile = regexp.MustCompile(`^` + nodestate.UnitDir + `([^/]+\.(?:service|socket|timer|path|mount|automount|swap|target|slice))(?:\.d/[^/]+)?$`)
 
 // UnitOf returns the unit of which an item is a part, or "".
 func UnitOf(i nodestate.Item) string {

@@ -6,46 +6,45 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/kube"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 )
 
 // fixed are the parts of files that a running node cannot change. What a
 // pattern first matches must still be there afterwards.
 var fixed = []struct {
-	path, part *lazy.Regexp
+	path, part *regexp.Regexp
 	Effect
 }{
-	{exactly(EtcdManifest), lazy.MustCompile(`--data-dir=\S+`), reinstall("etcd would start without its data")},
-	{exactly(kube.MembershipSettings), lazy.MustCompile(`(?m)^DATA_DIR=.*\nWAL_DIR=.*`), reinstall("etcd would start without its data")},
+	{exactly(EtcdManifest), regexp.MustCompile(`--data-dir=\S+`), reinstall("etcd would start without its data")},
+	{exactly(kube.MembershipSettings), regexp.MustCompile(`(?m)^DATA_DIR=.*\nWAL_DIR=.*`), reinstall("etcd would start without its data")},
 	{exactly(EtcdManifest), peerURL, reinstall("etcd knows its members by their addresses")},
-	{exactly(kube.ManifestDir + "/kube-apiserver.yaml"), lazy.MustCompile(`--service-cluster-ip-range=[^\s,]+`), newCluster("the service network")},
-	{exactly(kube.ManifestDir + "/kube-controller-manager.yaml"), lazy.MustCompile(`--cluster-cidr=\S+`), newCluster("the pod network")},
-	{exactly("/var/lib/kubelet/config.yaml"), lazy.MustCompile(`clusterDNS:\s+- \S+`), newCluster("the service network")},
-	{exactly("/var/lib/kubelet/config.yaml"), lazy.MustCompile(`clusterDomain: \S+`), newCluster("the cluster's domain")},
-	{exactly("/var/lib/kubelet/config.yaml"), lazy.MustCompile(`containerRuntimeEndpoint: \S+`), reinstall("the container runtime changes")},
-	{exactly("/etc/cni/net.d/10-imgforge-bridge.conflist"), lazy.MustCompile(`"ranges": .*`), reinstall("pods have addresses of the old network")},
-	{lazy.MustCompile(`^/etc/kubernetes/pki/(ca|etcd/ca|front-proxy-ca|sa)\.key$`), lazy.MustCompile(`(?s).+`), newCluster("this key")},
-	{exactly("/etc/kubernetes/apiserver/encryption.yaml"), lazy.MustCompile(`secret: \S+`), reinstall("etcd's Secrets need the key that they were written with")},
-	{exactly("/etc/hostname"), lazy.MustCompile(`\S+`), reinstall("the node's name changes")},
+	{exactly(kube.ManifestDir + "/kube-apiserver.yaml"), regexp.MustCompile(`--service-cluster-ip-range=[^\s,]+`), newCluster("the service network")},
+	{exactly(kube.ManifestDir + "/kube-controller-manager.yaml"), regexp.MustCompile(`--cluster-cidr=\S+`), newCluster("the pod network")},
+	{exactly("/var/lib/kubelet/config.yaml"), regexp.MustCompile(`clusterDNS:\s+- \S+`), newCluster("the service network")},
+	{exactly("/var/lib/kubelet/config.yaml"), regexp.MustCompile(`clusterDomain: \S+`), newCluster("the cluster's domain")},
+	{exactly("/var/lib/kubelet/config.yaml"), regexp.MustCompile(`containerRuntimeEndpoint: \S+`), reinstall("the container runtime changes")},
+	{exactly("/etc/cni/net.d/10-imgforge-bridge.conflist"), regexp.MustCompile(`"ranges": .*`), reinstall("pods have addresses of the old network")},
+	{regexp.MustCompile(`^/etc/kubernetes/pki/(ca|etcd/ca|front-proxy-ca|sa)\.key$`), regexp.MustCompile(`(?s).+`), newCluster("this key")},
+	{exactly("/etc/kubernetes/apiserver/encryption.yaml"), regexp.MustCompile(`secret: \S+`), reinstall("etcd's Secrets need the key that they were written with")},
+	{exactly("/etc/hostname"), regexp.MustCompile(`\S+`), reinstall("the node's name changes")},
 	{exactly(PayloadFile), payloadOfUnit, reinstall("the payload changes")},
-	{exactly(kubeletFlags), lazy.MustCompile(`--node-ip=[^\s"]+`), Effect{Cost: Reboot, Note: "the node's address changes"}},
+	{exactly(kubeletFlags), regexp.MustCompile(`--node-ip=[^\s"]+`), Effect{Cost: Reboot, Note: "the node's address changes"}},
 }
 
-var peerURL = lazy.MustCompile(`--initial-advertise-peer-urls=\S+`)
+var peerURL = regexp.MustCompile(`--initial-advertise-peer-urls=\S+`)
 
 // loopbackPeer is the peerURL of a lone master without an address. It may get one: the first master to join tells etcd of it.
 const loopbackPeer = "--initial-advertise-peer-urls=https://127.0.0.1:2380"
 
-var payloadOfUnit = lazy.MustCompile(` (image|extension|download) kubelet `)
+var payloadOfUnit = regexp.MustCompile(` (image|extension|download) kubelet `)
 
 // PayloadIn returns the payload that the text of PayloadFile names, or "".
 func PayloadIn(unit string) string {
 	return strings.TrimSuffix(strings.TrimSpace(payloadOfUnit.FindString(unit)), " kubelet")
 }
 
-func exactly(path string) *lazy.Regexp {
-	return lazy.MustCompile("^" + regexp.QuoteMeta(path) + "$")
+func exactly(path string) *regexp.Regexp {
+	return regexp.MustCompile("^" + regexp.QuoteMeta(path) + "$")
 }
 func reinstall(why string) Effect   { return Effect{Cost: Reinstall, Note: why} }
 func newCluster(what string) Effect { return reinstall("only a new cluster can change " + what) }
@@ -69,8 +68,8 @@ func lasting(c Change) (Effect, bool) {
 }
 
 var (
-	sysctlName   = lazy.MustCompile(`(?m)^-?([\w./*-]+)\s*=`)
-	registration = lazy.MustCompile(`--node-labels=[^\s"]+|registerWithTaints:(\n .*)+`)
+	sysctlName   = regexp.MustCompile(`(?m)^-?([\w./*-]+)\s*=`)
+	registration = regexp.MustCompile(`--node-labels=[^\s"]+|registerWithTaints:(\n .*)+`)
 )
 
 // Sysctls returns the names that a file of sysctl.d sets.

@@ -6,12 +6,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/layerfile"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/lockfile"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/redact"
@@ -77,7 +77,7 @@ func (s Software) ForReview() Software {
 	return s
 }
 
-var commandLineWord = lazy.MustCompile(`(?:[^\s"]|"[^"]*")+`)
+var commandLineWord = regexp.MustCompile(`(?:[^\s"]|"[^"]*")+`)
 
 // MissingArguments returns the kernel arguments that a command line lacks, with their secrets hidden.
 func (s Software) MissingArguments(commandLine string) (missing []string) {

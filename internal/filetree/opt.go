@@ -4,11 +4,11 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // On an ostree system /opt is a link to /var/opt. So a vendor's programs in
@@ -68,7 +68,7 @@ func (o optLayout) keepWritable(p string, by *Source) {
 }
 
 // tmpfilesFolders matches the lines of tmpfiles.d that make a folder, and their paths.
-var tmpfilesFolders = lazy.MustCompile(`(?m)^[ \t]*[dDvqQ]\S*[ \t]+(/\S+)`)
+var tmpfilesFolders = regexp.MustCompile(`(?m)^[ \t]*[dDvqQ]\S*[ \t]+(/\S+)`)
 
 // noteOwnFolders keeps the folders that a source's file of tmpfiles.d makes writable.
 func (l *Layer) noteOwnFolders(text string, by *Source) {

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 func tmpfilesLine(action, p string, e Entry) string {
@@ -78,7 +78,7 @@ func (b Base) stateLine(action, p string, e Entry) (string, error) {
 }
 
 // tmpfilesFields matches a line's type, path, mode, user and group, with what lies between them.
-var tmpfilesFields = lazy.MustCompile(`^(\s*[^#\s]\S*\s+["']?)(/[^\s"']*)((?:[^\s"']*|[^"']*["'])\s+\S+\s+(\S+)(?:\s+(\S+))?.*)`)
+var tmpfilesFields = regexp.MustCompile(`^(\s*[^#\s]\S*\s+["']?)(/[^\s"']*)((?:[^\s"']*|[^"']*["'])\s+\S+\s+(\S+)(?:\s+(\S+))?.*)`)
 
 // withLatePaths applies latePath to each line of a file of tmpfiles.d.
 func (b Base) withLatePaths(text string) (string, error) {

@@ -8,11 +8,11 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // Tree is all that one role adds to a base.
@@ -125,7 +125,7 @@ func (l *Layer) add(source *Source) {
 	}
 }
 
-var accountName = lazy.MustCompile(`^([A-Za-z0-9_][A-Za-z0-9_.-]*\$?)?$`)
+var accountName = regexp.MustCompile(`^([A-Za-z0-9_][A-Za-z0-9_.-]*\$?)?$`)
 
 // setOwner turns names into numbers. An account that sysusers.d makes at boot
 // has no number yet, so its files start as root's and are handed over then. In the

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,7 +12,6 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 )
 
@@ -97,9 +97,9 @@ func ancestry(groups []*group) map[*group]int {
 }
 
 var (
-	hostWithPort = lazy.MustCompile(`^((?:[^:\[\]]|\[[^\]]*\])+):(\d+)$`)
-	bracketedIP  = lazy.MustCompile(`^\[([0-9A-Fa-f]*(?::[0-9A-Fa-f]*){2,})\]:(\d+)$`)
-	hostRange    = lazy.MustCompile(`^(?:([a-zA-Z]):([a-zA-Z])|(\d{0,9}):(\d{1,9}))(?::([1-9]\d{0,8}))?$`)
+	hostWithPort = regexp.MustCompile(`^((?:[^:\[\]]|\[[^\]]*\])+):(\d+)$`)
+	bracketedIP  = regexp.MustCompile(`^\[([0-9A-Fa-f]*(?::[0-9A-Fa-f]*){2,})\]:(\d+)$`)
+	hostRange    = regexp.MustCompile(`^(?:([a-zA-Z]):([a-zA-Z])|(\d{0,9}):(\d{1,9}))(?::([1-9]\d{0,8}))?$`)
 )
 
 // addHosts puts the hosts that a pattern names in a group.

@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"errors"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,7 +12,6 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 )
 
@@ -40,8 +40,8 @@ var headings = map[string]string{
 }
 
 var (
-	notInHeading = lazy.MustCompile(`\(.*\)|[^a-z0-9]`)
-	varHeading   = lazy.MustCompile(`^(?i:vars?)[.:]\s*(\S+)$`)
+	notInHeading = regexp.MustCompile(`\(.*\)|[^a-z0-9]`)
+	varHeading   = regexp.MustCompile(`^(?i:vars?)[.:]\s*(\S+)$`)
 )
 
 // columnOf returns the key of headings for a heading, vars.NAME, or "".
@@ -193,9 +193,9 @@ func cleanCell(cell string) string {
 }
 
 var (
-	blankCell = lazy.MustCompile(`^(?i:|-+|–|—|n/?a|none|null|tbd|\?)$`)
-	errorCell = lazy.MustCompile(`^#(N/A|[A-Z/0]+[!?]|#+)$`)
-	totalCell = lazy.MustCompile(`^(?i:(grand )?total|sum|count)\b:?( |$)`)
+	blankCell = regexp.MustCompile(`^(?i:|-+|–|—|n/?a|none|null|tbd|\?)$`)
+	errorCell = regexp.MustCompile(`^#(N/A|[A-Z/0]+[!?]|#+)$`)
+	totalCell = regexp.MustCompile(`^(?i:(grand )?total|sum|count)\b:?( |$)`)
 )
 
 func (t *table) convert(d *draft) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,7 +15,6 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/kube"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/projectfs"
 	"github.com/imgforge/imgforge/internal/yamlfile"
@@ -110,7 +110,7 @@ func (doc document) judge(profiles map[string][]byte) diag.List {
 	return slices.DeleteFunc(problems.Sorted(), func(f diag.Finding) bool { return f.Severity != diag.Error })
 }
 
-var placeInDocument = lazy.MustCompile(`cluster\.yaml:(\d+):(\d+)`)
+var placeInDocument = regexp.MustCompile(`cluster\.yaml:(\d+):(\d+)`)
 
 // atSource points a finding at the inventory.
 func (doc document) atSource(f diag.Finding) diag.Finding {

@@ -5,11 +5,11 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 )
 
@@ -146,7 +146,7 @@ func fits(address netip.Prefix, gateways []string) bool {
 	return address.Addr() != address.Masked().Addr() && address.Contains(address.Addr().Next())
 }
 
-var shareable = lazy.MustCompile(`^(network|proxy|timeServers|kubelet|sysctls)\b`)
+var shareable = regexp.MustCompile(`^(network|proxy|timeServers|kubelet|sysctls)\b`)
 
 // share moves to the cluster each key on which all nodes agree.
 func (d *draft) share() {
@@ -234,7 +234,7 @@ func (d *draft) profiles() map[string][]byte {
 	return files
 }
 
-var roleName = lazy.MustCompile(`^[a-z0-9]([-a-z0-9]{0,48}[a-z0-9])?$`)
+var roleName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,48}[a-z0-9])?$`)
 
 // all returns a node's settings, in the order in which they are written.
 func (n *node) all() settings {

@@ -1,21 +1,21 @@
 package inventory
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/google/shlex"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
 var (
-	iniSection = lazy.MustCompile(`^\[([^:\]\s]+)(?::(\w+))?\]\s*(?:[#;].*)?$`)
-	iniChild   = lazy.MustCompile(`^([^:\]\s]+)\s*(?:[#;].*)?$`)
+	iniSection = regexp.MustCompile(`^\[([^:\]\s]+)(?::(\w+))?\]\s*(?:[#;].*)?$`)
+	iniChild   = regexp.MustCompile(`^([^:\]\s]+)\s*(?:[#;].*)?$`)
 	// Python reads a quoted string or a number, and then passes over a comment.
-	iniLiteral = lazy.MustCompile(`^(?:"([^"]*)"|'([^']*)'|(\d+|True|False))\s*(?:#.*)?$`)
+	iniLiteral = regexp.MustCompile(`^(?:"([^"]*)"|'([^']*)'|(\d+|True|False))\s*(?:#.*)?$`)
 )
 
 // readINI never quotes a line in an error, as it may hold a password.

@@ -10,12 +10,12 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
@@ -88,8 +88,8 @@ func (d *draft) read() error {
 }
 
 var (
-	hasSection  = lazy.MustCompile(`(?m)^\s*\[[^\]\s]+\]\s*([#;].*)?$`)
-	startsAsMap = lazy.MustCompile(`^(\s*#.*\n|\s*\n)*\s*(---|%YAML|\{|\S+:(\s|$))`)
+	hasSection  = regexp.MustCompile(`(?m)^\s*\[[^\]\s]+\]\s*([#;].*)?$`)
+	startsAsMap = regexp.MustCompile(`^(\s*#.*\n|\s*\n)*\s*(---|%YAML|\{|\S+:(\s|$))`)
 )
 
 // convert goes by the file's ending, and without a known one by what it holds.

@@ -5,12 +5,12 @@ import (
 	"math"
 	"net"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // machine is a row of a table, with its cells by their columns.
@@ -21,11 +21,11 @@ type machine struct {
 }
 
 var (
-	masterName     = lazy.MustCompile(`(?i)master|control|(^|[^a-z])cp([^a-z]|$)`)
-	roundedNumber  = lazy.MustCompile(`^\d([.,]\d+)?[eE]\+\d+$`)
-	thousands      = lazy.MustCompile(`^\d+[.,]\d{3}$`)
-	kernelDiskName = lazy.MustCompile(`^((s|v|xv)d[a-z]+|nvme\d+n\d+|mmcblk\d+)$`)
-	wwnStart       = lazy.MustCompile(`^(0x|wwn-|naa\.|eui\.)`)
+	masterName     = regexp.MustCompile(`(?i)master|control|(^|[^a-z])cp([^a-z]|$)`)
+	roundedNumber  = regexp.MustCompile(`^\d([.,]\d+)?[eE]\+\d+$`)
+	thousands      = regexp.MustCompile(`^\d+[.,]\d{3}$`)
+	kernelDiskName = regexp.MustCompile(`^((s|v|xv)d[a-z]+|nvme\d+n\d+|mmcblk\d+)$`)
+	wwnStart       = regexp.MustCompile(`^(0x|wwn-|naa\.|eui\.)`)
 )
 
 func (m machine) node(columns []string) *node {

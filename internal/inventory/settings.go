@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"net"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
@@ -169,7 +169,7 @@ func (v view) flags() {
 }
 
 // apiPath is the start of a mirror's URL with the /v2 that imgforge adds by itself.
-var apiPath = lazy.MustCompile(`^(\w+://[^/]+)/v2(/|$)`)
+var apiPath = regexp.MustCompile(`^(\w+://[^/]+)/v2(/|$)`)
 
 func (v view) mirrors() {
 	from := v.find("containerd_registries_mirrors")

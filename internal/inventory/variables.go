@@ -1,12 +1,12 @@
 package inventory
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
@@ -18,8 +18,8 @@ type view struct {
 }
 
 var (
-	reference  = lazy.MustCompile(`\{\{\s*(\w+)\s*\}\}`)
-	secretName = lazy.MustCompile(`(?i)pass(w|phrase|$|[_-])|pwd|secret|token|credential|vault|(^|[_-])key$`)
+	reference  = regexp.MustCompile(`\{\{\s*(\w+)\s*\}\}`)
+	secretName = regexp.MustCompile(`(?i)pass(w|phrase|$|[_-])|pwd|secret|token|credential|vault|(^|[_-])key$`)
 )
 
 // find returns the first of the variables that is set, and counts it as read.
@@ -140,7 +140,7 @@ func (v view) mapping(name string, each func(key, value string, from *variable))
 	}
 }
 
-var listSeparator = lazy.MustCompile(`[\s,;|]+`)
+var listSeparator = regexp.MustCompile(`[\s,;|]+`)
 
 func splitList(text string) []string {
 	return slices.DeleteFunc(listSeparator.Split(text, -1), func(item string) bool { return item == "" })

@@ -6,12 +6,11 @@ import (
 	"crypto/x509"
 	"encoding/asn1"
 	"encoding/pem"
+	"regexp"
 	"strings"
 
 	"filippo.io/age"
 	"golang.org/x/crypto/ssh"
-
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // material is the private keys and certificates in a file.
@@ -44,7 +43,7 @@ func PublicKey(key crypto.PublicKey) string {
 	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(public)))
 }
 
-var ageIdentity = lazy.MustCompile(`AGE-SECRET-KEY-1[0-9A-Z]{58}`)
+var ageIdentity = regexp.MustCompile(`AGE-SECRET-KEY-1[0-9A-Z]{58}`)
 
 // add takes a file, or something that was decoded from one.
 func (m *material) add(data []byte) {

@@ -2,16 +2,15 @@ package keyscan
 
 import (
 	"cmp"
-
-	"github.com/imgforge/imgforge/internal/lazy"
+	"regexp"
 )
 
 var (
 	// tokenForm is a token as a kubeconfig, a Secret or the store has it. imgforge makes its tokens from the letters of base32.
-	tokenForm = lazy.MustCompile(`(?m)(^|[\s"'=\x00])[a-z2-7]{6}\.[a-z2-7]{16}($|[\s"'\x00])|` +
+	tokenForm = regexp.MustCompile(`(?m)(^|[\s"'=\x00])[a-z2-7]{6}\.[a-z2-7]{16}($|[\s"'\x00])|` +
 		`(token-secret|"secret")"?: *"?([a-z2-7]{16}|[A-Za-z0-9]{22}==)($|[\s"])`)
 	// encryptionKeyForm is 32 bytes in base64, as a line, as a member of a tar, or as an EncryptionConfiguration has them.
-	encryptionKeyForm = lazy.MustCompile(`(?m)(^|\x00|secret"?: *"?)[A-Za-z0-9+/]{43}=($|[\s"\x00])`)
+	encryptionKeyForm = regexp.MustCompile(`(?m)(^|\x00|secret"?: *"?)[A-Za-z0-9+/]{43}=($|[\s"\x00])`)
 )
 
 // Resembles says which kind of a cluster's secret a file seems to hold, or returns "".

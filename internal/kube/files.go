@@ -1,13 +1,13 @@
 package kube
 
 import (
+	"regexp"
 	"slices"
 
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/secrets"
 )
@@ -19,7 +19,7 @@ type Secrets struct {
 	Tokens       []secrets.Token // of every role that has one
 }
 
-var fromStore = lazy.MustCompile(`^/etc/(ssh/ssh_host_ed25519_key(\.pub)?|imgforge/manifests/(10-cluster|20-token-.*)\.yaml|kubernetes/(` +
+var fromStore = regexp.MustCompile(`^/etc/(ssh/ssh_host_ed25519_key(\.pub)?|imgforge/manifests/(10-cluster|20-token-.*)\.yaml|kubernetes/(` +
 	`(admin|super-admin|controller-manager|scheduler|kubelet|bootstrap-kubelet)\.conf|apiserver/encryption\.yaml|pki/(` +
 	`kubelet-client\.pem|sa\.(key|pub)|(ca|front-proxy-(ca|client)|apiserver(-kubelet-client|-etcd-client)?|etcd/(ca|server|peer|healthcheck-client))\.(crt|key))))$`)
 

@@ -2,11 +2,11 @@ package kube
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/butane"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
@@ -88,7 +88,7 @@ func (c *Cluster) apiServerSecurityFiles() (files []butane.File) {
 	return files
 }
 
-var enforcedLevel = lazy.MustCompile(`(?m)^ +enforce: (\w+)$`)
+var enforcedLevel = regexp.MustCompile(`(?m)^ +enforce: (\w+)$`)
 
 // PodSecurityIn returns the level that a rendered AdmissionFile enforces, or "".
 func PodSecurityIn(text string) string {

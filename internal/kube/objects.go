@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
+	"regexp"
 	"strconv"
 	"strings"
 	"text/template"
@@ -13,7 +14,6 @@ import (
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/secrets"
 )
@@ -111,7 +111,7 @@ func (c *Cluster) objectFiles(n *project.Node, s Secrets) []butane.File {
 	return files
 }
 
-var unsafeInName = lazy.MustCompile(`[^-A-Za-z0-9_.]+`)
+var unsafeInName = regexp.MustCompile(`[^-A-Za-z0-9_.]+`)
 
 // TokenPath returns where a master has the TokenSecret of a role.
 func TokenPath(role string) string { return ObjectDir + "/20-token-" + role + ".yaml" }

@@ -3,12 +3,12 @@
 package kube
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 )
 
@@ -55,7 +55,7 @@ func (c *Cluster) checkProxyMode() diag.List {
 		WithHint("choose `kubeProxy: nftables`")}
 }
 
-var etcdMinorInTag = lazy.MustCompile(`:v?3\.(\d+)\.[^/]*$`)
+var etcdMinorInTag = regexp.MustCompile(`:v?3\.(\d+)\.[^/]*$`)
 
 // etcdHasFeatureGates reports whether etcd is 3.6 or later, which renamed its experimental flags.
 // An image whose tag does not tell counts as the etcd that goes with this Kubernetes.

@@ -3,6 +3,7 @@ package layerfile
 import (
 	"io/fs"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,7 +12,6 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/filetree"
 	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/projectfs"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
@@ -53,7 +53,7 @@ func (r *reader) file(item yamlfile.At[FileDefinition]) File {
 	return f
 }
 
-var sha256Pattern = lazy.MustCompile(`^[0-9a-f]{64}$`)
+var sha256Pattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
 func (r *reader) download(item yamlfile.At[DownloadDefinition], standalone bool) Download {
 	d := item.Value
@@ -111,7 +111,7 @@ func (r *reader) mode(text yamlfile.Text, file string) fs.FileMode {
 	return filetree.FileMode(uint32(bits))
 }
 
-var unsafeInName = lazy.MustCompile(`[^A-Za-z0-9._-]+`)
+var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 
 // certificate is named after its layer and its path, as two folders may each have a ca.pem.
 func (r *reader) certificate(layer string, file yamlfile.Text) imagespec.Certificate {

@@ -1,17 +1,17 @@
 package layerfile
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/rpm"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
 var (
-	namePattern        = lazy.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:-]*$`)
-	fingerprintPattern = lazy.MustCompile(`^([0-9A-F]{40}|[0-9A-F]{64})$`)
+	namePattern        = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:-]*$`)
+	fingerprintPattern = regexp.MustCompile(`^([0-9A-F]{40}|[0-9A-F]{64})$`)
 )
 
 func (r *reader) repository(item yamlfile.At[RepositoryDefinition]) Repository {

@@ -2,12 +2,12 @@ package layerfile
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
@@ -17,7 +17,7 @@ const (
 	PackageVersion = "${version}"
 )
 
-var variablePattern = lazy.MustCompile(`\$(\{[^{}]*\}|[A-Za-z]+)`)
+var variablePattern = regexp.MustCompile(`\$(\{[^{}]*\}|[A-Za-z]+)`)
 
 func variablesOf(spec imagespec.Spec) map[string]string {
 	minor := spec.KubernetesVersion

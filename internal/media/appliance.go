@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"time"
@@ -16,7 +17,6 @@ import (
 	"github.com/erofs/go-erofs"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/qemu"
 )
 
@@ -77,8 +77,8 @@ func rootfsMedium(ctx context.Context, path, rootfs string) error {
 const bakeLimit = 2 * time.Hour
 
 var (
-	bakeStep = lazy.MustCompile(`imgforge-bake: step ([ -~]*)`)
-	bakeEnd  = lazy.MustCompile(`imgforge-bake: ended with (\d+)|[Ee]mergency (mode|[Ss]hell)|Oops: int3|Kernel panic|Failed to start .*imgforge-bake`)
+	bakeStep = regexp.MustCompile(`imgforge-bake: step ([ -~]*)`)
+	bakeEnd  = regexp.MustCompile(`imgforge-bake: ended with (\d+)|[Ee]mergency (mode|[Ss]hell)|Oops: int3|Kernel panic|Failed to start .*imgforge-bake`)
 )
 
 // runAppliance runs the bake to its end. The console goes to the file log, which stays if the bake fails.
@@ -96,7 +96,7 @@ func (j *job) runAppliance(ctx context.Context, machine qemu.Config, log string)
 	if err != nil {
 		return err
 	}
-	end, err := vm.Await(ctx, bakeEnd.Compiled())
+	end, err := vm.Await(ctx, bakeEnd)
 	vm.Kill() // the disk is unmounted, and QEMU holds nothing back of a raw one
 	switch {
 	case err == nil && end[1] == "0":

@@ -2,12 +2,12 @@ package media
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 )
 
@@ -38,7 +38,7 @@ func (b Boot) KernelArguments() []string {
 }
 
 // scriptURL is one word of an iPXE script.
-var scriptURL = lazy.MustCompile(`^[^\pC\pZ"'\\#;|]+$`)
+var scriptURL = regexp.MustCompile(`^[^\pC\pZ"'\\#;|]+$`)
 
 // IPXE returns the script that boots the node.
 func (b Boot) IPXE() ([]byte, error) {

@@ -8,13 +8,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/diskfs/go-diskfs/backend/file"
 	"github.com/diskfs/go-diskfs/partition/gpt"
-
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 const sectorSize = 512
@@ -89,7 +88,7 @@ func (b bootFS) entry(ctx context.Context) (member, error) {
 	return entry, err
 }
 
-var optionsLine = lazy.MustCompile(`(?m)^options .*$`)
+var optionsLine = regexp.MustCompile(`(?m)^options .*$`)
 
 // customize sets a metal disk's platform and arguments, and adds files for root alone.
 func (b bootFS) customize(ctx context.Context, platform, arch string, arguments kernelArguments, files []member) error {

@@ -1,12 +1,12 @@
 package media
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/redact"
 	"github.com/imgforge/imgforge/internal/workspace"
@@ -75,7 +75,7 @@ func (k kernelArguments) apply(line string) string {
 }
 
 // iscsiLogin matches dracut's netroot=iscsi:USER:PASSWORD@SERVER.
-var iscsiLogin = lazy.MustCompile(`(=iscsi:).*@`)
+var iscsiLogin = regexp.MustCompile(`(=iscsi:).*@`)
 
 func hideSecret(argument string) string {
 	return redact.Text(iscsiLogin.ReplaceAllString(argument, "${1}"+redact.Hidden+"@"))
@@ -87,7 +87,7 @@ func HoldsSecret(arguments []string) bool {
 }
 
 // plainWord means itself in the scripts of GRUB, ISOLINUX and iPXE, which share no way of quoting.
-var plainWord = lazy.MustCompile(`^[\w.,:=/+@%^!~*?\[\]-]+$`)
+var plainWord = regexp.MustCompile(`^[\w.,:=/+@%^!~*?\[\]-]+$`)
 
 // checkPlain refuses an argument that a boot loader's script would change.
 func checkPlain(arguments []string) error {
@@ -101,7 +101,7 @@ func checkPlain(arguments []string) error {
 }
 
 // GRUB takes the rest of a boot entry's line as it is, but for variables.
-var grubVariable = lazy.MustCompile(`(^|[^\\])\$`)
+var grubVariable = regexp.MustCompile(`(^|[^\\])\$`)
 
 // checkForDisk refuses an argument that GRUB would change.
 func checkForDisk(arguments []string) error {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -17,7 +18,6 @@ import (
 	"github.com/imgforge/imgforge/internal/imagebuild"
 	"github.com/imgforge/imgforge/internal/imagerecord"
 	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/workspace"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
@@ -124,7 +124,7 @@ func (r Request) origin() string { return cmp.Or(r.Origin, "imgforge.invalid/ima
 // url returns that of a file in the request's folder.
 func (r Request) url(file string) string { return strings.TrimRight(r.URL, "/") + "/" + file }
 
-var shellWord = lazy.MustCompile(`^[\w.,:=/+@%-]+$`)
+var shellWord = regexp.MustCompile(`^[\w.,:=/+@%-]+$`)
 
 func shellQuote(word string) string {
 	if shellWord.MatchString(word) {

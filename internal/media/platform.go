@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/imagerecord"
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // Platforms are the IDs that tell Ignition where to look for a config.
@@ -63,7 +63,7 @@ func (c consoles) arguments(platform, arch string) (k kernelArguments) {
 // grubConsole is the part of GRUB's config that says where its menu appears.
 const grubConsole = "grub2/console.cfg"
 
-var grubCommands = lazy.MustCompile(`(?ms)^# CONSOLE-SETTINGS-START\n.*?^# CONSOLE-SETTINGS-END$`)
+var grubCommands = regexp.MustCompile(`(?ms)^# CONSOLE-SETTINGS-START\n.*?^# CONSOLE-SETTINGS-END$`)
 
 // grub turns a metal disk's grubConsole into a platform's.
 func (c consoles) grub(platform string, config []byte) []byte {

@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"io/fs"
 	"path"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/projectfs"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
@@ -58,7 +58,7 @@ func (l *loader) addonsIn(dir string) (addons []Addon) {
 	return addons
 }
 
-var ourValue = lazy.MustCompile(`\$\{\{ *(vars|node|cluster|kubernetes)\.`)
+var ourValue = regexp.MustCompile(`\$\{\{ *(vars|node|cluster|kubernetes)\.`)
 
 func (l *loader) addon(file string) []Addon {
 	text, problems := l.files.ReadText(file, diag.Pos{})
@@ -86,9 +86,9 @@ func (l *loader) addon(file string) []Addon {
 }
 
 var (
-	anyKind      = lazy.MustCompile(`^[A-Za-z][-A-Za-z0-9]*$`)
-	builtInKind  = lazy.MustCompile(`^[A-Z]+[a-z][A-Za-z0-9]*$`)
-	builtInGroup = lazy.MustCompile(`^([a-z]+/)?v\w+$`)
+	anyKind      = regexp.MustCompile(`^[A-Za-z][-A-Za-z0-9]*$`)
+	builtInKind  = regexp.MustCompile(`^[A-Z]+[a-z][A-Za-z0-9]*$`)
+	builtInGroup = regexp.MustCompile(`^([a-z]+/)?v\w+$`)
 )
 
 // isKind checks a kind's spelling. A custom resource's, whose group has a dot, may have any letter case.

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 var bondModes = []string{"active-backup", "balance-rr", "balance-xor", "broadcast", "802.3ad", "balance-tlb", "balance-alb"}
@@ -53,15 +52,15 @@ type bondOption struct {
 
 func oneOf(words ...string) syntax {
 	quoted := strings.ReplaceAll(regexp.QuoteMeta(strings.Join(words, " ")), " ", "|")
-	return syntax{lazy.MustCompile(`^(` + quoted + `)$`), 32, "choose from " + strings.Join(words, ", ")}
+	return syntax{regexp.MustCompile(`^(` + quoted + `)$`), 32, "choose from " + strings.Join(words, ", ")}
 }
 
 const octet = `(25[0-5]|(2[0-4]|1\d|[1-9]|)\d)`
 
 var (
-	wholeNumber = syntax{lazy.MustCompile(`^(0|[1-9]\d*)$`), 9, "write a whole number"}
-	smallNumber = syntax{lazy.MustCompile(`^` + octet + `$`), 3, "choose from 0 to 255"}
-	arpTargets  = syntax{lazy.MustCompile(`^((` + octet + `\.){3}` + octet + `(,\b|$))+$`), 256, "write IPv4 addresses with commas between them"}
+	wholeNumber = syntax{regexp.MustCompile(`^(0|[1-9]\d*)$`), 9, "write a whole number"}
+	smallNumber = syntax{regexp.MustCompile(`^` + octet + `$`), 3, "choose from 0 to 255"}
+	arpTargets  = syntax{regexp.MustCompile(`^((` + octet + `\.){3}` + octet + `(,\b|$))+$`), 256, "write IPv4 addresses with commas between them"}
 
 	lacpOnly = []string{"802.3ad"}
 	arpModes = []string{"active-backup", "balance-rr", "balance-xor", "broadcast"}

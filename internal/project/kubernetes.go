@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
@@ -131,7 +131,7 @@ func (l *loader) kubernetes(f KubernetesFile) Kubernetes {
 	return k
 }
 
-var versionPattern = lazy.MustCompile(`^[vV]?1\.(\d{1,3})(?:\.(\d{1,3}))?$`)
+var versionPattern = regexp.MustCompile(`^[vV]?1\.(\d{1,3})(?:\.(\d{1,3}))?$`)
 
 func (l *loader) version(t Text) yamlfile.At[Version] {
 	v := yamlfile.At[Version]{Value: DefaultVersion}

@@ -1,11 +1,11 @@
 package project
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 const (
@@ -21,8 +21,8 @@ const (
 const labelName = `[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?`
 
 var (
-	labelKey   = syntax{lazy.MustCompile(`^(` + dnsLabel + `(\.` + dnsLabel + `)*/)?` + labelName + `$`), 317, "write [domain/]name, with at most 63 letters, digits, hyphens, dots and underscores in the name"}
-	labelValue = syntax{lazy.MustCompile(`^(` + labelName + `)?$`), 63, "use at most 63 letters, digits, hyphens, dots and underscores, with a letter or digit at each end"}
+	labelKey   = syntax{regexp.MustCompile(`^(` + dnsLabel + `(\.` + dnsLabel + `)*/)?` + labelName + `$`), 317, "write [domain/]name, with at most 63 letters, digits, hyphens, dots and underscores in the name"}
+	labelValue = syntax{regexp.MustCompile(`^(` + labelName + `)?$`), 63, "use at most 63 letters, digits, hyphens, dots and underscores, with a letter or digit at each end"}
 )
 
 // selfLabels are the reserved labels that a kubelet may set, beside its own two domains.

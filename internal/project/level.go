@@ -3,6 +3,7 @@ package project
 import (
 	"net/url"
 	"path"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -11,7 +12,6 @@ import (
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/projectfs"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
@@ -119,7 +119,7 @@ func (l *loader) sshKeys(t Text) (keys []Text) {
 	return keys
 }
 
-var unsafeInName = lazy.MustCompile(`[^-A-Za-z0-9_]+`)
+var unsafeInName = regexp.MustCompile(`[^-A-Za-z0-9_]+`)
 
 // trustAnchor reads certificates in PEM or DER, and keeps nothing else of the file.
 func (l *loader) trustAnchor(name string, at diag.Pos) []imagespec.Certificate {

@@ -3,20 +3,20 @@ package project
 import (
 	"cmp"
 	"path"
+	"regexp"
 	"strings"
 
 	"github.com/google/uuid"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 var (
-	devicePath   = syntax{lazy.MustCompile(`^/dev/[^\pC\s]+$`), 1024, "write a device such as /dev/sda, or a link in /dev/disk"}
-	serialNumber = syntax{lazy.MustCompile(`^[!-~]([ -~]*[!-~])?$`), 128, "copy it as the machine reports it, in ASCII"}
+	devicePath   = syntax{regexp.MustCompile(`^/dev/[^\pC\s]+$`), 1024, "write a device such as /dev/sda, or a link in /dev/disk"}
+	serialNumber = syntax{regexp.MustCompile(`^[!-~]([ -~]*[!-~])?$`), 128, "copy it as the machine reports it, in ASCII"}
 	// SCSI disks have 0x and 16 or 32 digits; NVMe namespaces have a kind and a dot.
-	worldWideName = syntax{lazy.MustCompile(`^(0x([0-9a-f]{16}){1,2}|(eui|nvme|uuid)\.[-0-9a-f]+)$`), 256, "copy it from `lsblk -d -o NAME,WWN`, such as 0x5000c500a1b2c3d4"}
-	bareWWN       = lazy.MustCompile(`^(?:wwn-)?(?:0x|naa\.)?([0-9a-f]+)$`)
+	worldWideName = syntax{regexp.MustCompile(`^(0x([0-9a-f]{16}){1,2}|(eui|nvme|uuid)\.[-0-9a-f]+)$`), 256, "copy it from `lsblk -d -o NAME,WWN`, such as 0x5000c500a1b2c3d4"}
+	bareWWN       = regexp.MustCompile(`^(?:wwn-)?(?:0x|naa\.)?([0-9a-f]+)$`)
 )
 
 // IsSet reports whether the user picked a disk.

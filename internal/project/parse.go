@@ -4,19 +4,19 @@ import (
 	"encoding/hex"
 	"net"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
 // A syntax is what a kind of text may hold. Whatever reaches a line-based file
 // unquoted has one, so that it cannot end its line or start another setting.
 type syntax struct {
-	pattern *lazy.Regexp
+	pattern *regexp.Regexp
 	longest int
 	hint    string
 }
@@ -24,15 +24,15 @@ type syntax struct {
 const dnsLabel = `[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?`
 
 var (
-	hostName     = syntax{lazy.MustCompile(`^` + dnsLabel + `(\.` + dnsLabel + `)*$`), 63, "use at most 63 lower-case letters, digits, hyphens and dots, with a letter or digit at each end"}
-	domainName   = syntax{lazy.MustCompile(`^(?i)` + dnsLabel + `(\.` + dnsLabel + `)*$`), 253, "write a DNS name, such as example.com"}
-	shortName    = syntax{lazy.MustCompile(`^` + dnsLabel + `$`), 50, "use at most 50 lower-case letters, digits and hyphens"}
-	deviceName   = syntax{lazy.MustCompile(`^[A-Za-z0-9][-A-Za-z0-9_.]*$`), 15, "use at most 15 letters, digits, hyphens, dots and underscores"}
-	identifier   = syntax{lazy.MustCompile(`^[A-Za-z0-9_][-A-Za-z0-9_.]*$`), 128, "use letters, digits, hyphens, dots and underscores"}
-	sysctlName   = syntax{lazy.MustCompile(`^[a-z][-A-Za-z0-9_./*]*$`), 256, "write a name such as vm.max_map_count"}
-	oneLine      = syntax{lazy.MustCompile(`^[^\pC]*$`), 4096, "write it on one line, without control characters"}
-	oneWord      = syntax{lazy.MustCompile(`^[-A-Za-z0-9_.:,/*+=\[\]]+$`), 1024, "write it without spaces, quotes or other punctuation"}
-	absolutePath = syntax{lazy.MustCompile(`^/[^\pC]*$`), 4096, "write an absolute path"}
+	hostName     = syntax{regexp.MustCompile(`^` + dnsLabel + `(\.` + dnsLabel + `)*$`), 63, "use at most 63 lower-case letters, digits, hyphens and dots, with a letter or digit at each end"}
+	domainName   = syntax{regexp.MustCompile(`^(?i)` + dnsLabel + `(\.` + dnsLabel + `)*$`), 253, "write a DNS name, such as example.com"}
+	shortName    = syntax{regexp.MustCompile(`^` + dnsLabel + `$`), 50, "use at most 50 lower-case letters, digits and hyphens"}
+	deviceName   = syntax{regexp.MustCompile(`^[A-Za-z0-9][-A-Za-z0-9_.]*$`), 15, "use at most 15 letters, digits, hyphens, dots and underscores"}
+	identifier   = syntax{regexp.MustCompile(`^[A-Za-z0-9_][-A-Za-z0-9_.]*$`), 128, "use letters, digits, hyphens, dots and underscores"}
+	sysctlName   = syntax{regexp.MustCompile(`^[a-z][-A-Za-z0-9_./*]*$`), 256, "write a name such as vm.max_map_count"}
+	oneLine      = syntax{regexp.MustCompile(`^[^\pC]*$`), 4096, "write it on one line, without control characters"}
+	oneWord      = syntax{regexp.MustCompile(`^[-A-Za-z0-9_.:,/*+=\[\]]+$`), 1024, "write it without spaces, quotes or other punctuation"}
+	absolutePath = syntax{regexp.MustCompile(`^/[^\pC]*$`), 4096, "write an absolute path"}
 )
 
 func (s syntax) allows(text string) bool {

@@ -2,6 +2,7 @@ package project
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,7 +10,6 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/values"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
@@ -55,7 +55,7 @@ func (l *loader) expand(n *Node, t *Text) bool {
 }
 
 // textSysctl matches the kernel's settings for which an empty value means something.
-var textSysctl = lazy.MustCompile(`[./](core_pattern|domainname|hotplug|modprobe|poweroff_cmd|ip_local_reserved_ports|actions_logged)$`)
+var textSysctl = regexp.MustCompile(`[./](core_pattern|domainname|hotplug|modprobe|poweroff_cmd|ip_local_reserved_ports|actions_logged)$`)
 
 // expandSettings covers the settings of a node that take free text, but for its labels.
 func (l *loader) expandSettings(n *Node) {
@@ -99,7 +99,7 @@ func (l *loader) expandTree(n *Node, file string, tree *yaml.Node) *yaml.Node {
 	return &out
 }
 
-var wholeValue = lazy.MustCompile(`^\$\{\{[^{}]*\}\}$`)
+var wholeValue = regexp.MustCompile(`^\$\{\{[^{}]*\}\}$`)
 
 func tagOf(text string) string {
 	if _, err := strconv.Atoi(text); err == nil {

@@ -4,21 +4,21 @@ import (
 	"bytes"
 	"io/fs"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
 var (
 	// Editors, browsers and slips of the finger give a file these endings.
-	wrongEnding = lazy.MustCompile(`(?i)\.((ya?ml|json)(\.(txt|text|rtf|docx?|odt|html?)|[ .]+| ?\(\d+\))|yam|ymal|yalm|yaml[ls]|ymll)$`)
+	wrongEnding = regexp.MustCompile(`(?i)\.((ya?ml|json)(\.(txt|text|rtf|docx?|odt|html?)|[ .]+| ?\(\d+\))|yam|ymal|yalm|yaml[ls]|ymll)$`)
 	// With these endings, the contents decide. Any other, such as .bak or .j2, is taken to be on purpose.
 	neutralEndings = []string{"", ".txt", ".json"}
 	// What a browser or a file manager adds to the name of a second download or a copy.
-	copyMark = lazy.MustCompile(`(?i)( ?\(\d+\)|( -)? copy)$`)
+	copyMark = regexp.MustCompile(`(?i)( ?\(\d+\)|( -)? copy)$`)
 )
 
 // The keys by which a kind of file is recognised.

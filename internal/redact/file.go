@@ -5,28 +5,28 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/imgforge/imgforge/internal/kube"
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 var (
 	// A file is hidden whole if its name says so, or if only its owner may read it and its format is not known.
-	secretFile = lazy.MustCompile(`(?i)(\.key|\.keytab|\.p12|\.pfx|keyfile|shadow|/\.?(ht|pg)?pass(wd|word)?s?|` +
+	secretFile = regexp.MustCompile(`(?i)(\.key|\.keytab|\.p12|\.pfx|keyfile|shadow|/\.?(ht|pg)?pass(wd|word)?s?|` +
 		`[/._-](secret|token|password|passphrase|credential)s?(\.(txt|csv))?)$|^/etc/(luks|cryptsetup-keys\.d|credstore)`)
-	knownFile = lazy.MustCompile(`^/etc/(kubernetes/(manifests/(etcd|kube-apiserver|kube-controller-manager|kube-scheduler)\.yaml$|` +
+	knownFile = regexp.MustCompile(`^/etc/(kubernetes/(manifests/(etcd|kube-apiserver|kube-controller-manager|kube-scheduler)\.yaml$|` +
 		`patches/|kubeadm\.yaml$|apiserver/audit-policy\.yaml$)|imgforge/(manifests/|proxy\.env$))|\.nmconnection$|/authorized_keys\.d/`)
 	// settingsFile matches the settings that imgforge makes private because the CIS benchmark asks for it, and not for a secret.
-	settingsFile = lazy.MustCompile(`^/var/lib/kubelet/(instance-)?config\.yaml$|^/etc/systemd/system/kubelet\.service\.d/10-kubeadm\.conf$|` +
+	settingsFile = regexp.MustCompile(`^/var/lib/kubelet/(instance-)?config\.yaml$|^/etc/systemd/system/kubelet\.service\.d/10-kubeadm\.conf$|` +
 		`^/etc/kubernetes/(kubelet\.conf\.d/(00-imgforge-defaults|50-imgforge)\.conf|apiserver/(admission|authentication)\.yaml)$`)
 )
 
 var (
-	certificate = lazy.MustCompile(`(?s)-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----`)
+	certificate = regexp.MustCompile(`(?s)-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----`)
 	// varying is what differs between two stores, though it is no secret.
-	varying = lazy.MustCompile(`(?m)((?:bootstrap-token-|token-id: |expiration: |^ssh-ed25519 ))\S+`)
+	varying = regexp.MustCompile(`(?m)((?:bootstrap-token-|token-id: |expiration: |^ssh-ed25519 ))\S+`)
 )
 
 // File returns a file's text without its secrets. Certificates are described in words.

@@ -1,10 +1,9 @@
 package redact
 
 import (
+	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // hideInLines hides shapes, and the values of secret names with the lines that they go on in.
@@ -49,10 +48,10 @@ type named struct {
 
 var (
 	// opensValue matches what may follow a name whose value starts on a later line.
-	opensValue = lazy.MustCompile(`^(?:[&!]\S* *)?[\[\\]?$|^# `)
-	lineStart  = lazy.MustCompile(`^[ \t]*(- )?`)
-	lastFlag   = lazy.MustCompile(`(?i)(` + secretFlag + `)["']?,?[ \t]*(\\?)\r?$`)
-	label      = lazy.MustCompile(`^["']?([\w./-]+)`)
+	opensValue = regexp.MustCompile(`^(?:[&!]\S* *)?[\[\\]?$|^# `)
+	lineStart  = regexp.MustCompile(`^[ \t]*(- )?`)
+	lastFlag   = regexp.MustCompile(`(?i)(` + secretFlag + `)["']?,?[ \t]*(\\?)\r?$`)
+	label      = regexp.MustCompile(`^["']?([\w./-]+)`)
 )
 
 // findSecret finds a line's first secret name. The name "value" is one after a label such as
@@ -111,12 +110,12 @@ func isText(line string) bool {
 
 var (
 	// mappingLine starts a mapping, whose own names say which of its values are secret.
-	mappingLine = lazy.MustCompile(`^\s*(?:- +)?(?:["']?[\w./$-]+["']?[ \t]*:(?:\s|$)|"[^"]*":|[{}\]])`)
-	listItem    = lazy.MustCompile(`^\s*- |,\s*$`)
-	valueLine   = lazy.MustCompile(`^\s*["']?value["']?[ \t]*:[ \t]*\S`)
+	mappingLine = regexp.MustCompile(`^\s*(?:- +)?(?:["']?[\w./$-]+["']?[ \t]*:(?:\s|$)|"[^"]*":|[{}\]])`)
+	listItem    = regexp.MustCompile(`^\s*- |,\s*$`)
+	valueLine   = regexp.MustCompile(`^\s*["']?value["']?[ \t]*:[ \t]*\S`)
 	// allSecret names a mapping from users or the like to secrets, unless a schema describes one.
-	allSecret  = lazy.MustCompile(`(?i)(passwords|tokens)$`)
-	schemaLine = lazy.MustCompile(`^"?(description|items|type|properties|additionalProperties)"?:`)
+	allSecret  = regexp.MustCompile(`(?i)(passwords|tokens)$`)
+	schemaLine = regexp.MustCompile(`^"?(description|items|type|properties|additionalProperties)"?:`)
 )
 
 // valueBelow counts the lines that hold the value of a name that ends its own line.

@@ -1,15 +1,14 @@
 package redact
 
 import (
+	"regexp"
 	"strings"
-
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 var (
 	// element matches one of XML that holds only text. Its groups are the name, the attributes and the text.
-	element        = lazy.MustCompile(`<([A-Za-z_][\w:.-]*)(\s[^<>]*)?>((?:<!\[CDATA\[(?s:.*?)\]\]>|[^<])*)</`)
-	labelAttribute = lazy.MustCompile(`\b(?:name|key|id)\s*=\s*["']([^"']*)`)
+	element        = regexp.MustCompile(`<([A-Za-z_][\w:.-]*)(\s[^<>]*)?>((?:<!\[CDATA\[(?s:.*?)\]\]>|[^<])*)</`)
+	labelAttribute = regexp.MustCompile(`\b(?:name|key|id)\s*=\s*["']([^"']*)`)
 )
 
 // hideInMarkup hides the text of an element that is called secret by its own name, as in

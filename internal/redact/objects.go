@@ -1,19 +1,19 @@
 package redact
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/kube"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
 var (
-	secretKind = lazy.MustCompile(`kind["']?\s*:\s*["']?Secret\b`)
-	nameField  = lazy.MustCompile(`name["']?\s*:\s*["']?([^\n,:#}"']*)`)
+	secretKind = regexp.MustCompile(`kind["']?\s*:\s*["']?Secret\b`)
+	nameField  = regexp.MustCompile(`name["']?\s*:\s*["']?([^\n,:#}"']*)`)
 )
 
 // mayHoldSecret spares most documents the parser.

@@ -6,10 +6,9 @@ package redact
 import (
 	"cmp"
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // Hidden stands in for a secret.
@@ -46,7 +45,7 @@ func New(sets ...map[string]string) Redactor {
 
 func longestFirst(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) }
 
-var oneWord = lazy.MustCompile(`^[\w.-]+$`)
+var oneWord = regexp.MustCompile(`^[\w.-]+$`)
 
 func (r Redactor) withReplacers() Redactor {
 	var first, last []string

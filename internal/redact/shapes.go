@@ -1,12 +1,11 @@
 package redact
 
 import (
+	"regexp"
 	"strings"
-
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
-var privateKey = lazy.MustCompile(`(?s)-----BEGIN [A-Za-z0-9 ]*(PRIVATE KEY|Static key).*?(-----END [A-Za-z0-9 ]*-----|\z)`)
+var privateKey = regexp.MustCompile(`(?s)-----BEGIN [A-Za-z0-9 ]*(PRIVATE KEY|Static key).*?(-----END [A-Za-z0-9 ]*-----|\z)`)
 
 func (r Redactor) hidePrivateKeys(text string) string {
 	return privateKey.ReplaceAllStringFunc(text, func(key string) string { return r.placeholder("(a private key)", shapeTag, key) })
@@ -17,10 +16,12 @@ type shape struct {
 	// A line can match only if it has one of these in lower case, which spares most lines the pattern.
 	signs []string
 	// pattern's first group is the secret. A match without that group is harmless.
-	pattern *lazy.Regexp
+	pattern *regexp.Regexp
 }
 
-func newShape(pattern string, signs ...string) shape { return shape{signs, lazy.MustCompile(pattern)} }
+func newShape(pattern string, signs ...string) shape {
+	return shape{signs, regexp.MustCompile(pattern)}
+}
 
 const (
 	secretFlag = `--[\w-]*(?:password|passphrase|token|secret|authkey|api-key)`

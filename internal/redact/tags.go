@@ -3,17 +3,16 @@ package redact
 import (
 	"fmt"
 	"hash/maphash"
+	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // A tag says whether two hidden values are equal, as in "(hidden~s0123456789abcdef)".
 // It means nothing outside this process, and is never printed.
 var (
 	tagSeed = maphash.MakeSeed()
-	tag     = lazy.MustCompile(`~[sv][0-9a-f]{16}\)`)
+	tag     = regexp.MustCompile(`~[sv][0-9a-f]{16}\)`)
 )
 
 // The kinds of tag.
@@ -88,7 +87,7 @@ func setOf(tags []string) map[string]bool {
 	return set
 }
 
-var variablePlaceholder = lazy.MustCompile(`\(hidden(~v[0-9a-f]{16}\))`)
+var variablePlaceholder = regexp.MustCompile(`\(hidden(~v[0-9a-f]{16}\))`)
 
 // hideFormerValues hides the removed lines if a secret variable's value is new in the added ones,
 // as nothing knows the value that it replaces. What a line has before and after the variable stays.

@@ -2,10 +2,9 @@ package unittext
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // reading is what systemd does to the value of a setting.
@@ -64,7 +63,7 @@ func UnknownSpecifier(section, key, value string) bool {
 }
 
 var (
-	unitFolder  = lazy.MustCompile(`/systemd/((system|user)(\.control)?/|(system|user)\.conf(\.d/|$))|/containers/systemd/`)
+	unitFolder  = regexp.MustCompile(`/systemd/((system|user)(\.control)?/|(system|user)\.conf(\.d/|$))|/containers/systemd/`)
 	unitEndings = strings.Fields(`.conf .service .socket .target .timer .path .mount .automount .swap .slice
 		.container .pod .kube .volume .network .image .build .artifact`)
 )

@@ -3,13 +3,13 @@ package yamlfile
 import (
 	"bytes"
 	"encoding/json"
+	"regexp"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // PlainText returns a text file as UTF-8 with LF line ends and no byte order
@@ -57,7 +57,7 @@ func firstInvalid(file string, data []byte) diag.Pos {
 }
 
 // The first alternative keeps an escaped backslash from being taken for the start of a pair.
-var surrogatePair = lazy.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
+var surrogatePair = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
 
 // JSONAsYAML returns JSON that a YAML parser reads too, and any other text as it is.
 // JSON may spell a character such as an emoji as two \u escapes, which YAML forbids.

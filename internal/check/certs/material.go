@@ -4,11 +4,11 @@ import (
 	"crypto"
 	"crypto/x509"
 	"encoding/pem"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/check/model"
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // material is what a file, or a field of a kubeconfig, holds.
@@ -37,8 +37,8 @@ func materialOf(f *model.File) *material {
 }
 
 var (
-	blockStart = lazy.MustCompile(`-----BEGIN ([A-Z0-9 ]+)-----`)
-	indent     = lazy.MustCompile(`(?m)^[ \t]+`)
+	blockStart = regexp.MustCompile(`-----BEGIN ([A-Z0-9 ]+)-----`)
+	indent     = regexp.MustCompile(`(?m)^[ \t]+`)
 )
 
 // parse reads PEM, also where it is indented within another file, or else DER.

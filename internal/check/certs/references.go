@@ -9,7 +9,6 @@ import (
 	"github.com/imgforge/imgforge/internal/check/kubernetes"
 	"github.com/imgforge/imgforge/internal/check/model"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // purpose is what a program expects at a path. Of a name's words, the one with the highest decides.
@@ -219,7 +218,7 @@ func isAwaited(p *kubernetes.Process, name string) bool {
 		return false
 	}
 	tests := func(text string) bool {
-		return strings.Contains(text, name) && lazy.MustCompile(`-[efrs] ["']?`+regexp.QuoteMeta(name)).MatchString(text)
+		return strings.Contains(text, name) && regexp.MustCompile(`-[efrs] ["']?`+regexp.QuoteMeta(name)).MatchString(text)
 	}
 	return p.Script != nil && tests(p.Script.Text) || slices.ContainsFunc(p.Unit.Settings, func(s model.Setting) bool {
 		return strings.HasPrefix(s.Key, "Condition") && model.Under(name, strings.TrimLeft(s.Value, "|!")) || tests(s.Value)

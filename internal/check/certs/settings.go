@@ -2,13 +2,13 @@ package certs
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/check/kubernetes"
 	"github.com/imgforge/imgforge/internal/check/model"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // registryDirs have a folder for each registry, whose files count by their endings.
@@ -24,9 +24,9 @@ var hostSettings = []string{
 var elsewhere = []string{"/etc/systemd/system", "/etc/systemd/user", "/etc/containers/systemd", "/etc/tmpfiles.d", "/etc/sysconfig", "/etc/kubernetes", "/var/lib/kubelet"}
 
 var (
-	credentialPath = lazy.MustCompile(`(?:^|[\s"'=]|file://)(/[\w.@+:/-]+\.(?:crt|cer|cert|pem|key|der|p12|pfx))(?:$|[\s"';,\]])`)
-	relativePath   = lazy.MustCompile(`["']([\w.-]+\.(?:crt|cer|cert|pem|key))["']`)
-	credentialKey  = lazy.MustCompile(`(?i)^\s*["']?[\w.-]*(?:cert|crt|key|ca)[\w.-]*["']?\s*[=:\s]`)
+	credentialPath = regexp.MustCompile(`(?:^|[\s"'=]|file://)(/[\w.@+:/-]+\.(?:crt|cer|cert|pem|key|der|p12|pfx))(?:$|[\s"';,\]])`)
+	relativePath   = regexp.MustCompile(`["']([\w.-]+\.(?:crt|cer|cert|pem|key))["']`)
+	credentialKey  = regexp.MustCompile(`(?i)^\s*["']?[\w.-]*(?:cert|crt|key|ca)[\w.-]*["']?\s*[=:\s]`)
 )
 
 type mention struct {

@@ -2,13 +2,13 @@ package kubernetes
 
 import (
 	"path"
+	"regexp"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/check/model"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // claim says which minor of CRI-O or of the kubelet something brings.
@@ -21,8 +21,8 @@ type claim struct {
 const crio = "CRI-O"
 
 var (
-	crioSource    = lazy.MustCompile(`(?:^|/)(?:cri-o|crio)\b[^ ]*?[-/.:_]v?(1\.\d\d)\b|^cri-o(?: = (?:\d+:)?)?(1\.\d\d)\b`)
-	kubeletSource = lazy.MustCompile(`/v(1\.\d\d)\.\d+/(?:bin/linux/\w+/kubelet|kubernetes-(?:node|server))|core:/stable:/v(1\.\d\d)/|^(?:kubelet = (?:\d+:)?|kubernetes)(1\.\d\d)\b`)
+	crioSource    = regexp.MustCompile(`(?:^|/)(?:cri-o|crio)\b[^ ]*?[-/.:_]v?(1\.\d\d)\b|^cri-o(?: = (?:\d+:)?)?(1\.\d\d)\b`)
+	kubeletSource = regexp.MustCompile(`/v(1\.\d\d)\.\d+/(?:bin/linux/\w+/kubelet|kubernetes-(?:node|server))|core:/stable:/v(1\.\d\d)/|^(?:kubelet = (?:\d+:)?|kubernetes)(1\.\d\d)\b`)
 )
 
 // claimOf reads a package's requirement or a URL.

@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"cmp"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/imgforge/imgforge/internal/check/model"
 	"github.com/imgforge/imgforge/internal/kube"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
@@ -147,7 +147,7 @@ func (p *Process) run(image string, words []Value) {
 	p.parse(words)
 }
 
-var versionTag = lazy.MustCompile(`^v?([13])\.(\d+)(?:\.(\d+))?`)
+var versionTag = regexp.MustCompile(`^v?([13])\.(\d+)(?:\.(\d+))?`)
 
 // releaseOf reads a component's version from the tag of an image that is named after it.
 func releaseOf(image, program string) release {

@@ -1,13 +1,13 @@
 package kubernetes
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
@@ -24,8 +24,8 @@ var (
 )
 
 var (
-	podName       = lazy.MustCompile(`^[a-z0-9][-a-z0-9.]*$`) // the kubelet appends the node's name
-	containerName = lazy.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
+	podName       = regexp.MustCompile(`^[a-z0-9][-a-z0-9.]*$`) // the kubelet appends the node's name
+	containerName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
 )
 
 // shapeCheck finds what makes the kubelet refuse a Pod, and the keys that it drops.

@@ -1,10 +1,10 @@
 package model
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // Variable is one assignment to a service's environment.
@@ -98,7 +98,7 @@ func environmentValue(text string) (value string, length int) {
 	return string(out), length
 }
 
-var variableReference = lazy.MustCompile(`\$\$|\$\{\w+\}`)
+var variableReference = regexp.MustCompile(`\$\$|\$\{\w+\}`)
 
 // Expand returns a command's words as the program gets them. A word that came
 // from a variable has the place of that assignment.

@@ -2,12 +2,11 @@ package model
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
-
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // script is what can be told of shell text without running it.
@@ -47,7 +46,7 @@ var shellBuiltins = func() set {
 	return s
 }()
 
-var asksForOS = lazy.MustCompile(`os-release|_version|-release|lsb_release|uname`)
+var asksForOS = regexp.MustCompile(`os-release|_version|-release|lsb_release|uname`)
 
 // parseScript finds nothing in text that is not valid shell.
 func parseScript(text string) *script {

@@ -5,20 +5,20 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/spf13/pflag"
 
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/rpm"
 )
 
 var (
-	accountName   = lazy.MustCompile(`^[A-Za-z_][\w.-]{0,31}$`)
-	accountNumber = lazy.MustCompile(`^\d{1,10}$`)
-	accountPath   = lazy.MustCompile(`^/[\w./+-]*$`)
+	accountName   = regexp.MustCompile(`^[A-Za-z_][\w.-]{0,31}$`)
+	accountNumber = regexp.MustCompile(`^\d{1,10}$`)
+	accountPath   = regexp.MustCompile(`^/[\w./+-]*$`)
 )
 
 // declareProvided takes the sysusers.d lines that RPM 4.19 and later keep, in

@@ -3,17 +3,17 @@ package scriptlet
 import (
 	"io/fs"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/rpm"
 	"github.com/imgforge/imgforge/internal/rpm/alternatives"
 )
 
 var (
-	alternativeName = lazy.MustCompile(`^\w[\w.+-]*$`)
-	alternativePath = lazy.MustCompile(`^/[\w.+@:/-]+$`)
+	alternativeName = regexp.MustCompile(`^\w[\w.+-]*$`)
+	alternativePath = regexp.MustCompile(`^/[\w.+@:/-]+$`)
 )
 
 // alternatives follows Fedora's alternatives(8), which is also update-alternatives.

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/filetree"
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 // ShellsFile lists the login shells. It is the one file of the base that a script may add to.
@@ -18,8 +18,8 @@ const ShellsFile = "/etc/shells"
 
 var (
 	// markerPath matches where one script leaves notes for the next. No image needs to keep those.
-	markerPath = lazy.MustCompile(`^(/run/systemd/rpm|/var/lib/systemd/migrated|/var/lib/rpm-state)(/|$)|^/run/rpm-`)
-	shellPath  = lazy.MustCompile(`^/[\w./+-]+$`)
+	markerPath = regexp.MustCompile(`^(/run/systemd/rpm|/var/lib/systemd/migrated|/var/lib/rpm-state)(/|$)|^/run/rpm-`)
+	shellPath  = regexp.MustCompile(`^/[\w./+-]+$`)
 )
 
 // isShells matches ShellsFile, and the names under which scripts prepare its next version.

@@ -3,10 +3,10 @@ package scriptlet
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/filetree"
-	"github.com/imgforge/imgforge/internal/lazy"
 	"github.com/imgforge/imgforge/internal/rpm"
 )
 
@@ -26,9 +26,9 @@ func (r *Refusal) add(cause string, losses ...string) {
 const lostAccounts = "the users and groups that it adds (declare them in a file in /usr/lib/sysusers.d)"
 
 var (
-	selinuxSteps = lazy.MustCompile(`\b(semodule|semanage|setsebool|selinuxenabled)\b|/etc/selinux/config`)
-	policyModule = lazy.MustCompile(`\.(pp|cil)(\.bz2)?$`)
-	comments     = lazy.MustCompile(`(?m)^\s*#.*`)
+	selinuxSteps = regexp.MustCompile(`\b(semodule|semanage|setsebool|selinuxenabled)\b|/etc/selinux/config`)
+	policyModule = regexp.MustCompile(`\.(pp|cil)(\.bz2)?$`)
+	comments     = regexp.MustCompile(`(?m)^\s*#.*`)
 )
 
 // lossByCommand says what is lost with the commands that scripts most often stop at or before.

@@ -2,10 +2,9 @@ package scriptlet
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/imgforge/imgforge/internal/lazy"
 )
 
 var (
@@ -95,8 +94,8 @@ func (sys *system) updateHelper(args []string) error {
 }
 
 var (
-	unitName   = lazy.MustCompile(`^[\w:.@\\-]+$`)
-	unitSuffix = lazy.MustCompile(`\.(service|socket|target|timer|path|mount|automount|swap|slice)$`)
+	unitName   = regexp.MustCompile(`^[\w:.@\\-]+$`)
+	unitSuffix = regexp.MustCompile(`\.(service|socket|target|timer|path|mount|automount|swap|slice)$`)
 )
 
 func addUnits(list *[]string, units []string) error {
