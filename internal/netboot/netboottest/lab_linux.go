@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -133,19 +134,27 @@ type Machine struct {
 	start time.Time
 }
 
-// Boot powers on a machine that boots from the network first.
-func (l *Lab) Boot(mac string, config qemu.Config) *Machine {
+// Card returns a network card that is plugged into one of the server's bridges.
+func (l *Lab) Card(mac, bridge string) qemu.NIC {
 	l.t.Helper()
 	l.taps++
 	l.Server.IP("tuntap add tap%d mode tap", l.taps)
-	l.Server.IP("link set tap%d up master %s", l.taps, Link)
+	l.Server.IP("link set tap%d up master %s", l.taps, bridge)
+	return qemu.NIC{MAC: mac, Backend: fmt.Sprintf("tap,ifname=tap%d,script=no,downscript=no", l.taps)}
+}
+
+// Boot powers on a machine that boots from the network first. The card that it boots from comes after any that config has.
+func (l *Lab) Boot(mac string, config qemu.Config) *Machine {
+	l.t.Helper()
+	card := l.Card(mac, Link)
+	card.Boot = true
+	config.NICs = append(slices.Clone(config.NICs), card)
 	m := &Machine{Console: &Output{}, t: l.t, start: time.Now()}
 	log, err := os.CreateTemp(l.t.ArtifactDir(), "console-*.log")
 	if err != nil {
 		l.t.Fatal(err)
 	}
 	config.Console = io.MultiWriter(m.Console, log)
-	config.NICs = []qemu.NIC{{MAC: mac, Boot: true, Backend: fmt.Sprintf("tap,ifname=tap%d,script=no,downscript=no", l.taps)}}
 	if l.Server.Do(func() { m.VM, err = qemu.Start(l.t.Context(), config) }); err != nil {
 		l.t.Fatal(err)
 	}
