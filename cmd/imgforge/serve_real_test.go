@@ -34,7 +34,8 @@ func bootableProject(t *testing.T) string {
 	defer u.Close()
 	dir := nodetest.Project(t, map[string]string{
 		"cluster.yaml": strings.Replace(smallRack, `mac: "52:54:00:00:00:01"`, `mac: "52:54:00:00:00:01", uuid: 0a1b2c3d-1122-3344-5566-778899aabbcc`, 1) +
-			"  - {name: p1, role: plain, mac: " + labMAC + ", address: 192.0.2.31/24, dhcp: true}\n  - {name: p2, role: plain, serial: '" + labSerial + "'}\n" + u.ClusterYAML(),
+			"  - {name: p1, role: plain, mac: " + labMAC + ", address: 192.0.2.31/24, dhcp: true}\n  - {name: p2, role: plain, serial: '" + labSerial + "'}\n" +
+			"kubernetes: {version: " + u.KubernetesVersion + "}\n" + u.ClusterYAML(),
 		"profiles/plain.yaml": "version: 1\npayload: download\n",
 	})
 	u.WriteKey(dir)
