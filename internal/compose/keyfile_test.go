@@ -52,7 +52,8 @@ var keyfileCases = map[string]struct {
 	"dhcp":        {`mac: "52:54:00:00:00:01"`, nil},
 	"reservation": {`address: 192.0.2.2/24, dhcp: true`, nil},
 	"reservation-dns": {`mac: 5254.00AB.0002, address: 192.0.2.3/24, dhcp: true, network: {gateway: 192.0.2.1, dns: [192.0.2.53]}`, map[string]string{
-		"main":        "ethernet.mac-address=52:54:00:ab:00:02 connection.multi-connect= ipv4.method=auto ipv4.address1= ipv4.gateway= ipv4.dns=192.0.2.53; ipv4.ignore-auto-dns=true ipv6.method=auto",
+		"main": "ethernet.mac-address=52:54:00:ab:00:02 connection.multi-connect= ipv4.method=auto ipv4.address1= ipv4.gateway= " +
+			"ipv4.dns=192.0.2.53; ipv4.ignore-auto-dns=true ipv6.method=auto",
 		"spare+cards": "ethernet.mac-address-blacklist=52:54:00:ab:00:02; match.interface-name= ipv4.never-default=true ipv4.ignore-auto-dns=true"}},
 	"any-card": {`network: {mtu: 1400}`, map[string]string{
 		"main": "connection.interface-name= connection.multi-connect=3 connection.autoconnect-priority=-1 ethernet.mtu=1400 ipv4.method=auto ipv4.never-default="}},
@@ -69,7 +70,8 @@ var keyfileCases = map[string]struct {
 			"ipv6.address1=2001:db8::6/64 ipv6.gateway=2001:db8::1 ipv6.dns=2001:db8::53; ipv6.route1=2001:db8:1::/48,2001:db8::9",
 		"spare+cards": "ethernet.mac-address-blacklist= match.interface-name=!eno1;"}},
 	"bond-dhcp": {`mac: "52:54:00:00:00:07", network: {bond: {members: ["52:54:00:00:00:07", eno2], options: {primary: eno2, updelay: 200}}}`, map[string]string{
-		"main":        "connection.type=bond connection.interface-name=bond0 ethernet.mac-address= ethernet.cloned-mac-address=52:54:00:00:00:07 bond.mode=active-backup bond.miimon=100 bond.primary=eno2 bond.updelay=200 ipv4.method=auto",
+		"main": "connection.type=bond connection.interface-name=bond0 ethernet.mac-address= ethernet.cloned-mac-address=52:54:00:00:00:07 " +
+			"bond.mode=active-backup bond.miimon=100 bond.primary=eno2 bond.updelay=200 ipv4.method=auto",
 		"main+port1":  "connection.master=@main connection.slave-type=bond ethernet.mac-address=52:54:00:00:00:07 ipv4.method=",
 		"main+port2":  "connection.master=@main connection.interface-name=eno2",
 		"spare+cards": "ethernet.mac-address-blacklist=52:54:00:00:00:07; match.interface-name=!eno2;"}},

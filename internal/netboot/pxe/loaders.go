@@ -109,7 +109,8 @@ func (l Loaders) addSigned(f Firmware, folders []string) diag.List {
 	if l[f.signed.fedoraShim] != nil {
 		return nil
 	}
-	return diag.List{diag.Warnf(diag.Pos{File: folders[0]}, "no-shim", "there is no %s, so under Secure Boot %s starts iPXE but no kernel", f.signed.fedoraShim, f.Name).
+	const problem = "there is no %s, so under Secure Boot %s starts iPXE but no kernel"
+	return diag.List{diag.Warnf(diag.Pos{File: folders[0]}, "no-shim", problem, f.signed.fedoraShim, f.Name).
 		WithHint("copy it from /boot/efi/EFI of a Fedora machine, or from Fedora's shim package")}
 }
 
