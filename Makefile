@@ -15,7 +15,7 @@ LAB := $(ON_NODES) ./testdata/lab -tags lab
 # Go's ./... leaves out testdata.
 ALL := -tags real,rig,lab ./... ./testdata/rig ./testdata/rig/cmd/rig ./testdata/lab
 
-.PHONY: build install lint test test-real bench tools rig test-lab test-rig test-long test-fcos bench-boot dist
+.PHONY: build install lint test test-race test-real bench tools rig test-lab test-rig test-long test-fcos bench-boot dist
 
 build:
 	go build $(BUILD_FLAGS) -o bin/imgforge ./cmd/imgforge
@@ -35,12 +35,17 @@ lint:
 test:
 	go test ./...
 
+# The servers, the switch and the virtual machines, under the race detector, which needs a C compiler.
+test-race:
+	CGO_ENABLED=1 go test -race ./internal/netboot/... ./internal/vnet/... ./internal/boottest/... ./qemu/...
+
 tools:
 	scripts/install-tools "$(TOOLS)"
 
 # Tests on real components have the build tag `real`, and names that start with TestReal.
 # The lab and the boots come last and alone, even under make -j, as a starved node fails.
 test-real: tools
+	$(MAKE) test-race
 	$(WITH_TOOLS) go test $(REAL) -run '^TestReal' -count 1 ./...
 	$(MAKE) test-lab
 	$(MAKE) test-rig
