@@ -52,7 +52,7 @@ func TestLabOneMasterGrowsToThreeUnderAWorkload(t *testing.T) {
 }
 
 func TestLabClusterOfTheFirstReleaseGrows(t *testing.T) {
-	c := &cluster{project: newProject(t, "m1"), nodes: machines{}}
+	c := &cluster{project: projectOfFirstRelease(t, "m1"), nodes: machines{}}
 	must(t, runFirstRelease(c.dir, "render"))
 	c.provide("m1", c.site.image(t, "master", true))
 	c.powerOn("m1")
@@ -60,6 +60,14 @@ func TestLabClusterOfTheFirstReleaseGrows(t *testing.T) {
 	w := c.witness(threeMasters...)
 
 	contains(t, c.grow(w), "+ file /etc/imgforge/etcd.sh", "--initial-cluster-state=existing")
+
+	const version = "curl --silent --insecure --output /dev/null --write-out '%{http_code}' https://" + vip + ":6443/version"
+	contains(t, c.nodes["m1"].Must(version), "200")
+	c.harden()
+	c.render("m2", "m3")
+	contains(t, c.imgforge(0, "apply --all --yes"), "m1: applied", "m3: applied")
+	c.awaitOneHolder(threeMasters...)
+	contains(t, c.nodes["m1"].Must(version), "401")
 
 	// Now it is safe to lose its data, even on the disk that the first release installed.
 	former := c.awaitVoters(threeMasters...)["m1"]

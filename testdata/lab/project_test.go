@@ -47,7 +47,19 @@ type project struct {
 	dir  string
 }
 
+// secureDefaults are what a new project gets unasked. The lab's have the first release's authorities, so they have to ask.
+const secureDefaults = "  hardened: true\n  podSecurity: baseline\n"
+
+func (p project) harden() { p.edit("cluster.yaml", "  vip: true\n", "  vip: true\n"+secureDefaults) }
+
 func newProject(t testing.TB, nodes ...string) project {
+	t.Helper()
+	p := projectOfFirstRelease(t, nodes...)
+	p.harden()
+	return p
+}
+
+func projectOfFirstRelease(t testing.TB, nodes ...string) project {
 	t.Helper()
 	s, err := shared()
 	must(t, err)
