@@ -14,7 +14,10 @@ import (
 )
 
 func TestAnImageThatTheLockLacks(t *testing.T) {
-	dir := nodetest.Project(t, map[string]string{"cluster.yaml": "version: 1\nbutane: [site.bu]\n", "site.bu": checktest.Butane("storage:\n  files:\n" + static(pod("", ""))[0])})
+	dir := nodetest.Project(t, map[string]string{
+		"cluster.yaml": "version: 1\nkubernetes: {runtime: containerd}\nbutane: [site.bu]\n", // which a stock system has
+		"site.bu":      checktest.Butane("storage:\n  files:\n" + static(pod("", ""))[0]),
+	})
 	w, err := workspace.Open(dir, t.TempDir(), time.Now())
 	if err != nil {
 		t.Fatal(err)
