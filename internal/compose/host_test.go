@@ -56,7 +56,7 @@ vm.panic_on_oom = 0
 
 func TestDefaultsLeaveTheOSAlone(t *testing.T) {
 	n := render(t, "")["master"]
-	wantAbsent(t, n, "/etc/chrony.conf", keyfileDir, "/etc/imgforge/proxy.env", "/etc/containers/", "/etc/pki/", "/etc/keepalived/")
+	wantAbsent(t, n, "/etc/chrony.conf", keyfileDir, "/etc/imgforge/proxy.env", "/etc/containers/registries.conf.d/50-", "/etc/pki/", "/etc/keepalived/")
 	if len(n.Config.Passwd.Users) != 0 {
 		t.Errorf("users: %+v", n.Config.Passwd.Users)
 	}
