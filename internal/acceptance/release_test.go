@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/imgforge/imgforge/internal/nodetest"
+	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/upstreamtest"
 )
 
@@ -85,7 +86,7 @@ func wantMainJob(t *testing.T, program string) {
 	run(t, dir, program, "render", "--role", "master")
 	nodetest.Parse(t, must(os.ReadFile(dir+"/out/master.ign"))).Text(t, "/etc/kubernetes/manifests/kube-apiserver.yaml")
 
-	upstream := upstreamtest.New(t, upstreamtest.Options{})
+	upstream := upstreamtest.New(t, upstreamtest.Options{KubernetesVersion: project.DefaultVersion.String()})
 	defer upstream.Close()
 	upstream.WriteKey(dir)
 	write(dir+"/cluster.yaml", []byte("version: 1\n"+upstream.ClusterYAML()))
