@@ -125,6 +125,8 @@ func (i Installer) Ignition() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	// coreos-installer holds udev back until /tmp is mounted, which waits for swap, and swap on zram waits for udev: 90 seconds are lost.
+	config.addFile("/etc/systemd/zram-generator.conf", []byte("# The installer has no swap.\n"))
 	config.addFile(installerConfig+"/10-imgforge.yaml", text)
 	config.addFile(installerDir+"/node.ign", i.Config.AppendIgnition(nil))
 	for _, script := range installerScripts {
