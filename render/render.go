@@ -51,7 +51,7 @@ func Project(ctx context.Context, dir string, o Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	rendered, err := w.Render(ctx, nodes)
+	rendered, err := w.Render(ctx, nodes, workspace.Inputs{})
 	if err != nil {
 		return nil, err
 	}

@@ -13,7 +13,7 @@ import (
 func renderAt(t *testing.T, dir string, now time.Time) {
 	w := must(workspace.Open(dir, dir+"/out", now))
 	defer w.Close()
-	must(w.Write(t.Context(), must(w.Render(t.Context(), must(w.Select("", ""))))))
+	must(w.Write(t.Context(), must(w.Render(t.Context(), must(w.Select("", "")), workspace.Inputs{}))))
 }
 
 func TestCertsCheckFailsOnWhatIsNotValidYet(t *testing.T) {

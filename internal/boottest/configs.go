@@ -21,13 +21,12 @@ import (
 
 // readConfigs learns what the checks need of the nodes' configs and secrets.
 func (c *Cluster) readConfigs(w *workspace.Workspace) error {
-	w.ExtensionURL = "http://" + bootHost
 	for _, m := range c.machines {
 		nodes, err := w.Select("", m.name)
 		if err != nil {
 			return err
 		}
-		result, err := w.Render(c.ctx, nodes)
+		result, err := w.Render(c.ctx, nodes, workspace.Inputs{ExtensionURL: "http://" + bootHost})
 		if err != nil {
 			return err
 		}

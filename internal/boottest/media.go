@@ -9,13 +9,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/fetch"
 	"github.com/imgforge/imgforge/internal/imagerecord"
 	"github.com/imgforge/imgforge/internal/media"
 	"github.com/imgforge/imgforge/internal/netboot/pxe"
-	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/workspace"
 	"github.com/imgforge/imgforge/qemu"
 )
@@ -105,18 +105,19 @@ func (c *Cluster) build(m *machine, dir string) (medium media.Result, warnings d
 	default:
 		request.Format = imagerecord.QCOW2
 	}
-	open := c.options.open
+	builder := media.Builder{OutDir: c.options.OutDir, Client: c.options.Client, Log: c.options.Progress, Open: c.options.open}
 	if m.usesExtensionURL() && !c.server.atExtensionURL {
-		open = changing(open, func(p *project.Project) { p.OS.ExtensionURL.Value = c.server.urlFor(m) + "/images" })
+		builder.ExtensionURL = c.server.urlFor(m) + "/images"
 	}
-	builder := media.Builder{OutDir: c.options.OutDir, Client: c.options.Client, Log: c.options.Progress, Open: open}
 	report, err := builder.Build(c.ctx, request)
 	if err == nil && m.downloads() && len(c.standIns) > 0 {
 		// The host cannot reach the stand-ins, but by now its cache has all that it needs.
 		if builder.Client, err = fetch.New(fetch.Options{Dir: c.options.Client.Dir(), Offline: true}); err != nil {
 			return medium, nil, err
 		}
-		builder.Open = changing(open, func(p *project.Project) { useStandIns(p, c.standIns) })
+		builder.Open = func() (*workspace.Workspace, error) {
+			return workspace.OpenWithMirrors(c.options.Dir, c.options.OutDir, time.Now(), standInFor(c.standIns))
+		}
 		report, err = builder.Build(c.ctx, request)
 	}
 	if err != nil {
@@ -144,17 +145,6 @@ func (c *Cluster) offerUEFILoader() {
 		c.notef("notice: this host has no iPXE for UEFI, so the boot fails unless QEMU's ROM has one, which Debian 13's has not; see `imgforge doctor`")
 	}
 	c.network.SetUEFILoader(program)
-}
-
-// changing returns what opens the project with a change that only the test needs.
-func changing(open func() (*workspace.Workspace, error), change func(*project.Project)) func() (*workspace.Workspace, error) {
-	return func() (*workspace.Workspace, error) {
-		w, err := open()
-		if err == nil {
-			change(w.Project)
-		}
-		return w, err
-	}
 }
 
 // addDisks puts any blank disks before the medium, as on a machine that boots from its disk once it can.

@@ -13,6 +13,7 @@ import (
 	"github.com/imgforge/imgforge/internal/lockfile"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/vnet"
+	"github.com/imgforge/imgforge/internal/workspace"
 	"github.com/imgforge/imgforge/qemu"
 )
 
@@ -148,7 +149,7 @@ func TestOnlyTheProjectsMirrorsAreRelayed(t *testing.T) {
 	if c, _ := s.judge(m, vnet.Attempt{Protocol: "tcp", Host: "192.0.2.5", Port: 5000}); c.Verdict != Relayed {
 		t.Errorf("%+v", c)
 	}
-	useStandIns(s.project, map[string]string{"127.0.0.1:8080": "192.0.2.254:8080"})
+	s.project = s.project.WithMirrors(standInFor(map[string]string{"127.0.0.1:8080": "192.0.2.254:8080"}))
 	if got := s.project.OS.Mirror.Value + " " + s.project.RegistryMirrors["registry.k8s.io"][0]; got != "http://192.0.2.254:8080/m http://192.0.2.5:5000" {
 		t.Error(got)
 	}
@@ -183,7 +184,7 @@ systemd:
     - {name: script.service, contents: "[Service]\nExecStart=/usr/bin/bash /etc/tune.sh\n"}
     - {name: quiet.service, contents: "[Unit]\n# needs no reboot\nBefore=shutdown.target\n[Service]\nExecStart=/usr/bin/true\n"}
 `})
-	result, err := w.Render(t.Context(), w.Project.Nodes)
+	result, err := w.Render(t.Context(), w.Project.Nodes, workspace.Inputs{})
 	if err != nil {
 		t.Fatal(err)
 	}

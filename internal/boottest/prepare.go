@@ -35,7 +35,7 @@ func (c *Cluster) prepare() error {
 			m.hardware, roles = hardwareOf(m.node), append(roles, m.node.Role.Name)
 			builtIn = append(builtIn, w.Cluster.BuiltInImages(m.node.Role)...)
 		}
-		spec, err = w.ImageSpec(c.ctx, roles, false)
+		spec, err = w.ImageSpec(roles)
 		return err
 	})
 	if err != nil {

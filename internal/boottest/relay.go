@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/vnet"
 )
 
@@ -112,24 +111,14 @@ func (c *Cluster) machineAt(address netip.Addr) *machine {
 	return nil
 }
 
-// useStandIns changes a loaded project's mirrors to the addresses at which guests reach them.
-func useStandIns(p *project.Project, standIns map[string]string) {
-	replace := func(text string) string {
-		u, err := url.Parse(text)
+// standInFor returns a function that gives the URL at which guests reach a mirror.
+func standInFor(standIns map[string]string) func(mirror string) string {
+	return func(mirror string) string {
+		u, err := url.Parse(mirror)
 		if err != nil || standIns[hostAndPort(u)] == "" {
-			return text
+			return mirror
 		}
 		u.Host = standIns[hostAndPort(u)]
 		return u.String()
-	}
-	p.OS.Mirror.Value = replace(p.OS.Mirror.Value)
-	for prefix, mirror := range p.OS.Mirrors {
-		mirror.Value = replace(mirror.Value)
-		p.OS.Mirrors[prefix] = mirror
-	}
-	for _, mirrors := range p.RegistryMirrors {
-		for i := range mirrors {
-			mirrors[i] = replace(mirrors[i])
-		}
 	}
 }

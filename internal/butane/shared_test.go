@@ -48,7 +48,7 @@ func heldByRender(t testing.TB, dir string) int {
 		t.Fatal(err)
 	}
 	defer w.Close()
-	result, err := w.Render(t.Context(), w.Project.Nodes)
+	result, err := w.Render(t.Context(), w.Project.Nodes, workspace.Inputs{})
 	if err != nil {
 		t.Fatal(err)
 	}

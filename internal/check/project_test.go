@@ -218,7 +218,7 @@ func BenchmarkNode(b *testing.B) {
 		b.Fatal(err)
 	}
 	defer w.Close()
-	result, err := w.Render(b.Context(), w.Project.Nodes)
+	result, err := w.Render(b.Context(), w.Project.Nodes, workspace.Inputs{})
 	if err != nil {
 		b.Fatal(err)
 	}

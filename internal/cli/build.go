@@ -129,11 +129,11 @@ func (a *app) chooseRoles(ctx context.Context, names []string, suits func(images
 	var chosen []string // by their main names
 	err = a.withProject(func(w *workspace.Workspace) (err error) {
 		for _, name := range names {
-			if role, _ := w.Project.Role(name, diag.Pos{}); role != nil { // ImageSpec reports the rest
+			if role, _ := w.Project.Role(name, diag.Pos{}); role != nil { // BuildSpec reports the rest
 				chosen = append(chosen, role.Name)
 			}
 		}
-		spec, err = w.ImageSpec(ctx, names, true)
+		spec, err = w.BuildSpec(ctx, names, workspace.Inputs{})
 		return err
 	})
 	if err != nil {

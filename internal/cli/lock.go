@@ -91,7 +91,7 @@ func (a *app) specToLock(ctx context.Context, roles []string) (spec imagespec.Sp
 				requested = append(requested, role.Name)
 			}
 		}
-		spec, err = w.ImageSpec(ctx, roles, false)
+		spec, err = w.ImageSpec(roles)
 		return err
 	})
 	return spec, requested, err

@@ -26,6 +26,20 @@ type renderFlags struct {
 	newKeys, newCluster       bool
 }
 
+func (f renderFlags) inputs() workspace.Inputs {
+	in := workspace.Inputs{NewCluster: f.newCluster}
+	if f.rejoin {
+		in.Rejoin = f.node
+	}
+	if f.newKeys {
+		in.NewKeys = f.node
+	}
+	if f.noSecrets {
+		in.Secrets, in.Builds = workspace.Redacted, workspace.OptionalBuilds
+	}
+	return in
+}
+
 func newRenderCommand(a *app) *cobra.Command {
 	var f renderFlags
 	cmd := &cobra.Command{
@@ -111,25 +125,11 @@ func (a *app) render(ctx context.Context, f renderFlags) error {
 		if f.stdout && len(nodes) != 1 {
 			return usagef("--stdout prints one node, and %d are chosen: pick one with --node", len(nodes))
 		}
-		if f.rejoin {
-			if err := w.Rejoin(f.node); err != nil {
-				return err
-			}
-		}
-		if f.newKeys {
-			if err := w.ReplaceKeys(f.node); err != nil {
-				return err
-			}
-		}
-		w.NewCluster = f.newCluster
-		render := w.Render
-		if f.noSecrets {
-			render = w.RenderForReview
-		}
 		if !f.noSecrets {
 			a.noteStale(w)
 		}
-		if result, err = render(ctx, nodes); err != nil || f.stdout {
+		result, err = w.Render(ctx, nodes, f.inputs())
+		if err != nil || f.stdout {
 			return err
 		}
 		if err := w.AddMastersForPools(ctx, result); err != nil {
@@ -139,7 +139,7 @@ func (a *app) render(ctx context.Context, f renderFlags) error {
 		if err != nil {
 			return err
 		}
-		report, advice = a.reportRender(w, result, changed), a.adviseRender(w.Project, result)
+		report, advice = a.reportRender(w, result, changed), a.adviseRender(w.Project, result, f.rejoin)
 		if f.noSecrets {
 			report.KnownHosts, report.NoSecrets = "", true
 			advice = []string{
@@ -188,7 +188,7 @@ func (a *app) reportRender(w *workspace.Workspace, result *workspace.Result, cha
 }
 
 // adviseRender says what the rendered nodes need in order to boot, and what comes after.
-func (a *app) adviseRender(p *project.Project, result *workspace.Result) []string {
+func (a *app) adviseRender(p *project.Project, result *workspace.Result, rejoin bool) []string {
 	advice := []string{"These files hold private keys. Next:"}
 	add := func(format string, args ...any) {
 		if line := "  - " + fmt.Sprintf(format, args...); !slices.Contains(advice, line) {
@@ -200,7 +200,7 @@ func (a *app) adviseRender(p *project.Project, result *workspace.Result) []strin
 		if role := r.Node.Role; i == 0 || role != result.Nodes[i-1].Node.Role {
 			add("%s", payloadAdvice(role))
 		}
-		if r.Node.Rejoin {
+		if rejoin {
 			add("Make sure that the former %s is off, and boot this config on an empty disk. It waits for the other masters to have a quorum.", r.Node.Name)
 		}
 		if r.Token != nil {

@@ -54,25 +54,36 @@ func (c *Composer) addFragments(p *parts, n *project.Node, fragments []*butane.F
 	}
 }
 
-// Node merges CRI-O's defaults, the payload's fragment (which may be nil), the built-in
-// fragments, any additions, the generated files, and last the user's fragments.
-func (c *Composer) Node(n *project.Node, s kube.Secrets, payload *butane.Fragment, additions ...*butane.Fragment) (*butane.Config, diag.List) {
+// Inputs are what a node's config is made from, beside the project.
+type Inputs struct {
+	Secrets kube.Secrets
+	// Payload brings the role's programs to the node. It is nil if they are in the image.
+	Payload *butane.Fragment
+	// Additions are the fragments that one way of booting needs.
+	Additions []*butane.Fragment
+	// Rejoin keeps a master from ever forming a cluster.
+	Rejoin bool
+}
+
+// Node merges CRI-O's defaults, the payload's fragment, the built-in fragments,
+// any additions, the generated files, and last the user's fragments.
+func (c *Composer) Node(n *project.Node, in Inputs) (*butane.Config, diag.List) {
 	p := parts{problems: slices.Clone(n.Unmet)}
 	var own parts
 	c.addFragments(&own, n, n.Fragments)
 	p.add(c.translator.Files(c.crioDefaults(n.Role, own.entries)))
-	if payload != nil {
-		p.add(c.translator.Fragment(payload, nil))
+	if in.Payload != nil {
+		p.add(c.translator.Fragment(in.Payload, nil))
 	}
 	c.addFragments(&p, n, n.BuiltIn)
 	p.entries = withoutReplacedDropIns(p.entries, own.entries)
 	beforeAdditions := len(p.entries)
-	c.addFragments(&p, n, additions)
+	c.addFragments(&p, n, in.Additions)
 	afterAdditions := len(p.entries)
 	p.add(c.sshKeys(n))
 	p.add(c.fetching(n, slices.Concat(p.entries, own.entries)))
 	p.add(c.oomd(n, own.entries))
-	p.add(c.translator.Files(c.files(n, s)))
+	p.add(c.translator.Files(c.files(n, in.Secrets, in.Rejoin)))
 	p.add(own.entries, own.problems)
 	config, problems := c.translator.Merge(p.entries)
 	// The record leaves the additions out, so that apply leaves them alone.
@@ -98,7 +109,7 @@ func withoutReplacedDropIns(builtIn, own []*butane.Entry) []*butane.Entry {
 	return builtIn
 }
 
-func (c *Composer) files(n *project.Node, s kube.Secrets) []butane.File {
+func (c *Composer) files(n *project.Node, s kube.Secrets, rejoin bool) []butane.File {
 	key := roleKey{n.Role, s.Authorities[secrets.CA].CertificatePEM}
 	if c.roleFiles[key] == nil {
 		c.roleFiles[key] = c.mirrorFiles(n.Role)
@@ -108,7 +119,7 @@ func (c *Composer) files(n *project.Node, s kube.Secrets) []butane.File {
 	}
 	files := slices.Concat(c.hostFiles(n, s.HostKey), keyfiles(n), c.proxyFiles(n), c.roleFiles[key])
 	if n.Role.Kubernetes {
-		files = slices.Concat(files, c.cluster.NodeFiles(n, s), c.bridgeFiles(n), c.keepalivedFiles(n))
+		files = slices.Concat(files, c.cluster.NodeFiles(n, s, rejoin), c.bridgeFiles(n), c.keepalivedFiles(n))
 	}
 	return files
 }

@@ -75,7 +75,7 @@ func (c *Composer) keepalivedFiles(n *project.Node) []butane.File {
 // clusters and routers never hear it, whatever their router IDs.
 func (c *Composer) vrrpPeers(n *project.Node, vip netip.Addr) (peers []string) {
 	for _, master := range c.project.Masters {
-		if master != n {
+		if master.Name != n.Name {
 			address, _ := master.AddressLike(vip)
 			peers = append(peers, address.Addr().String())
 		}

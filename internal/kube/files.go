@@ -55,11 +55,12 @@ func (c *Cluster) SharedFiles(s Secrets) []butane.File {
 	}
 }
 
-// NodeFiles returns the rest of a node's Kubernetes files.
-func (c *Cluster) NodeFiles(n *project.Node, s Secrets) []butane.File {
+// NodeFiles returns the rest of a node's Kubernetes files. With rejoin, a master never forms a cluster.
+func (c *Cluster) NodeFiles(n *project.Node, s Secrets, rejoin bool) []butane.File {
 	files := slices.Concat(c.kubeletIdentity(n, s), c.kubeletSettings(n), c.kubeletDefaults(n))
 	if n.Role.Master {
-		files = slices.Concat(files, c.masterPKI(n, s), c.staticPods(n), c.apiServerFiles(s), c.kubeadmFiles(n), c.objectFiles(n, s), c.membershipFiles(n))
+		files = slices.Concat(files, c.masterPKI(n, s), c.staticPods(n), c.apiServerFiles(s), c.kubeadmFiles(n), c.objectFiles(n, s),
+			c.membershipFiles(n, rejoin))
 	}
 	return files
 }

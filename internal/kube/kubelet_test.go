@@ -25,7 +25,7 @@ func renderAt(t *testing.T, dir, name string, now time.Time) *nodetest.Node {
 	defer w.Close()
 	selected, err := w.Select("", name)
 	must(t, err)
-	result, err := w.Render(t.Context(), selected)
+	result, err := w.Render(t.Context(), selected, workspace.Inputs{})
 	must(t, err)
 	return nodetest.Parse(t, result.Nodes[0].Config.AppendIgnition(nil))
 }

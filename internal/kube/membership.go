@@ -64,14 +64,14 @@ func urlHost(addr netip.Addr) string {
 }
 
 // membershipFiles are what etcd.sh needs to give a master its first etcd data.
-func (c *Cluster) membershipFiles(n *project.Node) []butane.File {
+func (c *Cluster) membershipFiles(n *project.Node, rejoin bool) []butane.File {
 	etcd := c.etcd(n)
 	var masters []string
 	for _, master := range c.project.Masters {
 		masters = append(masters, ShellWord(master.Name+"="+urlHost(addressOf(master))))
 	}
 	mayForm := "yes"
-	if n.Rejoin {
+	if rejoin {
 		mayForm = ""
 	}
 	var settings strings.Builder

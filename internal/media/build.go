@@ -1,6 +1,7 @@
 package media
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,13 +27,14 @@ import (
 type job struct {
 	Builder
 	Request
-	report  Report
-	spec    imagespec.Spec
-	lock    *lockfile.Lock
-	store   *store.Store
-	output  *imagebuild.Output
-	stamps  *stamps.Book
-	masters []string // of the project as it was last rendered
+	workspace *workspace.Workspace
+	spec      imagespec.Spec
+	lock      *lockfile.Lock
+	store     *store.Store
+	output    *imagebuild.Output
+	stamps    *stamps.Book
+
+	report Report
 }
 
 // target is a role, and those of its nodes that get a config.
@@ -49,21 +51,22 @@ func (b *Builder) Build(ctx context.Context, r Request) (Report, error) {
 	if err := r.Check(); err != nil {
 		return Report{}, err
 	}
-	j := &job{Builder: *b, Request: r}
+	w, err := b.Open()
+	if err != nil {
+		return Report{}, err
+	}
+	defer w.Close()
+	j := &job{Builder: *b, Request: r, workspace: w}
 	if j.Log == nil {
 		j.Log = io.Discard
 	}
-	err := j.run(ctx)
-	j.report.Warnings = j.report.Warnings.Sorted()
+	err = j.run(ctx)
+	j.report.Warnings, j.report.Notices = slices.Concat(w.Warnings, j.report.Warnings).Sorted(), slices.Concat(w.Notices, j.report.Notices)
 	return j.report, err
 }
 
 func (j *job) run(ctx context.Context) error {
-	var targets []target
-	err := j.withWorkspace(func(w *workspace.Workspace) (err error) {
-		targets, err = j.choose(ctx, w)
-		return err
-	})
+	targets, err := j.choose(ctx)
 	if err != nil {
 		return err
 	}
@@ -90,23 +93,12 @@ func (j *job) run(ctx context.Context) error {
 	return nil
 }
 
-func (j *job) withWorkspace(work func(*workspace.Workspace) error) error {
-	w, err := j.Open()
-	if err != nil {
-		return err
+// rejoining names the master that must never form a cluster, if there is one.
+func (r Request) rejoining() string {
+	if r.Rejoin {
+		return r.Node
 	}
-	defer w.Close()
-	if j.Rejoin {
-		if err := w.Rejoin(j.Node); err != nil {
-			return err
-		}
-	}
-	if err := work(w); err != nil {
-		return err
-	}
-	j.report.Warnings.Add(w.Warnings...)
-	j.report.Notices = append(j.report.Notices, w.Notices...)
-	return nil
+	return ""
 }
 
 // hasConfigs reports whether the media hold nodes' configs, and so their keys.
@@ -118,7 +110,13 @@ func (j *job) hasConfigs() bool {
 }
 
 // choose finds the targets, and refuses before any slow work what it can.
-func (j *job) choose(ctx context.Context, w *workspace.Workspace) ([]target, error) {
+func (j *job) choose(ctx context.Context) ([]target, error) {
+	w := j.workspace
+	defer w.Unlock()
+	in := workspace.Inputs{Rejoin: j.rejoining()}
+	if err := w.Validate(in); err != nil {
+		return nil, err
+	}
 	targets, err := j.selected(w)
 	if err != nil {
 		return nil, err
@@ -132,16 +130,17 @@ func (j *job) choose(ctx context.Context, w *workspace.Workspace) ([]target, err
 	for _, t := range targets {
 		names, live = append(names, t.role.Name), append(live, j.live(t)...)
 	}
-	if j.spec, err = w.ImageSpec(ctx, names, true); err != nil {
+	j.spec, err = w.BuildSpec(ctx, names, in)
+	if err != nil {
 		return nil, err
 	}
 	for i, t := range targets {
 		targets[i].image = j.spec.Roles[slices.IndexFunc(j.spec.Roles, func(r imagespec.Role) bool { return r.Name == t.role.Name })]
 	}
-	if !j.hasConfigs() {
-		return targets, nil
+	if j.hasConfigs() {
+		_, err = Live(live)
 	}
-	return targets, PrepareLive(w, live)
+	return targets, err
 }
 
 func (j *job) selected(w *workspace.Workspace) (targets []target, err error) {
@@ -214,39 +213,30 @@ func (j *job) render(ctx context.Context, t target, live bool, extensionURL stri
 	if err != nil || len(wanted) == 0 || !j.hasConfigs() {
 		return c, err
 	}
-	err = j.withWorkspace(func(w *workspace.Workspace) error {
-		nodes := counterparts(w, wanted)
-		if w.ExtensionURL = extensionURL; live {
-			if err := PrepareLive(w, nodes); err != nil {
-				return err
-			}
-		}
-		result, err := w.Render(ctx, nodes)
+	var in workspace.Inputs
+	if live {
+		in, err = Live(wanted)
 		if err != nil {
-			return err
+			return c, err
 		}
-		j.masters = MasterList(w.Project)
-		var problems diag.List
-		for _, r := range result.Nodes {
-			if c.nodes = append(c.nodes, r); live {
-				problems.Add(CheckLive(r)...)
-			}
-		}
-		if !problems.HasErrors() {
-			j.report.Warnings.Add(problems...)
-		}
-		return problems.Sorted().Err()
-	})
-	return c, err
-}
-
-// counterparts returns w's own copies of nodes from an earlier workspace.
-func counterparts(w *workspace.Workspace, nodes []*project.Node) []*project.Node {
-	wanted := map[[2]string]bool{}
-	for _, n := range nodes {
-		wanted[[2]string{n.Role.Name, n.Name}] = true
 	}
-	return slices.DeleteFunc(slices.Clone(w.Project.All()), func(n *project.Node) bool { return !wanted[[2]string{n.Role.Name, n.Name}] })
+	in.ExtensionURL, in.Rejoin = cmp.Or(extensionURL, j.ExtensionURL), j.rejoining()
+	defer j.workspace.Unlock()
+	result, err := j.workspace.Render(ctx, wanted, in)
+	if err != nil {
+		return c, err
+	}
+	c.nodes = result.Nodes
+	var problems diag.List
+	if live {
+		for _, r := range c.nodes {
+			problems.Add(CheckLive(r)...)
+		}
+	}
+	if !problems.HasErrors() {
+		j.report.Warnings.Add(problems...)
+	}
+	return c, problems.Sorted().Err()
 }
 
 // fetches maps the files' URLs to them, if the request has a URL. It skips empty paths.

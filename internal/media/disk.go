@@ -58,7 +58,7 @@ func (j *job) disks(ctx context.Context, t target) error {
 		d.nodes = c.nodes[:1]
 		result.Node, result.Path, result.Expires, result.Usage = r.Node.Output(), j.place(r.Node.Output()+suffix, j.Node), r.Expires, ""
 		d.arguments, d.files, c.nodes = argumentsFor(t.role, r.Config, j.KernelArguments), bootFiles(r), nil
-	} else if d.arguments, err = j.roleArguments(ctx, t); err != nil {
+	} else if d.arguments, err = j.roleArguments(t); err != nil {
 		return err
 	}
 	if _, err := j.publishDisk(ctx, d, result); err != nil {
@@ -73,14 +73,11 @@ func (j *job) disks(ctx context.Context, t target) error {
 }
 
 // roleArguments returns those of a role's disk, and warns of the nodes that it would serve badly.
-func (j *job) roleArguments(ctx context.Context, t target) (kernelArguments, error) {
-	var shared kernelArguments
-	var rebooting, static []string
-	err := j.withWorkspace(func(w *workspace.Workspace) (err error) {
-		// A pool that the project cannot have has no values.
-		shared, rebooting, err = sharedArguments(w, slices.DeleteFunc(counterparts(w, t.nodes), func(n *project.Node) bool { return n.Values == nil }))
-		return err
-	})
+func (j *job) roleArguments(t target) (kernelArguments, error) {
+	// A pool that the project cannot have has no values.
+	nodes := slices.DeleteFunc(slices.Clone(t.nodes), func(n *project.Node) bool { return n.Values == nil })
+	shared, rebooting, err := sharedArguments(j.workspace, nodes)
+	var static []string
 	for _, n := range t.nodes {
 		if t.role.Payload != imagespec.Image && n.Address().IsValid() {
 			static = append(static, n.Name)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/workspace"
 )
@@ -14,12 +15,15 @@ import (
 // Otherwise the node runs live.
 func Installs(n *project.Node) bool { return n.Disks.Install.IsSet() }
 
-// PrepareLive has w render nodes for a live boot. As that changes their roles'
-// payload, nodes that are installed need a workspace of their own.
-func PrepareLive(w *workspace.Workspace, nodes []*project.Node) error {
+// Live returns the inputs that render nodes for a live boot. A live system cannot
+// boot an image, so a role that has `payload: image` gets the same files as an extension.
+func Live(nodes []*project.Node) (workspace.Inputs, error) {
+	in := workspace.Inputs{Payloads: map[*project.Role]imagespec.Payload{}}
 	onDisk, problems := butane.Literal("(live)", guest("var.bu"))
 	for _, n := range nodes {
-		w.UseExtension(n.Role)
+		if n.Role.Payload == imagespec.Image {
+			in.Payloads[n.Role] = imagespec.Extension
+		}
 		if n.Role.Master && !n.Disks.Var.IsSet() {
 			f := diag.Errorf(n.Pos, "live-master", "the master %s would run live with etcd's data in memory, and lose it at every reboot", n.Name).
 				WithHint("keep /var on a disk with `disks: {var: {path: /dev/sda}}`, or install the node with `disks.install`")
@@ -27,17 +31,13 @@ func PrepareLive(w *workspace.Workspace, nodes []*project.Node) error {
 			problems.Add(f)
 		}
 	}
-	earlier := w.Additions
-	w.Additions = func(n *project.Node) (fragments []*butane.Fragment) {
+	in.Additions = func(n *project.Node) []*butane.Fragment {
 		if needsInitrd(n) {
-			fragments = append(fragments, onDisk)
+			return []*butane.Fragment{onDisk}
 		}
-		if earlier != nil {
-			fragments = append(fragments, earlier(n)...)
-		}
-		return fragments
+		return nil
 	}
-	return problems.Err()
+	return in, problems.Err()
 }
 
 // inVar are the folders whose contents are kept in /var.

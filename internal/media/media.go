@@ -24,9 +24,11 @@ import (
 
 // Builder makes a project's media, and all that they are made from.
 type Builder struct {
-	// Open loads the project afresh. Build closes each workspace soon, and would
-	// wait for ever for one that the caller has rendered from and not closed.
-	Open   func() (*workspace.Workspace, error)
+	// Open loads the project, once for each build. The build locks its secrets only while it renders.
+	Open func() (*workspace.Workspace, error)
+	// ExtensionURL, if set, is used in place of os.extensionURL.
+	ExtensionURL string
+
 	OutDir string
 	Client *fetch.Client
 	Log    io.Writer // for progress; may be nil

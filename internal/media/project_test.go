@@ -116,7 +116,7 @@ func rendered(t testing.TB, node string, files map[string]string) workspace.Rend
 	w, err := workspace.Open(dir, dir+"/out", time.Now())
 	must(t, err)
 	defer w.Close()
-	result, err := w.Render(t.Context(), []*project.Node{w.Project.Nodes[1]})
+	result, err := w.Render(t.Context(), []*project.Node{w.Project.Nodes[1]}, workspace.Inputs{})
 	must(t, err)
 	return result.Nodes[0]
 }
@@ -181,7 +181,7 @@ func (s *site) assets(role string, install bool) map[Kind]Asset {
 	w, err := s.Open()
 	must(s.t, err)
 	defer w.Close()
-	spec, err := w.ImageSpec(s.t.Context(), nil, true)
+	spec, err := w.BuildSpec(s.t.Context(), nil, workspace.Inputs{})
 	must(s.t, err)
 	found := map[Kind]Asset{}
 	for _, r := range spec.Roles {

@@ -60,7 +60,7 @@ func (j *job) publish(ctx context.Context, p plan) (Result, error) {
 	}
 	var masters []string
 	if slices.ContainsFunc(p.nodes, func(r workspace.Rendered) bool { return r.Node.Role.Kubernetes }) {
-		masters = j.masters
+		masters = MasterList(j.workspace.Project)
 	}
 	record, _ := imagerecord.ReadMedium(r.Path) // one that is unusable is replaced
 	owner := OwnerOf(p.nodes)

@@ -51,7 +51,7 @@ func Render(t testing.TB, dir string) map[string]*Node {
 	if err != nil {
 		t.Fatal(err)
 	}
-	result, err := w.Render(t.Context(), selected)
+	result, err := w.Render(t.Context(), selected, workspace.Inputs{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -3,6 +3,7 @@
 package project
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -21,7 +22,7 @@ const ClusterFileName = "cluster.yaml"
 // MaxNodes is the most nodes that a project may list.
 const MaxNodes = 20_000
 
-// Project is a loaded project.
+// Project is a loaded project. Nothing changes it, its roles or its nodes once it is loaded.
 type Project struct {
 	Name            string
 	Kubernetes      Kubernetes
@@ -51,16 +52,6 @@ type Role struct {
 	builtIn []*butane.Fragment
 }
 
-// SetPayload changes the role's payload, and the values that tell fragments of it.
-func (r *Role) SetPayload(payload imagespec.Payload) {
-	r.Payload = payload
-	for _, n := range append([]*Node{r.Pool}, r.Nodes...) {
-		if n.Values != nil {
-			describePayload(n.Values, payload)
-		}
-	}
-}
-
 // Node is a machine with all its settings applied.
 type Node struct {
 	Name string // empty for a pool
@@ -72,8 +63,6 @@ type Node struct {
 	MAC     string
 	// UUID is in lower case. It and Serial are the machine's SMBIOS identity, if the user gave it.
 	UUID, Serial string
-	// Rejoin is set by a caller that wants a master to join a cluster, and never form one.
-	Rejoin bool
 	// Addresses are the fixed ones, with that of the cluster's first family first.
 	Addresses   []netip.Prefix
 	Connections []Connection // the main one first
@@ -99,6 +88,24 @@ func (n *Node) Address() netip.Addr {
 		return netip.Addr{}
 	}
 	return n.Addresses[0].Addr()
+}
+
+// WithMirrors returns a copy of the project in which each mirror's URL is what replace returns for it.
+func (p *Project) WithMirrors(replace func(url string) string) *Project {
+	changed := *p
+	changed.OS.Mirror.Value = replace(p.OS.Mirror.Value)
+	changed.OS.Mirrors = maps.Clone(p.OS.Mirrors)
+	for prefix, mirror := range p.OS.Mirrors {
+		mirror.Value = replace(mirror.Value)
+		changed.OS.Mirrors[prefix] = mirror
+	}
+	changed.RegistryMirrors = map[string][]string{}
+	for registry, mirrors := range p.RegistryMirrors {
+		for _, mirror := range mirrors {
+			changed.RegistryMirrors[registry] = append(changed.RegistryMirrors[registry], replace(mirror))
+		}
+	}
+	return &changed
 }
 
 // Role returns the role called name, or a finding at the given place.

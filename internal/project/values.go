@@ -128,6 +128,15 @@ func (l *loader) expandArguments(p *Project, cluster Profile) {
 	}
 }
 
+// ValuesWith returns the values that the node would have if its role had another payload.
+func (n *Node) ValuesWith(payload imagespec.Payload) values.Set {
+	set := maps.Clone(n.Values)
+	if set != nil {
+		describePayload(set, payload)
+	}
+	return set
+}
+
 func describePayload(set values.Set, payload imagespec.Payload) {
 	set["node.payload"], set["node.binDir"] = string(payload), payload.BinDir()
 }

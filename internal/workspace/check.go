@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"path/filepath"
 	"slices"
 
 	"github.com/imgforge/imgforge/internal/butane"
@@ -10,6 +9,7 @@ import (
 	"github.com/imgforge/imgforge/internal/check/model"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/secrets"
 )
 
 // CheckOptions say what Check covers. With none set, that is the whole project.
@@ -28,26 +28,32 @@ func (w *Workspace) Check(ctx context.Context, o CheckOptions) (findings diag.Li
 	if findings != nil {
 		return findings, 0, nil
 	}
-	i := w.newInspection(o)
-	run := func() diag.List {
-		var found diag.List
+	verdict, unjudged := check.NewVerdict(), false
+	run := func(fragment *butane.Fragment) diag.List {
+		var store *secrets.Store
+		var composed composition
 		if err == nil {
-			found, err = i.rehearse(ctx, nodes)
+			store, err = w.storeFor(ctx, Throwaway)
 		}
-		return found
+		if err == nil {
+			in := Inputs{Builds: IgnoreBuilds, Rules: o.Rules, Waivers: o.Waivers, Fragment: fragment}
+			composed, err = w.compose(ctx, nodes, in, store, verdict)
+		}
+		unjudged = unjudged || composed.unjudged
+		return composed.problems
 	}
 	if len(o.Files) == 0 {
 		err = collect(&findings, w.checkRoster())
-		findings.Add(run()...)
+		findings.Add(run(nil)...)
 	}
 	for _, file := range o.Files {
-		findings.Add(file.With(false, func(f *butane.Fragment) diag.List { return w.withFragment(nodes, f, run) })...)
+		findings.Add(file.With(false, run)...)
 	}
-	findings = i.findings(findings)
-	for _, unused := range i.verdict.Unused() {
+	findings = w.findings(verdict, findings)
+	for _, unused := range verdict.Unused() {
 		// A waiver of the project's may be for a node that was left out.
 		given := slices.ContainsFunc(o.Waivers, func(w project.Waiver) bool { return w.Rule.Pos == unused.Pos })
-		if (o.Role == "" || given) && !i.incomplete {
+		if (o.Role == "" || given) && !unjudged {
 			findings.Add(unused)
 		}
 	}
@@ -55,7 +61,7 @@ func (w *Workspace) Check(ctx context.Context, o CheckOptions) (findings diag.Li
 }
 
 // checkRoles fails if a node of one of the roles would fail at boot, and adds any warnings to w's.
-func (w *Workspace) checkRoles(ctx context.Context, roles []*project.Role) error {
+func (w *Workspace) checkRoles(ctx context.Context, roles []*project.Role, in Inputs) error {
 	var nodes []*project.Node
 	for _, role := range roles {
 		nodes = append(nodes, role.Nodes...)
@@ -63,13 +69,9 @@ func (w *Workspace) checkRoles(ctx context.Context, roles []*project.Role) error
 			nodes = append(nodes, role.Pool)
 		}
 	}
-	i := w.newInspection(CheckOptions{})
-	found, err := i.rehearse(ctx, nodes)
-	if err != nil {
-		return err
-	}
-	w.Warnings = i.findings(found)
-	return w.Warnings.Err()
+	in.Secrets, in.Builds = Throwaway, IgnoreBuilds
+	_, err := w.Render(ctx, nodes, in)
+	return err
 }
 
 // toCheck also returns the nodes that cannot be rendered yet, for want of an endpoint, a lock or a build.
@@ -83,20 +85,4 @@ func (w *Workspace) toCheck(role string) ([]*project.Node, diag.List) {
 // lacksValues reports whether a pool's profile is meant for nodes that are not listed yet.
 func (w *Workspace) lacksValues(pool *project.Node) bool {
 	return slices.Concat(pool.Unmet, w.composer.CheckFragments(pool)).HasErrors()
-}
-
-// withFragment calls run while the nodes have f as their last fragment.
-func (w *Workspace) withFragment(nodes []*project.Node, f *butane.Fragment, run func() diag.List) diag.List {
-	given, _ := filepath.Abs(f.File())
-	for _, n := range nodes {
-		own := n.Fragments
-		defer func() { n.Fragments = own }()
-		if !slices.ContainsFunc(own, func(other *butane.Fragment) bool {
-			name, _ := filepath.Abs(filepath.Join(w.dir, other.File()))
-			return name == given
-		}) {
-			n.Fragments = append(slices.Clip(own), f)
-		}
-	}
-	return run()
 }

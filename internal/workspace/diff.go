@@ -50,7 +50,7 @@ func (w *Workspace) Diff(ctx context.Context, o DiffOptions) (changed []diff.Nod
 	if err != nil {
 		return nil, 0, err
 	}
-	comparer := diff.NewComparer(redact.New(append(w.values(), base.values...)...))
+	comparer := diff.NewComparer(redact.New(append(w.Values(), base.values...)...))
 	for _, n := range nodes {
 		before, err := base.of(n.Output(), now[n.Output()])
 		if err != nil {
@@ -86,21 +86,16 @@ func (w *Workspace) renders(ctx context.Context, nodes []*project.Node, throwawa
 	if err != nil {
 		return nil, err
 	}
-	for _, role := range w.Project.Roles {
-		if slices.Contains(unbuilt, role.Name) {
-			defer leaveOutExtension(role)()
-		}
-	}
-	compose := w.Rehearse
+	in := Inputs{Secrets: DryRun, WithoutExtension: unbuilt}
 	if throwaway {
-		compose = w.withThrowaways
+		in.Secrets, in.Builds = Throwaway, OptionalBuilds
 	}
-	rendered, err := compose(ctx, nodes)
+	result, err := w.Render(ctx, nodes, in)
 	if err != nil {
 		return nil, err
 	}
 	renders := map[string]diff.Render{}
-	for _, r := range rendered {
+	for _, r := range result.Nodes {
 		renders[r.Node.Output()] = diff.Render{Config: r.Config, Software: software[r.Node.Role].With(r.Node.Disks), Throwaway: throwaway}
 	}
 	return renders, nil
@@ -134,7 +129,7 @@ func (w *Workspace) projectBaseline(ctx context.Context, dir string) (baseline, 
 		return baseline{}, err
 	}
 	defer other.Close()
-	b := baseline{values: other.values()}
+	b := baseline{values: other.Values()}
 	for _, role := range other.Project.Roles {
 		same := func(r *project.Role) bool { return r.Name == role.Name && r.Payload == role.Payload }
 		if role.Payload == imagespec.Extension && slices.ContainsFunc(w.Project.Roles, same) {

@@ -8,7 +8,6 @@ import (
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/payload"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/secrets"
 )
@@ -37,40 +36,43 @@ func imageRole(role *project.Role) imagespec.Role {
 	}
 }
 
-// UseExtension gives a role that has `payload: image` the same files as an
-// extension, as a live system cannot boot the image. Call it before anything is composed.
-func (w *Workspace) UseExtension(role *project.Role) {
-	if role.Payload == imagespec.Image {
-		role.SetPayload(imagespec.Extension)
-	}
+// ImageSpec describes the roles that have nodes, and those named.
+func (w *Workspace) ImageSpec(named []string) (imagespec.Spec, error) {
+	spec, _, err := w.describeRoles(named, Inputs{})
+	return spec, err
 }
 
-// ImageSpec describes the roles that have nodes, and those named. For a build it
-// fails if their nodes would fail at boot, and includes the cluster's CA
-// certificate, making the authorities if the project has none yet.
-func (w *Workspace) ImageSpec(ctx context.Context, named []string, forBuild bool) (imagespec.Spec, error) {
+// describeRoles is ImageSpec with the inputs' payloads. It also returns the roles that were named.
+func (w *Workspace) describeRoles(named []string, in Inputs) (spec imagespec.Spec, wanted []*project.Role, err error) {
 	var problems diag.List
-	var wanted []*project.Role
 	for _, name := range named {
 		role, unknown := w.Project.Role(name, diag.Pos{})
 		wanted, problems = append(wanted, role), append(problems, unknown...)
 	}
-	spec := w.spec()
-	for _, role := range w.Project.Roles {
-		if len(role.Nodes) > 0 || slices.Contains(wanted, role) {
+	spec = w.spec()
+	for _, listed := range w.Project.Roles {
+		if len(listed.Nodes) > 0 || slices.Contains(wanted, listed) {
+			role := w.adaptRole(listed, in)
 			described := imageRole(role)
 			var bad diag.List
 			described.Images, bad = w.composer.Images(role)
 			spec.Roles, problems = append(spec.Roles, described), append(problems, bad...)
 		}
 	}
-	if err := problems.Err(); err != nil || !forBuild {
+	return spec, wanted, problems.Err()
+}
+
+// BuildSpec is ImageSpec for a build. It fails if the roles' nodes, rendered with these inputs, would fail at boot.
+// It includes the cluster's CA certificate, and makes the authorities if the project has none yet.
+func (w *Workspace) BuildSpec(ctx context.Context, named []string, in Inputs) (imagespec.Spec, error) {
+	spec, wanted, err := w.describeRoles(named, in)
+	if err != nil {
 		return spec, err
 	}
 	if len(wanted) == 0 {
 		wanted = slices.DeleteFunc(slices.Clone(w.Project.Roles), func(role *project.Role) bool { return len(role.Nodes) == 0 })
 	}
-	if err := w.checkRoles(ctx, wanted); err != nil {
+	if err := w.checkRoles(ctx, wanted, in); err != nil {
 		return spec, err
 	}
 	if err := w.checkSealedLeaks(ctx, wanted); err != nil {
@@ -96,24 +98,6 @@ func (w *Workspace) publicCA(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	return []byte(store.Authorities[secrets.CA].CertificatePEM), w.commit(store)
-}
-
-// payloadFragment returns what brings the role's programs to a node, or nil if it needs nothing.
-func (w *Workspace) payloadFragment(role *project.Role, ca []byte) (*butane.Fragment, error) {
-	described := imageRole(role)
-	if role.Kubernetes {
-		described.ClusterCA = ca
-	}
-	var problems diag.List
-	if described.Images, problems = w.composer.Images(role); problems.HasErrors() {
-		return nil, problems
-	}
-	data, err := payload.Fragment(w.spec(), described, payload.Inputs{OutDir: w.outDir, ExtensionURL: w.ExtensionURL})
-	if data == nil || err != nil {
-		return nil, err
-	}
-	fragment, problems := butane.Literal("(payload "+string(role.Payload)+")", data)
-	return fragment, problems.Err()
 }
 
 // KernelArguments returns a config that has only the node's, without opening the secrets.

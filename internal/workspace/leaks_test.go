@@ -90,11 +90,11 @@ func (p leakProject) secretErrors() map[string]string {
 			return errors.Join(err, findings.Err())
 		},
 		"render": func(w *workspace.Workspace) error {
-			_, err := w.Render(p.Context(), w.Project.Nodes)
+			_, err := w.Render(p.Context(), w.Project.Nodes, workspace.Inputs{})
 			return err
 		},
 		"build": func(w *workspace.Workspace) error {
-			_, err := w.ImageSpec(p.Context(), []string{"worker"}, true)
+			_, err := w.BuildSpec(p.Context(), []string{"worker"}, workspace.Inputs{})
 			return err
 		},
 	} {
@@ -286,7 +286,7 @@ func TestBuildFindsTheSecretsOfAnEncryptedStoreInALayer(t *testing.T) {
 			t.Setenv("IMGFORGE_AGE_KEY", identity)
 			w, err := workspace.Open(p.dir, filepath.Join(p.dir, "out"), time.Now())
 			p.must(err)
-			_, err = w.ImageSpec(t.Context(), []string{"worker"}, true)
+			_, err = w.BuildSpec(t.Context(), []string{"worker"}, workspace.Inputs{})
 			w.Close()
 			if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 				t.Errorf("%s, with a key %t: got %v, want %q", name, identity != "", err, want)

@@ -6,24 +6,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/secrets"
 )
-
-// ReplaceKeys has the next render make new keys for the node of that name, as for a new machine.
-func (w *Workspace) ReplaceKeys(name string) error {
-	nodes, problems := w.selectNode(name)
-	if problems != nil {
-		return problems
-	}
-	if nodes[0].Name == "" {
-		return diag.Errorf(diag.Pos{}, "unknown-node", "%s is a pool, whose machines make their own keys", name).
-			WithHint("`imgforge certs renew --role %s` replaces its token", name).Err()
-	}
-	w.newMachine = name
-	return nil
-}
 
 func machineOf(n *project.Node) secrets.Machine {
 	m := secrets.Machine{MAC: n.MAC, UUID: n.UUID, Serial: n.Serial}
@@ -33,10 +18,10 @@ func machineOf(n *project.Node) secrets.Machine {
 	return m
 }
 
-// nodeSecrets returns the secrets of the machine that a listed node is now.
-func (w *Workspace) nodeSecrets(n *project.Node, store *secrets.Store) (secrets.Node, error) {
+// nodeSecrets returns the secrets of the machine that a listed node is now. The node named newKeys gets new ones.
+func (w *Workspace) nodeSecrets(n *project.Node, store *secrets.Store, newKeys string) (secrets.Node, error) {
 	assign := store.Assign
-	if n.Name == w.newMachine {
+	if n.Name == newKeys {
 		assign = store.ReplaceKeys
 	}
 	if err := assign(n.Name, machineOf(n)); err != nil {
@@ -59,7 +44,7 @@ func (e earlier) machines() map[string]secrets.Machine {
 
 // followNodes tells the store which nodes have left the project, and gives
 // a listed node whose file of keys is lost the host key from its last config.
-func (w *Workspace) followNodes(ctx context.Context, store *secrets.Store) error {
+func (w *Workspace) followNodes(ctx context.Context, store *secrets.Store, newKeys string) error {
 	if store.IsThrowaway() || store.IsNew() {
 		return nil
 	}
@@ -72,7 +57,7 @@ func (w *Workspace) followNodes(ctx context.Context, store *secrets.Store) error
 	for _, n := range w.Project.Nodes {
 		listed[n.Name] = true
 		_, hadKeys := before[n.Name]
-		if hadKeys && n.Name != w.newMachine && !store.HasKeys(n.Name) && ownFolder() {
+		if hadKeys && n.Name != newKeys && !store.HasKeys(n.Name) && ownFolder() {
 			if err := w.restoreHostKey(n, store); err != nil {
 				return err
 			}

@@ -91,8 +91,8 @@ func (w *Workspace) masterNames() (names []string) {
 
 // nextRoster returns the roster with today's masters. It refuses them if none
 // could have etcd's data, as they would form an empty cluster at the same endpoint.
-func (w *Workspace) nextRoster(store *secrets.Store) (roster, error) {
-	if w.NewCluster || store.IsNew() {
+func (w *Workspace) nextRoster(store *secrets.Store, newCluster bool) (roster, error) {
+	if newCluster || store.IsNew() {
 		return w.rosterAfter(roster{})
 	}
 	last, err := w.lastRoster(store)

@@ -22,7 +22,7 @@ func TestTheFirstMasterMayGoOnceApplyHasFoundAnother(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer w.Close()
-		_, err = w.Render(t.Context(), w.Project.Masters)
+		_, err = w.Render(t.Context(), w.Project.Masters, workspace.Inputs{})
 		return err
 	}
 	must := func(err error) {

@@ -55,7 +55,7 @@ func (w *Workspace) AddMastersForPools(ctx context.Context, result *Result) erro
 	if len(stale) == 0 {
 		return nil
 	}
-	masters, err := w.Render(ctx, stale)
+	masters, err := w.Render(ctx, stale, result.inputs)
 	if err != nil {
 		return err
 	}

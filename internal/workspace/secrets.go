@@ -18,7 +18,7 @@ import (
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
-// lockSecrets waits for other processes, and keeps them out until Close.
+// lockSecrets waits for other processes, and keeps them out until Unlock or Close.
 func (w *Workspace) lockSecrets(ctx context.Context) (err error) {
 	if w.unlock == nil {
 		w.unlock, err = atomicfile.Lock(ctx, w.dir)

@@ -227,7 +227,7 @@ func TestANewProjectIsNeverTakenForTheFirstReleases(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, err := w.ImageSpec(t.Context(), nil, true); err != nil {
+		if _, err := w.BuildSpec(t.Context(), nil, workspace.Inputs{}); err != nil {
 			t.Fatal(err)
 		}
 		w.Close()

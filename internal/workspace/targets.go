@@ -16,8 +16,8 @@ import (
 	"github.com/imgforge/imgforge/internal/secrets"
 )
 
-// Targets renders listed nodes for apply, masters first. With rehearse it keeps none of the secrets that it has to make.
-func (w *Workspace) Targets(ctx context.Context, nodes []*project.Node, rehearse bool) (targets []*apply.Target, err error) {
+// Targets renders listed nodes for apply, masters first. With dryRun it keeps none of the secrets that it has to make.
+func (w *Workspace) Targets(ctx context.Context, nodes []*project.Node, dryRun bool) (targets []*apply.Target, err error) {
 	for _, n := range nodes {
 		if n.Name == "" {
 			return nil, diag.Errorf(diag.Pos{}, "unknown-node", "the role %s lists no nodes, and apply reaches only those whose host keys it has rendered", n.Role.Name).
@@ -28,7 +28,11 @@ func (w *Workspace) Targets(ctx context.Context, nodes []*project.Node, rehearse
 		return nil, diag.Errorf(diag.Pos{File: "secrets"}, "lost-authority", "the project has no secrets, so no running node can be its own").
 			WithHint("restore secrets/; a first boot needs only `imgforge render`").Err()
 	}
-	rendered, err := w.renderOrRehearse(ctx, nodes, rehearse)
+	var in Inputs
+	if dryRun {
+		in.Secrets = DryRun
+	}
+	result, err := w.Render(ctx, nodes, in)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +40,7 @@ func (w *Workspace) Targets(ctx context.Context, nodes []*project.Node, rehearse
 	if err != nil {
 		return nil, err
 	}
-	for _, r := range rendered {
+	for _, r := range result.Nodes {
 		t := w.target(r, software[r.Node.Role])
 		if t.Booted, err = w.Booted(t.Name); err != nil {
 			return nil, err
@@ -46,17 +50,6 @@ func (w *Workspace) Targets(ctx context.Context, nodes []*project.Node, rehearse
 	rank := map[bool]int{true: 0, false: 1}
 	slices.SortStableFunc(targets, func(a, b *apply.Target) int { return cmp.Compare(rank[a.Master], rank[b.Master]) })
 	return targets, nil
-}
-
-func (w *Workspace) renderOrRehearse(ctx context.Context, nodes []*project.Node, rehearse bool) ([]Rendered, error) {
-	if rehearse {
-		return w.Rehearse(ctx, nodes)
-	}
-	result, err := w.Render(ctx, nodes)
-	if err != nil {
-		return nil, err
-	}
-	return result.Nodes, nil
 }
 
 func (w *Workspace) target(r Rendered, software diff.Software) *apply.Target {
@@ -76,7 +69,7 @@ func (w *Workspace) target(r Rendered, software diff.Software) *apply.Target {
 		vip = k.Endpoint.Host
 	}
 	return &apply.Target{
-		Name: n.Name, Role: n.Role.Name, Address: net.JoinHostPort(host, "22"), HostKey: r.hostKey,
+		Name: n.Name, Role: n.Role.Name, Address: net.JoinHostPort(host, "22"), HostKey: r.HostKey,
 		Kubernetes: n.Role.Kubernetes, Master: n.Role.Master, Masters: masters, VIP: vip,
 		Payload: n.Role.Payload, Software: software, Wanted: nodestate.Of(r.Config),
 		CertificateLifetime: w.Project.PKI.CertificateLifetime, Redactor: redact.New(n.Values),

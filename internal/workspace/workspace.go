@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/compose"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/kube"
@@ -28,24 +27,21 @@ type Workspace struct {
 	// Notices say what was made, reissued or skipped.
 	Notices []string
 
-	// NewCluster says that no cluster runs, so that a render may replace every master.
-	NewCluster bool
-	// ExtensionURL, if set, is used in place of os.extensionURL.
-	ExtensionURL string
-	// Additions, if set, gives fragments that a way of booting needs. They merge before the user's.
-	Additions func(*project.Node) []*butane.Fragment
-
 	dir, outDir string
 	now         time.Time
 	files       *projectfs.FS
 	composer    *compose.Composer
-	newMachine  string // the node that gets new keys
-	unlock      func() // set once the secrets are open
+	unlock      func() // set while the secrets are locked
 }
 
 // Open loads the project in dir, whose results go to outDir. If the input is at
 // fault, the error is a diag.List of every problem. Close it when done.
 func Open(dir, outDir string, now time.Time) (*Workspace, error) {
+	return OpenWithMirrors(dir, outDir, now, func(url string) string { return url })
+}
+
+// OpenWithMirrors is Open for nodes that reach the project's mirrors at other URLs, which replace returns.
+func OpenWithMirrors(dir, outDir string, now time.Time, replace func(url string) string) (*Workspace, error) {
 	if err := refuseSubfolder(dir); err != nil {
 		return nil, err
 	}
@@ -54,7 +50,9 @@ func Open(dir, outDir string, now time.Time) (*Workspace, error) {
 		return nil, err
 	}
 	w := &Workspace{dir: dir, outDir: outDir, now: now, files: files}
-	if w.Project, w.Warnings = w.load(); w.Project != nil {
+	w.Project, w.Warnings = w.load()
+	if w.Project != nil {
+		w.Project = w.Project.WithMirrors(replace)
 		w.Notices = slices.Clone(w.Project.Kept)
 		w.Cluster = kube.New(w.Project)
 		w.composer = compose.New(w.Project, w.Cluster)
@@ -106,11 +104,17 @@ func (w *Workspace) check() {
 	w.Warnings = w.Warnings.Sorted()
 }
 
-// Close lets other processes at the project's secrets.
-func (w *Workspace) Close() {
+// Unlock lets other processes at the project's secrets, until the workspace next needs them.
+func (w *Workspace) Unlock() {
 	if w.unlock != nil {
 		w.unlock()
+		w.unlock = nil
 	}
+}
+
+// Close unlocks the secrets and closes the project's files.
+func (w *Workspace) Close() {
+	w.Unlock()
 	w.files.Close()
 }
 

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"os"
 	"path/filepath"
@@ -35,6 +36,9 @@ func (r Rendered) AppendButane(out []byte) []byte {
 // Write puts the results in the output folder, all of them or none, and reports
 // for each node whether its files changed.
 func (w *Workspace) Write(ctx context.Context, result *Result) (changed []bool, err error) {
+	if result.store == nil && !result.forReview() {
+		return nil, errors.New("cannot write configs whose secrets were not kept")
+	}
 	unlock, err := w.lockOutput(ctx)
 	if err != nil {
 		return nil, err
@@ -87,6 +91,8 @@ func (w *Workspace) Write(ctx context.Context, result *Result) (changed []bool, 
 	}
 	return changed, batch.Commit()
 }
+
+func (r *Result) forReview() bool { return r.inputs.Secrets == Redacted }
 
 // keepOutOfGit has git ignore all of the project's out/, and in any other folder the files that hold keys.
 func (w *Workspace) keepOutOfGit(ctx context.Context, result *Result) error {
@@ -189,7 +195,7 @@ func sameFolder(a, b string) bool {
 func (w *Workspace) knownHosts(result *Result) (file []byte, err error) {
 	keys := make(map[*project.Node]string, len(result.Nodes))
 	for _, r := range result.Nodes {
-		keys[r.Node] = r.hostKey
+		keys[r.Node] = r.HostKey
 	}
 	for _, n := range w.Project.Nodes {
 		key, rendered := keys[n]

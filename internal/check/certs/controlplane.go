@@ -151,12 +151,14 @@ func (s *survey) reaches(server *url.URL) (cluster, local bool) {
 	}
 	i := slices.IndexFunc(s.Project.Masters, func(m *project.Node) bool { return m.Name == host || m.Address().String() == host })
 	cluster = i >= 0 && port == strconv.Itoa(k.Port)
-	return cluster, cluster && api != nil && s.Project.Masters[i] == s.Spec
+	return cluster, cluster && api != nil && s.Project.Masters[i].Name == s.Spec.Name
 }
 
 // mastersAreStock reports whether the masters surely have the certificates that imgforge gave them.
 func (s *survey) mastersAreStock() bool {
 	args := s.Project.Kubernetes.File.APIServer.ExtraArgs
 	changed := args["client-ca-file"].IsSet() || args["tls-cert-file"].IsSet() || args["tls-sni-cert-key"].IsSet()
-	return !changed && !slices.ContainsFunc(s.Project.Masters, func(m *project.Node) bool { return len(m.Fragments) > 0 })
+	customized := func(n *project.Node) bool { return n.Role.Master && len(n.Fragments) > 0 }
+	// The node being checked may have one more fragment than the project lists.
+	return !changed && !customized(s.Spec) && !slices.ContainsFunc(s.Project.Masters, customized)
 }

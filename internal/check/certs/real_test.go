@@ -85,7 +85,7 @@ func BenchmarkRules(b *testing.B) {
 	}
 	w := must(workspace.Open(nodetest.Project(b, map[string]string{"cluster.yaml": cluster.String()}), b.TempDir(), time.Now()))
 	defer w.Close()
-	nodes := must(w.Render(b.Context(), must(w.Select("", "")))).Nodes
+	nodes := must(w.Render(b.Context(), must(w.Select("", "")), workspace.Inputs{})).Nodes
 	for name, rules := range map[string][]model.Rule{"none": nil, "both": slices.Concat(kubernetes.Rules, certs.Rules)} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {

@@ -95,7 +95,7 @@ func checkPauseImage(n *model.Node, key tomlKey) {
 
 // checkAddonPulls runs for one master, as all have the same addons.
 func checkAddonPulls(n *model.Node) {
-	if !preloads(n) || len(n.Project.Masters) == 0 || n.Spec != n.Project.Masters[0] {
+	if !preloads(n) || len(n.Project.Masters) == 0 || n.Spec.Name != n.Project.Masters[0].Name {
 		return
 	}
 	for _, addon := range n.Project.Addons {

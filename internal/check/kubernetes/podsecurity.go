@@ -58,7 +58,7 @@ func addonObjects(addons []project.Addon) (objects []addonObject) {
 
 // checkPodSecurity asks the API server's own policy whether the addons' pods would be admitted.
 func checkPodSecurity(n *model.Node) {
-	if !n.IsKubernetes() || len(n.Project.Masters) == 0 || n.Spec != n.Project.Masters[0] || len(n.Project.Addons) == 0 {
+	if !n.IsKubernetes() || len(n.Project.Masters) == 0 || n.Spec.Name != n.Project.Masters[0].Name || len(n.Project.Addons) == 0 {
 		return
 	}
 	k := n.Project.Kubernetes

@@ -4,7 +4,6 @@ package prepare
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -47,7 +46,7 @@ type Result struct {
 	Notices  []string
 }
 
-// builder collects a site from the two renders that it takes.
+// builder collects a site from two renders: one of the nodes that are installed, and one of those that run live.
 type builder struct {
 	Options
 	Result
@@ -57,10 +56,21 @@ type builder struct {
 // Site renders and checks every machine with the project's real secrets, and has
 // let go of them when it returns. It uses no network.
 func Site(ctx context.Context, o Options) (Result, error) {
-	b := &builder{Options: o}
-	// A live node has its role's extension where an installed one has its image, so each kind needs a workspace.
+	w, err := workspace.Open(o.Dir, o.OutDir, o.Now())
+	if err != nil {
+		return Result{}, err
+	}
+	defer w.Close()
+	if err := w.Validate(workspace.Inputs{Rejoin: o.Rejoin}); err != nil {
+		return Result{}, err
+	}
+	b := &builder{Options: o, Result: Result{Site: List(w.Project)}, machines: map[string]*netboot.Machine{}}
+	b.Site.URL = o.URL
+	for _, m := range b.Site.Machines {
+		b.machines[m.Name] = m
+	}
 	for _, install := range []bool{true, false} {
-		if err := b.render(ctx, install); err != nil {
+		if err := b.render(ctx, w, install); err != nil {
 			return Result{}, err
 		}
 	}
@@ -73,47 +83,44 @@ func Site(ctx context.Context, o Options) (Result, error) {
 	for _, missing := range b.Site.Missing {
 		b.Warnings.Add(diag.Warnf(diag.Pos{}, "missing-asset", "%s is missing, so the machines that need it cannot boot", missing.Name).WithHint("run `%s`", missing.Command))
 	}
-	b.Warnings = b.Warnings.Sorted()
+	b.Warnings, b.Notices = append(b.Warnings, w.Warnings...).Sorted(), w.Notices
 	return b.Result, nil
 }
 
-func (b *builder) render(ctx context.Context, install bool) error {
-	w, err := workspace.Open(b.Dir, b.OutDir, b.Now())
-	if err != nil {
-		return err
-	}
-	defer w.Close()
-	if err := b.list(w.Project); err != nil {
-		return err
-	}
-	if b.Rejoin != "" {
-		if err := w.Rejoin(b.Rejoin); err != nil {
-			return err
-		}
-	}
+// render finishes the machines that are installed, or those that boot live.
+func (b *builder) render(ctx context.Context, w *workspace.Workspace, install bool) error {
 	nodes, err := b.choose(w, install)
 	if err != nil || len(nodes) == 0 {
-		b.Warnings.Add(w.Warnings...)
 		return err
 	}
-	if !install || !w.Project.OS.ExtensionURL.IsSet() {
-		w.ExtensionURL = b.URL + "/assets"
-	}
+	in := workspace.Inputs{Payloads: map[*project.Role]imagespec.Payload{}}
 	if !install {
-		if err := media.PrepareLive(w, nodes); err != nil {
+		in, err = media.Live(nodes)
+		if err != nil {
 			return err
 		}
 	}
-	assets, err := b.roleAssets(ctx, w, nodes, install)
+	in.Rejoin = b.Rejoin
+	if !install || !w.Project.OS.ExtensionURL.IsSet() {
+		in.ExtensionURL = b.URL + "/assets"
+	}
+	assets, err := b.roleAssets(ctx, w, nodes, in, install)
 	if err != nil {
 		return err
 	}
-	result, err := w.Render(ctx, nodes)
+	// A config names its extension, or its downloads, by digest. Until those are known
+	// it is rendered without them, and its machine is given no kernel.
+	for role, list := range assets {
+		if list.lacks(media.Extension) || role.Payload == imagespec.Download && !lockfile.Exists(b.Dir) {
+			in.Payloads[role] = imagespec.Image
+		}
+	}
+	result, err := w.Render(ctx, nodes, in)
 	if err != nil {
 		return err
 	}
 	b.Site.Owner = cmp.Or(b.Site.Owner, media.OwnerOf(result.Nodes))
-	problems := slices.Clone(w.Warnings)
+	var problems diag.List
 	for _, r := range result.Nodes {
 		if !install {
 			problems.Add(media.CheckLive(r)...)
@@ -122,24 +129,8 @@ func (b *builder) render(ctx context.Context, install bool) error {
 			return err
 		}
 	}
-	b.Warnings, b.Notices = append(b.Warnings, problems...), append(b.Notices, w.Notices...)
-	return problems.Sorted().Err()
-}
-
-// list starts the site. In the second workspace it makes sure that the project is still the same.
-func (b *builder) list(p *project.Project) error {
-	site := List(p)
-	if b.Site != nil {
-		if !slices.EqualFunc(site.Machines, b.Site.Machines, func(x, y *netboot.Machine) bool { return x.Name == y.Name && x.Install == y.Install }) {
-			return errors.New("the project changed while it was being read")
-		}
-		return nil
-	}
-	b.Site, b.machines, site.URL = site, map[string]*netboot.Machine{}, b.URL
-	for _, m := range site.Machines {
-		b.machines[m.Name] = m
-	}
-	return nil
+	b.Warnings.Add(problems...)
+	return slices.Concat(w.Warnings, problems).Sorted().Err()
 }
 
 // choose returns the nodes that are installed, or those that boot live.
@@ -182,14 +173,17 @@ func (b *builder) pool(p *project.Project) (*project.Node, diag.List) {
 	if reason, blocked := p.Unrenderable(role.Pool); blocked {
 		return nil, diag.List{reason}
 	}
-	role.Pool.Disks = project.Disks{} // an unknown machine's disks are not ours
-	b.Site.Pool = describe(role.Pool)
+	pool := *role.Pool
+	pool.Disks = project.Disks{} // an unknown machine's disks are not ours
+	b.Site.Pool = describe(&pool)
 	b.machines[""] = b.Site.Pool
-	return role.Pool, nil
+	return &pool, nil
 }
 
 // roleAssets finds the files that each role's nodes boot with.
-func (b *builder) roleAssets(ctx context.Context, w *workspace.Workspace, nodes []*project.Node, install bool) (map[*project.Role]assets, error) {
+func (b *builder) roleAssets(
+	ctx context.Context, w *workspace.Workspace, nodes []*project.Node, in workspace.Inputs, install bool,
+) (map[*project.Role]assets, error) {
 	found := map[*project.Role]assets{}
 	var names []string
 	for _, n := range nodes {
@@ -197,7 +191,7 @@ func (b *builder) roleAssets(ctx context.Context, w *workspace.Workspace, nodes 
 			names = append(names, n.Role.Name)
 		}
 	}
-	spec, err := w.ImageSpec(ctx, names, true)
+	spec, err := w.BuildSpec(ctx, names, in)
 	if err != nil {
 		return nil, err
 	}
@@ -209,14 +203,10 @@ func (b *builder) roleAssets(ctx context.Context, w *workspace.Workspace, nodes 
 		if err != nil {
 			return nil, err
 		}
-		role, _ := w.Project.Role(described.Name, diag.Pos{}) // which ImageSpec has just found
-		if found[role], err = b.register(list); err != nil {
+		role, _ := w.Project.Role(described.Name, diag.Pos{}) // which BuildSpec has just found
+		found[role], err = b.register(list)
+		if err != nil {
 			return nil, err
-		}
-		// A config names its extension, or its downloads, by digest. Until those are known
-		// it is rendered without them, and its machine is given no kernel.
-		if found[role].lacks(media.Extension) || role.Payload == imagespec.Download && !lockfile.Exists(b.Dir) {
-			role.SetPayload(imagespec.Image)
 		}
 	}
 	return found, nil

@@ -1,0 +1,152 @@
+package workspace
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/check"
+	"github.com/imgforge/imgforge/internal/check/model"
+	"github.com/imgforge/imgforge/internal/compose"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/kube"
+	"github.com/imgforge/imgforge/internal/layerfile"
+	"github.com/imgforge/imgforge/internal/lockfile"
+	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/secrets"
+)
+
+// composition is the outcome of compose.
+type composition struct {
+	nodes    []Rendered
+	problems diag.List // of composing; what the rules found is in the verdict
+	unjudged bool      // the problems kept a node from the rules
+}
+
+// preparedRole is what the nodes of a role share in one render.
+type preparedRole struct {
+	role    *project.Role // as adaptRole returns it
+	payload *butane.Fragment
+	system  *model.System // made when the first node is judged
+}
+
+// compose makes each node's config, and adds what the rules find in it to the verdict. It writes nothing.
+func (w *Workspace) compose(
+	ctx context.Context, nodes []*project.Node, in Inputs, store *secrets.Store, verdict *check.Verdict,
+) (c composition, err error) {
+	ca, err := w.extensionCA(in, store)
+	if err != nil {
+		return c, err
+	}
+	if in.Builds == OptionalBuilds {
+		in.WithoutExtension = slices.Concat(in.WithoutExtension, w.unbuiltExtensions(in, ca))
+	}
+	if in.Rules == nil {
+		in.Rules = check.Rules
+	}
+	tokens, err := w.tokens(store)
+	if err := collect(&c.problems, err); err != nil {
+		return c, err
+	}
+	checker, roles := check.New(w.Project, w.now, in.Rules), map[*project.Role]*preparedRole{}
+	readLock := sync.OnceValues(w.readLock)
+	for _, listed := range nodes {
+		if err := ctx.Err(); err != nil {
+			return c, err
+		}
+		shared := roles[listed.Role]
+		if shared == nil {
+			shared = &preparedRole{role: w.adaptRole(listed.Role, in)}
+			roles[listed.Role] = shared
+			shared.payload, err = w.payloadFor(shared.role, in, ca)
+			if err := collect(&c.problems, err); err != nil {
+				return c, err
+			}
+		}
+		n := w.adaptNode(listed, shared.role, in)
+		r, found, err := w.composeNode(n, in, store, tokens, shared.payload)
+		// Without a fragment's entries, all that needs them would seem to be missing.
+		judged := err == nil && !found.HasErrors()
+		if judged && shared.system == nil {
+			shared.system, err = w.system(shared.role, readLock)
+		}
+		if judged && err == nil {
+			verdict.Add(n.Output(), placed(checker.Node(n, shared.system, r.Config)), slices.Concat(n.Waivers, in.Waivers))
+		}
+		if err := collect(&c.problems, err); err != nil {
+			return c, err
+		}
+		r.Node = listed
+		c.nodes, c.problems, c.unjudged = append(c.nodes, r), append(c.problems, found...), c.unjudged || !judged
+	}
+	// This comes last, as composing may read more of the project's files.
+	c.problems.Add(w.leaks(store)...)
+	return c, nil
+}
+
+func (w *Workspace) composeNode(
+	n *project.Node, in Inputs, store *secrets.Store, tokens []secrets.Token, payload *butane.Fragment,
+) (r Rendered, problems diag.List, err error) {
+	s := kube.Secrets{Cluster: store.Cluster, Tokens: tokens}
+	if n.Name != "" {
+		s.Node, err = w.nodeSecrets(n, store, in.NewKeys)
+		if err != nil {
+			return r, nil, err
+		}
+	} else if i := slices.IndexFunc(tokens, func(t secrets.Token) bool { return t.Role == n.Role.Name }); i >= 0 {
+		r.Token, r.Expires = &tokens[i], tokens[i].Expires
+	}
+	for _, credential := range s.Credentials {
+		if until := credential.Certificate.NotAfter; r.Expires.IsZero() || until.Before(r.Expires) {
+			r.Expires = until
+		}
+	}
+	r.HostKey = s.HostKey.Public
+	parts := compose.Inputs{Secrets: s, Payload: payload, Rejoin: n.Output() == in.Rejoin}
+	if in.Additions != nil {
+		parts.Additions = in.Additions(n)
+	}
+	r.Config, problems = w.composer.Node(n, parts)
+	return r, problems, nil
+}
+
+// placed points at cluster.yaml for the findings about something that imgforge made from no one setting.
+func placed(findings []model.Finding) []model.Finding {
+	for i := range findings {
+		if findings[i].File == "" {
+			findings[i].Pos = diag.Pos{File: project.ClusterFileName}
+		}
+	}
+	return findings
+}
+
+// readLock returns nil if the project has no lock.
+func (w *Workspace) readLock() (*lockfile.Lock, error) {
+	if !lockfile.Exists(w.dir) {
+		return nil, nil
+	}
+	return lockfile.Read(w.dir)
+}
+
+// system describes a role's OS from the lock, as far as that is current.
+func (w *Workspace) system(role *project.Role, readLock func() (*lockfile.Lock, error)) (*model.System, error) {
+	lock, err := readLock()
+	if err != nil {
+		return nil, err
+	}
+	spec, described := w.spec(), imageRole(role)
+	layers, _ := layerfile.Load(spec, described) // Open has reported the problems
+	var current *lockfile.Plan
+	if lock != nil && !slices.Equal(lock.OS.Inputs, lockfile.OSInputs(spec.OS)) {
+		lock = nil
+	} else if lock != nil {
+		described.Images, _ = w.composer.Images(role)
+		if plan, err := lock.Plan(spec, described); err == nil {
+			current = &plan
+		}
+	}
+	system := model.NewSystem(described, layers, lock, current)
+	system.Authorities = w.publicAuthorities()
+	return system, nil
+}

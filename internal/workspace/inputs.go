@@ -1,0 +1,134 @@
+package workspace
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+
+	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/check/model"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/imagespec"
+	"github.com/imgforge/imgforge/internal/project"
+)
+
+// Inputs are all that a render depends on, beside the project and the time at which it was opened.
+// The zero value gives what `imgforge render` writes.
+type Inputs struct {
+	Secrets SecretsMode
+	Builds  BuildsMode
+
+	// Payloads gives roles another payload than their own. A live system, for one, cannot boot an image.
+	Payloads map[*project.Role]imagespec.Payload
+	// WithoutExtension names roles whose extension is left out of their configs.
+	WithoutExtension []string
+	// ExtensionURL, if set, is used in place of os.extensionURL.
+	ExtensionURL string
+	// Additions, if set, returns the fragments that a way of booting needs. They merge before the user's.
+	Additions func(*project.Node) []*butane.Fragment
+
+	// Rejoin names a master that only ever joins a cluster, and never forms one.
+	Rejoin string
+	// NewKeys names a node that gets new keys, as it is a new machine.
+	NewKeys string
+	// NewCluster says that no cluster runs, so that every master may be replaced.
+	NewCluster bool
+
+	// Rules judge each config. Nil means all of them.
+	Rules []model.Rule
+	// Waivers apply beside the project's own.
+	Waivers []project.Waiver
+	// Fragment, if set, is one more of each node's own fragments, and merges last.
+	Fragment *butane.Fragment
+}
+
+// SecretsMode says which secrets go into the configs.
+type SecretsMode int
+
+const (
+	// Stored uses the project's secrets, and keeps any that had to be made.
+	Stored SecretsMode = iota
+	// DryRun uses the project's secrets, and keeps none that had to be made.
+	DryRun
+	// Throwaway makes secrets for this render alone, and does not open the project's.
+	Throwaway
+	// Redacted is Throwaway with all that diff hides taken out. The configs are the same each time, and cannot be booted.
+	Redacted
+)
+
+// BuildsMode says what a render needs of the lock and of the extensions that were built.
+type BuildsMode int
+
+const (
+	// RequireBuilds fails if a role's payload is not locked, or not built in the output folder.
+	RequireBuilds BuildsMode = iota
+	// OptionalBuilds looks in the project's own out/, and leaves out an extension that has no current build, as in a fresh clone.
+	OptionalBuilds
+	// IgnoreBuilds leaves out every extension, and the downloads that are not locked.
+	IgnoreBuilds
+)
+
+// Validate reports inputs that name an unknown or unsuitable node. Render calls it, so it is for failing before slow work.
+func (w *Workspace) Validate(in Inputs) error {
+	if in.Rejoin != "" {
+		nodes, problems := w.selectNode(in.Rejoin)
+		if problems != nil {
+			return problems
+		}
+		if err := w.Cluster.CheckRejoin(nodes[0]); err != nil {
+			return err
+		}
+	}
+	if in.NewKeys == "" {
+		return nil
+	}
+	nodes, problems := w.selectNode(in.NewKeys)
+	if problems == nil && nodes[0].Name == "" {
+		problems.Add(diag.Errorf(diag.Pos{}, "unknown-node", "%s is a pool, whose machines make their own keys", in.NewKeys).
+			WithHint("`imgforge certs renew --role %s` replaces its token", in.NewKeys))
+	}
+	return problems.Err()
+}
+
+// adaptRole returns a role as the inputs would have it. If they change it, that is a copy, with copies of its nodes.
+func (w *Workspace) adaptRole(role *project.Role, in Inputs) *project.Role {
+	payload := cmp.Or(in.Payloads[role], role.Payload)
+	if slices.Contains(in.WithoutExtension, role.Name) {
+		payload = imagespec.Image // the rules then take the extension's files to be there
+	}
+	if payload == role.Payload && in.Payloads[role] == "" && in.Fragment == nil {
+		return role
+	}
+	adapted := *role
+	adapted.Payload, adapted.Nodes = payload, nil
+	adapted.Pool = w.adaptNode(role.Pool, &adapted, in)
+	for _, n := range role.Nodes {
+		adapted.Nodes = append(adapted.Nodes, w.adaptNode(n, &adapted, in))
+	}
+	return &adapted
+}
+
+// adaptNode returns a node as a member of the role that adaptRole returned for its own.
+func (w *Workspace) adaptNode(n *project.Node, role *project.Role, in Inputs) *project.Node {
+	if role == n.Role {
+		return n
+	}
+	adapted := *n
+	adapted.Role = role
+	if payload, replaced := in.Payloads[n.Role]; replaced {
+		adapted.Values = n.ValuesWith(payload)
+	}
+	if in.Fragment != nil && !w.listsFragment(n, in.Fragment.File()) {
+		adapted.Fragments = append(slices.Clip(n.Fragments), in.Fragment)
+	}
+	return &adapted
+}
+
+// listsFragment reports whether a file, named from the working directory, is one of the node's fragments already.
+func (w *Workspace) listsFragment(n *project.Node, file string) bool {
+	given, _ := filepath.Abs(file)
+	return slices.ContainsFunc(n.Fragments, func(own *butane.Fragment) bool {
+		name, _ := filepath.Abs(filepath.Join(w.dir, own.File()))
+		return name == given
+	})
+}

@@ -1,0 +1,83 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/imgforge/imgforge/internal/butane"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/imagespec"
+	"github.com/imgforge/imgforge/internal/payload"
+	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/secrets"
+)
+
+// extensionCA returns the CA certificate that a built extension must hold. That is the real one, even beside throwaway secrets.
+func (w *Workspace) extensionCA(in Inputs, store *secrets.Store) ([]byte, error) {
+	switch {
+	case in.Builds == IgnoreBuilds:
+		return nil, nil
+	case store.IsThrowaway():
+		return secrets.PublicCA(w.dir)
+	}
+	return []byte(store.Authorities[secrets.CA].CertificatePEM), nil
+}
+
+// unbuiltExtensions names the roles whose extension has no current build, but for those that the inputs leave out already.
+func (w *Workspace) unbuiltExtensions(in Inputs, ca []byte) (names []string) {
+	for _, listed := range w.Project.Roles {
+		role := w.adaptRole(listed, in)
+		if role.Payload != imagespec.Extension {
+			continue
+		}
+		_, err := w.payloadFor(role, in, ca)
+		if _, unbuilt := errors.AsType[diag.List](err); !unbuilt {
+			continue
+		}
+		names = append(names, role.Name)
+		if len(role.Nodes) > 0 {
+			w.Notices = append(w.Notices, fmt.Sprintf("left out the extension of the role %s, which has no current build", role.Name))
+		}
+	}
+	return names
+}
+
+// payloadFor is payloadFragment as far as the inputs ask for locks and builds.
+func (w *Workspace) payloadFor(role *project.Role, in Inputs, ca []byte) (*butane.Fragment, error) {
+	from := payload.Inputs{OutDir: w.outDir, ExtensionURL: in.ExtensionURL}
+	if in.Builds == OptionalBuilds {
+		from.OutDir = filepath.Join(w.dir, "out")
+	}
+	if in.Builds != IgnoreBuilds {
+		return w.payloadFragment(role, ca, from)
+	}
+	if role.Payload != imagespec.Download {
+		return nil, nil
+	}
+	fragment, err := w.payloadFragment(role, ca, from)
+	if problems, ok := errors.AsType[diag.List](err); ok {
+		unlocked := func(f diag.Finding) bool { return f.Rule == "missing-lock" || f.Rule == "stale-lock" }
+		return nil, slices.DeleteFunc(problems, unlocked).Err()
+	}
+	return fragment, err
+}
+
+// payloadFragment returns what brings the role's programs to a node, or nil if it needs nothing.
+func (w *Workspace) payloadFragment(role *project.Role, ca []byte, from payload.Inputs) (*butane.Fragment, error) {
+	described := imageRole(role)
+	if role.Kubernetes {
+		described.ClusterCA = ca
+	}
+	var problems diag.List
+	if described.Images, problems = w.composer.Images(role); problems.HasErrors() {
+		return nil, problems
+	}
+	data, err := payload.Fragment(w.spec(), described, from)
+	if data == nil || err != nil {
+		return nil, err
+	}
+	fragment, problems := butane.Literal("(payload "+string(role.Payload)+")", data)
+	return fragment, problems.Err()
+}

@@ -1,0 +1,96 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/payload"
+	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/internal/values"
+)
+
+// Select returns the nodes of a role, or one node, or else all that can be
+// rendered. A role without nodes stands for its pool.
+func (w *Workspace) Select(roleName, nodeName string) ([]*project.Node, error) {
+	var nodes []*project.Node
+	var problems diag.List
+	switch {
+	case nodeName != "":
+		nodes, problems = w.selectNode(nodeName)
+	case roleName != "":
+		nodes, problems = w.selectRole(roleName)
+	default:
+		return w.selectAll(), nil
+	}
+	for _, n := range nodes {
+		if reason, blocked := w.Project.Unrenderable(n); blocked {
+			problems.Add(reason)
+		}
+	}
+	return nodes, problems.Err()
+}
+
+func (w *Workspace) selectNode(name string) ([]*project.Node, diag.List) {
+	var known []string
+	for _, n := range w.Project.All() {
+		if n.Output() == name {
+			return []*project.Node{n}, nil
+		}
+		known = append(known, n.Output())
+	}
+	return nil, diag.List{diag.Errorf(diag.Pos{}, "unknown-node", "unknown node %q", name).WithHint("%s", diag.Suggest(name, known))}
+}
+
+func (w *Workspace) selectRole(name string) ([]*project.Node, diag.List) {
+	switch role, problems := w.Project.Role(name, diag.Pos{}); {
+	case problems != nil:
+		return nil, problems
+	case len(role.Nodes) > 0:
+		return role.Nodes, nil
+	case role.Master:
+		return nil, diag.List{diag.Errorf(diag.Pos{File: project.ClusterFileName}, "masters", "no node has the role %s", role.Name).
+			WithHint("list each master under `nodes`: it has its own keys and its place in etcd")}
+	default:
+		return []*project.Node{role.Pool}, nil
+	}
+}
+
+func (w *Workspace) selectAll() (nodes []*project.Node) {
+	skipped := map[*project.Role]bool{}
+	for _, n := range w.Project.All() {
+		reason, blocked := w.Project.Unrenderable(n)
+		if n.Name == "" && !blocked {
+			reason, blocked = w.unprepared(n)
+		}
+		switch {
+		case n.Name == "" && !n.Role.Kubernetes:
+		case !blocked:
+			nodes = append(nodes, n)
+		case !skipped[n.Role]:
+			skipped[n.Role] = true
+			w.Notices = append(w.Notices, fmt.Sprintf("skipped the role %s: %s (%s)", n.Role.Name, reason.Message, reason.Hint))
+		}
+	}
+	return nodes
+}
+
+// unprepared says what a pool lacks. Nobody has asked for it by name, so its
+// profile may be meant for nodes that are not listed yet, and neither `lock` nor
+// `build` has covered it.
+func (w *Workspace) unprepared(pool *project.Node) (reason diag.Finding, blocked bool) {
+	for _, f := range slices.Concat(pool.Unmet, w.composer.CheckFragments(pool)) {
+		if values.IsUnset(f) {
+			return f.WithHint("%s", f.Pos), true
+		}
+	}
+	// Any other failure is reported when the pool is composed.
+	ca, _ := secrets.PublicCA(w.dir)
+	_, err := w.payloadFragment(pool.Role, ca, payload.Inputs{OutDir: w.outDir})
+	if problems, _ := errors.AsType[diag.List](err); problems != nil {
+		return problems[0], true
+	}
+	return reason, false
+}
