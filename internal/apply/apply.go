@@ -38,8 +38,6 @@ type Target struct {
 	CertificateLifetime time.Duration
 	// Redactor hides secrets in the plan.
 	Redactor redact.Redactor
-	// Booted stands in for the record of a node that has none. It may be nil.
-	Booted nodestate.State
 }
 
 // Client applies changes.

@@ -29,7 +29,7 @@ type found struct {
 type observed struct {
 	facts
 	files map[string]found
-	// recorded is what was last put on the node, or nil if nothing says.
+	// recorded is what was last put on the node, or nil if someone has deleted its record.
 	recorded nodestate.State
 	history  history
 }
@@ -80,7 +80,7 @@ func (c *connection) observe(ctx context.Context, t *Target) (o observed, err er
 	if o.history, err = parseHistory(o.files[historyPath]); err != nil {
 		return o, unusable(t, historyPath, err)
 	}
-	if o.recorded = t.Booted; o.hasRecord() {
+	if o.hasRecord() {
 		if o.recorded, err = nodestate.ParseRecord(o.files[nodestate.RecordPath].text); err != nil {
 			return o, unusable(t, nodestate.RecordPath, err)
 		}
@@ -99,10 +99,7 @@ func (c *connection) observe(ctx context.Context, t *Target) (o observed, err er
 	if o.facts, err = c.facts(ctx, slices.Compact(units)); err != nil {
 		return o, err
 	}
-	if o.hasRecord() {
-		delete(o.facts, "ours")
-	}
-	paths = slices.Concat(paths, o.facts["ours"], []string{nodestate.RecordPath, diff.PayloadFile, diff.EtcdManifest})
+	paths = append(paths, nodestate.RecordPath, diff.PayloadFile, diff.EtcdManifest)
 	slices.Sort(paths)
 	o.files, err = c.read(ctx, slices.Compact(paths))
 	return o, err

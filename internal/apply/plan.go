@@ -62,7 +62,7 @@ func newPlan(t *Target, node observed, prune bool) *Plan {
 		target: t, node: node, before: nodestate.State{}, after: maps.Clone(t.Wanted),
 	}
 	if !node.hasRecord() {
-		p.noteMissingRecord()
+		p.Notes = append(p.Notes, missingRecord)
 	}
 	if p.bootedLive() {
 		p.keepPayload()
@@ -83,13 +83,8 @@ func newPlan(t *Target, node observed, prune bool) *Plan {
 	return p
 }
 
-func (p *Plan) noteMissingRecord() {
-	note := "the node has no record of its config, so the earlier render in the output folder stands in for one"
-	if p.node.recorded == nil {
-		note = "the node has no record of its config: drift, changes to disks and accounts, and files that profiles no longer have cannot be found this time"
-	}
-	p.Notes = append(p.Notes, note)
-}
+const missingRecord = "the node has no record of its config: drift, changes to disks and accounts, " +
+	"and files that profiles no longer have cannot be found this time"
 
 func (p *Plan) payload() imagespec.Payload {
 	return imagespec.Payload(diff.PayloadIn(p.node.files[diff.PayloadFile].text))
@@ -122,11 +117,7 @@ func (p *Plan) keepExtension() {
 }
 
 func (p *Plan) findBefore() {
-	strays := nodestate.State{}
-	for _, path := range p.node.facts["ours"] {
-		strays[path] = nodestate.Item{Kind: nodestate.File, Name: path}
-	}
-	for _, key := range nodestate.Keys(p.node.recorded, p.after, strays) {
+	for _, key := range nodestate.Keys(p.node.recorded, p.after) {
 		if _, kept := p.before[key]; kept {
 			continue
 		}
@@ -134,9 +125,7 @@ func (p *Plan) findBefore() {
 		wanted, is := p.after[key]
 		like := wanted
 		if !is {
-			if like = recorded; !was {
-				like = strays[key]
-			}
+			like = recorded
 		}
 		if item, exists := p.current(like, recorded, was); exists && (is || item.Kind != nodestate.Directory) { // a folder may hold data
 			p.before[key] = item

@@ -8,18 +8,13 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/diff"
-	"github.com/imgforge/imgforge/internal/nodestate"
 	"github.com/imgforge/imgforge/internal/redact"
 )
 
 // earlier is a folder that an earlier render wrote. It need not exist.
 type earlier string
-
-// recordSuffix names the record that is kept for a config which has none of its own.
-const recordSuffix = ".record"
 
 func (e earlier) path(name string) string { return filepath.Join(string(e), name) }
 
@@ -67,33 +62,4 @@ func (e earlier) realConfig() (string, error) {
 		}
 	}
 	return "", nil
-}
-
-// unrecorded returns the state of a config from before nodes kept a record, and nil for any other.
-func (e earlier) unrecorded(name string) (nodestate.State, error) {
-	data, err := e.read(name + ".ign")
-	if data == nil || bytes.Contains(data, []byte(`"`+nodestate.RecordPath+`"`)) || bytes.Contains(data, []byte(redact.Mark)) {
-		return nil, err
-	}
-	config, err := butane.Reread(data)
-	if err != nil {
-		return nil, nil // it is no evidence of what a node booted
-	}
-	return nodestate.Of(config), nil
-}
-
-// Booted returns what a node that has no record of its own most likely booted, or nil.
-func (w *Workspace) Booted(name string) (nodestate.State, error) {
-	e := earlier(w.outDir)
-	data, err := e.read(name + recordSuffix)
-	if err != nil {
-		return nil, err
-	} else if data == nil {
-		return e.unrecorded(name)
-	}
-	state, err := nodestate.ParseRecord(string(data))
-	if err != nil {
-		return nil, e.damaged(name+recordSuffix, err)
-	}
-	return state, nil
 }

@@ -41,11 +41,7 @@ func (w *Workspace) Targets(ctx context.Context, nodes []*project.Node, dryRun b
 		return nil, err
 	}
 	for _, r := range result.Nodes {
-		t := w.target(r, software[r.Node.Role])
-		if t.Booted, err = w.Booted(t.Name); err != nil {
-			return nil, err
-		}
-		targets = append(targets, t)
+		targets = append(targets, w.target(r, software[r.Node.Role]))
 	}
 	rank := map[bool]int{true: 0, false: 1}
 	slices.SortStableFunc(targets, func(a, b *apply.Target) int { return cmp.Compare(rank[a.Master], rank[b.Master]) })

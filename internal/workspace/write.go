@@ -126,7 +126,7 @@ func (w *Workspace) sharedFiles(result *Result, removed []string) (files map[str
 	if files[KnownHosts], err = w.knownHosts(result); err != nil {
 		return nil, err
 	}
-	return files, w.keepRecords(files)
+	return files, nil
 }
 
 func (w *Workspace) refuseRealOutput() error {
@@ -155,23 +155,6 @@ func (w *Workspace) softwareFile(result *Result, removed []string) ([]byte, erro
 		}
 	}
 	return diff.MarshalSoftware(nodes)
-}
-
-// keepRecords describes, before they are overwritten, the configs of a release
-// whose nodes kept no record. Its folders have no SoftwareFile either.
-func (w *Workspace) keepRecords(files map[string][]byte) error {
-	e := earlier(w.outDir)
-	if _, err := os.Stat(e.path(diff.SoftwareFile)); err == nil {
-		return nil
-	}
-	for _, name := range e.nodes() {
-		if state, err := e.unrecorded(name); err != nil {
-			return err
-		} else if state != nil {
-			files[name+recordSuffix] = []byte(state.Record())
-		}
-	}
-	return nil
 }
 
 // lockOutput makes the output folder, and keeps out any other project that is given the same one.

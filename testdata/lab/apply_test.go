@@ -180,18 +180,9 @@ func drift(t *testing.T, p pair) {
 
 func noRecord(t *testing.T, p pair) {
 	want := snapshot(p.w1)
-	p.w1.Must("rm /etc/imgforge/record; echo '# dropped' >/etc/modules-load.d/imgforge-proxy.conf")
-	p.remove("out")
-	contains(t, p.imgforge(0, "apply --node w1 --yes"), "cannot be found this time", "- file /etc/modules-load.d/imgforge-proxy.conf")
-	isStill(t, p.w1, want)
-
 	p.w1.Must("rm /etc/imgforge/record")
-	p.imgforge(0, "render")
-	p.edit("out/w1.ign", `"/etc/imgforge/record"`, `"/etc/imgforge/no-record"`)
-	p.edit(siteBu, "/etc/gone.conf", "/etc/new.conf")
-	contains(t, p.imgforge(0, "apply --node w1 --dry-run"), "the earlier render in the output folder stands in", "- file /etc/gone.conf")
-	p.edit(siteBu, "/etc/new.conf", "/etc/gone.conf")
-	contains(t, p.imgforge(0, "apply --node w1 --yes"), "only its record changes")
+	p.remove("out")
+	contains(t, p.imgforge(0, "apply --node w1 --yes"), "cannot be found this time")
 	isStill(t, p.w1, want)
 }
 

@@ -19,7 +19,7 @@ current_state() {
 
 # facts UNIT... prints lines of a name and a value.
 request_facts() {
-  local unit file
+  local unit
   echo "transaction $(current_state)"
   echo "cmdline $(</proc/cmdline)"
   echo "kubelet $(kubelet --version 2>/dev/null)"
@@ -30,11 +30,6 @@ request_facts() {
   rpm --query --all --queryformat 'package %{NAME} %{VERSION}-%{RELEASE}.%{ARCH}\n' 2>/dev/null
   for unit; do
     echo "$(systemctl is-enabled -- "$unit" 2>/dev/null) $unit"
-  done
-  # What imgforge may have put on a node that has no record.
-  for file in /etc/imgforge/{manifests/[0-9][0-9]-*,proxy.env} /etc/{*,*/*,systemd/system/*}.d/{,[0-9][0-9]-}imgforge{,-proxy}.conf \
-    /etc/NetworkManager/system-connections/imgforge-*.nmconnection; do
-    [[ ! -f $file ]] || echo "ours $file"
   done
 }
 

@@ -85,13 +85,11 @@ remember() {
 
 # create_round fails if anything is left to do.
 create_round() {
-  local file stamp made=() status=0
-  # The first releases recorded only that a whole set was complete.
-  stamp=imgforge-applied-$(cat "$MANIFESTS"/* | sha256sum | cut -c 1-16)
-  known=$(kube get configmap imgforge-objects "$stamp" --namespace=kube-system --ignore-not-found --output=json) || return
+  local file made=() status=0
+  known=$(kube get configmap imgforge-objects --namespace=kube-system --ignore-not-found --output=json) || return
   for file in "$MANIFESTS"/*; do
     unknown_in "$file"
-    if [[ ${#ids[@]} == 0 || $known == *"$stamp"* ]] || create "$file"; then
+    if [[ ${#ids[@]} == 0 ]] || create "$file"; then
       made+=("${ids[@]}")
     else
       status=1
