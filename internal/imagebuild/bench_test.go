@@ -30,9 +30,8 @@ func fullSize(b *testing.B) rpmtest.Contents {
 	return contents
 }
 
-// compressors are gzip at our own level, and gzip and pigz at the quickest level
-// that makes a layer as small as ours.
-var compressors = []string{"gzip-5", "gzip-3", "pigz-3"}
+// compressors are gzip at our own level, and at the quickest level that makes a layer as small as ours.
+var compressors = []string{"gzip-5", "gzip-3"}
 
 // BenchmarkBuild sets `imgforge build`, from a warm download cache into an empty
 // folder, against dnf, tar and each compressor on the same RPMs. dnf has its

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # The programs that judge built images, and those that the benchmark is set against.
-debian skopeo podman erofs-utils selinux-utils policycoreutils rpm dnf pigz libcap2-bin bzip2 systemd time ostree
+debian skopeo podman erofs-utils selinux-utils policycoreutils rpm dnf libcap2-bin bzip2 systemd time ostree
 
 # A real SELinux policy. It is compiled in a folder, as installing it would
 # configure this machine.

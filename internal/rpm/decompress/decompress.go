@@ -12,27 +12,19 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/mikelolasagasti/xz"
 	"github.com/ulikunitz/xz/lzma"
-
-	"github.com/imgforge/imgforge/internal/rpm/decompress/unxz"
 )
 
 // maxWindow bounds the memory that a stream may ask for. It is what zstd itself
 // accepts by default, and covers `zstd --long` and `xz -9`.
 const maxWindow = 128 << 20
 
-// NewReader returns the contents of r, which is gzip, zstd, xz, lzma, bzip2 or
-// not compressed. It decompresses ahead of the caller, on another processor;
-// once Close returns, r is no longer read. The caller bounds the output.
-func NewReader(r io.Reader) (io.ReadCloser, error) {
-	plain, err := open(bufio.NewReaderSize(r, 64<<10))
-	if err != nil {
-		return nil, err
-	}
-	return readAhead(plain), nil
-}
+const xzMagic = "\xfd7zXZ\x00"
 
-func open(r *bufio.Reader) (io.ReadCloser, error) {
-	magic, err := r.Peek(unxz.PeekSize)
+// NewReader returns the contents of source, which is gzip, zstd, xz, lzma, bzip2 or
+// not compressed. The caller bounds the output.
+func NewReader(source io.Reader) (io.ReadCloser, error) {
+	r := bufio.NewReaderSize(source, 64<<10)
+	magic, err := r.Peek(len(xzMagic))
 	if err != nil && err != io.EOF {
 		return nil, err
 	}
@@ -46,9 +38,7 @@ func open(r *bufio.Reader) (io.ReadCloser, error) {
 			return nil, err
 		}
 		return d.IOReadCloser(), nil
-	case unxz.Handles(magic):
-		return io.NopCloser(unxz.NewReader(r, maxWindow)), nil
-	case is(unxz.Magic): // with a filter for machine code
+	case is(xzMagic):
 		d, err := xz.NewReader(r, maxWindow)
 		return io.NopCloser(d), err
 	case is("\x5d\x00\x00"):

@@ -1,14 +1,16 @@
-package unxz
+package decompress
 
 import (
 	"bytes"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
 	"io"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 
-	reference "github.com/mikelolasagasti/xz"
+	decoder "github.com/mikelolasagasti/xz"
 	"github.com/ulikunitz/xz"
 	"github.com/ulikunitz/xz/lzma"
 )
@@ -46,10 +48,13 @@ func pack(t testing.TB, config xz.WriterConfig, data []byte) []byte {
 	return packed.Bytes()
 }
 
-const limit = 8 << 20
-
 func unpack(packed []byte) ([]byte, error) {
-	return io.ReadAll(io.LimitReader(NewReader(bytes.NewReader(packed), limit), 2*limit))
+	plain, err := NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return nil, err
+	}
+	defer plain.Close()
+	return io.ReadAll(plain)
 }
 
 func TestRoundTrip(t *testing.T) {
@@ -79,39 +84,28 @@ func TestStreamsFollowEachOther(t *testing.T) {
 	}
 }
 
-func TestEveryCutAndChangeIsRefused(t *testing.T) {
-	packed := pack(t, xz.WriterConfig{DictCap: 4096}, sample(3000))
-	for i := 1; i < len(packed); i++ {
-		if _, err := unpack(packed[:i]); err != io.ErrUnexpectedEOF {
-			t.Errorf("cut at %d: %v", i, err)
+func TestDamageGivesNoWrongData(t *testing.T) {
+	want := sample(3000)
+	packed := pack(t, xz.WriterConfig{DictCap: 4096}, want)
+	for i := len(xzMagic); i < len(packed); i++ { // without the magic, it counts as not compressed
+		if _, err := unpack(packed[:i]); err == nil {
+			t.Errorf("accepted a cut at %d", i)
 		}
 		changed := slices.Clone(packed)
 		changed[i] ^= 1 << (i % 8)
-		if _, err := unpack(changed); err == nil {
+		if got, err := unpack(changed); err == nil && !bytes.Equal(got, want) {
 			t.Errorf("accepted a change at %d", i)
 		}
 	}
 }
 
 func TestDictionaryIsBounded(t *testing.T) {
-	if _, err := unpack(pack(t, xz.WriterConfig{DictCap: 2 * limit}, []byte("x"))); err == nil || !strings.Contains(err.Error(), "16 MiB") {
+	packed := pack(t, xz.WriterConfig{DictCap: 4096}, []byte("x"))
+	// The first block's header follows the stream's 12 bytes. It has the dictionary's size at 4, and ends in its CRC.
+	header := packed[12:24]
+	header[4] = lzma.EncodeDictCap(2 * maxWindow)
+	binary.LittleEndian.PutUint32(header[8:], crc32.ChecksumIEEE(header[:8]))
+	if _, err := unpack(packed); !errors.Is(err, decoder.ErrMemlimit) {
 		t.Error(err)
 	}
-}
-
-// Whatever another decoder accepts must come out the same.
-func FuzzReader(f *testing.F) {
-	for _, size := range []int{1, 300, 5000} {
-		f.Add(pack(f, xz.WriterConfig{DictCap: 4096, NoCheckSum: true}, sample(size)))
-	}
-	f.Fuzz(func(t *testing.T, packed []byte) {
-		got, err := unpack(packed)
-		other, otherErr := reference.NewReader(bytes.NewReader(packed), limit)
-		if otherErr != nil || !Handles(packed) {
-			return
-		}
-		if want, otherErr := io.ReadAll(io.LimitReader(other, 2*limit)); otherErr == nil && (err != nil || !bytes.Equal(got, want)) {
-			t.Errorf("%d bytes and %v, want %d bytes", len(got), err, len(want))
-		}
-	})
 }
