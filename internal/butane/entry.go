@@ -57,7 +57,7 @@ type Entry struct {
 	// Memos, filled in on first use.
 	validated        bool
 	problems, faults diag.List
-	asJSON, asYAML   encoded
+	asYAML           encoded
 }
 
 // Large is the size from which what is made of an entry is kept only once it is

@@ -1,48 +1,25 @@
 package butane
 
-import "github.com/clarketm/json"
+import (
+	"github.com/clarketm/json"
+	"github.com/coreos/ignition/v2/config/v3_6/types"
+)
 
-// AppendIgnition appends the config as Ignition JSON, an entry to a line.
+// AppendIgnition appends the config as one line of Ignition JSON, in the oldest spec that can hold it.
 func (c *Config) AppendIgnition(out []byte) []byte {
-	entries := c.Entries
-	head := Entry{section: sections[0]}
-	if len(entries) > 0 && entries[0].Kind() == KindIgnition {
-		head.config, entries = entries[0].config, entries[1:]
+	var config types.Config
+	for _, e := range c.Entries {
+		e.section.join(&config, &e.config)
 	}
-	head.config.Ignition.Version = c.spec().Ignition
-	out = append(append(out, `{"ignition":`...), head.json()...)
-
-	last := head.section
-	for _, e := range entries {
-		switch s := e.section; {
-		case s == last:
-			out = append(out, ",\n"...)
-		case s.group == last.group:
-			out = append(out, "],\n\""+s.key+"\":[\n"...)
-		case s.key == "":
-			out = append(out, last.closing()+",\n\""+s.group+"\":"...)
-		default:
-			out = append(out, last.closing()+",\n\""+s.group+"\":{\""+s.key+"\":[\n"...)
-		}
-		out, last = append(out, e.json()...), e.section
-	}
-	return append(out, last.closing()+"}\n"...)
+	config.Ignition.Version = c.spec().Ignition
+	return append(append(out, marshal(config)...), '\n')
 }
 
-func (s *section) closing() string {
-	if s.key == "" {
-		return ""
+// marshal uses the same fork of encoding/json as Butane. It leaves empty structs out, as Ignition expects.
+func marshal(value any) []byte {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(err) // Ignition's types hold only strings, numbers, booleans and lists
 	}
-	return "]}"
-}
-
-func (e *Entry) json() []byte {
-	return e.asJSON.get(func() []byte {
-		// This fork of encoding/json leaves empty structs out, as Ignition expects.
-		data, err := json.Marshal(e.value().Interface())
-		if err != nil {
-			panic(err) // Ignition's types hold only strings, numbers, booleans and lists
-		}
-		return data
-	})
+	return data
 }

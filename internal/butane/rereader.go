@@ -2,15 +2,18 @@ package butane
 
 import (
 	"bytes"
+	"encoding/json"
 	"hash/maphash"
-	"regexp"
 	"slices"
+
+	"github.com/coreos/ignition/v2/config/v3_6/types"
 )
 
 // Rereader is Reread for many configs: it parses only those entries that it has not met,
 // and configs share the rest. The zero value is ready.
 type Rereader struct {
 	entries map[uint64]*Entry // by the hash of their JSON
+	known   map[*Entry]bool   // the entries of `like` configs that have been hashed
 	buffer  []byte
 }
 
@@ -23,14 +26,15 @@ func (r *Rereader) Reread(ignition []byte, like *Config) (*Config, error) {
 		return like, nil
 	}
 	if r.entries == nil {
-		r.entries = map[uint64]*Entry{}
+		r.entries, r.known = map[uint64]*Entry{}, map[*Entry]bool{}
 	}
 	for _, e := range like.Entries {
-		if e.section.key != "" {
-			r.entries[maphash.Bytes(entrySeed, e.json())] = e
+		if e.section.key != "" && !r.known[e] {
+			r.known[e] = true
+			r.entries[maphash.Bytes(entrySeed, marshal(e.value().Interface()))] = e
 		}
 	}
-	if config := r.byLines(ignition); config != nil && r.encodes(config, ignition) {
+	if config := r.byEntries(ignition); config != nil && r.encodes(config, ignition) {
 		return config, nil
 	}
 	return Reread(ignition) // it is damaged, or another program has laid it out
@@ -41,59 +45,41 @@ func (r *Rereader) encodes(c *Config, ignition []byte) bool {
 	return bytes.Equal(r.buffer, ignition)
 }
 
-// listStart is the line before a list's entries. Its group is the list's key.
-var listStart = regexp.MustCompile(`^(?:"\w+":\{)?"(\w+)":\[$`)
-
-// byLines relies on the layout of AppendIgnition, and returns nil if a line is not as expected.
-func (r *Rereader) byLines(ignition []byte) *Config {
-	var head []byte // the sections that are no lists
-	var list *section
-	var listed []*Entry
-	for len(ignition) > 0 {
-		var line []byte
-		line, ignition, _ = bytes.Cut(ignition, []byte("\n"))
-		switch {
-		case bytes.HasSuffix(line, []byte("[")):
-			match := listStart.FindStringSubmatch(string(line))
-			at := slices.IndexFunc(sections, func(s *section) bool { return match != nil && s.key == match[1] })
-			if at < 0 {
-				return nil
-			}
-			list = sections[at]
-		case list == nil:
-			head = append(head, line...)
-		default:
-			e := r.entry(list, withoutClosing(line, ignition))
-			if e == nil {
-				return nil
-			}
-			listed = append(listed, e)
-		}
+// byEntries reads a config's lists an entry at a time. It returns nil if any part cannot be read.
+func (r *Rereader) byEntries(ignition []byte) *Config {
+	type lists map[string][]json.RawMessage
+	var parts struct {
+		Ignition                 types.Ignition
+		KernelArguments          types.KernelArguments
+		Passwd, Storage, Systemd lists
 	}
-	config, err := Reread(append(bytes.TrimSuffix(head, []byte(",")), '}'))
+	if json.Unmarshal(ignition, &parts) != nil {
+		return nil
+	}
+	config, err := Reread(marshal(types.Config{Ignition: parts.Ignition, KernelArguments: parts.KernelArguments}))
 	if err != nil {
 		return nil
 	}
-	config.Entries = append(config.Entries, listed...)
+	groups := map[string]lists{"passwd": parts.Passwd, "storage": parts.Storage, "systemd": parts.Systemd}
+	for _, s := range sections {
+		for _, text := range groups[s.group][s.key] {
+			e := r.entry(s, text)
+			if e == nil {
+				return nil
+			}
+			config.Entries = append(config.Entries, e)
+		}
+	}
 	return config
 }
 
-// withoutClosing returns an entry's line without what follows the entry. An entry
-// may itself end in "]}", so only the next line tells whether its list ends.
-func withoutClosing(line, next []byte) []byte {
-	if len(next) > 0 && next[0] == '{' {
-		return bytes.TrimSuffix(line, []byte(","))
-	}
-	return line[:max(bytes.LastIndexByte(line, ']'), 0)]
-}
-
-func (r *Rereader) entry(s *section, line []byte) *Entry {
-	hash := maphash.Bytes(entrySeed, line)
+func (r *Rereader) entry(s *section, text []byte) *Entry {
+	hash := maphash.Bytes(entrySeed, text)
 	if e := r.entries[hash]; e != nil && e.section == s {
 		return e
 	}
 	start := `{"ignition":{"version":"3.6.0"},"` + s.group + `":{"` + s.key + `":[`
-	config, err := Reread(slices.Concat([]byte(start), line, []byte("]}}")))
+	config, err := Reread(slices.Concat([]byte(start), text, []byte("]}}")))
 	if err != nil || len(config.Entries) != 1 {
 		return nil
 	}

@@ -36,6 +36,7 @@ func perNodeProject(t testing.TB, fragment string, workers int) string {
 func liveBytes() int {
 	var stats runtime.MemStats
 	runtime.GC()
+	runtime.GC() // the JSON encoder pools its buffer, which outlives one collection
 	runtime.ReadMemStats(&stats)
 	return int(stats.HeapAlloc)
 }
