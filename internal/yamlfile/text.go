@@ -7,34 +7,33 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
+	"golang.org/x/text/transform"
 
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
-// PlainText returns a text file as UTF-8 with LF line ends and no byte order
-// mark, however an editor saved it. Line numbers do not change.
+// PlainText returns a text file as UTF-8 with LF line ends and no byte order mark.
+// The file is UTF-8, or UTF-16 with a byte order mark. Line numbers do not change.
 func PlainText(file string, data []byte) ([]byte, diag.List) {
-	var err error
-	switch {
-	case bytes.HasPrefix(data, []byte("\xff\xfe\x00\x00")), bytes.HasPrefix(data, []byte("\x00\x00\xfe\xff")):
-		data, err = utf32.UTF32(utf32.LittleEndian, utf32.UseBOM).NewDecoder().Bytes(data)
-	case bytes.HasPrefix(data, []byte("\xff\xfe")), len(data) > 1 && data[0] != 0 && data[1] == 0:
-		data, err = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Bytes(data)
-	case bytes.HasPrefix(data, []byte("\xfe\xff")), len(data) > 1 && data[0] == 0 && data[1] != 0:
-		data, err = unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Bytes(data)
+	const hint = "save the file as UTF-8"
+	// Text that starts in ASCII has no byte order mark, and decoding would only copy it.
+	if len(data) > 0 && data[0] >= utf8.RuneSelf {
+		decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+		if err != nil {
+			return nil, diag.List{diag.Errorf(diag.Pos{File: file}, "encoding", "cannot decode the text: %v", err).WithHint(hint)}
+		}
+		data = decoded
 	}
-	if err != nil {
-		return nil, diag.List{diag.Errorf(diag.Pos{File: file}, "encoding", "cannot decode the text: %v", err).WithHint("save the file as UTF-8")}
+	if bytes.IndexByte(data, 0) >= 0 {
+		const message = "this has NUL bytes: it is UTF-32, UTF-16 without a byte order mark, or not text"
+		return nil, diag.List{diag.Errorf(diag.Pos{File: file}, "encoding", message).WithHint(hint)}
 	}
-	data = bytes.TrimLeft(data, "\ufeff")
-	data = bytes.TrimSuffix(data, []byte("\x1a")) // the end-of-file mark of DOS tools
 	if bytes.IndexByte(data, '\r') >= 0 {
 		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	}
 	if !utf8.Valid(data) {
-		return nil, diag.List{diag.Errorf(firstInvalid(file, data), "encoding", "this is not UTF-8 or UTF-16 text").WithHint("save the file as UTF-8")}
+		return nil, diag.List{diag.Errorf(firstInvalid(file, data), "encoding", "this is not UTF-8 or UTF-16 text").WithHint(hint)}
 	}
 	return data, nil
 }

@@ -31,7 +31,6 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for name, e := range map[string]encoding.Encoding{
 		"UTF-8": unicode.UTF8, "BOM": unicode.UTF8BOM,
 		"UTF-16LE": unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), "UTF-16BE": unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
-		"UTF-16 without BOM": unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
 	} {
 		for _, lineEnd := range []string{"\n", "\r\n", "\r"} {
 			data, err := e.NewEncoder().String(strings.ReplaceAll(text, "\n", lineEnd))
@@ -64,6 +63,9 @@ func TestProblems(t *testing.T) {
 		{"name: a\nname: b\n", "f:2:1: error: the key \"name\" is already set on line 1"},
 		{"map:\n\ta: b\n", "hint: indent with spaces"},
 		{"name: caf\xe9\n", "f:1:10: error: this is not UTF-8"},
+		{"a\x00:\x00 \x00b\x00", "UTF-16 without a byte order mark"},
+		{"\xff\xfe\x00\x00a\x00\x00\x00:\x00\x00\x00", "it is UTF-32"},
+		{"name: a\n\x1a", "control character"},
 		{"```yaml\nname: a\n```\n", "remove the ``` lines"},
 		{"name: a\ncount:\u00a01\nlist: []\n", "no-break space"},
 		{"name: \x1b[1ma\n", "control character"},
