@@ -16,7 +16,7 @@ type Checker struct {
 	project *project.Project
 	now     time.Time
 	builder *model.Builder
-	shared  map[any][]model.Finding // by shape
+	shared  map[any][]model.Finding // what the Shared rules found, by the node's shape
 }
 
 // New returns a Checker for the nodes of a project, or with nil for files on stock Fedora CoreOS.
@@ -29,17 +29,17 @@ func (c *Checker) Node(spec *project.Node, system *model.System, config *butane.
 	n := &model.Node{Project: c.project, Spec: spec, Now: c.now, System: system, Config: config}
 	shape := c.builder.Complete(n)
 	if _, known := c.shared[shape]; !known {
-		c.run(n, false)
+		for _, rule := range c.rules {
+			if rule.Shared {
+				rule.Check(n)
+			}
+		}
 		c.shared[shape], n.Findings = n.Findings, nil
 	}
-	c.run(n, true)
-	return append(n.Findings, c.shared[shape]...)
-}
-
-func (c *Checker) run(n *model.Node, eachNode bool) {
 	for _, rule := range c.rules {
-		if rule.EachNode == eachNode {
+		if !rule.Shared {
 			rule.Check(n)
 		}
 	}
+	return append(n.Findings, c.shared[shape]...)
 }

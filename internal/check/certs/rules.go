@@ -15,8 +15,8 @@ import (
 
 // Rules are all of the package's rules.
 var Rules = []model.Rule{
-	{Check: checkKubernetes, EachNode: true},
-	{Check: checkUnitsAndFiles},
+	{Check: checkKubernetes},
+	{Check: checkUnitsAndFiles, Shared: true},
 }
 
 // survey is one look at a node's credentials.

@@ -14,9 +14,9 @@ import (
 // Rule looks for one kind of fault, or a few that are close.
 type Rule struct {
 	Check func(*Node)
-	// EachNode is for a rule that reads the contents of Generated files, or the
-	// node's own settings. Any other rule runs once for all the nodes that differ only in those.
-	EachNode bool
+	// Shared saves time: the rule runs once for all the nodes that differ only in their own settings and in the
+	// contents of generated files, and each of them gets its findings. Set it only if the rule reads neither.
+	Shared bool
 }
 
 // Finding is a finding with the paths, units and accounts that it is about, by which it can be waived.
