@@ -104,3 +104,12 @@ func BenchmarkFirstMaster(b *testing.B) {
 		b.ReportMetric(theirs.milliseconds, "kubeadm-cpu-ms")
 	}
 }
+
+// BenchmarkStart shows what the linked libraries add to every command.
+func BenchmarkStart(b *testing.B) {
+	imgforge := shipped(b)
+	for b.Loop() {
+		b.ReportMetric(median(21, func() cost { return measure(b, imgforge, "version") }).milliseconds, "cpu-ms")
+		b.ReportMetric(median(21, func() cost { return measure(b, "kubectl", "version", "--client") }).milliseconds, "kubectl-cpu-ms")
+	}
+}

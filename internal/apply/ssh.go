@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/imgforge/imgforge/internal/bash"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/kube"
 )
 
 //go:embed node
@@ -92,19 +92,11 @@ func (c *connection) request(ctx context.Context, data []byte, words ...string) 
 	var stdout, stderr bytes.Buffer
 	session.Stdin = io.MultiReader(bytes.NewReader(script("etcd.sh")), bytes.NewReader(script("remote.sh")), bytes.NewReader(data))
 	session.Stdout, session.Stderr = &stdout, &stderr
-	err = session.Run("sudo -n bash -s -- " + shellWords(words))
+	err = session.Run("sudo -n bash -s -- " + bash.Join(words...))
 	if _, failed := errors.AsType[*ssh.ExitError](err); failed {
 		return nil, refusal{words[0] + ": " + diag.Printable(strings.TrimSpace(stderr.String()))}
 	} else if errors.Is(err, io.EOF) && len(data) > 0 { // tar has not read its padding
 		err = nil
 	}
 	return stdout.Bytes(), err
-}
-
-func shellWords(words []string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = kube.ShellWord(word)
-	}
-	return strings.Join(quoted, " ")
 }

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/imgforge/imgforge/internal/bash"
 	"github.com/imgforge/imgforge/internal/diff"
-	"github.com/imgforge/imgforge/internal/kube"
 	"github.com/imgforge/imgforge/internal/nodestate"
 )
 
@@ -150,7 +150,7 @@ func (t *transaction) addRestarts(c diff.Change) {
 		case name == diff.TrustUnit:
 			t.addOnce("commands", "update-ca-trust extract")
 		case name == diff.TmpfilesUnit && c.Action != diff.Removed:
-			t.addOnce("commands", "systemd-tmpfiles --create "+kube.ShellWord(c.Name))
+			t.addOnce("commands", "systemd-tmpfiles --create "+bash.Quote(c.Name))
 		case name == diff.ObjectsUnit:
 			t.addOnce("paused", name)
 		case name != diff.TmpfilesUnit:
@@ -249,14 +249,14 @@ func (t *transaction) script(c *Client) string {
 		{"record_sum", fmt.Sprintf("%x", sha256.Sum256([]byte(t.node.files[nodestate.RecordPath].text)))},
 		{"timeout", seconds(c.Timeout)}, {"patience", seconds(c.patience())}, {"settle", seconds(settle)}, {"pause", c.pause()},
 	} {
-		fmt.Fprintf(&out, "%s=%s\n", pair[0], kube.ShellWord(pair[1]))
+		fmt.Fprintf(&out, "%s=%s\n", pair[0], bash.Quote(pair[1]))
 	}
 	for _, list := range strings.Fields(`paths kinds modes owners sysctls commands paused stop disable released enable start restart required
 		objects former_objects dropped pruned`) {
-		fmt.Fprintf(&out, "%s=(%s)\n", list, shellWords(t.lists[list]))
+		fmt.Fprintf(&out, "%s=(%s)\n", list, bash.Join(t.lists[list]...))
 	}
-	fmt.Fprintf(&out, "plan_forward() { pods=(%s); }\n", shellWords(t.pods(t.before, t.after)))
-	fmt.Fprintf(&out, "plan_backward() { pods=(%s); }\n", shellWords(t.pods(t.after, t.before)))
+	fmt.Fprintf(&out, "plan_forward() { pods=(%s); }\n", bash.Join(t.pods(t.before, t.after)...))
+	fmt.Fprintf(&out, "plan_backward() { pods=(%s); }\n", bash.Join(t.pods(t.after, t.before)...))
 	return out.String()
 }
 

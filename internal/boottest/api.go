@@ -1,121 +1,79 @@
 package boottest
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
-	"strings"
+	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/imgforge/imgforge/internal/kube"
+	"github.com/imgforge/imgforge/internal/kubeclient"
 )
 
 // apiClient asks one Kubernetes API server, or the endpoint.
-type apiClient struct{ http *http.Client }
+type apiClient = kubeclient.Client
 
 func newAPIClient(config *tls.Config, dial func(context.Context) (net.Conn, error)) *apiClient {
-	return &apiClient{&http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{
+	return kubeclient.New(kube.ServerName, &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{
 		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
 		TLSClientConfig:     config,
 		TLSHandshakeTimeout: 30 * time.Second,
-		MaxIdleConnsPerHost: 16, // a handshake is dear under emulation
-	}}}
+		MaxIdleConnsPerHost: 16, // a handshake is slow under emulation
+	}})
 }
 
-// apiError is an answer other than success.
-type apiError struct {
-	status int
-	text   string
+// whyNotReady returns nil if the node is Ready, and otherwise the reason.
+func whyNotReady(node corev1.Node) error {
+	i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })
+	if i < 0 {
+		return errors.New("not Ready")
+	}
+	if c := node.Status.Conditions[i]; c.Status != corev1.ConditionTrue {
+		return fmt.Errorf("not Ready: %s", c.Message)
+	}
+	return nil
 }
 
-func (e apiError) Error() string { return fmt.Sprintf("the API answers %d: %s", e.status, e.text) }
-
-func hasStatus(err error, status int) bool {
-	answer, ok := errors.AsType[apiError](err)
-	return ok && answer.status == status
+// whyPodIsNot returns nil if the pod's condition is true, and otherwise the reason.
+func whyPodIsNot(pod corev1.Pod, kind corev1.PodConditionType) error {
+	i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })
+	if i < 0 {
+		return fmt.Errorf("not %s", kind)
+	}
+	if c := pod.Status.Conditions[i]; c.Status != corev1.ConditionTrue {
+		return fmt.Errorf("not %s: %s", kind, c.Message)
+	}
+	return nil
 }
 
-func (c *apiClient) do(ctx context.Context, method, path string, body []byte) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, method, "https://"+kube.ServerName+path, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
+// testPod returns a pod that the scheduler must place on one node. It meets the restricted Pod Security Standard.
+func testPod(name, node, image string) corev1.Pod {
+	byName := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node}}
+	onNode := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{byName}}}}
+	restricted := &corev1.SecurityContext{
+		RunAsNonRoot:             new(true),
+		RunAsUser:                new(int64(65535)),
+		AllowPrivilegeEscalation: new(false),
+		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}
-	request.Header.Set("Content-Type", "application/json")
-	if method == http.MethodPatch {
-		request.Header.Set("Content-Type", "application/merge-patch+json")
+	return corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: corev1.NamespaceDefault},
+		Spec: corev1.PodSpec{
+			AutomountServiceAccountToken:  new(false),
+			TerminationGracePeriodSeconds: new(int64(1)),
+			Tolerations:                   []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
+			Affinity:                      &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: onNode}},
+			Containers: []corev1.Container{
+				{Name: "pause", Image: image, ImagePullPolicy: corev1.PullIfNotPresent, SecurityContext: restricted},
+			},
+		},
 	}
-	response, err := c.http.Do(request)
-	if err != nil {
-		return nil, fmt.Errorf("the API does not answer: %w", cmp.Or(errors.Unwrap(err), err))
-	}
-	defer response.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(response.Body, 64<<20))
-	if err == nil && response.StatusCode/100 != 2 {
-		err = apiError{response.StatusCode, complaint(data)}
-	}
-	return data, err
-}
-
-// complaint returns a Status's message, or the checks of /readyz that fail.
-func complaint(body []byte) string {
-	var status struct{ Message string }
-	if json.Unmarshal(body, &status) == nil && status.Message != "" {
-		return status.Message
-	}
-	var failing []string
-	for line := range strings.Lines(string(body)) {
-		if !strings.HasPrefix(line, "[+]") {
-			failing = append(failing, strings.TrimSpace(line))
-		}
-	}
-	return strings.Join(failing, "; ")
-}
-
-// get reads one object.
-func get[T any](ctx context.Context, c *apiClient, path string) (object T, err error) {
-	data, err := c.do(ctx, http.MethodGet, path, nil)
-	if err == nil {
-		err = json.Unmarshal(data, &object)
-	}
-	return object, err
-}
-
-// The parts of the API's objects that the checks read.
-type (
-	condition struct{ Type, Status, Message string }
-
-	nodeObject struct {
-		Metadata struct{ UID string }
-		Status   struct {
-			NodeInfo   struct{ BootID, KubeletVersion string }
-			Conditions []condition
-		}
-	}
-
-	podObject struct {
-		Metadata struct{ UID string }
-		Status   struct {
-			Phase, PodIP string
-			Conditions   []condition
-		}
-	}
-)
-
-// unmet returns nil if the condition is true, and otherwise why it is not.
-func unmet(conditions []condition, kind string) error {
-	for _, c := range conditions {
-		if c.Type == kind && c.Status == "True" {
-			return nil
-		} else if c.Type == kind {
-			return fmt.Errorf("not %s: %s", kind, c.Message)
-		}
-	}
-	return errors.New("not " + kind)
 }

@@ -193,5 +193,5 @@ func (c *Cluster) API(ctx context.Context, method, path string, body []byte) ([]
 	if c.api == nil {
 		return nil, errors.New("no machine of the test runs Kubernetes")
 	}
-	return c.api.do(ctx, method, path, body)
+	return c.api.Do(ctx, method, path, body)
 }

@@ -114,6 +114,6 @@ func (c *Cluster) connect(config *tls.Config, targets ...string) *apiClient {
 		}
 		return conn, err
 	})
-	c.onClose(client.http.CloseIdleConnections)
+	c.onClose(client.Close)
 	return client
 }

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/imgforge/imgforge/internal/bash"
 )
 
 // container names one as the kubelet does in /var/log/pods.
@@ -49,7 +51,7 @@ var criPrefix = regexp.MustCompile(`(?m)^\S+ std(out|err) [FP] `)
 
 func (w *watcher) inspect(ctx context.Context, c container, proven bool, evidence entry) *Failure {
 	dir := "/var/log/pods/" + c.namespace + "_" + c.pod + "_" + c.uid + "/" + c.name
-	log, err := w.run(ctx, "cd "+quote(dir)+` && tail -n 20 "$(ls -v -- *.log | tail -n 1)"`)
+	log, err := w.run(ctx, "cd "+bash.AlwaysQuote(dir)+` && tail -n 20 "$(ls -v -- *.log | tail -n 1)"`)
 	lines := lastLines(criPrefix.ReplaceAllString(log, ""))
 	if err != nil || len(lines) == 0 { // it never got to run
 		lines = append(w.lines(3, func(e entry) bool {

@@ -19,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/imgforge/imgforge/internal/kubeclient"
 	"github.com/imgforge/imgforge/internal/lockfile"
 	"github.com/imgforge/imgforge/internal/nodetest"
 	"github.com/imgforge/imgforge/internal/vnet"
@@ -90,7 +91,8 @@ func newLab(t *testing.T, cluster string, o Options) *lab {
 		t.Fatal(err)
 	}
 	l.project, l.site, l.launch = w.Project, newSite(w.Project, &lockfile.Lock{}), l.start
-	l.api, l.observer = &apiClient{&http.Client{Transport: asAdmin{l}}}, &apiClient{&http.Client{Transport: l}}
+	l.api = kubeclient.New("kubernetes", &http.Client{Transport: asAdmin{l}})
+	l.observer = kubeclient.New("kubernetes", &http.Client{Transport: l})
 	for _, m := range l.machines {
 		l.apiServers[m.name], m.programs = l.observer, []string{"/usr/bin/kubelet"}
 	}

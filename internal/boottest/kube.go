@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"regexp"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/imgforge/imgforge/internal/kubeclient"
 	"github.com/imgforge/imgforge/internal/project"
 )
 
@@ -36,7 +38,6 @@ type kubeSubject struct {
 }
 
 const (
-	podsPath  = "/api/v1/namespaces/default/pods"
 	pollEvery = time.Second
 	noNetwork = skip("`cni: none`, and no addon brings a pod network")
 )
@@ -66,8 +67,8 @@ func (s *subject) apiReady(ctx context.Context) (string, error) {
 		return "", err
 	}
 	err := poll(ctx, 3*pollEvery, func() error {
-		_, err := s.kube.own.do(ctx, http.MethodGet, "/readyz", nil)
-		if _, serving := errors.AsType[apiError](err); serving { // a lone master is Ready before its API's last hooks have run
+		_, err := s.kube.own.Do(ctx, http.MethodGet, "/readyz", nil)
+		if _, serving := errors.AsType[kubeclient.StatusError](err); serving { // a lone master is Ready before its API's last hooks have run
 			_, _ = s.readReady(ctx, s.kube.own, s.node.Name)
 		}
 		return err
@@ -90,7 +91,7 @@ func (s *subject) nodeReady(ctx context.Context) (string, error) {
 		}
 		k.nodeName = strings.ToLower(name)
 	}
-	var node nodeObject
+	var node corev1.Node
 	for _, client := range []*apiClient{k.observer, k.api} {
 		err := poll(ctx, pollEvery, func() (err error) {
 			node, err = s.readReady(ctx, client, k.nodeName)
@@ -100,7 +101,7 @@ func (s *subject) nodeReady(ctx context.Context) (string, error) {
 			return "", err
 		}
 	}
-	if !k.keepsUID(node.Metadata.UID) {
+	if !k.keepsUID(string(node.UID)) {
 		return "", failure(checkReady, CauseAssertion, nil, "the cluster lost its state with the power: %s had to register anew", k.nodeName)
 	} else if k.noNetwork {
 		return "", "the node registered; " + noNetwork
@@ -109,8 +110,8 @@ func (s *subject) nodeReady(ctx context.Context) (string, error) {
 }
 
 // readReady fails unless the node has registered in this boot and, if it can be, is Ready.
-func (s *subject) readReady(ctx context.Context, client *apiClient, name string) (nodeObject, error) {
-	node, err := get[nodeObject](ctx, client, "/api/v1/nodes/"+url.PathEscape(name))
+func (s *subject) readReady(ctx context.Context, client *apiClient, name string) (corev1.Node, error) {
+	node, err := client.Node(ctx, name)
 	switch {
 	case err != nil:
 		return node, err
@@ -119,7 +120,8 @@ func (s *subject) readReady(ctx context.Context, client *apiClient, name string)
 	case s.kube.noNetwork:
 		return node, nil
 	}
-	if err = unmet(node.Status.Conditions, "Ready"); err == nil {
+	err = whyNotReady(node)
+	if err == nil {
 		s.reached(StageReady)
 	}
 	return node, err
@@ -166,15 +168,6 @@ func isRefusal(line string) bool {
 	return invalid.MatchString(line) && !notFinal.MatchString(line)
 }
 
-// The scheduler places the pod, which meets the restricted Pod Security Standard.
-const podManifest = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": %q},
-"spec": {"automountServiceAccountToken": false, "terminationGracePeriodSeconds": 1, "tolerations": [{"operator": "Exists"}],
-  "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [
-    {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [%q]}]}]}}},
-  "containers": [{"name": "pause", "image": %q, "imagePullPolicy": "IfNotPresent", "securityContext": {
-    "runAsNonRoot": true, "runAsUser": 65535, "allowPrivilegeEscalation": false,
-    "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}}}]}}`
-
 func (s *subject) podRuns(ctx context.Context) (string, error) {
 	k := s.kube
 	if k.noNetwork {
@@ -182,8 +175,8 @@ func (s *subject) podRuns(ctx context.Context) (string, error) {
 	}
 	// The namespace's service account may not exist yet.
 	err := poll(ctx, 2*pollEvery, func() error {
-		_, err := k.api.do(ctx, http.MethodPost, podsPath, fmt.Appendf(nil, podManifest, k.pod, k.nodeName, k.pause))
-		if hasStatus(err, http.StatusConflict) { // an answer was lost
+		err := k.api.CreatePod(ctx, testPod(k.pod, k.nodeName, k.pause))
+		if kubeclient.IsConflict(err) { // an answer was lost
 			return nil
 		}
 		return err
@@ -193,19 +186,20 @@ func (s *subject) podRuns(ctx context.Context) (string, error) {
 	}
 	pod, err := k.awaitPod(ctx, k.pod)
 	if err == nil {
-		k.podUID = pod.Metadata.UID
+		k.podUID = string(pod.UID)
 		s.reached(StagePod)
 	}
 	return pod.Status.PodIP, err
 }
 
-func (k *kubeSubject) awaitPod(ctx context.Context, name string) (pod podObject, err error) {
+func (k *kubeSubject) awaitPod(ctx context.Context, name string) (pod corev1.Pod, err error) {
 	err = poll(ctx, pollEvery, func() (err error) {
-		if pod, err = get[podObject](ctx, k.api, podsPath+"/"+name); err != nil {
+		pod, err = k.api.Pod(ctx, corev1.NamespaceDefault, name)
+		if err != nil {
 			return err
 		}
-		for _, kind := range []string{"PodScheduled", "Ready"} {
-			if err := unmet(pod.Status.Conditions, kind); err != nil {
+		for _, kind := range []corev1.PodConditionType{corev1.PodScheduled, corev1.PodReady} {
+			if err := whyPodIsNot(pod, kind); err != nil {
 				return fmt.Errorf("the pod %s is %w", name, err)
 			}
 		}
@@ -252,6 +246,6 @@ func (s *subject) serviceDNS(ctx context.Context) (string, error) {
 // removePod leaves the cluster as it was. One that stays behind harms nothing.
 func (k *kubeSubject) removePod(ctx context.Context) {
 	if k.podUID != "" {
-		_, _ = k.api.do(ctx, http.MethodDelete, podsPath+"/"+k.pod, nil)
+		_ = k.api.DeletePod(ctx, corev1.NamespaceDefault, k.pod)
 	}
 }

@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/imgforge/imgforge/internal/bash"
 )
 
 //go:embed probe.sh
@@ -203,14 +205,11 @@ func (a *agent) await(ctx context.Context, event <-chan struct{}) error {
 	}
 }
 
-// quote makes text one word for bash.
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
-
 // command returns a line for bash in which every word stays as it is.
 func command(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		quoted[i] = quote(word)
+		quoted[i] = bash.AlwaysQuote(word)
 	}
 	return strings.Join(quoted, " ")
 }

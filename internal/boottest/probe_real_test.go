@@ -12,6 +12,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/imgforge/imgforge/internal/bash"
 	"github.com/imgforge/imgforge/internal/tether"
 )
 
@@ -23,7 +24,7 @@ func localShell(t *testing.T) shell {
 		t.Fatal(err)
 	}
 	defer theirs.Close()
-	cmd := exec.Command("bash", "-c", strings.Replace(probeScript, "home=/run/imgforge-probe", "home="+quote(t.TempDir()), 1), "probe", "serve")
+	cmd := exec.Command("bash", "-c", strings.Replace(probeScript, "home=/run/imgforge-probe", "home="+bash.AlwaysQuote(t.TempDir()), 1), "probe", "serve")
 	cmd.Stdin, cmd.Stdout = theirs, theirs
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -39,7 +40,7 @@ func TestRealAgentRunsScripts(t *testing.T) {
 		t.Errorf("got %q, %v", output, err)
 	}
 	// Neither can finish unless both are under way.
-	pipe := quote(filepath.Join(t.TempDir(), "pipe"))
+	pipe := bash.AlwaysQuote(filepath.Join(t.TempDir(), "pipe"))
 	if _, err := run(ctx, "mkfifo "+pipe); err != nil {
 		t.Fatal(err)
 	}

@@ -63,7 +63,6 @@ type diffReport struct {
 }
 
 func (a *app) diff(ctx context.Context, o workspace.DiffOptions, summary bool) (changed bool, err error) {
-	defer collectLessOften()()
 	var report diffReport
 	err = a.withProject(func(w *workspace.Workspace) error {
 		a.noteStale(w)

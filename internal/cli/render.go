@@ -113,7 +113,6 @@ type renderedNode struct {
 }
 
 func (a *app) render(ctx context.Context, f renderFlags) error {
-	defer collectLessOften()()
 	var report renderReport
 	var result *workspace.Result
 	var advice []string

@@ -2,8 +2,8 @@ package cli
 
 import (
 	"github.com/spf13/cobra"
-	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/imgforge/imgforge/internal/bash"
 	"github.com/imgforge/imgforge/internal/boottest"
 )
 
@@ -45,15 +45,11 @@ ssh_config that use them. The machines' disks last only as long as it does.`,
 }
 
 func (a *app) printAccess(report *boottest.Report) {
-	word := func(text string) string {
-		quoted, _ := syntax.Quote(text, syntax.LangBash) // fails only for a NUL, which no path has
-		return quoted
-	}
 	a.notef("\nThe machines stay up until you press Ctrl-C. From another terminal:")
 	if path := report.Access.Kubeconfig; path != "" {
-		a.notef("  kubectl --kubeconfig %s get nodes", word(path))
+		a.notef("  kubectl --kubeconfig %s get nodes", bash.Quote(path))
 	}
 	for _, n := range report.Nodes {
-		a.notef("  ssh -F %s %s", word(report.Access.SSHConfig), n.Name)
+		a.notef("  ssh -F %s %s", bash.Quote(report.Access.SSHConfig), n.Name)
 	}
 }

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"net"
 	"path"
+	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v4"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/imgforge/imgforge/internal/kube"
 	"github.com/imgforge/imgforge/internal/nodestate"
@@ -23,32 +25,6 @@ type Pod struct {
 	hostPaths []string
 }
 
-type podManifest struct {
-	Kind     string
-	Metadata struct{ Name, Namespace string }
-	Spec     struct {
-		HostNetwork   bool   `yaml:"hostNetwork"`
-		RestartPolicy string `yaml:"restartPolicy"`
-		Containers    []containerManifest
-		Volumes       []struct {
-			HostPath struct{ Path string } `yaml:"hostPath"`
-		}
-	}
-}
-
-type containerManifest struct {
-	Ports []struct {
-		Name   string
-		Number string `yaml:"containerPort"`
-	}
-	Liveness  probe `yaml:"livenessProbe"`
-	Readiness probe `yaml:"readinessProbe"`
-}
-
-type probe struct {
-	Get struct{ Scheme, Host, Port, Path string } `yaml:"httpGet"`
-}
-
 // Pods returns a node's static pods, by the paths of their manifests.
 func Pods(s nodestate.State) map[string]Pod {
 	pods := map[string]Pod{}
@@ -61,36 +37,47 @@ func Pods(s nodestate.State) map[string]Pod {
 }
 
 func parsePod(file, text string) Pod {
-	var m podManifest
-	err := yaml.Unmarshal([]byte(text), &m)
-	pod := Pod{Name: cmp.Or(m.Metadata.Name, path.Base(file)), Namespace: cmp.Or(m.Metadata.Namespace, "default")}
-	pod.Valid = err == nil && m.Kind == "Pod" && m.Metadata.Name != "" && len(m.Spec.Containers) > 0
-	if cmp.Or(m.Spec.RestartPolicy, "Always") == "Always" {
-		pod.Containers = len(m.Spec.Containers)
+	var manifest corev1.Pod
+	err := yaml.Unmarshal([]byte(text), &manifest)
+	spec := manifest.Spec
+	pod := Pod{Name: cmp.Or(manifest.Name, path.Base(file)), Namespace: cmp.Or(manifest.Namespace, corev1.NamespaceDefault)}
+	pod.Valid = err == nil && manifest.Kind == "Pod" && manifest.Name != "" && len(spec.Containers) > 0
+	if cmp.Or(spec.RestartPolicy, corev1.RestartPolicyAlways) == corev1.RestartPolicyAlways {
+		pod.Containers = len(spec.Containers)
 	}
-	for _, c := range m.Spec.Containers {
-		if url := c.probe(); url != "" && m.Spec.HostNetwork {
+	for _, c := range spec.Containers {
+		if url := probeURL(c); url != "" && spec.HostNetwork {
 			pod.Probes = append(pod.Probes, url)
 		}
 	}
-	for _, v := range m.Spec.Volumes {
-		pod.hostPaths = append(pod.hostPaths, path.Clean(v.HostPath.Path))
+	for _, v := range spec.Volumes {
+		if v.HostPath != nil {
+			pod.hostPaths = append(pod.hostPaths, path.Clean(v.HostPath.Path))
+		}
 	}
 	return pod
 }
 
-// probe leaves out one without a host, which is an address that only the kubelet knows.
-func (c containerManifest) probe() string {
-	get := cmp.Or(c.Readiness, c.Liveness).Get
-	for _, port := range c.Ports {
-		if port.Name == get.Port {
-			get.Port = port.Number
+// probeURL returns the URL of a container's HTTP readiness probe, or else of its HTTP liveness probe.
+// It is empty if that probe names no host, as only the kubelet then knows the address.
+func probeURL(c corev1.Container) string {
+	var get *corev1.HTTPGetAction
+	for _, probe := range []*corev1.Probe{c.ReadinessProbe, c.LivenessProbe} {
+		if probe != nil {
+			get = cmp.Or(get, probe.HTTPGet)
 		}
 	}
-	if get.Host == "" {
+	if get == nil || get.Host == "" {
 		return ""
 	}
-	return strings.ToLower(cmp.Or(get.Scheme, "http")) + "://" + net.JoinHostPort(get.Host, get.Port) + "/" + strings.TrimPrefix(get.Path, "/")
+	port := get.Port.String()
+	for _, named := range c.Ports {
+		if named.Name == port {
+			port = strconv.Itoa(int(named.ContainerPort))
+		}
+	}
+	scheme := strings.ToLower(string(cmp.Or(get.Scheme, corev1.URISchemeHTTP)))
+	return scheme + "://" + net.JoinHostPort(get.Host, port) + "/" + strings.TrimPrefix(get.Path, "/")
 }
 
 // Mounts reports whether the pod has a file in a volume. All of / or /etc says nothing of what it reads.

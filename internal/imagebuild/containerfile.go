@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgforge/imgforge/internal/bash"
 	"github.com/imgforge/imgforge/internal/filetree"
 	"github.com/imgforge/imgforge/internal/ocilayer"
 	"github.com/imgforge/imgforge/internal/registry"
@@ -110,12 +111,10 @@ func (j *job) writePackages(ctx context.Context, packages []*addedPackage) error
 	script := installScript
 	for _, from := range slices.Sorted(maps.Keys(moves)) {
 		if to := moves[from]; to != "" {
-			script += "move " + shellQuote(from) + " " + shellQuote(to) + "\n"
+			script += "move " + bash.AlwaysQuote(from) + " " + bash.AlwaysQuote(to) + "\n"
 		} else if filetree.Under(from, "/etc") {
-			script += "rm -f " + shellQuote(from) + "\n"
+			script += "rm -f " + bash.AlwaysQuote(from) + "\n"
 		}
 	}
 	return j.stage.writeBytes(j.name+"/packages/install.sh", []byte(script))
 }
-
-func shellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }

@@ -9,8 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"mvdan.cc/sh/v3/syntax"
-
+	"github.com/imgforge/imgforge/internal/bash"
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/project"
@@ -68,7 +67,7 @@ func (c *Cluster) membershipFiles(n *project.Node, rejoin bool) []butane.File {
 	etcd := c.etcd(n)
 	var masters []string
 	for _, master := range c.project.Masters {
-		masters = append(masters, ShellWord(master.Name+"="+urlHost(addressOf(master))))
+		masters = append(masters, bash.Quote(master.Name+"="+urlHost(addressOf(master))))
 	}
 	mayForm := "yes"
 	if rejoin {
@@ -85,7 +84,7 @@ func (c *Cluster) membershipFiles(n *project.Node, rejoin bool) []butane.File {
 		{"WAL_DIR", etcd.onHost(etcd.folder("wal-dir"))},
 		{"MAY_FORM", mayForm},
 	} {
-		fmt.Fprintf(&settings, "%s=%s\n", setting[0], ShellWord(setting[1]))
+		fmt.Fprintf(&settings, "%s=%s\n", setting[0], bash.Quote(setting[1]))
 	}
 	const note = "lets a master without etcd data join the cluster, or form it"
 	return []butane.File{
@@ -163,13 +162,4 @@ func (c component) onHost(path string) string {
 		}
 	}
 	return found
-}
-
-// ShellWord quotes text for bash, which can hold any byte but NUL.
-func ShellWord(text string) string {
-	word, err := syntax.Quote(strings.ReplaceAll(text, "\x00", ""), syntax.LangBash)
-	if err != nil {
-		panic(err) // bash can quote all else
-	}
-	return word
 }

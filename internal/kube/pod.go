@@ -1,6 +1,7 @@
 package kube
 
-// The parts of the Pod API that the static pods use.
+// These are the parts of the Pod API that the static pods use. They are only for writing manifests: corev1.Pod would
+// sort the keys and add an empty status, and a manifest whose bytes change makes `apply` restart the control plane.
 
 type pod struct {
 	APIVersion string `yaml:"apiVersion"`

@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 
+	"github.com/imgforge/imgforge/internal/bash"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/fetch"
 	"github.com/imgforge/imgforge/internal/imagebuild"
@@ -128,11 +129,12 @@ func (r Request) url(file string) string { return strings.TrimRight(r.URL, "/") 
 
 var shellWord = regexp.MustCompile(`^[\w.,:=/+@%-]+$`)
 
+// shellQuote quotes an argument for people to read. Unlike bash.Quote, it leaves console=ttyS0 as it is.
 func shellQuote(word string) string {
 	if shellWord.MatchString(word) {
 		return word
 	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	return bash.Quote(word)
 }
 
 // command returns the command line that makes the request's media for a role, or for a node.

@@ -4,12 +4,11 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"github.com/gopacket/gopacket/layers"
 )
 
 const (
-	arpRequest = 1
-	arpReply   = 2
-
 	routerAdvertisement    = 134
 	neighbourSolicitation  = 135
 	neighbourAdvertisement = 136
@@ -72,7 +71,7 @@ func (n *Network) solicit(addr netip.Addr) bool {
 		return false
 	}
 	if addr.Is4() {
-		n.sendFrame(station{s.vlan, broadcastMAC}, etherARP, arp(arpRequest, routerMAC, s.router, mac{}, addr))
+		n.sendFrame(station{s.vlan, broadcastMAC}, etherARP, arp(layers.ARPRequest, routerMAC, s.router, mac{}, addr))
 		return true
 	}
 	b := addr.As16()
@@ -84,20 +83,22 @@ func (n *Network) solicit(addr netip.Addr) bool {
 	return true
 }
 
-var arpPreamble = [7]byte{0, 1, etherIPv4 >> 8, 0, 6, 4, 0}
-
-func arp(operation byte, fromMAC mac, from netip.Addr, toMAC mac, to netip.Addr) []byte {
-	return slices.Concat(arpPreamble[:], []byte{operation}, fromMAC[:], from.AsSlice(), toMAC[:], to.AsSlice())
+func arp(operation uint16, fromMAC mac, from netip.Addr, toMAC mac, to netip.Addr) []byte {
+	return encode(&layers.ARP{
+		AddrType: layers.LinkTypeEthernet, Protocol: etherIPv4, Operation: operation,
+		SourceHwAddress: fromMAC[:], SourceProtAddress: from.AsSlice(), DstHwAddress: toMAC[:], DstProtAddress: to.AsSlice(),
+	})
 }
 
 func (n *Network) handleARP(from sender, b []byte) {
-	if len(b) < 28 || [7]byte(b) != arpPreamble {
+	var a layers.ARP
+	if !decode(&a, b) || a.AddrType != layers.LinkTypeEthernet || a.Protocol != etherIPv4 || a.HwAddressSize != 6 || a.ProtAddressSize != 4 {
 		return
 	}
-	asker, target := addressFrom(b[14:18]), addressFrom(b[24:28])
+	asker, target := addressFrom(a.SourceProtAddress), addressFrom(a.DstProtAddress)
 	n.learn(asker, from)
-	if b[7] == arpRequest && n.answersFor(asker, target) {
-		n.sendFrame(from.station, etherARP, arp(arpReply, routerMAC, target, mac(b[8:]), asker))
+	if a.Operation == layers.ARPRequest && n.answersFor(asker, target) {
+		n.sendFrame(from.station, etherARP, arp(layers.ARPReply, routerMAC, target, mac(a.SourceHwAddress), asker))
 	}
 }
 

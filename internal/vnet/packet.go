@@ -4,24 +4,38 @@ import (
 	"encoding/binary"
 	"net"
 	"net/netip"
-)
+	"slices"
 
-// The few headers are read and written here. A packet library would add its
-// protocol tables to the start of every command; the tests use one as a judge.
+	"github.com/gopacket/gopacket"
+	"github.com/gopacket/gopacket/layers"
+)
 
 var be = binary.BigEndian
 
 const (
-	etherIPv4 = 0x0800
-	etherARP  = 0x0806
-	etherVLAN = 0x8100
-	etherIPv6 = 0x86dd
+	etherIPv4 = layers.EthernetTypeIPv4
+	etherARP  = layers.EthernetTypeARP
+	etherIPv6 = layers.EthernetTypeIPv6
 
-	protocolICMP   = 1
-	protocolTCP    = 6
-	protocolUDP    = 17
-	protocolICMPv6 = 58
+	protocolICMP   = layers.IPProtocolICMPv4
+	protocolTCP    = layers.IPProtocolTCP
+	protocolUDP    = layers.IPProtocolUDP
+	protocolICMPv6 = layers.IPProtocolICMPv6
 )
+
+// decode reads one header, and leaves what follows it alone.
+func decode(header gopacket.DecodingLayer, b []byte) bool {
+	return header.DecodeFromBytes(b, gopacket.NilDecodeFeedback) == nil
+}
+
+// encode joins headers and a payload. What cannot be encoded is lost, as on any network.
+func encode(parts ...gopacket.SerializableLayer) []byte {
+	buffer := gopacket.NewSerializeBuffer()
+	if gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, parts...) != nil {
+		return nil
+	}
+	return buffer.Bytes()
+}
 
 type mac [6]byte
 
@@ -32,37 +46,40 @@ func (m mac) isGroup() bool  { return m[0]&1 != 0 }
 
 // frame is an Ethernet frame. VLAN 0 is untagged.
 type frame struct {
-	dst, src   mac
-	vlan, kind uint16
-	payload    []byte
+	dst, src mac
+	vlan     uint16
+	kind     layers.EthernetType
+	payload  []byte
 }
 
-func parseFrame(b []byte) (f frame, ok bool) {
-	if len(b) < 18 {
-		return f, false
+func parseFrame(b []byte) (frame, bool) {
+	var ethernet layers.Ethernet
+	if !decode(&ethernet, b) {
+		return frame{}, false
 	}
-	f = frame{dst: mac(b), src: mac(b[6:]), kind: be.Uint16(b[12:]), payload: b[14:]}
-	if f.kind == etherVLAN {
-		f.vlan, f.kind, f.payload = be.Uint16(b[14:])&0xfff, be.Uint16(b[16:]), b[18:]
+	f := frame{dst: mac(ethernet.DstMAC), src: mac(ethernet.SrcMAC), kind: ethernet.EthernetType, payload: ethernet.Payload}
+	if f.kind != layers.EthernetTypeDot1Q {
+		return f, true
 	}
-	return f, true
+	var tag layers.Dot1Q
+	ok := decode(&tag, f.payload)
+	f.vlan, f.kind, f.payload = tag.VLANIdentifier, tag.Type, tag.Payload
+	return f, ok
 }
 
 func (f frame) bytes() []byte {
-	const shortest = 60
-	b := make([]byte, 0, max(18+len(f.payload), shortest))
-	b = append(append(b, f.dst[:]...), f.src[:]...)
-	if f.vlan != 0 {
-		b = be.AppendUint16(be.AppendUint16(b, etherVLAN), f.vlan)
+	ethernet := &layers.Ethernet{DstMAC: f.dst[:], SrcMAC: f.src[:], EthernetType: f.kind}
+	if f.vlan == 0 {
+		return encode(ethernet, gopacket.Payload(f.payload))
 	}
-	b = append(be.AppendUint16(b, f.kind), f.payload...)
-	return b[:max(len(b), shortest)]
+	ethernet.EthernetType = layers.EthernetTypeDot1Q
+	return encode(ethernet, &layers.Dot1Q{VLANIdentifier: f.vlan, Type: f.kind}, gopacket.Payload(f.payload))
 }
 
-// packet is an IPv4 or IPv6 packet. IPv6's extension headers count as payload.
+// packet is an IPv4 or IPv6 packet. If it has IPv6 extension headers, protocol is that of the first.
 type packet struct {
 	src, dst netip.Addr
-	protocol byte
+	protocol layers.IPProtocol
 	payload  []byte
 	// These are set by parsePacket alone.
 	fragment bool
@@ -70,24 +87,26 @@ type packet struct {
 }
 
 func parsePacket(f frame) (p packet, ok bool) {
-	b := f.payload
-	var header, total int
+	var v4 layers.IPv4
+	var v6 layers.IPv6
+	var size int
 	switch {
-	case f.kind == etherIPv4 && len(b) >= 20:
-		header, total = 4*int(b[0]&0xf), int(be.Uint16(b[2:]))
-		p = packet{src: addressFrom(b[12:16]), dst: addressFrom(b[16:20]), protocol: b[9], fragment: be.Uint16(b[6:])&0x3fff != 0}
-	case f.kind == etherIPv6 && len(b) >= 40:
-		header, total = 40, 40+int(be.Uint16(b[4:]))
-		p = packet{src: addressFrom(b[8:24]), dst: addressFrom(b[24:40]), protocol: b[6]}
+	case f.kind == etherIPv4 && decode(&v4, f.payload):
+		p = packet{src: addressFrom(v4.SrcIP), dst: addressFrom(v4.DstIP), protocol: v4.Protocol, payload: v4.Payload}
+		p.fragment = v4.Flags&layers.IPv4MoreFragments != 0 || v4.FragOffset != 0
+		size = int(v4.Length)
+	case f.kind == etherIPv6 && decode(&v6, f.payload):
+		p = packet{src: addressFrom(v6.SrcIP), dst: addressFrom(v6.DstIP), protocol: v6.NextHeader, payload: v6.Payload}
+		size = len(v6.Contents) + int(v6.Length)
 	}
-	if header < 20 || total < header || total > len(b) {
-		return p, false
+	if size == 0 || size > len(f.payload) {
+		return packet{}, false
 	}
-	p.raw, p.payload = b[:total], b[header:total]
+	p.raw = f.payload[:size]
 	return p, true
 }
 
-func (p packet) kind() uint16 {
+func (p packet) kind() layers.EthernetType {
 	if p.dst.Is4() {
 		return etherIPv4
 	}
@@ -97,47 +116,28 @@ func (p packet) kind() uint16 {
 // checksumAt is where each protocol's header keeps its checksum.
 var checksumAt = [...]int{protocolICMP: 2, protocolTCP: 16, protocolUDP: 6, protocolICMPv6: 2}
 
-// bytes returns the packet with all its checksums.
+// bytes returns the packet with all its checksums. The payload is not decoded, so TCP options pass through as they are.
 func (p packet) bytes() []byte {
 	const hops = 255 // neighbour discovery accepts no other
-	addresses, size := append(p.src.AsSlice(), p.dst.AsSlice()...), len(p.payload)
-	b := make([]byte, 0, 40+size)
-	if p.dst.Is4() {
-		b = be.AppendUint16(append(b, 0x45, 0), uint16(20+size))
-		b = append(append(b, 0, 0, 0x40, 0, hops, p.protocol, 0, 0), addresses...)
-		setChecksum(b, 10, 0)
-	} else {
-		b = be.AppendUint16(append(b, 0x60, 0, 0, 0), uint16(size))
-		b = append(append(b, p.protocol, hops), addresses...)
-	}
-	b = append(b, p.payload...)
-	pseudoHeader := sum(addresses) + uint64(p.protocol) + uint64(size)
+	src, dst, payload := p.src.AsSlice(), p.dst.AsSlice(), gopacket.Payload(slices.Clone(p.payload))
+	pseudoHeader := gopacket.ComputeChecksum(slices.Concat(src, dst), uint32(p.protocol)+uint32(len(payload)))
 	if p.protocol == protocolICMP {
 		pseudoHeader = 0
 	}
-	payload, at := b[len(b)-size:], checksumAt[p.protocol]
+	at := checksumAt[p.protocol]
 	setChecksum(payload, at, pseudoHeader)
 	if p.protocol == protocolUDP && be.Uint16(payload[at:]) == 0 {
 		be.PutUint16(payload[at:], 0xffff) // zero would mean that there is none
 	}
-	return b
+	if p.dst.Is4() {
+		return encode(&layers.IPv4{Version: 4, Flags: layers.IPv4DontFragment, TTL: hops, Protocol: p.protocol, SrcIP: src, DstIP: dst}, payload)
+	}
+	return encode(&layers.IPv6{Version: 6, HopLimit: hops, NextHeader: p.protocol, SrcIP: src, DstIP: dst}, payload)
 }
 
-func setChecksum(b []byte, at int, total uint64) {
+func setChecksum(b []byte, at int, pseudoHeader uint32) {
 	be.PutUint16(b[at:], 0)
-	for total += sum(b); total > 0xffff; {
-		total = total>>16 + total&0xffff
-	}
-	be.PutUint16(b[at:], ^uint16(total))
-}
-
-func sum(b []byte) (total uint64) {
-	for ; len(b) >= 4; b = b[4:] {
-		total += uint64(be.Uint32(b))
-	}
-	var rest [4]byte
-	copy(rest[:], b)
-	return total + uint64(be.Uint32(rest[:]))
+	be.PutUint16(b[at:], gopacket.FoldChecksum(gopacket.ComputeChecksum(b, pseudoHeader)))
 }
 
 func addressFrom(b []byte) netip.Addr {
@@ -154,7 +154,7 @@ func (p packet) ends() ends {
 }
 
 // packet addresses a TCP or UDP header to the guest's end, in place.
-func (e ends) packet(protocol byte, payload []byte) packet {
+func (e ends) packet(protocol layers.IPProtocol, payload []byte) packet {
 	be.PutUint16(payload, e.ours.Port())
 	be.PutUint16(payload[2:], e.guest.Port())
 	return packet{src: e.ours.Addr(), dst: e.guest.Addr(), protocol: protocol, payload: payload}

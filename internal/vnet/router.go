@@ -3,6 +3,8 @@ package vnet
 import (
 	"net/netip"
 	"slices"
+
+	"github.com/gopacket/gopacket/layers"
 )
 
 const (
@@ -79,7 +81,10 @@ func (n *Network) handleUDP(from sender, p packet) {
 }
 
 // icmp holds the numbers that differ between ICMP and ICMPv6.
-type icmp struct{ protocol, echo, echoReply, unreachable, noPort byte }
+type icmp struct {
+	protocol                             layers.IPProtocol
+	echo, echoReply, unreachable, noPort byte
+}
 
 func icmpFor(addr netip.Addr) icmp {
 	if addr.Is4() {

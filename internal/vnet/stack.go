@@ -14,6 +14,8 @@ import (
 	"regexp"
 	"syscall"
 
+	"github.com/gopacket/gopacket/layers"
+
 	"github.com/imgforge/imgforge/internal/tether"
 )
 
@@ -126,7 +128,8 @@ func findDoor(monitor net.Conn) (netip.AddrPort, error) {
 
 // announce tells the stack where stackGuest is, which it never forgets.
 func (s *stack) announce() {
-	s.send(frame{dst: broadcastMAC, src: routerMAC, kind: etherARP, payload: arp(arpRequest, routerMAC, stackGuest.Addr(), mac{}, stackGuest.Addr())}.bytes())
+	announcement := arp(layers.ARPRequest, routerMAC, stackGuest.Addr(), mac{}, stackGuest.Addr())
+	s.send(frame{dst: broadcastMAC, src: routerMAC, kind: etherARP, payload: announcement}.bytes())
 }
 
 // sendSegment passes a segment to the stack's connection with a port.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"os"
+
+	"github.com/gopacket/gopacket/layers"
 )
 
 // routerMAC is behind all of our addresses.
@@ -101,7 +103,7 @@ func (n *Network) deliver(from *port, to station, b []byte) {
 	}
 }
 
-func (n *Network) sendFrame(to station, kind uint16, payload []byte) {
+func (n *Network) sendFrame(to station, kind layers.EthernetType, payload []byte) {
 	n.deliver(nil, to, frame{to.mac, routerMAC, to.vlan, kind, payload}.bytes())
 }
 

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # The peers and judges of `serve` and `export`. dnsmasq-base is the program without its service.
-debian dnsmasq-base ipxe iproute2 wrk curl chromium python3-prometheus-client libpcre2-8-0 libssl3 zlib1g
+debian dnsmasq-base ipxe iproute2 curl chromium python3-prometheus-client libpcre2-8-0 libssl3 zlib1g
 
 # unpack PACKAGE FILE TARGET takes one file from a package that would do more if it were installed.
 unpack() {

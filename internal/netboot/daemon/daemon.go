@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net"
 	"os"
-	"runtime/debug"
 	"strconv"
 	"time"
 
@@ -111,13 +110,13 @@ func (d *daemon) start(ctx context.Context) error {
 	}
 	d.web = server.New(result.Site, d.Server)
 	d.announce(result, "loaded the project")
-	debug.FreeOSMemory()
 	return nil
 }
 
 func (d *daemon) serve(ctx context.Context, listener net.Listener) error {
 	if d.PXE != nil {
-		d.PXE.URL, d.PXE.Log, d.PXE.Answers, d.PXE.Transfers = d.Project.URL, d.Server.Log, &d.web.Metrics.ProxyDHCP, &d.web.Metrics.TFTP
+		d.PXE.URL, d.PXE.Log = d.Project.URL, d.Server.Log
+		d.PXE.Answers, d.PXE.Transfers = d.web.Metrics.ProxyDHCP, d.web.Metrics.TFTP
 		if err := d.PXE.Listen(ctx); err != nil {
 			return err
 		}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"hash/fnv"
 	"log/slog"
-	"runtime/debug"
 	"time"
 
 	"github.com/imgforge/imgforge/internal/diag"
@@ -35,8 +34,6 @@ func (d *daemon) fingerprint() prepare.Fingerprint {
 }
 
 func (d *daemon) load(ctx context.Context) (prepare.Result, error) {
-	// A render makes much garbage, which would otherwise double the server's memory.
-	defer debug.SetGCPercent(debug.SetGCPercent(30))
 	d.seen = d.fingerprint()
 	result, err := prepare.Site(ctx, d.Project)
 	if len(result.Notices) > 0 { // the secrets that changed are those that this render made
@@ -78,7 +75,6 @@ func (d *daemon) stale() bool {
 }
 
 func (d *daemon) reload(ctx context.Context) {
-	defer debug.FreeOSMemory()
 	switch result, err := d.load(ctx); {
 	case ctx.Err() != nil:
 	case err == nil:

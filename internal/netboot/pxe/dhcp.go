@@ -162,7 +162,7 @@ func (s *Server) serveDHCP(conn *net.UDPConn, port int) error {
 			s.Log.Warn("cannot answer a PXE client", "mac", reply.ClientHWAddr.String(), "error", err)
 			continue
 		}
-		s.Answers.Add(1)
+		s.Answers.Inc()
 		s.Log.Info("proxydhcp", "mac", reply.ClientHWAddr.String(), "port", port, "file", reply.BootFileName)
 	}
 }

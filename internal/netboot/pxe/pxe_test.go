@@ -11,12 +11,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
 	"github.com/pin/tftp/v3"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/imgforge/imgforge/internal/diag"
 )
@@ -25,7 +25,7 @@ func testServer() *Server {
 	return &Server{
 		Address: netip.MustParseAddr("192.0.2.2"), URL: "http://192.0.2.2:8080", Log: slog.New(slog.DiscardHandler),
 		Loaders: Loaders{"undionly.kpxe": bytes.Repeat([]byte("bios"), 512), "ipxe-x86_64.efi": []byte("x64"), "ipxe-arm64.efi": []byte("arm")},
-		Answers: new(atomic.Int64), Transfers: new(atomic.Int64),
+		Answers: prometheus.NewCounter(prometheus.CounterOpts{}), Transfers: prometheus.NewCounter(prometheus.CounterOpts{}),
 	}
 }
 

@@ -9,9 +9,9 @@ import (
 	"net/netip"
 	"os"
 	"strconv"
-	"sync/atomic"
 	"syscall"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -26,7 +26,7 @@ type Server struct {
 	// ProxyDHCP is off where the real DHCP server names the boot file.
 	ProxyDHCP          bool
 	Log                *slog.Logger
-	Answers, Transfers *atomic.Int64
+	Answers, Transfers prometheus.Counter
 
 	conns map[int]*net.UDPConn
 }

@@ -55,7 +55,7 @@ func (s *Server) sendFile(name string, transfer io.ReaderFrom) error {
 		s.Log.Debug("tftp: unfinished", "file", name, "address", client, "error", err)
 		return err
 	}
-	s.Transfers.Add(1)
+	s.Transfers.Inc()
 	s.Log.Info("tftp", "file", name, "address", client)
 	return nil
 }

@@ -52,7 +52,7 @@ func (s *Server) sendAsset(r request, name string, asset netboot.Asset) int {
 	r.w.Header().Set("Content-Type", "application/octet-stream")
 	w := &watchedWriter{ResponseWriter: r.w, patience: s.DownloadPatience}
 	http.ServeContent(w, r.Request, "", modified, content)
-	s.Metrics.assetBytes.Add(w.sent)
+	s.Metrics.assetBytes.Add(float64(w.sent))
 	return w.code
 }
 

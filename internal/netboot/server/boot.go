@@ -30,12 +30,7 @@ func (r request) send(kind []string, body []byte) int {
 		return w.code
 	}
 	h["Content-Length"] = []string{strconv.Itoa(len(body))}
-	write := func() { _, _ = r.w.Write(body) } // a client that has gone needs no answer
-	if conn, plain := r.Context().Value(connKey{}).(*gatheringConn); plain {
-		conn.gather(write)
-	} else {
-		write()
-	}
+	_, _ = r.w.Write(body) // a client that has gone needs no answer
 	return http.StatusOK
 }
 
@@ -64,7 +59,7 @@ func (s *Server) record(r request, decide func(*journal.State) journal.Decision)
 		return d
 	})
 	if err == nil {
-		s.Metrics.note(recorded.Event)
+		s.Metrics.countEvent(recorded.Event)
 	}
 	if written {
 		s.log(d.Event)

@@ -27,11 +27,8 @@ func (s *Server) deliver(w http.ResponseWriter, config []byte) (arrived bool) {
 		return false
 	}
 	carrier := conn
-	switch outer := conn.(type) {
-	case *tls.Conn:
-		carrier = outer.NetConn()
-	case *gatheringConn:
-		carrier = outer.TCPConn
+	if secure, ok := conn.(*tls.Conn); ok {
+		carrier = secure.NetConn()
 	}
 	// Not conn: TLS's goodbye would be left unread, and so look like a cut.
 	defer carrier.Close()
@@ -41,7 +38,8 @@ func (s *Server) deliver(w http.ResponseWriter, config []byte) (arrived bool) {
 	if !ok {
 		return err == nil
 	}
-	if arrived = err == nil && s.confirm(tcp); !arrived {
+	arrived = err == nil && s.confirm(tcp)
+	if !arrived {
 		_ = tcp.SetLinger(0) // so that the rest does not arrive after all
 	}
 	return arrived

@@ -3,6 +3,7 @@ package server
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"log/slog"
 	"math/rand/v2"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -150,6 +152,10 @@ func (f *fixture) dial(text string) *net.TCPConn {
 
 func (f *fixture) awaitMetric(line string) {
 	f.t.Helper()
+	space := strings.LastIndex(line, " ")
+	value, err := strconv.ParseFloat(line[space+1:], 64)
+	check(f.t, err)
+	line = fmt.Sprintf("%s %g", line[:space], value) // a large number is written with an exponent
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
 		if _, body := f.ask("", "GET /metrics"); bytes.Contains(body, []byte(line+"\n")) {
 			return

@@ -2,12 +2,11 @@ package server
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
-	"sync"
-	"sync/atomic"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/imgforge/imgforge/internal/netboot/journal"
 	"github.com/imgforge/imgforge/internal/netboot/status"
@@ -16,95 +15,70 @@ import (
 // Metrics counts what a server has done since it started.
 type Metrics struct {
 	// ProxyDHCP and TFTP are for those servers to count their answers and transfers.
-	ProxyDHCP, TFTP atomic.Int64
+	ProxyDHCP, TFTP prometheus.Counter
 
-	releases, refusals, cuts, alarms, assetBytes, failedLoads atomic.Int64
+	releases, refusals, cuts, alarms, assetBytes, failedLoads prometheus.Counter
 
-	mu       sync.Mutex
-	requests map[answer]int64
+	requests *prometheus.CounterVec
+	registry *prometheus.Registry
 }
 
-type answer struct {
-	route string
-	code  int
-}
-
-func (m *Metrics) count(route string, code int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.requests == nil {
-		m.requests = map[answer]int64{}
+func newMetrics() Metrics {
+	registry := prometheus.NewRegistry()
+	counter := func(name, help string) prometheus.Counter {
+		return promauto.With(registry).NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
-	m.requests[answer{route, code}]++
+	requests := prometheus.CounterOpts{Name: "imgforge_http_requests_total", Help: "HTTP requests, by route and status."}
+	return Metrics{
+		ProxyDHCP:   counter("imgforge_proxydhcp_answers_total", "Answers to PXE clients."),
+		TFTP:        counter("imgforge_tftp_transfers_total", "Files sent whole by TFTP."),
+		releases:    counter("imgforge_releases_total", "Configs released."),
+		refusals:    counter("imgforge_refusals_total", "Configs refused."),
+		cuts:        counter("imgforge_cut_transfers_total", "Releases that did not arrive whole."),
+		alarms:      counter("imgforge_second_askers_total", "Requests that may have come from someone other than the node."),
+		assetBytes:  counter("imgforge_asset_bytes_total", "Bytes of assets sent."),
+		failedLoads: counter("imgforge_failed_loads_total", "Changes to the project that could not be loaded."),
+		requests:    promauto.With(registry).NewCounterVec(requests, []string{"route", "code"}),
+		registry:    registry,
+	}
 }
 
-func (m *Metrics) note(e journal.Event) {
+func (m *Metrics) countEvent(e journal.Event) {
 	switch e.Kind {
 	case journal.Released:
-		m.releases.Add(1)
+		m.releases.Inc()
 	case journal.Refused:
-		m.refusals.Add(1)
+		m.refusals.Inc()
 	case journal.Cut:
-		m.cuts.Add(1)
+		m.cuts.Inc()
 	}
 	if e.Alarm {
-		m.alarms.Add(1)
+		m.alarms.Inc()
 	}
 }
 
-// exposition is Prometheus's text format. Its client library would slow the start
-// of every command. No label's value comes from a client or a user, so none needs escaping.
-type exposition struct{ strings.Builder }
-
-func (e *exposition) family(name, help string) {
-	kind := "gauge"
-	if strings.HasSuffix(name, "_total") {
-		kind = "counter"
-	}
-	fmt.Fprintf(e, "# HELP imgforge_%s %s\n# TYPE imgforge_%[1]s %[3]s\n", name, help, kind)
-}
-
-func (e *exposition) single(name, help string, value int64) {
-	e.family(name, help)
-	fmt.Fprintf(e, "imgforge_%s %d\n", name, value)
-}
-
-func (m *Metrics) writeRequests(e *exposition) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	e.family("http_requests_total", "HTTP requests, by route and status.")
-	for _, a := range slices.SortedFunc(maps.Keys(m.requests), func(a, b answer) int { return cmp.Or(cmp.Compare(a.route, b.route), a.code-b.code) }) {
-		fmt.Fprintf(e, "imgforge_http_requests_total{route=%q,code=\"%d\"} %d\n", a.route, a.code, m.requests[a])
-	}
-}
-
+// metrics answers with the counters, and with gauges that it makes anew from the present state.
 func (s *Server) metrics(r request) int {
 	report, err := s.report(r)
 	if err != nil {
 		return s.unavailable(r, err)
 	}
-	var e exposition
-	m := &s.Metrics
-	m.writeRequests(&e)
-	e.single("releases_total", "Configs released.", m.releases.Load())
-	e.single("refusals_total", "Configs refused.", m.refusals.Load())
-	e.single("cut_transfers_total", "Releases that did not arrive whole.", m.cuts.Load())
-	e.single("second_askers_total", "Requests that may have come from someone other than the node.", m.alarms.Load())
-	e.single("asset_bytes_total", "Bytes of assets sent.", m.assetBytes.Load())
-	e.single("proxydhcp_answers_total", "Answers to PXE clients.", m.ProxyDHCP.Load())
-	e.single("tftp_transfers_total", "Files sent whole by TFTP.", m.TFTP.Load())
-	e.single("failed_loads_total", "Changes to the project that could not be loaded.", m.failedLoads.Load())
-	var broken int64
+	gauges := prometheus.NewRegistry()
+	gauge := func(name, help string, labels prometheus.Labels) prometheus.Gauge {
+		return promauto.With(gauges).NewGauge(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels})
+	}
+	broken := gauge("imgforge_project_broken", "1 while the last good state is served in place of the project.", nil)
 	if s.broken.Load() {
-		broken = 1
+		broken.Set(1)
 	}
-	e.single("project_broken", "1 while the last good state is served in place of the project.", broken)
-	e.single("load_timestamp_seconds", "When the served state was loaded.", r.site.since.Unix())
-	e.single("missing_assets", "Assets that are needed and not built.", int64(len(r.site.Missing)))
-	e.single("unknown_machines", "Unlisted machines that have asked.", int64(len(report.Unknown)))
-	e.family("nodes", "Listed nodes, by stage.")
+	gauge("imgforge_load_timestamp_seconds", "When the served state was loaded.", nil).Set(float64(r.site.since.Unix()))
+	gauge("imgforge_missing_assets", "Assets that are needed and not built.", nil).Set(float64(len(r.site.Missing)))
+	gauge("imgforge_unknown_machines", "Unlisted machines that have asked.", nil).Set(float64(len(report.Unknown)))
 	for _, stage := range status.Stages {
-		fmt.Fprintf(&e, "imgforge_nodes{stage=%q} %d\n", stage, report.Count(stage))
+		gauge("imgforge_nodes", "Listed nodes, by stage.", prometheus.Labels{"stage": string(stage)}).Set(float64(report.Count(stage)))
 	}
-	return r.send([]string{"text/plain; version=0.0.4; charset=utf-8"}, []byte(e.String()))
+	w := &watchedWriter{ResponseWriter: r.w}
+	w.Header()["Cache-Control"] = noStore
+	promhttp.HandlerFor(prometheus.Gatherers{s.Metrics.registry, gauges}, promhttp.HandlerOpts{}).ServeHTTP(w, r.Request)
+	return cmp.Or(w.code, http.StatusOK)
 }

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -60,7 +61,7 @@ type loaded struct {
 // New returns a server for a site.
 func New(site *netboot.Site, o Options) *Server {
 	o.Patience, o.DownloadPatience = cmp.Or(o.Patience, 30*time.Second), cmp.Or(o.DownloadPatience, 5*time.Minute)
-	s := &Server{Options: o}
+	s := &Server{Options: o, Metrics: newMetrics()}
 	s.Load(site)
 	s.readiness.Store(&status.Readiness{})
 	return s
@@ -82,7 +83,7 @@ func (s *Server) Site() *netboot.Site { return s.site.Load().Site }
 // LoadFailed notes that the site is not that of the project as it is now.
 func (s *Server) LoadFailed() {
 	s.broken.Store(true)
-	s.Metrics.failedLoads.Add(1)
+	s.Metrics.failedLoads.Inc()
 }
 
 // SetReadiness passes on what the cluster's API said.
@@ -93,11 +94,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	if s.TLS != nil {
 		// This offers no HTTP/2, which neither iPXE nor deliver can use.
 		listener = tls.NewListener(listener, s.TLS)
-	} else {
-		listener = gatheringListener{listener}
 	}
 	web := &http.Server{
-		Handler: s, ConnContext: withConn, ReadTimeout: s.Patience, WriteTimeout: s.Patience, MaxHeaderBytes: 16 << 10,
+		Handler: s, ReadTimeout: s.Patience, WriteTimeout: s.Patience, MaxHeaderBytes: 16 << 10,
 		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
 	}
 	failed := make(chan error, 1)
@@ -176,7 +175,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		w.Header().Set("Allow", strings.Replace(to.method, "GET", "GET, HEAD", 1))
 		code = r.fail(http.StatusMethodNotAllowed, "use "+to.method)
 	}
-	s.Metrics.count(to.name, code)
+	s.Metrics.requests.WithLabelValues(to.name, strconv.Itoa(code)).Inc()
 	if s.Log.Enabled(req.Context(), slog.LevelDebug) {
 		// The query may hold a token.
 		s.Log.Debug("request", "method", req.Method, "path", req.URL.Path, "address", r.client, "status", code)

@@ -2,15 +2,15 @@ package status
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"net/http"
 	"net/netip"
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/imgforge/imgforge/internal/kube"
+	"github.com/imgforge/imgforge/internal/kubeclient"
 	"github.com/imgforge/imgforge/internal/netboot"
 	"github.com/imgforge/imgforge/internal/netboot/journal"
 )
@@ -23,10 +23,8 @@ type Readiness struct {
 	names map[netip.Addr]string
 }
 
-type condition struct {
-	Type, Status                          string
-	LastHeartbeatTime, LastTransitionTime time.Time
-}
+// condition has the times of a node's Ready condition.
+type condition struct{ LastHeartbeatTime, LastTransitionTime time.Time }
 
 // ReadyAt returns the answer of a cluster whose Ready nodes had their last heartbeats at those times.
 func ReadyAt(heartbeats map[string]time.Time) Readiness {
@@ -95,48 +93,26 @@ func (a *API) Ask(ctx context.Context, state *journal.State) Readiness {
 	} else if server == "" {
 		return Readiness{Error: "the master's address is not known: name it with --server"}
 	}
-	r, err := a.list(ctx, server)
+	nodes, err := kubeclient.New(server, a.client).Nodes(ctx)
 	if err != nil {
-		return Readiness{Error: "cannot ask the API: " + err.Error()}
+		return Readiness{Error: "cannot ask " + server + ": " + err.Error()}
 	}
-	return r
+	return readinessOf(nodes)
 }
 
-func (a *API) list(ctx context.Context, server string) (Readiness, error) {
+func readinessOf(nodes []corev1.Node) Readiness {
 	r := Readiness{ready: map[string]condition{}, names: map[netip.Addr]string{}}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+server+"/api/v1/nodes?resourceVersion=0", nil)
-	if err != nil {
-		return r, err
-	}
-	response, err := a.client.Do(request)
-	if err != nil {
-		return r, errors.Unwrap(err) // without the URL
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return r, fmt.Errorf("%s answers %d", server, response.StatusCode)
-	}
-	var nodes struct {
-		Items []struct {
-			Metadata struct{ Name string }
-			Status   struct {
-				Conditions []condition
-				Addresses  []struct{ Address string }
-			}
-		}
-	}
-	err = json.NewDecoder(response.Body).Decode(&nodes)
-	for _, node := range nodes.Items {
+	for _, node := range nodes {
 		for _, c := range node.Status.Conditions {
-			if c.Type == "Ready" && c.Status == "True" {
-				r.ready[node.Metadata.Name] = c
+			if c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue {
+				r.ready[node.Name] = condition{c.LastHeartbeatTime.UTC(), c.LastTransitionTime.UTC()}
 			}
 		}
 		for _, a := range node.Status.Addresses {
 			if address, err := netip.ParseAddr(a.Address); err == nil {
-				r.names[address] = node.Metadata.Name
+				r.names[address] = node.Name
 			}
 		}
 	}
-	return r, err
+	return r
 }
