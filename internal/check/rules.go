@@ -11,38 +11,20 @@ import (
 )
 
 // Rules are all the rules.
-var Rules = append(slices.Clip(UndatedRules), model.Rule{Check: kubernetes.CheckEndOfLife})
+var Rules = append(slices.Clip(UndatedRules), kubernetes.CheckEndOfLife)
 
 // UndatedRules leave out the one rule that every project comes to break, as time passes.
 var UndatedRules = slices.Concat(hostRules, certs.Rules, kubernetes.Rules)
 
 var hostRules = []model.Rule{
-	{Check: ignitionSpec, Shared: true},
-	{Check: programs, Shared: true},
-	{Check: lineEnds, Shared: true},
-	{Check: packagesAndReboots, Shared: true},
-	{Check: kernelArguments, Shared: true},
-	{Check: zincati, Shared: true},
-	{Check: selinuxOff, Shared: true},
-	{Check: selinuxLabels, Shared: true},
-	{Check: containerVolumes, Shared: true},
-	{Check: writablePaths, Shared: true},
-	{Check: existingPaths, Shared: true},
-	{Check: modes, Shared: true},
-	{Check: homes, Shared: true},
-	{Check: contents, Shared: true},
-	{Check: filesystems, Shared: true},
-	{Check: unitSyntax, Shared: true},
-	{Check: unitLoads, Shared: true},
-	{Check: unitNeeds, Shared: true},
-	{Check: unitDependencies, Shared: true},
-	{Check: enabling, Shared: true},
-	{Check: orderingCycles, Shared: true},
-	{Check: users, Shared: true},
-	{Check: owners, Shared: true},
-	{Check: authorizedKeys, Shared: true},
-	{Check: keyfiles, Shared: true},
-	{Check: overlappingNetworks},
+	ignitionSpec,
+	programs, lineEnds,
+	packagesAndReboots, kernelArguments, zincati,
+	selinuxOff, selinuxLabels, containerVolumes,
+	writablePaths, existingPaths, modes, homes, contents, filesystems,
+	unitSyntax, unitLoads, unitNeeds, unitDependencies, enabling, orderingCycles,
+	users, owners, authorizedKeys,
+	keyfiles, overlappingNetworks,
 }
 
 // unless returns f as a warning if there is a reason to doubt that it matters.

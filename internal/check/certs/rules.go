@@ -15,8 +15,8 @@ import (
 
 // Rules are all of the package's rules.
 var Rules = []model.Rule{
-	{Check: checkKubernetes},
-	{Check: checkUnitsAndFiles, Shared: true},
+	checkKubernetes,
+	checkUnitsAndFiles,
 }
 
 // survey is one look at a node's credentials.

@@ -11,14 +11,14 @@ import (
 
 // Rules are all of the package's rules.
 var Rules = []model.Rule{
-	{Check: checkNode},
-	{Check: checkUnits, Shared: true},
-	{Check: checkRuntimeFiles, Shared: true},
-	{Check: checkRegistries, Shared: true},
-	{Check: checkMinors, Shared: true},
-	{Check: checkCNINetworks},
-	{Check: checkSize},
-	{Check: checkPodSecurity},
+	checkNode,
+	checkUnits,
+	checkRuntimeFiles,
+	checkRegistries,
+	checkMinors,
+	checkCNINetworks,
+	checkSize,
+	checkPodSecurity,
 }
 
 // checkNode runs the rules that depend on the kubelet's settings, which each node may set.

@@ -11,13 +11,8 @@ import (
 	"github.com/imgforge/imgforge/internal/project"
 )
 
-// Rule looks for one kind of fault, or a few that are close.
-type Rule struct {
-	Check func(*Node)
-	// Shared saves time: the rule runs once for all the nodes that differ only in their own settings and in the
-	// contents of generated files, and each of them gets its findings. Set it only if the rule reads neither.
-	Shared bool
-}
+// Rule looks for one kind of fault, or a few that are close. It runs for every node.
+type Rule func(*Node)
 
 // Finding is a finding with the paths, units and accounts that it is about, by which it can be waived.
 type Finding struct {
@@ -39,16 +34,12 @@ type Node struct {
 	// Findings are what the rules have reported.
 	Findings []Finding
 
-	byPath map[string]*File
-	shape  *shape
-}
-
-// shape is what nodes share if they differ only in the contents of generated files.
-type shape struct {
+	byPath  map[string]*File
+	partial bool     // see IsPartial
+	mounts  []string // where the filesystems are that may already hold files
+	// These are made on first use.
 	units   *unitSet
 	scripts *scriptSet
-	partial bool
-	mounts  []string
 }
 
 // Report adds a finding about some subjects, the main one first.
@@ -80,7 +71,7 @@ func (n *Node) Addresses() []netip.Prefix {
 }
 
 // IsPartial reports whether Ignition merges a config that it fetches, which may add anything.
-func (n *Node) IsPartial() bool { return n.shape.partial }
+func (n *Node) IsPartial() bool { return n.partial }
 
 // Entries returns the config's entries of one kind.
 func (n *Node) Entries(kind butane.Kind) (entries []*butane.Entry) {

@@ -152,7 +152,7 @@ func (n *Node) unwritten(real string, inSystem Presence) Presence {
 	switch {
 	case inSystem >= Possible:
 		return inSystem
-	case UnderAny(real, "/run", "/proc", "/sys", "/dev", "/boot", "/sysroot"), UnderAny(real, n.shape.mounts...):
+	case UnderAny(real, "/run", "/proc", "/sys", "/dev", "/boot", "/sysroot"), UnderAny(real, n.mounts...):
 		return Possible
 	case n.IsPartial():
 		inSystem = Unlikely

@@ -84,11 +84,11 @@ type scriptUse struct {
 func (n *Node) Calls() []Call { return n.scriptSet().calls }
 
 func (n *Node) scriptSet() *scriptSet {
-	if n.shape.scripts != nil {
-		return n.shape.scripts
+	if n.scripts != nil {
+		return n.scripts
 	}
 	s := &scriptSet{visited: map[scriptUse]bool{}, used: map[*File]bool{}}
-	n.shape.scripts = s
+	n.scripts = s
 	for _, u := range n.Units() {
 		if !u.Masked {
 			s.addUnit(n, u)

@@ -71,11 +71,11 @@ func (n *Node) HasUnit(name string) Presence {
 }
 
 func (n *Node) unitSet() *unitSet {
-	if n.shape.units != nil {
-		return n.shape.units
+	if n.units != nil {
+		return n.units
 	}
 	s := &unitSet{byName: map[string]*Unit{}, dropins: map[string][]*File{}, aliases: map[string]bool{}}
-	n.shape.units = s
+	n.units = s
 	for _, e := range n.Entries(butane.KindUnit) {
 		unit, place := e.Ignition().Systemd.Units[0], e.Place()
 		u := s.named(unit.Name, place.Pos, place.BuiltIn)
