@@ -1,6 +1,8 @@
-// Package render does for Go programs what `imgforge render` does.
+// Package render turns a project into its nodes' Ignition and Butane, and writes them to an output folder.
 //
-// All that it exports keeps working in later releases.
+// [Project], [Options], [Node] and [Result] do for Go programs what `imgforge render` does, and keep working in
+// later releases. Every other name is exported for imgforge's own commands, and may change. Those commands
+// [Open] the project, and pass nodes and their [Inputs] to [Workspace.Render].
 package render
 
 import (
@@ -9,8 +11,6 @@ import (
 	"errors"
 	"path/filepath"
 	"time"
-
-	"github.com/imgforge/imgforge/internal/workspace"
 )
 
 // Options choose what to render. The zero value renders every node.
@@ -42,7 +42,7 @@ func Project(ctx context.Context, dir string, o Options) (*Result, error) {
 	if o.Role != "" && o.Node != "" {
 		return nil, errors.New("render: choose a role or a node, not both")
 	}
-	w, err := workspace.Open(dir, cmp.Or(o.OutDir, filepath.Join(dir, "out")), time.Now())
+	w, err := Open(dir, cmp.Or(o.OutDir, filepath.Join(dir, "out")), time.Now())
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func Project(ctx context.Context, dir string, o Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	rendered, err := w.Render(ctx, nodes, workspace.Inputs{})
+	rendered, err := w.Render(ctx, nodes, Inputs{})
 	if err != nil {
 		return nil, err
 	}

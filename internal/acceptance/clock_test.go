@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"github.com/imgforge/imgforge/internal/cli"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func renderAt(t *testing.T, dir string, now time.Time) {
-	w := must(workspace.Open(dir, dir+"/out", now))
+	w := must(render.Open(dir, dir+"/out", now))
 	defer w.Close()
-	must(w.Write(t.Context(), must(w.Render(t.Context(), must(w.Select("", "")), workspace.Inputs{}))))
+	must(w.Write(t.Context(), must(w.Render(t.Context(), must(w.Select("", "")), render.Inputs{}))))
 }
 
 func TestCertsCheckFailsOnWhatIsNotValidYet(t *testing.T) {

@@ -17,10 +17,10 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/diff"
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/nodestate"
 	"github.com/imgforge/imgforge/internal/redact"
+	"github.com/imgforge/imgforge/render"
 )
 
 // Target is a node and what it should be.
@@ -32,7 +32,7 @@ type Target struct {
 	Masters            []Master // all that are listed
 	VIP                string   // the masters' virtual address, if they have one
 	Payload            imagespec.Payload
-	Software           diff.Software
+	Software           render.Software
 	Wanted             nodestate.State
 	// CertificateLifetime is that of the certificates in Wanted.
 	CertificateLifetime time.Duration

@@ -8,6 +8,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diff"
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/nodestate"
+	"github.com/imgforge/imgforge/render"
 )
 
 func TestARebuiltExtensionIsKeptAndNoOtherProvision(t *testing.T) {
@@ -55,8 +56,8 @@ func TestWhatALiveBootBroughtIsLeftAlone(t *testing.T) {
 }
 
 func TestUpgradeIsRefusedUntilTheNodeHasBootedIt(t *testing.T) {
-	target := &Target{Name: "w1", Role: "worker", Kubernetes: true, Payload: imagespec.Image, Software: diff.Software{
-		diff.KubernetesVersion: "1.35.0", diff.OSRelease: "44.2", diff.PackagePrefix + "socat": "2:1.8-1.x86_64",
+	target := &Target{Name: "w1", Role: "worker", Kubernetes: true, Payload: imagespec.Image, Software: render.Software{
+		render.KubernetesVersion: "1.35.0", render.OSRelease: "44.2", render.PackagePrefix + "socat": "2:1.8-1.x86_64",
 	}}
 	for _, c := range []struct{ kubelet, os, socat, want string }{
 		{"1.34.3", "44.2", "1.8", "it runs Kubernetes 1.34.3, and the project has 1.35.0"},

@@ -10,6 +10,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diff"
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/nodestate"
+	"github.com/imgforge/imgforge/render"
 )
 
 func (p *Plan) refusef(rule, hint, format string, args ...any) {
@@ -46,13 +47,13 @@ func (p *Plan) refuse() {
 func (p *Plan) refuseSoftware() {
 	const rule, hint = "needs-upgrade", "apply changes no programs: follow the steps above"
 	want := p.target.Software
-	switch version, has := want[diff.KubernetesVersion], strings.TrimPrefix(p.node.one("kubelet"), "Kubernetes v"); {
+	switch version, has := want[render.KubernetesVersion], strings.TrimPrefix(p.node.one("kubelet"), "Kubernetes v"); {
 	case version != "" && has == "":
 		p.refusef(rule, hint, "it has no kubelet, and the project has Kubernetes %s", version)
 	case version != "" && has != version:
 		p.refusef(rule, hint, "it runs Kubernetes %s, and the project has %s", has, version)
 	}
-	if release, has := want[diff.OSRelease], p.node.one("os"); release != "" && has != "" && has != release {
+	if release, has := want[render.OSRelease], p.node.one("os"); release != "" && has != "" && has != release {
 		if p.target.Payload == imagespec.Image {
 			p.refusef(rule, hint, "it runs the OS release %s, and the lock has %s", has, release)
 		} else { // such a node may boot any stock release
@@ -73,7 +74,7 @@ func (p *Plan) missingPackages() (missing []string) {
 		return nil
 	}
 	for _, key := range slices.Sorted(maps.Keys(p.target.Software)) {
-		if name, ok := strings.CutPrefix(key, diff.PackagePrefix); ok {
+		if name, ok := strings.CutPrefix(key, render.PackagePrefix); ok {
 			version := p.target.Software[key]
 			if build := name + " " + version[strings.Index(version, ":")+1:]; !slices.Contains(installed, build) {
 				missing = append(missing, build)

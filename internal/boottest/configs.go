@@ -16,17 +16,17 @@ import (
 
 	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/kube"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // readConfigs learns what the checks need of the nodes' configs and secrets.
-func (c *Cluster) readConfigs(w *workspace.Workspace) error {
+func (c *Cluster) readConfigs(w *render.Workspace) error {
 	for _, m := range c.machines {
 		nodes, err := w.Select("", m.name)
 		if err != nil {
 			return err
 		}
-		result, err := w.Render(c.ctx, nodes, workspace.Inputs{ExtensionURL: "http://" + bootHost})
+		result, err := w.Render(c.ctx, nodes, render.Inputs{ExtensionURL: "http://" + bootHost})
 		if err != nil {
 			return err
 		}
@@ -79,10 +79,10 @@ func readIgnition(data []byte) (rebooters []string, hostKey string, err error) {
 
 // observer may ask as soon as an API server listens. The administrator must wait
 // for a role binding, and so would see a node Ready long after it is.
-var observer = workspace.User{Name: "imgforge-test", Groups: []string{"system:masters"}, Lifetime: 24 * time.Hour}
+var observer = render.User{Name: "imgforge-test", Groups: []string{"system:masters"}, Lifetime: 24 * time.Hour}
 
 // connectAPI makes the clients of the endpoint, and one for each master.
-func (c *Cluster) connectAPI(w *workspace.Workspace) error {
+func (c *Cluster) connectAPI(w *render.Workspace) error {
 	read := func(kubeconfig string, _ time.Time, err error) (*tls.Config, error) {
 		if err != nil {
 			return nil, err

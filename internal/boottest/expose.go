@@ -18,7 +18,7 @@ import (
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/gitignore"
 	"github.com/imgforge/imgforge/internal/project"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // Access says how the host reaches a cluster. The addresses are on loopback.
@@ -71,7 +71,7 @@ func (c *Cluster) exposeAPI(access *Access) error {
 	}
 	access.API = listener.Addr().String()
 	server, _ := project.ParseEndpoint(access.API, 0)
-	return c.withProject(func(w *workspace.Workspace) error {
+	return c.withProject(func(w *render.Workspace) error {
 		kubeconfig, _, err := w.Kubeconfig(c.ctx, &server)
 		if err == nil {
 			access.Kubeconfig, err = c.keep(kubeconfigName, kubeconfig)

@@ -23,7 +23,7 @@ import (
 	"github.com/imgforge/imgforge/internal/lockfile"
 	"github.com/imgforge/imgforge/internal/nodetest"
 	"github.com/imgforge/imgforge/internal/vnet"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 const twoNodes = `version: 1
@@ -34,10 +34,10 @@ nodes:
   - {name: w1, role: worker, address: 192.0.2.21/24}
 `
 
-func load(t *testing.T, files map[string]string) *workspace.Workspace {
+func load(t *testing.T, files map[string]string) *render.Workspace {
 	t.Helper()
 	dir := nodetest.Project(t, files)
-	w, err := workspace.Open(dir, dir+"/out", time.Now())
+	w, err := render.Open(dir, dir+"/out", time.Now())
 	if err != nil {
 		t.Fatal(err)
 	}

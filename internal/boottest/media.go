@@ -16,8 +16,8 @@ import (
 	"github.com/imgforge/imgforge/internal/imagerecord"
 	"github.com/imgforge/imgforge/internal/media"
 	"github.com/imgforge/imgforge/internal/netboot/pxe"
-	"github.com/imgforge/imgforge/internal/workspace"
 	"github.com/imgforge/imgforge/qemu"
+	"github.com/imgforge/imgforge/render"
 )
 
 // scratchPrefix starts the names of the folders, among the results, that hold a test's media and disks.
@@ -115,8 +115,8 @@ func (c *Cluster) build(m *machine, dir string) (medium media.Result, warnings d
 		if builder.Client, err = fetch.New(fetch.Options{Dir: c.options.Client.Dir(), Offline: true}); err != nil {
 			return medium, nil, err
 		}
-		builder.Open = func() (*workspace.Workspace, error) {
-			return workspace.OpenWithMirrors(c.options.Dir, c.options.OutDir, time.Now(), standInFor(c.standIns))
+		builder.Open = func() (*render.Workspace, error) {
+			return render.OpenWithMirrors(c.options.Dir, c.options.OutDir, time.Now(), standInFor(c.standIns))
 		}
 		report, err = builder.Build(c.ctx, request)
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/fetch"
 	"github.com/imgforge/imgforge/internal/project"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // Boot is where a machine boots from.
@@ -48,8 +48,8 @@ type Options struct {
 	Internet    bool
 }
 
-func (o Options) open() (*workspace.Workspace, error) {
-	return workspace.Open(o.Dir, o.OutDir, time.Now())
+func (o Options) open() (*render.Workspace, error) {
+	return render.Open(o.Dir, o.OutDir, time.Now())
 }
 
 func (o Options) timeout() time.Duration {
@@ -63,7 +63,7 @@ func (o Options) timeout() time.Duration {
 const mostMachines = 16
 
 // choose returns the machines to boot, the masters first.
-func (o Options) choose(w *workspace.Workspace) ([]*machine, error) {
+func (o Options) choose(w *render.Workspace) ([]*machine, error) {
 	nodes, err := o.nodes(w)
 	if err != nil {
 		return nil, err
@@ -91,7 +91,7 @@ func (o Options) choose(w *workspace.Workspace) ([]*machine, error) {
 	return machines, slices.Concat(problems, more, others).Err()
 }
 
-func (o Options) nodes(w *workspace.Workspace) ([]*project.Node, error) {
+func (o Options) nodes(w *render.Workspace) ([]*project.Node, error) {
 	var selections [][2]string
 	for _, role := range o.Roles {
 		selections = append(selections, [2]string{role, ""})

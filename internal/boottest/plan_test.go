@@ -13,8 +13,8 @@ import (
 	"github.com/imgforge/imgforge/internal/lockfile"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/vnet"
-	"github.com/imgforge/imgforge/internal/workspace"
 	"github.com/imgforge/imgforge/qemu"
+	"github.com/imgforge/imgforge/render"
 )
 
 func TestChoosingMachines(t *testing.T) {
@@ -184,7 +184,7 @@ systemd:
     - {name: script.service, contents: "[Service]\nExecStart=/usr/bin/bash /etc/tune.sh\n"}
     - {name: quiet.service, contents: "[Unit]\n# needs no reboot\nBefore=shutdown.target\n[Service]\nExecStart=/usr/bin/true\n"}
 `})
-	result, err := w.Render(t.Context(), w.Project.Nodes, workspace.Inputs{})
+	result, err := w.Render(t.Context(), w.Project.Nodes, render.Inputs{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -14,15 +14,15 @@ import (
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/locker"
 	"github.com/imgforge/imgforge/internal/lockfile"
-	"github.com/imgforge/imgforge/internal/workspace"
 	"github.com/imgforge/imgforge/qemu"
+	"github.com/imgforge/imgforge/render"
 )
 
 // prepare does all that comes before the power, the quick steps first.
 func (c *Cluster) prepare() error {
 	var spec imagespec.Spec
 	var builtIn []string
-	err := c.withProject(func(w *workspace.Workspace) (err error) {
+	err := c.withProject(func(w *render.Workspace) (err error) {
 		c.project, c.pause = w.Project, w.Cluster.PauseImage()
 		if c.machines, err = c.options.choose(w); err != nil {
 			return err
@@ -60,7 +60,7 @@ func (c *Cluster) prepare() error {
 	return c.withProject(c.readConfigs)
 }
 
-func (c *Cluster) withProject(work func(*workspace.Workspace) error) error {
+func (c *Cluster) withProject(work func(*render.Workspace) error) error {
 	w, err := c.options.open()
 	if err != nil {
 		return err

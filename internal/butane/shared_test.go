@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/imgforge/imgforge/internal/nodetest"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 const embedded = 1 << 20
@@ -44,12 +44,12 @@ func liveBytes() int {
 // heldByRender returns the memory that a project holds once all its nodes are rendered and encoded.
 func heldByRender(t testing.TB, dir string) int {
 	before := liveBytes()
-	w, err := workspace.Open(dir, filepath.Join(dir, "out"), time.Now())
+	w, err := render.Open(dir, filepath.Join(dir, "out"), time.Now())
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer w.Close()
-	result, err := w.Render(t.Context(), w.Project.Nodes, workspace.Inputs{})
+	result, err := w.Render(t.Context(), w.Project.Nodes, render.Inputs{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/lockfile"
 	"github.com/imgforge/imgforge/internal/nodetest"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // want compares findings, each as "file:line severity rule".
@@ -213,12 +213,12 @@ func BenchmarkNode(b *testing.B) {
 		cluster += fmt.Sprintf("  - {name: w%d, role: worker, address: 10.1.1.%d/16}\n", i, i+1)
 	}
 	dir := nodetest.Project(b, map[string]string{"cluster.yaml": cluster})
-	w, err := workspace.Open(dir, dir+"/out", time.Now())
+	w, err := render.Open(dir, dir+"/out", time.Now())
 	if err != nil {
 		b.Fatal(err)
 	}
 	defer w.Close()
-	result, err := w.Render(b.Context(), w.Project.Nodes, workspace.Inputs{})
+	result, err := w.Render(b.Context(), w.Project.Nodes, render.Inputs{})
 	if err != nil {
 		b.Fatal(err)
 	}

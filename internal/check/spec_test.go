@@ -10,11 +10,11 @@ import (
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/lockfile"
 	"github.com/imgforge/imgforge/internal/nodetest"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func TestASpecThatTheLockedReleaseCannotRead(t *testing.T) {
-	w, err := workspace.Open(nodetest.Project(t, map[string]string{
+	w, err := render.Open(nodetest.Project(t, map[string]string{
 		"cluster.yaml": "version: 1\nbutane: [site.bu]\n",
 		"site.bu":      "variant: fcos\nversion: 1.7.0\nstorage:\n  directories:\n    - path: /var/scratch\n      mode: 01777\n",
 	}), t.TempDir(), time.Now())

@@ -16,7 +16,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/diff"
 	"github.com/imgforge/imgforge/internal/project"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func init() { register(newApplyCommand) }
@@ -124,14 +124,14 @@ func (a *app) noteTold(ctx context.Context, targets []*apply.Target, nodes []app
 		for _, master := range t.Masters {
 			masters = append(masters, master.Name)
 		}
-		if err := workspace.NoteTold(context.WithoutCancel(ctx), a.dir, t.Name, masters); err != nil {
-			a.notef("notice: cannot note in %s that %s is up to date: %v", workspace.MastersFile, t.Name, err)
+		if err := render.NoteTold(context.WithoutCancel(ctx), a.dir, t.Name, masters); err != nil {
+			a.notef("notice: cannot note in %s that %s is up to date: %v", render.MastersFile, t.Name, err)
 		}
 	}
 }
 
 func (a *app) applyTargets(ctx context.Context, f applyFlags) (targets []*apply.Target, err error) {
-	err = a.withProject(func(w *workspace.Workspace) error {
+	err = a.withProject(func(w *render.Workspace) error {
 		nodes, err := w.Select(f.role, f.node)
 		if err != nil {
 			return err
@@ -139,7 +139,7 @@ func (a *app) applyTargets(ctx context.Context, f applyFlags) (targets []*apply.
 		if f.all {
 			nodes = slices.DeleteFunc(nodes, func(n *project.Node) bool { return n.Name == "" })
 		}
-		if targets, err = w.Targets(ctx, nodes, f.dryRun); err != nil {
+		if targets, err = apply.Targets(ctx, w, nodes, f.dryRun); err != nil {
 			return err
 		}
 		return f.setAddresses(w.Project, targets)

@@ -15,7 +15,7 @@ import (
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/locker"
 	"github.com/imgforge/imgforge/internal/store"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func init() { register(newBuildCommand) }
@@ -127,13 +127,13 @@ func (a *app) printBuilt(r imagebuild.Result) error {
 // chooseRoles returns the named roles or, if none is, those with nodes that suit.
 func (a *app) chooseRoles(ctx context.Context, names []string, suits func(imagespec.Role) bool) (spec imagespec.Spec, roles []imagespec.Role, err error) {
 	var chosen []string // by their main names
-	err = a.withProject(func(w *workspace.Workspace) (err error) {
+	err = a.withProject(func(w *render.Workspace) (err error) {
 		for _, name := range names {
 			if role, _ := w.Project.Role(name, diag.Pos{}); role != nil { // BuildSpec reports the rest
 				chosen = append(chosen, role.Name)
 			}
 		}
-		spec, err = w.BuildSpec(ctx, names, workspace.Inputs{})
+		spec, err = w.BuildSpec(ctx, names, render.Inputs{})
 		return err
 	})
 	if err != nil {

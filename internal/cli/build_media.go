@@ -18,7 +18,7 @@ import (
 	"github.com/imgforge/imgforge/internal/imagerecord"
 	"github.com/imgforge/imgforge/internal/media"
 	"github.com/imgforge/imgforge/internal/netboot/reinstall"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // mediaOptions are the flags of build that only boot media take.
@@ -106,7 +106,7 @@ func (a *app) buildMedia(ctx context.Context, roles []string, format imagerecord
 	}
 	builder := media.Builder{
 		OutDir: a.outDir(), Client: client, Log: a.stderr,
-		Open: func() (*workspace.Workspace, error) { return workspace.Open(a.dir, a.outDir(), a.now()) },
+		Open: func() (*render.Workspace, error) { return render.Open(a.dir, a.outDir(), a.now()) },
 	}
 	all := struct {
 		Artifacts []imagebuild.Result `json:"artifacts"`

@@ -14,7 +14,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/secrets"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func init() { register(newCertsCommand) }
@@ -29,7 +29,7 @@ func newCertsCommand(a *app) *cobra.Command {
 }
 
 type certsReport struct {
-	Credentials []workspace.Expiry `json:"credentials"`
+	Credentials []render.Expiry `json:"credentials"`
 }
 
 // certsChoice is the flags that pick a node or a role.
@@ -48,15 +48,15 @@ func (c *certsChoice) addTo(cmd *cobra.Command) {
 }
 
 // nodes returns nil if nothing is picked.
-func (c certsChoice) nodes(w *workspace.Workspace) ([]*project.Node, error) {
+func (c certsChoice) nodes(w *render.Workspace) ([]*project.Node, error) {
 	if c.role+c.node == "" {
 		return nil, nil
 	}
 	return w.Select(c.role, c.node)
 }
 
-func (a *app) certsExpiries(ctx context.Context, choice certsChoice) (all []workspace.Expiry, err error) {
-	err = a.withProject(func(w *workspace.Workspace) error {
+func (a *app) certsExpiries(ctx context.Context, choice certsChoice) (all []render.Expiry, err error) {
+	err = a.withProject(func(w *render.Workspace) error {
 		nodes, err := choice.nodes(w)
 		if err != nil {
 			return err
@@ -66,7 +66,7 @@ func (a *app) certsExpiries(ctx context.Context, choice certsChoice) (all []work
 			for _, n := range nodes {
 				chosen[n.Output()] = true
 			}
-			all = slices.DeleteFunc(all, func(e workspace.Expiry) bool { return e.Kind == secrets.KindUser || !chosen[e.Holder] })
+			all = slices.DeleteFunc(all, func(e render.Expiry) bool { return e.Kind == secrets.KindUser || !chosen[e.Holder] })
 		}
 		return err
 	})
@@ -91,9 +91,9 @@ func newCertsListCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func (a *app) printCerts(all []workspace.Expiry) error {
+func (a *app) printCerts(all []render.Expiry) error {
 	if a.json {
-		return a.printJSON(certsReport{append([]workspace.Expiry{}, all...)})
+		return a.printJSON(certsReport{append([]render.Expiry{}, all...)})
 	}
 	if len(all) == 0 {
 		return nil
@@ -162,9 +162,9 @@ unless --tokens-within says otherwise.`,
 }
 
 // certsDue gives a finding to each file, for what ends first in it.
-func certsDue(all []workspace.Expiry, now time.Time, within, tokensWithin time.Duration) (findings diag.List) {
+func certsDue(all []render.Expiry, now time.Time, within, tokensWithin time.Duration) (findings diag.List) {
 	var files []string
-	due, early := map[string][]workspace.Expiry{}, map[string]bool{}
+	due, early := map[string][]render.Expiry{}, map[string]bool{}
 	for _, e := range all {
 		if !e.Unused && now.Before(e.NotBefore) && !early[e.File] {
 			early[e.File] = true
@@ -181,7 +181,7 @@ func certsDue(all []workspace.Expiry, now time.Time, within, tokensWithin time.D
 		}
 	}
 	for _, file := range files {
-		e := slices.MinFunc(due[file], func(a, b workspace.Expiry) int { return a.Expires.Compare(b.Expires) })
+		e := slices.MinFunc(due[file], func(a, b render.Expiry) int { return a.Expires.Compare(b.Expires) })
 		what, hint := certsDescribe(e)
 		message := fmt.Sprintf("%s expired on %s", what, secrets.Date(e.Expires))
 		if e.Expires.After(now) {
@@ -199,7 +199,7 @@ func certsDue(all []workspace.Expiry, now time.Time, within, tokensWithin time.D
 	return findings
 }
 
-func certsFromTheFuture(e workspace.Expiry, now time.Time) diag.Finding {
+func certsFromTheFuture(e render.Expiry, now time.Time) diag.Finding {
 	what, hint := certsDescribe(e)
 	message := "%s is not valid before %s"
 	if e.Kind == secrets.KindToken { // which has no start, but outlasts pki.tokenLifetime
@@ -209,7 +209,7 @@ func certsFromTheFuture(e workspace.Expiry, now time.Time) diag.Finding {
 		WithHint("this machine's clock says %s; if that is right: %s", secrets.Date(now), hint)
 }
 
-func certsDescribe(e workspace.Expiry) (what, hint string) {
+func certsDescribe(e render.Expiry) (what, hint string) {
 	hint = "run `" + e.Command + "`"
 	switch e.Kind {
 	case secrets.KindAuthority:
@@ -220,7 +220,7 @@ func certsDescribe(e workspace.Expiry) (what, hint string) {
 		return "the certificate of the user " + e.Holder, hint + ", then `imgforge kubeconfig`"
 	case secrets.KindToken:
 		return "the bootstrap token of the role " + e.Holder, hint + "; if it is new, give tokens a shorter time with --tokens-within"
-	case workspace.KindMedium:
+	case render.KindMedium:
 		return fmt.Sprintf("a credential in this %s medium of %s", e.Name, e.Holder), "once the store's are renewed, " + hint + "; or delete it with its .medium.json"
 	}
 	return "a credential in this config of " + e.Holder, "once the store's are renewed, " + hint
@@ -229,7 +229,7 @@ func certsDescribe(e workspace.Expiry) (what, hint string) {
 func newCertsRenewCommand(a *app) *cobra.Command {
 	var choice certsChoice
 	var within lifetime
-	var renewal workspace.Renewal
+	var renewal render.Renewal
 	cmd := &cobra.Command{
 		Use:   "renew [--role R | --node N] [--within TIME] [--authorities]",
 		Short: "Replace certificates and tokens with new ones",
@@ -242,8 +242,8 @@ The old ones stay valid until they expire.`,
 			if cmd.Flags().Changed("within") {
 				renewal.Before = a.now().Add(time.Duration(within))
 			}
-			var renewed []workspace.Expiry
-			err := a.withProject(func(w *workspace.Workspace) (err error) {
+			var renewed []render.Expiry
+			err := a.withProject(func(w *render.Workspace) (err error) {
 				if renewal.Nodes, err = choice.nodes(w); err == nil {
 					renewed, err = w.Renew(cmd.Context(), renewal)
 				}
@@ -264,14 +264,14 @@ The old ones stay valid until they expire.`,
 	return cmd
 }
 
-func adviseRenewal(renewed []workspace.Expiry) string {
+func adviseRenewal(renewed []render.Expiry) string {
 	if len(renewed) == 0 {
 		return "Nothing to renew."
 	}
 	advice := []string{"", "Renewed in secrets/ only. Next:", "  - Running nodes: imgforge apply; it also gives the cluster new tokens, through the masters.",
 		"  - Configs and media: imgforge render, and build again those that hold a node's keys."}
 	has := func(kind secrets.Kind) bool {
-		return slices.ContainsFunc(renewed, func(e workspace.Expiry) bool { return e.Kind == kind })
+		return slices.ContainsFunc(renewed, func(e render.Expiry) bool { return e.Kind == kind })
 	}
 	if has(secrets.KindUser) {
 		advice = append(advice, "  - Yourself: imgforge kubeconfig")

@@ -10,7 +10,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/check"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func init() { register(newCheckCommand) }
@@ -49,7 +49,7 @@ more fragment of that role. Several files are checked one by one.`,
 }
 
 func (a *app) check(ctx context.Context, f checkFlags, names []string) error {
-	options := workspace.CheckOptions{Role: f.role}
+	options := render.CheckOptions{Role: f.role}
 	for _, name := range names {
 		options.Files = append(options.Files, check.File{Name: name, FilesDir: f.filesDir})
 	}
@@ -78,7 +78,7 @@ func (a *app) check(ctx context.Context, f checkFlags, names []string) error {
 }
 
 // findings also says what was checked.
-func (a *app) findings(ctx context.Context, o workspace.CheckOptions) (findings diag.List, subject string, err error) {
+func (a *app) findings(ctx context.Context, o render.CheckOptions) (findings diag.List, subject string, err error) {
 	subject = english.Plural(len(o.Files), "file", "")
 	if o.Role == "" && len(o.Files) > 0 {
 		checker, verdict := check.New(nil, a.now(), check.Rules), check.NewVerdict()
@@ -90,7 +90,7 @@ func (a *app) findings(ctx context.Context, o workspace.CheckOptions) (findings 
 		}
 		return slices.Concat(verdict.Unsaid(findings), verdict.Findings()).Sorted(), subject, nil
 	}
-	w, err := workspace.Open(a.dir, a.outDir(), a.now())
+	w, err := render.Open(a.dir, a.outDir(), a.now())
 	if err != nil {
 		return nil, "", err
 	}

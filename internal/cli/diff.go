@@ -9,13 +9,13 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/diff"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func init() { register(newDiffCommand) }
 
 func newDiffCommand(a *app) *cobra.Command {
-	var o workspace.DiffOptions
+	var o diff.Options
 	var exitCode, summary bool
 	cmd := &cobra.Command{
 		Use:   "diff [--role R | --node N] [--against DIR] [--no-secrets] [--exit-code]",
@@ -57,17 +57,17 @@ type diffReport struct {
 	Compared  int         `json:"compared"`
 	Nodes     []diff.Node `json:"nodes"` // those that differ
 	// Untold are the masters that wait for apply to tell them of a change of masters.
-	Untold   []workspace.Untold `json:"untold"`
-	Notices  []string           `json:"notices"`
-	Findings diag.List          `json:"findings"`
+	Untold   []render.Untold `json:"untold"`
+	Notices  []string        `json:"notices"`
+	Findings diag.List       `json:"findings"`
 }
 
-func (a *app) diff(ctx context.Context, o workspace.DiffOptions, summary bool) (changed bool, err error) {
+func (a *app) diff(ctx context.Context, o diff.Options, summary bool) (changed bool, err error) {
 	var report diffReport
-	err = a.withProject(func(w *workspace.Workspace) error {
+	err = a.withProject(func(w *render.Workspace) error {
 		a.noteStale(w)
-		nodes, compared, err := w.Diff(ctx, o)
-		untold := []workspace.Untold{}
+		nodes, compared, err := diff.Project(ctx, w, o)
+		untold := []render.Untold{}
 		if err == nil && o.Against == "" {
 			untold, err = w.UntoldMasters(o.Role, o.Node)
 		}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/doctor"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func init() { register(newDoctorCommand) }
@@ -54,7 +54,7 @@ status is 3 if one is missing that building a disk and testing it needs.`,
 // projectArch does not let a faulty project keep the machine from being examined.
 func (a *app) projectArch() string {
 	const usual = "x86_64"
-	w, err := workspace.Open(a.dir, a.outDir(), a.now())
+	w, err := render.Open(a.dir, a.outDir(), a.now())
 	if err != nil {
 		a.notef("notice: the project does not load (see `imgforge check`), so this is for %s; choose with --arch", usual)
 		return usual

@@ -11,7 +11,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/apply"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func init() { register(newEtcdCommand) }
@@ -25,8 +25,8 @@ func newEtcdCommand(a *app) *cobra.Command {
 // withSurvey asks the listed masters about etcd, and runs work on their answers.
 func (a *app) withSurvey(cmd *cobra.Command, f *loginFlags, work func(*apply.Survey) error) error {
 	var masters []*apply.Target
-	err := a.withProject(func(w *workspace.Workspace) (err error) {
-		if masters, err = w.Targets(cmd.Context(), w.Project.Masters, true); err != nil {
+	err := a.withProject(func(w *render.Workspace) (err error) {
+		if masters, err = apply.Targets(cmd.Context(), w, w.Project.Masters, true); err != nil {
 			return err
 		}
 		return f.setAddresses(w.Project, masters)

@@ -13,8 +13,8 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/redact"
 	"github.com/imgforge/imgforge/internal/rules"
-	"github.com/imgforge/imgforge/internal/workspace"
 	"github.com/imgforge/imgforge/internal/yamlfile"
+	"github.com/imgforge/imgforge/render"
 )
 
 func init() { register(newExplainCommand) }
@@ -79,7 +79,7 @@ type explainedEntry struct {
 
 func (a *app) explainNode(ctx context.Context, name, subject string) error {
 	e := explanation{name, []yamlfile.Setting{}, []explainedEntry{}}
-	err := a.withProject(func(w *workspace.Workspace) error {
+	err := a.withProject(func(w *render.Workspace) error {
 		nodes, err := w.Select("", name)
 		if err != nil {
 			return err

@@ -10,7 +10,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/inventory"
 	"github.com/imgforge/imgforge/internal/project"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func init() { register(newImportCommand) }
@@ -69,7 +69,7 @@ password, and replaces no file.`,
 
 // importBlockers returns what keeps the project's nodes from being rendered.
 func (a *app) importBlockers() (blocking diag.List, err error) {
-	w, err := workspace.Open(a.dir, a.outDir(), a.now())
+	w, err := render.Open(a.dir, a.outDir(), a.now())
 	if problems, ok := errors.AsType[diag.List](err); ok {
 		return slices.DeleteFunc(problems.Sorted(), func(f diag.Finding) bool { return f.Severity != diag.Error }), nil
 	} else if err != nil {

@@ -17,7 +17,7 @@ import (
 	"github.com/imgforge/imgforge/internal/gitignore"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/secrets"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func init() { register(newKubeconfigCommand) }
@@ -31,7 +31,7 @@ type kubeconfigReport struct {
 func newKubeconfigCommand(a *app) *cobra.Command {
 	var server, output string
 	var force bool
-	var user workspace.User
+	var user render.User
 	ttl := lifetime(8 * time.Hour)
 	cmd := &cobra.Command{
 		Use:   "kubeconfig [--user NAME [--group G]...] [--ttl TIME] [--server ADDR] [--output FILE]",
@@ -49,7 +49,7 @@ its groups. Kubernetes cannot revoke a certificate, so keep --ttl short.`,
 				return err
 			}
 			var report kubeconfigReport
-			err := a.withProject(func(w *workspace.Workspace) (err error) {
+			err := a.withProject(func(w *render.Workspace) (err error) {
 				var override *project.Endpoint
 				if cmd.Flags().Changed("server") {
 					endpoint, ok := project.ParseEndpoint(server, w.Cluster.Port)
@@ -82,7 +82,7 @@ its groups. Kubernetes cannot revoke a certificate, so keep --ttl short.`,
 	return cmd
 }
 
-func checkKubeconfigUser(user workspace.User, named bool) error {
+func checkKubeconfigUser(user render.User, named bool) error {
 	if user.Lifetime == 0 {
 		return usagef("--ttl must be more than zero")
 	}
@@ -100,7 +100,7 @@ func checkKubeconfigUser(user workspace.User, named bool) error {
 	return nil
 }
 
-func adviseKubeconfig(user workspace.User, expires time.Time) string {
+func adviseKubeconfig(user render.User, expires time.Time) string {
 	advice := "valid until " + secrets.Date(expires)
 	switch {
 	case slices.Contains(user.Groups, "system:masters"):

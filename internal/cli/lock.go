@@ -15,7 +15,7 @@ import (
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/locker"
 	"github.com/imgforge/imgforge/internal/lockfile"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func init() { register(newLockCommand) }
@@ -80,7 +80,7 @@ func (a *app) specToLock(ctx context.Context, roles []string) (spec imagespec.Sp
 			return spec, nil, err
 		}
 	}
-	err = a.withProject(func(w *workspace.Workspace) (err error) {
+	err = a.withProject(func(w *render.Workspace) (err error) {
 		for _, role := range old.Roles {
 			if _, gone := w.Project.Role(role.Name, diag.Pos{}); role.Requested && gone == nil {
 				roles = append(roles, role.Name)

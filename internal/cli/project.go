@@ -4,15 +4,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // mostNotices bounds what is printed when, say, every certificate is reissued.
 const mostNotices = 20
 
 // withProject runs work on the loaded project, and prints its warnings and notices.
-func (a *app) withProject(work func(*workspace.Workspace) error) error {
-	w, err := workspace.Open(a.dir, a.outDir(), a.now())
+func (a *app) withProject(work func(*render.Workspace) error) error {
+	w, err := render.Open(a.dir, a.outDir(), a.now())
 	if err != nil {
 		return err
 	}
@@ -33,10 +33,10 @@ func (a *app) withProject(work func(*workspace.Workspace) error) error {
 
 // completeFromProject lets a shell complete --role and --node, where cmd has them.
 func (a *app) completeFromProject(cmd *cobra.Command) {
-	complete := func(flag string, names func(*workspace.Workspace) []string) {
+	complete := func(flag string, names func(*render.Workspace) []string) {
 		// It fails only for a flag that the command lacks.
 		_ = cmd.RegisterFlagCompletionFunc(flag, func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-			w, err := workspace.Open(a.dir, a.outDir(), a.now())
+			w, err := render.Open(a.dir, a.outDir(), a.now())
 			if err != nil {
 				return nil, cobra.ShellCompDirectiveNoFileComp
 			}
@@ -44,7 +44,7 @@ func (a *app) completeFromProject(cmd *cobra.Command) {
 			return names(w), cobra.ShellCompDirectiveNoFileComp
 		})
 	}
-	complete("role", func(w *workspace.Workspace) (names []string) {
+	complete("role", func(w *render.Workspace) (names []string) {
 		for _, role := range w.Project.Roles {
 			if !role.Abstract {
 				names = append(names, role.Name)
@@ -52,7 +52,7 @@ func (a *app) completeFromProject(cmd *cobra.Command) {
 		}
 		return names
 	})
-	complete("node", func(w *workspace.Workspace) (names []string) {
+	complete("node", func(w *render.Workspace) (names []string) {
 		for _, n := range w.Project.Nodes {
 			names = append(names, n.Name)
 		}

@@ -15,7 +15,7 @@ import (
 	"github.com/imgforge/imgforge/internal/netboot/reinstall"
 	"github.com/imgforge/imgforge/internal/netboot/status"
 	"github.com/imgforge/imgforge/internal/secrets"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 const lossUsage = "reinstall masters although too few would keep etcd's data, which is then LOST"
@@ -54,7 +54,7 @@ func (a *app) reinstallRequests(ctx context.Context, loseData bool) (reinstall.R
 	site, err := prepare.Machines(a.dir, a.outDir(), a.now())
 	requests := reinstall.Requests{Dir: a.dir, Site: site, Now: a.now(), LoseData: loseData}
 	requests.Unseen = func() ([]string, error) {
-		w, err := workspace.Open(a.dir, a.outDir(), a.now())
+		w, err := render.Open(a.dir, a.outDir(), a.now())
 		if err != nil {
 			return nil, err
 		}
@@ -69,7 +69,7 @@ func (a *app) reinstallRequests(ctx context.Context, loseData bool) (reinstall.R
 
 func (a *app) askCluster(ctx context.Context, state *journal.State) status.Readiness {
 	var api *status.API
-	w, err := workspace.Open(a.dir, a.outDir(), a.now())
+	w, err := render.Open(a.dir, a.outDir(), a.now())
 	if err == nil {
 		api, err = prepare.API(ctx, w, nil)
 		w.Close()
@@ -85,7 +85,7 @@ func (a *app) askCluster(ctx context.Context, state *journal.State) status.Readi
 }
 
 // noteStale names the media and exports that were made for other masters. They come first, as only so many notices are printed.
-func (a *app) noteStale(w *workspace.Workspace) {
+func (a *app) noteStale(w *render.Workspace) {
 	masters := media.MasterList(w.Project)
 	w.Notices = slices.Concat(export.Stale(a.dir, a.outDir(), masters), media.Stale(a.outDir(), masters), w.Notices)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/secrets"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func init() { register(newRenderCommand) }
@@ -26,8 +26,8 @@ type renderFlags struct {
 	newKeys, newCluster       bool
 }
 
-func (f renderFlags) inputs() workspace.Inputs {
-	in := workspace.Inputs{NewCluster: f.newCluster}
+func (f renderFlags) inputs() render.Inputs {
+	in := render.Inputs{NewCluster: f.newCluster}
 	if f.rejoin {
 		in.Rejoin = f.node
 	}
@@ -35,7 +35,7 @@ func (f renderFlags) inputs() workspace.Inputs {
 		in.NewKeys = f.node
 	}
 	if f.noSecrets {
-		in.Secrets, in.Builds = workspace.Redacted, workspace.OptionalBuilds
+		in.Secrets, in.Builds = render.Redacted, render.OptionalBuilds
 	}
 	return in
 }
@@ -114,9 +114,9 @@ type renderedNode struct {
 
 func (a *app) render(ctx context.Context, f renderFlags) error {
 	var report renderReport
-	var result *workspace.Result
+	var result *render.Rendering
 	var advice []string
-	err := a.withProject(func(w *workspace.Workspace) error {
+	err := a.withProject(func(w *render.Workspace) error {
 		nodes, err := w.Select(f.role, f.node)
 		if err != nil {
 			return err
@@ -177,8 +177,8 @@ func (a *app) render(ctx context.Context, f renderFlags) error {
 	return nil
 }
 
-func (a *app) reportRender(w *workspace.Workspace, result *workspace.Result, changed []bool) renderReport {
-	report := renderReport{Nodes: []renderedNode{}, KnownHosts: filepath.Join(a.outDir(), workspace.KnownHosts), Notices: append([]string{}, w.Notices...), Findings: w.Warnings.Sorted()}
+func (a *app) reportRender(w *render.Workspace, result *render.Rendering, changed []bool) renderReport {
+	report := renderReport{Nodes: []renderedNode{}, KnownHosts: filepath.Join(a.outDir(), render.KnownHosts), Notices: append([]string{}, w.Notices...), Findings: w.Warnings.Sorted()}
 	for i, r := range result.Nodes {
 		n, base := r.Node, filepath.Join(a.outDir(), r.Node.Output())
 		report.Nodes = append(report.Nodes, renderedNode{n.Output(), n.Role.Name, n.Name == "", n.Role.Payload, base + ".ign", base + ".bu", changed[i], r.Expires})
@@ -187,14 +187,14 @@ func (a *app) reportRender(w *workspace.Workspace, result *workspace.Result, cha
 }
 
 // adviseRender says what the rendered nodes need in order to boot, and what comes after.
-func (a *app) adviseRender(p *project.Project, result *workspace.Result, rejoin bool) []string {
+func (a *app) adviseRender(p *project.Project, result *render.Rendering, rejoin bool) []string {
 	advice := []string{"These files hold private keys. Next:"}
 	add := func(format string, args ...any) {
 		if line := "  - " + fmt.Sprintf(format, args...); !slices.Contains(advice, line) {
 			advice = append(advice, line)
 		}
 	}
-	var first workspace.Rendered
+	var first render.Rendered
 	for i, r := range result.Nodes {
 		if role := r.Node.Role; i == 0 || role != result.Nodes[i-1].Node.Role {
 			add("%s", payloadAdvice(role))
@@ -218,12 +218,12 @@ func (a *app) adviseRender(p *project.Project, result *workspace.Result, rejoin 
 			add("Reach the cluster: imgforge kubeconfig")
 		}
 	}
-	if slices.ContainsFunc(result.Nodes, func(r workspace.Rendered) bool {
+	if slices.ContainsFunc(result.Nodes, func(r render.Rendered) bool {
 		return !slices.ContainsFunc(r.Config.Entries, (*butane.Entry).HasLogin)
 	}) {
 		add("There is no SSH key yet, so nobody can log in: add one under sshKeys in cluster.yaml (`imgforge init` starts that file).")
 	} else {
-		add("Log in: ssh -o UserKnownHostsFile=%s core@NODE", filepath.Join(a.outDir(), workspace.KnownHosts))
+		add("Log in: ssh -o UserKnownHostsFile=%s core@NODE", filepath.Join(a.outDir(), render.KnownHosts))
 	}
 	return advice
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/secrets"
-	"github.com/imgforge/imgforge/internal/workspace"
 	"github.com/imgforge/imgforge/internal/yamlfile"
+	"github.com/imgforge/imgforge/render"
 )
 
 func init() { register(newSecretsCommand) }
@@ -68,7 +68,7 @@ imgforge/identity, age/keys.txt or sops/age/keys.txt in ~/.config, or id_ed25519
 				return err
 			}
 			var recipients []secrets.Recipient
-			err = a.withProject(func(w *workspace.Workspace) (err error) {
+			err = a.withProject(func(w *render.Workspace) (err error) {
 				recipients, err = w.EncryptSecrets(cmd.Context(), change)
 				return err
 			})
@@ -125,7 +125,7 @@ func newSecretsDecryptCommand(a *app) *cobra.Command {
 		Short: "Make the store plain again, and have git ignore it",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := a.withProject(func(w *workspace.Workspace) error { return w.DecryptSecrets(cmd.Context()) }); err != nil {
+			if err := a.withProject(func(w *render.Workspace) error { return w.DecryptSecrets(cmd.Context()) }); err != nil {
 				return err
 			}
 			defer a.notef("\nGit ignores the plain files, so back up secrets/ yourself.")
@@ -165,7 +165,7 @@ have removed the others. It works during the merge, and after it.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var repaired secrets.Repaired
-			err := a.withProject(func(w *workspace.Workspace) (err error) {
+			err := a.withProject(func(w *render.Workspace) (err error) {
 				repaired, err = w.RepairSecrets(cmd.Context())
 				return err
 			})

@@ -15,7 +15,7 @@ import (
 	"github.com/imgforge/imgforge/internal/netboot/prepare"
 	"github.com/imgforge/imgforge/internal/netboot/status"
 	"github.com/imgforge/imgforge/internal/project"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func init() { register(newStatusCommand) }
@@ -44,7 +44,7 @@ it is asked once a node has had its config from ` + "`imgforge serve`" + `, unle
 }
 
 func (a *app) netbootStatus(ctx context.Context, server string) (report status.Report, err error) {
-	w, err := workspace.Open(a.dir, a.outDir(), a.now())
+	w, err := render.Open(a.dir, a.outDir(), a.now())
 	if err != nil {
 		return report, err
 	}

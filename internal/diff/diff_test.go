@@ -9,6 +9,7 @@ import (
 	"github.com/imgforge/imgforge/internal/nodestate"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/redact"
+	"github.com/imgforge/imgforge/render"
 )
 
 func withFile(text string) nodestate.State {
@@ -41,7 +42,7 @@ func TestOnlyAChangedHiddenValueIsMarked(t *testing.T) {
 
 func TestACommandLineIsComparedWithItsHiddenValues(t *testing.T) {
 	role := imagespec.Role{KernelArguments: []string{"rd.iscsi.password=sesame", "quiet", `dyndbg="file a.c +p"`}}
-	software := SoftwareOf(imagespec.Spec{}, role, nil, redact.Redactor{})
+	software := render.SoftwareOf(imagespec.Spec{}, role, nil, redact.Redactor{})
 	for commandLine, want := range map[string][]string{
 		`rd.iscsi.password=sesame quiet dyndbg="file a.c +p"`: nil,
 		`quiet dyndbg="file a.c +p" rd.iscsi.password=barley`: {"rd.iscsi.password=(hidden)"},

@@ -7,12 +7,13 @@ import (
 	"github.com/imgforge/imgforge/internal/kube"
 	"github.com/imgforge/imgforge/internal/nodestate"
 	"github.com/imgforge/imgforge/internal/redact"
+	"github.com/imgforge/imgforge/render"
 )
 
 // Render is one side of a node's comparison.
 type Render struct {
-	Config   *butane.Config // nil if this side lacks the node
-	Software Software       // nil if unknown
+	Config   *butane.Config  // nil if this side lacks the node
+	Software render.Software // nil if unknown
 	// Throwaway is set if the config's secrets are not the project's.
 	Throwaway bool
 }

@@ -1,146 +1,25 @@
 package diff
 
 import (
-	"cmp"
-	"crypto/sha256"
-	"encoding/json"
-	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/layerfile"
-	"github.com/imgforge/imgforge/internal/lockfile"
-	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/redact"
+	"github.com/imgforge/imgforge/render"
 )
 
-// Software is what a node runs that is not in its config. It maps a kind, a
-// space and a name to a version or a digest.
-type Software map[string]string
-
-// Keys of Software.
-const (
-	KubernetesVersion = "kubernetes version"
-	OSRelease         = "os release"
-	OSImage           = "os image"
-	PackagePrefix     = "package "
-	ArgumentPrefix    = "kernel-argument "
-
-	payloadKey = "payload kind"
-	// hiddenPrefix and a key that has a hidden part map to the digests of the names that it stands for.
-	hiddenPrefix = "hidden "
-)
-
-// SoftwareOf describes a role. The lock may be nil.
-func SoftwareOf(spec imagespec.Spec, role imagespec.Role, lock *lockfile.Lock, r redact.Redactor) Software {
-	s := Software{payloadKey: string(role.Payload)}
-	if role.Kubernetes {
-		s[KubernetesVersion] = spec.KubernetesVersion
-	}
-	for _, argument := range role.KernelArguments {
-		s.addHiding(r, ArgumentPrefix, argument, "set")
-	}
-	if role.Payload != imagespec.Download { // which has them in the config
-		layers, _ := layerfile.Load(spec, role) // opening the project reports their problems
-		for _, layer := range layers {
-			for _, f := range layer.Files {
-				s["image-file "+f.Path] = fmt.Sprintf("%04o %.6x", f.Mode.Perm(), sha256.Sum256(append([]byte(f.Link), f.Content...)))
-			}
-		}
-	}
-	if lock != nil {
-		s.addLocked(lock, role.Name, r)
-	}
-	return s
-}
-
-// addHiding adds something whose name may hold a secret.
-func (s Software) addHiding(r redact.Redactor, prefix, name, version string) {
-	key := prefix + r.Text(name)
-	s[key] = version
-	if key != prefix+name {
-		digests := append(strings.Fields(s[hiddenPrefix+key]), digest(name))
-		slices.Sort(digests)
-		s[hiddenPrefix+key] = strings.Join(slices.Compact(digests), " ")
-	}
-}
-
-func digest(name string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]byte(name))) }
-
-// ForReview returns the software without the digests of hidden values, against which guesses could be tried.
-func (s Software) ForReview() Software {
-	s = maps.Clone(s)
-	maps.DeleteFunc(s, func(key, _ string) bool { return strings.HasPrefix(key, hiddenPrefix) })
-	return s
-}
-
-var commandLineWord = regexp.MustCompile(`(?:[^\s"]|"[^"]*")+`)
-
-// MissingArguments returns the kernel arguments that a command line lacks, with their secrets hidden.
-func (s Software) MissingArguments(commandLine string) (missing []string) {
-	present := map[string]bool{}
-	for _, word := range commandLineWord.FindAllString(commandLine, -1) {
-		present[digest(word)] = true
-	}
-	for _, key := range slices.Sorted(maps.Keys(s)) {
-		argument, isArgument := strings.CutPrefix(key, ArgumentPrefix)
-		digests := strings.Fields(cmp.Or(s[hiddenPrefix+key], digest(argument)))
-		if isArgument && slices.ContainsFunc(digests, func(d string) bool { return !present[d] }) {
-			missing = append(missing, argument)
-		}
-	}
-	return missing
-}
-
-// With returns the software of a node that boots with these disks.
-func (s Software) With(disks project.Disks) Software {
-	for use, d := range map[string]project.Disk{"install": disks.Install, "var": disks.Var} {
-		if name := cmp.Or(d.Path.Value, d.Serial.Value, d.WWN.Value); name != "" && s != nil {
-			s = maps.Clone(s)
-			s["disk "+use] = name
-		}
-	}
-	return s
-}
-
-func (s Software) addLocked(lock *lockfile.Lock, name string, r redact.Redactor) {
-	role, locked := lock.Role(name)
-	if !locked {
-		return
-	}
-	if s[OSImage] = lock.OS.Image.Digest; lock.OS.Release != "" {
-		s[OSRelease] = lock.OS.Release
-	}
-	// A lock that was read has all that its roles name.
-	for _, reference := range role.Images {
-		image, _ := lock.Image(reference)
-		s["image "+reference] = image.Digest
-	}
-	for _, layer := range role.Layers {
-		for _, id := range layer.Packages {
-			p, _ := lock.Package(id)
-			s[PackagePrefix+p.Name] = p.Version + "." + p.Arch
-		}
-		for _, url := range layer.Downloads {
-			download, _ := lock.Download(url)
-			s.addHiding(r, "download ", url, "sha256:"+download.SHA256)
-		}
-	}
-}
-
-func (cm *Comparer) softwareChanges(before, after Software) (changes []Change) {
+func (cm *Comparer) softwareChanges(before, after render.Software) (changes []Change) {
 	before = cm.hiddenAlike(before, after)
 	both := maps.Clone(before)
 	maps.Copy(both, after)
 	for _, key := range slices.Sorted(maps.Keys(both)) {
-		if strings.HasPrefix(key, hiddenPrefix) {
+		if strings.HasPrefix(key, render.HiddenPrefix) {
 			continue
 		}
 		from, to := before[key], after[key]
-		oldDigests, digests := before[hiddenPrefix+key], after[hiddenPrefix+key]
+		oldDigests, digests := before[render.HiddenPrefix+key], after[render.HiddenPrefix+key]
 		if from != "" && oldDigests == "" && digests != "" {
 			cm.Incomplete = true
 		}
@@ -158,7 +37,7 @@ func (cm *Comparer) softwareChanges(before, after Software) (changes []Change) {
 				}
 			case kind == "kernel-argument":
 				c.Effect = Effect{Cost: Reboot, Note: "set it with `rpm-ostree kargs`"}
-			case key != payloadKey && kind != "disk" && after[payloadKey] == string(imagespec.Image):
+			case key != render.PayloadKey && kind != "disk" && after[render.PayloadKey] == string(imagespec.Image):
 				c.Effect = Effect{Cost: Reboot, Note: "into the role's new image"}
 			default:
 				c.Effect = Effect{Cost: Reinstall}
@@ -170,69 +49,18 @@ func (cm *Comparer) softwareChanges(before, after Software) (changes []Change) {
 }
 
 // hiddenAlike hides in the names of before what an earlier render did not know to hide.
-func (cm *Comparer) hiddenAlike(before, after Software) Software {
+func (cm *Comparer) hiddenAlike(before, after render.Software) render.Software {
 	alike := maps.Clone(before)
 	for key, version := range before {
 		kind, name, _ := strings.Cut(key, " ")
-		if after[key] == "" && (kind == "kernel-argument" || kind == "download") && before[hiddenPrefix+key] == "" {
+		if after[key] == "" && (kind == "kernel-argument" || kind == "download") && before[render.HiddenPrefix+key] == "" {
 			delete(alike, key)
 			if strings.Contains(name, redact.Hidden) {
 				alike[kind+" "+cm.reviewer.Redactor.Text(name)] = version
 			} else {
-				alike.addHiding(cm.reviewer.Redactor, kind+" ", name, version)
+				alike.AddHiding(cm.reviewer.Redactor, kind+" ", name, version)
 			}
 		}
 	}
 	return alike
-}
-
-// SoftwareFile is the name, among a render's results, of what each node was to run.
-const SoftwareFile = "software.json"
-
-// softwareVersion 1 lacked the digests of hidden values, and is otherwise the same.
-const softwareVersion = 2
-
-// softwareFile lists once what nodes share.
-type softwareFile struct {
-	Version int             `json:"version"`
-	Groups  []softwareGroup `json:"groups"`
-}
-
-type softwareGroup struct {
-	Nodes    []string `json:"nodes"`
-	Software Software `json:"software"`
-}
-
-// MarshalSoftware returns a SoftwareFile for nodes, by their names.
-func MarshalSoftware(nodes map[string]Software) ([]byte, error) {
-	file := softwareFile{softwareVersion, []softwareGroup{}}
-	byDisks := map[[2]string][]int{} // each node may have its own
-	for _, name := range slices.Sorted(maps.Keys(nodes)) {
-		disks, i := [2]string{nodes[name]["disk install"], nodes[name]["disk var"]}, len(file.Groups)
-		if at := slices.IndexFunc(byDisks[disks], func(i int) bool { return maps.Equal(file.Groups[i].Software, nodes[name]) }); at >= 0 {
-			i = byDisks[disks][at]
-		} else {
-			byDisks[disks], file.Groups = append(byDisks[disks], i), append(file.Groups, softwareGroup{Software: nodes[name]})
-		}
-		file.Groups[i].Nodes = append(file.Groups[i].Nodes, name)
-	}
-	data, err := json.MarshalIndent(file, "", "  ")
-	return append(data, '\n'), err
-}
-
-// ParseSoftware reads a SoftwareFile.
-func ParseSoftware(data []byte) (map[string]Software, error) {
-	var file softwareFile
-	if err := json.Unmarshal(data, &file); err != nil {
-		return nil, err
-	} else if file.Version < 1 || file.Version > softwareVersion {
-		return nil, fmt.Errorf("it has version %d, and this imgforge reads up to version %d", file.Version, softwareVersion)
-	}
-	nodes := map[string]Software{}
-	for _, group := range file.Groups {
-		for _, name := range group.Nodes {
-			nodes[name] = group.Software
-		}
-	}
-	return nodes, nil
 }

@@ -17,7 +17,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/nodetest"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // asText makes every scalar text, as only Ansible gives INI values a type.
@@ -191,7 +191,7 @@ func TestRealPublicInventories(t *testing.T) {
 }
 
 func selectWorkers(dir string) error {
-	w, err := workspace.Open(dir, dir, time.Now())
+	w, err := render.Open(dir, dir, time.Now())
 	if err == nil {
 		defer w.Close()
 		_, err = w.Select("worker", "")

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/imgforge/imgforge/internal/nodetest"
-	"github.com/imgforge/imgforge/internal/workspace"
+	rendering "github.com/imgforge/imgforge/render"
 )
 
 const currentCertificate = "/var/lib/kubelet/pki/kubelet-client-current.pem"
@@ -20,12 +20,12 @@ const currentCertificate = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 // renderAt renders one node as if the time were now.
 func renderAt(t *testing.T, dir, name string, now time.Time) *nodetest.Node {
 	t.Helper()
-	w, err := workspace.Open(dir, filepath.Join(dir, "out"), now)
+	w, err := rendering.Open(dir, filepath.Join(dir, "out"), now)
 	must(t, err)
 	defer w.Close()
 	selected, err := w.Select("", name)
 	must(t, err)
-	result, err := w.Render(t.Context(), selected, workspace.Inputs{})
+	result, err := w.Render(t.Context(), selected, rendering.Inputs{})
 	must(t, err)
 	return nodetest.Parse(t, result.Nodes[0].Config.AppendIgnition(nil))
 }

@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/imgforge/imgforge/internal/nodetest"
-	"github.com/imgforge/imgforge/internal/workspace"
+	rendering "github.com/imgforge/imgforge/render"
 )
 
 // Each case says the same thing twice: to imgforge, and to kubeadm.
@@ -104,7 +104,7 @@ func TestRealKubeadmWritesTheSame(t *testing.T) {
 		node := nodetest.Render(t, dir)["m1"]
 		ours := describeTree(t, node.Tree(t))
 		maps.Copy(ours, addonObjects(parse(t, node.Text(t, clusterObjects))))
-		w, err := workspace.Open(dir, filepath.Join(dir, "out"), time.Now())
+		w, err := rendering.Open(dir, filepath.Join(dir, "out"), time.Now())
 		must(t, err)
 		for _, image := range w.Cluster.Images(w.Project.Masters[0].Role) {
 			ours["image "+image.Value] = "listed"

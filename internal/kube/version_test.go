@@ -9,14 +9,14 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/nodetest"
-	"github.com/imgforge/imgforge/internal/workspace"
+	rendering "github.com/imgforge/imgforge/render"
 )
 
 // findings returns the errors and warnings over a cluster.yaml.
 func findings(t *testing.T, cluster string) (all diag.List) {
 	t.Helper()
 	dir := nodetest.Project(t, map[string]string{"cluster.yaml": cluster})
-	w, err := workspace.Open(dir, filepath.Join(dir, "out"), time.Now())
+	w, err := rendering.Open(dir, filepath.Join(dir, "out"), time.Now())
 	if err == nil {
 		defer w.Close()
 		return w.Warnings

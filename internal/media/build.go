@@ -20,14 +20,14 @@ import (
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/stamps"
 	"github.com/imgforge/imgforge/internal/store"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // job is one request in progress.
 type job struct {
 	Builder
 	Request
-	workspace *workspace.Workspace
+	workspace *render.Workspace
 	spec      imagespec.Spec
 	lock      *lockfile.Lock
 	store     *store.Store
@@ -113,7 +113,7 @@ func (j *job) hasConfigs() bool {
 func (j *job) choose(ctx context.Context) ([]target, error) {
 	w := j.workspace
 	defer w.Unlock()
-	in := workspace.Inputs{Rejoin: j.rejoining()}
+	in := render.Inputs{Rejoin: j.rejoining()}
 	if err := w.Validate(in); err != nil {
 		return nil, err
 	}
@@ -143,7 +143,7 @@ func (j *job) choose(ctx context.Context) ([]target, error) {
 	return targets, err
 }
 
-func (j *job) selected(w *workspace.Workspace) (targets []target, err error) {
+func (j *job) selected(w *render.Workspace) (targets []target, err error) {
 	if j.Node != "" {
 		nodes, err := w.Select("", j.Node)
 		if err != nil {
@@ -197,7 +197,7 @@ func (j *job) artifact(ctx context.Context, t target, format imagerecord.Format)
 
 // configs are rendered nodes that all boot in one way.
 type configs struct {
-	nodes     []workspace.Rendered
+	nodes     []render.Rendered
 	extension imagebuild.Result // if they use one
 }
 
@@ -213,7 +213,7 @@ func (j *job) render(ctx context.Context, t target, live bool, extensionURL stri
 	if err != nil || len(wanted) == 0 || !j.hasConfigs() {
 		return c, err
 	}
-	var in workspace.Inputs
+	var in render.Inputs
 	if live {
 		in, err = Live(wanted)
 		if err != nil {

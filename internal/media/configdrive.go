@@ -12,7 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/imgforge/imgforge/internal/imagerecord"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // drive is a small ISO from which Ignition reads a config, and Afterburn the rest.
@@ -41,7 +41,7 @@ var configDrives = map[string]func(name string, config []byte) drive{
 	},
 }
 
-func (j *job) configDrive(ctx context.Context, r workspace.Rendered) error {
+func (j *job) configDrive(ctx context.Context, r render.Rendered) error {
 	name, platform := r.Node.Output(), j.platform()
 	d := configDrives[platform](name, r.Config.AppendIgnition(nil))
 	_, err := j.publish(ctx, plan{
@@ -49,7 +49,7 @@ func (j *job) configDrive(ctx context.Context, r workspace.Rendered) error {
 			Role: r.Node.Role.Name, Node: name, Format: imagerecord.ConfigDrive, Platform: platform,
 			Path: j.place(name+"."+platform+".iso", name), Expires: r.Expires, Usage: d.usage,
 		},
-		inputs: memberInputs(d.files), private: true, nodes: []workspace.Rendered{r}, write: d.write,
+		inputs: memberInputs(d.files), private: true, nodes: []render.Rendered{r}, write: d.write,
 	})
 	return err
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/imgforge/imgforge/internal/imagerecord"
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/project"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // disk is what sets one disk apart from its source.
@@ -27,8 +27,8 @@ type disk struct {
 	platform  string
 	size      int64 // 0 for the default
 	arguments kernelArguments
-	files     []member             // for /boot
-	nodes     []workspace.Rendered // whose config is among the files
+	files     []member          // for /boot
+	nodes     []render.Rendered // whose config is among the files
 }
 
 // disks makes the node's disk, or the role's and any config drives.
@@ -95,7 +95,7 @@ func (j *job) roleArguments(t target) (kernelArguments, error) {
 	return shared.between(t.role, j.KernelArguments), err
 }
 
-func bootFiles(r workspace.Rendered) []member {
+func bootFiles(r render.Rendered) []member {
 	return append(keyfiles(r.Config, firstbootNetwork), member{"ignition/config.ign", r.Config.AppendIgnition(nil)})
 }
 

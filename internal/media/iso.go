@@ -11,7 +11,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagerecord"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // A live system mounts its ISO at isoMount, and finds what imgforge has added in isoFolder.
@@ -60,7 +60,7 @@ func (j *job) isos(ctx context.Context, t target) error {
 }
 
 // iso makes one node's. payload is what its live system needs, and later what the installed one fetches.
-func (j *job) iso(ctx context.Context, r workspace.Rendered, payload Result, later string) error {
+func (j *job) iso(ctx context.Context, r render.Rendered, payload Result, later string) error {
 	image, onMedium := iso{arguments: argumentsFor(r.Node.Role, r.Config, j.KernelArguments)}, ""
 	if err := checkPlain(image.arguments.Add); err != nil {
 		return err
@@ -92,7 +92,7 @@ func (j *job) iso(ctx context.Context, r workspace.Rendered, payload Result, lat
 		result.Usage = "every boot fetches the extension and checks its digest, so serve a copy that later builds leave alone"
 	}
 	_, err = j.publish(ctx, plan{
-		result: result, private: true, nodes: []workspace.Rendered{r},
+		result: result, private: true, nodes: []render.Rendered{r},
 		inputs: append(memberInputs(image.members), stock, payload.Digest, fmt.Sprintf("%q", image.arguments)),
 		write: func(path string) error {
 			from, err := j.store.Artifact(ctx, stockISO)

@@ -9,7 +9,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/redact"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // kernelArguments is a change to a command line, as Ignition spells it.
@@ -34,7 +34,7 @@ func addArguments(earlier, later []string) []string {
 }
 
 // sharedArguments returns those that all the nodes' configs have, and the nodes that have more.
-func sharedArguments(w *workspace.Workspace, nodes []*project.Node) (shared kernelArguments, others []string, err error) {
+func sharedArguments(w *render.Workspace, nodes []*project.Node) (shared kernelArguments, others []string, err error) {
 	var all []kernelArguments
 	for i, n := range nodes {
 		config, err := w.KernelArguments(n)

@@ -8,7 +8,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/project"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // Installs reports whether a boot from an ISO or the network installs the node.
@@ -17,8 +17,8 @@ func Installs(n *project.Node) bool { return n.Disks.Install.IsSet() }
 
 // Live returns the inputs that render nodes for a live boot. A live system cannot
 // boot an image, so a role that has `payload: image` gets the same files as an extension.
-func Live(nodes []*project.Node) (workspace.Inputs, error) {
-	in := workspace.Inputs{Payloads: map[*project.Role]imagespec.Payload{}}
+func Live(nodes []*project.Node) (render.Inputs, error) {
+	in := render.Inputs{Payloads: map[*project.Role]imagespec.Payload{}}
 	onDisk, problems := butane.Literal("(live)", guest("var.bu"))
 	for _, n := range nodes {
 		if n.Role.Payload == imagespec.Image {
@@ -44,7 +44,7 @@ func Live(nodes []*project.Node) (workspace.Inputs, error) {
 var inVar = []string{"/var/", "/home/", "/mnt/", "/opt/", "/root/", "/srv/", "/usr/local/"}
 
 // CheckLive reports what would go wrong when Ignition runs again, as it does on every live boot.
-func CheckLive(r workspace.Rendered) diag.List {
+func CheckLive(r render.Rendered) diag.List {
 	problems := wipes(r)
 	if needsInitrd(r.Node) {
 		problems.Add(keptFiles(r)...)
@@ -56,7 +56,7 @@ func CheckLive(r workspace.Rendered) diag.List {
 }
 
 // wipes finds the devices that would lose their data at every boot.
-func wipes(r workspace.Rendered) (problems diag.List) {
+func wipes(r render.Rendered) (problems diag.List) {
 	for _, e := range r.Config.Entries {
 		var wipe *bool
 		switch e.Kind() {
@@ -76,7 +76,7 @@ func wipes(r workspace.Rendered) (problems diag.List) {
 }
 
 // keptFiles finds the files that cannot be written twice to a /var that was kept.
-func keptFiles(r workspace.Rendered) (problems diag.List) {
+func keptFiles(r render.Rendered) (problems diag.List) {
 	for _, e := range r.Config.Entries {
 		if e.Kind() != butane.KindFile || !slices.ContainsFunc(inVar, func(dir string) bool { return strings.HasPrefix(e.Name, dir) }) {
 			continue

@@ -19,14 +19,14 @@ import (
 	"github.com/imgforge/imgforge/internal/imagebuild"
 	"github.com/imgforge/imgforge/internal/imagerecord"
 	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/workspace"
 	"github.com/imgforge/imgforge/internal/yamlfile"
+	"github.com/imgforge/imgforge/render"
 )
 
 // Builder makes a project's media, and all that they are made from.
 type Builder struct {
 	// Open loads the project, once for each build. The build locks its secrets only while it renders.
-	Open func() (*workspace.Workspace, error)
+	Open func() (*render.Workspace, error)
 	// ExtensionURL, if set, is used in place of os.extensionURL.
 	ExtensionURL string
 

@@ -7,14 +7,14 @@ import (
 	"fmt"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 const clusterCAPath = "/etc/kubernetes/pki/ca.crt"
 
 // OwnerOf identifies the cluster whose keys are in the configs, by its authority's key, which a renewal keeps.
 // It returns "" if none is a Kubernetes node's.
-func OwnerOf(nodes []workspace.Rendered) string {
+func OwnerOf(nodes []render.Rendered) string {
 	for _, r := range nodes {
 		for _, e := range r.Config.Entries {
 			if e.Name != clusterCAPath {

@@ -18,7 +18,7 @@ import (
 	"github.com/imgforge/imgforge/internal/nodetest"
 	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/upstreamtest"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func must(t testing.TB, err error) {
@@ -103,7 +103,7 @@ func extract(t testing.TB, initrd io.Reader) map[string]string {
 }
 
 // rendered returns the last node of a project that needs no lock.
-func rendered(t testing.TB, node string, files map[string]string) workspace.Rendered {
+func rendered(t testing.TB, node string, files map[string]string) render.Rendered {
 	t.Helper()
 	all := map[string]string{
 		"cluster.yaml":        "version: 1\nnodes:\n- {name: m1, role: master, address: 198.51.100.11/24}\n- {name: n1, role: plain, " + node + "}\n",
@@ -113,10 +113,10 @@ func rendered(t testing.TB, node string, files map[string]string) workspace.Rend
 		all[name] = text
 	}
 	dir := nodetest.Project(t, all)
-	w, err := workspace.Open(dir, dir+"/out", time.Now())
+	w, err := render.Open(dir, dir+"/out", time.Now())
 	must(t, err)
 	defer w.Close()
-	result, err := w.Render(t.Context(), []*project.Node{w.Project.Nodes[1]}, workspace.Inputs{})
+	result, err := w.Render(t.Context(), []*project.Node{w.Project.Nodes[1]}, render.Inputs{})
 	must(t, err)
 	return result.Nodes[0]
 }
@@ -142,7 +142,7 @@ func newSite(t *testing.T, cluster string, artifacts map[string]string) *site {
 	s.configure(cluster)
 	s.upstream.WriteKey(s.dir)
 	s.Builder = &Builder{OutDir: s.dir + "/out", Client: s.upstream.Client()}
-	s.Open = func() (*workspace.Workspace, error) { return workspace.Open(s.dir, s.OutDir, time.Now()) }
+	s.Open = func() (*render.Workspace, error) { return render.Open(s.dir, s.OutDir, time.Now()) }
 	return s
 }
 
@@ -181,7 +181,7 @@ func (s *site) assets(role string, install bool) map[Kind]Asset {
 	w, err := s.Open()
 	must(s.t, err)
 	defer w.Close()
-	spec, err := w.BuildSpec(s.t.Context(), nil, workspace.Inputs{})
+	spec, err := w.BuildSpec(s.t.Context(), nil, render.Inputs{})
 	must(s.t, err)
 	found := map[Kind]Asset{}
 	for _, r := range spec.Roles {

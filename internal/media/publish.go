@@ -17,7 +17,7 @@ import (
 	"github.com/imgforge/imgforge/internal/gitignore"
 	"github.com/imgforge/imgforge/internal/imagebuild"
 	"github.com/imgforge/imgforge/internal/imagerecord"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // recipe counts the changes to what the same inputs are made into.
@@ -28,8 +28,8 @@ type plan struct {
 	result       Result // less what only the files can tell
 	stock, image string // for the record
 	inputs       []string
-	private      bool                 // it holds secrets
-	nodes        []workspace.Rendered // whose configs it holds
+	private      bool              // it holds secrets
+	nodes        []render.Rendered // whose configs it holds
 	// write makes the medium at path. It may leave other files in that folder.
 	write func(path string) error
 }
@@ -59,7 +59,7 @@ func (j *job) publish(ctx context.Context, p plan) (Result, error) {
 		}
 	}
 	var masters []string
-	if slices.ContainsFunc(p.nodes, func(r workspace.Rendered) bool { return r.Node.Role.Kubernetes }) {
+	if slices.ContainsFunc(p.nodes, func(r render.Rendered) bool { return r.Node.Role.Kubernetes }) {
 		masters = MasterList(j.workspace.Project)
 	}
 	record, _ := imagerecord.ReadMedium(r.Path) // one that is unusable is replaced

@@ -13,7 +13,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/imagerecord"
 	"github.com/imgforge/imgforge/internal/project"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 const entryScript = "boot.ipxe"
@@ -72,7 +72,7 @@ func (j *job) pxe(ctx context.Context, t target) error {
 	return err
 }
 
-func (j *job) pxeSet(ctx context.Context, t target) (set pxeSet, nodes []workspace.Rendered, err error) {
+func (j *job) pxeSet(ctx context.Context, t target) (set pxeSet, nodes []render.Rendered, err error) {
 	set.built = map[string]string{}
 	for _, live := range []bool{true, false} {
 		c, err := j.render(ctx, t, live, j.URL)
@@ -108,12 +108,12 @@ func (j *job) pxeSet(ctx context.Context, t target) (set pxeSet, nodes []workspa
 }
 
 // nodeFile keeps a node that is named boot from taking the entry script's name.
-func nodeFile(r workspace.Rendered, extension string) string {
+func nodeFile(r render.Rendered, extension string) string {
 	return "node-" + r.Node.Output() + extension
 }
 
 // pxeFiles returns a node's script, config and any initrd.
-func (j *job) pxeFiles(r workspace.Rendered, disk Result) (files []member, err error) {
+func (j *job) pxeFiles(r render.Rendered, disk Result) (files []member, err error) {
 	boot := Boot{
 		Node: r.Node, Config: r.Config, Extra: j.KernelArguments, Ignition: j.url(nodeFile(r, ".ign")),
 		Kernel: j.url(liveFiles[0].name), Initramfs: j.url(liveFiles[1].name), Rootfs: j.url(liveFiles[2].name),
@@ -131,7 +131,7 @@ func (j *job) pxeFiles(r workspace.Rendered, disk Result) (files []member, err e
 
 // liveConfig returns what the live OS boots with: the node's config, or its
 // installer's, which finds the disk at the path onMedium or else by URL.
-func (j *job) liveConfig(r workspace.Rendered, disk Result, onMedium string) ([]byte, error) {
+func (j *job) liveConfig(r render.Rendered, disk Result, onMedium string) ([]byte, error) {
 	if !Installs(r.Node) {
 		return r.Config.AppendIgnition(nil), nil
 	}
@@ -147,7 +147,7 @@ func (j *job) liveConfig(r workspace.Rendered, disk Result, onMedium string) ([]
 
 // chooser returns the script that leads each machine to its own. A machine that
 // is not listed gets no node's keys, and loses no disk.
-func (j *job) chooser(nodes []workspace.Rendered) ([]byte, error) {
+func (j *job) chooser(nodes []render.Rendered) ([]byte, error) {
 	script := []string{"#!ipxe"}
 	var problems diag.List
 	for _, r := range nodes {

@@ -16,7 +16,7 @@ import (
 	"github.com/coreos/ignition/v2/config/v3_6/types"
 	"github.com/vincent-petithory/dataurl"
 
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // Project writes files, by their paths, into a new folder and returns it.
@@ -42,7 +42,7 @@ func write(t testing.TB, path string, data []byte, mode fs.FileMode) {
 // Render renders every node of the project in dir, by the names of their files.
 func Render(t testing.TB, dir string) map[string]*Node {
 	t.Helper()
-	w, err := workspace.Open(dir, filepath.Join(dir, "out"), time.Now())
+	w, err := render.Open(dir, filepath.Join(dir, "out"), time.Now())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -51,7 +51,7 @@ func Render(t testing.TB, dir string) map[string]*Node {
 	if err != nil {
 		t.Fatal(err)
 	}
-	result, err := w.Render(t.Context(), selected, workspace.Inputs{})
+	result, err := w.Render(t.Context(), selected, render.Inputs{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/nodetest"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 
 func open(t *testing.T, files map[string]string) error {
 	dir := nodetest.Project(t, files)
-	w, err := workspace.Open(dir, filepath.Join(dir, "out"), time.Now())
+	w, err := render.Open(dir, filepath.Join(dir, "out"), time.Now())
 	if err == nil {
 		w.Close()
 	}

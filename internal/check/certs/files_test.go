@@ -9,7 +9,7 @@ import (
 	"github.com/imgforge/imgforge/internal/check/certs"
 	"github.com/imgforge/imgforge/internal/check/kubernetes/kubetest"
 	"github.com/imgforge/imgforge/internal/nodetest"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func TestFiles(t *testing.T) {
@@ -51,8 +51,8 @@ func TestFiles(t *testing.T) {
 func TestTheClockIsInjected(t *testing.T) {
 	dir := nodetest.Project(t, map[string]string{"cluster.yaml": "version: 1\ntrustedCAs: [a.pem]\n", "a.pem": authority("A", valid(-day, 100*day)).crt})
 	for later, want := range map[time.Duration]string{-2 * day: "certificate-expired", 0: "", 80 * day: "certificate-expiring", 101 * day: "certificate-expired"} {
-		w := must(workspace.Open(dir, t.TempDir(), time.Now().Add(later)))
-		findings, _, err := w.Check(t.Context(), workspace.CheckOptions{Rules: certs.Rules})
+		w := must(render.Open(dir, t.TempDir(), time.Now().Add(later)))
+		findings, _, err := w.Check(t.Context(), render.CheckOptions{Rules: certs.Rules})
 		w.Close()
 		var got string
 		for _, f := range findings {

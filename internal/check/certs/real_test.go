@@ -19,7 +19,7 @@ import (
 	"github.com/imgforge/imgforge/internal/check/kubernetes/kubetest"
 	"github.com/imgforge/imgforge/internal/check/model"
 	"github.com/imgforge/imgforge/internal/nodetest"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func openssl(t *testing.T, dir, line string) bool {
@@ -83,9 +83,9 @@ func BenchmarkRules(b *testing.B) {
 	for i := range workers {
 		fmt.Fprintf(&cluster, "  - {name: w%d, role: worker, address: 172.16.%d.%d/16}\n", i, 1+i/200, 1+i%200)
 	}
-	w := must(workspace.Open(nodetest.Project(b, map[string]string{"cluster.yaml": cluster.String()}), b.TempDir(), time.Now()))
+	w := must(render.Open(nodetest.Project(b, map[string]string{"cluster.yaml": cluster.String()}), b.TempDir(), time.Now()))
 	defer w.Close()
-	nodes := must(w.Render(b.Context(), must(w.Select("", "")), workspace.Inputs{})).Nodes
+	nodes := must(w.Render(b.Context(), must(w.Select("", "")), render.Inputs{})).Nodes
 	for name, rules := range map[string][]model.Rule{"none": nil, "both": slices.Concat(kubernetes.Rules, certs.Rules)} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {

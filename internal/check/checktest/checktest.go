@@ -12,7 +12,7 @@ import (
 	"github.com/imgforge/imgforge/internal/check/model"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/nodetest"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // Fragment is the name that findings give to the Butane text.
@@ -42,7 +42,7 @@ func Stock(t testing.TB, rules []model.Rule, text string) diag.List {
 // Role checks Butane text as a fragment of master or worker, in a cluster with one of each.
 func Role(t testing.TB, rules []model.Rule, role, text string) diag.List {
 	t.Helper()
-	return run(t, workspace.CheckOptions{Rules: rules, Role: role}, map[string]string{
+	return run(t, render.CheckOptions{Rules: rules, Role: role}, map[string]string{
 		"cluster.yaml":               "version: 1\nnetwork: {gateway: 203.0.113.1, dns: [203.0.113.1]}\nnodes:\n  - {name: m1, role: master, address: 203.0.113.11/24}\n  - {name: w1, role: worker, address: 203.0.113.21/24}\n",
 		"profiles/" + role + ".yaml": "version: 1\nbutane: [../" + Fragment + "]\n",
 		Fragment:                     Butane(text),
@@ -52,13 +52,13 @@ func Role(t testing.TB, rules []model.Rule, role, text string) diag.List {
 // Project checks a project that is made of files, by their paths.
 func Project(t testing.TB, rules []model.Rule, files map[string]string) diag.List {
 	t.Helper()
-	return run(t, workspace.CheckOptions{Rules: rules}, files)
+	return run(t, render.CheckOptions{Rules: rules}, files)
 }
 
-func run(t testing.TB, options workspace.CheckOptions, files map[string]string) diag.List {
+func run(t testing.TB, options render.CheckOptions, files map[string]string) diag.List {
 	t.Helper()
 	dir := nodetest.Project(t, files)
-	w, err := workspace.Open(dir, filepath.Join(dir, "out"), time.Now())
+	w, err := render.Open(dir, filepath.Join(dir, "out"), time.Now())
 	if findings, ok := errors.AsType[diag.List](err); ok {
 		return findings
 	} else if err != nil {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/imgforge/imgforge/internal/nodetest"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func apiServer(flags string) string { return "kubernetes: {apiServer: {extraArgs: {" + flags + "}}}" }
@@ -122,11 +122,11 @@ func TestEndOfLife(t *testing.T) {
 			t.Fatal(err)
 		}
 		dir := nodetest.Project(t, map[string]string{"cluster.yaml": "version: 1\n" + c.cluster})
-		w, err := workspace.Open(dir, filepath.Join(dir, "out"), now)
+		w, err := render.Open(dir, filepath.Join(dir, "out"), now)
 		if err != nil {
 			t.Fatal(err)
 		}
-		findings, _, err := w.Check(t.Context(), workspace.CheckOptions{Rules: nodetest.AllRules})
+		findings, _, err := w.Check(t.Context(), render.CheckOptions{Rules: nodetest.AllRules})
 		w.Close()
 		if err != nil || len(findings) != min(len(c.want), 1) || c.want != "" && !strings.Contains(findings[0].String(), c.want) {
 			t.Errorf("%s on %s: got %v and %v, want %q", c.cluster, c.day, findings, err, c.want)

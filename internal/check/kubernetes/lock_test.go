@@ -10,7 +10,7 @@ import (
 	"github.com/imgforge/imgforge/internal/check/kubernetes"
 	"github.com/imgforge/imgforge/internal/check/model"
 	"github.com/imgforge/imgforge/internal/nodetest"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func TestAnImageThatTheLockLacks(t *testing.T) {
@@ -18,7 +18,7 @@ func TestAnImageThatTheLockLacks(t *testing.T) {
 		"cluster.yaml": "version: 1\nkubernetes: {runtime: containerd}\nbutane: [site.bu]\n", // which a stock system has
 		"site.bu":      checktest.Butane("storage:\n  files:\n" + static(pod("", ""))[0]),
 	})
-	w, err := workspace.Open(dir, t.TempDir(), time.Now())
+	w, err := render.Open(dir, t.TempDir(), time.Now())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/lockfile"
 	"github.com/imgforge/imgforge/internal/nodetest"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func TestFedora45sSwap(t *testing.T) {
@@ -30,7 +30,7 @@ func TestFedora45sSwap(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			files := map[string]string{"cluster.yaml": "version: 1\nbutane: [site.bu]\n" + c.cluster, "site.bu": checktest.Butane(c.fragment)}
-			w, err := workspace.Open(nodetest.Project(t, files), t.TempDir(), time.Now())
+			w, err := render.Open(nodetest.Project(t, files), t.TempDir(), time.Now())
 			if err != nil {
 				t.Fatal(err)
 			}

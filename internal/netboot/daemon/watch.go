@@ -11,7 +11,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/netboot/prepare"
 	"github.com/imgforge/imgforge/internal/netboot/status"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 const (
@@ -153,7 +153,7 @@ func (d *daemon) watchCluster(ctx context.Context) {
 }
 
 func (d *daemon) openAPI(ctx context.Context) (*status.API, error) {
-	w, err := workspace.Open(d.Project.Dir, d.Project.OutDir, d.Server.Now())
+	w, err := render.Open(d.Project.Dir, d.Project.OutDir, d.Server.Now())
 	if err != nil {
 		return nil, err
 	}

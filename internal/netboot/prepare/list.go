@@ -9,7 +9,7 @@ import (
 	"github.com/imgforge/imgforge/internal/netboot"
 	"github.com/imgforge/imgforge/internal/netboot/status"
 	"github.com/imgforge/imgforge/internal/project"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // List returns a project's machines, without anything to boot them with.
@@ -23,7 +23,7 @@ func List(p *project.Project) *netboot.Site {
 
 // Machines loads the project in dir, and lists it.
 func Machines(dir, outDir string, now time.Time) (*netboot.Site, error) {
-	w, err := workspace.Open(dir, outDir, now)
+	w, err := render.Open(dir, outDir, now)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func describe(n *project.Node) *netboot.Machine {
 }
 
 // API returns the cluster's API, at server if that is not nil.
-func API(ctx context.Context, w *workspace.Workspace, server *project.Endpoint) (*status.API, error) {
+func API(ctx context.Context, w *render.Workspace, server *project.Endpoint) (*status.API, error) {
 	kubeconfig, _, err := w.Kubeconfig(ctx, nil)
 	if err != nil {
 		return nil, err

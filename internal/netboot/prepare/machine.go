@@ -10,7 +10,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/media"
 	"github.com/imgforge/imgforge/internal/netboot"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // assets are those of one role.
@@ -64,7 +64,7 @@ func (b *builder) refuseSecret(path string) error {
 func (b *builder) assetURL(name string) string { return b.URL + "/assets/" + name }
 
 // finish gives a machine its config and what it boots.
-func (b *builder) finish(r workspace.Rendered, list assets) (err error) {
+func (b *builder) finish(r render.Rendered, list assets) (err error) {
 	m := b.machines[r.Node.Name]
 	for _, a := range list {
 		if a.Missing {
@@ -95,7 +95,7 @@ func (b *builder) finish(r workspace.Rendered, list assets) (err error) {
 	return err
 }
 
-func (b *builder) boot(m *netboot.Machine, r workspace.Rendered, list assets) (netboot.Boot, error) {
+func (b *builder) boot(m *netboot.Machine, r render.Rendered, list assets) (netboot.Boot, error) {
 	config := "ignition?" + m.Query()
 	if b.ConfigPath != nil {
 		config = b.ConfigPath(m)

@@ -14,7 +14,7 @@ import (
 	"github.com/imgforge/imgforge/internal/media"
 	"github.com/imgforge/imgforge/internal/netboot"
 	"github.com/imgforge/imgforge/internal/project"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // Options say which project is rendered, and for what kind of server.
@@ -56,12 +56,12 @@ type builder struct {
 // Site renders and checks every machine with the project's real secrets, and has
 // let go of them when it returns. It uses no network.
 func Site(ctx context.Context, o Options) (Result, error) {
-	w, err := workspace.Open(o.Dir, o.OutDir, o.Now())
+	w, err := render.Open(o.Dir, o.OutDir, o.Now())
 	if err != nil {
 		return Result{}, err
 	}
 	defer w.Close()
-	if err := w.Validate(workspace.Inputs{Rejoin: o.Rejoin}); err != nil {
+	if err := w.Validate(render.Inputs{Rejoin: o.Rejoin}); err != nil {
 		return Result{}, err
 	}
 	b := &builder{Options: o, Result: Result{Site: List(w.Project)}, machines: map[string]*netboot.Machine{}}
@@ -88,12 +88,12 @@ func Site(ctx context.Context, o Options) (Result, error) {
 }
 
 // render finishes the machines that are installed, or those that boot live.
-func (b *builder) render(ctx context.Context, w *workspace.Workspace, install bool) error {
+func (b *builder) render(ctx context.Context, w *render.Workspace, install bool) error {
 	nodes, err := b.choose(w, install)
 	if err != nil || len(nodes) == 0 {
 		return err
 	}
-	in := workspace.Inputs{Payloads: map[*project.Role]imagespec.Payload{}}
+	in := render.Inputs{Payloads: map[*project.Role]imagespec.Payload{}}
 	if !install {
 		in, err = media.Live(nodes)
 		if err != nil {
@@ -134,7 +134,7 @@ func (b *builder) render(ctx context.Context, w *workspace.Workspace, install bo
 }
 
 // choose returns the nodes that are installed, or those that boot live.
-func (b *builder) choose(w *workspace.Workspace, install bool) (nodes []*project.Node, err error) {
+func (b *builder) choose(w *render.Workspace, install bool) (nodes []*project.Node, err error) {
 	var problems diag.List
 	for _, n := range w.Project.Nodes {
 		switch reason, blocked := w.Project.Unrenderable(n); {
@@ -182,7 +182,7 @@ func (b *builder) pool(p *project.Project) (*project.Node, diag.List) {
 
 // roleAssets finds the files that each role's nodes boot with.
 func (b *builder) roleAssets(
-	ctx context.Context, w *workspace.Workspace, nodes []*project.Node, in workspace.Inputs, install bool,
+	ctx context.Context, w *render.Workspace, nodes []*project.Node, in render.Inputs, install bool,
 ) (map[*project.Role]assets, error) {
 	found := map[*project.Role]assets{}
 	var names []string

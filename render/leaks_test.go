@@ -1,4 +1,4 @@
-package workspace_test
+package render_test
 
 import (
 	"archive/tar"
@@ -22,7 +22,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/nodetest"
 	"github.com/imgforge/imgforge/internal/secrets"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 const leakCluster = `version: 1
@@ -84,21 +84,21 @@ func (p leakProject) layer(local string) {
 // secretErrors returns what check, render and build each say against carrying a secret.
 func (p leakProject) secretErrors() map[string]string {
 	said := map[string]string{}
-	for name, run := range map[string]func(*workspace.Workspace) error{
-		"check": func(w *workspace.Workspace) error {
-			findings, _, err := w.Check(p.Context(), workspace.CheckOptions{})
+	for name, run := range map[string]func(*render.Workspace) error{
+		"check": func(w *render.Workspace) error {
+			findings, _, err := w.Check(p.Context(), render.CheckOptions{})
 			return errors.Join(err, findings.Err())
 		},
-		"render": func(w *workspace.Workspace) error {
-			_, err := w.Render(p.Context(), w.Project.Nodes, workspace.Inputs{})
+		"render": func(w *render.Workspace) error {
+			_, err := w.Render(p.Context(), w.Project.Nodes, render.Inputs{})
 			return err
 		},
-		"build": func(w *workspace.Workspace) error {
-			_, err := w.BuildSpec(p.Context(), []string{"worker"}, workspace.Inputs{})
+		"build": func(w *render.Workspace) error {
+			_, err := w.BuildSpec(p.Context(), []string{"worker"}, render.Inputs{})
 			return err
 		},
 	} {
-		w, err := workspace.Open(p.dir, filepath.Join(p.dir, "out"), time.Now())
+		w, err := render.Open(p.dir, filepath.Join(p.dir, "out"), time.Now())
 		if err == nil {
 			err = run(w)
 			w.Close()
@@ -273,7 +273,7 @@ func TestBuildFindsTheSecretsOfAnEncryptedStoreInALayer(t *testing.T) {
 	p.must(err)
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("IMGFORGE_AGE_KEY", identity.String())
-	w, err := workspace.Open(p.dir, filepath.Join(p.dir, "out"), time.Now())
+	w, err := render.Open(p.dir, filepath.Join(p.dir, "out"), time.Now())
 	p.must(err)
 	_, err = w.EncryptSecrets(t.Context(), secrets.Change{Add: []secrets.Recipient{recipient}})
 	w.Close()
@@ -284,9 +284,9 @@ func TestBuildFindsTheSecretsOfAnEncryptedStoreInALayer(t *testing.T) {
 		p.write("layers/k", c.text)
 		for identity, want := range map[string]string{identity.String(): c.withKey, "": c.without} {
 			t.Setenv("IMGFORGE_AGE_KEY", identity)
-			w, err := workspace.Open(p.dir, filepath.Join(p.dir, "out"), time.Now())
+			w, err := render.Open(p.dir, filepath.Join(p.dir, "out"), time.Now())
 			p.must(err)
-			_, err = w.BuildSpec(t.Context(), []string{"worker"}, workspace.Inputs{})
+			_, err = w.BuildSpec(t.Context(), []string{"worker"}, render.Inputs{})
 			w.Close()
 			if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 				t.Errorf("%s, with a key %t: got %v, want %q", name, identity != "", err, want)

@@ -1,4 +1,4 @@
-package workspace
+package render
 
 import (
 	"context"
@@ -30,14 +30,14 @@ func (w *Workspace) tokens(store *secrets.Store) (tokens []secrets.Token, err er
 
 // AddMastersForPools adds to a result each master whose config in the output
 // folder lacks the token of a pool in it, as the pool could not join that master.
-func (w *Workspace) AddMastersForPools(ctx context.Context, result *Result) error {
+func (w *Workspace) AddMastersForPools(ctx context.Context, result *Rendering) error {
 	pools := slices.DeleteFunc(slices.Clone(result.Nodes), func(r Rendered) bool { return r.Token == nil })
 	if len(pools) == 0 {
 		return nil
 	}
 	var stale []*project.Node
 	for _, master := range w.Project.Masters {
-		data, err := earlier(w.outDir).read(master.Output() + ".ign")
+		data, err := Folder(w.outDir).Read(master.Output() + ".ign")
 		if err != nil {
 			return err
 		}

@@ -1,4 +1,4 @@
-package workspace
+package render
 
 import (
 	"errors"
@@ -18,9 +18,9 @@ const tokenSuffix = ".token.yaml"
 // removedNodes returns the names of the configs that this project rendered for nodes and pools which it
 // no longer has. It only mentions any other config, such as a copy that the user made.
 func (w *Workspace) removedNodes(owners map[string]owner, store *secrets.Store) (removed []string) {
-	e := earlier(w.outDir)
-	rendered, _ := e.software() // without it, the store tells what was a node
-	for _, name := range w.strangers(slices.Sorted(maps.Keys(owners))) {
+	e := Folder(w.outDir)
+	rendered, _ := e.Software() // without it, the store tells what was a node
+	for _, name := range w.UnknownNodes(slices.Sorted(maps.Keys(owners))) {
 		_, listed := rendered[name]
 		switch owner := owners[name]; {
 		case owner == review && listed, owner == thisCluster && (listed || store.HasKeys(name)):
@@ -38,7 +38,7 @@ func (w *Workspace) removeConfigs(names []string) error {
 	if len(names) == 0 {
 		return nil
 	}
-	e := earlier(w.outDir)
+	e := Folder(w.outDir)
 	for _, name := range names {
 		// The .ign goes last, as the next render looks for it if this one is killed.
 		for _, suffix := range []string{tokenSuffix, ".bu", ".ign"} {

@@ -1,4 +1,4 @@
-package workspace
+package render
 
 import (
 	"errors"
@@ -93,4 +93,13 @@ func (w *Workspace) unprepared(pool *project.Node) (reason diag.Finding, blocked
 		return problems[0], true
 	}
 	return reason, false
+}
+
+// UnknownNodes returns those names that are no node's or pool's.
+func (w *Workspace) UnknownNodes(names []string) []string {
+	current := map[string]bool{}
+	for _, n := range w.Project.All() {
+		current[n.Output()] = true
+	}
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return current[name] })
 }

@@ -1,4 +1,4 @@
-package workspace_test
+package render_test
 
 import (
 	"fmt"
@@ -6,23 +6,23 @@ import (
 	"testing"
 	"time"
 
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 func TestTheFirstMasterMayGoOnceApplyHasFoundAnother(t *testing.T) {
 	p := settledProject{t, t.TempDir()}
-	render := func(masters ...int) error {
+	renderMasters := func(masters ...int) error {
 		cluster := "version: 1\nkubernetes: {endpoint: 192.0.2.10, vip: true}\nnodes:\n"
 		for _, n := range masters {
 			cluster += fmt.Sprintf("- {name: m%d, role: master, address: 192.0.2.1%[1]d/24}\n", n)
 		}
 		p.write("cluster.yaml", cluster)
-		w, err := workspace.Open(p.dir, p.dir+"/out", time.Now())
+		w, err := render.Open(p.dir, p.dir+"/out", time.Now())
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer w.Close()
-		_, err = w.Render(t.Context(), w.Project.Masters, workspace.Inputs{})
+		_, err = w.Render(t.Context(), w.Project.Masters, render.Inputs{})
 		return err
 	}
 	must := func(err error) {
@@ -32,12 +32,12 @@ func TestTheFirstMasterMayGoOnceApplyHasFoundAnother(t *testing.T) {
 		}
 	}
 	all := []string{"m1", "m2", "m3"}
-	must(render(1))
-	must(render(1, 2, 3))
-	must(workspace.NoteTold(t.Context(), p.dir, "m1", all))
-	must(workspace.NoteTold(t.Context(), p.dir, "m2", all))
-	if err := render(3); !strings.Contains(fmt.Sprint(err), "so far (m1, m2) is listed") {
+	must(renderMasters(1))
+	must(renderMasters(1, 2, 3))
+	must(render.NoteTold(t.Context(), p.dir, "m1", all))
+	must(render.NoteTold(t.Context(), p.dir, "m2", all))
+	if err := renderMasters(3); !strings.Contains(fmt.Sprint(err), "so far (m1, m2) is listed") {
 		t.Errorf("with only a master that apply has not reached: %v", err)
 	}
-	must(render(2, 3))
+	must(renderMasters(2, 3))
 }

@@ -1,4 +1,4 @@
-package workspace_test
+package render_test
 
 import (
 	"fmt"
@@ -11,7 +11,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/nodetest"
 	"github.com/imgforge/imgforge/internal/project"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 const (
@@ -61,7 +61,7 @@ func (p settledProject) render(cluster string) {
 func (p settledProject) want(cluster, want string) {
 	p.t.Helper()
 	p.write("cluster.yaml", "version: 1\n"+cluster)
-	w, err := workspace.Open(p.dir, filepath.Join(p.dir, "out"), time.Now())
+	w, err := render.Open(p.dir, filepath.Join(p.dir, "out"), time.Now())
 	got := fmt.Sprint(err)
 	if err == nil {
 		defer w.Close()
@@ -170,7 +170,7 @@ func TestASettledFileThatHasLostAValue(t *testing.T) {
 func (p settledProject) wantRelease(cluster, want string) {
 	p.t.Helper()
 	p.write("cluster.yaml", "version: 1\n"+cluster)
-	w, err := workspace.Open(p.dir, filepath.Join(p.dir, "out"), time.Now())
+	w, err := render.Open(p.dir, filepath.Join(p.dir, "out"), time.Now())
 	got := fmt.Sprint(err)
 	if err == nil {
 		defer w.Close()
@@ -223,11 +223,11 @@ func TestEtcdMovesOnlyWithKubernetes(t *testing.T) {
 func TestANewProjectIsNeverTakenForTheFirstReleases(t *testing.T) {
 	t.Run("authorities before a render", func(t *testing.T) {
 		p := settledProject{t, t.TempDir()}
-		w, err := workspace.Open(p.dir, filepath.Join(p.dir, "out"), time.Now())
+		w, err := render.Open(p.dir, filepath.Join(p.dir, "out"), time.Now())
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, err := w.BuildSpec(t.Context(), nil, workspace.Inputs{}); err != nil {
+		if _, err := w.BuildSpec(t.Context(), nil, render.Inputs{}); err != nil {
 			t.Fatal(err)
 		}
 		w.Close()
@@ -246,7 +246,7 @@ func TestANewProjectIsNeverTakenForTheFirstReleases(t *testing.T) {
 }
 
 func TestALockOfTheFirstReleaseStaysCurrent(t *testing.T) {
-	lock, err := os.ReadFile("../../testdata/formats/1/project/imgforge.lock")
+	lock, err := os.ReadFile("../testdata/formats/1/project/imgforge.lock")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,4 +1,4 @@
-package workspace
+package render
 
 import (
 	"context"
@@ -23,8 +23,8 @@ type Rendered struct {
 	HostKey string         // the public half; empty for a pool
 }
 
-// Result is the outcome of a render.
-type Result struct {
+// Rendering is the outcome of a render.
+type Rendering struct {
 	Nodes []Rendered
 
 	inputs Inputs
@@ -33,7 +33,7 @@ type Result struct {
 
 // Render composes nodes and judges them, and changes neither them nor the project. It adds its warnings
 // to the workspace's. If the input is at fault, the error is a diag.List of every finding, and no secret is kept.
-func (w *Workspace) Render(ctx context.Context, nodes []*project.Node, in Inputs) (*Result, error) {
+func (w *Workspace) Render(ctx context.Context, nodes []*project.Node, in Inputs) (*Rendering, error) {
 	if err := w.Validate(in); err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (w *Workspace) Render(ctx context.Context, nodes []*project.Node, in Inputs
 		return nil, findings
 	}
 	w.Warnings = findings
-	result := &Result{Nodes: composed.nodes, inputs: in}
+	result := &Rendering{Nodes: composed.nodes, inputs: in}
 	switch in.Secrets {
 	case Stored:
 		if err := w.keepRoster(masters, store); err != nil {

@@ -1,6 +1,4 @@
-// Package workspace runs the stages over a project's folder: it loads the
-// project, opens its secrets, composes nodes and writes them out.
-package workspace
+package render
 
 import (
 	"errors"
@@ -19,7 +17,7 @@ import (
 	"github.com/imgforge/imgforge/internal/values"
 )
 
-// Workspace is a loaded project. It is not safe for concurrent use.
+// Workspace is a loaded project with its folder, its output folder and its secrets. It is not safe for concurrent use.
 type Workspace struct {
 	Project  *project.Project
 	Cluster  *kube.Cluster
@@ -103,6 +101,15 @@ func (w *Workspace) check() {
 	}
 	w.Warnings = w.Warnings.Sorted()
 }
+
+// Dir returns the project's folder.
+func (w *Workspace) Dir() string { return w.dir }
+
+// LastRender returns the output folder.
+func (w *Workspace) LastRender() Folder { return Folder(w.outDir) }
+
+// Now returns the time that every render of the workspace goes by.
+func (w *Workspace) Now() time.Time { return w.now }
 
 // Unlock lets other processes at the project's secrets, until the workspace next needs them.
 func (w *Workspace) Unlock() {

@@ -1,4 +1,4 @@
-package workspace
+package render
 
 import (
 	"bytes"
@@ -88,14 +88,14 @@ func ownerOf(name string, ignition []byte, store *secrets.Store) owner {
 // owners returns the owner of each config in the output folder, and fails if one is another cluster's.
 // The store is nil for a render without secrets.
 func (w *Workspace) owners(ctx context.Context, store *secrets.Store) (map[string]owner, error) {
-	e := earlier(w.outDir)
+	e := Folder(w.outDir)
 	owners := map[string]owner{}
 	example := map[owner]string{}
-	for _, name := range e.nodes() {
+	for _, name := range e.Nodes() {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		data, err := e.read(name + ".ign")
+		data, err := e.Read(name + ".ign")
 		if err != nil {
 			return nil, err
 		}

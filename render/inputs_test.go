@@ -1,4 +1,4 @@
-package workspace_test
+package render_test
 
 import (
 	"fmt"
@@ -13,7 +13,7 @@ import (
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/nodetest"
 	"github.com/imgforge/imgforge/internal/project"
-	"github.com/imgforge/imgforge/internal/workspace"
+	"github.com/imgforge/imgforge/render"
 )
 
 // dump returns every value that can be reached from v, unexported ones too. It stops at
@@ -60,7 +60,7 @@ nodes:
 `,
 		"own.bu": header + "storage: {files: [{path: /etc/payload, contents: {inline: 'payload=${{ node.payload }}'}}]}\n",
 	})
-	w, err := workspace.Open(dir, filepath.Join(dir, "out"), time.Now())
+	w, err := render.Open(dir, filepath.Join(dir, "out"), time.Now())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -70,7 +70,7 @@ nodes:
 		t.Fatal(problems)
 	}
 	master := w.Project.Masters[0]
-	render := func(in workspace.Inputs) string {
+	firstConfig := func(in render.Inputs) string {
 		t.Helper()
 		result, err := w.Render(t.Context(), w.Project.All(), in)
 		if err != nil {
@@ -83,35 +83,35 @@ nodes:
 	}
 	snapshot := func() string { return dump(reflect.ValueOf(w.Project), map[uintptr]bool{}) }
 	loaded := snapshot()
-	ordinary := render(workspace.Inputs{})
+	ordinary := firstConfig(render.Inputs{})
 
 	asExtension := map[*project.Role]imagespec.Payload{master.Role: imagespec.Extension}
 	for name, c := range map[string]struct {
-		in   workspace.Inputs
+		in   render.Inputs
 		want string // in the first master's config
 	}{
-		"dry run":      {workspace.Inputs{Secrets: workspace.DryRun}, ordinary},
-		"throwaway":    {workspace.Inputs{Secrets: workspace.Throwaway}, "PRIVATE KEY"},
-		"for review":   {workspace.Inputs{Secrets: workspace.Redacted, Builds: workspace.OptionalBuilds}, "cannot be booted"},
-		"rejoin":       {workspace.Inputs{Rejoin: "m1"}, "MAY_FORM=''"},
-		"another's":    {workspace.Inputs{Rejoin: "m2", NewKeys: "m3", NewCluster: true}, ordinary},
-		"unbuilt":      {workspace.Inputs{Payloads: asExtension, Builds: workspace.OptionalBuilds}, "payload=extension"},
-		"no extension": {workspace.Inputs{Payloads: asExtension, WithoutExtension: []string{"master"}}, "payload=extension"},
-		"a fragment":   {workspace.Inputs{Fragment: extra}, "/etc/extra"},
-		"additions":    {workspace.Inputs{Additions: func(*project.Node) []*butane.Fragment { return []*butane.Fragment{extra} }}, "/etc/extra"},
+		"dry run":      {render.Inputs{Secrets: render.DryRun}, ordinary},
+		"throwaway":    {render.Inputs{Secrets: render.Throwaway}, "PRIVATE KEY"},
+		"for review":   {render.Inputs{Secrets: render.Redacted, Builds: render.OptionalBuilds}, "cannot be booted"},
+		"rejoin":       {render.Inputs{Rejoin: "m1"}, "MAY_FORM=''"},
+		"another's":    {render.Inputs{Rejoin: "m2", NewKeys: "m3", NewCluster: true}, ordinary},
+		"unbuilt":      {render.Inputs{Payloads: asExtension, Builds: render.OptionalBuilds}, "payload=extension"},
+		"no extension": {render.Inputs{Payloads: asExtension, WithoutExtension: []string{"master"}}, "payload=extension"},
+		"a fragment":   {render.Inputs{Fragment: extra}, "/etc/extra"},
+		"additions":    {render.Inputs{Additions: func(*project.Node) []*butane.Fragment { return []*butane.Fragment{extra} }}, "/etc/extra"},
 	} {
-		got := render(c.in)
+		got := firstConfig(c.in)
 		if !strings.Contains(got, c.want) {
 			t.Errorf("%s: the config lacks %.60q", name, c.want)
 		}
 		// A master that is rendered as a copy must not take the original for another master.
-		if strings.Count(got, "192.0.2.11") != strings.Count(ordinary, "192.0.2.11") && c.in.Secrets != workspace.Redacted {
+		if strings.Count(got, "192.0.2.11") != strings.Count(ordinary, "192.0.2.11") && c.in.Secrets != render.Redacted {
 			t.Errorf("%s: the master names its own address in other places", name)
 		}
 		if snapshot() != loaded {
 			t.Fatalf("%s: the project has changed", name)
 		}
-		if render(workspace.Inputs{}) != ordinary {
+		if firstConfig(render.Inputs{}) != ordinary {
 			t.Errorf("%s: the next ordinary render differs", name)
 		}
 	}

@@ -1,4 +1,4 @@
-package workspace
+package render
 
 import (
 	"context"
@@ -31,8 +31,8 @@ func (w *Workspace) nodeSecrets(n *project.Node, store *secrets.Store, newKeys s
 }
 
 // machines returns the nodes that were listed and had keys at the time of the render, with their addresses.
-func (e earlier) machines() map[string]secrets.Machine {
-	data, _ := e.read(KnownHosts) // a folder that cannot be read fails where it is written
+func (f Folder) machines() map[string]secrets.Machine {
+	data, _ := f.Read(KnownHosts) // a folder that cannot be read fails where it is written
 	machines := map[string]secrets.Machine{}
 	for line := range strings.Lines(string(data)) {
 		hosts, _, _ := strings.Cut(line, " ")
@@ -48,7 +48,7 @@ func (w *Workspace) followNodes(ctx context.Context, store *secrets.Store, newKe
 	if store.IsThrowaway() || store.IsNew() {
 		return nil
 	}
-	before := earlier(w.outDir).machines()
+	before := Folder(w.outDir).machines()
 	ownFolder := sync.OnceValue(func() bool {
 		_, err := w.owners(ctx, store)
 		return err == nil
@@ -67,8 +67,8 @@ func (w *Workspace) followNodes(ctx context.Context, store *secrets.Store, newKe
 }
 
 func (w *Workspace) restoreHostKey(n *project.Node, store *secrets.Store) error {
-	e, config := earlier(w.outDir), n.Name+".ign"
-	data, err := e.read(config)
+	e, config := Folder(w.outDir), n.Name+".ign"
+	data, err := e.Read(config)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package workspace
+package render
 
 import (
 	"context"
@@ -10,7 +10,6 @@ import (
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/diff"
 	"github.com/imgforge/imgforge/internal/gitignore"
 	"github.com/imgforge/imgforge/internal/kube"
 	"github.com/imgforge/imgforge/internal/project"
@@ -35,7 +34,7 @@ func (r Rendered) AppendButane(out []byte) []byte {
 
 // Write puts the results in the output folder, all of them or none, and reports
 // for each node whether its files changed.
-func (w *Workspace) Write(ctx context.Context, result *Result) (changed []bool, err error) {
+func (w *Workspace) Write(ctx context.Context, result *Rendering) (changed []bool, err error) {
 	if result.store == nil && !result.forReview() {
 		return nil, errors.New("cannot write configs whose secrets were not kept")
 	}
@@ -92,10 +91,10 @@ func (w *Workspace) Write(ctx context.Context, result *Result) (changed []bool, 
 	return changed, batch.Commit()
 }
 
-func (r *Result) forReview() bool { return r.inputs.Secrets == Redacted }
+func (r *Rendering) forReview() bool { return r.inputs.Secrets == Redacted }
 
 // keepOutOfGit has git ignore all of the project's out/, and in any other folder the files that hold keys.
-func (w *Workspace) keepOutOfGit(ctx context.Context, result *Result) error {
+func (w *Workspace) keepOutOfGit(ctx context.Context, result *Rendering) error {
 	if sameFolder(w.outDir, filepath.Join(w.dir, "out")) {
 		if err := gitignore.Folder(w.outDir); err != nil {
 			return err
@@ -115,9 +114,9 @@ func (w *Workspace) keepOutOfGit(ctx context.Context, result *Result) error {
 }
 
 // sharedFiles returns the results that are not one node's.
-func (w *Workspace) sharedFiles(result *Result, removed []string) (files map[string][]byte, err error) {
+func (w *Workspace) sharedFiles(result *Rendering, removed []string) (files map[string][]byte, err error) {
 	files = map[string][]byte{}
-	if files[diff.SoftwareFile], err = w.softwareFile(result, removed); err != nil {
+	if files[SoftwareFile], err = w.softwareFile(result, removed); err != nil {
 		return nil, err
 	}
 	if result.forReview() {
@@ -130,7 +129,7 @@ func (w *Workspace) sharedFiles(result *Result, removed []string) (files map[str
 }
 
 func (w *Workspace) refuseRealOutput() error {
-	name, err := earlier(w.outDir).realConfig()
+	name, err := Folder(w.outDir).realConfig()
 	if name == "" || err != nil {
 		return err
 	}
@@ -138,12 +137,12 @@ func (w *Workspace) refuseRealOutput() error {
 }
 
 // softwareFile keeps what earlier renders said of the nodes that this one leaves alone.
-func (w *Workspace) softwareFile(result *Result, removed []string) ([]byte, error) {
+func (w *Workspace) softwareFile(result *Rendering, removed []string) ([]byte, error) {
 	// Neither a damaged file nor a damaged lock is a reason not to render.
-	nodes, _ := earlier(w.outDir).software()
+	nodes, _ := Folder(w.outDir).Software()
 	software, _ := w.Software()
 	if nodes == nil {
-		nodes = map[string]diff.Software{}
+		nodes = map[string]Software{}
 	}
 	for _, name := range removed {
 		delete(nodes, name)
@@ -154,7 +153,7 @@ func (w *Workspace) softwareFile(result *Result, removed []string) ([]byte, erro
 			nodes[r.Node.Output()] = nodes[r.Node.Output()].ForReview()
 		}
 	}
-	return diff.MarshalSoftware(nodes)
+	return marshalSoftware(nodes)
 }
 
 // lockOutput makes the output folder, and keeps out any other project that is given the same one.
@@ -175,7 +174,7 @@ func sameFolder(a, b string) bool {
 }
 
 // knownHosts lists every node that has a host key, not only those just rendered.
-func (w *Workspace) knownHosts(result *Result) (file []byte, err error) {
+func (w *Workspace) knownHosts(result *Rendering) (file []byte, err error) {
 	keys := make(map[*project.Node]string, len(result.Nodes))
 	for _, r := range result.Nodes {
 		keys[r.Node] = r.HostKey
