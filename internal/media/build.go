@@ -17,13 +17,12 @@ import (
 	"github.com/imgforge/imgforge/internal/imagespec"
 	"github.com/imgforge/imgforge/internal/locker"
 	"github.com/imgforge/imgforge/internal/lockfile"
-	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/stamps"
 	"github.com/imgforge/imgforge/internal/store"
 	"github.com/imgforge/imgforge/render"
 )
 
-// job is one request in progress.
+// job is one request in progress. Only its report changes.
 type job struct {
 	Builder
 	Request
@@ -35,13 +34,6 @@ type job struct {
 	stamps    *stamps.Book
 
 	report Report
-}
-
-// target is a role, and those of its nodes that get a config.
-type target struct {
-	role  *project.Role
-	image imagespec.Role
-	nodes []*project.Node
 }
 
 // Build locks the project if it has no lock, builds the images and extensions
@@ -56,131 +48,44 @@ func (b *Builder) Build(ctx context.Context, r Request) (Report, error) {
 		return Report{}, err
 	}
 	defer w.Close()
-	j := &job{Builder: *b, Request: r, workspace: w}
-	if j.Log == nil {
-		j.Log = io.Discard
-	}
-	err = j.run(ctx)
-	j.report.Warnings, j.report.Notices = slices.Concat(w.Warnings, j.report.Warnings).Sorted(), slices.Concat(w.Notices, j.report.Notices)
-	return j.report, err
+	report, err := b.build(ctx, r, w)
+	report.Warnings, report.Notices = slices.Concat(w.Warnings, report.Warnings).Sorted(), w.Notices
+	return report, err
 }
 
-func (j *job) run(ctx context.Context) error {
-	targets, err := j.choose(ctx)
+func (b Builder) build(ctx context.Context, r Request, w *render.Workspace) (Report, error) {
+	if b.Log == nil {
+		b.Log = io.Discard
+	}
+	spec, targets, err := r.choose(ctx, w)
 	if err != nil {
-		return err
+		return Report{}, err
 	}
-	if j.lock, err = locker.Ensure(ctx, j.spec, j.Client, j.Log); err != nil {
-		return err
+	lock, err := locker.Ensure(ctx, spec, b.Client, b.Log)
+	if err != nil {
+		return Report{}, err
 	}
-	j.store = store.New(j.Client, j.spec, j.lock)
-	if j.output, err = imagebuild.Open(ctx, j.OutDir); err != nil {
-		return err
+	output, err := imagebuild.Open(ctx, b.OutDir)
+	if err != nil {
+		return Report{}, err
 	}
-	defer j.output.Close()
-	if err := atomicfile.Sweep(imagerecord.NodesDir(j.OutDir)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	defer output.Close()
+	if err := atomicfile.Sweep(imagerecord.NodesDir(b.OutDir)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return Report{}, err
 	}
-	j.stamps = j.output.Stamps()
+	j := &job{
+		Builder: b, Request: r, workspace: w, spec: spec, lock: lock,
+		store: store.New(b.Client, spec, lock), output: output, stamps: output.Stamps(),
+	}
 	build := map[imagerecord.Format]func(context.Context, target) error{
 		imagerecord.PXE: j.pxe, imagerecord.ISO: j.isos, imagerecord.QCOW2: j.disks, imagerecord.Raw: j.disks,
 	}[j.Format]
 	for _, t := range targets {
 		if err := build(ctx, t); err != nil {
-			return err
+			return j.report, err
 		}
 	}
-	return nil
-}
-
-// rejoining names the master that must never form a cluster, if there is one.
-func (r Request) rejoining() string {
-	if r.Rejoin {
-		return r.Node
-	}
-	return ""
-}
-
-// hasConfigs reports whether the media hold nodes' configs, and so their keys.
-func (j *job) hasConfigs() bool {
-	if j.isDisk() {
-		return j.Node != "" || configDrives[j.platform()] != nil
-	}
-	return j.Format == imagerecord.ISO || j.URL != ""
-}
-
-// choose finds the targets, and refuses before any slow work what it can.
-func (j *job) choose(ctx context.Context) ([]target, error) {
-	w := j.workspace
-	defer w.Unlock()
-	in := render.Inputs{Rejoin: j.rejoining()}
-	if err := w.Validate(in); err != nil {
-		return nil, err
-	}
-	targets, err := j.selected(w)
-	if err != nil {
-		return nil, err
-	}
-	if j.Format == imagerecord.PXE && j.URL != "" && len(targets) > 1 {
-		return nil, diag.Errorf(diag.Pos{}, "bad-url", "a URL is that of one PXE set, and %d roles have nodes", len(targets)).
-			WithHint("choose one with --role or --node; `imgforge export` writes one tree for the whole cluster").Err()
-	}
-	var names []string
-	var live []*project.Node
-	for _, t := range targets {
-		names, live = append(names, t.role.Name), append(live, j.live(t)...)
-	}
-	j.spec, err = w.BuildSpec(ctx, names, in)
-	if err != nil {
-		return nil, err
-	}
-	for i, t := range targets {
-		targets[i].image = j.spec.Roles[slices.IndexFunc(j.spec.Roles, func(r imagespec.Role) bool { return r.Name == t.role.Name })]
-	}
-	if j.hasConfigs() {
-		_, err = Live(live)
-	}
-	return targets, err
-}
-
-func (j *job) selected(w *render.Workspace) (targets []target, err error) {
-	if j.Node != "" {
-		nodes, err := w.Select("", j.Node)
-		if err != nil {
-			return nil, err
-		}
-		return []target{{role: nodes[0].Role, nodes: nodes}}, nil
-	}
-	roles := slices.DeleteFunc(slices.Clone(w.Project.Roles), func(role *project.Role) bool { return len(role.Nodes) == 0 })
-	if j.Role != "" {
-		role, unknown := w.Project.Role(j.Role, diag.Pos{})
-		if unknown != nil {
-			return nil, unknown
-		}
-		roles = []*project.Role{role}
-	}
-	for _, role := range roles {
-		t := target{role: role, nodes: role.Nodes}
-		if j.hasConfigs() {
-			if t.nodes, err = w.Select(role.Name, ""); err != nil {
-				return nil, err
-			}
-		} else if len(t.nodes) == 0 {
-			t.nodes = []*project.Node{role.Pool}
-		}
-		targets = append(targets, t)
-	}
-	return targets, nil
-}
-
-// live returns the nodes that will run from memory.
-func (j *job) live(t target) []*project.Node {
-	return slices.DeleteFunc(slices.Clone(t.nodes), func(n *project.Node) bool { return j.isDisk() || Installs(n) })
-}
-
-// onDisk returns the other nodes.
-func (j *job) onDisk(t target) []*project.Node {
-	return slices.DeleteFunc(slices.Clone(t.nodes), func(n *project.Node) bool { return !j.isDisk() && !Installs(n) })
+	return j.report, nil
 }
 
 // artifact brings the role's image or extension up to date.
