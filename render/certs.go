@@ -60,10 +60,11 @@ func (w *Workspace) describeStored(stored secrets.Expiry, n *project.Node) Expir
 		e.Command += " --authorities"
 	case secrets.KindNode:
 		e.Command += " --node " + e.Holder
-		e.Unused = n == nil || n.Name == "" || !slices.ContainsFunc(w.Cluster.Requests(n), func(r secrets.Request) bool { return r.Name == e.Name })
+		isStored := func(r secrets.Request) bool { return r.Name == e.Name }
+		e.Unused = n == nil || n.IsPool() || !slices.ContainsFunc(w.Cluster.Requests(n), isStored)
 	case secrets.KindToken:
 		e.Command += " --role " + e.Holder
-		e.Token, e.Unused = true, n == nil || n.Name != ""
+		e.Token, e.Unused = true, n == nil || !n.IsPool()
 	case secrets.KindUser:
 		e.Unused = e.Holder != kube.Admin.Name
 	}
@@ -108,7 +109,7 @@ func (w *Workspace) Renew(ctx context.Context, r Renewal) (renewed []Expiry, err
 		case err != nil:
 		case ctx.Err() != nil:
 			err = ctx.Err()
-		case n.Name == "":
+		case n.IsPool():
 			err = store.RenewToken(n.Role.Name, r.Before)
 		default:
 			err = store.RenewNode(n.Name, w.Cluster.Requests(n), r.Before)

@@ -40,12 +40,14 @@ func (w *Workspace) renderedExpiries(ctx context.Context, authorities []*x509.Ce
 		} else if err != nil {
 			return nil, err
 		}
-		if e.NotBefore, e.Expires, err = validityOf(data, authorities); err == nil && n.Name == "" && !e.Expires.IsZero() {
+		e.NotBefore, e.Expires, err = validityOf(data, authorities)
+		if err == nil && n.IsPool() && !e.Expires.IsZero() {
 			e.Expires, err = tokenExpiry(base + tokenSuffix)
 			e.Token = true
 		}
 		if err != nil {
-			return nil, diag.Errorf(diag.Pos{File: e.File}, "bad-build", "cannot tell when this config expires: %v", err).WithHint("run `%s`", e.Command).Err()
+			return nil, diag.Errorf(diag.Pos{File: e.File}, "bad-build", "cannot tell when this config expires: %v", err).
+				WithHint("run `%s`", e.Command).Err()
 		}
 		if !e.Expires.IsZero() {
 			all = append(all, e)
@@ -67,7 +69,8 @@ func validityOf(ignition []byte, authorities []*x509.Certificate) (from, until t
 		return from, until, errors.New("it is damaged")
 	}
 	for _, file := range config.Storage.Files {
-		if !strings.HasPrefix(file.Path, "/etc/kubernetes/") || !slices.Contains([]string{".crt", ".pem", ".conf"}, filepath.Ext(file.Path)) {
+		mayHoldOne := slices.Contains([]string{".crt", ".pem", ".conf"}, filepath.Ext(file.Path))
+		if !strings.HasPrefix(file.Path, "/etc/kubernetes/") || !mayHoldOne {
 			continue
 		}
 		contents, embedded := butane.Data(file.Contents)
@@ -76,7 +79,8 @@ func validityOf(ignition []byte, authorities []*x509.Certificate) (from, until t
 		}
 		for _, c := range certificatesOf(contents) {
 			ours := func(ca *x509.Certificate) bool {
-				return bytes.Equal(c.RawSubjectPublicKeyInfo, ca.RawSubjectPublicKeyInfo) || bytes.Equal(c.RawIssuer, ca.RawSubject) && c.CheckSignatureFrom(ca) == nil
+				return bytes.Equal(c.RawSubjectPublicKeyInfo, ca.RawSubjectPublicKeyInfo) ||
+					bytes.Equal(c.RawIssuer, ca.RawSubject) && c.CheckSignatureFrom(ca) == nil
 			}
 			endsFirst, startsLast := until.IsZero() || c.NotAfter.Before(until), c.NotBefore.After(from)
 			if !endsFirst && !startsLast || !slices.ContainsFunc(authorities, ours) {
@@ -132,7 +136,7 @@ func (w *Workspace) mediaExpiries(nodes map[string]*project.Node) (all []Expiry,
 		}
 		n := nodes[holder]
 		stored := secrets.Expiry{Kind: KindMedium, Holder: holder, Name: string(m.Format), File: m.Path, Expires: m.Expires}
-		all = append(all, Expiry{stored, n != nil && n.Name == "", n == nil, m.Command})
+		all = append(all, Expiry{stored, n != nil && n.IsPool(), n == nil, m.Command})
 	}
 	return all, err
 }

@@ -79,7 +79,7 @@ func (w *Workspace) toCheck(role string) ([]*project.Node, diag.List) {
 	if role != "" {
 		return w.selectRole(role)
 	}
-	return slices.DeleteFunc(slices.Clone(w.Project.All()), func(n *project.Node) bool { return n.Name == "" && w.lacksValues(n) }), nil
+	return slices.DeleteFunc(slices.Clone(w.Project.All()), func(n *project.Node) bool { return n.IsPool() && w.lacksValues(n) }), nil
 }
 
 // lacksValues reports whether a pool's profile is meant for nodes that are not listed yet.

@@ -89,7 +89,7 @@ func (w *Workspace) composeNode(
 	n *project.Node, in Inputs, store *secrets.Store, tokens []secrets.Token, payload *butane.Fragment,
 ) (r Rendered, problems diag.List, err error) {
 	s := kube.Secrets{Cluster: store.Cluster, Tokens: tokens}
-	if n.Name != "" {
+	if !n.IsPool() {
 		s.Node, err = w.nodeSecrets(n, store, in.NewKeys)
 		if err != nil {
 			return r, nil, err

@@ -39,7 +39,8 @@ func (f Folder) Nodes() (names []string) {
 
 // Damaged returns the error for a file of the folder that cannot be understood.
 func (f Folder) Damaged(name string, err error) error {
-	return diag.Errorf(diag.Pos{File: f.path(name)}, "bad-render", "this is not what `imgforge render` writes: %v", err).WithHint("remove it, or render again").Err()
+	return diag.Errorf(diag.Pos{File: f.path(name)}, "bad-render", "this is not what `imgforge render` writes: %v", err).
+		WithHint("remove it, or render again").Err()
 }
 
 // Software returns what each node was to run, or nil if the render did not say.

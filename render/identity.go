@@ -138,5 +138,6 @@ func (w *Workspace) refuseSecondCluster(ctx context.Context, store *secrets.Stor
 func (w *Workspace) lastCopy(file string) error {
 	return diag.Errorf(diag.Pos{File: file}, "other-cluster",
 		"this is of a cluster whose secrets/ is not here, so this folder may hold the last copy of its keys").
-		WithHint("restore secrets/ from your backup; to start a new cluster, move %s away or choose another folder with --out", w.outDir).Err()
+		WithHint("restore secrets/ from your backup; to start a new cluster, move %s away or choose another folder with --out",
+			w.outDir).Err()
 }

@@ -83,7 +83,7 @@ func (w *Workspace) Validate(in Inputs) error {
 		return nil
 	}
 	nodes, problems := w.selectNode(in.NewKeys)
-	if problems == nil && nodes[0].Name == "" {
+	if problems == nil && nodes[0].IsPool() {
 		problems.Add(diag.Errorf(diag.Pos{}, "unknown-node", "%s is a pool, whose machines make their own keys", in.NewKeys).
 			WithHint("`imgforge certs renew --role %s` replaces its token", in.NewKeys))
 	}

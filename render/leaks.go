@@ -76,7 +76,8 @@ func (w *Workspace) checkSealedLeaks(ctx context.Context, roles []*project.Role)
 	for _, f := range files {
 		if what := keyscan.Resembles(f.Content); what != "" {
 			problems.Add(diag.Errorf(f.Pos, "secret-embedded", "the layer's file %s holds what may be %s", f.Path, what).
-				WithHint("leave it out; or if it is not this cluster's, build with a key that opens secrets/, so that the two can be compared"))
+				WithHint("leave it out; or if it is not this cluster's, " +
+					"build with a key that opens secrets/, so that the two can be compared"))
 		}
 	}
 	if problems == nil {

@@ -62,7 +62,8 @@ func (w *Workspace) loadUnrecorded(p *project.Project, problems diag.List) (*pro
 // askForLost asks for the keys whose defaults differ between releases, in a project that either release may have begun.
 func askForLost(f project.KubernetesFile) diag.List {
 	var missing []string
-	for key, written := range map[string]bool{"version": f.Version.IsSet(), "podSecurity": f.PodSecurity.IsSet(), "hardened": f.Hardened.IsSet()} {
+	keys := map[string]bool{"version": f.Version.IsSet(), "podSecurity": f.PodSecurity.IsSet(), "hardened": f.Hardened.IsSet()}
+	for key, written := range keys {
 		if !written {
 			missing = append(missing, key)
 		}
@@ -71,8 +72,10 @@ func askForLost(f project.KubernetesFile) diag.List {
 		return nil
 	}
 	slices.Sort(missing)
-	return diag.List{diag.Errorf(diag.Pos{File: project.SettledFileName}, "unsettled-default", "this file is missing, and with it what the cluster was rendered with").
-		WithHint("restore it from git, or write the cluster's %s under `kubernetes` in %s", strings.Join(missing, ", "), project.ClusterFileName)}
+	return diag.List{diag.Errorf(diag.Pos{File: project.SettledFileName}, "unsettled-default",
+		"this file is missing, and with it what the cluster was rendered with").
+		WithHint("restore it from git, or write the cluster's %s under `kubernetes` in %s",
+			strings.Join(missing, ", "), project.ClusterFileName)}
 }
 
 // loadLocked keeps the first release's software in a project that it locked, so that the lock stays current.
@@ -88,7 +91,9 @@ func (w *Workspace) loadLocked(p *project.Project, problems diag.List) (*project
 	hasEtcd := slices.ContainsFunc(lock.Images, func(i lockfile.Image) bool {
 		return strings.HasSuffix(i.Reference, "/etcd:"+project.FirstEtcd(version))
 	})
-	hasKubelet := slices.ContainsFunc(lock.Downloads, func(d lockfile.Download) bool { return strings.Contains(d.URL, "/v"+version.String()+"/bin/") })
+	hasKubelet := slices.ContainsFunc(lock.Downloads, func(d lockfile.Download) bool {
+		return strings.Contains(d.URL, "/v"+version.String()+"/bin/")
+	})
 	if hasEtcd || hasKubelet && !p.Kubernetes.File.Version.IsSet() {
 		return project.LoadAssuming(w.files, project.Settled{}.WithFirstSoftware(diag.Pos{File: lockfile.FileName}))
 	}
@@ -120,7 +125,8 @@ func (w *Workspace) settledByLastRender(masters []*project.Node) (settled projec
 
 // settledOn returns the defaults that a master's config shows.
 func settledOn(master nodestate.State, at diag.Pos) project.Settled {
-	tainted := strings.Contains(master["/etc/kubernetes/kubelet.conf.d/50-imgforge.conf"].Text, "key: node-role.kubernetes.io/control-plane\n")
+	kubelet := master["/etc/kubernetes/kubelet.conf.d/50-imgforge.conf"].Text
+	tainted := strings.Contains(kubelet, "key: node-role.kubernetes.io/control-plane\n")
 	cni := project.Flannel
 	if _, bridged := master["/etc/cni/net.d/10-imgforge-bridge.conflist"]; bridged {
 		cni = project.Bridge

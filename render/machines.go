@@ -79,7 +79,8 @@ func (w *Workspace) restoreHostKey(n *project.Node, store *secrets.Store) error 
 			store.NodeFile(n.Name), n.Name))
 		return nil
 	}
-	store.Notices = append(store.Notices, fmt.Sprintf("%s was missing: took the SSH host key from %s; for a new one, run `imgforge render --node %s --new-keys`",
+	store.Notices = append(store.Notices, fmt.Sprintf(
+		"%s was missing: took the SSH host key from %s; for a new one, run `imgforge render --node %s --new-keys`",
 		store.NodeFile(n.Name), e.path(config), n.Name))
 	return store.RestoreHostKey(n.Name, key, machineOf(n))
 }

@@ -41,7 +41,8 @@ func (w *Workspace) AddMastersForPools(ctx context.Context, result *Rendering) e
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(result.Nodes, func(r Rendered) bool { return r.Node == master }) || ownerOf(master.Name, data, result.store) != thisCluster {
+		included := slices.ContainsFunc(result.Nodes, func(r Rendered) bool { return r.Node == master })
+		if included || ownerOf(master.Name, data, result.store) != thisCluster {
 			continue
 		}
 		lacking := slices.IndexFunc(pools, func(pool Rendered) bool {
@@ -49,7 +50,8 @@ func (w *Workspace) AddMastersForPools(ctx context.Context, result *Rendering) e
 		})
 		if lacking >= 0 {
 			stale = append(stale, master)
-			w.Notices = append(w.Notices, fmt.Sprintf("rendered %s too, as its config lacked the token of the role %s", master.Name, pools[lacking].Token.Role))
+			w.Notices = append(w.Notices, fmt.Sprintf("rendered %s too, as its config lacked the token of the role %s",
+				master.Name, pools[lacking].Token.Role))
 		}
 	}
 	if len(stale) == 0 {

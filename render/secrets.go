@@ -58,7 +58,8 @@ func (w *Workspace) hideOwnKeys(ctx context.Context) {
 			problems[0].Severity = diag.Warning
 			w.Warnings.Add(problems[0])
 		} else if err != nil {
-			w.Warnings.Add(diag.Warnf(own.Key.Pos, "key-in-git", "%v", err).WithHint("move the key away: it is read only when secrets/ is made"))
+			w.Warnings.Add(diag.Warnf(own.Key.Pos, "key-in-git", "%v", err).
+				WithHint("move the key away: it is read only when secrets/ is made"))
 		}
 	}
 }
@@ -69,7 +70,9 @@ func (w *Workspace) openRenewing(ctx context.Context, before time.Time) (*secret
 		return nil, err
 	}
 	pki := w.Project.PKI
-	options := secrets.Options{Now: w.now, Algorithm: pki.Algorithm, CertificateLifetime: pki.CertificateLifetime, TokenLifetime: pki.TokenLifetime}
+	options := secrets.Options{
+		Now: w.now, Algorithm: pki.Algorithm, CertificateLifetime: pki.CertificateLifetime, TokenLifetime: pki.TokenLifetime,
+	}
 	options.Keyring, options.RenewAuthoritiesBefore = secrets.KeyringOf(ctx), before
 	options.Own = map[secrets.Authority]secrets.OwnAuthority{}
 	var problems diag.List
@@ -106,13 +109,15 @@ func (w *Workspace) resolveOwn(name yamlfile.Text) (string, error) {
 func (w *Workspace) readOwn(name yamlfile.Text) ([]byte, diag.List) {
 	resolved, err := w.resolveOwn(name)
 	if err != nil {
-		return nil, diag.List{diag.Errorf(name.Pos, "missing-file", "cannot find %s", name.Value).WithHint("write a path that is absolute, or relative to the project")}
+		return nil, diag.List{diag.Errorf(name.Pos, "missing-file", "cannot find %s", name.Value).
+			WithHint("write a path that is absolute, or relative to the project")}
 	}
 	data, problems := projectfs.Embedded(os.DirFS(filepath.Dir(resolved)), "").ReadFile(filepath.Base(resolved), name.Pos)
 	if text, notText := yamlfile.PlainText(name.Value, data); notText == nil {
 		return text, problems
 	}
-	return nil, diag.List{diag.Errorf(name.Pos, "bad-authority", "%s is not PEM", name.Value).WithHint("convert DER with `openssl x509 -inform der` or `openssl pkey -inform der`")}
+	return nil, diag.List{diag.Errorf(name.Pos, "bad-authority", "%s is not PEM", name.Value).
+		WithHint("convert DER with `openssl x509 -inform der` or `openssl pkey -inform der`")}
 }
 
 // EncryptSecrets encrypts the store, which it makes if there is none, or changes
@@ -180,10 +185,14 @@ func (w *Workspace) UserKubeconfig(ctx context.Context, server *project.Endpoint
 	if user.Name != "" {
 		request.Name, request.CommonName, request.Organization = user.Name, user.Name, user.Groups
 	}
-	return w.kubeconfig(ctx, server, func(store *secrets.Store) (secrets.Credential, error) { return store.Transient(request, user.Lifetime) })
+	return w.kubeconfig(ctx, server, func(store *secrets.Store) (secrets.Credential, error) {
+		return store.Transient(request, user.Lifetime)
+	})
 }
 
-func (w *Workspace) kubeconfig(ctx context.Context, server *project.Endpoint, issue func(*secrets.Store) (secrets.Credential, error)) (config string, expires time.Time, err error) {
+func (w *Workspace) kubeconfig(
+	ctx context.Context, server *project.Endpoint, issue func(*secrets.Store) (secrets.Credential, error),
+) (config string, expires time.Time, err error) {
 	store, err := w.openToKeep(ctx)
 	if err != nil {
 		return "", expires, err

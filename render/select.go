@@ -62,11 +62,11 @@ func (w *Workspace) selectAll() (nodes []*project.Node) {
 	skipped := map[*project.Role]bool{}
 	for _, n := range w.Project.All() {
 		reason, blocked := w.Project.Unrenderable(n)
-		if n.Name == "" && !blocked {
+		if n.IsPool() && !blocked {
 			reason, blocked = w.unprepared(n)
 		}
 		switch {
-		case n.Name == "" && !n.Role.Kubernetes:
+		case n.IsPool() && !n.Role.Kubernetes:
 		case !blocked:
 			nodes = append(nodes, n)
 		case !skipped[n.Role]:

@@ -38,7 +38,8 @@ func (w *Workspace) settle(text []byte) error {
 	}
 	// A read-only project that has all its secrets can be rendered.
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
-		w.Notices = append(w.Notices, fmt.Sprintf("cannot update %s; render once where the project is writable, and commit it", project.SettledFileName))
+		w.Notices = append(w.Notices, fmt.Sprintf("cannot update %s; render once where the project is writable, and commit it",
+			project.SettledFileName))
 		return nil
 	}
 	return err

@@ -77,7 +77,8 @@ func refuseSubfolder(dir string) error {
 	for outer := filepath.Dir(inner); outer != inner; inner, outer = outer, filepath.Dir(outer) {
 		ours := slices.Contains([]string{"profiles", "layers", "addons", "pki", "secrets", "out"}, filepath.Base(inner))
 		if ours && (exists(outer, project.ClusterFileName) || secrets.Exists(outer)) {
-			return diag.Errorf(diag.Pos{}, "missing-file", "this folder is inside the project %s", outer).WithHint("run imgforge there, or name it with -C").Err()
+			return diag.Errorf(diag.Pos{}, "missing-file", "this folder is inside the project %s", outer).
+				WithHint("run imgforge there, or name it with -C").Err()
 		}
 	}
 	return nil
@@ -94,7 +95,7 @@ func (w *Workspace) check() {
 	}
 	for _, n := range w.Project.All() {
 		problems := slices.Concat(n.Unmet, w.composer.CheckFragments(n))
-		if n.Name == "" { // its profile may be meant for nodes that are not listed yet
+		if n.IsPool() { // its profile may be meant for nodes that are not listed yet
 			problems = slices.DeleteFunc(problems, values.IsUnset)
 		}
 		w.Warnings.Add(problems...)

@@ -133,7 +133,8 @@ func (w *Workspace) refuseRealOutput() error {
 	if name == "" || err != nil {
 		return err
 	}
-	return diag.Errorf(diag.Pos{File: name}, "real-output", "this folder has a real render, which --no-secrets would overwrite").WithHint("choose another with --out").Err()
+	return diag.Errorf(diag.Pos{File: name}, "real-output", "this folder has a real render, which --no-secrets would overwrite").
+		WithHint("choose another with --out").Err()
 }
 
 // softwareFile keeps what earlier renders said of the nodes that this one leaves alone.

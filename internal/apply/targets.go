@@ -18,13 +18,15 @@ import (
 // Targets renders listed nodes for apply, masters first. A dry run keeps none of the secrets that it has to make.
 func Targets(ctx context.Context, w *render.Workspace, nodes []*project.Node, dryRun bool) (targets []*Target, err error) {
 	for _, n := range nodes {
-		if n.Name == "" {
-			return nil, diag.Errorf(diag.Pos{}, "unknown-node", "the role %s lists no nodes, and apply reaches only those whose host keys it has rendered", n.Role.Name).
+		if n.IsPool() {
+			return nil, diag.Errorf(diag.Pos{}, "unknown-node",
+				"the role %s lists no nodes, and apply reaches only those whose host keys it has rendered", n.Role.Name).
 				WithHint("boot the role's machines again from the new config; a new token reaches the cluster through the masters").Err()
 		}
 	}
 	if !secrets.Exists(w.Dir()) {
-		return nil, diag.Errorf(diag.Pos{File: "secrets"}, "lost-authority", "the project has no secrets, so no running node can be its own").
+		return nil, diag.Errorf(diag.Pos{File: "secrets"}, "lost-authority",
+			"the project has no secrets, so no running node can be its own").
 			WithHint("restore secrets/; a first boot needs only `imgforge render`").Err()
 	}
 	var in render.Inputs

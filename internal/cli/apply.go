@@ -137,7 +137,7 @@ func (a *app) applyTargets(ctx context.Context, f applyFlags) (targets []*apply.
 			return err
 		}
 		if f.all {
-			nodes = slices.DeleteFunc(nodes, func(n *project.Node) bool { return n.Name == "" })
+			nodes = slices.DeleteFunc(nodes, func(n *project.Node) bool { return n.IsPool() })
 		}
 		if targets, err = apply.Targets(ctx, w, nodes, f.dryRun); err != nil {
 			return err

@@ -181,7 +181,7 @@ func (a *app) reportRender(w *render.Workspace, result *render.Rendering, change
 	report := renderReport{Nodes: []renderedNode{}, KnownHosts: filepath.Join(a.outDir(), render.KnownHosts), Notices: append([]string{}, w.Notices...), Findings: w.Warnings.Sorted()}
 	for i, r := range result.Nodes {
 		n, base := r.Node, filepath.Join(a.outDir(), r.Node.Output())
-		report.Nodes = append(report.Nodes, renderedNode{n.Output(), n.Role.Name, n.Name == "", n.Role.Payload, base + ".ign", base + ".bu", changed[i], r.Expires})
+		report.Nodes = append(report.Nodes, renderedNode{n.Output(), n.Role.Name, n.IsPool(), n.Role.Payload, base + ".ign", base + ".bu", changed[i], r.Expires})
 	}
 	return report
 }

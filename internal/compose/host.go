@@ -22,7 +22,7 @@ func (c *Composer) sshKeys(n *project.Node) ([]*butane.Entry, diag.List) {
 
 // hostFiles are the settings of the operating system itself.
 func (c *Composer) hostFiles(n *project.Node, hostKey secrets.HostKey) (files []butane.File) {
-	if n.Name != "" {
+	if !n.IsPool() {
 		files = append(files,
 			file("/etc/hostname", 0o644, n.Name+"\n", n.Pos, "name"),
 			file("/etc/ssh/ssh_host_ed25519_key", 0o600, hostKey.Private, diag.Pos{}, "SSH host key"),

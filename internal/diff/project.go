@@ -61,8 +61,8 @@ func Project(ctx context.Context, w *render.Workspace, o Options) (changed []Nod
 		}
 	}
 	if comparer.Incomplete {
-		w.Notices = append(w.Notices, "the other render lacks some hidden values, as one made with --no-secrets does, so changes in those do not show; "+
-			"compare with a copy of the project to see them")
+		w.Notices = append(w.Notices, "the other render lacks some hidden values, as one made with --no-secrets does, "+
+			"so changes in those do not show; compare with a copy of the project to see them")
 	}
 	if o.Role+o.Node == "" {
 		for _, name := range w.UnknownNodes(base.names) {

@@ -95,7 +95,7 @@ func (c *Cluster) dnsAddress() string { return c.serviceAddress(10).String() }
 func (c *Cluster) kubeletIdentity(n *project.Node, s Secrets) []butane.File {
 	const bootstrapPath = configDir + "/bootstrap-kubelet.conf"
 	access := Access{Server: c.Server(), CA: s.ca(), User: "kubelet"}
-	if n.Name == "" {
+	if n.IsPool() {
 		for _, token := range s.Tokens {
 			if token.Role == n.Role.Name {
 				access.Token = token.Bearer()
@@ -124,7 +124,7 @@ func (c *Cluster) kubeletIdentity(n *project.Node, s Secrets) []butane.File {
 
 func (c *Cluster) kubeletSettings(n *project.Node) []butane.File {
 	var flags, addresses, labels []string
-	if n.Name != "" {
+	if !n.IsPool() {
 		flags = append(flags, "--hostname-override="+n.Name)
 	}
 	for _, network := range c.ServiceCIDRs {

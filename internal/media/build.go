@@ -90,7 +90,8 @@ func (b Builder) build(ctx context.Context, r Request, w *render.Workspace) (Rep
 
 // artifact brings the role's image or extension up to date.
 func (j *job) artifact(ctx context.Context, t target, format imagerecord.Format) (imagebuild.Result, error) {
-	if i := slices.IndexFunc(j.report.Images, func(r imagebuild.Result) bool { return r.Role == t.role.Name && r.Format == format }); i >= 0 {
+	isWanted := func(r imagebuild.Result) bool { return r.Role == t.role.Name && r.Format == format }
+	if i := slices.IndexFunc(j.report.Images, isWanted); i >= 0 {
 		return j.report.Images[i], nil
 	}
 	result, err := j.output.Build(ctx, imagebuild.Request{Spec: j.spec, Role: t.image, Format: format, Lock: j.lock, Store: j.store})

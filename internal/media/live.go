@@ -25,7 +25,8 @@ func Live(nodes []*project.Node) (render.Inputs, error) {
 			in.Payloads[n.Role] = imagespec.Extension
 		}
 		if n.Role.Master && !n.Disks.Var.IsSet() {
-			f := diag.Errorf(n.Pos, "live-master", "the master %s would run live with etcd's data in memory, and lose it at every reboot", n.Name).
+			f := diag.Errorf(n.Pos, "live-master",
+				"the master %s would run live with etcd's data in memory, and lose it at every reboot", n.Name).
 				WithHint("keep /var on a disk with `disks: {var: {path: /dev/sda}}`, or install the node with `disks.install`")
 			f.Node = n.Name
 			problems.Add(f)
@@ -85,9 +86,11 @@ func keptFiles(r render.Rendered) (problems diag.List) {
 		switch f := decode(e).Storage.Files[0]; {
 		case f.Overwrite:
 		case f.Contents.Source != nil:
-			problems.Add(diag.Errorf(at, "live-var-file", "the second live boot would fail, as %s is then on the disk already", e.Name).WithHint("add `overwrite: true`"))
+			problems.Add(diag.Errorf(at, "live-var-file", "the second live boot would fail, as %s is then on the disk already", e.Name).
+				WithHint("add `overwrite: true`"))
 		case len(f.Append) > 0:
-			problems.Add(diag.Errorf(at, "live-var-file", "every live boot would append to %s again", e.Name).WithHint("give it `contents` and `overwrite: true`"))
+			problems.Add(diag.Errorf(at, "live-var-file", "every live boot would append to %s again", e.Name).
+				WithHint("give it `contents` and `overwrite: true`"))
 		}
 	}
 	return problems

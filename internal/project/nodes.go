@@ -93,7 +93,7 @@ func (l *loader) finish(p *Project, n *Node) {
 			n.BuiltIn = append(n.BuiltIn, l.builtinFragment(fragment))
 		}
 	}
-	add("pool.bu", n.Name == "")
+	add("pool.bu", n.IsPool())
 	add("proxy.bu", n.HasProxy())
 	add("bridge.bu", n.Role.Kubernetes && p.Kubernetes.CNI == Bridge)
 	if len(n.KernelArguments) > 0 && n.Role.Payload != imagespec.Image {

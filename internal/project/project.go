@@ -74,9 +74,12 @@ type Node struct {
 	file NodeFile
 }
 
+// IsPool reports whether the node stands for any machine that boots its role without being listed.
+func (n *Node) IsPool() bool { return n.Name == "" }
+
 // Output returns the name of the node's rendered files.
 func (n *Node) Output() string {
-	if n.Name == "" {
+	if n.IsPool() {
 		return n.Role.Name
 	}
 	return n.Name

@@ -155,7 +155,7 @@ func (p *Project) Unrenderable(n *Node) (reason diag.Finding, blocked bool) {
 	case k.Endpoint.Host == "" || len(p.Masters) == 0:
 		return diag.Errorf(at, "endpoint", "workers need an endpoint at which to reach the API").
 			WithHint("give the master an `address` in cluster.yaml, or set kubernetes.endpoint"), true
-	case n.Name == "" && k.CNI == Bridge:
+	case n.IsPool() && k.CNI == Bridge:
 		return diag.Errorf(k.File.CNI.Pos, "network", "`cni: bridge` has no routes to machines that are not listed").
 			WithHint("list the workers under `nodes`, or set `cni: flannel` before the first boot"), true
 	}

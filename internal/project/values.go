@@ -32,7 +32,7 @@ func valuesOf(p *Project, n *Node) values.Set {
 	set["node.role"] = n.Role.Name
 	describePayload(set, n.Role.Payload)
 	put("kubernetes.endpoint", k.Endpoint.String(), k.Endpoint.Host != "")
-	put("node.name", n.Name, n.Name != "")
+	put("node.name", n.Name, !n.IsPool())
 	put("node.mac", n.MAC, n.MAC != "")
 	if len(n.Addresses) > 0 {
 		set["node.address"], set["node.cidr"] = n.Address().String(), n.Addresses[0].String()
@@ -46,7 +46,7 @@ func valuesOf(p *Project, n *Node) values.Set {
 // expand puts a node's values into t, and reports whether it has them all.
 func (l *loader) expand(n *Node, t *Text) bool {
 	text, problems := n.Values.Expand(t.Value, t.Pos)
-	if t.Value = text; n.Name == "" {
+	if t.Value = text; n.IsPool() {
 		n.Unmet.Add(problems...)
 	} else {
 		l.problems.Add(problems...)

@@ -81,7 +81,8 @@ func Site(ctx context.Context, o Options) (Result, error) {
 		}
 	}
 	for _, missing := range b.Site.Missing {
-		b.Warnings.Add(diag.Warnf(diag.Pos{}, "missing-asset", "%s is missing, so the machines that need it cannot boot", missing.Name).WithHint("run `%s`", missing.Command))
+		b.Warnings.Add(diag.Warnf(diag.Pos{}, "missing-asset", "%s is missing, so the machines that need it cannot boot", missing.Name).
+			WithHint("run `%s`", missing.Command))
 	}
 	b.Warnings, b.Notices = append(b.Warnings, w.Warnings...).Sorted(), w.Notices
 	return b.Result, nil
@@ -140,7 +141,8 @@ func (b *builder) choose(w *render.Workspace, install bool) (nodes []*project.No
 		switch reason, blocked := w.Project.Unrenderable(n); {
 		case media.Installs(n) != install:
 		case !b.machines[n.Name].Identifiable():
-			b.Warnings.Add(diag.Warnf(n.Pos, "no-machine-identity", "%s has no mac, uuid or serial, so it cannot boot from the network", n.Name).
+			b.Warnings.Add(diag.Warnf(n.Pos, "no-machine-identity",
+				"%s has no mac, uuid or serial, so it cannot boot from the network", n.Name).
 				WithHint("boot the machine once, and copy its MAC address from `imgforge status`"))
 		case blocked:
 			problems.Add(reason)
@@ -149,7 +151,9 @@ func (b *builder) choose(w *render.Workspace, install bool) (nodes []*project.No
 		}
 	}
 	if !install && b.Policy == netboot.Once && len(nodes) > 0 {
-		problems.Add(diag.Errorf(nodes[0].Pos, "live-release", "%s has no disks.install, so it boots live and needs its keys at every boot (live nodes: %d)", nodes[0].Name, len(nodes)).
+		problems.Add(diag.Errorf(nodes[0].Pos, "live-release",
+			"%s has no disks.install, so it boots live and needs its keys at every boot (live nodes: %d)",
+			nodes[0].Name, len(nodes)).
 			WithHint("set disks.install, or accept with `--release always` that whoever can pose as a node gets its keys at any time"))
 	}
 	if !install && b.Pool != "" {
