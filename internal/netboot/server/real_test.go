@@ -53,7 +53,8 @@ const readMetrics = `import sys
 from prometheus_client.parser import text_string_to_metric_families as parse
 for family in parse(sys.stdin.read()):
     for sample in family.samples:
-        print(family.type, sample.name, *sample.labels.values(), int(sample.value))`
+        labels = [sample.labels[name] for name in sorted(sample.labels, reverse=True)]  # the format gives them no order
+        print(family.type, sample.name, *labels, int(sample.value))`
 
 func TestRealPrometheusParserReadsTheMetrics(t *testing.T) {
 	_, text := busy(t).ask("", "GET /metrics")
