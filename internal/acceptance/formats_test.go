@@ -109,7 +109,8 @@ func wantFormat1Nodes(t *testing.T, dir string, made map[string]string) {
 			}
 		}
 	}
-	for _, later := range []string{"seccompDefault", "--authentication-config", "PodSecurityConfiguration", "systemReserved", "shutdownGracePeriod", "tls-min-version"} {
+	for _, later := range []string{"seccompDefault", "--authentication-config",
+		"PodSecurityConfiguration", "systemReserved", "shutdownGracePeriod", "tls-min-version"} {
 		if strings.Contains(filesOf(dir + "/out")["m1.bu"], later) {
 			t.Errorf("a running cluster has been given %s", later)
 		}

@@ -124,7 +124,8 @@ storage:
 		kubectl("admin", "get pods --namespace=kube-system --output=jsonpath={.items[*].spec.containers[*].imagePullPolicy}")...))
 
 	register(t, m, "w1")
-	contains(t, m.refusal("admin", "label node w1 node-role.kubernetes.io/control-plane= --as-group=system:nodes --as=system:node:w1"), "not allowed to modify labels")
+	contains(t, m.refusal("admin", "label node w1 node-role.kubernetes.io/control-plane= --as-group=system:nodes --as=system:node:w1"),
+		"not allowed to modify labels")
 	contains(t, m.run(t, "curl", "--silent", "http://127.0.0.1:2381/metrics"),
 		`etcd_server_feature_enabled{name="InitialCorruptCheck",stage="ALPHA"} 1`, `etcd_server_feature_enabled{name="StopGRPCServiceOnDefrag",stage="ALPHA"} 1`)
 }

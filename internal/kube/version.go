@@ -38,9 +38,11 @@ func New(p *project.Project) *Cluster {
 func (c *Cluster) checkVersion() diag.List {
 	switch v := c.Version; {
 	case v.Value.Minor < project.OldestMinor:
-		return diag.List{diag.Errorf(v.Pos, "kubernetes-version", "Kubernetes 1.%d is not supported", v.Value.Minor).WithHint("choose from 1.%d to 1.%d", project.OldestMinor, project.NewestMinor)}
+		return diag.List{diag.Errorf(v.Pos, "kubernetes-version",
+			"Kubernetes 1.%d is not supported", v.Value.Minor).WithHint("choose from 1.%d to 1.%d", project.OldestMinor, project.NewestMinor)}
 	case v.Value.Minor > project.NewestMinor:
-		return diag.List{diag.Warnf(v.Pos, "kubernetes-version", "Kubernetes 1.%d is newer than this imgforge knows; it gets the images and flags of 1.%d", v.Value.Minor, project.NewestMinor).
+		return diag.List{diag.Warnf(v.Pos, "kubernetes-version", "Kubernetes 1.%d is newer than this imgforge knows; it gets the images and flags of 1.%d",
+			v.Value.Minor, project.NewestMinor).
 			WithHint("upgrade imgforge, or compare with `kubeadm config images list` and set kubernetes.images")}
 	}
 	return nil

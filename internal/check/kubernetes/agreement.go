@@ -44,7 +44,8 @@ func checkEtcdTimers(n *model.Node, p *Process) {
 	electionFlag, election := p.number("election-timeout", 1000)
 	if 5*heartbeat > election || election > longestElection {
 		n.Report(diag.Errorf(blame(electionFlag, heartbeatFlag), "conflicting-settings",
-			"etcd exits at once: its election-timeout (%d) must be at least five times its heartbeat-interval (%d), and at most %d", election, heartbeat, longestElection).
+			"etcd exits at once: its election-timeout (%d) must be at least five times its heartbeat-interval (%d), and at most %d",
+			election, heartbeat, longestElection).
 			WithHint("set both, such as 250 and 2500 for slow disks"), p.Subject)
 	}
 }
@@ -99,7 +100,8 @@ func (k *NodeAgent) judgeShutdown() diag.List {
 	total, _ := time.ParseDuration(totalFlag.Text) // another rule reports what is no duration
 	critical, _ := time.ParseDuration(criticalFlag.Text)
 	if byPriority, set := k.Get("shutdown-grace-period-by-pod-priority"); set && (total > 0 || critical > 0) {
-		return diag.List{diag.Errorf(byPriority.Pos, "conflicting-settings", "the kubelet exits at once: it takes no shutdownGracePeriodByPodPriority beside a shutdownGracePeriod").
+		return diag.List{diag.Errorf(byPriority.Pos, "conflicting-settings",
+			"the kubelet exits at once: it takes no shutdownGracePeriodByPodPriority beside a shutdownGracePeriod").
 			WithHint("set shutdownGracePeriod and shutdownGracePeriodCriticalPods to 0s")}
 	}
 	if critical > total {
@@ -151,7 +153,8 @@ func (k *NodeAgent) judgeServingCertificate(p *project.Project) diag.List {
 		return diag.List{diag.Errorf(request.Pos, rule, "nothing approves the serving certificate that the kubelet asks for, so `kubectl logs` and `exec` fail").
 			WithHint("put an approver such as kubelet-csr-approver in addons/, or waive this rule for %s if one comes another way", kubeletUnit)}
 	case authority.Value != "" && !asks && !hasOwn:
-		return diag.List{diag.Errorf(authority.Pos, rule, "the API server would refuse the certificate that a kubelet signs for itself, so `kubectl logs` and `exec` fail").
+		return diag.List{diag.Errorf(authority.Pos, rule,
+			"the API server would refuse the certificate that a kubelet signs for itself, so `kubectl logs` and `exec` fail").
 			WithHint("also set `serverTLSBootstrap: true` under `kubelet`, and put an approver such as kubelet-csr-approver in addons/")}
 	}
 	return nil
