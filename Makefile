@@ -37,7 +37,7 @@ test:
 
 # The servers, the switch and the virtual machines, under the race detector, which needs a C compiler.
 test-race:
-	CGO_ENABLED=1 go test -race ./internal/netboot/... ./internal/vnet/... ./internal/boottest/... ./qemu/...
+	CGO_ENABLED=1 go test -race ./boot/netboot/... ./boot/boottest/... ./qemu/...
 
 tools:
 	scripts/install-tools "$(TOOLS)"

@@ -1,6 +1,8 @@
-// Package layers holds imgforge's built-in layers, in the folder builtin. Each is
-// an ordinary layer file: copy one into a project's layers folder, under the same
-// name, to replace it.
+// Package layers says what is baked into each role's image: the OS, and the layers, which are YAML files that list
+// packages, downloads and files. It reads the project's own layers and the built-in ones. It uses no network, and
+// holds no private key. The packages below it lock, fetch and build what it describes.
+//
+// [BuiltIn] keeps working in later releases. The other names are for imgforge's own commands, and may change.
 package layers
 
 import (

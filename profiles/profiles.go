@@ -1,5 +1,7 @@
-// Package profiles holds imgforge's built-in roles, in the same YAML and Butane
-// that a project's own profiles use.
+// Package profiles reads cluster.yaml, profiles and addons, and resolves them into validated nodes. It also holds the
+// built-in roles, in the same YAML and Butane that a project's own profiles use, and writes new projects.
+//
+// [BuiltIn] keeps working in later releases. The other names are for imgforge's own commands, and may change.
 package profiles
 
 import (

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/imgforge/imgforge/internal/kube"
-	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/kube"
 )
 
 // The kinds of results that hold copies of certificates and tokens.
@@ -36,7 +36,7 @@ func (w *Workspace) Expiries(ctx context.Context) ([]Expiry, error) {
 	if err != nil {
 		return nil, err
 	}
-	nodes := map[string]*project.Node{}
+	nodes := map[string]*profiles.Node{}
 	for _, n := range w.Project.All() {
 		nodes[n.Output()] = n
 	}
@@ -53,7 +53,7 @@ func (w *Workspace) Expiries(ctx context.Context) ([]Expiry, error) {
 }
 
 // describeStored takes the node or pool that has the holder's name, if there is one.
-func (w *Workspace) describeStored(stored secrets.Expiry, n *project.Node) Expiry {
+func (w *Workspace) describeStored(stored secrets.Expiry, n *profiles.Node) Expiry {
 	e := Expiry{Expiry: stored, Command: "imgforge certs renew"}
 	switch e.Kind {
 	case secrets.KindAuthority:
@@ -77,7 +77,7 @@ func (w *Workspace) describeStored(stored secrets.Expiry, n *project.Node) Expir
 // Renewal chooses what to renew.
 type Renewal struct {
 	// Nodes are nodes and pools. Nil means all, and the administrator too.
-	Nodes []*project.Node
+	Nodes []*profiles.Node
 	// Before leaves alone what lasts until then. Zero leaves nothing alone.
 	Before time.Time
 	// Authorities has those signed again too, with the keys that they have.

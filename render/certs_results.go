@@ -18,11 +18,11 @@ import (
 
 	"github.com/coreos/ignition/v2/config/v3_6/types"
 
-	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/imagerecord"
-	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/layers/imagerecord"
+	"github.com/imgforge/imgforge/profiles"
 )
 
 // renderedExpiries reads the configs in the output folder, which may be older than the store.
@@ -63,9 +63,9 @@ var (
 
 // validityOf returns the time in which all of an Ignition config's certificates of the given
 // authorities are valid. It is zero if there is none, as with throwaway secrets.
-func validityOf(ignition []byte, authorities []*x509.Certificate) (from, until time.Time, err error) {
+func validityOf(ign []byte, authorities []*x509.Certificate) (from, until time.Time, err error) {
 	var config types.Config
-	if json.Unmarshal(ignition, &config) != nil {
+	if json.Unmarshal(ign, &config) != nil {
 		return from, until, errors.New("it is damaged")
 	}
 	for _, file := range config.Storage.Files {
@@ -73,7 +73,7 @@ func validityOf(ignition []byte, authorities []*x509.Certificate) (from, until t
 		if !strings.HasPrefix(file.Path, "/etc/kubernetes/") || !mayHoldOne {
 			continue
 		}
-		contents, embedded := butane.Data(file.Contents)
+		contents, embedded := ignition.Data(file.Contents)
 		if !embedded {
 			continue // a user's file, from a URL
 		}
@@ -124,7 +124,7 @@ func tokenExpiry(file string) (time.Time, error) {
 	return time.Parse(time.RFC3339, string(match[1]))
 }
 
-func (w *Workspace) mediaExpiries(nodes map[string]*project.Node) (all []Expiry, err error) {
+func (w *Workspace) mediaExpiries(nodes map[string]*profiles.Node) (all []Expiry, err error) {
 	media, err := imagerecord.Media(w.outDir)
 	for _, m := range media {
 		if m.Expires.IsZero() {

@@ -4,12 +4,12 @@ import (
 	"context"
 	"slices"
 
-	"github.com/imgforge/imgforge/internal/butane"
-	"github.com/imgforge/imgforge/internal/check"
-	"github.com/imgforge/imgforge/internal/check/model"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/check"
+	"github.com/imgforge/imgforge/render/check/model"
 )
 
 // CheckOptions say what Check covers. With none set, that is the whole project.
@@ -17,8 +17,8 @@ type CheckOptions struct {
 	Role string
 	// Files are checked one by one, each as one more fragment of Role.
 	Files   []check.File
-	Waivers []project.Waiver // beside the project's own
-	Rules   []model.Rule     // default: all
+	Waivers []profiles.Waiver // beside the project's own
+	Rules   []model.Rule      // default: all
 }
 
 // Check returns the project's warnings and what would fail at boot, with the
@@ -29,7 +29,7 @@ func (w *Workspace) Check(ctx context.Context, o CheckOptions) (findings diag.Li
 		return findings, 0, nil
 	}
 	verdict, unjudged := check.NewVerdict(), false
-	run := func(fragment *butane.Fragment) diag.List {
+	run := func(fragment *ignition.Fragment) diag.List {
 		var store *secrets.Store
 		var composed composition
 		if err == nil {
@@ -52,7 +52,7 @@ func (w *Workspace) Check(ctx context.Context, o CheckOptions) (findings diag.Li
 	findings = w.findings(verdict, findings)
 	for _, unused := range verdict.Unused() {
 		// A waiver of the project's may be for a node that was left out.
-		given := slices.ContainsFunc(o.Waivers, func(w project.Waiver) bool { return w.Rule.Pos == unused.Pos })
+		given := slices.ContainsFunc(o.Waivers, func(w profiles.Waiver) bool { return w.Rule.Pos == unused.Pos })
 		if (o.Role == "" || given) && !unjudged {
 			findings.Add(unused)
 		}
@@ -61,8 +61,8 @@ func (w *Workspace) Check(ctx context.Context, o CheckOptions) (findings diag.Li
 }
 
 // checkRoles fails if a node of one of the roles would fail at boot, and adds any warnings to w's.
-func (w *Workspace) checkRoles(ctx context.Context, roles []*project.Role, in Inputs) error {
-	var nodes []*project.Node
+func (w *Workspace) checkRoles(ctx context.Context, roles []*profiles.Role, in Inputs) error {
+	var nodes []*profiles.Node
 	for _, role := range roles {
 		nodes = append(nodes, role.Nodes...)
 		if len(role.Nodes) == 0 && !role.Master && !w.lacksValues(role.Pool) {
@@ -75,14 +75,14 @@ func (w *Workspace) checkRoles(ctx context.Context, roles []*project.Role, in In
 }
 
 // toCheck also returns the nodes that cannot be rendered yet, for want of an endpoint, a lock or a build.
-func (w *Workspace) toCheck(role string) ([]*project.Node, diag.List) {
+func (w *Workspace) toCheck(role string) ([]*profiles.Node, diag.List) {
 	if role != "" {
 		return w.selectRole(role)
 	}
-	return slices.DeleteFunc(slices.Clone(w.Project.All()), func(n *project.Node) bool { return n.IsPool() && w.lacksValues(n) }), nil
+	return slices.DeleteFunc(slices.Clone(w.Project.All()), func(n *profiles.Node) bool { return n.IsPool() && w.lacksValues(n) }), nil
 }
 
 // lacksValues reports whether a pool's profile is meant for nodes that are not listed yet.
-func (w *Workspace) lacksValues(pool *project.Node) bool {
+func (w *Workspace) lacksValues(pool *profiles.Node) bool {
 	return slices.Concat(pool.Unmet, w.composer.CheckFragments(pool)).HasErrors()
 }

@@ -5,16 +5,16 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/imgforge/imgforge/internal/butane"
-	"github.com/imgforge/imgforge/internal/check"
-	"github.com/imgforge/imgforge/internal/check/model"
-	"github.com/imgforge/imgforge/internal/compose"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/kube"
-	"github.com/imgforge/imgforge/internal/layerfile"
-	"github.com/imgforge/imgforge/internal/lockfile"
-	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/layers/lockfile"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/check"
+	"github.com/imgforge/imgforge/render/check/model"
+	"github.com/imgforge/imgforge/render/internal/compose"
+	"github.com/imgforge/imgforge/render/kube"
 )
 
 // composition is the outcome of compose.
@@ -26,14 +26,14 @@ type composition struct {
 
 // preparedRole is what the nodes of a role share in one render.
 type preparedRole struct {
-	role    *project.Role // as adaptRole returns it
-	payload *butane.Fragment
+	role    *profiles.Role // as adaptRole returns it
+	payload *ignition.Fragment
 	system  *model.System // made when the first node is judged
 }
 
 // compose makes each node's config, and adds what the rules find in it to the verdict. It writes nothing.
 func (w *Workspace) compose(
-	ctx context.Context, nodes []*project.Node, in Inputs, store *secrets.Store, verdict *check.Verdict,
+	ctx context.Context, nodes []*profiles.Node, in Inputs, store *secrets.Store, verdict *check.Verdict,
 ) (c composition, err error) {
 	ca, err := w.extensionCA(in, store)
 	if err != nil {
@@ -49,7 +49,7 @@ func (w *Workspace) compose(
 	if err := collect(&c.problems, err); err != nil {
 		return c, err
 	}
-	checker, roles := check.New(w.Project, w.now, in.Rules), map[*project.Role]*preparedRole{}
+	checker, roles := check.New(w.Project, w.now, in.Rules), map[*profiles.Role]*preparedRole{}
 	readLock := sync.OnceValues(w.readLock)
 	for _, listed := range nodes {
 		if err := ctx.Err(); err != nil {
@@ -86,7 +86,7 @@ func (w *Workspace) compose(
 }
 
 func (w *Workspace) composeNode(
-	n *project.Node, in Inputs, store *secrets.Store, tokens []secrets.Token, payload *butane.Fragment,
+	n *profiles.Node, in Inputs, store *secrets.Store, tokens []secrets.Token, payload *ignition.Fragment,
 ) (r Rendered, problems diag.List, err error) {
 	s := kube.Secrets{Cluster: store.Cluster, Tokens: tokens}
 	if !n.IsPool() {
@@ -115,7 +115,7 @@ func (w *Workspace) composeNode(
 func placed(findings []model.Finding) []model.Finding {
 	for i := range findings {
 		if findings[i].File == "" {
-			findings[i].Pos = diag.Pos{File: project.ClusterFileName}
+			findings[i].Pos = diag.Pos{File: profiles.ClusterFileName}
 		}
 	}
 	return findings
@@ -130,13 +130,13 @@ func (w *Workspace) readLock() (*lockfile.Lock, error) {
 }
 
 // system describes a role's OS from the lock, as far as that is current.
-func (w *Workspace) system(role *project.Role, readLock func() (*lockfile.Lock, error)) (*model.System, error) {
+func (w *Workspace) system(role *profiles.Role, readLock func() (*lockfile.Lock, error)) (*model.System, error) {
 	lock, err := readLock()
 	if err != nil {
 		return nil, err
 	}
 	spec, described := w.spec(), imageRole(role)
-	layers, _ := layerfile.Load(spec, described) // Open has reported the problems
+	definitions, _ := layers.Load(spec, described) // Open has reported the problems
 	var current *lockfile.Plan
 	if lock != nil && !slices.Equal(lock.OS.Inputs, lockfile.OSInputs(spec.OS)) {
 		lock = nil
@@ -146,7 +146,7 @@ func (w *Workspace) system(role *project.Role, readLock func() (*lockfile.Lock, 
 			current = &plan
 		}
 	}
-	system := model.NewSystem(described, layers, lock, current)
+	system := model.NewSystem(described, definitions, lock, current)
 	system.Authorities = w.publicAuthorities()
 	return system, nil
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/redact"
+	"github.com/imgforge/imgforge/render/redact"
 )
 
 // Folder is a folder that an earlier render wrote. It need not exist.

@@ -9,11 +9,11 @@ import (
 
 	"github.com/coreos/ignition/v2/config/v3_6/types"
 
-	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/imagerecord"
-	"github.com/imgforge/imgforge/internal/redact"
+	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/layers/imagerecord"
+	"github.com/imgforge/imgforge/render/redact"
 )
 
 // The files by which a config tells whose it is.
@@ -24,24 +24,24 @@ const (
 )
 
 // fileIn returns the text of a file in an Ignition config, or "" if there is none or it cannot be read.
-func fileIn(ignition []byte, path string) string {
+func fileIn(ign []byte, path string) string {
 	quoted := []byte(`"` + path + `"`)
-	if !bytes.Contains(ignition, quoted) {
+	if !bytes.Contains(ign, quoted) {
 		return ""
 	}
 	// A render writes one entry to a line, which saves decoding megabytes for each node.
-	for line := range bytes.Lines(ignition) {
+	for line := range bytes.Lines(ign) {
 		var file types.File
 		if bytes.Contains(line, quoted) && json.NewDecoder(bytes.NewReader(line)).Decode(&file) == nil && file.Path == path {
-			text, _ := butane.Data(file.Contents)
+			text, _ := ignition.Data(file.Contents)
 			return string(text)
 		}
 	}
 	var config types.Config
-	_ = json.Unmarshal(ignition, &config) // a damaged config holds what could be read of it
+	_ = json.Unmarshal(ign, &config) // a damaged config holds what could be read of it
 	for _, file := range config.Storage.Files {
 		if file.Path == path {
-			text, _ := butane.Data(file.Contents)
+			text, _ := ignition.Data(file.Contents)
 			return string(text)
 		}
 	}

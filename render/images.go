@@ -5,17 +5,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/profiles"
 )
 
 // spec describes the project, without its roles.
-func (w *Workspace) spec() imagespec.Spec {
+func (w *Workspace) spec() layers.Spec {
 	p := w.Project
-	spec := imagespec.Spec{
+	spec := layers.Spec{
 		Dir: w.dir, ClusterName: p.Name, OS: p.OS,
 		KubernetesVersion: p.Kubernetes.Version.Value.String(), Runtime: p.Kubernetes.Runtime,
 		RegistryMirrors: map[string][]string{},
@@ -29,21 +29,21 @@ func (w *Workspace) spec() imagespec.Spec {
 }
 
 // imageRole describes a role, without its container images and the cluster's CA.
-func imageRole(role *project.Role) imagespec.Role {
-	return imagespec.Role{
+func imageRole(role *profiles.Role) layers.Role {
+	return layers.Role{
 		Name: role.Name, Payload: role.Payload, Kubernetes: role.Kubernetes, Layers: role.Pool.Layers,
-		TrustAnchors: role.Pool.TrustedCAs, KernelArguments: project.Strings(role.Pool.KernelArguments),
+		TrustAnchors: role.Pool.TrustedCAs, KernelArguments: profiles.Strings(role.Pool.KernelArguments),
 	}
 }
 
 // ImageSpec describes the roles that have nodes, and those named.
-func (w *Workspace) ImageSpec(named []string) (imagespec.Spec, error) {
+func (w *Workspace) ImageSpec(named []string) (layers.Spec, error) {
 	spec, _, err := w.describeRoles(named, Inputs{})
 	return spec, err
 }
 
 // describeRoles is ImageSpec with the inputs' payloads. It also returns the roles that were named.
-func (w *Workspace) describeRoles(named []string, in Inputs) (spec imagespec.Spec, wanted []*project.Role, err error) {
+func (w *Workspace) describeRoles(named []string, in Inputs) (spec layers.Spec, wanted []*profiles.Role, err error) {
 	var problems diag.List
 	for _, name := range named {
 		role, unknown := w.Project.Role(name, diag.Pos{})
@@ -64,13 +64,13 @@ func (w *Workspace) describeRoles(named []string, in Inputs) (spec imagespec.Spe
 
 // BuildSpec is ImageSpec for a build. It fails if the roles' nodes, rendered with these inputs, would fail at boot.
 // It includes the cluster's CA certificate, and makes the authorities if the project has none yet.
-func (w *Workspace) BuildSpec(ctx context.Context, named []string, in Inputs) (imagespec.Spec, error) {
+func (w *Workspace) BuildSpec(ctx context.Context, named []string, in Inputs) (layers.Spec, error) {
 	spec, wanted, err := w.describeRoles(named, in)
 	if err != nil {
 		return spec, err
 	}
 	if len(wanted) == 0 {
-		wanted = slices.DeleteFunc(slices.Clone(w.Project.Roles), func(role *project.Role) bool { return len(role.Nodes) == 0 })
+		wanted = slices.DeleteFunc(slices.Clone(w.Project.Roles), func(role *profiles.Role) bool { return len(role.Nodes) == 0 })
 	}
 	if err := w.checkRoles(ctx, wanted, in); err != nil {
 		return spec, err
@@ -101,7 +101,7 @@ func (w *Workspace) publicCA(ctx context.Context) ([]byte, error) {
 }
 
 // KernelArguments returns a config that has only the node's, without opening the secrets.
-func (w *Workspace) KernelArguments(n *project.Node) (*butane.Config, error) {
+func (w *Workspace) KernelArguments(n *profiles.Node) (*ignition.Config, error) {
 	config, problems := w.composer.KernelArguments(n)
 	return config, problems.Err()
 }

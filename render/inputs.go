@@ -5,11 +5,11 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/imgforge/imgforge/internal/butane"
-	"github.com/imgforge/imgforge/internal/check/model"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/check/model"
 )
 
 // Inputs are all that a render depends on, beside the project and the time at which it was opened.
@@ -19,13 +19,13 @@ type Inputs struct {
 	Builds  BuildsMode
 
 	// Payloads gives roles another payload than their own. A live system, for one, cannot boot an image.
-	Payloads map[*project.Role]imagespec.Payload
+	Payloads map[*profiles.Role]layers.Payload
 	// WithoutExtension names roles whose extension is left out of their configs.
 	WithoutExtension []string
 	// ExtensionURL, if set, is used in place of os.extensionURL.
 	ExtensionURL string
 	// Additions, if set, returns the fragments that a way of booting needs. They merge before the user's.
-	Additions func(*project.Node) []*butane.Fragment
+	Additions func(*profiles.Node) []*ignition.Fragment
 
 	// Rejoin names a master that only ever joins a cluster, and never forms one.
 	Rejoin string
@@ -37,9 +37,9 @@ type Inputs struct {
 	// Rules judge each config. Nil means all of them.
 	Rules []model.Rule
 	// Waivers apply beside the project's own.
-	Waivers []project.Waiver
+	Waivers []profiles.Waiver
 	// Fragment, if set, is one more of each node's own fragments, and merges last.
-	Fragment *butane.Fragment
+	Fragment *ignition.Fragment
 }
 
 // SecretsMode says which secrets go into the configs.
@@ -91,10 +91,10 @@ func (w *Workspace) Validate(in Inputs) error {
 }
 
 // adaptRole returns a role as the inputs would have it. If they change it, that is a copy, with copies of its nodes.
-func (w *Workspace) adaptRole(role *project.Role, in Inputs) *project.Role {
+func (w *Workspace) adaptRole(role *profiles.Role, in Inputs) *profiles.Role {
 	payload := cmp.Or(in.Payloads[role], role.Payload)
 	if slices.Contains(in.WithoutExtension, role.Name) {
-		payload = imagespec.Image // the rules then take the extension's files to be there
+		payload = layers.PayloadImage // the rules then take the extension's files to be there
 	}
 	if payload == role.Payload && in.Payloads[role] == "" && in.Fragment == nil {
 		return role
@@ -109,7 +109,7 @@ func (w *Workspace) adaptRole(role *project.Role, in Inputs) *project.Role {
 }
 
 // adaptNode returns a node as a member of the role that adaptRole returned for its own.
-func (w *Workspace) adaptNode(n *project.Node, role *project.Role, in Inputs) *project.Node {
+func (w *Workspace) adaptNode(n *profiles.Node, role *profiles.Role, in Inputs) *profiles.Node {
 	if role == n.Role {
 		return n
 	}
@@ -125,9 +125,9 @@ func (w *Workspace) adaptNode(n *project.Node, role *project.Role, in Inputs) *p
 }
 
 // listsFragment reports whether a file, named from the working directory, is one of the node's fragments already.
-func (w *Workspace) listsFragment(n *project.Node, file string) bool {
+func (w *Workspace) listsFragment(n *profiles.Node, file string) bool {
 	given, _ := filepath.Abs(file)
-	return slices.ContainsFunc(n.Fragments, func(own *butane.Fragment) bool {
+	return slices.ContainsFunc(n.Fragments, func(own *ignition.Fragment) bool {
 		name, _ := filepath.Abs(filepath.Join(w.dir, own.File()))
 		return name == given
 	})

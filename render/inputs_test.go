@@ -9,11 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/imgforge/imgforge/internal/butane"
-	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/nodetest"
-	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render"
+	"github.com/imgforge/imgforge/render/nodetest"
 )
 
 // dump returns every value that can be reached from v, unexported ones too. It stops at
@@ -22,7 +22,7 @@ func dump(v reflect.Value, seen map[uintptr]bool) string {
 	var parts []string
 	switch v.Kind() {
 	case reflect.Pointer:
-		if v.IsNil() || seen[v.Pointer()] || v.Type() == reflect.TypeFor[*butane.Fragment]() {
+		if v.IsNil() || seen[v.Pointer()] || v.Type() == reflect.TypeFor[*ignition.Fragment]() {
 			return fmt.Sprint(v.Pointer())
 		}
 		seen[v.Pointer()] = true
@@ -65,7 +65,7 @@ nodes:
 		t.Fatal(err)
 	}
 	defer w.Close()
-	extra, problems := butane.Literal("extra.bu", []byte(header+"storage: {files: [{path: /etc/extra, contents: {inline: more}}]}\n"))
+	extra, problems := ignition.Literal("extra.bu", []byte(header+"storage: {files: [{path: /etc/extra, contents: {inline: more}}]}\n"))
 	if problems != nil {
 		t.Fatal(problems)
 	}
@@ -85,7 +85,7 @@ nodes:
 	loaded := snapshot()
 	ordinary := firstConfig(render.Inputs{})
 
-	asExtension := map[*project.Role]imagespec.Payload{master.Role: imagespec.Extension}
+	asExtension := map[*profiles.Role]layers.Payload{master.Role: layers.PayloadExtension}
 	for name, c := range map[string]struct {
 		in   render.Inputs
 		want string // in the first master's config
@@ -98,7 +98,7 @@ nodes:
 		"unbuilt":      {render.Inputs{Payloads: asExtension, Builds: render.OptionalBuilds}, "payload=extension"},
 		"no extension": {render.Inputs{Payloads: asExtension, WithoutExtension: []string{"master"}}, "payload=extension"},
 		"a fragment":   {render.Inputs{Fragment: extra}, "/etc/extra"},
-		"additions":    {render.Inputs{Additions: func(*project.Node) []*butane.Fragment { return []*butane.Fragment{extra} }}, "/etc/extra"},
+		"additions":    {render.Inputs{Additions: func(*profiles.Node) []*ignition.Fragment { return []*ignition.Fragment{extra} }}, "/etc/extra"},
 	} {
 		got := firstConfig(c.in)
 		if !strings.Contains(got, c.want) {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/keyscan"
-	"github.com/imgforge/imgforge/internal/layerfile"
-	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/profiles"
 )
 
 // leaks reports copies of the cluster's secrets in what goes to nodes and images: every file that
@@ -34,7 +34,7 @@ func leak(known *keyscan.Cluster, name string, data []byte, at diag.Pos) diag.Li
 		WithHint("leave it out: imgforge gives each node the keys that it needs; a service of your own needs a key of its own")}
 }
 
-func layerLeaks(known *keyscan.Cluster, files []layerfile.File) (problems diag.List) {
+func layerLeaks(known *keyscan.Cluster, files []layers.File) (problems diag.List) {
 	for _, f := range files {
 		problems.Add(leak(known, "the layer's file "+f.Path, f.Content, f.Pos)...)
 	}
@@ -42,11 +42,11 @@ func layerLeaks(known *keyscan.Cluster, files []layerfile.File) (problems diag.L
 }
 
 // ownLayerFiles returns the files of the roles' layers that are not built in, each once.
-func (w *Workspace) ownLayerFiles(roles []*project.Role) (files []layerfile.File) {
+func (w *Workspace) ownLayerFiles(roles []*profiles.Role) (files []layers.File) {
 	seen := map[[2]string]bool{}
 	for _, role := range roles {
-		layers, _ := layerfile.Load(w.spec(), imageRole(role)) // Open has reported the problems
-		for _, layer := range layers {
+		definitions, _ := layers.Load(w.spec(), imageRole(role)) // Open has reported the problems
+		for _, layer := range definitions {
 			for _, f := range layer.Files {
 				if id := [2]string{layer.Name, f.Path}; !layer.BuiltIn && !seen[id] {
 					seen[id] = true
@@ -60,7 +60,7 @@ func (w *Workspace) ownLayerFiles(roles []*project.Role) (files []layerfile.File
 
 // checkSealedLeaks compares the roles' layers with an encrypted store, which checkRoles does not open.
 // A build needs no key, so without one it refuses only a file that has the form of a secret.
-func (w *Workspace) checkSealedLeaks(ctx context.Context, roles []*project.Role) error {
+func (w *Workspace) checkSealedLeaks(ctx context.Context, roles []*profiles.Role) error {
 	if !secrets.IsEncrypted(w.dir) {
 		return nil
 	}

@@ -20,9 +20,9 @@ import (
 	"filippo.io/age"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/nodetest"
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/render"
+	"github.com/imgforge/imgforge/render/nodetest"
 )
 
 const leakCluster = `version: 1

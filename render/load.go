@@ -10,22 +10,22 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/kube"
-	"github.com/imgforge/imgforge/internal/lockfile"
-	"github.com/imgforge/imgforge/internal/nodestate"
-	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/internal/projectfs"
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/internal/yamlfile"
+	"github.com/imgforge/imgforge/layers/lockfile"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/kube"
+	"github.com/imgforge/imgforge/render/nodestate"
 )
 
 // load reads the project. One without settled values may be new, be the first release's, which recorded none, or have lost them.
-func (w *Workspace) load() (*project.Project, diag.List) {
-	p, problems := project.Load(w.files)
+func (w *Workspace) load() (*profiles.Project, diag.List) {
+	p, problems := profiles.Load(w.files)
 	switch {
-	case p == nil || w.files.Exists(project.SettledFileName):
+	case p == nil || w.files.Exists(profiles.SettledFileName):
 		return p, problems
 	case secrets.EverMade(w.dir, ownCertificates(p)):
 		return w.loadUnrecorded(p, problems)
@@ -33,7 +33,7 @@ func (w *Workspace) load() (*project.Project, diag.List) {
 	return w.loadLocked(p, problems)
 }
 
-func ownCertificates(p *project.Project) (names []string) {
+func ownCertificates(p *profiles.Project) (names []string) {
 	for _, own := range p.PKI.Authorities {
 		names = append(names, projectfs.Join(".", own.Certificate.Value))
 	}
@@ -41,13 +41,13 @@ func ownCertificates(p *project.Project) (names []string) {
 }
 
 // loadUnrecorded reads the project of a cluster that may be running. What its last render left says what it was rendered with.
-func (w *Workspace) loadUnrecorded(p *project.Project, problems diag.List) (*project.Project, diag.List) {
+func (w *Workspace) loadUnrecorded(p *profiles.Project, problems diag.List) (*profiles.Project, diag.List) {
 	if settled, found := w.settledByLastRender(p.Masters); found {
-		return project.LoadAssuming(w.files, settled)
+		return profiles.LoadAssuming(w.files, settled)
 	}
 	if secrets.HasFirstFormat(w.dir) {
-		at := diag.Pos{File: project.ClusterFileName}
-		p, problems = project.LoadAssuming(w.files, project.Settled{}.WithFirstSoftware(at).WithFirstSecurity(at))
+		at := diag.Pos{File: profiles.ClusterFileName}
+		p, problems = profiles.LoadAssuming(w.files, profiles.Settled{}.WithFirstSoftware(at).WithFirstSecurity(at))
 	} else {
 		lost := askForLost(p.Kubernetes.File)
 		p, problems = w.loadLocked(p, problems)
@@ -60,7 +60,7 @@ func (w *Workspace) loadUnrecorded(p *project.Project, problems diag.List) (*pro
 }
 
 // askForLost asks for the keys whose defaults differ between releases, in a project that either release may have begun.
-func askForLost(f project.KubernetesFile) diag.List {
+func askForLost(f profiles.KubernetesFile) diag.List {
 	var missing []string
 	keys := map[string]bool{"version": f.Version.IsSet(), "podSecurity": f.PodSecurity.IsSet(), "hardened": f.Hardened.IsSet()}
 	for key, written := range keys {
@@ -72,36 +72,36 @@ func askForLost(f project.KubernetesFile) diag.List {
 		return nil
 	}
 	slices.Sort(missing)
-	return diag.List{diag.Errorf(diag.Pos{File: project.SettledFileName}, "unsettled-default",
+	return diag.List{diag.Errorf(diag.Pos{File: profiles.SettledFileName}, "unsettled-default",
 		"this file is missing, and with it what the cluster was rendered with").
 		WithHint("restore it from git, or write the cluster's %s under `kubernetes` in %s",
-			strings.Join(missing, ", "), project.ClusterFileName)}
+			strings.Join(missing, ", "), profiles.ClusterFileName)}
 }
 
 // loadLocked keeps the first release's software in a project that it locked, so that the lock stays current.
-func (w *Workspace) loadLocked(p *project.Project, problems diag.List) (*project.Project, diag.List) {
+func (w *Workspace) loadLocked(p *profiles.Project, problems diag.List) (*profiles.Project, diag.List) {
 	lock, err := lockfile.Read(w.dir)
 	if err != nil {
 		return p, problems // a damaged lock is reported where it is needed
 	}
-	version := project.FirstVersion
+	version := profiles.FirstVersion
 	if p.Kubernetes.File.Version.IsSet() {
 		version = p.Kubernetes.Version.Value
 	}
 	hasEtcd := slices.ContainsFunc(lock.Images, func(i lockfile.Image) bool {
-		return strings.HasSuffix(i.Reference, "/etcd:"+project.FirstEtcd(version))
+		return strings.HasSuffix(i.Reference, "/etcd:"+profiles.FirstEtcd(version))
 	})
 	hasKubelet := slices.ContainsFunc(lock.Downloads, func(d lockfile.Download) bool {
 		return strings.Contains(d.URL, "/v"+version.String()+"/bin/")
 	})
 	if hasEtcd || hasKubelet && !p.Kubernetes.File.Version.IsSet() {
-		return project.LoadAssuming(w.files, project.Settled{}.WithFirstSoftware(diag.Pos{File: lockfile.FileName}))
+		return profiles.LoadAssuming(w.files, profiles.Settled{}.WithFirstSoftware(diag.Pos{File: lockfile.FileName}))
 	}
 	return p, problems
 }
 
 // settledByLastRender reads the config of a master of this cluster, if one is still there.
-func (w *Workspace) settledByLastRender(masters []*project.Node) (settled project.Settled, found bool) {
+func (w *Workspace) settledByLastRender(masters []*profiles.Node) (settled profiles.Settled, found bool) {
 	// A damaged certificate is reported where it is needed. Without one any config counts, as a render refuses another cluster's.
 	ca, _ := secrets.PublicCA(w.dir)
 	for _, dir := range slices.Compact([]string{filepath.Join(w.dir, "out"), w.outDir}) {
@@ -111,7 +111,7 @@ func (w *Workspace) settledByLastRender(masters []*project.Node) (settled projec
 			if err != nil {
 				continue
 			}
-			config, err := butane.Reread(data)
+			config, err := ignition.Reread(data)
 			if err != nil {
 				continue
 			}
@@ -124,54 +124,54 @@ func (w *Workspace) settledByLastRender(masters []*project.Node) (settled projec
 }
 
 // settledOn returns the defaults that a master's config shows.
-func settledOn(master nodestate.State, at diag.Pos) project.Settled {
+func settledOn(master nodestate.State, at diag.Pos) profiles.Settled {
 	kubelet := master["/etc/kubernetes/kubelet.conf.d/50-imgforge.conf"].Text
 	tainted := strings.Contains(kubelet, "key: node-role.kubernetes.io/control-plane\n")
-	cni := project.Flannel
+	cni := profiles.Flannel
 	if _, bridged := master["/etc/cni/net.d/10-imgforge-bridge.conflist"]; bridged {
-		cni = project.Bridge
+		cni = profiles.Bridge
 	}
 	_, hardened := master[kube.KubeletDefaults]
-	return project.Settled{
-		CNI:                project.Text{Value: cni, Pos: at},
+	return profiles.Settled{
+		CNI:                profiles.Text{Value: cni, Pos: at},
 		SchedulableMasters: yamlfile.At[bool]{Value: !tainted, Pos: at},
 		Hardened:           yamlfile.At[bool]{Value: hardened, Pos: at},
-		PodSecurity:        project.Text{Value: cmp.Or(kube.PodSecurityIn(master[kube.AdmissionFile].Text), project.Privileged), Pos: at},
+		PodSecurity:        profiles.Text{Value: cmp.Or(kube.PodSecurityIn(master[kube.AdmissionFile].Text), profiles.Privileged), Pos: at},
 		Version:            imageTag(master, "kube-apiserver", "v", at),
 		Etcd:               imageTag(master, "etcd", "", at),
 	}
 }
 
 // imageTag returns the tag of a static pod's image, less a prefix. It is not set if the image has none.
-func imageTag(master nodestate.State, pod, prefix string, at diag.Pos) project.Text {
+func imageTag(master nodestate.State, pod, prefix string, at diag.Pos) profiles.Text {
 	var manifest struct {
 		Spec struct{ Containers []struct{ Image string } }
 	}
 	if yaml.Unmarshal([]byte(master[kube.ManifestDir+"/"+pod+".yaml"].Text), &manifest) != nil || len(manifest.Spec.Containers) == 0 {
-		return project.Text{}
+		return profiles.Text{}
 	}
 	image, _, _ := strings.Cut(manifest.Spec.Containers[0].Image, "@")
 	if _, tag, found := strings.Cut(path.Base(image), ":"+prefix); found {
-		return project.Text{Value: tag, Pos: at}
+		return profiles.Text{Value: tag, Pos: at}
 	}
-	return project.Text{}
+	return profiles.Text{}
 }
 
 // unsettled asks for each key whose default would differ from what the store suggests. The first
 // release gave keys to the nodes that it rendered, and a token to workers if none was listed and a pool could join.
-func (w *Workspace) unsettled(p *project.Project) (problems diag.List) {
+func (w *Workspace) unsettled(p *profiles.Project) (problems diag.List) {
 	keyed, tokens := secrets.Names(w.dir)
-	hasKeys := func(n *project.Node) bool { return slices.Contains(keyed, n.Name) }
+	hasKeys := func(n *profiles.Node) bool { return slices.Contains(keyed, n.Name) }
 	k := p.Kubernetes
 	if !slices.ContainsFunc(p.Masters, hasKeys) {
 		return nil
 	}
 	ask := func(key string, earlier, now any) {
-		problems.Add(diag.Errorf(diag.Pos{File: project.ClusterFileName}, "unsettled-default",
+		problems.Add(diag.Errorf(diag.Pos{File: profiles.ClusterFileName}, "unsettled-default",
 			"the nodes seem to have changed since the last render, and with them the default of `%s`, from %v to %v", key, earlier, now).
 			WithHint("set kubernetes.%s to what the cluster has, which is probably %v", key, earlier))
 	}
-	workers := slices.DeleteFunc(slices.Clone(p.Nodes), func(n *project.Node) bool { return n.Role.Master || !n.Role.Kubernetes })
+	workers := slices.DeleteFunc(slices.Clone(p.Nodes), func(n *profiles.Node) bool { return n.Role.Master || !n.Role.Kubernetes })
 	hasEndpoint, hadPool := k.Endpoint.Host != "", len(tokens) > 0
 	if !k.File.SchedulableMasters.IsSet() && hasEndpoint {
 		if len(workers) > 0 && !slices.ContainsFunc(workers, hasKeys) {
@@ -182,9 +182,9 @@ func (w *Workspace) unsettled(p *project.Project) (problems diag.List) {
 	}
 	if !k.File.CNI.IsSet() {
 		if hasEndpoint && len(keyed) == 1 && !hadPool {
-			ask("cni", project.Bridge, k.CNI)
-		} else if k.CNI == project.Bridge && hadPool {
-			ask("cni", project.Flannel, k.CNI)
+			ask("cni", profiles.Bridge, k.CNI)
+		} else if k.CNI == profiles.Bridge && hadPool {
+			ask("cni", profiles.Flannel, k.CNI)
 		}
 	}
 	return problems

@@ -6,11 +6,11 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/profiles"
 )
 
-func machineOf(n *project.Node) secrets.Machine {
+func machineOf(n *profiles.Node) secrets.Machine {
 	m := secrets.Machine{MAC: n.MAC, UUID: n.UUID, Serial: n.Serial}
 	for _, address := range n.Addresses {
 		m.Addresses = append(m.Addresses, address.Addr().String())
@@ -19,7 +19,7 @@ func machineOf(n *project.Node) secrets.Machine {
 }
 
 // nodeSecrets returns the secrets of the machine that a listed node is now. The node named newKeys gets new ones.
-func (w *Workspace) nodeSecrets(n *project.Node, store *secrets.Store, newKeys string) (secrets.Node, error) {
+func (w *Workspace) nodeSecrets(n *profiles.Node, store *secrets.Store, newKeys string) (secrets.Node, error) {
 	assign := store.Assign
 	if n.Name == newKeys {
 		assign = store.ReplaceKeys
@@ -66,7 +66,7 @@ func (w *Workspace) followNodes(ctx context.Context, store *secrets.Store, newKe
 	return store.MarkRemoved(listed, func(name string) secrets.Machine { return before[name] })
 }
 
-func (w *Workspace) restoreHostKey(n *project.Node, store *secrets.Store) error {
+func (w *Workspace) restoreHostKey(n *profiles.Node, store *secrets.Store) error {
 	e, config := Folder(w.outDir), n.Name+".ign"
 	data, err := e.Read(config)
 	if err != nil {

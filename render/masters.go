@@ -15,9 +15,9 @@ import (
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/internal/yamlfile"
+	"github.com/imgforge/imgforge/profiles"
 )
 
 // MastersFile remembers, in git, the masters that configs were made for.
@@ -135,7 +135,7 @@ func (w *Workspace) rosterAfter(last roster) (roster, error) {
 		unless = ", unless one of them has joined"
 		way = "keep one listed, even if it is off, until `imgforge apply --node " + staying[0] + "` has found that master running"
 	}
-	return next, diag.Errorf(diag.Pos{File: project.ClusterFileName}, "masters-replaced",
+	return next, diag.Errorf(diag.Pos{File: profiles.ClusterFileName}, "masters-replaced",
 		"none of the masters so far (%s) is listed, so %s would form a new, empty cluster at %s%s",
 		strings.Join(former, ", "), strings.Join(listed, ", "), next.Endpoint, unless).
 		WithHint("%s; if no cluster runs, run `imgforge render --new-cluster`", way).Err()

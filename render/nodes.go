@@ -5,19 +5,19 @@ import (
 	"slices"
 	"time"
 
-	"github.com/imgforge/imgforge/internal/butane"
-	"github.com/imgforge/imgforge/internal/check"
-	"github.com/imgforge/imgforge/internal/check/model"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/project"
-	"github.com/imgforge/imgforge/internal/redact"
+	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/check"
+	"github.com/imgforge/imgforge/render/check/model"
+	"github.com/imgforge/imgforge/render/redact"
 )
 
 // Rendered is one node's config.
 type Rendered struct {
-	Node    *project.Node
-	Config  *butane.Config
+	Node    *profiles.Node
+	Config  *ignition.Config
 	Expires time.Time      // of its first certificate or token to do so; zero if it has none
 	Token   *secrets.Token // a pool's
 	HostKey string         // the public half; empty for a pool
@@ -33,7 +33,7 @@ type Rendering struct {
 
 // Render composes nodes and judges them, and changes neither them nor the project. It adds its warnings
 // to the workspace's. If the input is at fault, the error is a diag.List of every finding, and no secret is kept.
-func (w *Workspace) Render(ctx context.Context, nodes []*project.Node, in Inputs) (*Rendering, error) {
+func (w *Workspace) Render(ctx context.Context, nodes []*profiles.Node, in Inputs) (*Rendering, error) {
 	if err := w.Validate(in); err != nil {
 		return nil, err
 	}
@@ -79,8 +79,8 @@ func (w *Workspace) Render(ctx context.Context, nodes []*project.Node, in Inputs
 }
 
 // Preview renders one node with throwaway secrets. It runs no rule, as it serves to explain a node that has findings.
-func (w *Workspace) Preview(ctx context.Context, n *project.Node) (*butane.Config, error) {
-	result, err := w.Render(ctx, []*project.Node{n}, Inputs{Secrets: Throwaway, Rules: []model.Rule{}})
+func (w *Workspace) Preview(ctx context.Context, n *profiles.Node) (*ignition.Config, error) {
+	result, err := w.Render(ctx, []*profiles.Node{n}, Inputs{Secrets: Throwaway, Rules: []model.Rule{}})
 	if err != nil {
 		return nil, err
 	}

@@ -6,12 +6,12 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/imgforge/imgforge/internal/butane"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/payload"
-	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/payload"
 )
 
 // extensionCA returns the CA certificate that a built extension must hold. That is the real one, even beside throwaway secrets.
@@ -29,7 +29,7 @@ func (w *Workspace) extensionCA(in Inputs, store *secrets.Store) ([]byte, error)
 func (w *Workspace) unbuiltExtensions(in Inputs, ca []byte) (names []string) {
 	for _, listed := range w.Project.Roles {
 		role := w.adaptRole(listed, in)
-		if role.Payload != imagespec.Extension {
+		if role.Payload != layers.PayloadExtension {
 			continue
 		}
 		_, err := w.payloadFor(role, in, ca)
@@ -45,7 +45,7 @@ func (w *Workspace) unbuiltExtensions(in Inputs, ca []byte) (names []string) {
 }
 
 // payloadFor is payloadFragment as far as the inputs ask for locks and builds.
-func (w *Workspace) payloadFor(role *project.Role, in Inputs, ca []byte) (*butane.Fragment, error) {
+func (w *Workspace) payloadFor(role *profiles.Role, in Inputs, ca []byte) (*ignition.Fragment, error) {
 	from := payload.Inputs{OutDir: w.outDir, ExtensionURL: in.ExtensionURL}
 	if in.Builds == OptionalBuilds {
 		from.OutDir = filepath.Join(w.dir, "out")
@@ -53,7 +53,7 @@ func (w *Workspace) payloadFor(role *project.Role, in Inputs, ca []byte) (*butan
 	if in.Builds != IgnoreBuilds {
 		return w.payloadFragment(role, ca, from)
 	}
-	if role.Payload != imagespec.Download {
+	if role.Payload != layers.PayloadDownload {
 		return nil, nil
 	}
 	fragment, err := w.payloadFragment(role, ca, from)
@@ -65,7 +65,7 @@ func (w *Workspace) payloadFor(role *project.Role, in Inputs, ca []byte) (*butan
 }
 
 // payloadFragment returns what brings the role's programs to a node, or nil if it needs nothing.
-func (w *Workspace) payloadFragment(role *project.Role, ca []byte, from payload.Inputs) (*butane.Fragment, error) {
+func (w *Workspace) payloadFragment(role *profiles.Role, ca []byte, from payload.Inputs) (*ignition.Fragment, error) {
 	described := imageRole(role)
 	if role.Kubernetes {
 		described.ClusterCA = ca
@@ -78,6 +78,6 @@ func (w *Workspace) payloadFragment(role *project.Role, ca []byte, from payload.
 	if data == nil || err != nil {
 		return nil, err
 	}
-	fragment, problems := butane.Literal("(payload "+string(role.Payload)+")", data)
+	fragment, problems := ignition.Literal("(payload "+string(role.Payload)+")", data)
 	return fragment, problems.Err()
 }

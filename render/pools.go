@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/imgforge/imgforge/internal/kube"
-	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/kube"
 )
 
 // tokens returns those that the masters must know: one for each pool. A token is made even
@@ -35,7 +35,7 @@ func (w *Workspace) AddMastersForPools(ctx context.Context, result *Rendering) e
 	if len(pools) == 0 {
 		return nil
 	}
-	var stale []*project.Node
+	var stale []*profiles.Node
 	for _, master := range w.Project.Masters {
 		data, err := Folder(w.outDir).Read(master.Output() + ".ign")
 		if err != nil {

@@ -8,8 +8,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/imgforge/imgforge/internal/imagerecord"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/layers/imagerecord"
 )
 
 // tokenSuffix names the Secret that is written with a pool's config.

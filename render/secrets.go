@@ -11,11 +11,11 @@ import (
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/gitignore"
-	"github.com/imgforge/imgforge/internal/kube"
-	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/projectfs"
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/internal/yamlfile"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/kube"
 )
 
 // lockSecrets waits for other processes, and keeps them out until Unlock or Close.
@@ -165,7 +165,7 @@ func (w *Workspace) RepairSecrets(ctx context.Context) (secrets.Repaired, error)
 
 // Kubeconfig returns the administrator's kubeconfig. With a server, it uses that
 // in place of the endpoint.
-func (w *Workspace) Kubeconfig(ctx context.Context, server *project.Endpoint) (config string, expires time.Time, err error) {
+func (w *Workspace) Kubeconfig(ctx context.Context, server *profiles.Endpoint) (config string, expires time.Time, err error) {
 	return w.kubeconfig(ctx, server, func(store *secrets.Store) (secrets.Credential, error) { return store.User(kube.Admin) })
 }
 
@@ -177,7 +177,7 @@ type User struct {
 }
 
 // UserKubeconfig is Kubeconfig with a new certificate, which the store does not keep.
-func (w *Workspace) UserKubeconfig(ctx context.Context, server *project.Endpoint, user User) (config string, expires time.Time, err error) {
+func (w *Workspace) UserKubeconfig(ctx context.Context, server *profiles.Endpoint, user User) (config string, expires time.Time, err error) {
 	if err := secrets.Require(w.dir); err != nil {
 		return "", expires, err
 	}
@@ -191,7 +191,7 @@ func (w *Workspace) UserKubeconfig(ctx context.Context, server *project.Endpoint
 }
 
 func (w *Workspace) kubeconfig(
-	ctx context.Context, server *project.Endpoint, issue func(*secrets.Store) (secrets.Credential, error),
+	ctx context.Context, server *profiles.Endpoint, issue func(*secrets.Store) (secrets.Credential, error),
 ) (config string, expires time.Time, err error) {
 	store, err := w.openToKeep(ctx)
 	if err != nil {

@@ -6,16 +6,16 @@ import (
 	"slices"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/payload"
-	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/internal/values"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/payload"
 )
 
 // Select returns the nodes of a role, or one node, or else all that can be
 // rendered. A role without nodes stands for its pool.
-func (w *Workspace) Select(roleName, nodeName string) ([]*project.Node, error) {
-	var nodes []*project.Node
+func (w *Workspace) Select(roleName, nodeName string) ([]*profiles.Node, error) {
+	var nodes []*profiles.Node
 	var problems diag.List
 	switch {
 	case nodeName != "":
@@ -33,33 +33,33 @@ func (w *Workspace) Select(roleName, nodeName string) ([]*project.Node, error) {
 	return nodes, problems.Err()
 }
 
-func (w *Workspace) selectNode(name string) ([]*project.Node, diag.List) {
+func (w *Workspace) selectNode(name string) ([]*profiles.Node, diag.List) {
 	var known []string
 	for _, n := range w.Project.All() {
 		if n.Output() == name {
-			return []*project.Node{n}, nil
+			return []*profiles.Node{n}, nil
 		}
 		known = append(known, n.Output())
 	}
 	return nil, diag.List{diag.Errorf(diag.Pos{}, "unknown-node", "unknown node %q", name).WithHint("%s", diag.Suggest(name, known))}
 }
 
-func (w *Workspace) selectRole(name string) ([]*project.Node, diag.List) {
+func (w *Workspace) selectRole(name string) ([]*profiles.Node, diag.List) {
 	switch role, problems := w.Project.Role(name, diag.Pos{}); {
 	case problems != nil:
 		return nil, problems
 	case len(role.Nodes) > 0:
 		return role.Nodes, nil
 	case role.Master:
-		return nil, diag.List{diag.Errorf(diag.Pos{File: project.ClusterFileName}, "masters", "no node has the role %s", role.Name).
+		return nil, diag.List{diag.Errorf(diag.Pos{File: profiles.ClusterFileName}, "masters", "no node has the role %s", role.Name).
 			WithHint("list each master under `nodes`: it has its own keys and its place in etcd")}
 	default:
-		return []*project.Node{role.Pool}, nil
+		return []*profiles.Node{role.Pool}, nil
 	}
 }
 
-func (w *Workspace) selectAll() (nodes []*project.Node) {
-	skipped := map[*project.Role]bool{}
+func (w *Workspace) selectAll() (nodes []*profiles.Node) {
+	skipped := map[*profiles.Role]bool{}
 	for _, n := range w.Project.All() {
 		reason, blocked := w.Project.Unrenderable(n)
 		if n.IsPool() && !blocked {
@@ -80,7 +80,7 @@ func (w *Workspace) selectAll() (nodes []*project.Node) {
 // unprepared says what a pool lacks. Nobody has asked for it by name, so its
 // profile may be meant for nodes that are not listed yet, and neither `lock` nor
 // `build` has covered it.
-func (w *Workspace) unprepared(pool *project.Node) (reason diag.Finding, blocked bool) {
+func (w *Workspace) unprepared(pool *profiles.Node) (reason diag.Finding, blocked bool) {
 	for _, f := range slices.Concat(pool.Unmet, w.composer.CheckFragments(pool)) {
 		if values.IsUnset(f) {
 			return f.WithHint("%s", f.Pos), true

@@ -11,14 +11,14 @@ import (
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/profiles"
 )
 
 // settleAtStart comes before the store is written. After that, nothing else would show which release began the project.
 func (w *Workspace) settleAtStart(store *secrets.Store) error {
 	switch {
-	case w.files.Exists(project.SettledFileName):
+	case w.files.Exists(profiles.SettledFileName):
 		return nil
 	case store.IsNew():
 		return w.settle(w.Project.SettledAtStart())
@@ -28,8 +28,8 @@ func (w *Workspace) settleAtStart(store *secrets.Store) error {
 
 // settle remembers the values that nodes are rendered with.
 func (w *Workspace) settle(text []byte) error {
-	path := filepath.Join(w.dir, project.SettledFileName)
-	if old, problems := w.files.ReadText(project.SettledFileName, diag.Pos{}); problems == nil && bytes.Equal(old, text) {
+	path := filepath.Join(w.dir, profiles.SettledFileName)
+	if old, problems := w.files.ReadText(profiles.SettledFileName, diag.Pos{}); problems == nil && bytes.Equal(old, text) {
 		return nil
 	}
 	err := os.MkdirAll(filepath.Dir(path), 0o755)
@@ -39,7 +39,7 @@ func (w *Workspace) settle(text []byte) error {
 	// A read-only project that has all its secrets can be rendered.
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
 		w.Notices = append(w.Notices, fmt.Sprintf("cannot update %s; render once where the project is writable, and commit it",
-			project.SettledFileName))
+			profiles.SettledFileName))
 		return nil
 	}
 	return err

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/imgforge/imgforge/internal/nodetest"
-	"github.com/imgforge/imgforge/internal/project"
+	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render"
+	"github.com/imgforge/imgforge/render/nodetest"
 )
 
 const (
@@ -66,7 +66,7 @@ func (p settledProject) want(cluster, want string) {
 	if err == nil {
 		defer w.Close()
 		k := w.Project.Kubernetes
-		got = fmt.Sprintln(k.Version.Value, k.Runtime, project.Join(k.PodCIDRs), project.Join(k.ServiceCIDRs), k.Domain, k.KubeProxy,
+		got = fmt.Sprintln(k.Version.Value, k.Runtime, profiles.Join(k.PodCIDRs), profiles.Join(k.ServiceCIDRs), k.Domain, k.KubeProxy,
 			k.CNI, k.SchedulableMasters, k.RouterID, w.Notices)
 	}
 	if !strings.Contains(got, want) {
@@ -129,7 +129,7 @@ func TestDefaultsOfTheFirstRelease(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := settledProject{t, t.TempDir()}
 			p.render(c.first)
-			p.remove(project.SettledFileName)
+			p.remove(profiles.SettledFileName)
 			p.write("secrets/version", "1\n")
 			p.want(c.then, lastingDefaults+c.want)
 			p.remove("out")
@@ -148,7 +148,7 @@ func TestSettledFile(t *testing.T) {
 		"":                                      "pki/defaults.yaml:",
 	} {
 		p := settledProject{t, t.TempDir()}
-		p.write(project.SettledFileName, text)
+		p.write(profiles.SettledFileName, text)
 		p.want(fixedMaster, want)
 	}
 }
@@ -159,7 +159,7 @@ func TestASettledFileThatHasLostAValue(t *testing.T) {
 		key, _, _ := strings.Cut(line, ":")
 		for _, left := range []string{"", key + ":"} {
 			p := settledProject{t, t.TempDir()}
-			p.write(project.SettledFileName, "version: 2\nkubernetes:\n  "+strings.Join(slices.Replace(slices.Clone(lines), i, i+1, left), "\n  "))
+			p.write(profiles.SettledFileName, "version: 2\nkubernetes:\n  "+strings.Join(slices.Replace(slices.Clone(lines), i, i+1, left), "\n  "))
 			p.want(fixedMaster, "has lost kubernetes."+key)
 			p.want(fixedMaster+"kubernetes: {"+line+"}", "1.34.3 crio")
 		}
@@ -190,7 +190,7 @@ const (
 // asFirstRelease leaves what the first release would have: keys in its format, and no settled values.
 func (p settledProject) asFirstRelease() {
 	p.render("")
-	p.remove(project.SettledFileName, "out")
+	p.remove(profiles.SettledFileName, "out")
 	p.write("secrets/version", "1\n")
 }
 
@@ -202,11 +202,11 @@ func TestNewDefaultsReachOnlyNewProjects(t *testing.T) {
 	p.wantRelease("kubernetes: {version: 1.33.4}", "1.33.4 3.5.21-0 privileged false")
 	p.render("")
 	p.wantRelease("", firstRelease)
-	p.remove(project.SettledFileName) // out/ tells
+	p.remove(profiles.SettledFileName) // out/ tells
 	p.wantRelease("", firstRelease)
 	p.render("kubernetes: {podSecurity: restricted, hardened: true}")
 	p.wantRelease("", "1.34.3 3.6.5-0 restricted true")
-	p.remove("secrets", "out", project.SettledFileName) // a clone, with the authorities' certificates alone
+	p.remove("secrets", "out", profiles.SettledFileName) // a clone, with the authorities' certificates alone
 	p.wantRelease("", firstRelease)
 }
 

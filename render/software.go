@@ -10,11 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/imgforge/imgforge/internal/imagespec"
-	"github.com/imgforge/imgforge/internal/layerfile"
-	"github.com/imgforge/imgforge/internal/lockfile"
-	"github.com/imgforge/imgforge/internal/project"
-	"github.com/imgforge/imgforge/internal/redact"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/layers/lockfile"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/redact"
 )
 
 // Software is what a node runs that is not in its config. It maps a kind, a
@@ -35,13 +34,13 @@ const (
 )
 
 // Software says what each role runs, by the project and its lock.
-func (w *Workspace) Software() (software map[*project.Role]Software, err error) {
+func (w *Workspace) Software() (software map[*profiles.Role]Software, err error) {
 	lock, err := w.readLock()
 	if err != nil {
 		return nil, err
 	}
 	redactor := redact.New(w.Values()...)
-	software = map[*project.Role]Software{}
+	software = map[*profiles.Role]Software{}
 	for _, role := range w.Project.Roles {
 		software[role] = SoftwareOf(w.spec(), imageRole(role), lock, redactor)
 	}
@@ -49,7 +48,7 @@ func (w *Workspace) Software() (software map[*project.Role]Software, err error) 
 }
 
 // SoftwareOf describes a role. The lock may be nil.
-func SoftwareOf(spec imagespec.Spec, role imagespec.Role, lock *lockfile.Lock, r redact.Redactor) Software {
+func SoftwareOf(spec layers.Spec, role layers.Role, lock *lockfile.Lock, r redact.Redactor) Software {
 	s := Software{PayloadKey: string(role.Payload)}
 	if role.Kubernetes {
 		s[KubernetesVersion] = spec.KubernetesVersion
@@ -57,9 +56,9 @@ func SoftwareOf(spec imagespec.Spec, role imagespec.Role, lock *lockfile.Lock, r
 	for _, argument := range role.KernelArguments {
 		s.AddHiding(r, ArgumentPrefix, argument, "set")
 	}
-	if role.Payload != imagespec.Download { // which has them in the config
-		layers, _ := layerfile.Load(spec, role) // opening the project reports their problems
-		for _, layer := range layers {
+	if role.Payload != layers.PayloadDownload { // which has them in the config
+		definitions, _ := layers.Load(spec, role) // opening the project reports their problems
+		for _, layer := range definitions {
 			for _, f := range layer.Files {
 				s["image-file "+f.Path] = fmt.Sprintf("%04o %.6x", f.Mode.Perm(), sha256.Sum256(append([]byte(f.Link), f.Content...)))
 			}
@@ -110,8 +109,8 @@ func (s Software) MissingArguments(commandLine string) (missing []string) {
 }
 
 // With returns the software of a node that boots with these disks.
-func (s Software) With(disks project.Disks) Software {
-	for use, d := range map[string]project.Disk{"install": disks.Install, "var": disks.Var} {
+func (s Software) With(disks profiles.Disks) Software {
+	for use, d := range map[string]profiles.Disk{"install": disks.Install, "var": disks.Var} {
 		if name := cmp.Or(d.Path.Value, d.Serial.Value, d.WWN.Value); name != "" && s != nil {
 			s = maps.Clone(s)
 			s["disk "+use] = name

@@ -7,19 +7,19 @@ import (
 	"slices"
 	"time"
 
-	"github.com/imgforge/imgforge/internal/compose"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/kube"
-	"github.com/imgforge/imgforge/internal/layerfile"
-	"github.com/imgforge/imgforge/internal/project"
 	"github.com/imgforge/imgforge/internal/projectfs"
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/internal/values"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/internal/compose"
+	"github.com/imgforge/imgforge/render/kube"
 )
 
 // Workspace is a loaded project with its folder, its output folder and its secrets. It is not safe for concurrent use.
 type Workspace struct {
-	Project  *project.Project
+	Project  *profiles.Project
 	Cluster  *kube.Cluster
 	Warnings diag.List
 	// Notices say what was made, reissued or skipped.
@@ -71,12 +71,12 @@ func refuseSubfolder(dir string) error {
 		return err == nil
 	}
 	inner, err := filepath.Abs(dir)
-	if err != nil || exists(dir, project.ClusterFileName) {
+	if err != nil || exists(dir, profiles.ClusterFileName) {
 		return err
 	}
 	for outer := filepath.Dir(inner); outer != inner; inner, outer = outer, filepath.Dir(outer) {
 		ours := slices.Contains([]string{"profiles", "layers", "addons", "pki", "secrets", "out"}, filepath.Base(inner))
-		if ours && (exists(outer, project.ClusterFileName) || secrets.Exists(outer)) {
+		if ours && (exists(outer, profiles.ClusterFileName) || secrets.Exists(outer)) {
 			return diag.Errorf(diag.Pos{}, "missing-file", "this folder is inside the project %s", outer).
 				WithHint("run imgforge there, or name it with -C").Err()
 		}
@@ -89,8 +89,8 @@ func refuseSubfolder(dir string) error {
 func (w *Workspace) check() {
 	w.Warnings.Add(w.Cluster.Check()...)
 	for _, role := range w.Project.Roles {
-		layers, problems := layerfile.Load(w.spec(), imageRole(role))
-		role.ConfiguresZram = layerfile.ConfiguresZram(layers)
+		definitions, problems := layers.Load(w.spec(), imageRole(role))
+		role.ConfiguresZram = layers.ConfiguresZram(definitions)
 		w.Warnings.Add(problems...)
 	}
 	for _, n := range w.Project.All() {

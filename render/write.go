@@ -11,9 +11,9 @@ import (
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/gitignore"
-	"github.com/imgforge/imgforge/internal/kube"
-	"github.com/imgforge/imgforge/internal/project"
-	"github.com/imgforge/imgforge/internal/redact"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/kube"
+	"github.com/imgforge/imgforge/render/redact"
 )
 
 // KnownHosts is the name of the file, among the results, with the nodes' SSH host keys.
@@ -176,7 +176,7 @@ func sameFolder(a, b string) bool {
 
 // knownHosts lists every node that has a host key, not only those just rendered.
 func (w *Workspace) knownHosts(result *Rendering) (file []byte, err error) {
-	keys := make(map[*project.Node]string, len(result.Nodes))
+	keys := make(map[*profiles.Node]string, len(result.Nodes))
 	for _, r := range result.Nodes {
 		keys[r.Node] = r.HostKey
 	}

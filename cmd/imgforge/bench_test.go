@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/imgforge/imgforge/internal/nodetest"
+	"github.com/imgforge/imgforge/render/nodetest"
 )
 
 // cost is what a process used: user and system CPU, and peak memory.

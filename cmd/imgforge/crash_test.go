@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/imgforge/imgforge/internal/nodetest"
+	"github.com/imgforge/imgforge/render/nodetest"
 )
 
 // fleet is a cluster.yaml with one master and count-1 workers.

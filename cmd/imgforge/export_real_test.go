@@ -13,10 +13,10 @@ import (
 	"github.com/insomniacslk/dhcp/dhcpv4"
 	"github.com/insomniacslk/dhcp/iana"
 
-	"github.com/imgforge/imgforge/internal/netboot/netboottest"
-	"github.com/imgforge/imgforge/internal/netboot/pxe"
-	"github.com/imgforge/imgforge/internal/nodetest"
+	"github.com/imgforge/imgforge/boot/netboot/netboottest"
+	"github.com/imgforge/imgforge/boot/netboot/pxe"
 	"github.com/imgforge/imgforge/qemu"
+	"github.com/imgforge/imgforge/render/nodetest"
 )
 
 // iPXE runs the entry script of a Matchbox export. The server has Matchbox's /assets, and reads a query as Matchbox does.

@@ -7,7 +7,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/imgforge/imgforge/internal/cli"
+	"github.com/imgforge/imgforge/cmd/imgforge/cli"
 )
 
 func main() {

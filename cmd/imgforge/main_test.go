@@ -15,7 +15,7 @@ import (
 	"filippo.io/age"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/imgforge/imgforge/internal/nodetest"
+	"github.com/imgforge/imgforge/render/nodetest"
 )
 
 func TestMain(m *testing.M) {

@@ -10,12 +10,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/imgforge/imgforge/internal/netboot/journal"
-	"github.com/imgforge/imgforge/internal/netboot/netboottest"
-	"github.com/imgforge/imgforge/internal/netboot/status"
-	"github.com/imgforge/imgforge/internal/nodetest"
-	"github.com/imgforge/imgforge/internal/upstreamtest"
+	"github.com/imgforge/imgforge/boot/netboot/journal"
+	"github.com/imgforge/imgforge/boot/netboot/netboottest"
+	"github.com/imgforge/imgforge/boot/netboot/status"
+	"github.com/imgforge/imgforge/layers/upstreamtest"
 	"github.com/imgforge/imgforge/qemu"
+	"github.com/imgforge/imgforge/render/nodetest"
 )
 
 const (

@@ -18,9 +18,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/imgforge/imgforge/internal/netboot/netboottest"
-	"github.com/imgforge/imgforge/internal/netboot/status"
-	"github.com/imgforge/imgforge/internal/nodetest"
+	"github.com/imgforge/imgforge/boot/netboot/netboottest"
+	"github.com/imgforge/imgforge/boot/netboot/status"
+	"github.com/imgforge/imgforge/render/nodetest"
 )
 
 // served is a project with a server on loopback that asks no cluster.

@@ -12,7 +12,7 @@ import (
 	"path"
 	"syscall"
 
-	"github.com/imgforge/imgforge/internal/rpm/decompress"
+	"github.com/imgforge/imgforge/internal/decompress"
 )
 
 var formats = map[string]string{"PK\x03\x04": "zip", "\x1f\x8b": "tar.gz", "\xfd7zXZ": "tar.xz", "\x28\xb5\x2f\xfd": "tar.zst", "BZh": "tar.bz2"}

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/nodetest"
 	"github.com/imgforge/imgforge/render"
+	"github.com/imgforge/imgforge/render/nodetest"
 )
 
 const (

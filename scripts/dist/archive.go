@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/imgforge/imgforge/internal/cli"
+	"github.com/imgforge/imgforge/cmd/imgforge/cli"
 )
 
 const programName = "imgforge"

@@ -25,7 +25,7 @@ import (
 const (
 	allTargets      = "darwin/amd64 darwin/arm64 linux/amd64 linux/arm64"
 	mainPackage     = "./cmd/imgforge"
-	versionVariable = "github.com/imgforge/imgforge/internal/cli.releaseVersion"
+	versionVariable = "github.com/imgforge/imgforge/cmd/imgforge/cli.releaseVersion"
 )
 
 var validVersion = regexp.MustCompile(`^v\d[-+.0-9A-Za-z]*$`)

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/imgforge/imgforge/internal/nodetest"
+	"github.com/imgforge/imgforge/render/nodetest"
 	"github.com/imgforge/imgforge/testdata/lab"
 )
 

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/imgforge/imgforge/internal/nodetest"
+	"github.com/imgforge/imgforge/render/nodetest"
 	"github.com/imgforge/imgforge/testdata/lab"
 )
 

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/imgforge/imgforge/internal/cli"
+	"github.com/imgforge/imgforge/cmd/imgforge/cli"
 )
 
 const (

@@ -11,9 +11,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/imgforge/imgforge/internal/cli"
-	"github.com/imgforge/imgforge/internal/nodetest"
-	"github.com/imgforge/imgforge/internal/rpm/rpmtest"
+	"github.com/imgforge/imgforge/cmd/imgforge/cli"
+	"github.com/imgforge/imgforge/layers/rpmtest"
+	"github.com/imgforge/imgforge/render/nodetest"
 	"github.com/imgforge/imgforge/testdata/lab"
 	"github.com/imgforge/imgforge/testdata/rig"
 )

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/imgforge/imgforge/internal/netboot/netboottest"
+	"github.com/imgforge/imgforge/boot/netboot/netboottest"
 	"github.com/imgforge/imgforge/qemu"
 )
 

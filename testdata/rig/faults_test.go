@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/imgforge/imgforge/internal/boottest"
+	"github.com/imgforge/imgforge/boot/boottest"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/qemu"
 )

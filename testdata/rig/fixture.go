@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/imgforge/imgforge/internal/rpm/rpmtest"
+	"github.com/imgforge/imgforge/layers/rpmtest"
 )
 
 // WithT lets a program use the tests' fixtures. Fatalf ends f and becomes the

@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/imgforge/imgforge/internal/nodetest"
-	"github.com/imgforge/imgforge/internal/upstreamtest"
+	"github.com/imgforge/imgforge/layers/upstreamtest"
 	"github.com/imgforge/imgforge/qemu"
+	"github.com/imgforge/imgforge/render/nodetest"
 )
 
 // Fedora's own ISOs, with the OS cut out, stand in for a release's.

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/imgforge/imgforge/internal/boottest"
+	"github.com/imgforge/imgforge/boot/boottest"
 )
 
 // wantRounds checks that a node became Ready in each round of booting.

@@ -16,9 +16,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/imgforge/imgforge/internal/cli"
-	"github.com/imgforge/imgforge/internal/netboot/netboottest"
-	"github.com/imgforge/imgforge/internal/netboot/status"
+	"github.com/imgforge/imgforge/boot/netboot/netboottest"
+	"github.com/imgforge/imgforge/boot/netboot/status"
+	"github.com/imgforge/imgforge/cmd/imgforge/cli"
 	"github.com/imgforge/imgforge/qemu"
 )
 

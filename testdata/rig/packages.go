@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/imgforge/imgforge/internal/rpm/rpmtest"
+	"github.com/imgforge/imgforge/layers/rpmtest"
 )
 
 // isProgram reports whether a packaged file is a program or a library.

@@ -5,7 +5,7 @@ package rig
 import (
 	"testing"
 
-	"github.com/imgforge/imgforge/internal/rpm/rpmtest"
+	"github.com/imgforge/imgforge/layers/rpmtest"
 )
 
 // The fixtures fill a program that has no source with a script that only prints its name.

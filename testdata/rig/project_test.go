@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/imgforge/imgforge/internal/boottest"
-	"github.com/imgforge/imgforge/internal/cli"
+	"github.com/imgforge/imgforge/boot/boottest"
+	"github.com/imgforge/imgforge/cmd/imgforge/cli"
 	"github.com/imgforge/imgforge/internal/fetch"
 )
 

@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/imgforge/imgforge/internal/rpm/rpmtest"
+	"github.com/imgforge/imgforge/layers/rpmtest"
 )
 
 // basePackages are what the base image claims to have, in Fedora's names.

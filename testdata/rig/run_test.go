@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/imgforge/imgforge/internal/boottest"
+	"github.com/imgforge/imgforge/boot/boottest"
 )
 
 // A role without Kubernetes, whose card and disk QEMU cannot name by itself.

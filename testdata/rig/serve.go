@@ -5,8 +5,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/imgforge/imgforge/internal/rpm/rpmtest"
-	"github.com/imgforge/imgforge/internal/upstreamtest"
+	"github.com/imgforge/imgforge/layers/rpmtest"
+	"github.com/imgforge/imgforge/layers/upstreamtest"
 )
 
 // Serve mirrors, on loopback, all that a project needs to run on the rig: the

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/imgforge/imgforge/internal/rpm/rpmtest"
+	"github.com/imgforge/imgforge/layers/rpmtest"
 	"github.com/imgforge/imgforge/testdata/rig"
 )
 

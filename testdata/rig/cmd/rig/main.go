@@ -9,7 +9,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/imgforge/imgforge/internal/rpm/rpmtest"
+	"github.com/imgforge/imgforge/layers/rpmtest"
 	"github.com/imgforge/imgforge/testdata/rig"
 )
 

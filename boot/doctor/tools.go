@@ -1,0 +1,167 @@
+package doctor
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/imgforge/imgforge/boot/media"
+	"github.com/imgforge/imgforge/boot/netboot/pxe"
+	"github.com/imgforge/imgforge/qemu"
+	"github.com/imgforge/imgforge/qemu/vnet"
+)
+
+// trialLimit keeps a program that hangs from hanging the doctor.
+const trialLimit = 30 * time.Second
+
+// target holds what differs between architectures.
+type target struct {
+	goarch           string
+	hasBIOS          bool
+	qemu, uefi, ipxe Packages
+	ipxeFiles        []string
+}
+
+var targets = map[string]target{
+	"x86_64": {
+		goarch: "amd64", hasBIOS: true,
+		qemu:      Packages{"qemu-system-x86", "qemu-system-x86-core", "qemu-system-x86", "qemu"},
+		uefi:      Packages{"ovmf", "edk2-ovmf", "edk2-ovmf", "qemu"},
+		ipxe:      Packages{"ipxe", "ipxe-bootimgs-x86", "ipxe", ""},
+		ipxeFiles: []string{"undionly.kpxe", "ipxe-x86_64.efi"},
+	},
+	"aarch64": {
+		goarch:    "arm64",
+		qemu:      Packages{"qemu-system-arm", "qemu-system-aarch64-core", "qemu-system-aarch64", "qemu"},
+		uefi:      Packages{"qemu-efi-aarch64", "edk2-aarch64", "edk2-aarch64", "qemu"},
+		ipxe:      Packages{Fedora: "ipxe-bootimgs-aarch64"},
+		ipxeFiles: []string{"ipxe-arm64.efi"},
+	},
+}
+
+// check is a tool and the way to find it.
+type check struct {
+	Tool
+	find func(context.Context) (detail string, err error)
+}
+
+// catalogue lists QEMU first.
+func catalogue(arch string, t target) []check {
+	system := "qemu-system-" + arch
+	e2fsprogs := Packages{"e2fsprogs", "e2fsprogs", "e2fsprogs", "e2fsprogs"}
+	all := []check{
+		{Tool{Name: system, NeededFor: "baking disks, test and run", Packages: t.qemu}, program(exec.LookPath, system, "--version")},
+		{Tool{Name: "QEMU's user networking", NeededFor: "test and run", Packages: t.qemu}, network(system, arch)},
+		{Tool{Name: "qemu-img", NeededFor: "qcow2 disks", Packages: Packages{"qemu-utils", "qemu-img", "qemu-img", "qemu"}}, program(media.FindTool, "qemu-img", "--version")},
+		{Tool{Name: "debugfs", NeededFor: "every disk", Packages: e2fsprogs}, e2fsProgram("debugfs")},
+		{Tool{Name: "e2fsck", NeededFor: "every disk", Packages: e2fsprogs}, e2fsProgram("e2fsck")},
+		{Tool{Name: "UEFI firmware", NeededFor: "test and run on UEFI", Optional: t.hasBIOS, Packages: t.uefi}, firmware(arch)},
+		{Tool{Name: "xorriso", NeededFor: "ISOs that need no network", Optional: true, Packages: Packages{"xorriso", "xorriso", "libisoburn", "xorriso"}}, program(media.FindTool, "xorriso", "-version")},
+		{Tool{Name: "ssh", NeededFor: "logging in to the nodes of run", Optional: true, Packages: Packages{"openssh-client", "openssh-clients", "openssh", "openssh"}}, program(exec.LookPath, "ssh", "-V")},
+	}
+	if t.hasBIOS {
+		all = append(all, check{Tool{Name: "QEMU's iPXE ROM", NeededFor: "test and run by PXE", Optional: true, Packages: Packages{"ipxe-qemu", "ipxe-roms-qemu", "qemu-system-x86", "qemu"}}, rom(system)})
+	}
+	for _, file := range t.ipxeFiles {
+		all = append(all, check{Tool{
+			Name: file, NeededFor: "serving PXE firmware that is not iPXE", Optional: true, Packages: t.ipxe,
+			Advice: "without a package, get it from https://ipxe.org and name its folder with `serve --ipxe`",
+		}, loader(file)})
+	}
+	return all
+}
+
+// program runs a program too, as one that is there may be broken.
+func program(lookUp func(string) (string, error), name, versionFlag string) func(context.Context) (string, error) {
+	return func(ctx context.Context) (string, error) {
+		path, err := lookUp(name)
+		if err != nil {
+			return "", errAbsent
+		}
+		_, err = run(ctx, path, versionFlag)
+		return path, err
+	}
+}
+
+// e2fsProgram refuses a version before 1.47, which lacks features of newer boot partitions.
+func e2fsProgram(name string) func(context.Context) (string, error) {
+	return func(ctx context.Context) (string, error) {
+		path, err := media.FindTool(name)
+		if err != nil {
+			return "", errAbsent
+		}
+		output, err := run(ctx, path, "-V")
+		var minor int
+		if _, unread := fmt.Sscanf(output, name+" 1.%d", &minor); unread == nil && minor < 47 {
+			return "", fmt.Errorf("%s is of e2fsprogs 1.%d, and 1.47 is needed", path, minor)
+		}
+		return path, err
+	}
+}
+
+func run(ctx context.Context, path string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, trialLimit)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.WaitDelay = time.Second
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		first, _, _ := bytes.Cut(bytes.TrimSpace(output), []byte("\n"))
+		return "", fmt.Errorf("%s fails (%v): %s", path, err, first)
+	}
+	return string(output), nil
+}
+
+// network catches a QEMU that was built without slirp.
+func network(system, arch string) func(context.Context) (string, error) {
+	return func(ctx context.Context) (string, error) {
+		if _, err := exec.LookPath(system); err != nil {
+			return "", errAbsent
+		}
+		ctx, cancel := context.WithTimeout(ctx, trialLimit)
+		defer cancel()
+		n, err := vnet.Start(ctx, vnet.Config{Arch: arch})
+		if err == nil {
+			n.Close()
+		}
+		return "", err
+	}
+}
+
+func firmware(arch string) func(context.Context) (string, error) {
+	return func(context.Context) (string, error) {
+		code, _, err := qemu.Firmware(arch)
+		if err != nil {
+			return "", errAbsent
+		}
+		return code, nil
+	}
+}
+
+// rom looks in the folders that QEMU says it searches.
+func rom(system string) func(context.Context) (string, error) {
+	return func(ctx context.Context) (string, error) {
+		folders, _ := run(ctx, system, "-L", "help") // a broken QEMU has its own line
+		for folder := range strings.Lines(folders) {
+			path := filepath.Join(strings.TrimSpace(folder), "efi-virtio.rom")
+			if _, err := os.Stat(path); err == nil {
+				return path, nil
+			}
+		}
+		return "", errAbsent
+	}
+}
+
+func loader(file string) func(context.Context) (string, error) {
+	return func(context.Context) (string, error) {
+		if loaders, _ := pxe.FindLoaders(""); loaders[file] == nil {
+			return "", errAbsent
+		}
+		return "", nil
+	}
+}

@@ -1,0 +1,138 @@
+package media
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/fetch"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/layers/imagerecord"
+	"github.com/imgforge/imgforge/layers/lockfile"
+)
+
+// Kind is the part that a file plays in a network boot.
+type Kind string
+
+// The kinds of asset.
+const (
+	Kernel      Kind = "kernel"
+	Initramfs   Kind = "initramfs"
+	Rootfs      Kind = "rootfs"
+	Extension   Kind = "extension"
+	InstallDisk Kind = "disk"
+)
+
+// The release's files, as the lock names them.
+const (
+	stockDisk = "metal/raw.xz/disk"
+	stockISO  = "metal/iso/disk"
+)
+
+// liveFile is a part of the live OS.
+type liveFile struct {
+	kind Kind
+	name string
+}
+
+var liveFiles = []liveFile{{Kernel, "kernel"}, {Initramfs, "initramfs.img"}, {Rootfs, "rootfs.img"}}
+
+func (f liveFile) artifact() string { return "metal/pxe/" + string(f.kind) }
+
+// Asset is a public file that a network boot fetches.
+type Asset struct {
+	Kind    Kind
+	Name    string // roles agree on the contents of a name
+	Path    string
+	SHA256  string // in hex
+	Size    int64
+	Missing bool   // or out of date
+	Command string // makes it
+}
+
+// Assets returns the files that a role's nodes fetch, either to be installed or to
+// run live. It builds and downloads nothing.
+func Assets(outDir string, cache *fetch.Cache, spec layers.Spec, role layers.Role, install bool) (assets []Asset, err error) {
+	lock := &lockfile.Lock{}
+	if lockfile.Exists(spec.Dir) {
+		if lock, err = lockfile.Read(spec.Dir); err != nil {
+			return nil, err
+		}
+	}
+	dir := imagerecord.Dir(outDir)
+	add := func(kind Kind, name string, format imagerecord.Format, path string, file imagerecord.File) {
+		size, err := fileSize(path)
+		assets = append(assets, Asset{
+			Kind: kind, Name: name, Path: path, SHA256: file.SHA256, Size: file.Size,
+			Missing: err != nil || file.SHA256 == "" || size != file.Size,
+			Command: fmt.Sprintf("imgforge build --role %s --format %s", role.Name, format),
+		})
+	}
+	set, _ := imagerecord.ReadMedium(filepath.Join(dir, imagerecord.PXE.Name(role.Name))) // without it, the cache may do
+	for _, f := range liveFiles {
+		locked, _ := lock.Artifact(f.artifact())
+		file := withDigest(set.Files, locked.SHA256)
+		path := filepath.Join(dir, file.Path)
+		if cached, ok := cache.Lookup(locked.SHA256); ok {
+			path, file.SHA256 = cached, locked.SHA256
+			file.Size, _ = fileSize(cached)
+		}
+		add(f.kind, f.name, imagerecord.PXE, path, file)
+	}
+	if usesExtension(role, install) {
+		built, err := current(outDir, imagerecord.Extension, spec, role)
+		if err != nil {
+			return nil, err
+		}
+		name := imagerecord.Extension.Name(role.Name)
+		add(Extension, name, imagerecord.Extension, filepath.Join(dir, name), withDigest(built.Files, hex(built.Digest)))
+	}
+	if install {
+		file, err := currentInstallDisk(outDir, lock, spec, role)
+		if err != nil {
+			return nil, err
+		}
+		name := imagerecord.InstallDisk.Name(role.Name)
+		add(InstallDisk, name, imagerecord.PXE, filepath.Join(dir, name), file)
+	}
+	return assets, nil
+}
+
+func usesExtension(role layers.Role, onDisk bool) bool {
+	return role.Payload == layers.PayloadExtension || role.Payload == layers.PayloadImage && !onDisk
+}
+
+// current returns nothing for an artifact that a build would make or mend.
+func current(outDir string, format imagerecord.Format, spec layers.Spec, role layers.Role) (imagerecord.Artifact, error) {
+	artifact, err := imagerecord.Current(outDir, format, spec, role)
+	if faults, ok := errors.AsType[diag.List](err); ok && faults[0].Pos.File == imagerecord.Path(outDir, role.Name) {
+		return imagerecord.Artifact{}, nil
+	}
+	return artifact, err
+}
+
+// currentInstallDisk returns no file unless the disk was made from the role as it is now.
+func currentInstallDisk(outDir string, lock *lockfile.Lock, spec layers.Spec, role layers.Role) (file imagerecord.File, err error) {
+	var image imagerecord.Artifact
+	if role.Payload == layers.PayloadImage {
+		if image, err = current(outDir, imagerecord.OCI, spec, role); err != nil || image.Digest == "" {
+			return file, err
+		}
+	}
+	stock, _ := lock.Artifact(stockDisk)
+	record, unusable := imagerecord.ReadMedium(filepath.Join(imagerecord.Dir(outDir), imagerecord.InstallDisk.Name(role.Name)))
+	if unusable == nil && record.Image == image.Digest && hex(record.Stock) == stock.SHA256 {
+		file = record.Files[0]
+	}
+	return file, nil
+}
+
+func withDigest(files []imagerecord.File, sha256 string) imagerecord.File {
+	for _, f := range files {
+		if f.SHA256 == sha256 {
+			return f
+		}
+	}
+	return imagerecord.File{}
+}

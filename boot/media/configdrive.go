@@ -1,0 +1,82 @@
+package media
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/diskfs/go-diskfs/backend/file"
+	"github.com/diskfs/go-diskfs/filesystem/iso9660"
+	"github.com/google/uuid"
+
+	"github.com/imgforge/imgforge/layers/imagerecord"
+	"github.com/imgforge/imgforge/render"
+)
+
+// drive is a small ISO from which Ignition reads a config, and Afterburn the rest.
+type drive struct {
+	label, usage string
+	files        []member
+}
+
+// configDrives has the platforms that read one. Names of nodes need no escaping.
+var configDrives = map[string]func(name string, config []byte) drive{
+	"openstack": func(name string, config []byte) drive {
+		id := uuid.NewSHA1(uuid.NameSpaceDNS, []byte(name))
+		return drive{"config-2", "attach it as a CD-ROM or as Ironic's config drive; Nova takes the config itself, with --user-data", []member{
+			{"openstack/latest/user_data", config},
+			{"openstack/latest/meta_data.json", fmt.Appendf(nil, `{"uuid": "%s", "name": %q, "hostname": %[2]q}`, id, name)},
+			{"ec2/latest/meta-data.json", fmt.Appendf(nil, `{"instance-id": "%s"}`, id)},
+		}}
+	},
+	"proxmoxve": func(name string, config []byte) drive {
+		return drive{"cidata", "attach it as a CD-ROM, in place of Proxmox's cloud-init drive", []member{
+			{"user-data", config},
+			{"meta-data", fmt.Appendf(nil, "instance-id: %q\n", name)},
+			{"vendor-data", []byte("{}\n")},
+			{"network-config", []byte("version: 1\nconfig: []\n")},
+		}}
+	},
+}
+
+func (j *job) configDrive(ctx context.Context, r render.Rendered) error {
+	name, platform := r.Node.Output(), j.platform()
+	d := configDrives[platform](name, r.Config.AppendIgnition(nil))
+	_, err := j.publish(ctx, plan{
+		result: Result{
+			Role: r.Node.Role.Name, Node: name, Format: imagerecord.ConfigDrive, Platform: platform,
+			Path: j.place(name+"."+platform+".iso", name), Expires: r.Expires, Usage: d.usage,
+		},
+		inputs: memberInputs(d.files), private: true, nodes: []render.Rendered{r}, write: d.write,
+	})
+	return err
+}
+
+func (d drive) write(path string) error {
+	tree := filepath.Join(filepath.Dir(path), "tree")
+	for _, m := range d.files {
+		name := filepath.Join(tree, m.path)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o755), os.WriteFile(name, m.data, 0o600)); err != nil {
+			return err
+		}
+	}
+	return writeISO(path, tree, d.label)
+}
+
+// writeISO makes an ISO, which does not boot, of a folder.
+func writeISO(path, tree, label string) error {
+	return create(path, func(f *os.File) error {
+		iso, err := iso9660.Create(file.New(f, false), 0, 0, isoBlock, tree)
+		if err != nil {
+			return err
+		}
+		if err := iso.Finalize(iso9660.FinalizeOptions{RockRidge: true, VolumeIdentifier: fmt.Sprintf("%-32s", label)}); err != nil {
+			return err
+		}
+		size, err := fileSize(path)
+		// Linux reads ahead on a CD-ROM, and takes a short one for damaged.
+		return errors.Join(err, f.Truncate(roundUp(size, isoBlock)+150*isoBlock))
+	})
+}

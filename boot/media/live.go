@@ -1,0 +1,97 @@
+package media
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render"
+)
+
+// Installs reports whether a boot from an ISO or the network installs the node.
+// Otherwise the node runs live.
+func Installs(n *profiles.Node) bool { return n.Disks.Install.IsSet() }
+
+// Live returns the inputs that render nodes for a live boot. A live system cannot
+// boot an image, so a role that has `payload: image` gets the same files as an extension.
+func Live(nodes []*profiles.Node) (render.Inputs, error) {
+	in := render.Inputs{Payloads: map[*profiles.Role]layers.Payload{}}
+	onDisk, problems := ignition.Literal("(live)", guest("var.bu"))
+	for _, n := range nodes {
+		if n.Role.Payload == layers.PayloadImage {
+			in.Payloads[n.Role] = layers.PayloadExtension
+		}
+		if n.Role.Master && !n.Disks.Var.IsSet() {
+			f := diag.Errorf(n.Pos, "live-master",
+				"the master %s would run live with etcd's data in memory, and lose it at every reboot", n.Name).
+				WithHint("keep /var on a disk with `disks: {var: {path: /dev/sda}}`, or install the node with `disks.install`")
+			f.Node = n.Name
+			problems.Add(f)
+		}
+	}
+	in.Additions = func(n *profiles.Node) []*ignition.Fragment {
+		if needsInitrd(n) {
+			return []*ignition.Fragment{onDisk}
+		}
+		return nil
+	}
+	return in, problems.Err()
+}
+
+// inVar are the folders whose contents are kept in /var.
+var inVar = []string{"/var/", "/home/", "/mnt/", "/opt/", "/root/", "/srv/", "/usr/local/"}
+
+// CheckLive reports what would go wrong when Ignition runs again, as it does on every live boot.
+func CheckLive(r render.Rendered) diag.List {
+	problems := wipes(r)
+	if needsInitrd(r.Node) {
+		problems.Add(keptFiles(r)...)
+	}
+	for i := range problems {
+		problems[i].Node = r.Node.Output()
+	}
+	return problems
+}
+
+// wipes finds the devices that would lose their data at every boot.
+func wipes(r render.Rendered) (problems diag.List) {
+	for _, e := range r.Config.Entries {
+		var wipe *bool
+		switch e.Kind() {
+		case ignition.KindDisk:
+			wipe = e.Ignition().Storage.Disks[0].WipeTable
+		case ignition.KindFilesystem:
+			wipe = e.Ignition().Storage.Filesystems[0].WipeFilesystem
+		case ignition.KindLUKS:
+			wipe = e.Ignition().Storage.Luks[0].WipeVolume
+		}
+		if wipe != nil && *wipe {
+			problems.Add(diag.Errorf(e.Origins[len(e.Origins)-1].Pos, "live-wipe", "every live boot would wipe %s again", e.Name).
+				WithHint("take the wipe out, as Ignition formats a blank device without it, or install the node with `disks.install`"))
+		}
+	}
+	return problems
+}
+
+// keptFiles finds the files that cannot be written twice to a /var that was kept.
+func keptFiles(r render.Rendered) (problems diag.List) {
+	for _, e := range r.Config.Entries {
+		if e.Kind() != ignition.KindFile || !slices.ContainsFunc(inVar, func(dir string) bool { return strings.HasPrefix(e.Name, dir) }) {
+			continue
+		}
+		at := e.Origins[len(e.Origins)-1].Pos
+		switch f := decode(e).Storage.Files[0]; {
+		case f.Overwrite:
+		case f.Contents.Source != nil:
+			problems.Add(diag.Errorf(at, "live-var-file", "the second live boot would fail, as %s is then on the disk already", e.Name).
+				WithHint("add `overwrite: true`"))
+		case len(f.Append) > 0:
+			problems.Add(diag.Errorf(at, "live-var-file", "every live boot would append to %s again", e.Name).
+				WithHint("give it `contents` and `overwrite: true`"))
+		}
+	}
+	return problems
+}

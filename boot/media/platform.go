@@ -1,0 +1,75 @@
+package media
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/layers/imagerecord"
+)
+
+// Platforms are the IDs that tell Ignition where to look for a config.
+var Platforms = []string{
+	"qemu", "metal", "openstack", "proxmoxve",
+	"akamai", "aliyun", "applehv", "aws", "azure", "azurestack", "cloudstack", "digitalocean", "exoscale", "gcp", "hetzner",
+	"hyperv", "ibmcloud", "kubevirt", "nutanix", "oraclecloud", "scaleway", "upcloud", "virtualbox", "vmware", "vultr",
+}
+
+var platformAliases = map[string]string{"libvirt": "qemu", "proxmox": "proxmoxve"}
+
+func (r Request) defaultPlatform() string {
+	if r.Format == imagerecord.QCOW2 {
+		return "qemu"
+	}
+	return "metal"
+}
+
+func (r Request) platform() string {
+	return cmp.Or(platformAliases[r.Platform], r.Platform, r.defaultPlatform())
+}
+
+// consoles is a disk's /boot/coreos/platforms.json, or nil if it has none.
+type consoles map[string]struct {
+	Arguments    []string `json:"kernel_arguments"`
+	GRUBCommands []string `json:"grub_commands"`
+}
+
+func parseConsoles(table []byte) (c consoles, err error) {
+	if len(table) == 0 {
+		return nil, nil
+	}
+	if err := json.Unmarshal(table, &c); err != nil {
+		return nil, fmt.Errorf("read the disk's platforms.json: %w", err)
+	}
+	return c, nil
+}
+
+// arguments turns a metal disk's kernel arguments into a platform's.
+func (c consoles) arguments(platform, arch string) (k kernelArguments) {
+	if platform == "metal" {
+		return k
+	}
+	k.Remove = append(c["metal"].Arguments, "ignition.platform.id=metal")
+	k.Add = append([]string{"ignition.platform.id=" + platform}, c[platform].Arguments...)
+	if c == nil && arch == "x86_64" && slices.Contains([]string{"qemu", "openstack", "proxmoxve"}, platform) {
+		k.Add = append(k.Add, "console=tty0", "console=ttyS0,115200n8")
+	}
+	return k
+}
+
+// grubConsole is the part of GRUB's config that says where its menu appears.
+const grubConsole = "grub2/console.cfg"
+
+var grubCommands = regexp.MustCompile(`(?ms)^# CONSOLE-SETTINGS-START\n.*?^# CONSOLE-SETTINGS-END$`)
+
+// grub turns a metal disk's grubConsole into a platform's.
+func (c consoles) grub(platform string, config []byte) []byte {
+	if platform == "metal" {
+		return config
+	}
+	commands := strings.Join(c[platform].GRUBCommands, "\n")
+	return grubCommands.ReplaceAllLiteral(config, []byte("# CONSOLE-SETTINGS-START\n"+commands+"\n# CONSOLE-SETTINGS-END"))
+}

@@ -1,0 +1,52 @@
+package media
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/layers/imagerecord"
+	"github.com/imgforge/imgforge/profiles"
+)
+
+// MasterList describes a project's masters, as the records of media and exports keep them.
+func MasterList(p *profiles.Project) (masters []string) {
+	for _, m := range p.Masters {
+		if address := m.Address(); address.IsValid() {
+			masters = append(masters, m.Name+" at "+address.String())
+		} else {
+			masters = append(masters, m.Name)
+		}
+	}
+	return masters
+}
+
+// StaleNotice says why what is at path must not be booted, or returns "" if it was made for the masters that there are now.
+func StaleNotice(path string, then, now []string, remedy string) string {
+	switch {
+	case then == nil:
+		return fmt.Sprintf("%s is stale: an earlier imgforge made it, so it may erase an installed node or start a second cluster; "+
+			"delete it and its copies, or %s", path, remedy)
+	case !slices.Equal(then, now):
+		return fmt.Sprintf("%s is stale: it was made when the masters were %s; delete it and its copies, or %s", path, strings.Join(then, ", "), remedy)
+	}
+	return ""
+}
+
+// Stale returns a notice for each medium in an output folder that was made for other masters.
+func Stale(outDir string, masters []string) (notices []string) {
+	media, err := imagerecord.Media(outDir)
+	if err != nil {
+		notices = append(notices, fmt.Sprintf("cannot tell whether all media are current: %v", err))
+	}
+	for _, m := range media {
+		// Only a Kubernetes node's config expires.
+		if m.Masters == nil && m.Expires.IsZero() {
+			continue
+		}
+		if notice := StaleNotice(m.Path, m.Masters, masters, "run `"+m.Command+"`"); notice != "" {
+			notices = append(notices, notice)
+		}
+	}
+	return notices
+}

@@ -1,0 +1,123 @@
+package prepare
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/boot/media"
+	"github.com/imgforge/imgforge/boot/netboot"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/render"
+)
+
+// assets are those of one role.
+type assets []media.Asset
+
+func (list assets) of(kind media.Kind) media.Asset {
+	if i := slices.IndexFunc(list, func(a media.Asset) bool { return a.Kind == kind }); i >= 0 {
+		return list[i]
+	}
+	return media.Asset{}
+}
+
+func (list assets) lacks(kind media.Kind) bool { return list.of(kind).Missing }
+
+// register puts the files that exist in the site's table.
+func (b *builder) register(list assets) (assets, error) {
+	for _, a := range list {
+		if a.Missing {
+			continue
+		}
+		if err := b.refuseSecret(a.Path); err != nil {
+			return nil, err
+		}
+		info, err := os.Stat(a.Path)
+		if err != nil {
+			return nil, err
+		}
+		b.Site.Assets[a.Name] = netboot.Asset{Path: a.Path, Info: info}
+	}
+	return list, nil
+}
+
+// refuseSecret fails if a link in an asset's place leads to where keys are kept.
+func (b *builder) refuseSecret(path string) error {
+	resolve := func(path string) string {
+		resolved, _ := filepath.EvalSymlinks(path) // what is not there holds nothing
+		absolute, _ := filepath.Abs(cmp.Or(resolved, path))
+		return absolute
+	}
+	target := resolve(path)
+	secret := slices.Contains([]string{".ign", ".bu"}, filepath.Ext(target))
+	for _, folder := range []string{filepath.Join(b.Dir, "secrets"), filepath.Join(b.Dir, "state"), filepath.Join(b.OutDir, "images", "nodes")} {
+		secret = secret || strings.HasPrefix(target, resolve(folder)+string(filepath.Separator))
+	}
+	if secret {
+		return diag.Errorf(diag.Pos{File: path}, "unsafe-asset", "this file is served to anyone, and it leads to %s", target).WithHint("remove the link, and build again").Err()
+	}
+	return nil
+}
+
+func (b *builder) assetURL(name string) string { return b.URL + "/assets/" + name }
+
+// finish gives a machine its config and what it boots.
+func (b *builder) finish(r render.Rendered, list assets) (err error) {
+	m := b.machines[r.Node.Name]
+	for _, a := range list {
+		if a.Missing {
+			m.Missing = append(m.Missing, netboot.Missing{Name: a.Name, Command: a.Command})
+		}
+	}
+	if !r.Expires.IsZero() && (b.Site.Expires.IsZero() || r.Expires.Before(b.Site.Expires)) {
+		b.Site.Expires = r.Expires
+	}
+	if m.Boot, err = b.boot(m, r, list); err != nil {
+		return err
+	}
+	if !m.Install {
+		m.Ignition = slices.Clone(r.Config.AppendIgnition(nil)) // without the room that it grew into
+		return nil
+	}
+	disk := list.of(media.InstallDisk)
+	if disk.Missing { // no file has this digest, so the config is valid and installs nothing
+		disk.SHA256 = strings.Repeat("0", 64)
+	}
+	installer := media.Installer{Node: r.Node, Config: r.Config, DiskURL: b.assetURL(disk.Name), DiskSHA256: disk.SHA256, Extra: b.KernelArguments}
+	if b.Token != nil {
+		m.Token = b.Token(m.Name)
+		installer.DoneURL = b.URL + "/installed?" + m.Query() + "&token=" + m.Token
+	}
+	m.Erasing = func(request string) ([]byte, error) { return media.Reinstall{ID: request}.AddTo(m.Ignition) }
+	m.Ignition, err = installer.Ignition()
+	return err
+}
+
+func (b *builder) boot(m *netboot.Machine, r render.Rendered, list assets) (netboot.Boot, error) {
+	config := "ignition?" + m.Query()
+	if b.ConfigPath != nil {
+		config = b.ConfigPath(m)
+	}
+	live := media.Boot{
+		Node: r.Node, Config: r.Config, Extra: b.KernelArguments, Ignition: b.URL + "/" + config,
+		Kernel:    b.assetURL(list.of(media.Kernel).Name),
+		Initramfs: b.assetURL(list.of(media.Initramfs).Name),
+		Rootfs:    b.assetURL(list.of(media.Rootfs).Name),
+	}
+	initrds := []netboot.Initrd{{Name: "main", URL: live.Initramfs}}
+	if initrd := media.Initrd(r.Node); initrd != nil {
+		name := "nodes/" + m.Name + ".img"
+		b.Site.Assets[name], live.Initrd = netboot.Asset{Data: initrd}, b.assetURL(name)
+		initrds = append(initrds, netboot.Initrd{Name: media.InitrdName, URL: live.Initrd})
+	}
+	// This refuses arguments that iPXE would act on.
+	if _, err := live.IPXE(); err != nil {
+		return netboot.Boot{}, err
+	}
+	if b.Token != nil { // our own server, which learns from this that the machine is booting
+		live.Kernel += "?" + m.Query()
+	}
+	return netboot.Boot{Kernel: live.Kernel, Arguments: live.KernelArguments(), Initrds: initrds}, nil
+}

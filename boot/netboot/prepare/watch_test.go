@@ -1,0 +1,26 @@
+package prepare
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/imgforge/imgforge/render/nodetest"
+)
+
+func TestWhatMakesAServerReload(t *testing.T) {
+	for name, want := range map[string]bool{
+		"profiles/a.bu": true, "out/images/master.json": true, "secrets/nodes": true, "secrets/encrypted/nodes": true,
+		"out/m1.ign": false, "state/netboot.jsonl": false, "serve.log": false, ".git/index": false,
+	} {
+		dir := nodetest.Project(t, map[string]string{name: ""})
+		before := TakeFingerprint(dir, dir+"/out")
+		if err := os.Chtimes(filepath.Join(dir, name), time.Time{}, time.Now().Add(time.Hour)); err != nil {
+			t.Fatal(err)
+		}
+		if changed := TakeFingerprint(dir, dir+"/out") != before; changed != want {
+			t.Errorf("%s: %t", name, changed)
+		}
+	}
+}

@@ -1,0 +1,199 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"crypto/subtle"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/imgforge/imgforge/boot/netboot"
+	"github.com/imgforge/imgforge/boot/netboot/journal"
+)
+
+// Header values, which requests share.
+var (
+	plainText = []string{"text/plain; charset=utf-8"}
+	jsonText  = []string{"application/json"}
+	noStore   = []string{"no-store"}
+)
+
+// send answers with bytes that nobody may cache.
+func (r request) send(kind []string, body []byte) int {
+	h := r.w.Header()
+	h["Content-Type"], h["Cache-Control"] = kind, noStore
+	if len(r.Header["Range"]) > 0 {
+		w := &watchedWriter{ResponseWriter: r.w}
+		http.ServeContent(w, r.Request, "", time.Time{}, bytes.NewReader(body))
+		return w.code
+	}
+	h["Content-Length"] = []string{strconv.Itoa(len(body))}
+	_, _ = r.w.Write(body) // a client that has gone needs no answer
+	return http.StatusOK
+}
+
+func (s *Server) entry(r request) int { return r.send(plainText, r.site.entry) }
+
+func (s *Server) identify(r request) (asker, error) {
+	id, err := netboot.ParseIdentity(r.URL.RawQuery)
+	if err != nil {
+		return asker{}, err
+	}
+	a := asker{identity: id, address: r.client, now: s.Now()}
+	a.machine, a.mismatch = r.site.Find(id)
+	if a.listed = a.machine != nil; !a.listed {
+		a.machine = r.site.Pool
+	}
+	return a, nil
+}
+
+// record journals and logs a decision. A HEAD request changes nothing, so of its
+// decisions only a refusal is recorded.
+func (s *Server) record(r request, decide func(*journal.State) journal.Decision) (d journal.Decision, err error) {
+	recorded, written, err := s.Journal.Decide(func(state *journal.State) journal.Decision {
+		if d = decide(state); r.Method == http.MethodHead && d.Kind != journal.Refused {
+			return journal.Decision{}
+		}
+		return d
+	})
+	if err == nil {
+		s.Metrics.countEvent(recorded.Event)
+	}
+	if written {
+		s.log(d.Event)
+	}
+	return d, err
+}
+
+func (s *Server) log(e journal.Event) {
+	level, message := slog.LevelInfo, string(e.Kind)
+	switch {
+	case e.Alarm:
+		level, message = slog.LevelError, "SECOND ASKER: someone other than the node may be after its keys, or have them"
+	case e.Kind == journal.Cut || e.Reason != "" && e.Reason != netboot.ReasonInstalled:
+		level = slog.LevelWarn
+	}
+	attributes := []slog.Attr{slog.String("event", string(e.Kind))}
+	for _, pair := range [][2]string{
+		{"node", e.Node}, {"address", e.Address.String()}, {"mac", e.MAC}, {"uuid", e.UUID}, {"serial", e.Serial},
+		{"reason", netboot.Advice(e.Reason, e.Node)},
+	} {
+		if pair[1] != "" {
+			attributes = append(attributes, slog.String(pair[0], pair[1]))
+		}
+	}
+	s.Log.LogAttrs(context.Background(), level, message, attributes...)
+}
+
+func (s *Server) script(r request) int {
+	a, err := s.identify(r)
+	if err != nil {
+		return r.fail(http.StatusBadRequest, err.Error())
+	}
+	switch d, err := s.record(r, func(state *journal.State) journal.Decision { return s.decideBoot(a, state) }); {
+	case err != nil:
+		return s.unavailable(r, err)
+	case a.machine == nil:
+		return r.fail(http.StatusNotFound, netboot.Advice(d.Reason, ""))
+	case d.Reason != "":
+		return r.send(plainText, netboot.LeaveScript(netboot.Advice(d.Reason, d.Node)))
+	}
+	return r.send(plainText, r.site.scripts[a.machine])
+}
+
+func (s *Server) config(r request) int {
+	a, err := s.identify(r)
+	if err != nil {
+		return r.fail(http.StatusBadRequest, err.Error())
+	}
+	only := s.Policy == netboot.Once && a.listed && r.Method == http.MethodGet
+	if only {
+		done, err := s.takeTurn(r.Context(), a.machine.Name)
+		if err != nil {
+			return r.fail(http.StatusServiceUnavailable, "the config is being sent")
+		}
+		defer done()
+		a.now = s.Now()
+	}
+	var record journal.Record
+	d, err := s.record(r, func(state *journal.State) journal.Decision {
+		if a.listed {
+			record = state.Nodes[a.machine.Name]
+		}
+		return s.decideRelease(a, state)
+	})
+	switch {
+	case err != nil:
+		return s.unavailable(r, err)
+	case a.machine == nil:
+		return r.fail(http.StatusNotFound, netboot.Advice(d.Reason, ""))
+	case d.Kind == journal.Refused:
+		return r.fail(http.StatusForbidden, netboot.Advice(d.Reason, d.Node))
+	}
+	config := a.machine.Ignition
+	if record.Erases(a.now) && a.machine.Erasing != nil {
+		if config, err = a.machine.Erasing(record.Request); err != nil {
+			return r.fail(http.StatusInternalServerError, err.Error())
+		}
+	}
+	if !only {
+		return r.send(jsonText, config)
+	}
+	if !s.deliver(r.w, config) {
+		a.now = s.Now()
+		cut := journal.Decision{Event: a.decision(journal.Cut, "", false).Event}
+		if _, err := s.record(r, func(*journal.State) journal.Decision { return cut }); err != nil {
+			s.Log.Error("cannot record that a transfer was cut", "node", a.machine.Name, "error", err)
+		}
+	}
+	return http.StatusOK
+}
+
+// takeTurn waits for the outcome of any transfer of the node's config, so that a
+// quick retry is not taken for a second asker.
+func (s *Server) takeTurn(ctx context.Context, node string) (done func(), err error) {
+	entry, _ := s.sending.LoadOrStore(node, make(chan struct{}, 1))
+	turn := entry.(chan struct{})
+	select {
+	case turn <- struct{}{}:
+	default:
+		select {
+		case turn <- struct{}{}:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	s.transfers.RLock()
+	return func() { <-turn; s.transfers.RUnlock() }, nil
+}
+
+// installed takes an installer's report. Only the holder of the config has the token.
+func (s *Server) installed(r request) int {
+	a, err := s.identify(r)
+	if err != nil {
+		return r.fail(http.StatusBadRequest, err.Error())
+	}
+	if !a.listed || a.machine.Token == "" || subtle.ConstantTimeCompare([]byte(r.URL.Query().Get("token")), []byte(a.machine.Token)) != 1 {
+		return r.fail(http.StatusForbidden, "wrong token")
+	}
+	var released bool
+	reason := ""
+	if r.URL.Query().Has("kept") {
+		reason = netboot.ReasonKept
+	}
+	_, err = s.record(r, func(state *journal.State) journal.Decision {
+		record := state.Of(a.machine, a.now)
+		if released = record.Holder.IsValid(); !released || !record.Installed.IsZero() {
+			return journal.Decision{}
+		}
+		return journal.Decision{Event: a.decision(journal.Installed, reason, false).Event}
+	})
+	if err != nil {
+		return s.unavailable(r, err)
+	} else if !released {
+		return r.fail(http.StatusConflict, "no install of this node is under way")
+	}
+	return r.send(plainText, []byte("ok\n"))
+}

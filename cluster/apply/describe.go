@@ -1,0 +1,44 @@
+package apply
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/imgforge/imgforge/cluster/diff"
+	"github.com/imgforge/imgforge/internal/diag"
+)
+
+// Describe returns the plan as it is shown before it is carried out.
+func (p *Plan) Describe(printer *diff.Printer) string {
+	var out strings.Builder
+	line := func(format string, args ...any) { out.WriteString(diag.Printable(fmt.Sprintf(format, args...)) + "\n") }
+	switch {
+	case len(p.Changes) > 0:
+		line("%s at %s: %s", p.Node, p.Address, diff.Headline(p.Changes))
+	case p.Pending():
+		line("%s at %s: only its record changes", p.Node, p.Address)
+	default:
+		line("%s at %s: up to date", p.Node, p.Address)
+	}
+	for _, note := range p.Notes {
+		line("  note: %s", note)
+	}
+	for _, d := range p.Drift {
+		line("  drift: %s %s was %s on the node", d.Kind, d.Name, d.Action)
+	}
+	out.WriteString(printer.Changes(p.Node, p.Changes, true))
+	for _, o := range p.Objects {
+		if o.Stays {
+			line("  API: %s is no longer in the project, and stays unless --prune is given now", o.Object)
+		} else {
+			line("  API: %s %s", map[diff.Action]string{diff.Added: "create", diff.Changed: "update", diff.Removed: "delete"}[o.Action], o.Object)
+		}
+	}
+	if p.Steps != nil {
+		line("  To upgrade it:")
+	}
+	for i, step := range p.Steps {
+		line("    %d. %s", i+1, step)
+	}
+	return out.String()
+}

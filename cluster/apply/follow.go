@@ -1,0 +1,126 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/render/redact"
+)
+
+// follower watches a transaction to its end, over as many connections as it takes.
+type follower struct {
+	*Client
+	target               *Target
+	id                   string
+	conn                 *connection // nil while there is none
+	seen                 int         // lines of the log
+	cause, last          string      // the first failure, and the last line before the rollback
+	rollingBack, resumed bool
+}
+
+func (f *follower) follow(ctx context.Context) (Outcome, error) {
+	defer f.hangUp()
+	for heard := time.Now(); ; {
+		state, err := f.status(ctx)
+		switch {
+		case ctx.Err() != nil:
+			f.abandon(ctx)
+			return running, fmt.Errorf("interrupted: %s rolls back by itself", f.target.Name)
+		case err != nil && time.Since(heard) > f.Timeout:
+			return running, fmt.Errorf("lost the connection to %s, which rolls back by itself, or at the next apply if it has rebooted: %w", f.target.Name, err)
+		case err != nil:
+			f.hangUp()
+			sleep(ctx, f.poll())
+			continue
+		case state == none:
+			return Refused, fmt.Errorf("the connection to %s failed before the change began", f.target.Name)
+		case state == interrupted && f.resumed:
+			return Stuck, nil
+		case state == interrupted:
+			f.resumed = true
+			f.Progress(f.target.Name, "the change was interrupted on the node")
+			f.cause, f.seen = cmp.Or(f.cause, "the change was interrupted on the node"), 0
+			if _, err := f.conn.request(ctx, nil, "resume"); err != nil {
+				return running, about(f.target, "roll back", err)
+			}
+		case state == healthy:
+			f.confirm(ctx)
+		case state != running:
+			return state, nil
+		}
+		heard = time.Now()
+	}
+}
+
+func (f *follower) hangUp() {
+	if f.conn != nil {
+		f.conn.close()
+		f.conn = nil
+	}
+}
+
+// status passes on what is new in the log.
+func (f *follower) status(ctx context.Context) (state Outcome, err error) {
+	if f.conn == nil {
+		if f.conn, err = f.dial(ctx, f.target); err != nil {
+			return "", err
+		}
+	}
+	out, err := f.conn.request(ctx, nil, "status", f.id, strconv.Itoa(f.seen), f.pause())
+	if err != nil {
+		return "", err
+	}
+	first, log, _ := strings.Cut(string(out), "\n")
+	for line := range strings.Lines(log) {
+		if line, whole := strings.CutSuffix(line, "\n"); whole {
+			f.seen++
+			f.note(redact.Text(line))
+		}
+	}
+	return Outcome(first), nil
+}
+
+func (f *follower) note(line string) {
+	f.Progress(f.target.Name, diag.Printable(line))
+	if cause, failed := strings.CutPrefix(line, "failed: "); failed {
+		f.cause = cmp.Or(f.cause, cause)
+	}
+	if f.rollingBack = f.rollingBack || line == "rolling back"; !f.rollingBack {
+		f.last = line
+	}
+}
+
+// confirm logs in anew, so that a change which locks the user out is never kept.
+func (f *follower) confirm(ctx context.Context) {
+	conn, err := f.dial(ctx, f.target)
+	if err == nil {
+		_, err = conn.request(ctx, nil, "decide", f.id, "keep")
+		conn.close()
+	}
+	if err != nil {
+		f.cause = "no new login succeeded after the change: " + err.Error()
+	}
+	sleep(ctx, f.poll())
+}
+
+// abandon only saves the node the wait for a decision that will not come.
+func (f *follower) abandon(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	if conn, err := f.dial(ctx, f.target); err == nil {
+		_, _ = conn.request(ctx, nil, "decide", f.id, "undo")
+		conn.close()
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}

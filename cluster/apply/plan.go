@@ -1,0 +1,220 @@
+package apply
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/cluster/diff"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/render/kube"
+	"github.com/imgforge/imgforge/render/nodestate"
+)
+
+// Plan is what it takes to bring one node to its rendered state. Its JSON hides what diff hides.
+type Plan struct {
+	Node    string        `json:"node"`
+	Address string        `json:"address"`
+	Cost    diff.Cost     `json:"cost"`
+	Changes []diff.Change `json:"changes"`
+	// Drift is what has changed on the node since Ignition or the last apply.
+	Drift   []Drift        `json:"drift"`
+	Objects []ObjectChange `json:"objects"`
+	Notes   []string       `json:"notes"`
+	// Refusals say why the plan cannot be carried out.
+	Refusals diag.List `json:"refusals"`
+	// Steps are what to do instead, if the node needs other software.
+	Steps []string `json:"steps,omitempty"`
+
+	target        *Target
+	node          observed
+	before, after nodestate.State
+	formerObjects []kube.Object
+}
+
+// Drift is something that was changed or removed on the node itself.
+type Drift struct {
+	Kind   string      `json:"kind"`
+	Name   string      `json:"name"`
+	Action diff.Action `json:"action"`
+}
+
+// ObjectChange is what happens to an API object.
+type ObjectChange struct {
+	Object string      `json:"object"`
+	Action diff.Action `json:"action"`
+	// Stays is set if an object that is removed from the project is left in the cluster.
+	Stays bool `json:"stays,omitempty"`
+
+	id, before, after string
+}
+
+// Pending reports whether there is anything to write, if only the node's record.
+func (p *Plan) Pending() bool {
+	recorded, _ := nodestate.ParseRecord(p.node.files[nodestate.RecordPath].text) // nil if there is none
+	return len(p.Changes) > 0 || !maps.EqualFunc(recorded, p.after, nodestate.Item.Same)
+}
+
+func newPlan(t *Target, node observed, prune bool) *Plan {
+	p := &Plan{
+		Node: t.Name, Address: t.Address, Drift: []Drift{}, Objects: []ObjectChange{}, Notes: []string{}, Refusals: diag.List{},
+		target: t, node: node, before: nodestate.State{}, after: maps.Clone(t.Wanted),
+	}
+	if !node.hasRecord() {
+		p.Notes = append(p.Notes, missingRecord)
+	}
+	if p.bootedLive() {
+		p.keepPayload()
+	} else if t.Payload == layers.PayloadExtension {
+		p.keepExtension()
+	}
+	p.findBefore()
+	p.Changes = append([]diff.Change{}, diff.NewComparer(t.Redactor).Between(p.before, p.after, node.recorded)...)
+	for i, c := range p.Changes {
+		if c.Name == kube.ObjectIndex {
+			p.Changes[i].Diff, p.Changes[i].Secret = "", false
+		}
+	}
+	p.Cost = diff.Total(p.Changes)
+	p.findObjects(prune)
+	p.noteUnlistedMembers()
+	p.refuse()
+	return p
+}
+
+const missingRecord = "the node has no record of its config: drift, changes to disks and accounts, " +
+	"and files that profiles no longer have cannot be found this time"
+
+func (p *Plan) payload() layers.Payload {
+	return layers.Payload(diff.PayloadIn(p.node.files[diff.PayloadFile].text))
+}
+
+// bootedLive reports whether the node has its role's image as an extension, as a live system does.
+func (p *Plan) bootedLive() bool {
+	return p.target.Payload == layers.PayloadImage && p.payload() == layers.PayloadExtension
+}
+
+// keepPayload leaves alone what brought the node its programs.
+func (p *Plan) keepPayload() {
+	for key, item := range p.node.recorded {
+		if _, wanted := p.after[key]; item.Payload && !wanted {
+			p.before[key], p.after[key] = item, item
+		}
+	}
+	p.after[diff.PayloadFile] = p.after[diff.PayloadFile].With(p.node.files[diff.PayloadFile].text)
+	p.Notes = append(p.Notes, "the node runs its role as an extension; if it is a live system, its next boot takes whatever config it is served")
+}
+
+// keepExtension lets a node take new settings though its extension was built again, as for an addon's image.
+func (p *Plan) keepExtension() {
+	for key, item := range p.node.recorded {
+		if wanted, is := p.after[key]; is && item.Payload && item.Kind == nodestate.Provision && !item.Same(wanted) {
+			p.before[key], p.after[key] = item, item
+			p.Notes = append(p.Notes, "the node keeps the extension that it was installed with, which is not the current build")
+		}
+	}
+}
+
+func (p *Plan) findBefore() {
+	for _, key := range nodestate.Keys(p.node.recorded, p.after) {
+		if _, kept := p.before[key]; kept {
+			continue
+		}
+		recorded, was := p.node.recorded[key]
+		wanted, is := p.after[key]
+		like := wanted
+		if !is {
+			like = recorded
+		}
+		if item, exists := p.current(like, recorded, was); exists && (is || item.Kind != nodestate.Directory) { // a folder may hold data
+			p.before[key] = item
+		}
+		if was {
+			p.findDrift(recorded)
+		}
+	}
+}
+
+// current returns what the node has, as far as that matters.
+func (p *Plan) current(like, recorded nodestate.Item, was bool) (nodestate.Item, bool) {
+	unchanged := was && recorded.Same(like) || p.node.recorded == nil
+	switch like.Kind {
+	case nodestate.Fetching:
+		return like, true
+	case nodestate.Provision:
+		if unchanged {
+			return like, true
+		}
+		return recorded, was
+	case nodestate.KernelArgument:
+		if _, wanted := p.after[like.Key()]; !wanted {
+			return like, false
+		} else if slices.Contains(strings.Fields(p.node.one("cmdline")), like.Name) {
+			return like.With(nodestate.Enabled), true
+		}
+		return like.With(nodestate.Disabled), true
+	}
+	item, exists := p.node.item(like)
+	if exists && unchanged && ownDoing(like, item) {
+		return like, true
+	}
+	return item, exists
+}
+
+// ownDoing reports whether a difference is one that a healthy node makes by itself.
+func ownDoing(written, now nodestate.Item) bool {
+	if written.Kind == nodestate.Directory { // programs set the modes of their folders
+		return now.Kind != nodestate.File
+	}
+	// The kubelet writes this kubeconfig again when it has had to bootstrap.
+	return written.Name == "/etc/kubernetes/kubelet.conf" && strings.Contains(now.Text, "name: default-auth") &&
+		strings.Contains(now.Text, "kubelet-client-current.pem")
+}
+
+func (p *Plan) findDrift(recorded nodestate.Item) {
+	if !recorded.HasPath() && recorded.Kind != nodestate.Unit {
+		return
+	}
+	switch item, exists := p.node.item(recorded); {
+	case !exists:
+		p.Drift = append(p.Drift, Drift{string(recorded.Kind), recorded.Name, diff.Removed})
+	case !item.Same(recorded) && !ownDoing(recorded, item):
+		p.Drift = append(p.Drift, Drift{string(recorded.Kind), recorded.Name, diff.Changed})
+	}
+}
+
+func objectsOf(s nodestate.State) (objects []kube.Object) {
+	seen := map[string]bool{}
+	for _, key := range nodestate.Keys(s) {
+		if strings.HasPrefix(key, kube.ObjectDir+"/") {
+			for _, o := range kube.Objects(s[key].Text) {
+				if !seen[o.ID] { // the first is the one that was created
+					seen[o.ID], objects = true, append(objects, o)
+				}
+			}
+		}
+	}
+	return objects
+}
+
+func (p *Plan) findObjects(prune bool) {
+	p.formerObjects = objectsOf(p.before)
+	former := map[string]string{}
+	for _, o := range p.formerObjects {
+		former[o.ID] = o.Text
+	}
+	for _, o := range objectsOf(p.after) {
+		if text, was := former[o.ID]; !was {
+			p.Objects = append(p.Objects, ObjectChange{Object: o.Title, Action: diff.Added, id: o.ID, after: o.Text})
+		} else if strings.TrimSpace(text) != strings.TrimSpace(o.Text) {
+			p.Objects = append(p.Objects, ObjectChange{Object: o.Title, Action: diff.Changed, id: o.ID, before: text, after: o.Text})
+		}
+		delete(former, o.ID)
+	}
+	for _, o := range slices.Backward(p.formerObjects) {
+		if _, left := former[o.ID]; left {
+			p.Objects = append(p.Objects, ObjectChange{Object: o.Title, Action: diff.Removed, Stays: !prune, id: o.ID, before: o.Text})
+		}
+	}
+}

@@ -1,0 +1,200 @@
+package diff
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/render/kube"
+	"github.com/imgforge/imgforge/render/nodestate"
+)
+
+// Effect is what a change takes.
+type Effect struct {
+	Cost Cost `json:"cost"`
+	// Restarts names units, and static pods as pod/NAME.
+	Restarts []string `json:"restarts,omitempty"`
+	Note     string   `json:"note,omitempty"`
+}
+
+// The units that load settings, and are run again whatever their state.
+const (
+	SysctlUnit   = "systemd-sysctl.service"
+	ModulesUnit  = "systemd-modules-load.service"
+	TrustUnit    = "coreos-update-ca-trust.service"
+	TmpfilesUnit = "systemd-tmpfiles-setup.service"
+)
+
+// The units and files of imgforge's own that need special care.
+const (
+	ObjectsUnit  = "imgforge-apply.service"
+	KubeletUnit  = "kubelet.service"
+	PayloadFile  = nodestate.UnitDir + "imgforge-payload.service"
+	EtcdManifest = kube.ManifestDir + "/etcd.yaml"
+
+	kubeletFlags = "/var/lib/kubelet/kubeadm-flags.env"
+)
+
+var runtimes = []string{"crio.service", "containerd.service"}
+
+// readers says who reads a file. The first match wins.
+var readers = []struct {
+	path *regexp.Regexp
+	Effect
+}{
+	{regexp.MustCompile(`^/etc/sysctl\.(d/|conf$)`), restart(SysctlUnit)},
+	{regexp.MustCompile(`^/etc/modules-load\.d/`), restart(ModulesUnit)},
+	{regexp.MustCompile(`^/etc/tmpfiles\.d/`), restart(TmpfilesUnit)},
+	{regexp.MustCompile(`^/etc/pki/ca-trust/source/`), restart(append([]string{TrustUnit}, runtimes...)...)},
+	{regexp.MustCompile(`^/etc/chrony\.`), restart("chronyd.service")},
+	{regexp.MustCompile(`^/etc/ssh/(sshd_config|ssh_host_)`), restart("sshd.service")},
+	{regexp.MustCompile(`^/etc/systemd/journald\.conf`), restart("systemd-journald.service")},
+	{regexp.MustCompile(`^/etc/systemd/resolved\.conf`), restart("systemd-resolved.service")},
+	{regexp.MustCompile(`^/etc/containers/(registries|storage)\.conf`), restart("crio.service")},
+	{regexp.MustCompile(`^/var/lib/kubelet/[^/]*\.(yaml|env)$|^/etc/kubernetes/(bootstrap-)?kubelet\.conf`), restart(KubeletUnit)},
+	{regexp.MustCompile(`^/etc/kubernetes/pki/kubelet-client\.pem$`), Effect{Cost: Nothing, Note: "the kubelet rotates its own, and falls back on this one"}},
+	{regexp.MustCompile(`^/etc/imgforge/manifests/`), Effect{Cost: Nothing, Note: "goes through the API"}},
+	// These are read at each use, or only by a first boot. etcd reads its certificates for each connection.
+	{regexp.MustCompile(`^/etc/(containerd/certs\.d/|zincati/|kubernetes/pki/etcd/(server|peer|healthcheck-client)\.)`), Effect{Cost: Nothing}},
+	{regexp.MustCompile(`^/etc/imgforge/(check-payload\.sh|hostname\.sh|later-images|etcd\.(sh|env)|etcd-(pod|container)\.json)$`), Effect{Cost: Nothing}},
+	{regexp.MustCompile(`^/etc/systemd/system/imgforge-(payload|hostname|unpack|etcd-promote)\.service$`), Effect{Cost: Nothing}},
+	{exactly(nodestate.UnitDir + "kubelet.service.d/20-imgforge-etcd.conf"), Effect{Cost: Nothing}},
+	{regexp.MustCompile(`^/boot/|^/var/lib/extensions/|^/etc/(NetworkManager/|modprobe\.d/|udev/|selinux/|sysusers\.d/|extensions/|containers/systemd/|(fs|crypt)tab$|multipath|vconsole\.conf$|` +
+		`systemd/(network/|system\.conf|logind\.conf|zram-generator\.conf|system/[^/]*\.(mount|automount|swap|target|slice|device|wants|requires)(\.d)?(/|$)|system/service\.d/))`), Effect{Cost: Reboot}},
+}
+
+func restart(units ...string) Effect { return Effect{Cost: Restart, Restarts: units} }
+
+// effects knows who uses what on one node.
+type effects struct {
+	before, after nodestate.State
+	units         map[string]string // the text of each unit of the new state, with its drop-ins
+	pods          map[string]Pod    // of the new state, by manifest
+}
+
+func newEffects(before, after nodestate.State) *effects {
+	e := &effects{before, after, map[string]string{}, Pods(after)}
+	for _, item := range after {
+		if unit := UnitOf(item); unit != "" && item.Kind != nodestate.Link {
+			e.units[unit] += item.Text + "\n"
+		}
+	}
+	return e
+}
+
+var unitFile = regexp.MustCompile(`^` + nodestate.UnitDir + `([^/]+\.(?:service|socket|timer|path|mount|automount|swap|target|slice))(?:\.d/[^/]+)?$`)
+
+// UnitOf returns the unit of which an item is a part, or "".
+func UnitOf(i nodestate.Item) string {
+	if i.Kind == nodestate.Unit {
+		return i.Name
+	} else if match := unitFile.FindStringSubmatch(i.Name); match != nil && i.HasPath() {
+		return match[1]
+	}
+	return ""
+}
+
+func (e *effects) of(c Change, repair bool) Effect {
+	switch item := c.Item(); item.Kind {
+	case nodestate.Provision:
+		return Effect{Cost: Reinstall, Note: "only Ignition does this"}
+	case nodestate.KernelArgument:
+		return Effect{Cost: Reboot, Note: "set it with `rpm-ostree kargs`"}
+	case nodestate.Fetching, nodestate.Directory:
+		return Effect{Cost: Nothing}
+	case nodestate.Unit:
+		effect := e.ofPath(nodestate.UnitDir+item.Name, item)
+		if effect.Cost == Restart && c.Before.Text == nodestate.Enabled {
+			effect.Note = map[Action]string{Changed: "it stays stopped", Removed: "it stays stopped, unless the OS enables it"}[c.Action]
+		}
+		return effect
+	}
+	if effect, found := lasting(c); found && !repair {
+		return effect
+	}
+	effect := e.ofPath(c.Name, c.Item())
+	effect.Note = note(c, effect.Note)
+	return effect
+}
+
+func (e *effects) ofPath(name string, item nodestate.Item) Effect {
+	for _, reader := range readers {
+		if reader.path.MatchString(name) {
+			return e.present(reader.Effect)
+		}
+	}
+	if unit := UnitOf(item); unit != "" {
+		return restart(e.instances(unit)...)
+	}
+	if path.Dir(name) == kube.ManifestDir {
+		pod, ok := e.pods[name]
+		if !ok {
+			pod = parsePod(name, e.before[name].Text)
+		}
+		return restart("pod/" + pod.Name)
+	}
+	var users []string
+	for unit, text := range e.units {
+		if uses(unit, text, name) {
+			users = append(users, e.instances(unit)...)
+		}
+	}
+	for _, pod := range e.pods {
+		if pod.Mounts(name) {
+			users = append(users, "pod/"+pod.Name)
+		}
+	}
+	slices.Sort(users)
+	return e.present(restart(slices.Compact(users)...))
+}
+
+// present leaves out the runtime that the node lacks.
+func (e *effects) present(effect Effect) Effect {
+	effect.Restarts = slices.DeleteFunc(slices.Clone(effect.Restarts), func(unit string) bool {
+		return slices.Contains(runtimes, unit) && e.after["unit "+unit].Text != nodestate.Enabled
+	})
+	if effect.Cost == Restart && len(effect.Restarts) == 0 {
+		return Effect{Cost: Nothing}
+	}
+	return effect
+}
+
+// instances returns the units that a template stands for, or else the unit itself.
+func (e *effects) instances(unit string) (units []string) {
+	prefix, suffix, isTemplate := strings.Cut(unit, "@.")
+	if !isTemplate {
+		return []string{unit}
+	}
+	for name := range e.units {
+		if name != unit && strings.HasPrefix(name, prefix+"@") && strings.HasSuffix(name, "."+suffix) {
+			units = append(units, name)
+		}
+	}
+	slices.Sort(units)
+	return units
+}
+
+// uses reports whether a service names a file, or has it where its settings usually are.
+func uses(unit, text, file string) bool {
+	name, isService := strings.CutSuffix(unit, ".service")
+	if !isService {
+		return false
+	}
+	if strings.HasPrefix(file, "/etc/"+name+"/") || file == "/etc/"+name+".conf" || file == "/etc/sysconfig/"+name {
+		return true
+	}
+	// A unit may name the file by one of the links into /var.
+	aliases := []string{file, strings.NewReplacer("/var/usrlocal/", "/usr/local/", "/var/opt/", "/opt/").Replace(file)}
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); strings.HasPrefix(line, "#") || strings.HasPrefix(line, "Condition") {
+			continue
+		}
+		for word := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(" \t=:\"'", r) }) {
+			if slices.Contains(aliases, strings.TrimLeft(word, "-+@!")) {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,100 @@
+package diff
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/kube"
+)
+
+// fixed are the parts of files that a running node cannot change. What a
+// pattern first matches must still be there afterwards.
+var fixed = []struct {
+	path, part *regexp.Regexp
+	Effect
+}{
+	{exactly(EtcdManifest), regexp.MustCompile(`--data-dir=\S+`), reinstall("etcd would start without its data")},
+	{exactly(kube.MembershipSettings), regexp.MustCompile(`(?m)^DATA_DIR=.*\nWAL_DIR=.*`), reinstall("etcd would start without its data")},
+	{exactly(EtcdManifest), peerURL, reinstall("etcd knows its members by their addresses")},
+	{exactly(kube.ManifestDir + "/kube-apiserver.yaml"), regexp.MustCompile(`--service-cluster-ip-range=[^\s,]+`), newCluster("the service network")},
+	{exactly(kube.ManifestDir + "/kube-controller-manager.yaml"), regexp.MustCompile(`--cluster-cidr=\S+`), newCluster("the pod network")},
+	{exactly("/var/lib/kubelet/config.yaml"), regexp.MustCompile(`clusterDNS:\s+- \S+`), newCluster("the service network")},
+	{exactly("/var/lib/kubelet/config.yaml"), regexp.MustCompile(`clusterDomain: \S+`), newCluster("the cluster's domain")},
+	{exactly("/var/lib/kubelet/config.yaml"), regexp.MustCompile(`containerRuntimeEndpoint: \S+`), reinstall("the container runtime changes")},
+	{exactly("/etc/cni/net.d/10-imgforge-bridge.conflist"), regexp.MustCompile(`"ranges": .*`), reinstall("pods have addresses of the old network")},
+	{regexp.MustCompile(`^/etc/kubernetes/pki/(ca|etcd/ca|front-proxy-ca|sa)\.key$`), regexp.MustCompile(`(?s).+`), newCluster("this key")},
+	{exactly("/etc/kubernetes/apiserver/encryption.yaml"), regexp.MustCompile(`secret: \S+`), reinstall("etcd's Secrets need the key that they were written with")},
+	{exactly("/etc/hostname"), regexp.MustCompile(`\S+`), reinstall("the node's name changes")},
+	{exactly(PayloadFile), payloadOfUnit, reinstall("the payload changes")},
+	{exactly(kubeletFlags), regexp.MustCompile(`--node-ip=[^\s"]+`), Effect{Cost: Reboot, Note: "the node's address changes"}},
+}
+
+var peerURL = regexp.MustCompile(`--initial-advertise-peer-urls=\S+`)
+
+// loopbackPeer is the peerURL of a lone master without an address. It may get one: the first master to join tells etcd of it.
+const loopbackPeer = "--initial-advertise-peer-urls=https://127.0.0.1:2380"
+
+var payloadOfUnit = regexp.MustCompile(` (image|extension|download) kubelet `)
+
+// PayloadIn returns the payload that the text of PayloadFile names, or "".
+func PayloadIn(unit string) string {
+	return strings.TrimSuffix(strings.TrimSpace(payloadOfUnit.FindString(unit)), " kubelet")
+}
+
+func exactly(path string) *regexp.Regexp {
+	return regexp.MustCompile("^" + regexp.QuoteMeta(path) + "$")
+}
+func reinstall(why string) Effect   { return Effect{Cost: Reinstall, Note: why} }
+func newCluster(what string) Effect { return reinstall("only a new cluster can change " + what) }
+
+// lasting returns the effect of a change to something that is fixed.
+func lasting(c Change) (Effect, bool) {
+	if c.Action != Changed && c.Name == EtcdManifest {
+		return reinstall("the node becomes a master, or ceases to be one"), true
+	}
+	for _, f := range fixed {
+		if !f.path.MatchString(c.Name) {
+			continue
+		}
+		// The bridge cannot take over from another CNI either.
+		old, now := f.part.FindString(c.Before.Text), f.part.FindAllString(c.After.Text, -1)
+		if old != "" && old != loopbackPeer && !slices.Contains(now, old) || c.Action == Added && strings.HasSuffix(c.Name, ".conflist") {
+			return f.Effect, true
+		}
+	}
+	return Effect{}, false
+}
+
+var (
+	sysctlName   = regexp.MustCompile(`(?m)^-?([\w./*-]+)\s*=`)
+	registration = regexp.MustCompile(`--node-labels=[^\s"]+|registerWithTaints:(\n .*)+`)
+)
+
+// Sysctls returns the names that a file of sysctl.d sets.
+func Sysctls(text string) (names []string) {
+	for _, match := range sysctlName.FindAllStringSubmatch(text, -1) {
+		names = append(names, match[1])
+	}
+	return names
+}
+
+// spareCardsNote is for a node that gets the spare cards' profile with never-default or ignore-auto-dns.
+const spareCardsNote = "cards that cluster.yaml does not name keep their DHCP addresses, but no longer replace the main interface's " +
+	"gateway or add to its name servers; if the node needs theirs, declare them in network.interfaces first"
+
+// note says what a restart leaves undone.
+func note(c Change, otherwise string) string {
+	old, now := c.Before.Text, c.After.Text
+	dropped := func(name string) bool { return !slices.Contains(Sysctls(now), name) }
+	switch {
+	case strings.HasPrefix(c.Name, "/etc/sysctl.") && slices.ContainsFunc(Sysctls(old), dropped):
+		return "a setting that is dropped keeps its value until a reboot"
+	case c.Name == profiles.SpareKeyfile && c.Action == Added && strings.Contains(now, "=true\n"):
+		return spareCardsNote
+	case strings.Contains(c.Name, "/kubelet") && registration.FindString(old) != registration.FindString(now):
+		return "a node that has registered takes labels and taints only from kubectl"
+	}
+	return otherwise
+}

@@ -1,0 +1,160 @@
+package diff
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render"
+	"github.com/imgforge/imgforge/render/redact"
+)
+
+// Options choose what Project compares.
+type Options struct {
+	Role, Node string
+	// Against is a render's folder, or another project. Default: the last render.
+	Against   string
+	NoSecrets bool
+}
+
+// baseline is what a project is compared with.
+type baseline struct {
+	names []string
+	// unbuilt are the roles whose extensions both sides leave out.
+	unbuilt []string
+	// values are those of another project's nodes, whose secret ones are hidden too.
+	values []map[string]string
+	// of may return now itself, if the configs are the same.
+	of func(name string, now Render) (Render, error)
+}
+
+// Project returns the nodes that a render would change, and how many it compared. It writes nothing.
+func Project(ctx context.Context, w *render.Workspace, o Options) (changed []Node, compared int, err error) {
+	nodes, err := w.Select(o.Role, o.Node)
+	if err != nil {
+		return nil, 0, err
+	}
+	base, err := baselineIn(ctx, w, o.Against)
+	if err != nil {
+		return nil, 0, err
+	}
+	now, err := renderNodes(ctx, w, nodes, o.NoSecrets, base.unbuilt)
+	if err != nil {
+		return nil, 0, err
+	}
+	comparer := NewComparer(redact.New(append(w.Values(), base.values...)...))
+	for _, n := range nodes {
+		before, err := base.of(n.Output(), now[n.Output()])
+		if err != nil {
+			return nil, 0, err
+		}
+		if node, differs := comparer.Node(n.Output(), before, now[n.Output()]); differs {
+			changed = append(changed, node)
+		}
+	}
+	if comparer.Incomplete {
+		w.Notices = append(w.Notices, "the other render lacks some hidden values, as one made with --no-secrets does, "+
+			"so changes in those do not show; compare with a copy of the project to see them")
+	}
+	if o.Role+o.Node == "" {
+		for _, name := range w.UnknownNodes(base.names) {
+			changed = append(changed, Node{Name: name, Action: Removed, Cost: Nothing, Changes: []Change{}})
+		}
+	}
+	return changed, len(nodes), ctx.Err()
+}
+
+func renderNodes(
+	ctx context.Context, w *render.Workspace, nodes []*profiles.Node, throwaway bool, unbuilt []string,
+) (map[string]Render, error) {
+	software, err := w.Software()
+	if err != nil {
+		return nil, err
+	}
+	in := render.Inputs{Secrets: render.DryRun, WithoutExtension: unbuilt}
+	if throwaway {
+		in.Secrets, in.Builds = render.Throwaway, render.OptionalBuilds
+	}
+	result, err := w.Render(ctx, nodes, in)
+	if err != nil {
+		return nil, err
+	}
+	renders := map[string]Render{}
+	for _, r := range result.Nodes {
+		renders[r.Node.Output()] = Render{Config: r.Config, Software: software[r.Node.Role].With(r.Node.Disks), Throwaway: throwaway}
+	}
+	return renders, nil
+}
+
+func baselineIn(ctx context.Context, w *render.Workspace, dir string) (baseline, error) {
+	_, noCluster := os.Stat(filepath.Join(dir, profiles.ClusterFileName))
+	switch {
+	case dir == "":
+		return folderBaseline(w, w.LastRender())
+	case len(render.Folder(dir).Nodes()) > 0:
+		return folderBaseline(w, render.Folder(dir))
+	case noCluster != nil:
+		return baseline{}, diag.Errorf(diag.Pos{File: dir}, "missing-file", "there is neither a render nor a project here").
+			WithHint("name a folder that has NODE.ign files, or one that has %s", profiles.ClusterFileName).Err()
+	}
+	b, err := projectBaseline(ctx, w, dir)
+	if problems, ok := errors.AsType[diag.List](err); ok {
+		for i := range problems {
+			problems[i].File = filepath.Join(dir, problems[i].File)
+		}
+	}
+	return b, err
+}
+
+// projectBaseline never needs the other project's secrets, nor its builds: where
+// both have an extension, what goes into it is compared in its place.
+func projectBaseline(ctx context.Context, w *render.Workspace, dir string) (baseline, error) {
+	other, err := render.Open(dir, filepath.Join(dir, "out"), w.Now())
+	if err != nil {
+		return baseline{}, err
+	}
+	defer other.Close()
+	b := baseline{values: other.Values()}
+	for _, role := range other.Project.Roles {
+		same := func(r *profiles.Role) bool { return r.Name == role.Name && r.Payload == role.Payload }
+		if role.Payload == layers.PayloadExtension && slices.ContainsFunc(w.Project.Roles, same) {
+			b.unbuilt = append(b.unbuilt, role.Name)
+		}
+	}
+	nodes, err := other.Select("", "")
+	if err != nil {
+		return baseline{}, err
+	}
+	renders, err := renderNodes(ctx, other, nodes, true, b.unbuilt)
+	b.names = slices.Sorted(maps.Keys(renders))
+	b.of = func(name string, _ Render) (Render, error) { return renders[name], nil }
+	return b, err
+}
+
+func folderBaseline(w *render.Workspace, folder render.Folder) (baseline, error) {
+	software, err := folder.Software()
+	names := folder.Nodes()
+	if software == nil && names != nil {
+		w.Notices = append(w.Notices, fmt.Sprintf("%s has no %s, so packages and images are not compared", folder, render.SoftwareFile))
+	}
+	var rereader ignition.Rereader
+	return baseline{names: names, of: func(name string, now Render) (before Render, err error) {
+		data, err := folder.Read(name + ".ign")
+		if data == nil || err != nil {
+			return before, err
+		}
+		config, err := rereader.Reread(data, now.Config)
+		if err != nil {
+			return before, folder.Damaged(name+".ign", err)
+		}
+		return Render{Config: config, Software: software[name]}, nil
+	}}, err
+}

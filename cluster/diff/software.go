@@ -1,0 +1,66 @@
+package diff
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/render"
+	"github.com/imgforge/imgforge/render/redact"
+)
+
+func (cm *Comparer) softwareChanges(before, after render.Software) (changes []Change) {
+	before = cm.hiddenAlike(before, after)
+	both := maps.Clone(before)
+	maps.Copy(both, after)
+	for _, key := range slices.Sorted(maps.Keys(both)) {
+		if strings.HasPrefix(key, render.HiddenPrefix) {
+			continue
+		}
+		from, to := before[key], after[key]
+		oldDigests, digests := before[render.HiddenPrefix+key], after[render.HiddenPrefix+key]
+		if from != "" && oldDigests == "" && digests != "" {
+			cm.Incomplete = true
+		}
+		if secret := oldDigests != "" && digests != "" && oldDigests != digests; secret || from != to {
+			kind, name, _ := strings.Cut(key, " ")
+			c := Change{Kind: kind, Name: name, Action: actionOf(from != "", to != ""), Secret: secret}
+			if from != to {
+				c.From, c.To = from, to
+			}
+			switch {
+			case kind == "image":
+				c.Effect = Effect{Cost: Nothing}
+				if to != "" {
+					c.Note = "a running node pulls it if it lacks the name"
+				}
+			case kind == "kernel-argument":
+				c.Effect = Effect{Cost: Reboot, Note: "set it with `rpm-ostree kargs`"}
+			case key != render.PayloadKey && kind != "disk" && after[render.PayloadKey] == string(layers.PayloadImage):
+				c.Effect = Effect{Cost: Reboot, Note: "into the role's new image"}
+			default:
+				c.Effect = Effect{Cost: Reinstall}
+			}
+			changes = append(changes, c)
+		}
+	}
+	return changes
+}
+
+// hiddenAlike hides in the names of before what an earlier render did not know to hide.
+func (cm *Comparer) hiddenAlike(before, after render.Software) render.Software {
+	alike := maps.Clone(before)
+	for key, version := range before {
+		kind, name, _ := strings.Cut(key, " ")
+		if after[key] == "" && (kind == "kernel-argument" || kind == "download") && before[render.HiddenPrefix+key] == "" {
+			delete(alike, key)
+			if strings.Contains(name, redact.Hidden) {
+				alike[kind+" "+cm.reviewer.Redactor.Text(name)] = version
+			} else {
+				alike.AddHiding(cm.reviewer.Redactor, kind+" ", name, version)
+			}
+		}
+	}
+	return alike
+}

@@ -1,0 +1,158 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/layers/lockfile"
+	"github.com/imgforge/imgforge/layers/resolve"
+	"github.com/imgforge/imgforge/layers/store"
+)
+
+func init() { register(newBundleCommand) }
+
+func newBundleCommand(a *app) *cobra.Command {
+	return commandGroup("bundle", "Carry everything in the lock across an air gap", newBundleCreateCommand(a), newBundleLoadCommand(a))
+}
+
+type bundleReport struct {
+	File string `json:"file"`
+	store.BundleSummary
+	// Lock says what loading did with the bundle's lock: written, same or different.
+	Lock string `json:"lock,omitempty"`
+}
+
+var mediaKinds = []string{"all", "none", "pxe", "iso", "qcow2", "raw"}
+
+func newBundleCreateCommand(a *app) *cobra.Command {
+	var media []string
+	cmd := &cobra.Command{
+		Use:     "create [FILE]",
+		Short:   "Write the lock and all that it names to one file (default: out/bundle.tar)",
+		Example: "  imgforge bundle create\n  imgforge bundle create --media none /media/usb/lab.tar",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			for _, kind := range media {
+				if !slices.Contains(mediaKinds, kind) {
+					return usagef("unknown --media %q: %s", kind, diag.Suggest(kind, mediaKinds))
+				}
+			}
+			return a.createBundle(cmd.Context(), strings.Join(args, ""), media)
+		},
+	}
+	cmd.Flags().StringSliceVar(&media, "media", []string{"all"}, "the `kinds` of the OS's disks and boot files to carry: "+strings.Join(mediaKinds, ", "))
+	return cmd
+}
+
+func (a *app) createBundle(ctx context.Context, file string, media []string) error {
+	if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() {
+		return usagef("%s is not a regular file: name the bundle itself, as in %s", file, filepath.Join(file, "bundle.tar"))
+	}
+	spec, _, err := a.specToLock(ctx, nil)
+	if err != nil {
+		return err
+	}
+	client, err := a.fetchClient()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	lock, err := resolve.Ensure(ctx, spec, client, a.stderr)
+	if err != nil {
+		return err
+	}
+	if file == "" {
+		if err := os.MkdirAll(a.outDir(), 0o777); err != nil {
+			return err
+		}
+		file = filepath.Join(a.outDir(), "bundle.tar")
+	}
+	var artifacts []string
+	for _, artifact := range lock.OS.Artifacts {
+		words := append(strings.FieldsFunc(artifact.Name, func(r rune) bool { return r == '/' || r == '.' }), "all")
+		if slices.ContainsFunc(media, func(kind string) bool { return slices.Contains(words, kind) }) {
+			artifacts = append(artifacts, artifact.Name)
+		}
+	}
+	summary, err := store.CreateBundle(ctx, file, store.New(client, spec, lock), lock, artifacts)
+	if err != nil {
+		return err
+	}
+	return a.printBundle("wrote", bundleReport{File: file, BundleSummary: summary})
+}
+
+func newBundleLoadCommand(a *app) *cobra.Command {
+	var replace bool
+	cmd := &cobra.Command{
+		Use:   "load FILE",
+		Short: "Check a bundle and fill the cache from it, so that --offline builds",
+		Long: `Check a bundle and fill the cache from it, so that --offline builds.
+A project that has no lock gets the bundle's.`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return a.loadBundle(cmd.Context(), args[0], replace) },
+	}
+	cmd.Flags().BoolVar(&replace, "replace-lock", false, "replace the project's lock with the bundle's")
+	return cmd
+}
+
+func (a *app) loadBundle(ctx context.Context, file string, replace bool) error {
+	if info, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) || err == nil && info.IsDir() {
+		return diag.Errorf(diag.Pos{File: file}, "missing-file", "there is no such bundle").WithHint("name the file that `imgforge bundle create` wrote").Err()
+	}
+	f, err := os.Open(file)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	client, err := a.fetchClient()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	lock, summary, err := store.LoadBundle(ctx, file, f, client.Cache)
+	if err != nil {
+		return err
+	}
+	report := bundleReport{File: file, BundleSummary: summary, Lock: "same"}
+	if replace || !lockfile.Exists(a.dir) {
+		if err := lock.Write(a.dir); err != nil {
+			return err
+		}
+		report.Lock = "written"
+		a.notef("wrote the bundle's lock to %s", filepath.Join(a.dir, lockfile.FileName))
+	} else if !a.hasLock(lock) {
+		report.Lock = "different"
+		a.notef("%s", diag.Warnf(diag.Pos{File: lockfile.FileName}, "other-lock", "the bundle was made from another lock, so --offline may miss files").
+			WithHint("load it again with --replace-lock to use the bundle's"))
+	}
+	return a.printBundle("loaded", report)
+}
+
+// hasLock compares content, as a checkout may have changed the line ends.
+func (a *app) hasLock(lock *lockfile.Lock) bool {
+	own, err := lockfile.Read(a.dir)
+	if err != nil {
+		return false
+	}
+	ours, _ := own.Marshal()
+	theirs, _ := lock.Marshal()
+	return bytes.Equal(ours, theirs)
+}
+
+func (a *app) printBundle(verb string, report bundleReport) error {
+	if a.json {
+		return a.printJSON(report)
+	}
+	_, err := fmt.Fprintf(a.stdout, "%s %s: %s\nsha256: %s\n", verb, report.File, filesAndSize(report.Files, report.Bytes), report.SHA256)
+	return err
+}

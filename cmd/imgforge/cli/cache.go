@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/imgforge/imgforge/internal/fetch"
+	"github.com/imgforge/imgforge/layers/lockfile"
+	"github.com/imgforge/imgforge/layers/store"
+)
+
+func init() { register(newCacheCommand) }
+
+// fetchClient returns the client for every download. Defer its Close.
+func (a *app) fetchClient() (*fetch.Client, error) {
+	options, err := fetch.FromEnvironment()
+	if err != nil {
+		return nil, err
+	}
+	options.Offline = a.offline
+	if terminal, ok := a.stderr.(*os.File); ok && term.IsTerminal(int(terminal.Fd())) && os.Getenv("TERM") != "dumb" {
+		options.Progress = terminal
+	}
+	return fetch.New(options)
+}
+
+// commandGroup returns a command that only leads to others.
+func commandGroup(name, short string, subcommands ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{
+		Use: name, Short: short, Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return usagef("%s needs a subcommand", name) },
+	}
+	group.AddCommand(subcommands...)
+	return group
+}
+
+func newCacheCommand(a *app) *cobra.Command {
+	return commandGroup("cache", "Manage the download cache", newCachePruneCommand(a))
+}
+
+type pruneReport struct {
+	Cache   string      `json:"cache"`
+	DryRun  bool        `json:"dryRun"`
+	Removed fetch.Usage `json:"removed"`
+	Kept    fetch.Usage `json:"kept"`
+}
+
+func newCachePruneCommand(a *app) *cobra.Command {
+	var days uint16
+	var all, dryRun bool
+	cmd := &cobra.Command{
+		Use:   "prune",
+		Short: "Remove downloads that have not been used for a while",
+		Long: `Remove downloads that have not been used for a while. What this project's lock
+names is kept, unless --all is given.
+
+All projects share the cache: $IMGFORGE_CACHE, or imgforge in the user's cache folder.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			client, err := a.fetchClient()
+			if err != nil {
+				return err
+			}
+			defer client.Close()
+			pruning := fetch.Pruning{UsedBefore: time.Now().AddDate(0, 0, -int(days)), DryRun: dryRun}
+			if all {
+				pruning.UsedBefore = time.Now().AddDate(100, 0, 0) // a clock may have been wrong
+			} else if lockfile.Exists(a.dir) {
+				lock, err := lockfile.Read(a.dir)
+				if err != nil {
+					return err
+				}
+				pruning.Keep = store.Digests(client.Cache, lock)
+			}
+			report := pruneReport{Cache: client.Dir(), DryRun: dryRun}
+			if report.Removed, report.Kept, err = client.Prune(cmd.Context(), pruning); err != nil {
+				return fmt.Errorf("prune the cache: %w", err)
+			}
+			return a.printPruned(report)
+		},
+	}
+	cmd.Flags().Uint16Var(&days, "days", 30, "keep what was used in the last `N` days")
+	cmd.Flags().BoolVar(&all, "all", false, "remove everything")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only say how much would go")
+	cmd.MarkFlagsMutuallyExclusive("days", "all")
+	return cmd
+}
+
+func (a *app) printPruned(report pruneReport) error {
+	if a.json {
+		return a.printJSON(report)
+	}
+	verb := "removed"
+	if report.DryRun {
+		verb = "would remove"
+	}
+	_, err := fmt.Fprintf(a.stdout, "%s: %s %s, leaving %s\n", report.Cache, verb,
+		filesAndSize(report.Removed.Files, report.Removed.Bytes), filesAndSize(report.Kept.Files, report.Kept.Bytes))
+	return err
+}
+
+func filesAndSize(files int, bytes int64) string {
+	return fmt.Sprintf("%s (%s)", english.Plural(files, "file", ""), humanize.IBytes(uint64(bytes)))
+}

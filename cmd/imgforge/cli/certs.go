@@ -1,0 +1,283 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render"
+)
+
+func init() { register(newCertsCommand) }
+
+func newCertsCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "certs", Short: "List, check and renew certificates and tokens"}
+	for _, sub := range []*cobra.Command{newCertsListCommand(a), newCertsCheckCommand(a), newCertsRenewCommand(a)} {
+		a.completeFromProject(sub)
+		cmd.AddCommand(sub)
+	}
+	return cmd
+}
+
+type certsReport struct {
+	Credentials []render.Expiry `json:"credentials"`
+}
+
+// certsChoice is the flags that pick a node or a role.
+type certsChoice struct{ role, node string }
+
+func (c *certsChoice) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&c.role, "role", "", "only the nodes, or the token, of this `role`")
+	cmd.Flags().StringVar(&c.node, "node", "", "only the node of this `name`")
+	cmd.MarkFlagsMutuallyExclusive("role", "node")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if c.role+c.node == "" && (cmd.Flags().Changed("role") || cmd.Flags().Changed("node")) {
+			return usagef("--role and --node need a name")
+		}
+		return nil
+	}
+}
+
+// nodes returns nil if nothing is picked.
+func (c certsChoice) nodes(w *render.Workspace) ([]*profiles.Node, error) {
+	if c.role+c.node == "" {
+		return nil, nil
+	}
+	return w.Select(c.role, c.node)
+}
+
+func (a *app) certsExpiries(ctx context.Context, choice certsChoice) (all []render.Expiry, err error) {
+	err = a.withProject(func(w *render.Workspace) error {
+		nodes, err := choice.nodes(w)
+		if err != nil {
+			return err
+		}
+		if all, err = w.Expiries(ctx); nodes != nil {
+			chosen := map[string]bool{}
+			for _, n := range nodes {
+				chosen[n.Output()] = true
+			}
+			all = slices.DeleteFunc(all, func(e render.Expiry) bool { return e.Kind == secrets.KindUser || !chosen[e.Holder] })
+		}
+		return err
+	})
+	return all, err
+}
+
+func newCertsListCommand(a *app) *cobra.Command {
+	var choice certsChoice
+	cmd := &cobra.Command{
+		Use:   "list [--role R | --node N]",
+		Short: "Say when each certificate, token, rendered config and built medium expires",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			all, err := a.certsExpiries(cmd.Context(), choice)
+			if err != nil {
+				return err
+			}
+			return a.printCerts(all)
+		},
+	}
+	choice.addTo(cmd)
+	return cmd
+}
+
+func (a *app) printCerts(all []render.Expiry) error {
+	if a.json {
+		return a.printJSON(certsReport{append([]render.Expiry{}, all...)})
+	}
+	if len(all) == 0 {
+		return nil
+	}
+	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "KIND\tHOLDER\tNAME\tEXPIRES\tLEFT")
+	for _, e := range all {
+		left := certsTimeLeft(e.Expires.Sub(a.now()))
+		if a.now().Before(e.NotBefore) {
+			left += " (from the future)"
+		}
+		if e.Unused {
+			left += " (unused)"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", e.Kind, diag.Printable(cmp.Or(e.Holder, "-")), diag.Printable(e.Name), secrets.Date(e.Expires), left)
+	}
+	return table.Flush()
+}
+
+// certsTimeLeft rounds down.
+func certsTimeLeft(d time.Duration) string {
+	switch {
+	case d <= 0:
+		return "expired"
+	case d >= 2*lifetimeDay:
+		return fmt.Sprintf("%dd", d/lifetimeDay)
+	case d >= 2*time.Hour:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	}
+	return fmt.Sprintf("%dm", d/time.Minute)
+}
+
+func newCertsCheckCommand(a *app) *cobra.Command {
+	var choice certsChoice
+	within, tokensWithin := lifetime(30*lifetimeDay), lifetime(7*lifetimeDay)
+	cmd := &cobra.Command{
+		Use:   "check [--within TIME] [--tokens-within TIME]",
+		Short: "Fail if anything has expired, or soon will",
+		Long: `Exit with 1 if an authority, a certificate, a token, a rendered config or a built
+medium expires within the given time, or is not valid yet. Otherwise print nothing,
+as suits cron.
+
+Tokens last only 30 days by default, so they are due in their last 7 at the earliest,
+unless --tokens-within says otherwise.`,
+		Example: "  imgforge certs check\n  imgforge certs check --within 60d --tokens-within 7d",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !cmd.Flags().Changed("tokens-within") {
+				tokensWithin = min(tokensWithin, within)
+			}
+			all, err := a.certsExpiries(cmd.Context(), choice)
+			if err != nil {
+				return err
+			}
+			findings := certsDue(all, a.now(), time.Duration(within), time.Duration(tokensWithin))
+			if findings == nil && a.json {
+				return a.printJSON(findingsReport{diag.List{}})
+			}
+			return findings.Err()
+		},
+	}
+	cmd.Flags().Var(&within, "within", "fail for what expires within this time")
+	cmd.Flags().Var(&tokensWithin, "tokens-within", "the same for bootstrap tokens, and what holds one")
+	choice.addTo(cmd)
+	return cmd
+}
+
+// certsDue gives a finding to each file, for what ends first in it.
+func certsDue(all []render.Expiry, now time.Time, within, tokensWithin time.Duration) (findings diag.List) {
+	var files []string
+	due, early := map[string][]render.Expiry{}, map[string]bool{}
+	for _, e := range all {
+		if !e.Unused && now.Before(e.NotBefore) && !early[e.File] {
+			early[e.File] = true
+			findings.Add(certsFromTheFuture(e, now))
+		}
+		window := within
+		if e.Token {
+			window = tokensWithin
+		}
+		if !e.Unused && !e.Expires.After(now.Add(window)) {
+			if due[e.File] = append(due[e.File], e); len(due[e.File]) == 1 {
+				files = append(files, e.File)
+			}
+		}
+	}
+	for _, file := range files {
+		e := slices.MinFunc(due[file], func(a, b render.Expiry) int { return a.Expires.Compare(b.Expires) })
+		what, hint := certsDescribe(e)
+		message := fmt.Sprintf("%s expired on %s", what, secrets.Date(e.Expires))
+		if e.Expires.After(now) {
+			message = fmt.Sprintf("%s expires on %s, in %s", what, secrets.Date(e.Expires), certsTimeLeft(e.Expires.Sub(now)))
+		}
+		if more := len(due[file]) - 1; more > 0 {
+			message += fmt.Sprintf("; %d more of its certificates are due", more)
+		}
+		finding := diag.Errorf(diag.Pos{File: file}, "expiring", "%s", message).WithHint("%s", hint)
+		if e.Kind != secrets.KindUser {
+			finding.Node = e.Holder
+		}
+		findings.Add(finding)
+	}
+	return findings
+}
+
+func certsFromTheFuture(e render.Expiry, now time.Time) diag.Finding {
+	what, hint := certsDescribe(e)
+	message := "%s is not valid before %s"
+	if e.Kind == secrets.KindToken { // which has no start, but outlasts pki.tokenLifetime
+		message, hint = "%s was made after %s", "run `"+e.Command+"`, then `imgforge apply`"
+	}
+	return diag.Errorf(diag.Pos{File: e.File}, "wrong-clock", message, what, secrets.Date(e.NotBefore)).
+		WithHint("this machine's clock says %s; if that is right: %s", secrets.Date(now), hint)
+}
+
+func certsDescribe(e render.Expiry) (what, hint string) {
+	hint = "run `" + e.Command + "`"
+	switch e.Kind {
+	case secrets.KindAuthority:
+		return "the authority " + e.Name, hint + ", then `imgforge apply`"
+	case secrets.KindNode:
+		return fmt.Sprintf("the %s certificate of %s", e.Name, e.Holder), hint + ", then `imgforge apply`"
+	case secrets.KindUser:
+		return "the certificate of the user " + e.Holder, hint + ", then `imgforge kubeconfig`"
+	case secrets.KindToken:
+		return "the bootstrap token of the role " + e.Holder, hint + "; if it is new, give tokens a shorter time with --tokens-within"
+	case render.KindMedium:
+		return fmt.Sprintf("a credential in this %s medium of %s", e.Name, e.Holder), "once the store's are renewed, " + hint + "; or delete it with its .medium.json"
+	}
+	return "a credential in this config of " + e.Holder, "once the store's are renewed, " + hint
+}
+
+func newCertsRenewCommand(a *app) *cobra.Command {
+	var choice certsChoice
+	var within lifetime
+	var renewal render.Renewal
+	cmd := &cobra.Command{
+		Use:   "renew [--role R | --node N] [--within TIME] [--authorities]",
+		Short: "Replace certificates and tokens with new ones",
+		Long: `Replace certificates, their keys and pools' tokens in secrets/. SSH host keys stay.
+Running nodes get the new ones from ` + "`imgforge apply`" + `, or from their next network boot.
+The old ones stay valid until they expire.`,
+		Example: "  imgforge certs renew --within 30d\n  imgforge certs renew --role master",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("within") {
+				renewal.Before = a.now().Add(time.Duration(within))
+			}
+			var renewed []render.Expiry
+			err := a.withProject(func(w *render.Workspace) (err error) {
+				if renewal.Nodes, err = choice.nodes(w); err == nil {
+					renewed, err = w.Renew(cmd.Context(), renewal)
+				}
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			defer a.notef("%s", adviseRenewal(renewed))
+			return a.printCerts(renewed)
+		},
+	}
+	cmd.Flags().Var(&within, "within", "renew only what expires within this time")
+	cmd.Flags().BoolVar(&renewal.Authorities, "authorities", false, "also extend the authorities, which keep their keys")
+	choice.addTo(cmd)
+	cmd.MarkFlagsMutuallyExclusive("authorities", "role")
+	cmd.MarkFlagsMutuallyExclusive("authorities", "node")
+	return cmd
+}
+
+func adviseRenewal(renewed []render.Expiry) string {
+	if len(renewed) == 0 {
+		return "Nothing to renew."
+	}
+	advice := []string{"", "Renewed in secrets/ only. Next:", "  - Running nodes: imgforge apply; it also gives the cluster new tokens, through the masters.",
+		"  - Configs and media: imgforge render, and build again those that hold a node's keys."}
+	has := func(kind secrets.Kind) bool {
+		return slices.ContainsFunc(renewed, func(e render.Expiry) bool { return e.Kind == kind })
+	}
+	if has(secrets.KindUser) {
+		advice = append(advice, "  - Yourself: imgforge kubeconfig")
+	}
+	if has(secrets.KindAuthority) {
+		advice = append(advice, "  - Commit pki/, and build the roles' images again: they hold the authority's certificate.")
+	}
+	return strings.Join(advice, "\n")
+}

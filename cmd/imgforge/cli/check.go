@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/render"
+	"github.com/imgforge/imgforge/render/check"
+)
+
+func init() { register(newCheckCommand) }
+
+type checkFlags struct {
+	role, filesDir, waivers string
+	strict                  bool
+}
+
+func newCheckCommand(a *app) *cobra.Command {
+	var f checkFlags
+	cmd := &cobra.Command{
+		Use:   "check [--role R] [--strict] [FILE...]",
+		Short: "Report what would fail at boot",
+		Long: `Check each node as it will boot: the OS, the role's layers and its Ignition together.
+Nothing is written, and no secret, lock, build or network is needed.
+
+A Butane or Ignition FILE is checked on stock Fedora CoreOS or, with --role, as one
+more fragment of that role. Several files are checked one by one.`,
+		Example: "  imgforge check --strict\n  imgforge check config.bu\n  imgforge check --role worker storage.bu",
+		RunE: func(cmd *cobra.Command, files []string) error {
+			switch {
+			case f.role == "" && cmd.Flags().Changed("role"):
+				return usagef("--role needs a name")
+			case f.filesDir != "" && len(files) == 0:
+				return usagef("--files-dir needs a FILE")
+			}
+			return a.check(cmd.Context(), f, files)
+		},
+	}
+	cmd.Flags().StringVar(&f.role, "role", "", "check this `role`, or each FILE as a fragment of it")
+	cmd.Flags().BoolVar(&f.strict, "strict", false, "fail on warnings too")
+	cmd.Flags().StringVarP(&f.filesDir, "files-dir", "d", "", "the `folder` of a FILE's local files (default: its own)")
+	cmd.Flags().StringVar(&f.waivers, "waivers", "", "a YAML `file` with more waivers, written as in cluster.yaml")
+	return cmd
+}
+
+func (a *app) check(ctx context.Context, f checkFlags, names []string) error {
+	options := render.CheckOptions{Role: f.role}
+	for _, name := range names {
+		options.Files = append(options.Files, check.File{Name: name, FilesDir: f.filesDir})
+	}
+	if f.waivers != "" {
+		data, problems := check.ReadInput(f.waivers)
+		if problems == nil {
+			options.Waivers, problems = check.ReadWaivers(f.waivers, data)
+		}
+		if problems != nil {
+			return problems
+		}
+	}
+	findings, subject, err := a.findings(ctx, options)
+	switch {
+	case err != nil:
+		return err
+	case findings.HasErrors() || f.strict && len(findings) > 0:
+		return findings
+	}
+	a.printFindings(findings)
+	if a.json {
+		return a.printJSON(findingsReport{findings.Sorted()})
+	}
+	_, err = fmt.Fprintf(a.stdout, "checked %s: no errors, %s\n", subject, english.Plural(len(findings), "warning", ""))
+	return err
+}
+
+// findings also says what was checked.
+func (a *app) findings(ctx context.Context, o render.CheckOptions) (findings diag.List, subject string, err error) {
+	subject = english.Plural(len(o.Files), "file", "")
+	if o.Role == "" && len(o.Files) > 0 {
+		checker, verdict := check.New(nil, a.now(), check.Rules), check.NewVerdict()
+		for _, file := range o.Files {
+			findings.Add(checker.Stock(file, verdict, o.Waivers)...)
+		}
+		if !findings.HasErrors() {
+			findings.Add(verdict.Unused()...)
+		}
+		return slices.Concat(verdict.Unsaid(findings), verdict.Findings()).Sorted(), subject, nil
+	}
+	w, err := render.Open(a.dir, a.outDir(), a.now())
+	if err != nil {
+		return nil, "", err
+	}
+	defer w.Close()
+	findings, nodes, err := w.Check(ctx, o)
+	if len(o.Files) == 0 {
+		subject = english.Plural(nodes, "config", "")
+	}
+	return findings, subject, err
+}

@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/imgforge/imgforge/cluster/diff"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/render"
+)
+
+func init() { register(newDiffCommand) }
+
+func newDiffCommand(a *app) *cobra.Command {
+	var o diff.Options
+	var exitCode, summary bool
+	cmd := &cobra.Command{
+		Use:   "diff [--role R | --node N] [--against DIR] [--no-secrets] [--exit-code]",
+		Short: "Show what a render would change, and what each change takes",
+		Long: `Compare the project with its last render, node by node: files and units decoded,
+and packages and images from the lock. Each change says what it takes on a running
+node: nothing, a restart, a reboot or a reinstall. Nothing is written.
+
+The project's keys are hidden, and so are your own secrets where their name or shape
+gives them away. A hidden value that has changed is marked.`,
+		Example: "  imgforge diff\n  imgforge diff --no-secrets --against ../main --exit-code",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := needNames(cmd, "role", "node", "against"); err != nil {
+				return err
+			}
+			changed, err := a.diff(cmd.Context(), o, summary)
+			if changed && exitCode && err == nil {
+				return errReported
+			}
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.Role, "role", "", "compare the nodes of this `role`")
+	flags.StringVar(&o.Node, "node", "", "compare the node of this `name`")
+	flags.StringVar(&o.Against, "against", "", "compare with this `folder`: a render, or another copy of the project")
+	flags.BoolVar(&o.NoSecrets, "no-secrets", false, "compare without the project's secrets")
+	flags.BoolVar(&exitCode, "exit-code", false, "exit with 1 if anything differs")
+	flags.BoolVar(&summary, "summary", false, "list the changes without their lines")
+	cmd.MarkFlagsMutuallyExclusive("role", "node")
+	return cmd
+}
+
+// diffReport is the result of diff.
+type diffReport struct {
+	Changed   bool        `json:"changed"`
+	NoSecrets bool        `json:"noSecrets"`
+	Compared  int         `json:"compared"`
+	Nodes     []diff.Node `json:"nodes"` // those that differ
+	// Untold are the masters that wait for apply to tell them of a change of masters.
+	Untold   []render.Untold `json:"untold"`
+	Notices  []string        `json:"notices"`
+	Findings diag.List       `json:"findings"`
+}
+
+func (a *app) diff(ctx context.Context, o diff.Options, summary bool) (changed bool, err error) {
+	var report diffReport
+	err = a.withProject(func(w *render.Workspace) error {
+		a.noteStale(w)
+		nodes, compared, err := diff.Project(ctx, w, o)
+		untold := []render.Untold{}
+		if err == nil && o.Against == "" {
+			untold, err = w.UntoldMasters(o.Role, o.Node)
+		}
+		report = diffReport{
+			Changed: len(nodes)+len(untold) > 0, NoSecrets: o.NoSecrets, Compared: compared, Nodes: append([]diff.Node{}, nodes...), Untold: untold,
+			Notices: append([]string{}, w.Notices...), Findings: w.Warnings.Sorted(),
+		}
+		return err
+	})
+	if err != nil {
+		return false, err
+	} else if a.json {
+		return report.Changed, a.printJSON(report)
+	}
+	var out strings.Builder
+	var printer diff.Printer
+	for _, n := range report.Nodes {
+		switch name := diag.Printable(n.Name); n.Action {
+		case diff.Added:
+			fmt.Fprintf(&out, "%s: added, to be installed\n", name)
+		case diff.Removed:
+			fmt.Fprintf(&out, "%s: removed from the project\n", name)
+		default:
+			fmt.Fprintf(&out, "%s: %s\n%s", name, diff.Headline(n.Changes), printer.Changes(n.Name, n.Changes, !summary))
+		}
+	}
+	for _, master := range report.Untold {
+		fmt.Fprintf(&out, "%s: not yet told that the masters are %s; run `imgforge apply --node %[1]s`\n", master.Node, strings.Join(master.Masters, ", "))
+	}
+	if _, err := fmt.Fprint(a.stdout, out.String()); err != nil {
+		return false, err
+	}
+	if !report.Changed {
+		a.notef("No changes.")
+	}
+	if o.NoSecrets {
+		a.notef("Compared with --no-secrets: renewed keys, certificates and tokens do not show.")
+	}
+	return report.Changed, nil
+}

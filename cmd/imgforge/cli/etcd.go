@@ -1,0 +1,161 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/imgforge/imgforge/cluster/apply"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/render"
+)
+
+func init() { register(newEtcdCommand) }
+
+func newEtcdCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "etcd", Short: "Show etcd's members, or go on without a master"}
+	cmd.AddCommand(newEtcdMembersCommand(a), newEtcdForgetCommand(a))
+	return cmd
+}
+
+// withSurvey asks the listed masters about etcd, and runs work on their answers.
+func (a *app) withSurvey(cmd *cobra.Command, f *loginFlags, work func(*apply.Survey) error) error {
+	var masters []*apply.Target
+	err := a.withProject(func(w *render.Workspace) (err error) {
+		if masters, err = apply.Targets(cmd.Context(), w, w.Project.Masters, true); err != nil {
+			return err
+		}
+		return f.setAddresses(w.Project, masters)
+	})
+	if err != nil {
+		return err
+	}
+	done, err := a.openKeys(f, cmd.InOrStdin())
+	defer done()
+	if err != nil {
+		return err
+	}
+	survey, err := f.client.Survey(cmd.Context(), masters)
+	if err != nil {
+		return err
+	}
+	return work(survey)
+}
+
+func newEtcdMembersCommand(a *app) *cobra.Command {
+	var f loginFlags
+	cmd := &cobra.Command{
+		Use:   "members",
+		Short: "List etcd's members and their health, and the masters that wait",
+		Long: `Ask the listed masters over SSH who etcd's members are. The exit status is 1 unless
+the members are exactly the listed masters, and all of them are healthy and vote. It is 1
+too if several masters hold the virtual address.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.withSurvey(cmd, &f, a.printSurvey) },
+	}
+	f.add(cmd)
+	return cmd
+}
+
+func (a *app) printSurvey(s *apply.Survey) error {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	whole := len(s.Members) == len(s.Masters)
+	if len(s.Members) > 0 {
+		fmt.Fprintln(table, "MEMBER\tID\tPEER\tSTATE")
+	}
+	for _, m := range s.Members {
+		state := "healthy"
+		if m.Learner {
+			state = "joining"
+		} else if !m.Healthy {
+			state = "not healthy"
+		}
+		if !m.Listed {
+			state += ", not in cluster.yaml"
+		}
+		whole = whole && state == "healthy"
+		fmt.Fprintf(table, "%s\t%x\t%s\t%s\n", diag.Printable(m.Name), m.ID, diag.Printable(m.PeerURL), state)
+	}
+	err := table.Flush()
+	for _, m := range s.Masters {
+		if m.State != apply.InQuorum {
+			fmt.Fprintf(&text, "%s: %s: %s\n", m.Name, m.State, m.Detail)
+		}
+	}
+	if holders := s.VIPHolders(); len(holders) > 1 {
+		whole = false
+		fmt.Fprintf(&text, "%s all hold the virtual address: let VRRP (IP protocol 112) pass between the masters, and run `imgforge apply` on each\n",
+			strings.Join(holders, ", "))
+	}
+	if err == nil && a.json {
+		err = a.printJSON(s)
+	} else if err == nil {
+		_, err = io.WriteString(a.stdout, text.String())
+	}
+	if err == nil && !whole {
+		return errReported
+	}
+	return err
+}
+
+type forgetFlags struct {
+	loginFlags
+	newCluster, yes, dryRun bool
+}
+
+func newEtcdForgetCommand(a *app) *cobra.Command {
+	var f forgetFlags
+	cmd := &cobra.Command{
+		Use:   "forget NODE... [--new-cluster] [--dry-run] [--yes]",
+		Short: "Go on without a master that will never come",
+		Long: `Take a dead master out of the running etcd, whether or not cluster.yaml still lists it,
+so that other masters can join. If no running master has etcd's data, they wait for the
+silent one, which may have it: --new-cluster lets them form an empty cluster without it.`,
+		Example: "  imgforge etcd forget m3",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, names []string) error {
+			return a.withSurvey(cmd, &f.loginFlags, func(s *apply.Survey) error {
+				plan, err := s.PlanForgetting(names, f.newCluster)
+				if err != nil {
+					return err
+				}
+				return a.forget(cmd.Context(), &f, plan, cmd.InOrStdin())
+			})
+		},
+	}
+	f.add(cmd)
+	cmd.Flags().BoolVar(&f.newCluster, "new-cluster", false, "if no running master has data, form an empty cluster: whatever NODE holds is lost")
+	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "show the plan, and change nothing")
+	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask before changing")
+	return cmd
+}
+
+func (a *app) forget(ctx context.Context, f *forgetFlags, plan *apply.Forgetting, stdin io.Reader) error {
+	for _, m := range plan.Members {
+		a.notef("%s leaves etcd. It can come back only with an empty disk.", diag.Printable(m.Name))
+	}
+	if len(plan.NewCluster) > 0 {
+		a.notef("A new, empty cluster is formed by %s.", strings.Join(plan.NewCluster, ", "))
+	}
+	switch {
+	case len(plan.Members)+len(plan.NewCluster) == 0:
+		a.notef("etcd has no such member, so nothing waits for it.")
+	case f.dryRun:
+	case !f.yes && !a.confirm(ctx, stdin, "Go on?"):
+		return errNotConfirmed
+	default:
+		if err := f.client.Forget(ctx, plan); err != nil {
+			return err
+		}
+		a.notef("Done. Unless it will be replaced, take it out of cluster.yaml and run `imgforge apply --all`.")
+	}
+	if a.json {
+		return a.printJSON(plan)
+	}
+	return nil
+}

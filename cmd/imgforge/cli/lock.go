@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/layers/lockfile"
+	"github.com/imgforge/imgforge/layers/resolve"
+	"github.com/imgforge/imgforge/render"
+)
+
+func init() { register(newLockCommand) }
+
+// everything is the value of a bare --update. Help shows it, as --update[=NAME].
+const everything = "NAME"
+
+func newLockCommand(a *app) *cobra.Command {
+	var roles, update []string
+	cmd := &cobra.Command{
+		Use:   "lock [--role ROLE]... [--update [NAME...]]",
+		Short: "Pin the OS, packages, downloads and container images in imgforge.lock",
+		Long: `Pin the OS, packages, downloads and container images in imgforge.lock, for the roles
+that have nodes and those named with --role. What is locked already stays as it is.
+
+--update moves everything to its newest. With names it moves only those: os, or a
+layer, repository, package, download or image.`,
+		Example: "  imgforge lock\n  imgforge lock --role storage\n  imgforge lock --update\n  imgforge lock --update os cri-o",
+		RunE: func(cmd *cobra.Command, names []string) error {
+			if len(names) > 0 && update == nil {
+				return usagef("unexpected argument %q: name a role with --role, and what is to move with --update", names[0])
+			}
+			options := resolve.Options{Notices: a.stderr, Warn: a.printFindings}
+			options.Update = slices.DeleteFunc(slices.Concat(update, names), func(name string) bool { return name == everything })
+			options.UpdateAll = update != nil && len(options.Update) == 0
+			return a.lock(cmd.Context(), roles, options)
+		},
+	}
+	cmd.Flags().StringSliceVar(&roles, "role", nil, "also lock this `role`, from now on, although it has no nodes")
+	cmd.Flags().StringArrayVar(&update, "update", nil, "move everything, or ``only what is named, to its newest")
+	cmd.Flags().Lookup("update").NoOptDefVal = everything
+	return cmd
+}
+
+func (a *app) lock(ctx context.Context, roles []string, options resolve.Options) error {
+	spec, requested, err := a.specToLock(ctx, roles)
+	if err != nil {
+		return err
+	}
+	client, err := a.fetchClient()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	options.Requested = requested
+	lock, changes, err := resolve.Lock(ctx, spec, client, options)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return a.printJSON(lockReport{lockfile.FileName, lock.OS.Release, lock.OS.Arch, changes})
+	}
+	return a.printChanges(lock, changes)
+}
+
+// specToLock covers the roles that have nodes, those that are named, and those
+// that an earlier --role named, while they exist. requested are those without nodes.
+func (a *app) specToLock(ctx context.Context, roles []string) (spec layers.Spec, requested []string, err error) {
+	old := &lockfile.Lock{}
+	if lockfile.Exists(a.dir) {
+		if old, err = lockfile.Read(a.dir); err != nil {
+			return spec, nil, err
+		}
+	}
+	err = a.withProject(func(w *render.Workspace) (err error) {
+		for _, role := range old.Roles {
+			if _, gone := w.Project.Role(role.Name, diag.Pos{}); role.Requested && gone == nil {
+				roles = append(roles, role.Name)
+			}
+		}
+		for _, name := range roles {
+			if role, _ := w.Project.Role(name, diag.Pos{}); role != nil && len(role.Nodes) == 0 {
+				requested = append(requested, role.Name)
+			}
+		}
+		spec, err = w.ImageSpec(roles)
+		return err
+	})
+	return spec, requested, err
+}
+
+type lockReport struct {
+	File    string            `json:"file"`
+	Release string            `json:"release"`
+	Arch    string            `json:"arch"`
+	Changes []lockfile.Change `json:"changes"`
+}
+
+var longDigest = regexp.MustCompile(`(sha256:[0-9a-f]{12})[0-9a-f]+`)
+
+func (a *app) printChanges(lock *lockfile.Lock, changes []lockfile.Change) error {
+	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+	for _, c := range changes {
+		sign, value := "~", c.From+" -> "+c.To
+		if c.From == "" {
+			sign, value = "+", c.To
+		} else if c.To == "" {
+			sign, value = "-", c.From
+		}
+		line := c.Name + " " + longDigest.ReplaceAllString(value, "$1")
+		if c.Kind == "role" {
+			line = c.Name
+		}
+		fmt.Fprintf(table, "%s %s\t%s\n", sign, c.Kind, diag.Printable(line))
+	}
+	state := "is up to date"
+	if len(changes) > 0 {
+		state = "now holds"
+	}
+	fmt.Fprintf(table, "%s %s: %s\n", lockfile.FileName, state, strings.Join([]string{
+		english.Plural(len(lock.Roles), "role", ""), english.Plural(len(lock.Packages), "package", ""),
+		english.Plural(len(lock.Downloads), "download", ""), english.Plural(len(lock.Images), "container image", ""),
+	}, ", "))
+	return table.Flush()
+}

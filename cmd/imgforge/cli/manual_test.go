@@ -1,0 +1,184 @@
+package cli_test
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/imgforge/imgforge/cmd/imgforge/cli"
+	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/layers/upstreamtest"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/nodetest"
+)
+
+var (
+	// An example's first line names its file. One that does not is a fragment, or a part of cluster.yaml.
+	docsBlock   = regexp.MustCompile("(?ms)^```ya?ml\n((?:# (\\S+\\.(?:yaml|bu))\\b)?.*?)^```")
+	docsForeign = regexp.MustCompile(`(?m)^(apiVersion|jobs|steps):`)
+	// docsLocal finds the files that only an example's reader has.
+	docsLocal    = regexp.MustCompile(`\blocal: ([\w./-]+)|([\w./-]+\.(?:asc|pem))\b`)
+	docsPrebuilt = regexp.MustCompile(`(?m)^payload: (extension|download)`)
+)
+
+// docsBasics is what a part of cluster.yaml may leave out.
+const docsBasics = "version: 1\nnetwork: {gateway: 192.0.2.1, dns: [192.0.2.1]}\n"
+
+// docsCluster is for the profiles that fit no cluster.yaml of their page.
+const docsCluster = docsBasics + "nodes: [{name: m1, role: master, address: 192.0.2.11/24}]\n"
+
+// docsExamples returns a page's versions of cluster.yaml, and its other files.
+func docsExamples(t *testing.T, page string) (clusters []string, files map[string]string) {
+	text, err := os.ReadFile(page)
+	if err != nil {
+		t.Fatal(err)
+	}
+	files = map[string]string{}
+	for i, match := range docsBlock.FindAllStringSubmatch(string(text), -1) {
+		contents, name := match[1], match[2]
+		switch {
+		case name != "":
+		case docsForeign.MatchString(contents):
+			continue
+		case strings.Contains(contents, "variant: fcos"):
+			name = fmt.Sprintf("profiles/block%d.bu", i)
+		default:
+			name = "cluster.yaml"
+			for line := range strings.Lines(docsBasics) {
+				if key, _, _ := strings.Cut(line, " "); !strings.Contains("\n"+contents, "\n"+key) && (key == "version:" || strings.Contains(contents, "address:")) {
+					contents = line + contents
+				}
+			}
+		}
+		kind := strings.TrimSuffix(strings.TrimSuffix(strings.Split(name, "/")[0], ".yaml"), "s")
+		if strings.HasSuffix(name, ".yaml") && kind != "addon" {
+			if err := validate(t, kind, contents); err != nil {
+				t.Errorf("%s: %v\n%s", name, err, contents)
+			}
+		}
+		if kind == "cluster" {
+			clusters = append(clusters, contents)
+		} else if _, twice := files[name]; twice {
+			t.Errorf("two examples are called %s, so one would go untested", name)
+		} else {
+			files[name] = contents
+		}
+	}
+	return clusters, files
+}
+
+// docsComplete adds stand-ins for local files, and a role that uses every layer, and each fragment that no example lists.
+func docsComplete(t *testing.T, files map[string]string, clusters []string, upstream *upstreamtest.Upstream) {
+	store, err := secrets.Throwaway(time.Now())
+	if err != nil {
+		t.Fatal(err)
+	}
+	standIns := map[string]string{".asc": string(upstream.VendorKey.Public()), ".pem": store.Authorities[secrets.CA].CertificatePEM}
+	var fragments, layers []string
+	for name, contents := range maps.Clone(files) {
+		lists := regexp.MustCompile(`butane:[^#]*` + regexp.QuoteMeta(path.Base(name))).MatchString
+		if layer, ok := strings.CutPrefix(name, "layers/"); ok {
+			layers = append(layers, strings.TrimSuffix(layer, ".yaml"))
+		} else if path.Ext(name) == ".bu" && !slices.ContainsFunc(slices.AppendSeq(slices.Clone(clusters), maps.Values(files)), lists) {
+			fragments = append(fragments, "../"+name)
+		}
+		for _, match := range docsLocal.FindAllStringSubmatch(contents, -1) {
+			if local := match[1] + match[2]; !path.IsAbs(local) {
+				files[path.Join(path.Dir(name), local)] = standIns[path.Ext(local)]
+			}
+		}
+	}
+	if len(fragments)+len(layers) > 0 {
+		files["profiles/everything.yaml"] = fmt.Sprintf("version: 1\nextends: worker\nbutane: [%s]\nlayers: [%s]\n", strings.Join(fragments, ", "), strings.Join(layers, ", "))
+	}
+}
+
+// docsProject writes a project. If it renders only after `lock` or `build`, it runs those against upstream.
+func docsProject(t *testing.T, cluster string, files map[string]string, upstream *upstreamtest.Upstream) string {
+	files = maps.Clone(files)
+	files["cluster.yaml"] = cluster
+	payload := docsPrebuilt.FindStringSubmatch(cluster)
+	if payload == nil {
+		return nodetest.Project(t, files)
+	}
+	var own, mirrored map[string]any
+	if yaml.Unmarshal([]byte(cluster), &own) != nil || yaml.Unmarshal([]byte(upstream.ClusterYAML()), &mirrored) != nil {
+		t.Fatal("not YAML")
+	}
+	if settings, ok := own["os"].(map[string]any); ok {
+		maps.Copy(settings, mirrored["os"].(map[string]any))
+		delete(mirrored, "os")
+	}
+	maps.Copy(own, mirrored)
+	text, err := yaml.Marshal(own)
+	if err != nil {
+		t.Fatal(err)
+	}
+	files["cluster.yaml"] = string(text)
+	dir := nodetest.Project(t, files)
+	upstream.WriteKey(dir)
+	commands := [][]string{{"lock"}}
+	if payload[1] == "extension" {
+		commands = append(commands, []string{"build", "--format", "extension"})
+	}
+	for _, args := range commands {
+		var stderr strings.Builder
+		if cli.Run(t.Context(), append([]string{"-C", dir}, args...), io.Discard, &stderr) != 0 {
+			t.Fatal(&stderr)
+		}
+	}
+	return dir
+}
+
+// Each cluster.yaml in the docs renders with the other files of its page, and each profile with one of them.
+func TestExamplesInTheDocs(t *testing.T) {
+	pages, err := filepath.Glob("../../../docs/*.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	upstream := upstreamtest.New(t, upstreamtest.Options{KubernetesVersion: profiles.DefaultVersion.String()})
+	defer upstream.Close()
+	t.Setenv("IMGFORGE_CACHE", t.TempDir())
+	rendered := 0
+	for _, page := range append(pages, "../../../README.md") {
+		t.Run(filepath.Base(page), func(t *testing.T) {
+			clusters, files := docsExamples(t, page)
+			if len(clusters)+len(files) == 0 {
+				return
+			}
+			docsComplete(t, files, clusters, upstream)
+			var projects []string
+			for _, cluster := range clusters {
+				projects = append(projects, docsProject(t, cluster, files, upstream))
+				docsRun(t, "-C", projects[len(projects)-1], "render")
+				rendered++
+			}
+			if projects = append(projects, docsProject(t, docsCluster, files, upstream)); len(clusters) == 0 {
+				docsRun(t, "-C", projects[0], "render")
+			}
+			for name, contents := range files {
+				if role, ok := strings.CutSuffix(strings.TrimPrefix(name, "profiles/"), ".yaml"); ok && path.Dir(name) == "profiles" && role != "base" && !strings.Contains(contents, "abstract: true") {
+					var stderr strings.Builder
+					if !slices.ContainsFunc(projects, func(dir string) bool {
+						return cli.Run(t.Context(), []string{"-C", dir, "render", "--role", role}, io.Discard, &stderr) == 0
+					}) {
+						t.Errorf("%s renders with no cluster:\n%s", name, &stderr)
+					}
+				}
+			}
+		})
+	}
+	if rendered == 0 {
+		t.Error("found no example")
+	}
+}

@@ -1,0 +1,241 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render"
+)
+
+func init() { register(newRenderCommand) }
+
+type renderFlags struct {
+	role, node                string
+	stdout, noSecrets, rejoin bool
+	newKeys, newCluster       bool
+}
+
+func (f renderFlags) inputs() render.Inputs {
+	in := render.Inputs{NewCluster: f.newCluster}
+	if f.rejoin {
+		in.Rejoin = f.node
+	}
+	if f.newKeys {
+		in.NewKeys = f.node
+	}
+	if f.noSecrets {
+		in.Secrets, in.Builds = render.Redacted, render.OptionalBuilds
+	}
+	return in
+}
+
+func newRenderCommand(a *app) *cobra.Command {
+	var f renderFlags
+	cmd := &cobra.Command{
+		Use:   "render [--role R | --node N] [--stdout] [--no-secrets] [--rejoin] [--new-keys] [--new-cluster]",
+		Short: "Write each node's Ignition and Butane",
+		Long: `Write NODE.ign and NODE.bu for the chosen nodes, or for all. A worker role without
+nodes gives ROLE.ign, which any machine can boot. Keys and certificates are made on
+first use and kept in secrets/. No network is used. The files of a node that the
+project no longer has are removed.
+
+--no-secrets needs no store, and writes configs for review that cannot be booted.
+--new-keys is for a new machine under an old name: it replaces the SSH host key too.
+--new-cluster says that no cluster runs, so that every master may be replaced.
+--rejoin makes a master's config that joins a cluster, and never forms one.`,
+		Example: "  imgforge render --role master\n  imgforge render --node w1 --stdout > w1.ign",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := needNames(cmd, "role", "node"); err != nil {
+				return err
+			}
+			if f.rejoin && f.node == "" {
+				return usagef("--rejoin is for one master: name it with --node")
+			}
+			if f.newKeys && f.node == "" {
+				return usagef("--new-keys is for one node: name it with --node")
+			}
+			return a.render(cmd.Context(), f)
+		},
+	}
+	cmd.Flags().StringVar(&f.role, "role", "", "render the nodes of this `role`")
+	cmd.Flags().StringVar(&f.node, "node", "", "render the node of this `name`")
+	cmd.Flags().BoolVar(&f.stdout, "stdout", false, "print one node's Ignition instead of writing files")
+	cmd.Flags().BoolVar(&f.noSecrets, "no-secrets", false, "render for review, without the project's secrets")
+	cmd.Flags().BoolVar(&f.rejoin, "rejoin", false, "never let the master form a cluster, only join one")
+	cmd.Flags().BoolVar(&f.newKeys, "new-keys", false, "give the node new keys, and keep its former ones aside")
+	cmd.Flags().BoolVar(&f.newCluster, "new-cluster", false, "forget the masters of earlier renders, as none of them runs")
+	cmd.MarkFlagsMutuallyExclusive("new-keys", "no-secrets")
+	cmd.MarkFlagsMutuallyExclusive("new-cluster", "no-secrets")
+	cmd.MarkFlagsMutuallyExclusive("role", "node")
+	return cmd
+}
+
+// needNames refuses an empty flag, as from an unset variable, which would choose everything.
+func needNames(cmd *cobra.Command, flags ...string) error {
+	for _, flag := range flags {
+		if value, _ := cmd.Flags().GetString(flag); value == "" && cmd.Flags().Changed(flag) {
+			return usagef("--%s needs a name", flag)
+		}
+	}
+	return nil
+}
+
+// renderReport is the result of render.
+type renderReport struct {
+	Nodes      []renderedNode `json:"nodes"`
+	KnownHosts string         `json:"knownHosts"`
+	Notices    []string       `json:"notices"`
+	Findings   diag.List      `json:"findings"`
+	NoSecrets  bool           `json:"noSecrets,omitempty"`
+}
+
+type renderedNode struct {
+	Name     string         `json:"name"`
+	Role     string         `json:"role"`
+	Pool     bool           `json:"pool"`
+	Payload  layers.Payload `json:"payload"`
+	Ignition string         `json:"ignition"`
+	Butane   string         `json:"butane"`
+	Changed  bool           `json:"changed"`
+	Expires  time.Time      `json:"expires,omitzero"`
+}
+
+func (a *app) render(ctx context.Context, f renderFlags) error {
+	var report renderReport
+	var result *render.Rendering
+	var advice []string
+	err := a.withProject(func(w *render.Workspace) error {
+		nodes, err := w.Select(f.role, f.node)
+		if err != nil {
+			return err
+		}
+		if f.stdout && len(nodes) != 1 {
+			return usagef("--stdout prints one node, and %d are chosen: pick one with --node", len(nodes))
+		}
+		if !f.noSecrets {
+			a.noteStale(w)
+		}
+		result, err = w.Render(ctx, nodes, f.inputs())
+		if err != nil || f.stdout {
+			return err
+		}
+		if err := w.AddMastersForPools(ctx, result); err != nil {
+			return err
+		}
+		changed, err := w.Write(ctx, result)
+		if err != nil {
+			return err
+		}
+		report, advice = a.reportRender(w, result, changed), a.adviseRender(w.Project, result, f.rejoin)
+		if f.noSecrets {
+			report.KnownHosts, report.NoSecrets = "", true
+			advice = []string{
+				"These files are for review, and cannot be booted. They hold none of the keys and tokens that imgforge makes.",
+				"Secrets of your own are hidden only where their name or shape gives them away, so read the files before you share them.",
+			}
+		}
+		return nil
+	})
+	switch {
+	case err != nil:
+		return err
+	case f.stdout:
+		if !f.noSecrets {
+			if err := a.keepStdoutOutOfGit(ctx); err != nil {
+				return err
+			}
+		}
+		_, err = a.stdout.Write(result.Nodes[0].Config.AppendIgnition(nil))
+		return err
+	case a.json:
+		return a.printJSON(report)
+	}
+	var lines strings.Builder
+	for _, n := range report.Nodes {
+		verb := "wrote"
+		if !n.Changed {
+			verb = "unchanged"
+		}
+		fmt.Fprintf(&lines, "%s %s %s (role %s, payload %s)\n", verb, n.Ignition, n.Butane, n.Role, n.Payload)
+	}
+	if _, err := fmt.Fprint(a.stdout, lines.String()); err != nil {
+		return err
+	}
+	a.notef("\n%s", strings.Join(advice, "\n"))
+	return nil
+}
+
+func (a *app) reportRender(w *render.Workspace, result *render.Rendering, changed []bool) renderReport {
+	report := renderReport{Nodes: []renderedNode{}, KnownHosts: filepath.Join(a.outDir(), render.KnownHosts), Notices: append([]string{}, w.Notices...), Findings: w.Warnings.Sorted()}
+	for i, r := range result.Nodes {
+		n, base := r.Node, filepath.Join(a.outDir(), r.Node.Output())
+		report.Nodes = append(report.Nodes, renderedNode{n.Output(), n.Role.Name, n.IsPool(), n.Role.Payload, base + ".ign", base + ".bu", changed[i], r.Expires})
+	}
+	return report
+}
+
+// adviseRender says what the rendered nodes need in order to boot, and what comes after.
+func (a *app) adviseRender(p *profiles.Project, result *render.Rendering, rejoin bool) []string {
+	advice := []string{"These files hold private keys. Next:"}
+	add := func(format string, args ...any) {
+		if line := "  - " + fmt.Sprintf(format, args...); !slices.Contains(advice, line) {
+			advice = append(advice, line)
+		}
+	}
+	var first render.Rendered
+	for i, r := range result.Nodes {
+		if role := r.Node.Role; i == 0 || role != result.Nodes[i-1].Node.Role {
+			add("%s", payloadAdvice(role))
+		}
+		if rejoin {
+			add("Make sure that the former %s is off, and boot this config on an empty disk. It waits for the other masters to have a quorum.", r.Node.Name)
+		}
+		if r.Token != nil {
+			add("The pool %s joins with a token of %s. Masters that booted from an older config need `imgforge apply --role master`.",
+				r.Token.Role, secrets.Date(r.Token.Issued))
+		}
+		if !r.Expires.IsZero() && (first.Node == nil || r.Expires.Before(first.Expires)) {
+			first = r
+		}
+	}
+	if first.Node != nil {
+		add("Boot before %s, when the credentials in %s.ign expire; after that, render again.", secrets.Date(first.Expires), first.Node.Output())
+		if p.Kubernetes.Endpoint.Host == "" {
+			add("Reach the cluster: imgforge kubeconfig --server ADDRESS, with the address that DHCP gave the master.")
+		} else {
+			add("Reach the cluster: imgforge kubeconfig")
+		}
+	}
+	if slices.ContainsFunc(result.Nodes, func(r render.Rendered) bool {
+		return !slices.ContainsFunc(r.Config.Entries, (*ignition.Entry).HasLogin)
+	}) {
+		add("There is no SSH key yet, so nobody can log in: add one under sshKeys in cluster.yaml (`imgforge init` starts that file).")
+	} else {
+		add("Log in: ssh -o UserKnownHostsFile=%s core@NODE", filepath.Join(a.outDir(), render.KnownHosts))
+	}
+	return advice
+}
+
+func payloadAdvice(role *profiles.Role) string {
+	switch {
+	case len(role.Pool.Layers) == 0:
+		return fmt.Sprintf("The role %s boots on stock Fedora CoreOS.", role.Name)
+	case role.Payload == layers.PayloadExtension:
+		return fmt.Sprintf("The role %s has payload extension: boot stock Fedora CoreOS, with its extension served at os.extensionURL.", role.Name)
+	case role.Payload == layers.PayloadDownload:
+		return fmt.Sprintf("The role %s has payload download: boot stock Fedora CoreOS, on a network that reaches upstream's files and images.", role.Name)
+	}
+	return fmt.Sprintf("The role %s has payload image: boot the image from `imgforge build --role %[1]s`, which takes `--format qcow2`, `raw`, `iso` or `pxe` (for stock Fedora CoreOS, set `payload: download`).", role.Name)
+}

@@ -1,0 +1,179 @@
+package ignition
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	vpath "github.com/coreos/vcontext/path"
+	"github.com/coreos/vcontext/report"
+	"go.yaml.in/yaml/v4"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/projectfs"
+	"github.com/imgforge/imgforge/internal/values"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+)
+
+// Fragment is a parsed Butane file.
+type Fragment struct {
+	file     string // as messages show it
+	files    *projectfs.FS
+	dir      string
+	version  string
+	root     *yaml.Node
+	literal  bool     // ${{ }} has no meaning
+	whole    bool     // it is a config by itself
+	ignition []byte   // the text, if it is Ignition and not Butane
+	names    []string // the values that it uses
+}
+
+// Load reads the fragment called name, which the given place asks for.
+func Load(files *projectfs.FS, name string, at diag.Pos) (*Fragment, diag.List) {
+	data, problems := files.ReadFile(name, at)
+	if problems != nil {
+		return nil, problems
+	}
+	f, problems := parse(files.Display(name), data)
+	if f != nil {
+		f.files, f.dir = files, projectfs.Join(name, "..")
+		f.names = namesIn(f.root)
+	}
+	return f, problems
+}
+
+// Literal parses a fragment that imgforge made. It has no values or local files.
+func Literal(name string, data []byte) (*Fragment, diag.List) {
+	f, problems := parse(name, data)
+	if f != nil {
+		f.literal = true
+	}
+	return f, problems
+}
+
+func parse(file string, data []byte) (*Fragment, diag.List) {
+	root, problems := yamlfile.Parse(file, data)
+	if root == nil {
+		return nil, problems
+	}
+	const hint = "start the fragment with `variant: fcos` and `version: 1.6.0`"
+	variant, version := yamlfile.Lookup(root, "variant"), yamlfile.Lookup(root, "version")
+	switch {
+	case variant == nil || version == nil:
+		problems.Add(diag.Errorf(yamlfile.PosOf(file, root), "butane-version", "this is not Butane: `variant` or `version` is missing").WithHint(hint))
+	case variant.Value != "fcos":
+		problems.Add(diag.Errorf(yamlfile.PosOf(file, variant), "butane-version", "the variant %q is not for Fedora CoreOS", variant.Value).WithHint(hint))
+	case specs[version.Value].check == nil:
+		problems.Add(diag.Errorf(yamlfile.PosOf(file, version), "butane-version", "unsupported Butane version %q", version.Value).
+			WithHint("choose from: %s", strings.Join(slices.Sorted(maps.Keys(specs)), ", ")))
+	default:
+		return &Fragment{file: file, version: version.Value, root: root}, problems
+	}
+	return nil, problems
+}
+
+func namesIn(n *yaml.Node) []string {
+	names := values.Names(n.Value)
+	for _, child := range n.Content {
+		names = append(names, namesIn(child)...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// translate returns the fragment's entries with the given values in place.
+func (f *Fragment) translate(set values.Set, shared *shared) ([]*Entry, diag.List) {
+	if f.ignition != nil {
+		return f.translateIgnition()
+	}
+	texts := &textSources{map[*yaml.Node]textSource{}}
+	x := expansion{Fragment: f, set: set, texts: texts}
+	root := x.copy(f.root, freeText)
+	problems := x.problems
+	for _, problem := range specs[f.version].check(f.file, root) {
+		// A value that could not be filled in has been reported once already.
+		if !slices.ContainsFunc(x.problems, func(p diag.Finding) bool { return p.Pos == problem.Pos }) {
+			problems.Add(f.explainKey(root, problem))
+		}
+	}
+	problems.Add(f.refuseReplace(root)...)
+	if f.files != nil {
+		problems.Add(embedLocal(f, root, texts, &shared.local)...)
+	}
+	// After an earlier error, what Butane misses is often just what failed.
+	if problems.HasErrors() {
+		return nil, problems
+	}
+	var ignored diag.List
+	if f.version != newestVersion {
+		ignored = f.ignoredBits(root, "Butane "+f.version, newestVersion)
+	}
+	items := takeFiles(root)
+	t := specs[f.version].translate(f.file, root)
+	for _, entry := range t.report.Entries {
+		problems.Add(f.reported(root, entry))
+	}
+	files, found := shared.translateFiles(f, items, texts)
+	if problems.Add(found...); problems.HasErrors() {
+		return nil, problems
+	}
+	escapeMountUnits(t)
+	entries := f.entries(root, t, texts)
+	for i, e := range entries {
+		entries[i] = shared.entry(e)
+	}
+	entries, repeats := withoutRepeats(insertFiles(entries, files))
+	return entries, slices.Concat(problems, ignored, repeats)
+}
+
+// reported places what Butane says of a tree.
+func (f *Fragment) reported(root *yaml.Node, entry report.Entry) diag.Finding {
+	n, _ := descend(root, entry.Context.Path)
+	return naming(finding(entry, f.pos(n), "butane"), entry, n)
+}
+
+func (f *Fragment) refuseReplace(root *yaml.Node) diag.List {
+	source := resourceNode(yamlfile.Lookup(root, "ignition", "config", "replace"))
+	if local := yamlfile.Lookup(root, "ignition", "config", "replace", "local"); f.whole || source == nil && local == nil {
+		return nil
+	}
+	replace := yamlfile.Lookup(root, "ignition", "config", "replace")
+	return diag.List{diag.Errorf(f.pos(replace), "butane", "`ignition.config.replace` would discard all that imgforge renders").
+		WithHint("use `ignition.config.merge`")}
+}
+
+// entries splits a translation, and traces each entry to its source.
+func (f *Fragment) entries(root *yaml.Node, t translation, texts *textSources) (entries []*Entry) {
+	for _, s := range sections {
+		for i, e := range s.split(&t.config) {
+			path := vpath.New("json", s.group)
+			if s.key != "" {
+				path = path.Append(s.key, i)
+			}
+			if f.ignition == nil {
+				path = t.sources.Set[path.String()].From
+			}
+			source, _ := descend(root, path.Path)
+			e.Origins = []Origin{{Pos: f.pos(source), source: source, texts: texts.within(source)}}
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
+// withoutRepeats reports and drops each entry of a fragment that an earlier one would merge with.
+func withoutRepeats(all []*Entry) (entries []*Entry, problems diag.List) {
+	seen := make(map[slot]*Entry, len(all))
+	for _, e := range all {
+		if first := seen[e.slot()]; first != nil {
+			problems.Add(diag.Errorf(e.Origins[0].Pos, "duplicate-entry", "%s is also defined on line %d", e.Name, first.Origins[0].Pos.Line).
+				WithHint("keep one of the two"))
+			continue
+		}
+		seen[e.slot()] = e
+		entries = append(entries, e)
+	}
+	return entries, problems
+}
+
+func (f *Fragment) pos(n *yaml.Node) diag.Pos { return yamlfile.PosOf(f.file, n) }

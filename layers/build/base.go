@@ -1,0 +1,81 @@
+package build
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/imgforge/imgforge/internal/atomicfile"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/layers/internal/rootfs"
+	"github.com/imgforge/imgforge/layers/internal/rpm"
+	"github.com/imgforge/imgforge/layers/internal/rpm/rpmdb"
+	"github.com/imgforge/imgforge/layers/registry"
+)
+
+// base is the image that a role starts from.
+type base struct {
+	*rootfs.FS
+	image    *registry.Image
+	manifest *v1.Manifest
+	config   *v1.ConfigFile
+	packages []*rpm.Package
+}
+
+func (j *job) readBase(ctx context.Context) (b base, err error) {
+	if b.image, err = j.Store.Base(ctx); err != nil {
+		return b, err
+	}
+	if b.manifest, err = parseBlob(b.image.Manifest, v1.ParseManifest); err != nil {
+		return b, err
+	}
+	if b.config, err = parseBlob(b.image.Config, v1.ParseConfigFile); err != nil {
+		return b, err
+	}
+	dir, err := j.output.baseDir(b.image.Manifest.Digest.Hex)
+	if err != nil {
+		return b, err
+	}
+	var layers []string
+	for _, layer := range b.image.Layers {
+		layers = append(layers, layer.Path)
+	}
+	if b.FS, err = rootfs.Read(ctx, layers, dir); err != nil {
+		return b, err
+	}
+	if b.RPMDB() != "" {
+		b.packages, err = rpmdb.Read(b.RPMDB())
+	}
+	return b, err
+}
+
+func parseBlob[T any](blob registry.Blob, parse func(io.Reader) (*T, error)) (*T, error) {
+	f, err := os.Open(blob.Path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	parsed, err := parse(f)
+	if err != nil {
+		return nil, diag.Errorf(diag.Pos{}, "bad-base", "cannot read %s of the base image: %v", blob.Digest, err).Err()
+	}
+	return parsed, nil
+}
+
+// baseDir returns the folder for what is known of one base, and removes those of others.
+func (o *Output) baseDir(digest string) (string, error) {
+	cache, own := filepath.Join(o.dir, cacheDir), "base-"+digest
+	entries, err := os.ReadDir(cache)
+	for _, e := range entries {
+		if err == nil && strings.HasPrefix(e.Name(), "base-") && e.Name() != own {
+			err = os.RemoveAll(filepath.Join(cache, e.Name()))
+		}
+	}
+	dir := filepath.Join(cache, own)
+	return dir, cmp.Or(err, os.MkdirAll(dir, 0o755), atomicfile.Sweep(dir))
+}

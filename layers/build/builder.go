@@ -1,0 +1,240 @@
+// Package build builds roles' artifacts from a lock, with no root, daemon or
+// other program. The same inputs give the same bytes.
+package build
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/imgforge/imgforge/internal/atomicfile"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/stamps"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/layers/imagerecord"
+	"github.com/imgforge/imgforge/layers/lockfile"
+	"github.com/imgforge/imgforge/layers/store"
+)
+
+// Output is the images folder of an output folder, held against other processes.
+type Output struct {
+	outDir, dir string
+	stamps      *stamps.Book
+	unlock      func()
+}
+
+// cacheDir holds what only makes builds quicker.
+const cacheDir = ".cache"
+
+// Open waits for any other build into outDir, and clears up after a killed one.
+func Open(ctx context.Context, outDir string) (o *Output, err error) {
+	o = &Output{outDir: outDir, dir: imagerecord.Dir(outDir)}
+	cache := filepath.Join(o.dir, cacheDir)
+	if err := os.MkdirAll(cache, 0o755); err != nil {
+		return nil, err
+	}
+	if o.unlock, err = atomicfile.Lock(ctx, o.dir); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(atomicfile.Sweep(o.dir), atomicfile.Sweep(cache)); err != nil {
+		o.unlock()
+		return nil, err
+	}
+	o.stamps = stamps.Open(filepath.Join(cache, "stamps"))
+	return o, nil
+}
+
+// Close lets other processes in.
+func (o *Output) Close() {
+	_ = o.stamps.Save() // without it, the next build only reads more
+	o.unlock()
+}
+
+// Stamps returns what is remembered of the digests of the folder's files. Close saves it.
+func (o *Output) Stamps() *stamps.Book { return o.stamps }
+
+// Verify returns the digest of an artifact that is up to date and undamaged.
+func (o *Output) Verify(spec layers.Spec, role layers.Role, format imagerecord.Format) (string, error) {
+	artifact, err := imagerecord.Current(o.outDir, format, spec, role)
+	if err != nil {
+		return "", err
+	}
+	if file := o.damaged(artifact); file != "" {
+		return "", imagerecord.Rebuild(o.outDir, format, role.Name, "bad-build", "is damaged: "+file+" is missing or has changed")
+	}
+	return artifact.Digest, nil
+}
+
+// damaged returns the first file of an artifact that is missing or has changed,
+// or "".
+func (o *Output) damaged(artifact imagerecord.Artifact) string {
+	for _, f := range artifact.Files {
+		if !o.stamps.Has(filepath.Join(o.dir, f.Path), f.SHA256) {
+			return f.Path
+		}
+	}
+	return ""
+}
+
+// Request is one artifact to build.
+type Request struct {
+	Spec   layers.Spec
+	Role   layers.Role
+	Format imagerecord.Format // default: the one that the role's payload needs
+	Lock   *lockfile.Lock
+	Store  *store.Store
+}
+
+// Result is a finished build.
+type Result struct {
+	Role      string             `json:"role"`
+	Format    imagerecord.Format `json:"format"`
+	Path      string             `json:"path"`
+	Digest    string             `json:"digest"`
+	Size      int64              `json:"size"`
+	Unchanged bool               `json:"unchanged"`
+	// Repaired is the file whose damage alone caused the build.
+	Repaired string    `json:"repaired,omitempty"`
+	Warnings diag.List `json:"warnings,omitempty"`
+}
+
+// DefaultFormat returns the format that a role's nodes need, or false if they need none.
+func DefaultFormat(role layers.Role) (imagerecord.Format, bool) {
+	if role.Payload == layers.PayloadExtension {
+		return imagerecord.Extension, true
+	}
+	return imagerecord.OCI, role.Payload != layers.PayloadDownload
+}
+
+// Build brings an artifact up to date. If it fails, the last one stays as it was.
+func (o *Output) Build(ctx context.Context, r Request) (Result, error) {
+	format, needed := DefaultFormat(r.Role)
+	if !needed {
+		return Result{}, diag.Errorf(diag.Pos{}, "nothing-to-build", "role %s has `payload: download`, which has no image", r.Role.Name).
+			WithHint("it needs only `imgforge lock`; to build one, set the payload to image or extension").Err()
+	}
+	if r.Format == "" {
+		r.Format = format
+	}
+	plan, err := r.Lock.Plan(r.Spec, r.Role)
+	if err != nil {
+		return Result{}, err
+	}
+	inputs := imagerecord.InputsOf(r.Format, r.Spec, r.Role, r.Lock, plan)
+	record, _ := imagerecord.Read(o.outDir, r.Role.Name) // one that is unusable is replaced
+	result := Result{Role: r.Role.Name, Format: r.Format, Path: filepath.Join(o.dir, r.Format.Name(r.Role.Name))}
+	if last := record.Artifacts[r.Format]; last.Inputs == inputs && len(last.Files) > 0 {
+		result.Repaired = o.damaged(last)
+		result.Unchanged = result.Repaired == ""
+	}
+	if !result.Unchanged {
+		j := &job{Request: r, output: o, plan: plan, name: r.Format.Name(r.Role.Name), artifact: imagerecord.Artifact{Inputs: inputs}}
+		if err := j.run(ctx, record); err != nil {
+			return Result{}, j.explain(err)
+		}
+		result.Warnings = j.warnings
+	}
+	result.Digest = record.Artifacts[r.Format].Digest
+	for _, f := range record.Artifacts[r.Format].Files {
+		result.Size += f.Size
+	}
+	return result, nil
+}
+
+// job is one build in progress.
+type job struct {
+	Request
+	output   *Output
+	plan     lockfile.Plan
+	name     string
+	stage    *stage
+	unpacker *unpacker
+	artifact imagerecord.Artifact
+	warnings diag.List
+}
+
+func (j *job) run(ctx context.Context, record imagerecord.Record) (err error) {
+	if err := j.Store.Prefetch(ctx, j.plan); err != nil {
+		return err
+	}
+	if j.stage, err = j.output.newStage(); err != nil {
+		return err
+	}
+	defer j.stage.discard()
+	j.unpacker = newUnpacker(ctx, j.stage.scratch)
+	defer j.unpacker.stop()
+	c, err := j.gather(ctx)
+	if err != nil {
+		return err
+	}
+	if err := j.warnOfLostLabels(c); err != nil {
+		return err
+	}
+	j.artifact.Base = c.base.image.Manifest.Digest.String()
+	if j.artifact.Etc, err = etcEntries(ctx, c.tree, j.Format == imagerecord.Extension); err != nil {
+		return err
+	}
+	switch j.Format {
+	case imagerecord.OCI:
+		err = j.writeImage(ctx, c)
+	case imagerecord.Extension:
+		err = j.writeExtension(ctx, c)
+	case imagerecord.Containerfile:
+		err = j.writeContainerfile(ctx, c)
+	default:
+		err = fmt.Errorf("unknown format %q", j.Format)
+	}
+	if err != nil {
+		return err
+	}
+	if err := j.describe(c); err != nil {
+		return err
+	}
+	j.unpacker.stop()
+	j.artifact.Files = j.stage.list()
+	record.Artifacts[j.Format] = j.artifact
+	return j.stage.publish(ctx, record)
+}
+
+// describe writes the SBOM and the checksums that go beside the artifact.
+func (j *job) describe(c *contents) error {
+	document := c.sbom
+	document.Name, document.Digest = j.name, j.artifact.Digest
+	if document.Derived = j.Format != imagerecord.Extension; !document.Derived {
+		document.BasePackages = nil
+	}
+	text, err := document.JSON()
+	if err != nil {
+		return err
+	}
+	if err := j.stage.writeBytes(j.name+SBOMSuffix, text); err != nil {
+		return err
+	}
+	return j.stage.writeBytes(j.name+".sha256", Checksums(j.stage.list()))
+}
+
+// SBOMSuffix follows an artifact's name in that of its SBOM.
+const SBOMSuffix = ".spdx.json"
+
+// Checksums is what `sha256sum --check` reads.
+func Checksums(files []imagerecord.File) (text []byte) {
+	for _, f := range files {
+		text = fmt.Appendf(text, "%s  %s\n", f.SHA256, f.Path)
+	}
+	return text
+}
+
+// explain names the artifact in an error of the machine's, in place of the
+// temporary file that met it.
+func (j *job) explain(err error) error {
+	if _, input := errors.AsType[diag.List](err); input {
+		return err
+	}
+	if pathErr, ok := errors.AsType[*os.PathError](err); ok && j.stage != nil && slices.Contains([]string{"write", "sync", "close", "mkdir"}, pathErr.Op) {
+		return fmt.Errorf("write %s: %w", filepath.Join(j.output.dir, j.name), pathErr.Err)
+	}
+	return fmt.Errorf("build %s: %w", j.name, err)
+}

@@ -1,0 +1,120 @@
+package build
+
+import (
+	"context"
+	"crypto/sha256"
+	_ "embed"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/bash"
+	"github.com/imgforge/imgforge/layers/internal/filetree"
+	"github.com/imgforge/imgforge/layers/internal/ocilayer"
+	"github.com/imgforge/imgforge/layers/registry"
+)
+
+//go:embed install.sh
+var installScript string
+
+// writeContainerfile writes a build context in which rpm installs the packages.
+// All else comes from the same tree as in an image.
+func (j *job) writeContainerfile(ctx context.Context, c *contents) error {
+	from, err := j.baseReference(ctx, c.base)
+	if err != nil {
+		return err
+	}
+	text := "# Written by imgforge, which overwrites it. Run `podman build .` in this folder.\n"
+	if len(c.packages) > 0 {
+		text += "FROM scratch AS packages\nCOPY packages /\n\n"
+	}
+	text += "FROM " + from + "\n"
+	for i, layer := range c.tree.Layers {
+		if layer.Empty() {
+			continue
+		}
+		name := fmt.Sprintf("layers/%d-%s.tar", i+1, strings.ReplaceAll(layer.Name, "/", "-"))
+		if _, err := j.stage.write(j.name+"/"+name, func(w io.Writer) error { return writeUnpackaged(ctx, w, layer) }); err != nil {
+			return err
+		}
+		text += "ADD " + name + " /\n"
+	}
+	if len(c.packages) > 0 {
+		if err := j.writePackages(ctx, c.packages); err != nil {
+			return err
+		}
+		text += "RUN --mount=type=bind,from=packages,target=/run/packages bash /run/packages/install.sh\n"
+	}
+	if c.tree.InBase("/usr/bin/bootc") {
+		text += "RUN bootc container lint\n"
+	}
+	if err := j.stage.writeBytes(j.name+"/Containerfile", []byte(text)); err != nil {
+		return err
+	}
+	j.artifact.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(Checksums(j.stage.list())))
+	return nil
+}
+
+// baseReference pins a registry's image, and copies one from disk into the context.
+func (j *job) baseReference(ctx context.Context, b base) (string, error) {
+	if reference := j.Lock.OS.Image.Reference; !registry.IsLayout(reference) {
+		repository, _, _ := strings.Cut(reference, "@")
+		if colon := strings.LastIndex(repository, ":"); colon > strings.LastIndex(repository, "/") {
+			repository = repository[:colon]
+		}
+		return repository + "@" + j.Lock.OS.Image.Manifest, nil
+	}
+	layout := j.name + "/base"
+	if err := j.copyBlobs(ctx, layout, append([]registry.Blob{b.image.Manifest, b.image.Config}, b.image.Layers...)); err != nil {
+		return "", err
+	}
+	return "oci:base:latest", j.writeIndex(layout, b.image.Manifest.Descriptor)
+}
+
+// writeUnpackaged writes all of a layer but its packages' files. Those are read
+// all the same, to be checked.
+func writeUnpackaged(ctx context.Context, w io.Writer, layer *filetree.Layer) error {
+	packaged := func(_ filetree.Entry, source *filetree.Source) bool {
+		return source != nil && source.Kind == filetree.Package
+	}
+	err := layer.WalkIf(ctx, packaged, func(_ filetree.Entry, body io.Reader) (err error) {
+		if body != nil {
+			_, err = io.Copy(io.Discard, body)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return ocilayer.WriteTar(ctx, w, func(ctx context.Context, fn func(filetree.Entry, io.Reader) error) error {
+		return layer.WalkIf(ctx, func(e filetree.Entry, source *filetree.Source) bool { return !packaged(e, source) }, fn)
+	})
+}
+
+func (j *job) writePackages(ctx context.Context, packages []*addedPackage) error {
+	moves := map[string]string{}
+	for _, p := range packages {
+		name := strings.NewReplacer(":", "_", "/", "_").Replace(p.locked.ID())
+		if err := j.stage.copy(ctx, j.name+"/packages/"+name+".rpm", p.locked.SHA256, p.local); err != nil {
+			return err
+		}
+		for from, to := range p.moves {
+			// A folder of /opt moves whole, with what scriptlets have added to it.
+			if parts := strings.Split(from, "/"); to != "" && parts[1] == "opt" && parts[2] != "cni" {
+				from, to = "/opt/"+parts[2], filetree.OptDir+"/"+parts[2]
+			}
+			moves[from] = to
+		}
+	}
+	script := installScript
+	for _, from := range slices.Sorted(maps.Keys(moves)) {
+		if to := moves[from]; to != "" {
+			script += "move " + bash.AlwaysQuote(from) + " " + bash.AlwaysQuote(to) + "\n"
+		} else if filetree.Under(from, "/etc") {
+			script += "rm -f " + bash.AlwaysQuote(from) + "\n"
+		}
+	}
+	return j.stage.writeBytes(j.name+"/packages/install.sh", []byte(script))
+}

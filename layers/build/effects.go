@@ -1,0 +1,119 @@
+package build
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/imgforge/imgforge/layers/internal/filetree"
+)
+
+// standIns returns the files that take the place of a package's scriptlets.
+func (p *addedPackage) standIns(base filetree.Base) (sources []*filetree.Source) {
+	if len(p.effects.Sysusers) > 0 {
+		// The first file to name an account wins, and the package's own should.
+		name := "/usr/lib/sysusers.d/zz-imgforge-" + p.Package.Name + ".conf"
+		sources = append(sources, filetree.Generated(name, 0o644, strings.Join(p.effects.Sysusers, "\n")+"\n"))
+	}
+	if len(p.effects.Enable) > 0 {
+		name := "/usr/lib/systemd/system-preset/10-imgforge-" + p.Package.Name + ".preset"
+		sources = append(sources, filetree.Generated(name, 0o644, presets(p.effects.Enable)))
+	}
+	return append(sources, p.libraryLinks(base)...)
+}
+
+func presets(units []string) (text string) {
+	for _, unit := range units {
+		// A preset names a template, and then its instance.
+		if template, rest, ok := strings.Cut(unit, "@"); ok && !strings.HasPrefix(rest, ".") {
+			unit = template + "@" + path.Ext(rest) + " " + strings.TrimSuffix(rest, path.Ext(rest))
+		}
+		text += "enable " + unit + "\n"
+	}
+	return text
+}
+
+// libraryLinks makes the links, from libfoo.so.1 to libfoo.so.1.2, that a
+// package leaves to ldconfig.
+func (p *addedPackage) libraryLinks(base filetree.Base) (sources []*filetree.Source) {
+	for _, provide := range p.Package.Provides {
+		soname, _, _ := strings.Cut(provide.Name, "()")
+		named := func(e filetree.Entry) bool { return path.Base(e.Path) == soname }
+		if !strings.Contains(soname, ".so") || slices.ContainsFunc(p.source.Entries, named) {
+			continue
+		}
+		for _, e := range p.source.Entries {
+			dir, file := path.Split(e.Path)
+			link, _ := base.Resolve(dir + soname)
+			if _, taken := base.Entries[link]; e.Mode.IsRegular() && strings.HasPrefix(file, soname+".") && !taken {
+				sources = append(sources, filetree.Symlink(dir+soname, file))
+				break
+			}
+		}
+	}
+	return sources
+}
+
+// linkerUnit is ordered after the merge of extensions, which systemd's own
+// ldconfig.service is not. That one also runs only when /etc is new.
+const linkerUnit = `[Unit]
+Description=Add the image's library folders to the dynamic linker's cache
+DefaultDependencies=no
+After=local-fs.target systemd-sysext.service systemd-tmpfiles-setup.service ldconfig.service
+Before=sysinit.target
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=/usr/sbin/ldconfig -X
+`
+
+// linkerCache has ldconfig run at boot if a source adds a library folder. The
+// linker finds /usr/lib64 without its cache, but no other folder.
+func linkerCache(sources []*filetree.Source) []*filetree.Source {
+	for _, source := range sources {
+		if slices.ContainsFunc(source.Entries, func(e filetree.Entry) bool { return path.Dir(e.Path) == "/etc/ld.so.conf.d" }) {
+			return []*filetree.Source{
+				filetree.Generated("/usr/lib/systemd/system/imgforge-ldconfig.service", 0o644, linkerUnit),
+				filetree.Symlink("/usr/lib/systemd/system/sysinit.target.wants/imgforge-ldconfig.service", "../imgforge-ldconfig.service"),
+			}
+		}
+	}
+	return nil
+}
+
+// withAccounts adds the accounts that packages make with a fixed ID. Where rpm
+// itself will install the packages, any owner will do.
+func withAccounts(base filetree.Base, packages []*addedPackage, anyOwner bool) filetree.Base {
+	base.Users, base.Groups = maps.Clone(base.Users), maps.Clone(base.Groups)
+	add := func(ids map[string]int, name, id string) {
+		if _, have := ids[name]; !have {
+			if n, err := strconv.ParseUint(id, 10, 31); err == nil {
+				ids[name] = int(n)
+			}
+		}
+	}
+	for _, p := range packages {
+		for _, line := range p.effects.Sysusers {
+			switch f := strings.Fields(line); {
+			case len(f) < 3:
+			case f[0] == "g":
+				add(base.Groups, f[1], f[2])
+			case f[0] == "u" || f[0] == "u!":
+				uid, _, otherGroup := strings.Cut(f[2], ":")
+				if add(base.Users, f[1], uid); !otherGroup {
+					add(base.Groups, f[1], uid)
+				}
+			}
+		}
+		for _, e := range p.source.Entries {
+			if anyOwner {
+				add(base.Users, e.User, "0")
+				add(base.Groups, e.Group, "0")
+			}
+		}
+	}
+	return base
+}

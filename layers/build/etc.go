@@ -1,0 +1,100 @@
+package build
+
+import (
+	"context"
+	"io"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/layers/imagerecord"
+	"github.com/imgforge/imgforge/layers/internal/filetree"
+)
+
+// maxEtc bounds what an extension adds to every node's Ignition config.
+const maxEtc = 4 << 20
+
+// earlyDirs are the folders of /usr/lib that are read before an extension is
+// merged. Each has a twin in /etc.
+var earlyDirs = []string{
+	"systemd/system", "systemd/system-preset", "systemd/network", "systemd/system.conf.d", "systemd/journald.conf.d",
+	"sysusers.d", "tmpfiles.d", "sysctl.d", "modules-load.d", "modprobe.d", "binfmt.d", "udev/rules.d",
+}
+
+// etcEntries lists what a tree puts in /etc. For an extension it adds the
+// contents, and copies of what is needed before the merge.
+func etcEntries(ctx context.Context, tree *filetree.Tree, extension bool) ([]imagerecord.EtcEntry, error) {
+	chosen := map[string]filetree.Entry{} // by path in /etc
+	for _, layer := range tree.Layers {
+		for _, e := range layer.Entries() {
+			if filetree.Under(e.Path, "/etc") && !(e.Mode.IsDir() && tree.InBase(e.Path)) {
+				chosen[e.Path] = e
+			} else if twin, ok := earlyTwin(e); ok && extension && chosen[twin].Path == "" && !tree.InBase(twin) {
+				chosen[twin] = e
+			}
+		}
+	}
+	var contents map[string][]byte
+	if extension {
+		var err error
+		if contents, err = readFiles(ctx, tree, slices.Collect(maps.Values(chosen))); err != nil {
+			return nil, err
+		}
+	}
+	list := []imagerecord.EtcEntry{}
+	for _, p := range slices.Sorted(maps.Keys(chosen)) {
+		e := chosen[p]
+		entry := imagerecord.EtcEntry{Path: p, Type: imagerecord.TypeFile, Mode: e.Permissions(), UID: e.UID, GID: e.GID, Contents: contents[e.Path]}
+		if e.Mode.IsDir() {
+			entry.Type = imagerecord.TypeDirectory
+		} else if e.IsSymlink() {
+			entry.Type, entry.Target = imagerecord.TypeLink, e.Link
+		}
+		list = append(list, entry)
+	}
+	return list, nil
+}
+
+func earlyTwin(e filetree.Entry) (string, bool) {
+	rest, ok := strings.CutPrefix(e.Path, "/usr/lib/")
+	early := ok && slices.ContainsFunc(earlyDirs, func(dir string) bool { return filetree.Under(rest, dir) })
+	// Of links, only a unit's dependencies mean the same wherever they point.
+	dependency := e.IsSymlink() && slices.Contains([]string{".wants", ".requires", ".upholds"}, path.Ext(path.Dir(rest)))
+	return "/etc/" + rest, early && (e.Mode.IsRegular() || dependency)
+}
+
+func readFiles(ctx context.Context, tree *filetree.Tree, entries []filetree.Entry) (map[string][]byte, error) {
+	contents := map[string][]byte{}
+	var total int64
+	var largest filetree.Entry
+	for _, e := range entries {
+		if e.Mode.IsRegular() {
+			contents[e.Path], total = nil, total+e.Size
+		}
+		if e.Size > largest.Size {
+			largest = e
+		}
+	}
+	if total > maxEtc {
+		return nil, diag.Errorf(diag.Pos{}, "etc-too-large", "the layers put %d bytes in /etc, %d of them in %s; an extension carries at most %d, inside Ignition",
+			total, largest.Size, largest.Path, maxEtc).WithHint("move large files under /usr, or use `payload: image`").Err()
+	}
+	wanted := func(e filetree.Entry, _ *filetree.Source) bool {
+		_, ok := contents[e.Path]
+		return ok
+	}
+	for _, layer := range tree.Layers {
+		err := layer.WalkIf(ctx, wanted, func(e filetree.Entry, body io.Reader) (err error) {
+			if contents[e.Path] = contents[e.HardLink]; body != nil {
+				contents[e.Path], err = io.ReadAll(body)
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return contents, nil
+}

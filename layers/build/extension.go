@@ -1,0 +1,30 @@
+package build
+
+import (
+	"context"
+	"os"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/layers/internal/sysext"
+)
+
+func (j *job) writeExtension(ctx context.Context, c *contents) error {
+	labels, err := j.policy(c.base)
+	if err != nil {
+		return err
+	}
+	if labels == nil {
+		j.warnings.Add(diag.Warnf(j.Spec.OS.Image.Pos, "unlabelled", "the base image has no SELinux policy, so %s has no labels", j.name).
+			WithHint("never merge it on a system that runs SELinux"))
+	}
+	temp, err := j.stage.temp(func(f *os.File) error { return sysext.Write(ctx, f, c.tree, labels, j.stage.scratch) })
+	if err != nil {
+		return err
+	}
+	digest, _, err := j.output.stamps.Digest(temp)
+	if err != nil {
+		return err
+	}
+	j.artifact.Digest = "sha256:" + digest
+	return j.stage.add(j.name, digest, temp, os.Rename)
+}

@@ -1,0 +1,91 @@
+package build
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/layers/internal/filetree"
+	"github.com/imgforge/imgforge/layers/internal/rpm/alternatives"
+	"github.com/imgforge/imgforge/layers/internal/rpm/scriptlet"
+)
+
+// addSharedEffects adds what the scriptlets of all a role's packages settle between
+// them, and with the base: the alternatives, and the list of shells.
+func (c *contents) addSharedEffects() error {
+	sources, err := c.alternatives()
+	sources = append(sources, c.shells()...)
+	if len(sources) > 0 {
+		c.tree.Add(scriptletsLayer, sources...)
+	}
+	return err
+}
+
+// updating lets a source replace the base's file of the same path.
+func updating(source *filetree.Source) *filetree.Source {
+	source.Kind = filetree.Update
+	return source
+}
+
+func (c *contents) shells() []*filetree.Source {
+	before, _ := c.base.ReadFile(scriptlet.ShellsFile) // a base need not have it
+	text := string(before)
+	for _, p := range c.packages {
+		for _, shell := range p.effects.Shells {
+			if slices.Contains(strings.Split(text, "\n"), shell) {
+				continue
+			}
+			if text != "" && !strings.HasSuffix(text, "\n") {
+				text += "\n"
+			}
+			text += shell + "\n"
+		}
+	}
+	if text == string(before) {
+		return nil
+	}
+	return []*filetree.Source{updating(filetree.Generated(scriptlet.ShellsFile, 0o644, text))}
+}
+
+// inBase follows the base's links in the folders that lead to name.
+func (c *contents) inBase(name string) string {
+	dir, _ := c.base.Resolve(path.Dir(name))
+	return path.Join(dir, path.Base(name))
+}
+
+func (c *contents) alternatives() (sources []*filetree.Source, err error) {
+	same := func(a, b string) bool { return c.inBase(a) == c.inBase(b) }
+	groups := map[string]alternatives.Group{}
+	for _, p := range c.packages {
+		for _, a := range p.effects.Alternatives {
+			group, known := groups[a.Name]
+			if current, ok := c.base.Entries[a.Middle()]; ok && !known {
+				state, _ := c.base.ReadFile(path.Join(alternatives.StateDir, a.Name)) // Parse refuses an empty one
+				if group, err = alternatives.Parse(a.Name, string(state), current.Link, same); err != nil {
+					return nil, diag.Errorf(p.source.Pos, "bad-base", "%s adds to the alternative %s, but the base's %s/%s cannot be used: %v",
+						p.source.Name, a.Name, alternatives.StateDir, a.Name, err).WithHint("build with `--format containerfile`").Err()
+				}
+			}
+			if err := group.Install(a, same); err != nil {
+				return nil, diag.Errorf(p.source.Pos, "file-conflict", "%s: %v", p.source.Name, err).
+					WithHint("remove one of the packages that offer it from the role").Err()
+			}
+			groups[a.Name] = group
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(groups)) {
+		sources = append(sources, updating(filetree.Generated(path.Join(alternatives.StateDir, name), 0o644, groups[name].State())))
+		for _, link := range groups[name].Current().Links() {
+			// Like alternatives(8), leave alone a file that is no link. A layer's own link stays too.
+			for _, l := range [][2]string{{link.Path, link.Middle()}, {link.Middle(), link.Target}} {
+				at := c.inBase(l[0])
+				if old := c.base.Entries[at]; !c.tree.Has(at) || old.IsSymlink() && old.Link != l[1] {
+					sources = append(sources, updating(filetree.Symlink(l[0], l[1])))
+				}
+			}
+		}
+	}
+	return sources, nil
+}

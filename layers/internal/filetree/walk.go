@@ -1,0 +1,119 @@
+package filetree
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/keyscan"
+)
+
+// Walk passes every entry of the layer, in the same order every time: folders
+// and symbolic links by path, then each source's files. Only a regular file
+// that is not a hard link has a body, and fn must read all of it. Publish
+// nothing until Walk has returned nil: contents are checked as they pass.
+func (l *Layer) Walk(ctx context.Context, fn func(e Entry, body io.Reader) error) error {
+	return l.WalkIf(ctx, func(Entry, *Source) bool { return true }, fn)
+}
+
+// WalkIf is Walk for the entries that want accepts; for folders and symbolic
+// links it is given no source. A source is read only if a file of it is wanted.
+func (l *Layer) WalkIf(ctx context.Context, want func(Entry, *Source) bool, fn func(e Entry, body io.Reader) error) error {
+	for _, e := range l.Entries() {
+		if !e.Mode.IsRegular() && want(e, nil) {
+			if err := fn(e, nil); err != nil {
+				return err
+			}
+		}
+	}
+	for _, p := range l.parts {
+		wanted := map[string][]Entry{}
+		for from, paths := range p.contents {
+			for _, path := range paths {
+				if e := l.entries[path]; want(e, p.source) {
+					wanted[from] = append(wanted[from], e)
+				}
+			}
+		}
+		if err := walkSource(ctx, p.source, wanted, fn); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func walkSource(ctx context.Context, source *Source, wanted map[string][]Entry, fn func(Entry, io.Reader) error) error {
+	if len(wanted) == 0 {
+		return nil
+	}
+	err := source.Walk(func(from string, body io.Reader) error {
+		set := wanted[from]
+		if len(set) == 0 {
+			return nil
+		}
+		delete(wanted, from)
+		checked := &checkedBody{ctx: ctx, r: body, left: set[0].Size, search: mayHoldKey(source, set[0])}
+		err := fn(set[0], checked)
+		switch {
+		case checked.found:
+			return diag.Errorf(source.Pos, "private-key", "%s: %s holds a private key", source.Name, from).
+				WithHint("an image is shared and published: give the key to the nodes that need it in a Butane fragment").Err()
+		case errors.Is(err, errSizeChanged):
+			return fmt.Errorf("%s: %s: %w", source.Name, from, err)
+		case err != nil:
+			return err
+		}
+		for _, link := range set[1:] {
+			link.HardLink = set[0].Path
+			if err := fn(link, nil); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil || len(wanted) == 0 {
+		return err
+	}
+	var missing []string
+	for from := range wanted {
+		missing = append(missing, from)
+	}
+	return diag.Errorf(source.Pos, "rpm", "%s lists %s but does not hold it", source.Name, slices.Min(missing)).Err()
+}
+
+// mayHoldKey leaves out manuals, whose keys are examples.
+func mayHoldKey(source *Source, e Entry) bool {
+	manual := Under(e.Path, "/usr/share/doc") || Under(e.Path, "/usr/share/man")
+	return source.Kind == Files || source.Kind == Package && !manual
+}
+
+var errSizeChanged = errors.New("the file changed while it was being read")
+
+// checkedBody stops at a cancelled context, a wrong size or a private key.
+type checkedBody struct {
+	ctx    context.Context
+	r      io.Reader
+	left   int64
+	search bool
+	keys   keyscan.Finder
+	found  bool
+}
+
+func (c *checkedBody) Read(p []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := c.r.Read(p)
+	c.left -= int64(n)
+	if c.left < 0 || c.left > 0 && err == io.EOF {
+		return 0, errSizeChanged
+	}
+	if c.search && c.keys.Feed(p[:n], c.left == 0) {
+		c.found = true
+		return 0, errors.New("private key")
+	}
+	return n, err
+}

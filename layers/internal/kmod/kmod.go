@@ -1,0 +1,52 @@
+// Package kmod does the work of depmod(8) for modules that are added to a base's
+// kernel. It reads only those modules: what it needs to know of the base's own is
+// in the base's index.
+package kmod
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/layers/internal/filetree"
+)
+
+// Root has a folder of modules for each kernel release.
+const Root = "/usr/lib/modules"
+
+// Release returns the release of the base's kernel, as `uname -r` prints it, or "".
+// An ostree system has exactly one.
+func Release(base filetree.Base) string {
+	release := ""
+	for name := range base.Entries {
+		if strings.HasSuffix(name, "/vmlinuz") && path.Dir(path.Dir(name)) == Root {
+			release = max(release, path.Base(path.Dir(name)))
+		}
+	}
+	return release
+}
+
+// IsModule reports whether a file is named like a module.
+func IsModule(name string) bool {
+	return slices.ContainsFunc([]string{".ko", ".ko.xz", ".ko.zst", ".ko.gz"}, func(ext string) bool { return strings.HasSuffix(name, ext) })
+}
+
+// Locate splits the path of a module that depmod would find into its kernel's
+// release and the rest. The release is empty for a module directly in Root.
+func Locate(name string) (release, rest string, ok bool) {
+	rest, ok = strings.CutPrefix(name, Root+"/")
+	if !ok || !IsModule(name) {
+		return "", "", false
+	}
+	parts := strings.Split(rest, "/")
+	if len(parts) == 1 {
+		return "", rest, true
+	}
+	return parts[0], path.Join(parts[1:]...), !slices.Contains(parts, "build") && !slices.Contains(parts, "source")
+}
+
+// moduleName returns the name by which modprobe knows the module in a file.
+func moduleName(file string) string {
+	name, _, _ := strings.Cut(path.Base(file), ".")
+	return strings.ReplaceAll(name, "-", "_")
+}

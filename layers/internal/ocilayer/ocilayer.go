@@ -1,0 +1,114 @@
+// Package ocilayer writes a layer of a file tree as a tar stream: the same bytes
+// whoever runs it, whenever, and on however many cores.
+package ocilayer
+
+import (
+	"archive/tar"
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"hash"
+	"io"
+	"runtime"
+	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/klauspost/pgzip"
+
+	"github.com/imgforge/imgforge/layers/internal/filetree"
+)
+
+// Level is a gzip level.
+type Level int
+
+// The levels.
+const (
+	Compressed Level = 5
+	Stored     Level = pgzip.NoCompression // for contents that are compressed already
+)
+
+// blockSize is what one core compresses at a time. It shapes the output, so it
+// must not depend on the machine.
+const blockSize = 1 << 20
+
+// Blob describes a written layer.
+type Blob struct {
+	Digest v1.Hash `json:"digest"`
+	DiffID v1.Hash `json:"diffID"`
+	Size   int64   `json:"size"`
+}
+
+// Write writes the layer to w as one gzip member: ostree reads only the first.
+func Write(ctx context.Context, w io.Writer, layer *filetree.Layer, level Level) (Blob, error) {
+	out := &digester{w: w, sum: sha256.New()}
+	zipper, err := pgzip.NewWriterLevel(out, int(level))
+	if err != nil {
+		return Blob{}, err
+	}
+	zipper.ModTime = time.Unix(0, 0)
+	if err := zipper.SetConcurrency(blockSize, min(runtime.GOMAXPROCS(0)+1, 8)); err != nil {
+		return Blob{}, err
+	}
+	plain := &digester{w: zipper, sum: sha256.New()}
+	err = WriteTar(ctx, plain, layer.Walk)
+	if err := cmp.Or(err, zipper.Close()); err != nil {
+		return Blob{}, err
+	}
+	return Blob{Digest: out.digest(), DiffID: plain.digest(), Size: out.size}, nil
+}
+
+// WriteTar writes what walk passes as a plain tar stream. It has no SELinux
+// labels: ostree applies the image's own policy as it imports.
+func WriteTar(ctx context.Context, w io.Writer, walk func(context.Context, func(filetree.Entry, io.Reader) error) error) error {
+	buffered := bufio.NewWriterSize(w, 64<<10)
+	archive := tar.NewWriter(buffered)
+	buffer := make([]byte, 256<<10)
+	err := walk(ctx, func(e filetree.Entry, body io.Reader) error {
+		if err := archive.WriteHeader(header(e)); err != nil || body == nil {
+			return err
+		}
+		_, err := io.CopyBuffer(archive, body, buffer)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return cmp.Or(archive.Close(), buffered.Flush())
+}
+
+func header(e filetree.Entry) *tar.Header {
+	h := &tar.Header{Name: e.Path[1:], Mode: int64(e.Permissions()), Uid: e.UID, Gid: e.GID, ModTime: time.Unix(0, 0), Format: tar.FormatPAX}
+	switch {
+	case e.Mode.IsDir():
+		h.Typeflag, h.Name = tar.TypeDir, h.Name+"/"
+	case e.IsSymlink():
+		h.Typeflag, h.Linkname = tar.TypeSymlink, e.Link
+	case e.HardLink != "":
+		h.Typeflag, h.Linkname = tar.TypeLink, e.HardLink[1:]
+	default:
+		h.Typeflag, h.Size = tar.TypeReg, e.Size
+	}
+	if len(e.Caps) > 0 {
+		h.PAXRecords = map[string]string{"SCHILY.xattr.security.capability": string(e.Caps)}
+	}
+	return h
+}
+
+type digester struct {
+	w    io.Writer
+	sum  hash.Hash
+	size int64
+}
+
+func (d *digester) Write(p []byte) (int, error) {
+	n, err := d.w.Write(p)
+	d.sum.Write(p[:n])
+	d.size += int64(n)
+	return n, err
+}
+
+func (d *digester) digest() v1.Hash {
+	return v1.Hash{Algorithm: "sha256", Hex: hex.EncodeToString(d.sum.Sum(nil))}
+}

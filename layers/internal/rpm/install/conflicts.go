@@ -1,0 +1,90 @@
+package install
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/layers/internal/filetree"
+	"github.com/imgforge/imgforge/layers/internal/kmod"
+	"github.com/imgforge/imgforge/layers/internal/rpm"
+)
+
+// inBase follows the base's links in the folders that lead to name.
+func inBase(base filetree.Base, name string) string {
+	dir, _ := base.Resolve(path.Dir(name))
+	return path.Join(dir, path.Base(name))
+}
+
+// conflicts names each of the base's packages that has other files at p's paths.
+// A build finds, file by file, the conflicts with what no package owns.
+func (p *Package) conflicts(base filetree.Base, installed []*rpm.Package) (problems diag.List) {
+	entries, _ := p.Entries() // a build reports the fault
+	clashing, names := map[string]bool{}, map[string]bool{}
+	for _, e := range entries {
+		name := inBase(base, e.Path)
+		if _, taken := base.Entries[name]; taken && !e.Mode.IsDir() && clashes(base, e) {
+			clashing[name], names[path.Base(name)] = true, true
+		}
+	}
+	if len(clashing) == 0 {
+		return nil
+	}
+	for _, owner := range installed {
+		shared := map[string]bool{}
+		for _, name := range owner.Files {
+			if names[path.Base(name)] && clashing[inBase(base, name)] {
+				shared[inBase(base, name)] = true
+			}
+		}
+		if len(shared) == 0 {
+			continue
+		}
+		files := slices.Sorted(maps.Keys(shared))[0]
+		if len(shared) > 1 {
+			files += fmt.Sprintf(" (one of %d such files)", len(shared))
+		}
+		request := cmp.Or(p.NeededBy, p.Package.Name)
+		problems.Add(diag.Errorf(p.At, "file-conflict", "%s conflicts with the base's package %s, which has a different %s",
+			p.describe(), owner.NEVRA(), files).
+			WithHint("the base's packages are never replaced: remove %s from the layer, and see whether %s has what you need", request, owner.Name))
+	}
+	return problems
+}
+
+// clashes asks a tree, as that knows which files may be shared and which it leaves out.
+func clashes(base filetree.Base, e filetree.Entry) bool {
+	tree := filetree.New(base)
+	tree.Add("", &filetree.Source{Kind: filetree.Package, Entries: []filetree.Entry{e}})
+	problems, _ := tree.Err().(diag.List)
+	return slices.ContainsFunc(problems, func(f diag.Finding) bool { return f.Rule == "file-conflict" })
+}
+
+// CheckModules reports the first of an owner's paths that is a module of another kernel than the base's.
+func CheckModules(base filetree.Base, at diag.Pos, owner string, paths ...string) diag.List {
+	kernel := ""
+	for _, name := range paths {
+		if !kmod.IsModule(name) {
+			continue
+		}
+		if kernel == "" {
+			kernel = kmod.Release(base)
+		}
+		if release, _, ok := kmod.Locate(inBase(base, name)); ok && (release != kernel || kernel == "") {
+			return diag.List{WrongKernel(at, kernel, fmt.Sprintf("%s has the module %s", owner, name))}
+		}
+	}
+	return nil
+}
+
+// WrongKernel is the finding for a module that the base's kernel would never load.
+func WrongKernel(at diag.Pos, kernel, subject string) diag.Finding {
+	if kernel == "" {
+		return diag.Errorf(at, "kernel-module", "%s, but the base image has no kernel in %s", subject, kmod.Root)
+	}
+	return diag.Errorf(at, "kernel-module", "%s, but the base's kernel is %s", subject, kernel).
+		WithHint("use a module that was built for that kernel and lies in %s/%s, or set os.release to a release with the module's kernel", kmod.Root, kernel)
+}

@@ -1,0 +1,111 @@
+// Package sysext writes the /usr of a file tree as a systemd system extension.
+package sysext
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"github.com/erofs/go-erofs"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/layers/internal/filetree"
+	"github.com/imgforge/imgforge/layers/internal/selinux"
+)
+
+// Release returns the file by which systemd matches the extension to an OS. Its
+// programs were resolved against one release's libraries, so it names that one.
+func Release(osRelease map[string]string, arch string) *filetree.Source {
+	text := "ID=_any\n"
+	if id := osRelease["ID"]; id != "" {
+		text = "ID=" + id + "\n"
+		if version := osRelease["VERSION_ID"]; version != "" {
+			text += "VERSION_ID=" + version + "\n"
+		}
+	}
+	text += "ARCHITECTURE=" + map[string]string{"x86_64": "x86-64", "aarch64": "arm64"}[arch] + "\n"
+	return filetree.Generated("/usr/lib/extension-release.d/extension-release."+layers.ExtensionName, 0o644, text)
+}
+
+// Write writes an EROFS image, using as much room again in the folder scratch.
+// Every inode is labelled, unless labels is nil: an extension's folders mask the
+// base's, labels and all.
+func Write(ctx context.Context, out io.WriteSeeker, tree *filetree.Tree, labels *selinux.Contexts, scratch string) error {
+	w := &writer{erofs.Create(out, erofs.WithBuildTime(0, 0), erofs.WithTempDir(scratch)), labels}
+	if err := w.label(filetree.Entry{Path: "/", Mode: fs.ModeDir}); err != nil {
+		return err
+	}
+	inUsr := func(e filetree.Entry, _ *filetree.Source) bool { return filetree.Under(e.Path, "/usr") }
+	for _, layer := range tree.Layers {
+		if err := layer.WalkIf(ctx, inUsr, w.add); err != nil {
+			return err
+		}
+	}
+	return w.Close()
+}
+
+type writer struct {
+	*erofs.Writer
+	labels *selinux.Contexts
+}
+
+func (w *writer) add(e filetree.Entry, body io.Reader) error {
+	if _, err := w.Stat(e.Path); err == nil {
+		return nil // two layers share it
+	}
+	if err := w.create(e, body); err != nil {
+		return err
+	}
+	if len(e.Caps) > 0 {
+		if err := w.Setxattr(e.Path, "security.capability", string(e.Caps)); err != nil {
+			return err
+		}
+	}
+	if err := w.Chmod(e.Path, e.Mode); err != nil {
+		return err
+	}
+	if err := w.Chown(e.Path, e.UID, e.GID); err != nil {
+		return err
+	}
+	return w.label(e)
+}
+
+func (w *writer) create(e filetree.Entry, body io.Reader) error {
+	switch {
+	case e.Mode.IsDir():
+		return w.Mkdir(e.Path, e.Mode)
+	case e.IsSymlink():
+		return w.Symlink(e.Link, e.Path)
+	case e.HardLink != "": // becomes a copy, which can also have a label of its own
+		first, err := w.Open(e.HardLink)
+		if err != nil {
+			return err
+		}
+		defer first.Close()
+		body = first
+	}
+	f, err := w.Create(e.Path)
+	if err != nil {
+		return err
+	}
+	if _, err := io.Copy(f, body); err != nil {
+		return err
+	}
+	return f.Close()
+}
+
+func (w *writer) label(e filetree.Entry) error {
+	if w.labels == nil {
+		return nil
+	}
+	label, err := w.labels.Label(filetree.NamedPath(e.Path), e.Mode)
+	if err == nil && label == "" {
+		err = fmt.Errorf("it has no label for %s", e.Path)
+	}
+	if err != nil {
+		return diag.Errorf(diag.Pos{}, "bad-base", "cannot use the base image's SELinux policy: %v", err).Err()
+	}
+	return w.Setxattr(e.Path, "security.selinux", label+"\x00")
+}

@@ -1,0 +1,182 @@
+package lockfile
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+	"github.com/imgforge/imgforge/layers"
+)
+
+// Plan is a role's layer definitions joined with what the lock holds for them.
+// With Lock.OS it names every input of the role's image, by content or digest.
+type Plan struct {
+	Layers []PlanLayer
+	Images []Image // all the role's container images, sorted by reference
+}
+
+// PlanLayer is one layer of a Plan.
+type PlanLayer struct {
+	layers.Layer
+	RPMs    []Package // sorted by ID
+	Fetched []Fetched // one for each of Downloads
+}
+
+// Fetched is a layer's download with the file that the lock chose for it.
+type Fetched struct {
+	layers.Download
+	Locked Download
+}
+
+// Plan loads a role's layers, and fails if the lock is stale for them.
+func (l *Lock) Plan(spec layers.Spec, role layers.Role) (Plan, error) {
+	definitions, problems := layers.Load(spec, role)
+	if err := problems.Err(); err != nil {
+		return Plan{}, err
+	}
+	locked, ok := l.Role(role.Name)
+	if !ok {
+		return Plan{}, diag.Errorf(diag.Pos{File: FileName}, "stale-lock", "the lock does not cover the role %s", role.Name).
+			WithHint("run `imgforge lock --role %s`", role.Name).Err()
+	}
+	if err := stale("the OS", l.OS.Inputs, OSInputs(spec.OS)); err != nil {
+		return Plan{}, err
+	}
+	if err := stale("the role "+role.Name, locked.Inputs, RoleInputs(role, definitions)); err != nil {
+		return Plan{}, err
+	}
+	var plan Plan
+	for _, layer := range definitions {
+		joined, ok := l.join(layer, locked.Layer(layer.Name))
+		if !ok {
+			return Plan{}, damaged("the role %s has the wrong number of downloads for the layer %s", role.Name, layer.Name).Err()
+		}
+		plan.Layers = append(plan.Layers, joined)
+	}
+	for _, reference := range locked.Images {
+		image, _ := l.Image(reference)
+		plan.Images = append(plan.Images, image)
+	}
+	return plan, nil
+}
+
+// Layer returns what the layer of that name brings, which may be nothing.
+func (r Role) Layer(name string) Layer {
+	layer, _ := find(r.Layers, func(l Layer) bool { return l.Name == name })
+	return layer
+}
+
+func (l *Lock) join(layer layers.Layer, locked Layer) (PlanLayer, bool) {
+	joined := PlanLayer{Layer: layer}
+	if len(locked.Downloads) != len(layer.Downloads) {
+		return joined, false
+	}
+	for _, id := range locked.Packages {
+		p, _ := l.Package(id)
+		joined.RPMs = append(joined.RPMs, p)
+	}
+	for i, url := range locked.Downloads {
+		d, _ := l.Download(url)
+		joined.Fetched = append(joined.Fetched, Fetched{layer.Downloads[i], d})
+	}
+	return joined, true
+}
+
+func stale(subject string, locked, wanted []string) error {
+	if slices.Equal(locked, wanted) {
+		return nil
+	}
+	reason := "has its layers in another order"
+	if added := missing(wanted, locked); added != "" {
+		reason = fmt.Sprintf("now asks for %q", added)
+	} else if dropped := missing(locked, wanted); dropped != "" {
+		reason = fmt.Sprintf("no longer asks for %q", dropped)
+	}
+	return diag.Errorf(diag.Pos{File: FileName}, "stale-lock", "the lock is stale: %s %s", subject, reason).WithHint("run `imgforge lock`").Err()
+}
+
+// missing returns an input of list that other lacks, or "". Repositories come
+// last, as they mostly change in the wake of a package.
+func missing(list, other []string) string {
+	lacked := slices.DeleteFunc(slices.Clone(list), func(input string) bool { return slices.Contains(other, input) })
+	telling, ok := find(lacked, func(input string) bool { return !strings.HasPrefix(input, "repository ") })
+	if !ok && len(lacked) > 0 {
+		return lacked[0]
+	}
+	return telling
+}
+
+// OSInputs lists the settings that decide which OS is locked. Mirrors do not.
+func OSInputs(os layers.OS) []string {
+	inputs := []string{"arch " + os.Architecture()}
+	if os.UsesStream() {
+		inputs = append(inputs, "stream "+os.Stream.Or("stable"))
+	}
+	for _, setting := range []struct{ key, value string }{
+		{"releases", os.Releases.Value}, {"release", os.Release.Value}, {"image", os.Image.Value}, {"key", os.Key.Value},
+	} {
+		if setting.value != "" {
+			inputs = append(inputs, setting.key+" "+setting.value)
+		}
+	}
+	if os.Unsigned {
+		inputs = append(inputs, "unsigned")
+	}
+	return inputs
+}
+
+// RoleInputs lists what a role wants from the network. Local files, paths and
+// modes are not among it, so editing them needs no new lock.
+func RoleInputs(role layers.Role, definitions []layers.Layer) (inputs []string) {
+	for _, r := range layers.Repositories(definitions) {
+		inputs = append(inputs, RepositoryInput(r))
+	}
+	for _, layer := range definitions {
+		for _, p := range layer.Packages {
+			inputs = append(inputs, layer.Name+"/package "+p.Value)
+		}
+		for _, d := range layer.Downloads {
+			inputs = append(inputs, DownloadInput(layer, d, role.Payload == layers.PayloadDownload))
+		}
+	}
+	for _, image := range Images(role, definitions) {
+		inputs = append(inputs, "image "+image.Value)
+	}
+	return inputs
+}
+
+// RepositoryInput is a repository's line in a role's inputs.
+func RepositoryInput(r layers.Repository) string {
+	return "repository " + r.Name + " " + tag(r.BaseURL, r.Metalink, r.KeyURL, strings.Join(strings.Fields(string(r.Key)), " "),
+		fmt.Sprint(r.OSKey, r.Unsigned, r.Archive, r.Priority, r.Fingerprints))
+}
+
+// DownloadInput is a download's line in a role's inputs. An archive that the node
+// unpacks is locked with more detail than one that a build does.
+func DownloadInput(layer layers.Layer, d layers.Download, nodeUnpacks bool) string {
+	settings := []string{d.URL, d.SHA256, d.SHA256URL, d.VersionOf, d.Member, fmt.Sprint(nodeUnpacks && d.Member != "")}
+	if d.VersionOf != "" {
+		for _, r := range layer.Repositories {
+			settings = append(settings, RepositoryInput(r))
+		}
+	}
+	return layer.Name + "/download " + d.URL[strings.LastIndexByte(d.URL, '/')+1:] + " " + tag(settings...)
+}
+
+// tag stands for settings that are too long to list.
+func tag(settings ...string) string {
+	return fmt.Sprintf("(settings %.8x)", sha256.Sum256([]byte(strings.Join(settings, "\x00"))))
+}
+
+// Images returns the container images of a role and its layers, sorted, each once.
+func Images(role layers.Role, definitions []layers.Layer) []yamlfile.Text {
+	images := slices.Clone(role.Images)
+	for _, layer := range definitions {
+		images = append(images, layer.Images...)
+	}
+	slices.SortStableFunc(images, func(a, b yamlfile.Text) int { return strings.Compare(a.Value, b.Value) })
+	return slices.CompactFunc(images, func(a, b yamlfile.Text) bool { return a.Value == b.Value })
+}

@@ -1,0 +1,134 @@
+package layers
+
+import (
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+)
+
+// OS is the `os` section of cluster.yaml.
+type OS struct {
+	Stream       yamlfile.Text            `yaml:"stream" doc:"stable (default), testing, next, or a URL or path of stream metadata."`
+	Releases     yamlfile.Text            `yaml:"releases" doc:"A URL or path of the stream's releases.json. Default: Fedora's, or the one beside a stream of your own."`
+	Release      yamlfile.Text            `yaml:"release" doc:"A release of the stream to pin. Default: the newest at the time of locking."`
+	Arch         yamlfile.Text            `yaml:"arch" doc:"x86_64 (default) or aarch64."`
+	Image        yamlfile.Text            `yaml:"image" doc:"Another base image: a registry reference, or oci:PATH."`
+	Key          yamlfile.Text            `yaml:"key" doc:"A URL or path of the OpenPGP key that signs the OS and its packages. Default: Fedora's."`
+	Unsigned     bool                     `yaml:"unsigned" doc:"Accept the stream's image, disks and boot files without a signature. Digests are still checked."`
+	Mirror       yamlfile.Text            `yaml:"mirror" doc:"One server for every built-in URL: https://HOST/PATH is fetched from MIRROR/HOST/PATH."`
+	Mirrors      map[string]yamlfile.Text `yaml:"mirrors" doc:"URL prefixes and what to fetch in their place. The longest prefix wins, and comes before mirror."`
+	ExtensionURL yamlfile.Text            `yaml:"extensionURL" doc:"The URL of the folder from which nodes fetch system extensions."`
+}
+
+// Streams are the names of Fedora's own streams.
+var Streams = []string{"stable", "testing", "next"}
+
+// UpstreamHosts are the hosts of every built-in URL, and so those that
+// OS.Mirror stands in for.
+var UpstreamHosts = []string{
+	"builds.coreos.fedoraproject.org",
+	"dl.fedoraproject.org",
+	"dl.k8s.io",
+	"download.opensuse.org",
+	"fedoraproject-updates-archive.fedoraproject.org",
+	"fedoraproject.org",
+	"github.com",
+	"mirrors.fedoraproject.org",
+	"pkgs.k8s.io",
+	"storage.googleapis.com",
+}
+
+// Architecture returns x86_64 or aarch64.
+func (o OS) Architecture() string {
+	switch arch := o.Arch.Or("x86_64"); arch {
+	case "amd64":
+		return "x86_64"
+	case "arm64":
+		return "aarch64"
+	default:
+		return arch
+	}
+}
+
+// UsesStream reports whether stream metadata is read. An image alone needs none.
+func (o OS) UsesStream() bool {
+	return !o.Image.IsSet() || o.Stream.IsSet() || o.Release.IsSet()
+}
+
+// GoArch returns the architecture as Go and OCI spell it: amd64 or arm64.
+func (o OS) GoArch() string {
+	if o.Architecture() == "aarch64" {
+		return "arm64"
+	}
+	return "amd64"
+}
+
+// Mirrored returns the URL to fetch in place of address, which is address itself
+// if no mirror covers it.
+func (o OS) Mirrored(address string) string {
+	best, result := "", address
+	for prefix, to := range o.Mirrors {
+		// A prefix ends at a slash, so that one host never stands for a longer one.
+		rest, ok := strings.CutPrefix(address, strings.TrimRight(prefix, "/"))
+		if ok && (rest == "" || rest[0] == '/' || rest[0] == '?') && len(prefix) > len(best) {
+			best, result = prefix, strings.TrimRight(to.Value, "/")+rest
+		}
+	}
+	if rest, ok := strings.CutPrefix(address, "https://"); ok && best == "" && o.Mirror.IsSet() {
+		if host, _, _ := strings.Cut(rest, "/"); slices.Contains(UpstreamHosts, host) {
+			return strings.TrimRight(o.Mirror.Value, "/") + "/" + rest
+		}
+	}
+	return result
+}
+
+var releasePattern = regexp.MustCompile(`^[0-9][0-9A-Za-z._-]*$`)
+
+// Validate reports what is wrong with the section, without reading anything.
+func (o OS) Validate() (problems diag.List) {
+	if arch := o.Architecture(); arch != "x86_64" && arch != "aarch64" {
+		problems.Add(diag.Errorf(o.Arch.Pos, "bad-value", "unknown architecture %q", arch).WithHint("%s", diag.Suggest(arch, []string{"x86_64", "aarch64"})))
+	}
+	if stream := o.Stream.Or("stable"); !strings.ContainsAny(stream, "/.") && !slices.Contains(Streams, stream) {
+		problems.Add(diag.Errorf(o.Stream.Pos, "bad-value", "unknown stream %q", stream).WithHint("%s", diag.Suggest(stream, Streams)))
+	}
+	if o.Release.IsSet() && !releasePattern.MatchString(o.Release.Value) {
+		problems.Add(diag.Errorf(o.Release.Pos, "bad-value", "%q is not a release", o.Release.Value).
+			WithHint("write one such as 44.20260707.3.1, or leave the key out for the newest"))
+	}
+	for _, source := range []yamlfile.Text{o.Stream, o.Releases, o.Key} {
+		if strings.Contains(source.Value, "://") {
+			problems.Add(CheckURL(source)...)
+		}
+	}
+	if o.Mirror.IsSet() {
+		problems.Add(CheckURL(o.Mirror)...)
+	}
+	for _, prefix := range slices.Sorted(maps.Keys(o.Mirrors)) {
+		to := o.Mirrors[prefix]
+		problems.Add(CheckURL(yamlfile.Text{Value: prefix, Pos: to.Pos})...)
+		problems.Add(CheckURL(to)...)
+	}
+	return problems
+}
+
+// CheckURL reports an address that cannot be fetched, or that holds a password,
+// which would end up in the lock or in a node's config.
+func CheckURL(address yamlfile.Text) diag.List {
+	u, err := url.Parse(address.Value)
+	switch {
+	case err == nil && u.User != nil:
+		return diag.List{diag.Errorf(address.Pos, "url-credentials", "the URL holds a user name or password").
+			WithHint("put them in ~/.netrc, as `machine %s login NAME password SECRET`", u.Hostname())}
+	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || strings.ContainsAny(address.Value, " \t"):
+		// The value is not quoted: one that does not parse may still hold a password.
+		return diag.List{diag.Errorf(address.Pos, "bad-url", "this is not an http or https URL").
+			WithHint("write it as https://HOST/PATH, with %%20 for a space")}
+	}
+	return nil
+}

@@ -1,0 +1,130 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/layout"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/partial"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+)
+
+// dockerHub holds the hosts of a registry that has no nested repositories.
+var dockerHub = []string{"docker.io", "index.docker.io", "registry-1.docker.io", "registry.hub.docker.com"}
+
+// Destination is a repository and a tag.
+type Destination struct{ tag name.Tag }
+
+// ParseDestination reads HOST[/PATH][:TAG], with http:// in front for a registry
+// without TLS. The host is required, so that nothing is published on Docker Hub
+// by a slip. If role is not empty, it is added to the path, or on Docker Hub to the name.
+func ParseDestination(text, role string) (Destination, error) {
+	var options []name.Option
+	text = strings.TrimPrefix(strings.TrimPrefix(text, "docker://"), "https://")
+	text, plain := strings.CutPrefix(text, "http://")
+	if plain {
+		options = append(options, name.Insecure)
+	}
+	if strings.Contains(text, "@") { // not quoted, as it may hold a password
+		return Destination{}, errors.New("a destination takes neither a digest nor credentials; log in with `podman login` or `docker login`")
+	}
+	host, repository, _ := strings.Cut(strings.TrimSuffix(text, "/"), "/")
+	if !strings.ContainsAny(host, ".:") && host != "localhost" {
+		return Destination{}, fmt.Errorf("%q does not start with a registry's host, as registry.example.com/os does", text)
+	}
+	repository, tag, tagged := strings.Cut(repository, ":")
+	if !tagged {
+		tag = name.DefaultTag
+	}
+	repository = strings.Trim(repository, "/")
+	onHub := slices.Contains(dockerHub, host)
+	if onHub && role != "" && strings.Contains(repository, "/") {
+		repository += "-" + role
+	} else {
+		repository = strings.Trim(repository+"/"+role, "/")
+	}
+	if onHub && strings.Count(repository, "/") != 1 {
+		return Destination{}, fmt.Errorf("%q cannot be on Docker Hub, where a repository is an account and one name, as in %s/ACCOUNT/os", text, host)
+	}
+	if repository == "" {
+		return Destination{}, fmt.Errorf("%q names no repository; try %s/os", text, host)
+	}
+	parsed, err := name.NewTag(host+"/"+repository+":"+tag, options...)
+	if err != nil || tag == "" {
+		return Destination{}, fmt.Errorf("%q is not a repository and tag: a repository is in lower case, and a tag has letters, digits, '_', '.' and '-'", host+"/"+repository+":"+tag)
+	}
+	return Destination{parsed}, nil
+}
+
+func (d Destination) String() string { return d.tag.String() }
+
+// Pusher uploads only the blobs that a repository lacks.
+type Pusher struct{ pusher *remote.Pusher }
+
+// New returns a pusher that logs in with what keychain has for each registry.
+func NewPusher(via http.RoundTripper, keychain authn.Keychain) (*Pusher, error) {
+	pusher, err := remote.NewPusher(remote.WithTransport(via), remote.WithAuthFromKeychain(keychain), remote.WithUserAgent("imgforge"))
+	return &Pusher{pusher}, err
+}
+
+// Image pushes the image of that digest from an OCI layout. The tag moves only
+// once every blob has arrived. If sbom is not nil, it is attached as a referrer.
+func (p *Pusher) Image(ctx context.Context, dir, digest string, to Destination, sbom []byte) error {
+	hash, err := v1.NewHash(digest)
+	if err != nil {
+		return err
+	}
+	image, err := layout.Path(dir).Image(hash)
+	if err != nil {
+		return err
+	}
+	if err := p.pusher.Push(ctx, to.tag, image); err != nil {
+		return explain(to, err)
+	}
+	if sbom == nil {
+		return nil
+	}
+	if err := p.attach(ctx, image, to, sbom); err != nil {
+		return fmt.Errorf("the image is pushed, but not its SBOM: %w", explain(to, err))
+	}
+	return nil
+}
+
+const sbomType = "application/spdx+json"
+
+func (p *Pusher) attach(ctx context.Context, image v1.Image, to Destination, sbom []byte) error {
+	subject, err := partial.Descriptor(image)
+	if err != nil {
+		return err
+	}
+	artifact, err := mutate.AppendLayers(mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), sbomType), static.NewLayer(sbom, sbomType))
+	if err != nil {
+		return err
+	}
+	artifact = mutate.Subject(artifact, v1.Descriptor{MediaType: subject.MediaType, Digest: subject.Digest, Size: subject.Size}).(v1.Image)
+	digest, err := artifact.Digest()
+	if err != nil {
+		return err
+	}
+	return p.pusher.Push(ctx, to.tag.Digest(digest.String()), artifact)
+}
+
+func explain(to Destination, err error) error {
+	if refusal, ok := errors.AsType[*transport.Error](err); ok && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden) {
+		return fmt.Errorf("push %s: the registry refused access (%d %s); log in with `podman login %[4]s` or `docker login %[4]s`, as a user who may write there",
+			to, refusal.StatusCode, http.StatusText(refusal.StatusCode), to.tag.RegistryStr())
+	}
+	return fmt.Errorf("push %s: %w", to, err)
+}

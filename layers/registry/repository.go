@@ -1,0 +1,138 @@
+package registry
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+	"strings"
+	"sync"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/imgforge/imgforge/internal/fetch"
+)
+
+var manifestTypes = strings.Join([]string{
+	string(types.OCIImageIndex), string(types.OCIManifestSchema1),
+	string(types.DockerManifestList), string(types.DockerManifestSchema2),
+}, ", ")
+
+// repository is an image in a registry, with the places that may serve it.
+type repository struct {
+	puller    *Puller
+	reference string
+	parsed    name.Reference
+	places    []name.Repository
+}
+
+func (p *Puller) repository(reference string) (*repository, error) {
+	parsed, err := name.ParseReference(reference)
+	if err != nil {
+		return nil, badImage("%q is not an image reference", reference)
+	}
+	r := &repository{puller: p, reference: reference, parsed: parsed}
+	host := parsed.Context().RegistryStr()
+	if host == name.DefaultRegistry && p.Mirrors[host] == nil {
+		host = "docker.io"
+	}
+	for _, mirror := range p.Mirrors[host] {
+		var options []name.Option
+		mirror, plain := strings.CutPrefix(strings.TrimPrefix(mirror, "https://"), "http://")
+		if plain {
+			options = append(options, name.Insecure)
+		}
+		mirrorHost, prefix, _ := strings.Cut(mirror, "/")
+		registry, err := name.NewRegistry(mirrorHost, options...)
+		if err != nil {
+			return nil, badImage("a mirror of %s is not a registry's address", host)
+		}
+		r.places = append(r.places, registry.Repo(path.Join(prefix, parsed.Context().RepositoryStr())))
+	}
+	if r.places == nil {
+		r.places = []name.Repository{parsed.Context()}
+	}
+	return r, nil
+}
+
+func (r *repository) sources(kind, id, accept string) fetch.Sources {
+	return func(yield func(fetch.Source) bool) {
+		for _, place := range r.places {
+			url := fmt.Sprintf("%s://%s/v2/%s/%s/%s", place.Scheme(), place.RegistryStr(), place.RepositoryStr(), kind, id)
+			if !yield(fetch.Source{URL: url, Accept: accept, Transport: r.puller.logins.of(place, r.puller.Client)}) {
+				return
+			}
+		}
+	}
+}
+
+func (r *repository) resolve(ctx context.Context) (v1.Hash, error) {
+	if digest, ok := r.parsed.(name.Digest); ok {
+		return v1.NewHash(digest.DigestStr())
+	}
+	data, err := r.puller.Client.Document(ctx, fetch.Document{Name: r.reference, Sources: r.sources("manifests", r.parsed.Identifier(), manifestTypes)})
+	if err != nil {
+		return v1.Hash{}, err
+	}
+	hash, _, err := v1.SHA256(bytes.NewReader(data))
+	if err == nil {
+		_, err = r.puller.Client.Add(ctx, r.reference, hash.Hex, bytes.NewReader(data))
+	}
+	return hash, err
+}
+
+func (r *repository) get(ctx context.Context, blob v1.Descriptor, isManifest bool) (string, error) {
+	sources := r.sources("blobs", blob.Digest.String(), "")
+	if isManifest {
+		sources = r.sources("manifests", blob.Digest.String(), manifestTypes)
+	}
+	label := fmt.Sprintf("%s (%.12s)", path.Base(r.parsed.Context().RepositoryStr()), blob.Digest.Hex)
+	return r.puller.Client.File(ctx, fetch.File{Name: label, SHA256: blob.Digest.Hex, Size: blob.Size, Sources: sources})
+}
+
+// logins holds one login for each repository.
+type logins struct{ byRepository sync.Map }
+
+func (l *logins) of(repository name.Repository, client *fetch.Client) *login {
+	found, _ := l.byRepository.LoadOrStore(repository.Name(), &login{repository: repository, base: client.Transport()})
+	return found.(*login)
+}
+
+// login authenticates on first use, so that a cache hit needs no network and a
+// failed handshake is retried like any other request.
+type login struct {
+	repository name.Repository
+	base       http.RoundTripper
+	mu         sync.Mutex
+	ready      http.RoundTripper
+}
+
+func (l *login) RoundTrip(request *http.Request) (*http.Response, error) {
+	ready, err := l.handshake(request.Context())
+	if refusal, ok := errors.AsType[*transport.Error](err); ok {
+		return nil, fetch.StatusError(refusal.StatusCode)
+	} else if err != nil {
+		return nil, err
+	}
+	return ready.RoundTrip(request.Clone(request.Context()))
+}
+
+func (l *login) handshake(ctx context.Context) (http.RoundTripper, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ready != nil {
+		return l.ready, nil
+	}
+	auth, err := authn.Resolve(ctx, Keychain{}, l.repository)
+	if err != nil {
+		return nil, fmt.Errorf("read the registry's credentials: %v", err)
+	}
+	l.ready, err = transport.NewWithContext(ctx, l.repository.Registry, auth, l.base, []string{l.repository.Scope(transport.PullScope)})
+	return l.ready, err
+}

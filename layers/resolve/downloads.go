@@ -1,0 +1,224 @@
+package resolve
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/archive"
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/fetch"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/layers/internal/rpm"
+	"github.com/imgforge/imgforge/layers/lockfile"
+)
+
+// wantedDownload is one of a role's downloads on its way into the lock.
+type wantedDownload struct {
+	layers.Download
+	layer  string
+	kept   bool
+	locked lockfile.Download
+}
+
+// lockDownloads returns the URLs of a role's downloads, by layer.
+func (r *run) lockDownloads(ctx context.Context, role role) (map[string][]string, error) {
+	unpacked := role.Payload == layers.PayloadDownload
+	var wanted []wantedDownload
+	for _, layer := range role.layers {
+		for _, d := range layer.Downloads {
+			w := wantedDownload{Download: d, layer: layer.Name}
+			if w.locked, w.kept = r.keptDownload(layer, d, unpacked); !w.kept {
+				var err error
+				if w.Download, err = r.completeURLs(ctx, layer, d); err != nil {
+					return nil, located(err, d.Pos)
+				}
+			}
+			wanted = append(wanted, w)
+		}
+	}
+	err := inParallel(len(wanted), func(i int) (err error) {
+		if w := &wanted[i]; !w.kept {
+			w.locked, err = r.fetchDownload(ctx, w.Download, unpacked)
+		}
+		return located(err, wanted[i].Pos)
+	})
+	urls := map[string][]string{}
+	for _, w := range wanted {
+		if err == nil {
+			err = r.addDownload(w.locked, w.Pos)
+		}
+		urls[w.layer] = append(urls[w.layer], w.locked.URL)
+	}
+	return urls, err
+}
+
+// keptDownload finds what the old lock chose for the same definition.
+func (r *run) keptDownload(layer layers.Layer, d layers.Download, unpacked bool) (lockfile.Download, bool) {
+	if r.moves(append(downloadNames(d), layer.Name)...) || r.old.OS.ReleaseVer != r.lock.OS.ReleaseVer && strings.Contains(d.URL, layers.ReleaseVer) {
+		return lockfile.Download{}, false
+	}
+	for _, role := range r.old.Roles {
+		inputs := slices.DeleteFunc(slices.Clone(role.Inputs), func(input string) bool { return !strings.HasPrefix(input, layer.Name+"/download ") })
+		i, urls := slices.Index(inputs, lockfile.DownloadInput(layer, d, unpacked)), role.Layer(layer.Name).Downloads
+		if i < 0 || i >= len(urls) {
+			continue
+		}
+		locked, _ := r.old.Download(urls[i])
+		if !unpacked || d.Member == "" {
+			locked.Format, locked.Members = "", nil
+		}
+		locked.Members = slices.DeleteFunc(slices.Clone(locked.Members), func(member string) bool { return !takes(d, member) })
+		return locked, true
+	}
+	return lockfile.Download{}, false
+}
+
+func takes(d layers.Download, member string) bool {
+	_, ok := d.Takes(member)
+	return ok
+}
+
+// completeURLs fills in the variables that only locking knows.
+func (r *run) completeURLs(ctx context.Context, layer layers.Layer, d layers.Download) (_ layers.Download, err error) {
+	version := ""
+	if d.VersionOf != "" {
+		if version, err = r.newestVersion(ctx, layer, d.VersionOf); err != nil {
+			return d, err
+		}
+	}
+	for _, url := range []*string{&d.URL, &d.SHA256URL} {
+		*url = strings.ReplaceAll(r.withRelease(*url), layers.PackageVersion, version)
+	}
+	return d, layers.CheckURL(yamlfile.Text{Value: d.URL}).Err()
+}
+
+func (r *run) newestVersion(ctx context.Context, layer layers.Layer, requirement string) (string, error) {
+	dep, _ := rpm.ParseDep(requirement) // loading has checked it
+	var newest *rpm.Package
+	for _, definition := range layer.Repositories {
+		if definition.Archive {
+			continue
+		}
+		packages, err := r.open(ctx, definition).Packages()
+		if err != nil {
+			return "", located(err, definition.Pos)
+		}
+		for _, p := range packages {
+			if p.Self().Overlaps(dep) && (newest == nil || p.EVR.Compare(newest.EVR) > 0) {
+				newest = p
+			}
+		}
+	}
+	if newest == nil {
+		return "", diag.Errorf(diag.Pos{}, "not-found", "no repository of the layer %s has %s, to take a version from", layer.Name, requirement).Err()
+	}
+	return newest.EVR.Version, nil
+}
+
+// fetchDownload fetches the file, so that a wrong digest or member fails here and
+// not on a booting node.
+func (r *run) fetchDownload(ctx context.Context, d layers.Download, unpacked bool) (lockfile.Download, error) {
+	locked, name := lockfile.Download{URL: d.URL, SHA256: d.SHA256}, path.Base(d.URL)
+	if d.SHA256URL != "" {
+		list, err := r.read(ctx, d.SHA256URL)
+		if err != nil {
+			return locked, err
+		}
+		if locked.SHA256 = findDigest(string(list), name); locked.SHA256 == "" {
+			return locked, diag.Errorf(diag.Pos{}, "bad-digest", "%s holds no sha256 of %s", d.SHA256URL, name).Err()
+		}
+	}
+	file, err := r.client.File(ctx, fetch.File{Name: name, SHA256: locked.SHA256, Sources: fetch.URLs(r.spec.OS.Mirrored(d.URL)), Verify: func(file string) (err error) {
+		if d.Member != "" && unpacked {
+			locked.Format, locked.Members, err = listMembers(ctx, file, d)
+		} else if d.Member != "" {
+			_, err = archive.Extract(ctx, io.Discard, file, d.Member)
+		}
+		if fault, ok := errors.AsType[*archive.Error](err); ok {
+			return diag.Errorf(diag.Pos{}, "bad-archive", "cannot use %s: %s", name, fault.Reason).Err()
+		}
+		return err
+	}})
+	if err != nil {
+		return locked, err
+	}
+	info, err := os.Stat(file)
+	if err == nil {
+		locked.Size = info.Size()
+	}
+	return locked, err
+}
+
+// findDigest reads a lone digest, or picks a file's from what sha256sum prints,
+// with or without --tag. It returns "" if there is none.
+func findDigest(list, name string) string {
+	name, _, _ = strings.Cut(name, "?")
+	list = strings.TrimSpace(strings.TrimPrefix(list, "\ufeff"))
+	for line := range strings.Lines(list) {
+		fields := strings.Fields(line)
+		if len(fields) == 4 && fields[0] == "SHA256" {
+			fields = []string{fields[3], strings.Trim(fields[1], "()")}
+		}
+		if len(fields) == 0 || !fetch.IsSHA256(strings.ToLower(fields[0])) {
+			continue
+		}
+		if line == list || len(fields) == 2 && path.Base(strings.TrimPrefix(fields[1], "*")) == name {
+			return strings.ToLower(fields[0])
+		}
+	}
+	return ""
+}
+
+// listMembers returns the files that a node is to unpack. It admits no link, as
+// the node's tar takes just the members that it is told.
+func listMembers(ctx context.Context, file string, d layers.Download) (format string, names []string, err error) {
+	format, members, err := archive.List(ctx, file)
+	if err != nil {
+		return "", nil, err
+	}
+	seen := map[string]bool{}
+	for _, m := range members {
+		if m.Mode.IsDir() || !takes(d, m.Name) {
+			continue
+		}
+		problem := ""
+		switch clean := path.Clean(m.Name); {
+		case !m.Regular:
+			problem = "is a link or a special file; name the file itself"
+		case seen[clean]:
+			problem = "is there twice"
+		case strings.ContainsAny(m.Name, "*?[\\") || diag.Printable(m.Name) != m.Name:
+			problem = "has a name that tar would read as a pattern"
+		default:
+			seen[clean], names = true, append(names, m.Name)
+			continue
+		}
+		return "", nil, &archive.Error{Reason: "the member \"" + m.Name + "\" " + problem}
+	}
+	if names == nil {
+		err = &archive.Error{Reason: "it has no member \"" + d.Member + "\""}
+	}
+	return format, names, err
+}
+
+func (r *run) addDownload(d lockfile.Download, at diag.Pos) error {
+	i := slices.IndexFunc(r.lock.Downloads, func(other lockfile.Download) bool { return other.URL == d.URL })
+	if i < 0 {
+		i, r.lock.Downloads = len(r.lock.Downloads), append(r.lock.Downloads, d)
+	}
+	entry := &r.lock.Downloads[i]
+	if entry.SHA256 != d.SHA256 {
+		return diag.Errorf(at, "digest-mismatch", "%s is wanted with two digests, %s and %s", d.URL, entry.SHA256, d.SHA256).
+			WithHint("give every download of that URL the same sha256").Err()
+	}
+	if d.Format != "" {
+		entry.Format, entry.Members = d.Format, slices.Compact(slices.Sorted(slices.Values(slices.Concat(entry.Members, d.Members))))
+	}
+	return nil
+}

@@ -1,0 +1,242 @@
+package resolve
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro/fcos"
+	"github.com/imgforge/imgforge/internal/fetch"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/layers/lockfile"
+	"github.com/imgforge/imgforge/layers/store"
+)
+
+func (r *run) lockOS(ctx context.Context) error {
+	settings := r.spec.OS
+	inputs := lockfile.OSInputs(settings)
+	if r.keptOS = slices.Equal(r.old.OS.Inputs, inputs) && !r.moves(osName) && !layoutMoved(ctx, r.puller, r.old.OS.Image); r.keptOS {
+		r.lock.OS, r.lock.Base = r.old.OS, r.old.Base
+		r.keepKeys(r.old.OS.Keys)
+		return nil
+	}
+	r.lock.OS = lockfile.OS{Inputs: inputs, Arch: settings.Architecture()}
+	reference := settings.Image
+	if settings.UsesStream() {
+		image, err := r.lockRelease(ctx)
+		if err != nil {
+			return located(err, settings.Stream.Pos)
+		}
+		reference.Value = cmp.Or(reference.Value, image)
+	}
+	if err := r.pinBase(ctx, reference.Value); err != nil {
+		return located(err, reference.Pos)
+	}
+	// Only Fedora keeps signatures where we look. Another stream vouches by digest.
+	if _, fedoras := r.stream(); fedoras && !settings.Image.IsSet() && !settings.Unsigned {
+		if err := r.verifyImage(ctx); err != nil {
+			return err
+		}
+	}
+	base, err := r.readBase(ctx)
+	if err != nil {
+		return located(err, reference.Pos)
+	}
+	r.lock.OS.ReleaseVer, r.lock.Base = cmp.Or(base.versionID, major(r.lock.OS.Release)), base.contents
+	return nil
+}
+
+// pinBase records the OS image. A stream names its image by digest, so one that
+// the registry has deleted can still be had from the build's archive.
+func (r *run) pinBase(ctx context.Context, reference string) (err error) {
+	r.lock.OS.Image, err = r.pin(ctx, reference)
+	if !fetch.IsNotFound(err) || r.spec.OS.Image.IsSet() {
+		return err
+	}
+	_, digest, _ := strings.Cut(reference, "@")
+	r.lock.OS.Image = lockfile.Image{Reference: reference, Digest: digest, Manifest: digest}
+	if _, err := store.New(r.client, r.spec, r.lock).Base(ctx); err != nil {
+		return err
+	}
+	r.lock.OS.Image, err = r.pin(ctx, reference) // from the cache, which now has it
+	return err
+}
+
+func major(release string) string {
+	major, _, _ := strings.Cut(release, ".")
+	return major
+}
+
+// stream returns a stream's name, and true, or else its URL or path.
+func (r *run) stream() (string, bool) {
+	stream := r.spec.OS.Stream.Or("stable")
+	for _, name := range layers.Streams {
+		if stream == name || stream == fcos.StreamURL(name) {
+			return name, true
+		}
+	}
+	return stream, false
+}
+
+// lockRelease records the release, and returns its image unless os.image is set.
+func (r *run) lockRelease(ctx context.Context) (image string, err error) {
+	settings, arch := r.spec.OS, r.lock.OS.Arch
+	stream, fedoras := r.stream()
+	source, index := stream, stream[:strings.LastIndexByte(stream, '/')+1]+"releases.json"
+	if fedoras {
+		source, index = fcos.StreamURL(stream), fcos.IndexURL(stream)
+	}
+	index = settings.Releases.Or(index)
+	var release fcos.Release
+	if !settings.Release.IsSet() || !fedoras {
+		if release, err = r.readRelease(ctx, source); err != nil {
+			return "", err
+		}
+	}
+	version := settings.Release.Or(release.Version)
+	if version != release.Version || !settings.Image.IsSet() {
+		entry, err := r.findRelease(ctx, index, version)
+		if err != nil {
+			return "", err
+		}
+		if image = entry.Image(arch); image == "" && !settings.Image.IsSet() {
+			return "", diag.Errorf(settings.Release.Pos, "bad-stream", "%s lists no container image of %s for %s", index, version, arch).
+				WithHint("choose a newer release, or name the base with os.image").Err()
+		}
+		if version != release.Version {
+			if release, err = r.readPinned(ctx, entry); err != nil {
+				return "", err
+			}
+		}
+	}
+	r.lock.OS.Stream, r.lock.OS.Release = cmp.Or(release.Stream, stream), version
+	return image, r.lockArtifacts(ctx, release.Artifacts)
+}
+
+func (r *run) readRelease(ctx context.Context, source string) (fcos.Release, error) {
+	data, err := r.read(ctx, source)
+	if err != nil {
+		return fcos.Release{}, err
+	}
+	return fcos.ParseRelease(source, data, r.lock.OS.Arch)
+}
+
+func (r *run) readPinned(ctx context.Context, entry fcos.IndexEntry) (fcos.Release, error) {
+	if layers.CheckURL(yamlfile.Text{Value: entry.Metadata}) != nil {
+		return fcos.Release{}, diag.Errorf(diag.Pos{}, "bad-stream", "the release %s has no URL of its metadata", entry.Version).Err()
+	}
+	release, err := r.readRelease(ctx, entry.Metadata)
+	if err == nil && release.Version != entry.Version {
+		err = diag.Errorf(diag.Pos{}, "bad-stream", "%s describes the release %s, not %s", entry.Metadata, release.Version, entry.Version).Err()
+	}
+	return release, err
+}
+
+func (r *run) findRelease(ctx context.Context, source, version string) (fcos.IndexEntry, error) {
+	data, err := r.read(ctx, source)
+	if err != nil {
+		return fcos.IndexEntry{}, located(err, r.spec.OS.Releases.Pos)
+	}
+	index, err := fcos.ParseIndex(source, data)
+	entry, ok := index.Find(version)
+	if err == nil && !ok {
+		err = diag.Errorf(r.spec.OS.Release.Pos, "unknown-release", "%s has no release %s", source, version).
+			WithHint("the newest are %s", strings.Join(index.Newest(3), ", ")).Err()
+	}
+	return entry, err
+}
+
+// lockArtifacts pins each signature, so that a bundle can carry it. The files
+// themselves are large, and are checked when they are fetched.
+func (r *run) lockArtifacts(ctx context.Context, artifacts []fcos.Artifact) (err error) {
+	signed := !r.spec.OS.Unsigned
+	if signed {
+		if r.lock.OS.Keys, err = r.osKeys(ctx); err != nil {
+			return err
+		}
+	}
+	for _, a := range artifacts {
+		r.lock.OS.Artifacts = append(r.lock.OS.Artifacts, lockfile.Artifact{Name: a.Name, URL: a.Location, SHA256: a.SHA256, UncompressedSHA256: a.UncompressedSHA256})
+	}
+	return inParallel(len(artifacts), func(i int) error {
+		a, locked := artifacts[i], &r.lock.OS.Artifacts[i]
+		if layers.CheckURL(yamlfile.Text{Value: a.Location}) != nil {
+			return diag.Errorf(diag.Pos{}, "bad-stream", "the location of %s is not an http or https URL", a.Name).Err()
+		} else if !signed {
+			return nil
+		} else if !strings.HasPrefix(a.Signature, "http") {
+			return unsigned(path.Base(a.Location))
+		}
+		signature, err := r.read(ctx, a.Signature)
+		if fetch.IsNotFound(err) {
+			return unsigned(path.Base(a.Location))
+		} else if err != nil {
+			return err
+		}
+		locked.Signature, locked.SignatureSHA256 = a.Signature, fmt.Sprintf("%x", sha256.Sum256(signature))
+		_, err = r.client.Add(ctx, a.Signature, locked.SignatureSHA256, bytes.NewReader(signature))
+		return err
+	})
+}
+
+func unsigned(name string) error {
+	return diag.Errorf(diag.Pos{}, "missing-signature", "%s has no signature", name).
+		WithHint("have any mirror carry the signatures too, or set `unsigned: true` under `os` to go by digests alone").Err()
+}
+
+// maxSignatures bounds the search. Fedora makes one for each of an image's tags.
+const maxSignatures = 16
+
+func (r *run) verifyImage(ctx context.Context) error {
+	image := r.lock.OS.Image
+	var keys [][]byte
+	for _, fingerprint := range r.lock.OS.Keys {
+		key, _ := r.lock.Key(fingerprint)
+		keys = append(keys, []byte(key.Armored))
+	}
+	verdict := unsigned(image.Reference)
+	for n := 1; n <= maxSignatures && verdict != nil; n++ {
+		url, err := fcos.SignatureURL(image.Reference, image.Manifest, n)
+		if err != nil {
+			return err
+		}
+		signature, err := r.read(ctx, url)
+		if fetch.IsNotFound(err) {
+			break
+		} else if err != nil {
+			return err
+		}
+		verdict = fcos.VerifyImage(signature, image.Reference, image.Manifest, keys...)
+	}
+	return verdict
+}
+
+// read returns a small file, by its upstream URL or by a path from the project.
+func (r *run) read(ctx context.Context, source string) ([]byte, error) {
+	if strings.Contains(source, "://") {
+		return r.client.Document(ctx, fetch.Document{Name: source, Sources: fetch.URLs(r.spec.OS.Mirrored(source))})
+	}
+	file := source
+	if !filepath.IsAbs(file) {
+		file = filepath.Join(r.spec.Dir, file)
+	}
+	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
+		return nil, diag.Errorf(diag.Pos{}, "missing-file", "there is no file %s", source).WithHint("a path starts at the project's folder").Err()
+	}
+	f, err := os.Open(file)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, fetch.MaxDocument))
+}

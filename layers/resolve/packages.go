@@ -1,0 +1,288 @@
+package resolve
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/fetch"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/layers/internal/rpm"
+	"github.com/imgforge/imgforge/layers/internal/rpm/solve"
+	"github.com/imgforge/imgforge/layers/internal/rpmrepo"
+	"github.com/imgforge/imgforge/layers/lockfile"
+	"github.com/imgforge/imgforge/layers/store"
+)
+
+// lockPackages returns the IDs of a role's packages, by layer.
+func (r *run) lockPackages(ctx context.Context, wanted role, inputs []string) (map[string][]string, error) {
+	definitions := layers.Repositories(wanted.layers)
+	old, ok := r.old.Role(wanted.Name)
+	if ok && r.keptOS && !r.named(r.packageNames(wanted)...) && slices.Equal(packageInputs(old.Inputs), packageInputs(inputs)) {
+		return r.keepPackages(old, definitions), nil
+	}
+	var requests []solve.Request
+	var askers []string
+	for _, layer := range wanted.layers {
+		for _, text := range layer.Packages {
+			dep, _ := rpm.ParseDep(text.Value) // loading has checked it
+			requests, askers = append(requests, solve.Request{Dep: dep, At: text.Pos}), append(askers, layer.Name)
+		}
+	}
+	choices, err := r.solve(ctx, wanted, requests)
+	if err != nil || len(choices) == 0 {
+		return nil, err
+	}
+	for _, definition := range definitions {
+		used := slices.ContainsFunc(choices, func(c solve.Choice) bool { return c.Repo == definition.Name })
+		if err := r.recordRepository(ctx, definition, used); err != nil {
+			return nil, err
+		}
+	}
+	packages := make([]lockfile.Package, len(choices))
+	archives := make([]*rpm.Archive, len(choices))
+	err = inParallel(len(choices), func(i int) (err error) {
+		packages[i], archives[i], err = r.inspect(ctx, choices[i])
+		return located(err, requests[choices[i].Requests[0]].At)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := r.planInstall(wanted, packages, archives); err != nil {
+		return nil, err
+	}
+	ids := map[string][]string{}
+	for i, p := range packages {
+		if other, ok := r.lock.Package(p.ID()); !ok {
+			r.lock.Packages = append(r.lock.Packages, p)
+		} else if other.SHA256 != p.SHA256 {
+			return nil, diag.Errorf(diag.Pos{}, "duplicate", "the repositories %s and %s have different files as %s", other.Repository, p.Repository, p.ID()).
+				WithHint("let every role that needs it take it from the same one").Err()
+		}
+		layer := askers[choices[i].Requests[0]]
+		ids[layer] = append(ids[layer], p.ID())
+	}
+	return ids, nil
+}
+
+func packageInputs(inputs []string) []string {
+	return slices.DeleteFunc(slices.Clone(inputs), func(input string) bool {
+		kind, _, _ := strings.Cut(input, " ")
+		return kind == "image" || strings.HasSuffix(kind, "/download")
+	})
+}
+
+// packageNames returns the names whose update can move a role's packages.
+func (r *run) packageNames(wanted role) (names []string) {
+	for _, p := range r.old.Packages {
+		names = append(names, p.Name)
+	}
+	for _, layer := range wanted.layers {
+		names = append(names, layer.Name)
+		for _, repository := range layer.Repositories {
+			names = append(names, repository.Name)
+		}
+	}
+	return names
+}
+
+func (r *run) keepPackages(old lockfile.Role, definitions []layers.Repository) map[string][]string {
+	ids, used := map[string][]string{}, map[string]bool{}
+	for _, layer := range old.Layers {
+		ids[layer.Name] = layer.Packages
+		for _, id := range layer.Packages {
+			p, _ := r.old.Package(id)
+			used[p.Repository] = true
+			if _, ok := r.lock.Package(id); !ok {
+				r.lock.Packages = append(r.lock.Packages, p)
+			}
+		}
+	}
+	for _, old := range r.old.Repositories {
+		isArchive := old.Archive && len(used) > 0 && slices.ContainsFunc(definitions, func(d layers.Repository) bool { return d.Name == old.Name })
+		if used[old.Name] {
+			r.keepKeys(old.Keys)
+			r.addRepository(old)
+		} else if isArchive {
+			old.Keys = nil
+			r.addRepository(old)
+		}
+	}
+	return ids
+}
+
+func (r *run) solve(ctx context.Context, wanted role, requests []solve.Request) ([]solve.Choice, error) {
+	if len(requests) == 0 {
+		return nil, nil
+	}
+	base, err := r.readBase(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if base.packages == nil {
+		return nil, diag.Errorf(requests[0].At, "bad-image", "packages cannot be added to %s: it has no RPM database", r.lock.OS.Image.Reference).
+			WithHint("imgforge reads /usr/share/rpm/rpmdb.sqlite").Err()
+	}
+	if !slices.ContainsFunc(requests, func(q solve.Request) bool { return !base.has(q.Dep) }) {
+		return nil, nil
+	}
+	problem := solve.Problem{Arch: r.lock.OS.Arch, Base: base.packages, Requests: requests, Prefer: r.preferred(wanted)}
+	for _, definition := range layers.Repositories(wanted.layers) {
+		repository := r.open(ctx, definition)
+		if !definition.Archive {
+			// The solver asks for them one by one, and gets any error then.
+			r.preloading.Go(func() { _, _ = repository.Packages() })
+		}
+		problem.Repos = append(problem.Repos, solve.Repo{
+			Name: definition.Name, Priority: definition.Priority, Fallback: definition.Archive, FindFiles: repository.FindFiles,
+			Load: func() ([]*rpm.Package, error) {
+				packages, err := repository.Packages()
+				return packages, located(err, definition.Pos)
+			},
+		})
+	}
+	var unavailable diag.List
+	problem.Unavailable = func(name string, err error) { unavailable.Add(archiveWarning(name, err)) }
+	choices, err := solve.Solve(ctx, problem)
+	if problems, ok := errors.AsType[diag.List](err); ok {
+		for i, p := range problems {
+			// The place is in a built-in layer, but the choice was the user's.
+			if slices.ContainsFunc(requests, func(q solve.Request) bool { return q.At == p.Pos && q.Dep.Version == r.spec.KubernetesVersion }) {
+				problems[i].Hint = "check kubernetes.version in cluster.yaml; " + p.Hint
+			}
+		}
+		return nil, append(problems, unavailable...)
+	}
+	if err == nil {
+		r.warnings.Add(unavailable...)
+	}
+	return choices, err
+}
+
+func archiveWarning(name string, err error) diag.Finding {
+	cause := err.Error()
+	if problems, ok := errors.AsType[diag.List](err); ok {
+		cause = problems[0].Message
+	}
+	cause = strings.Join(strings.Fields(cause), " ")
+	return diag.Warnf(diag.Pos{}, "no-archive", "older builds were not considered, as the repository %s cannot be read: %s", name, cause).
+		WithHint("if a package must match the base's build, or a locked one is to stay, make that repository reachable and lock again")
+}
+
+// preferred returns the locked builds that are to stay if they can, those of other
+// roles too, so that roles go on sharing layers.
+func (r *run) preferred(wanted role) (ids []string) {
+	moved := map[string]bool{}
+	for _, role := range r.old.Roles {
+		for _, layer := range role.Layers {
+			for _, id := range layer.Packages {
+				moved[id] = moved[id] || r.named(layer.Name)
+			}
+		}
+	}
+	for _, definition := range layers.Repositories(wanted.layers) {
+		old, _ := r.old.Repository(definition.Name)
+		if now := r.describe(definition); now.BaseURL != old.BaseURL || now.Metalink != old.Metalink {
+			continue
+		}
+		for _, p := range r.old.Packages {
+			if p.Repository == definition.Name && !moved[p.ID()] && !r.moves(p.Name, p.Repository) {
+				ids = append(ids, p.ID())
+			}
+		}
+	}
+	return ids
+}
+
+func (r *run) withRelease(url string) string {
+	return strings.ReplaceAll(url, layers.ReleaseVer, r.lock.OS.ReleaseVer)
+}
+
+func (r *run) describe(d layers.Repository) lockfile.Repository {
+	return lockfile.Repository{
+		Name: d.Name, BaseURL: r.withRelease(d.BaseURL), Metalink: r.withRelease(d.Metalink),
+		KeySource: r.keySource(d), Unsigned: d.Unsigned, Archive: d.Archive,
+	}
+}
+
+func (r *run) open(ctx context.Context, definition layers.Repository) *rpmrepo.Repository {
+	if r.repositories[definition.Name] == nil {
+		r.repositories[definition.Name] = rpmrepo.Open(ctx, r.client, r.spec.OS, r.describe(definition))
+	}
+	return r.repositories[definition.Name]
+}
+
+// recordRepository records an archive even if it is not used yet, as a later
+// build may have to look there.
+func (r *run) recordRepository(ctx context.Context, definition layers.Repository, used bool) (err error) {
+	repository := r.describe(definition)
+	if used {
+		if repository.Keys, err = r.repositoryKeys(ctx, definition); err != nil {
+			return err
+		}
+	}
+	if used || definition.Archive {
+		r.addRepository(repository)
+	}
+	return nil
+}
+
+func (r *run) addRepository(repository lockfile.Repository) {
+	i := slices.IndexFunc(r.lock.Repositories, func(other lockfile.Repository) bool { return other.Name == repository.Name })
+	if i < 0 {
+		r.lock.Repositories = append(r.lock.Repositories, repository)
+	} else if r.lock.Repositories[i].Keys == nil {
+		r.lock.Repositories[i].Keys = repository.Keys
+	}
+}
+
+// inspect fetches a package and checks it whole, so that a lock names only
+// packages that a build can read.
+func (r *run) inspect(ctx context.Context, choice solve.Choice) (lockfile.Package, *rpm.Archive, error) {
+	repository := r.repositories[choice.Repo]
+	p := lockfile.Package{
+		Name: choice.Name, Version: choice.EVR.String(), Arch: choice.Arch,
+		Repository: choice.Repo, URL: repository.URL(choice.Package), Size: choice.Size,
+	}
+	files := store.New(r.client, r.spec, r.lock)
+	trust, err := files.Trust(p)
+	if err != nil {
+		return p, nil, err
+	}
+	path, err := r.client.File(ctx, fetch.File{
+		Name: p.ID(), Other: rpmrepo.Digest(choice.Checksum), Size: p.Size, Sources: files.Sources(ctx, p),
+		Verify: func(path string) error {
+			archive, err := rpm.Open(path, p.ID(), trust)
+			if err != nil {
+				return r.withKeyHint(err, repository.Repository)
+			}
+			if got := archive.Package.NEVRA(); got != choice.NEVRA() {
+				return diag.Errorf(diag.Pos{}, "bad-package", "the repository %s lists %s, but the file is %s", choice.Repo, choice.NEVRA(), got).Err()
+			}
+			p.Key = archive.Signer
+			return archive.Verify()
+		},
+	})
+	if err != nil {
+		return p, nil, err
+	}
+	p.SHA256 = filepath.Base(path)
+	// The file has its final name only now, and its signature has been checked.
+	archive, err := rpm.Open(path, p.ID(), rpm.Trust{AllowUnsigned: true})
+	return p, archive, err
+}
+
+// withKeyHint adds the way forward for a publisher that has changed its key.
+func (r *run) withKeyHint(err error, repository lockfile.Repository) error {
+	problems, ok := errors.AsType[diag.List](err)
+	if !ok || !strings.Contains(repository.KeySource, "://") || r.pinnedFrom(repository.KeySource) == nil || r.named(repository.Name) {
+		return err
+	}
+	if first := problems[0]; strings.Contains(first.Rule, "signature") {
+		return first.WithHint("if the publisher has a new key, check it, then accept it with `imgforge lock --update %s`", repository.Name).Err()
+	}
+	return err
+}

@@ -1,0 +1,73 @@
+package layers
+
+import (
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+)
+
+// Payload is the way in which the kubelet and the runtime reach a node.
+type Payload string
+
+// The payloads.
+const (
+	PayloadImage     Payload = "image"
+	PayloadExtension Payload = "extension"
+	PayloadDownload  Payload = "download"
+)
+
+// BinDir is where a node finds kubelet, kubeadm, kubectl, crictl and crio.
+func (p Payload) BinDir() string {
+	if p == PayloadDownload {
+		return "/usr/local/bin"
+	}
+	return "/usr/bin"
+}
+
+// Runtime is a container runtime.
+type Runtime string
+
+// The runtimes.
+const (
+	CRIO       Runtime = "crio"
+	Containerd Runtime = "containerd"
+)
+
+// Spec is a project as locking and building see it.
+type Spec struct {
+	Dir               string // the project's folder
+	ClusterName       string
+	OS                OS
+	KubernetesVersion string // major.minor.patch, without a v
+	Runtime           Runtime
+	// RegistryMirrors maps a registry's host to the mirrors to ask in its place, as
+	// host[:port][/prefix] with http:// in front if it has no TLS.
+	RegistryMirrors map[string][]string
+	Roles           []Role
+}
+
+// Role is one role's image.
+type Role struct {
+	Name       string
+	Payload    Payload
+	Kubernetes bool            // false for plain FCOS
+	Layers     []yamlfile.Text // names in order, each with the place that asks for it
+	// Images are the container images that the role's pods and the addons name,
+	// sorted and fully qualified. Those of its layers are not among them.
+	Images       []yamlfile.Text
+	TrustAnchors []Certificate
+	// ClusterCA is PEM, for /usr/share. It is set only for building, and only
+	// with Kubernetes.
+	ClusterCA       []byte
+	KernelArguments []string
+}
+
+// Certificate is a file of PEM certificates.
+type Certificate struct {
+	Name string // a safe file name that ends in .pem
+	PEM  []byte
+	Pos  diag.Pos
+}
+
+// LaterImages is the file in which a node's config names the preloaded images
+// that its kubelet need not wait for on the first boot.
+const LaterImages = "/etc/imgforge/later-images"

@@ -1,0 +1,98 @@
+package profiles
+
+import (
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/projectfs"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+	"github.com/imgforge/imgforge/layers"
+)
+
+// controlPlane validates the settings of the static pods, and tidies them in k.File.
+func (l *loader) controlPlane(k *Kubernetes) {
+	f := &k.File
+	for _, component := range []*ComponentFile{&f.APIServer.ComponentFile, &f.ControllerManager, &f.Scheduler, &f.Etcd} {
+		l.component(component)
+	}
+	if port, set := f.APIServer.ExtraArgs["secure-port"]; set {
+		l.errorf(port.Pos, "bad-value", "put the port in kubernetes.endpoint", "probes and kubeconfigs would not follow `secure-port`")
+	}
+	for _, t := range f.APIServer.CertSANs {
+		l.host(Text{Value: strings.TrimPrefix(t.Value, "*."), Pos: t.Pos}, "name for a certificate")
+	}
+	for _, image := range []*Text{&f.Images.Etcd, &f.Images.CoreDNS, &f.Images.Pause, &f.Images.Flannel, &f.Images.FlannelCNI} {
+		if image.IsSet() {
+			qualified, problems := layers.QualifyImage(*image)
+			*image = qualified
+			l.problems.Add(problems...)
+		}
+	}
+	if repository := &f.ImageRepository; repository.IsSet() {
+		qualified, problems := layers.QualifyImage(Text{Value: strings.TrimSuffix(repository.Value, "/") + "/pause", Pos: repository.Pos})
+		repository.Value = strings.TrimSuffix(qualified.Value, "/pause:latest")
+		l.problems.Add(problems...)
+	}
+	if policy := f.APIServer.AuditPolicy; policy.IsSet() {
+		k.AuditPolicy = l.auditPolicy(projectfs.Join(".", policy.Value), policy)
+	}
+}
+
+func (l *loader) component(c *ComponentFile) {
+	args, names := map[string]Text{}, claims{}
+	for _, name := range slices.Sorted(maps.Keys(c.ExtraArgs)) {
+		bare, t := strings.TrimLeft(name, "-"), c.ExtraArgs[name]
+		l.claim(names, Text{Value: bare, Pos: t.Pos}, "flag")
+		args[bare] = t
+	}
+	c.ExtraArgs = args
+	l.keys(args, identifier, "flag name")
+	for i, item := range c.ExtraVolumes {
+		v := &c.ExtraVolumes[i].Value
+		if l.required(v.Name, item.Pos, "name") && l.matches(v.Name, shortName, "volume name") {
+			l.claim(names, v.Name, "volume name")
+		}
+		l.required(v.HostPath, item.Pos, "hostPath")
+		l.matches(v.HostPath, absolutePath, "path")
+		l.matches(v.MountPath, absolutePath, "path")
+		if v.PathType.IsSet() {
+			v.PathType.Value = l.choice(v.PathType, "path type", "DirectoryOrCreate", "Directory", "FileOrCreate", "File", "Socket", "CharDevice", "BlockDevice")
+		}
+	}
+}
+
+func (l *loader) auditPolicy(name string, setting Text) string {
+	text, problems := l.files.ReadText(name, setting.Pos)
+	if l.problems.Add(problems...); problems != nil {
+		return ""
+	}
+	root, problems := yamlfile.Parse(name, text)
+	l.problems.Add(problems...)
+	if kind := yamlfile.Lookup(root, "kind"); root != nil && (kind == nil || kind.Value != "Policy" || yamlfile.Lookup(root, "rules") == nil) {
+		l.errorf(yamlfile.PosOf(name, root), "bad-value", "it needs `apiVersion: audit.k8s.io/v1`, `kind: Policy` and `rules`", "this is not an audit policy")
+	}
+	return string(text)
+}
+
+// mirrors never quotes a URL, which may hold a password.
+func (l *loader) mirrors(f map[string][]Text) map[string][]string {
+	mirrors := map[string][]string{}
+	for _, registry := range slices.Sorted(maps.Keys(f)) {
+		for _, t := range f[registry] {
+			if _, ok := ParseEndpoint(registry, 443); !ok || strings.Contains(registry, "/") {
+				l.errorf(t.Pos, "bad-value", "write a host, and perhaps a port, such as registry.example.com:5000", "%.80q is not a registry", registry)
+			}
+			text := strings.TrimRight(t.Value, "/")
+			if !strings.Contains(text, "://") {
+				text = "https://" + text
+			}
+			if u, err := url.Parse(text); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || !oneWord.allows(text) {
+				l.errorf(t.Pos, "bad-value", "write https://host[:port][/prefix], without credentials", "this is not a mirror's URL")
+			}
+			mirrors[registry] = append(mirrors[registry], text)
+		}
+	}
+	return mirrors
+}

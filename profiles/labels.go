@@ -1,0 +1,109 @@
+package profiles
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+)
+
+const (
+	// A kubelet may not give itself a role label, but may give itself one under
+	// roleClaimPrefix. The masters then add the matching role label.
+	roleLabelPrefix = "node-role.kubernetes.io/"
+	roleClaimPrefix = "role.node.kubernetes.io/"
+
+	controlPlaneTaint = roleLabelPrefix + "control-plane:NoSchedule"
+	excludeFromLB     = "node.kubernetes.io/exclude-from-external-load-balancers"
+)
+
+const labelName = `[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?`
+
+var (
+	labelKey   = syntax{regexp.MustCompile(`^(` + dnsLabel + `(\.` + dnsLabel + `)*/)?` + labelName + `$`), 317, "write [domain/]name, with at most 63 letters, digits, hyphens, dots and underscores in the name"}
+	labelValue = syntax{regexp.MustCompile(`^(` + labelName + `)?$`), 63, "use at most 63 letters, digits, hyphens, dots and underscores, with a letter or digit at each end"}
+)
+
+// selfLabels are the reserved labels that a kubelet may set, beside its own two domains.
+var selfLabels = []string{
+	"kubernetes.io/hostname", "kubernetes.io/os", "kubernetes.io/arch",
+	"topology.kubernetes.io/zone", "topology.kubernetes.io/region",
+	"beta.kubernetes.io/os", "beta.kubernetes.io/arch", "beta.kubernetes.io/instance-type",
+	"failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region",
+}
+
+func (l *loader) labelKey(t Text) {
+	if !l.matches(t, labelKey, "label") {
+		return
+	}
+	domain, name, prefixed := strings.Cut(t.Value, "/")
+	under := func(parent string) bool { return domain == parent || strings.HasSuffix(domain, "."+parent) }
+	switch {
+	case !prefixed || !under("kubernetes.io") && !under("k8s.io"):
+	case domain+"/" == roleClaimPrefix:
+		l.errorf(t.Pos, "reserved-label", "write "+roleLabelPrefix+name, "imgforge sets the labels under %s", domain)
+	case domain+"/" == roleLabelPrefix:
+		if name == masterRole || name == "control-plane" {
+			l.errorf(t.Pos, "reserved-label", "remove it: masters get their role label by themselves", "a node may not claim %s", t.Value)
+		}
+	case !under("node.kubernetes.io") && !under("kubelet.kubernetes.io") && !slices.Contains(selfLabels, t.Value):
+		l.errorf(t.Pos, "reserved-label", "use a domain of your own, or set it with kubectl", "the kubelet refuses to start with the label %s", t.Value)
+	}
+}
+
+// labels turns n.Labels and n.Taints into those with which its kubelet registers.
+func (l *loader) labels(p *Project, n *Node) {
+	labels := make(map[string]Text, len(n.Labels)+2)
+	for key, t := range n.Labels {
+		if l.expand(n, &t) {
+			l.matches(t, labelValue, "label value")
+		}
+		if role, ok := strings.CutPrefix(key, roleLabelPrefix); ok {
+			key = roleClaimPrefix + role
+		}
+		labels[key] = t
+	}
+	if !n.Role.Master || n.Role.Name != masterRole {
+		labels[roleClaimPrefix+n.Role.Name] = Text{}
+	}
+	if n.Role.Master && !p.Kubernetes.SchedulableMasters {
+		at := p.Kubernetes.File.SchedulableMasters.Pos
+		labels[excludeFromLB] = Text{Pos: at}
+		n.Taints = slices.Concat([]Text{{Value: controlPlaneTaint, Pos: at}}, n.Taints)
+	}
+	n.Labels = labels
+}
+
+// Taint is a node's taint.
+type Taint struct {
+	Key    string `yaml:"key"`
+	Value  string `yaml:"value,omitempty"`
+	Effect string `yaml:"effect"`
+}
+
+func parseTaint(text string) (t Taint) {
+	text, t.Effect, _ = strings.Cut(text, ":")
+	t.Key, t.Value, _ = strings.Cut(text, "=")
+	return t
+}
+
+func (l *loader) taint(t Text) bool {
+	taint := parseTaint(t.Value)
+	effects := []string{"NoSchedule", "PreferNoSchedule", "NoExecute"}
+	if !slices.Contains(effects, taint.Effect) {
+		l.errorf(t.Pos, "bad-value", "write key[=value]:Effect; "+diag.Suggest(taint.Effect, effects), "the taint %.80q has no valid effect", t.Value)
+		return false
+	}
+	return l.matches(Text{Value: taint.Key, Pos: t.Pos}, labelKey, "taint key") && l.matches(Text{Value: taint.Value, Pos: t.Pos}, labelValue, "taint value")
+}
+
+// ParsedTaints returns the node's taints. The API refuses two with one key and
+// effect, so the later one stands.
+func (n *Node) ParsedTaints() (taints []Taint) {
+	for _, t := range n.Taints {
+		taint := parseTaint(t.Value)
+		taints = append(slices.DeleteFunc(taints, func(old Taint) bool { return old.Key == taint.Key && old.Effect == taint.Effect }), taint)
+	}
+	return taints
+}

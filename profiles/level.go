@@ -1,0 +1,155 @@
+package profiles
+
+import (
+	"net/url"
+	"path"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/projectfs"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+	"github.com/imgforge/imgforge/layers"
+)
+
+// roleLevel validates the settings of the cluster or of one profile.
+func (l *loader) roleLevel(files *projectfs.FS, file string, s RoleSettings) Profile {
+	p := l.level(files, file, s.Settings)
+	if s.Payload.IsSet() {
+		p.Payload = Text{Value: l.choice(s.Payload, "payload", "image", "extension", "download"), Pos: s.Payload.Pos}
+	}
+	p.Layers = l.filter(s.Layers, identifier, "layer name")
+	p.KernelArguments = l.filter(s.KernelArguments, oneLine, "kernel argument")
+	return p
+}
+
+// level validates one level's settings, and reads the files that they name.
+// What depends on other levels, the network above all, is checked per node.
+func (l *loader) level(files *projectfs.FS, file string, s Settings) Profile {
+	p := Profile{Vars: s.Vars, Labels: s.Labels, Sysctls: s.Sysctls, Network: s.Network, Proxy: l.proxy(s.Proxy)}
+	dir := path.Dir(file)
+	for _, t := range s.Butane {
+		name := projectfs.Join(dir, t.Value)
+		if f := l.fragment(files, name, t.Pos); f != nil {
+			p.Fragments = append(p.Fragments, f)
+			p.Butane = append(p.Butane, Text{Value: files.Display(name), Pos: t.Pos})
+		}
+	}
+	for _, t := range s.SSHKeys {
+		p.SSHKeys = append(p.SSHKeys, l.sshKeys(t)...)
+	}
+	for _, t := range s.TrustedCAs {
+		p.TrustedCAs = append(p.TrustedCAs, l.trustAnchor(projectfs.Join(dir, t.Value), t.Pos)...)
+	}
+	for _, t := range s.TimeServers {
+		if l.host(t, "time server") {
+			p.TimeServers = append(p.TimeServers, t)
+		}
+	}
+	for _, t := range s.Taints {
+		if l.taint(t) {
+			p.Taints = append(p.Taints, t)
+		}
+	}
+	p.Disks = l.disks(s.Disks)
+	p.Tests, p.Waivers = l.tests(s.Tests), l.waivers(s.Waivers)
+	p.KernelModules = l.filter(s.KernelModules, identifier, "kernel module")
+	l.keys(s.Vars, identifier, "name for a value")
+	l.keys(s.Sysctls, sysctlName, "sysctl")
+	for key, t := range s.Labels {
+		l.labelKey(Text{Value: key, Pos: t.Pos})
+	}
+	if s.Kubelet != nil {
+		p.Kubelet = []yamlfile.At[*yaml.Node]{{Value: s.Kubelet, Pos: yamlfile.PosOf(files.Display(file), s.Kubelet)}}
+	}
+	names := claims{}
+	for _, f := range s.Network.Interfaces {
+		if l.required(f.Value.Name, f.Pos, "name") {
+			l.claim(names, f.Value.Name, "interface name")
+		}
+	}
+	return p
+}
+
+func (l *loader) filter(list []Text, s syntax, what string) (valid []Text) {
+	for _, t := range list {
+		if l.matches(t, s, what) {
+			valid = append(valid, t)
+		}
+	}
+	return valid
+}
+
+func (l *loader) keys(m map[string]Text, s syntax, what string) {
+	for key, t := range m {
+		l.matches(Text{Value: key, Pos: t.Pos}, s, what)
+	}
+}
+
+// fragment loads each file once, so that a shared one merges once.
+func (l *loader) fragment(files *projectfs.FS, name string, at diag.Pos) *ignition.Fragment {
+	f, ok := l.fragments[files.Display(name)]
+	if !ok {
+		var problems diag.List
+		f, problems = ignition.Load(files, name, at)
+		l.problems.Add(problems...)
+		l.fragments[files.Display(name)] = f
+	}
+	return f
+}
+
+// sshKeys never quotes a bad key, which may be a private one.
+func (l *loader) sshKeys(t Text) (keys []Text) {
+	if strings.Contains(t.Value, "PRIVATE KEY") {
+		l.errorf(t.Pos, "bad-ssh-key", "paste the line from its .pub file, and replace the key if this file was shared", "this is a private key")
+		return nil
+	}
+	for line := range strings.SplitSeq(strings.TrimSpace(t.Value), "\n") {
+		line = strings.TrimSpace(line)
+		if _, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line)); err != nil || !oneLine.allows(strings.ReplaceAll(line, "\t", " ")) {
+			l.errorf(t.Pos, "bad-ssh-key", "paste the whole line from a .pub file, such as ~/.ssh/id_ed25519.pub", "this is not a whole SSH public key")
+			return nil
+		}
+		keys = append(keys, Text{Value: line, Pos: t.Pos})
+	}
+	return keys
+}
+
+var unsafeInName = regexp.MustCompile(`[^-A-Za-z0-9_]+`)
+
+// trustAnchor reads certificates in PEM or DER, and keeps nothing else of the file.
+func (l *loader) trustAnchor(name string, at diag.Pos) []layers.Certificate {
+	data, problems := l.files.ReadFile(name, at)
+	if l.problems.Add(problems...); problems != nil {
+		return nil
+	}
+	certificates, problems := layers.CertificatesPEM(name, data, at)
+	if l.problems.Add(problems...); problems != nil {
+		return nil
+	}
+	// The folder is part of the name, as two folders may each have a ca.pem.
+	anchor := layers.Certificate{Name: unsafeInName.ReplaceAllString(strings.TrimSuffix(name, path.Ext(name)), "-") + ".pem", PEM: certificates, Pos: at}
+	if other, taken := l.anchors[anchor.Name]; taken && other != name {
+		l.errorf(at, "duplicate", "rename one of them", "%s and %s would both become %s on the node", other, name, anchor.Name)
+	}
+	l.anchors[anchor.Name] = name
+	return []layers.Certificate{anchor}
+}
+
+// proxy never quotes a URL, which may hold a password.
+func (l *loader) proxy(f ProxyFile) ProxyFile {
+	for _, t := range []Text{f.HTTP, f.HTTPS} {
+		if t.Value == "" { // undoes an inherited proxy
+			continue
+		}
+		if u, err := url.Parse(t.Value); err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" || !oneLine.allows(t.Value) {
+			l.errorf(t.Pos, "bad-value", "write http://host:port, and percent-encode any password", "this is not a proxy's URL")
+		}
+	}
+	f.NoProxy = l.filter(split(f.NoProxy), oneWord, "host, domain or network")
+	return f
+}

@@ -1,0 +1,229 @@
+package profiles
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"github.com/imgforge/imgforge/internal/diag"
+)
+
+// MainConnection is the name of the connection that `address` and `mac` describe.
+const MainConnection = "main"
+
+// SpareCards is the name of the profile for the cards that no connection names, and SpareKeyfile
+// is its path on a node. No connection can have a name with a plus sign.
+const (
+	SpareCards   = "spare+cards"
+	SpareKeyfile = "/etc/NetworkManager/system-connections/imgforge-" + SpareCards + ".nmconnection"
+)
+
+// Connection is one interface with addresses, and the devices beneath it.
+type Connection struct {
+	Name      string
+	Pos       diag.Pos
+	Device    Device // any Ethernet device if zero; unused with Bond or OnMain
+	Bond      *Bond
+	VLAN      int
+	OnMain    bool // a VLAN on the main connection's device or bond
+	MTU       int
+	DHCP      bool
+	Addresses []netip.Prefix // to configure
+	Gateways  []netip.Addr
+	DNS       []netip.Addr
+	Search    []string
+	Routes    []Route
+}
+
+// Device picks a network card by MAC address or by name.
+type Device struct{ MAC, Name string }
+
+// Bond is several devices as one.
+type Bond struct {
+	Name    string
+	Members []Device
+	Options map[string]string // the mode among them
+}
+
+// Route is a static route. Via is invalid for one on the link.
+type Route struct {
+	To     netip.Prefix
+	Via    netip.Addr
+	Metric int
+}
+
+// connect resolves a node's network from its merged settings.
+func (l *loader) connect(p *Project, n *Node, f NodeFile, taken claims) {
+	s := site{l, p, n, taken, map[Device]bool{}}
+	main, addresses := s.connection(InterfaceFile{Text{Value: MainConnection}, f.MAC, f.Address, f.DHCP, n.Network.LinkFile}, n.Pos)
+	n.MAC, n.Connections = main.Device.MAC, []Connection{main}
+	if len(f.Address) == 0 && !main.DHCP {
+		l.errorf(f.DHCP.Pos, "network", "add `address`, or remove `dhcp: false`", "the node has neither an address nor DHCP")
+	}
+	l.unresolved = l.unresolved || len(addresses) < len(f.Address)
+	first := p.Kubernetes.ServiceCIDRs[0].Addr()
+	for _, wanted := range []bool{true, false} {
+		for _, address := range addresses {
+			if sameFamily(address.Addr(), first) == wanted {
+				n.Addresses = append(n.Addresses, address)
+			}
+		}
+	}
+	for _, item := range n.Network.Interfaces {
+		if !l.matches(item.Value.Name, deviceName, "connection name") {
+			continue
+		}
+		if item.Value.Name.Value == MainConnection {
+			l.errorf(item.Value.Name.Pos, "network", "choose another name", "%q is the name of the main interface", MainConnection)
+		}
+		c, _ := s.connection(item.Value, item.Pos)
+		if c.OnMain = c.Device == (Device{}) && c.Bond == nil; c.OnMain && c.VLAN == 0 {
+			l.errorf(item.Pos, "network", "set `mac`, `interface`, `bond` or `vlan`", "nothing says which device %s is", c.Name)
+		}
+		n.Connections = append(n.Connections, c)
+	}
+	s.checkTogether()
+}
+
+// site resolves the connections of one node.
+type site struct {
+	*loader
+	project *Project
+	node    *Node
+	taken   claims          // across the project
+	devices map[Device]bool // on this node
+}
+
+// connection also returns the fixed addresses, which DHCP may hand out.
+func (s site) connection(f InterfaceFile, at diag.Pos) (Connection, []netip.Prefix) {
+	c := Connection{
+		Name: f.Name.Value, Pos: at, DHCP: f.DHCP.Or(len(f.Address) == 0),
+		VLAN: s.between(f.VLAN, 0, 4094, "VLAN ID"), MTU: s.between(f.MTU, 576, 65535, "MTU"),
+		Search: Strings(s.filter(split(f.Search), domainName, "search domain")),
+	}
+	c.Bond = s.bond(f, at)
+	if c.Device.MAC = s.mac(f.MAC); c.Device.MAC == "" && s.matches(f.Interface, deviceName, "interface name") {
+		c.Device.Name = f.Interface.Value
+	}
+	// With a bond, the node's MAC only says which machine it is, and may be a member's.
+	if c.Bond == nil || !slices.Contains(c.Bond.Members, c.Device) {
+		s.use(c.Device, cmp.Or(f.MAC.Pos, f.Interface.Pos))
+	}
+	addresses := s.addresses(f.Address)
+	if !c.DHCP {
+		c.Addresses = addresses
+	}
+	for _, t := range split(f.DNS) {
+		if addr, ok := s.addr(t); ok && s.reaches(c, addr, t.Pos, "name server") {
+			c.DNS = append(c.DNS, addr)
+		}
+	}
+	s.gateways(&c, f.Gateway)
+	for _, r := range f.Routes {
+		if route, ok := s.route(r.Value, r.Pos); ok && s.reaches(c, route.To.Addr(), r.Pos, "route to") {
+			c.Routes = append(c.Routes, route)
+		}
+	}
+	if c.MTU != 0 && c.MTU < 1280 && slices.ContainsFunc(addresses, func(a netip.Prefix) bool { return a.Addr().Is6() }) {
+		s.errorf(f.MTU.Pos, "network", "raise it to 1280 or more", "IPv6 does not work with an MTU of %d", c.MTU)
+	}
+	return c, addresses
+}
+
+// reaches warns of a setting for an IP family that is off on the connection.
+func (s site) reaches(c Connection, addr netip.Addr, at diag.Pos, what string) bool {
+	if c.DHCP || slices.ContainsFunc(c.Addresses, func(a netip.Prefix) bool { return sameFamily(a.Addr(), addr) }) {
+		return true
+	}
+	if !s.problems.HasErrors() { // else the address may only be misspelt
+		s.warnf(at, "network", "add such an address, or remove this", "the %s %s is left out where the interface has no address of its IP family", what, addr)
+	}
+	return false
+}
+
+func (s site) use(d Device, at diag.Pos) {
+	switch {
+	case d == Device{}:
+	case s.devices[d]:
+		s.errorf(at, "duplicate", "for a VLAN on the main interface, give only `vlan`", "two connections use the device %s", cmp.Or(d.MAC, d.Name))
+	case d.MAC != "":
+		s.claim(s.taken, Text{Value: d.MAC, Pos: at}, "MAC address")
+	}
+	s.devices[d] = true
+}
+
+func (s site) addresses(list []Text) (addresses []netip.Prefix) {
+	for _, t := range split(list) {
+		address, ok := s.prefix(t)
+		if !ok {
+			continue
+		}
+		addr := address.Addr()
+		edge := addr == address.Masked().Addr() || addr.Is4() && !address.Contains(addr.Next())
+		if !addr.IsGlobalUnicast() || edge && addr.BitLen()-address.Bits() > 1 {
+			s.errorf(t.Pos, "bad-value", "choose a host's address inside the network", "a machine cannot have the address %s", address)
+		}
+		if s.node.Name == "" {
+			s.errorf(t.Pos, "network", "set it on each node instead", "every machine that boots the role %s would get the address %s", s.node.Role.Name, addr)
+		}
+		s.claim(s.taken, Text{Value: addr.String(), Pos: t.Pos}, "address")
+		s.apart(s.project.Kubernetes, address.Masked(), t.Pos, "this node's network")
+		addresses = append(addresses, address)
+	}
+	return addresses
+}
+
+// gateways keeps those of the families that have a static address: DHCP brings its own.
+func (s site) gateways(c *Connection, list []Text) {
+	for _, t := range split(list) {
+		gateway, ok := s.addr(t)
+		own := slices.IndexFunc(c.Addresses, func(a netip.Prefix) bool { return sameFamily(a.Addr(), gateway) })
+		switch {
+		case !ok || own < 0:
+		case slices.ContainsFunc(c.Gateways, func(g netip.Addr) bool { return sameFamily(g, gateway) }):
+			s.errorf(t.Pos, "network", "use `routes` for the others", "there can be only one gateway for each IP family")
+		case slices.ContainsFunc(c.Addresses, func(a netip.Prefix) bool { return a.Addr() == gateway }):
+			s.errorf(c.Pos, "duplicate", "give each its own", "the address %s is also the gateway's, at %s", gateway, t.Pos)
+		default:
+			onLink := gateway.IsLinkLocalUnicast() || slices.ContainsFunc(c.Addresses, func(a netip.Prefix) bool { return a.Contains(gateway) || a.IsSingleIP() })
+			if !onLink {
+				s.warnf(c.Pos, "network", "check both, or set `network.gateway` for this node", "the gateway %s (%s) is outside %s", gateway, t.Pos, c.Addresses[own].Masked())
+			}
+			c.Gateways = append(c.Gateways, gateway)
+		}
+	}
+}
+
+func (s site) route(f RouteFile, at diag.Pos) (Route, bool) {
+	r := Route{Metric: s.between(f.Metric, 0, 1<<31-1, "metric")}
+	ok := s.required(f.To, at, "to")
+	if ok {
+		r.To, ok = s.network(f.To)
+	}
+	if ok && f.Via.IsSet() {
+		if r.Via, ok = s.addr(f.Via); ok && !sameFamily(r.Via, r.To.Addr()) {
+			s.errorf(f.Via.Pos, "network", "use a next hop of the same family", "%s cannot be reached through %s", r.To, r.Via)
+		}
+	}
+	return r, ok
+}
+
+// checkTogether reports connections that contradict each other.
+func (s site) checkTogether() {
+	all := s.node.Connections
+	for i, c := range all {
+		if c.OnMain && c.MTU > cmp.Or(all[0].MTU, 1500) {
+			s.errorf(c.Pos, "network", "raise `network.mtu` too", "the MTU of %s is above that of the main interface beneath it", c.Name)
+		}
+		for _, other := range all[:i] {
+			if c.VLAN != 0 && c.VLAN == other.VLAN {
+				s.errorf(c.Pos, "duplicate", "give each its own", "%s and %s are both VLAN %d", other.Name, c.Name, c.VLAN)
+			}
+			for _, a := range c.Addresses {
+				if slices.ContainsFunc(other.Addresses, a.Overlaps) {
+					s.errorf(c.Pos, "overlapping-networks", "give each interface a network of its own, or bond them", "%s on %s overlaps the network of %s", a, c.Name, other.Name)
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,118 @@
+package profiles
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+	"github.com/imgforge/imgforge/layers"
+)
+
+// claims records where each name or address was first used.
+type claims map[string]diag.Pos
+
+func (l *loader) claim(c claims, t Text, what string) {
+	switch first, taken := c[what+t.Value]; {
+	case !taken:
+		c[what+t.Value] = t.Pos
+	case first == t.Pos:
+		l.errorf(t.Pos, "duplicate", "set it on each node instead", "several nodes would get the %s %s", what, t.Value)
+	default:
+		l.errorf(t.Pos, "duplicate", "give each its own", "the %s %s is already used at %s", what, t.Value, first)
+	}
+}
+
+func (l *loader) nodes(p *Project, list []yamlfile.At[NodeFile]) {
+	if len(list) == 0 {
+		at := diag.Pos{File: ClusterFileName}
+		master := Text{Value: masterRole, Pos: at}
+		list = []yamlfile.At[NodeFile]{{Value: NodeFile{Name: master, Role: master}, Pos: at}}
+	}
+	taken := claims{}
+	for _, item := range list {
+		n := l.node(p, item.Value, item.Pos, taken)
+		if n.Role == nil {
+			l.unresolved = true
+			continue
+		}
+		p.Nodes, n.Role.Nodes = append(p.Nodes, n), append(n.Role.Nodes, n)
+		if n.Role.Master {
+			p.Masters = append(p.Masters, n)
+		}
+	}
+	slices.SortFunc(p.Masters, func(a, b *Node) int { return cmp.Compare(a.Name, b.Name) })
+	for _, pool := range p.All()[len(p.Nodes):] {
+		l.connect(p, pool, NodeFile{}, claims{})
+		if at, clash := taken["node name"+pool.Role.Name]; clash && !l.unresolved {
+			l.errorf(at, "duplicate", "rename the node", "this node and the role %s, which has no nodes, would both be rendered to %[1]s.ign", pool.Role.Name)
+		}
+	}
+}
+
+// node checks all that it can even if the role is unknown, which it leaves nil.
+func (l *loader) node(p *Project, f NodeFile, at diag.Pos, taken claims) *Node {
+	n := &Node{Name: cmp.Or(f.Name.Value, "?"), Pos: at, file: f}
+	if l.required(f.Name, at, "name") && l.matches(f.Name, hostName, "node name") {
+		l.claim(taken, f.Name, "node name")
+		if f.Name.Value == "localhost" {
+			l.errorf(f.Name.Pos, "bad-value", "choose another name", "localhost is the name of a machine that has none")
+		}
+	}
+	if l.required(f.Role, at, "role") && !l.broken[f.Role.Value] {
+		var problems diag.List
+		n.Role, problems = p.Role(f.Role.Value, f.Role.Pos)
+		l.problems.Add(problems...)
+	}
+	n.Profile = l.level(l.files, ClusterFileName, f.Settings)
+	if n.Role != nil {
+		n.Profile = l.inherit(n.Role.Pool.Profile, n.Profile)
+	}
+	l.connect(p, n, f, taken)
+	l.identify(n, f, taken)
+	for _, t := range split(f.PodCIDR) {
+		if network, ok := l.network(t); ok {
+			n.PodCIDRs = append(n.PodCIDRs, network)
+		}
+	}
+	return n
+}
+
+// finish completes what depends on the cluster as a whole.
+func (l *loader) finish(p *Project, n *Node) {
+	n.Values = valuesOf(p, n)
+	l.expandSettings(n)
+	if n.Role.Kubernetes {
+		l.labels(p, n)
+	}
+	n.BuiltIn = slices.Clip(n.Role.builtIn)
+	add := func(fragment string, wanted bool) {
+		if wanted {
+			n.BuiltIn = append(n.BuiltIn, l.builtinFragment(fragment))
+		}
+	}
+	add("pool.bu", n.IsPool())
+	add("proxy.bu", n.HasProxy())
+	add("bridge.bu", n.Role.Kubernetes && p.Kubernetes.CNI == Bridge)
+	if len(n.KernelArguments) > 0 && n.Role.Payload != layers.PayloadImage {
+		l.errorf(n.KernelArguments[0].Pos, "payload", "use `payload: image`, or pass them from your boot loader",
+			"kernel arguments are baked into an image, and the role %s has `payload: %s`", n.Role.Name, n.Role.Payload)
+	}
+	if n.Role.Master && p.Kubernetes.VIP && n.Role.Payload == layers.PayloadDownload {
+		l.errorf(n.Payload.Pos, "payload", "give the masters `payload: image` or `extension`, or use a load balancer", "`vip: true` needs keepalived, which has no upstream binary to download")
+	}
+}
+
+// HasProxy reports whether the node reaches other networks through a proxy.
+func (p Profile) HasProxy() bool { return p.Proxy.HTTP.Value != "" || p.Proxy.HTTPS.Value != "" }
+
+// Join returns networks with commas between them, as Kubernetes' flags take them.
+func Join(networks []netip.Prefix) string {
+	parts := make([]string, len(networks))
+	for i, network := range networks {
+		parts[i] = network.String()
+	}
+	return strings.Join(parts, ",")
+}

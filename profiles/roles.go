@@ -1,0 +1,164 @@
+package profiles
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/projectfs"
+	"github.com/imgforge/imgforge/layers"
+)
+
+// The built-in roles.
+const (
+	baseRole   = "base"
+	masterRole = "master"
+)
+
+// maxAncestors bounds a chain of `extends`.
+const maxAncestors = 32
+
+func canonicalRole(name string) string {
+	if name == "control-plane" {
+		return masterRole
+	}
+	return name
+}
+
+// definition is what the files of one role say.
+type definition struct {
+	name          string
+	extends       Text
+	abstract      bool
+	isBuiltin     bool
+	builtin, user Profile
+	userFile      string
+}
+
+// profiles returns each role's ancestry, oldest first.
+func (l *loader) profiles() map[string][]*definition {
+	definitions := map[string]*definition{}
+	l.define(definitions, l.builtin, ".")
+	l.define(definitions, l.files, "profiles")
+	chains := map[string][]*definition{}
+	for _, name := range slices.Sorted(maps.Keys(definitions)) {
+		if chain := l.ancestry(definitions, name); chain != nil {
+			chains[name] = chain
+		} else {
+			l.broken[name] = true
+		}
+	}
+	return chains
+}
+
+func (l *loader) define(definitions map[string]*definition, files *projectfs.FS, dir string) {
+	names, problems := files.YAMLFiles(dir)
+	l.problems.Add(problems...)
+	for _, file := range names {
+		name, top := canonicalRole(strings.TrimSuffix(path.Base(file), path.Ext(file))), diag.Pos{File: file, Line: 1, Column: 1}
+		var f ProfileFile
+		if !decodeFile(l, files, file, &f, &f.Version) || !l.matches(Text{Value: name, Pos: top}, shortName, "role name (from the file's name)") {
+			l.broken[name] = true
+			continue
+		}
+		profile := l.roleLevel(files, file, f.RoleSettings)
+		switch d := definitions[name]; {
+		case files == l.builtin:
+			definitions[name] = &definition{name: name, extends: f.Extends, abstract: f.Abstract, isBuiltin: true, builtin: profile}
+		case d == nil:
+			definitions[name] = &definition{name: name, extends: f.Extends, abstract: f.Abstract, user: profile, userFile: file}
+		case d.userFile != "":
+			l.errorf(top, "duplicate", "keep one of the two", "%s also defines the role %s", d.userFile, name)
+		default:
+			d.user, d.userFile = profile, file
+			// To say that master extends master is to say what the file does anyway.
+			if f.Extends.IsSet() && canonicalRole(f.Extends.Value) != name {
+				d.extends = f.Extends
+			}
+		}
+	}
+}
+
+func (l *loader) ancestry(definitions map[string]*definition, name string) []*definition {
+	chain := []*definition{definitions[name]}
+	names := []string{name}
+	for d := chain[0]; d.extends.IsSet(); d = chain[0] {
+		parent := definitions[canonicalRole(d.extends.Value)]
+		switch {
+		case parent == nil:
+			if !l.broken[d.extends.Value] {
+				l.errorf(d.extends.Pos, "unknown-role", diag.Suggest(d.extends.Value, slices.Collect(maps.Keys(definitions))), "unknown role %q", d.extends.Value)
+			}
+			return nil
+		case slices.Contains(names, parent.name):
+			// Only a loop's first name reports it, so that it is reported once.
+			if parent.name == name && name == slices.Min(names) {
+				l.errorf(d.extends.Pos, "extends-loop", "make one of them extend worker, master or nothing", "`extends` goes in a loop: %s", strings.Join(append(names, name), " → "))
+			}
+			return nil
+		case len(chain) > maxAncestors:
+			l.errorf(definitions[name].extends.Pos, "limit", "merge some of the profiles", "the role has more than %d ancestors", maxAncestors)
+			return nil
+		}
+		chain, names = slices.Insert(chain, 0, parent), append(names, parent.name)
+	}
+	if own := definitions[name]; own.isBuiltin && chain[0].name != baseRole {
+		l.errorf(own.extends.Pos, "unknown-role", "let "+chain[0].name+" extend base", "the built-in role %s must descend from base", name)
+		return nil
+	}
+	return chain
+}
+
+// roles applies the built-in profiles first, so that anything a user sets wins,
+// then the cluster's settings, and then the user's profiles.
+func (l *loader) roles(p *Project, chains map[string][]*definition, cluster Profile) {
+	for _, name := range slices.Sorted(maps.Keys(chains)) {
+		chain := chains[name]
+		role := &Role{
+			Name:       name,
+			Abstract:   chain[len(chain)-1].abstract,
+			Kubernetes: chain[0].name == baseRole,
+			Master:     slices.ContainsFunc(chain, func(d *definition) bool { return d.name == masterRole }),
+		}
+		var profile Profile
+		for _, d := range chain {
+			profile = profile.with(d.builtin)
+		}
+		profile = profile.with(l.features(p, role))
+		role.builtIn, profile.Fragments, profile.Butane = profile.Fragments, nil, nil
+		profile = profile.with(cluster)
+		for _, d := range chain {
+			profile = l.inherit(profile, d.user)
+		}
+		if own := chain[len(chain)-1]; !role.Kubernetes && !role.Abstract && len(own.user.Labels)+len(own.user.Taints)+len(own.user.Kubelet) > 0 {
+			l.warnf(diag.Pos{File: own.userFile, Line: 1, Column: 1}, "no-effect", "add `extends: worker` to make it a Kubernetes node",
+				"the role %s has no Kubernetes, so its labels, taints and kubelet settings do nothing", name)
+		}
+		role.Payload = layers.Payload(profile.Payload.Or(string(layers.PayloadImage)))
+		role.Pool = &Node{Role: role, Profile: profile}
+		p.Roles = append(p.Roles, role)
+	}
+}
+
+// features returns the built-in fragments and layers that the cluster's choices call for.
+func (l *loader) features(p *Project, role *Role) Profile {
+	profile := Profile{Fragments: []*ignition.Fragment{l.builtinFragment("machine.bu")}}
+	add := func(feature string) {
+		profile.Fragments = append(profile.Fragments, l.builtinFragment(feature+".bu"))
+		profile.Layers = append(profile.Layers, Text{Value: feature, Pos: diag.Pos{File: l.builtin.Display(feature + ".bu"), Line: 1, Column: 1}})
+	}
+	if role.Kubernetes {
+		add(string(p.Kubernetes.Runtime))
+	}
+	if role.Master && p.Kubernetes.VIP {
+		add("keepalived")
+	}
+	return profile
+}
+
+func (l *loader) builtinFragment(name string) *ignition.Fragment {
+	return l.fragment(l.builtin, name, diag.Pos{})
+}

@@ -1,0 +1,163 @@
+package profiles
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+)
+
+// topology fills in the defaults that depend on the set of nodes, and checks
+// that those nodes can form a cluster.
+func (l *loader) topology(p *Project) {
+	k, f := &p.Kubernetes, &p.Kubernetes.File
+	members := p.members()
+	noWorker := len(members) == len(p.Masters)
+	keepAndTell(l, "schedulableMasters", &f.SchedulableMasters, l.settled.SchedulableMasters, noWorker)
+	k.SchedulableMasters = f.SchedulableMasters.Or(noWorker)
+	if len(p.Masters) == 1 && !f.Endpoint.IsSet() && p.Masters[0].Address().IsValid() {
+		k.Endpoint = Endpoint{p.Masters[0].Address().String(), defaultPort}
+	}
+	// Where there is an endpoint, a pool can join, and the node is not alone.
+	k.CNI = Flannel
+	if len(members) == 1 && k.Endpoint.Host == "" {
+		k.CNI = Bridge
+	}
+	keepAndTell(l, "cni", &f.CNI, l.settled.CNI, k.CNI)
+	if f.CNI.IsSet() {
+		k.CNI = l.choice(f.CNI, "CNI", Flannel, Bridge, NoCNI)
+	}
+	l.severalMasters(p)
+	if l.unresolved || len(members) == 0 {
+		return
+	}
+	if count := len(p.Masters); count == 0 {
+		l.errorf(members[0].Pos, "masters", "add a node with `role: master`", "the cluster has workers and no master")
+	} else if count%2 == 0 {
+		l.warnf(p.Masters[count-1].Pos, "even-masters", "use an odd number of masters", "an even number of masters (%d) survives no more failures than %d would", count, count-1)
+	}
+	l.endpoint(p, members)
+	for _, n := range members {
+		l.member(k, n)
+	}
+	if k.Endpoint.Host == "" {
+		members = p.Masters // the workers are not rendered
+	}
+	if k.CNI == Bridge {
+		l.bridge(p, members)
+	}
+}
+
+// members returns the listed nodes that run Kubernetes.
+func (p *Project) members() []*Node {
+	return slices.DeleteFunc(slices.Clone(p.Nodes), func(n *Node) bool { return !n.Role.Kubernetes })
+}
+
+// severalMasters goes by what is written, so that it holds beside other errors.
+func (l *loader) severalMasters(p *Project) {
+	if len(p.Masters) < 2 {
+		return
+	}
+	if !p.Kubernetes.File.Endpoint.IsSet() {
+		l.errorf(p.Masters[1].Pos, "endpoint", "set kubernetes.endpoint to a load balancer, or to a free address with `vip: true`", "%d masters need an endpoint that reaches any of them", len(p.Masters))
+	}
+	for _, n := range p.Masters {
+		if len(n.file.Address) == 0 {
+			l.errorf(n.Pos, "masters", "set `address`, with `dhcp: true` if it is a reservation", "the master %s needs a fixed address, by which etcd's other members find it", n.Name)
+		}
+	}
+}
+
+func (l *loader) endpoint(p *Project, members []*Node) {
+	k := &p.Kubernetes
+	at := cmp.Or(k.File.Endpoint.Pos, k.File.VIP.Pos)
+	addr, isAddr := parseAddr(k.Endpoint.Host)
+	owner := slices.IndexFunc(p.Nodes, func(n *Node) bool {
+		named := n.Name == k.Endpoint.Host || !isAddr && strings.HasPrefix(k.Endpoint.Host, n.Name+".")
+		return named || slices.ContainsFunc(n.Addresses, func(a netip.Prefix) bool { return a.Addr() == addr })
+	})
+	if k.VIP || owner >= 0 && p.Nodes[owner].Role.Master {
+		k.Port = cmp.Or(k.Endpoint.Port, defaultPort) // nothing in between maps ports
+	}
+	if isAddr && owner < 0 {
+		l.apart(*k, netip.PrefixFrom(addr, addr.BitLen()), at, "the endpoint")
+	}
+	switch {
+	case isAddr && !addr.IsGlobalUnicast() && len(members) > 1:
+		l.errorf(at, "endpoint", "use an address that every node can reach", "other nodes cannot reach the API at %s", addr)
+	case !k.VIP:
+		if owner >= 0 && p.Nodes[owner].Role.Master && len(p.Masters) > 1 {
+			l.warnf(at, "endpoint", "use a load balancer, or a free address with `vip: true`", "the API is down whenever %s is", p.Nodes[owner].Name)
+		}
+		if owner >= 0 && !p.Nodes[owner].Role.Master && p.Nodes[owner].Role.Kubernetes {
+			l.warnf(at, "endpoint", "name a master or a load balancer", "the endpoint is the worker %s, which runs no API server", p.Nodes[owner].Name)
+		}
+	case !isAddr || !k.File.Endpoint.IsSet():
+		l.errorf(at, "endpoint", "set kubernetes.endpoint to a free address on the masters' network; a name for it goes in apiServer.certSANs", "`vip: true` needs an endpoint that is an IP address")
+	case owner >= 0:
+		l.errorf(at, "duplicate", "choose a free address for the masters to share", "the virtual address %s is also that of %s", addr, p.Nodes[owner].Name)
+	default:
+		for _, n := range p.Masters {
+			if !slices.ContainsFunc(n.Addresses, func(a netip.Prefix) bool { return a.Contains(addr) }) {
+				l.errorf(n.Pos, "endpoint", "give every master a fixed address on the network of the endpoint", "the master %s cannot hold %s, which is outside its network", n.Name, addr)
+			}
+			if slices.Contains(n.Connections[0].Gateways, addr) {
+				l.errorf(at, "duplicate", "choose a free address for the masters to share", "the virtual address %s is also the gateway's", addr)
+			}
+		}
+	}
+}
+
+// member checks a node's addresses against the cluster's IP families.
+func (l *loader) member(k *Kubernetes, n *Node) {
+	if len(n.PodCIDRs) > 0 && k.CNI != Bridge {
+		l.errorf(n.Pos, "network", "remove it, or set `cni: bridge`", "a node's podCIDR has no effect with `cni: %s`", k.CNI)
+	}
+	if len(n.Addresses) == 0 {
+		return
+	}
+	for _, network := range k.PodCIDRs {
+		if _, ok := n.AddressLike(network.Addr()); !ok {
+			l.errorf(n.Pos, "network", "add one to `address`, or change kubernetes.podCIDR", "%s has no address in the IP family of the pod network %s", n.Name, network)
+		}
+	}
+	// These point at the file, not the node, as every node is likely to share them.
+	main, at := n.Connections[0], diag.Pos{File: ClusterFileName, Line: 1, Column: 1}
+	if main.DHCP || len(n.Connections) > 1 {
+		return
+	}
+	if len(main.Gateways) == 0 && len(main.Routes) == 0 {
+		l.warnf(at, "network", "set network.gateway", "nodes with a static address have no default route, without which they cannot reach Services")
+	}
+	if len(main.DNS) == 0 {
+		l.warnf(at, "network", "set network.dns", "nodes with a static address have no name server, without which CoreDNS does not start")
+	}
+}
+
+// AddressLike returns the node's first fixed address of the given one's family.
+func (n *Node) AddressLike(family netip.Addr) (netip.Prefix, bool) {
+	for _, a := range n.Addresses {
+		if sameFamily(a.Addr(), family) {
+			return a, true
+		}
+	}
+	return netip.Prefix{}, false
+}
+
+// Unrenderable says why a node cannot join this cluster, if it cannot.
+func (p *Project) Unrenderable(n *Node) (reason diag.Finding, blocked bool) {
+	k, at := p.Kubernetes, diag.Pos{File: ClusterFileName}
+	switch {
+	case !n.Role.Kubernetes || n.Role.Master:
+		return reason, false
+	case k.Endpoint.Host == "" || len(p.Masters) == 0:
+		return diag.Errorf(at, "endpoint", "workers need an endpoint at which to reach the API").
+			WithHint("give the master an `address` in cluster.yaml, or set kubernetes.endpoint"), true
+	case n.IsPool() && k.CNI == Bridge:
+		return diag.Errorf(k.File.CNI.Pos, "network", "`cni: bridge` has no routes to machines that are not listed").
+			WithHint("list the workers under `nodes`, or set `cni: flannel` before the first boot"), true
+	}
+	return reason, false
+}

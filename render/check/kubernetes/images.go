@@ -1,0 +1,127 @@
+package kubernetes
+
+import (
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/check/model"
+	"github.com/imgforge/imgforge/render/kube"
+)
+
+// preloads reports whether the node is meant to boot without a registry.
+func preloads(n *model.Node) bool {
+	return n.IsKubernetes() && n.Spec.Role.Payload != layers.PayloadDownload
+}
+
+func qualified(image string) (string, bool) {
+	text, problems := layers.QualifyImage(yamlfile.Text{Value: image})
+	return text.Value, problems == nil
+}
+
+// isListed reports whether the cluster or a layer names an image, so that `lock` takes it.
+func isListed(n *model.Node, image string) bool {
+	listed := kube.New(n.Project).Images(n.Spec.Role)
+	for _, layer := range n.System.Layers {
+		listed = append(listed, layer.Images...)
+	}
+	return slices.ContainsFunc(listed, func(t profiles.Text) bool { return t.Value == image })
+}
+
+// whyNotPreloaded returns the fix for an image that the node lacks, or "".
+func whyNotPreloaded(n *model.Node, image string, foundByLock bool) (hint string) {
+	switch locked := n.System.Preloaded; {
+	case slices.Contains(locked, image):
+		return ""
+	case !foundByLock && !isListed(n, image):
+		return "list it under `images` in one of the role's layers"
+	case locked != nil:
+		return "run `imgforge lock`, and build the role again"
+	}
+	return ""
+}
+
+func checkPodImages(n *model.Node, pod *Pod) {
+	if !n.IsKubernetes() {
+		return
+	}
+	foundByLock := pod.File.Entry != nil && strings.HasPrefix(pod.File.Path, kube.ManifestDir+"/")
+	for _, c := range containers(pod.spec) {
+		written, policy := pod.Value(c, "image"), pod.Value(c, "imagePullPolicy")
+		image, valid := qualified(written.Text)
+		if !valid || !preloads(n) {
+			if valid && policy.Text == "Never" {
+				n.Report(diag.Warnf(policy.Pos, "image-not-preloaded", "the Pod in %s may not pull %s, and `payload: download` preloads no image", pod.File.Path, written.Text).
+					WithHint("write `imagePullPolicy: IfNotPresent`"), image, pod.File.Path)
+			}
+			continue
+		}
+		switch hint := whyNotPreloaded(n, image, foundByLock); {
+		case hint != "" && policy.Text == "Never":
+			n.Report(diag.Warnf(written.Pos, "image-not-preloaded", "the Pod in %s cannot start: %s is not preloaded, and may not be pulled", pod.File.Path, written.Text).WithHint("%s", hint), image, pod.File.Path)
+		case hint != "":
+			n.Report(diag.Warnf(written.Pos, "image-not-preloaded", "%s is not preloaded, so the Pod in %s needs a registry at boot", written.Text, pod.File.Path).WithHint("%s", hint), image, pod.File.Path)
+		}
+		reportAll(n, judgePull(written, policy), image, pod.File.Path)
+	}
+}
+
+// judgePull finds a container for which the kubelet asks the registry, though the node has the image.
+func judgePull(image, policy Value) diag.List {
+	_, tag := splitImage(image.Text)
+	const hint = "write `imagePullPolicy: IfNotPresent`"
+	switch {
+	case policy.Text == "Always":
+		return diag.List{diag.Warnf(policy.Pos, "image-pulled", "with `imagePullPolicy: Always`, %s cannot start without its registry, even if it is preloaded", image.Text).WithHint(hint)}
+	case policy.Text == "" && (tag == "latest" || tag == "" && !strings.Contains(image.Text, "@")):
+		return diag.List{diag.Warnf(image.Pos, "image-pulled", "%s is pulled at every start, even if it is preloaded: that is the default for the tag latest", image.Text).WithHint("name a version, or " + hint)}
+	}
+	return nil
+}
+
+func checkPauseImage(n *model.Node, key tomlKey) {
+	if image, valid := qualified(key.Text); valid && preloads(n) {
+		if hint := whyNotPreloaded(n, image, false); hint != "" {
+			n.Report(diag.Warnf(key.Pos, "image-not-preloaded", "the pause image %s is not preloaded, so no pod starts without a registry", key.Text).
+				WithHint("set kubernetes.images.pause in cluster.yaml instead, or %s", hint), image, key.file.Path)
+		}
+	}
+}
+
+// checkAddonPulls runs for one master, as all have the same addons.
+func checkAddonPulls(n *model.Node) {
+	if !preloads(n) || len(n.Project.Masters) == 0 || n.Spec.Name != n.Project.Masters[0].Name {
+		return
+	}
+	for _, addon := range n.Project.Addons {
+		// Most addons need no second reading.
+		if strings.Contains(addon.Text, "Always") || slices.ContainsFunc(addon.Images, func(t profiles.Text) bool { return strings.HasSuffix(t.Value, ":latest") }) {
+			docs, _ := yamlfile.ParseAll(addon.File, []byte(addon.Text))
+			for _, doc := range docs {
+				checkPulls(n, addon.File, doc)
+			}
+		}
+	}
+}
+
+func checkPulls(n *model.Node, file string, object *yaml.Node) {
+	value := func(container *yaml.Node, key string) (v Value) {
+		if found := yamlfile.Lookup(container, key); found != nil {
+			v.Text, v.Pos = found.Value, yamlfile.PosOf(file, found)
+		}
+		return v
+	}
+	for _, c := range containers(object) {
+		if image := value(c, "image"); image.Text != "" {
+			reportAll(n, judgePull(image, value(c, "imagePullPolicy")), image.Text, file)
+		}
+	}
+	for _, child := range object.Content {
+		checkPulls(n, file, child)
+	}
+}

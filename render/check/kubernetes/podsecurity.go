@@ -1,0 +1,122 @@
+package kubernetes
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/pod-security-admission/api"
+	"k8s.io/pod-security-admission/policy"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/check/model"
+)
+
+// podTemplates says where each built-in kind of workload has its pod.
+var podTemplates = map[string][]string{
+	"v1 Pod":                   nil,
+	"v1 ReplicationController": {"spec", "template"},
+	"apps/v1 DaemonSet":        {"spec", "template"},
+	"apps/v1 Deployment":       {"spec", "template"},
+	"apps/v1 ReplicaSet":       {"spec", "template"},
+	"apps/v1 StatefulSet":      {"spec", "template"},
+	"batch/v1 Job":             {"spec", "template"},
+	"batch/v1 CronJob":         {"spec", "jobTemplate", "spec", "template"},
+}
+
+// addonObject is an API object in a file of addons/.
+type addonObject struct {
+	file string
+	node *yaml.Node
+}
+
+func (o addonObject) text(keys ...string) string {
+	if found := yamlfile.Lookup(o.node, keys...); found != nil && !yamlfile.IsNull(found) {
+		return found.Value
+	}
+	return ""
+}
+
+func addonObjects(addons []profiles.Addon) (objects []addonObject) {
+	for _, addon := range addons {
+		docs, _ := yamlfile.ParseAll(addon.File, []byte(addon.Text))
+		for i := 0; i < len(docs); i++ {
+			if object := (addonObject{addon.File, docs[i]}); strings.HasSuffix(object.text("kind"), "List") {
+				docs = append(docs, Items(docs[i], "items")...)
+			} else {
+				objects = append(objects, object)
+			}
+		}
+	}
+	return objects
+}
+
+// checkPodSecurity asks the API server's own policy whether the addons' pods would be admitted.
+func checkPodSecurity(n *model.Node) {
+	if !n.IsKubernetes() || len(n.Project.Masters) == 0 || n.Spec.Name != n.Project.Masters[0].Name || len(n.Project.Addons) == 0 {
+		return
+	}
+	k := n.Project.Kubernetes
+	if k.File.APIServer.ExtraArgs["admission-control-config-file"].IsSet() || k.PodSecurity == profiles.Privileged {
+		return // the user's own file has its own levels and exemptions
+	}
+	objects := addonObjects(n.Project.Addons)
+	levels := map[string]string{}
+	for _, o := range objects {
+		if o.text("kind") == "Namespace" {
+			name := o.text("metadata", "name")
+			levels[name] = cmp.Or(levels[name], o.text("metadata", "labels", api.EnforceLevelLabel))
+		}
+	}
+	// These exist before any addon, and an addon changes no object that exists.
+	levels["default"], levels["kube-public"], levels["kube-node-lease"], levels["kube-system"] = "", "", "", profiles.Privileged
+	if k.CNI == profiles.Flannel {
+		levels["kube-flannel"] = profiles.Privileged
+	}
+	evaluator, err := policy.NewEvaluator(policy.DefaultChecks(), nil)
+	if err != nil {
+		panic(err) // the checks are the library's own
+	}
+	for _, o := range objects {
+		namespace := cmp.Or(o.text("metadata", "namespace"), "default")
+		label, declared := levels[namespace]
+		level, err := api.ParseLevel(cmp.Or(label, k.PodSecurity))
+		pod, isWorkload := o.pod()
+		if err != nil || !isWorkload {
+			continue
+		}
+		standard := api.LevelVersion{Level: level, Version: api.MajorMinorVersion(1, k.Version.Value.Minor)}
+		result := policy.AggregateCheckResults(evaluator.EvaluatePod(standard, &pod.ObjectMeta, &pod.Spec))
+		if result.Allowed {
+			continue
+		}
+		hint := "give the Namespace " + namespace + " the label `" + api.EnforceLevelLabel + ": privileged` in addons/"
+		if slices.Contains([]string{"default", "kube-public", "kube-node-lease"}, namespace) {
+			hint = "move it to kube-system, or to a Namespace of its own with the label `" + api.EnforceLevelLabel + ": privileged`"
+		}
+		// Whoever makes a namespace that no addon has may give it a label.
+		n.Report(Doubt(!declared, diag.Errorf(yamlfile.PosOf(o.file, o.node), "pod-security", "the %s %s gets no pod, as the level %s in %s forbids: %s",
+			o.text("kind"), o.text("metadata", "name"), level, namespace, result.ForbiddenReason()).WithHint("%s", hint)), o.file)
+	}
+}
+
+// pod returns the pod of a workload. It fails for any other object, and for a pod that the API would not read.
+func (o addonObject) pod() (pod corev1.PodTemplateSpec, ok bool) {
+	keys, isWorkload := podTemplates[o.text("apiVersion")+" "+o.text("kind")]
+	template := yamlfile.Lookup(o.node, keys...)
+	if !isWorkload || template == nil {
+		return pod, false
+	}
+	markBooleans(template)
+	var tree any
+	if template.Decode(&tree) != nil {
+		return pod, false
+	}
+	data, err := json.Marshal(tree)
+	return pod, err == nil && json.Unmarshal(data, &pod) == nil
+}

@@ -1,0 +1,71 @@
+// Package kubernetes checks what the kubelet, the control plane and the container
+// runtime will make of a node's flags, settings and static pods.
+package kubernetes
+
+import (
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/render/check/model"
+)
+
+// Rules are all of the package's rules.
+var Rules = []model.Rule{
+	checkNode,
+	checkUnits,
+	checkRuntimeFiles,
+	checkRegistries,
+	checkMinors,
+	checkCNINetworks,
+	checkSize,
+	checkPodSecurity,
+}
+
+// checkNode runs the rules that depend on the kubelet's settings, which each node may set.
+func checkNode(n *model.Node) {
+	kubelet := KubeletOf(n)
+	if kubelet != nil {
+		checkProcess(n, kubelet.Process)
+		checkKubeletConfig(n, kubelet)
+		checkCgroupDrivers(n, kubelet)
+		checkSwap(n, kubelet)
+		checkKubeletAgreement(n, kubelet)
+	}
+	checkStaticPods(n, kubelet)
+	checkAddonPulls(n)
+}
+
+// checkUnits covers the components that run from units of the user's.
+func checkUnits(n *model.Node) {
+	for _, p := range UnitProcesses(n) {
+		checkProcess(n, p)
+	}
+	checkHiddenArguments(n)
+}
+
+func checkProcess(n *model.Node, p *Process) {
+	if p.IsComponent() {
+		checkFlags(n, p)
+		checkNetworkFlags(n, p)
+		checkEtcdTimers(n, p)
+		checkEtcdPairs(n, p)
+		checkAPIServer(n, p)
+	}
+}
+
+func reportAll(n *model.Node, findings diag.List, subjects ...string) {
+	for _, f := range findings {
+		n.Report(f, subjects...)
+	}
+}
+
+// Doubt returns f as a warning if doubtful is set.
+func Doubt(doubtful bool, f diag.Finding) diag.Finding {
+	if doubtful {
+		f.Severity = diag.Warning
+	}
+	return f
+}
+
+// isOwn reports whether a place is in a file of the user's.
+func isOwn(at diag.Pos) bool { return at.File != "" && !strings.HasPrefix(at.File, "(") }

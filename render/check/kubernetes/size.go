@@ -1,0 +1,77 @@
+package kubernetes
+
+import (
+	"bytes"
+	"compress/flate"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/render/check/model"
+)
+
+// platformLimits has the most bytes of user data, by Ignition's platform ID.
+var platformLimits = map[string]int{"aws": 16 << 10, "azure": 65535, "azurestack": 65535, "gcp": 256 << 10, "openstack": 65535, "virtualbox": 256 << 10}
+
+// isoLimit is the size of a live ISO's area for a compressed config. No cloud takes more.
+const isoLimit = 256 << 10
+
+// platformOf returns the platform that the node's kernel arguments name, or "".
+func platformOf(n *model.Node) (platform string) {
+	arguments := slices.Clone(n.System.KernelArguments)
+	for _, e := range n.Entries(ignition.KindKernelArguments) {
+		for _, argument := range e.Ignition().KernelArguments.ShouldExist {
+			arguments = append(arguments, string(argument))
+		}
+	}
+	for _, argument := range arguments {
+		if id, ok := strings.CutPrefix(argument, "ignition.platform.id="); ok {
+			platform = id
+		}
+	}
+	return platform
+}
+
+func checkSize(n *model.Node) {
+	const hint = "move large files to a layer or behind a URL, or pass a small config that merges this one from a server"
+	largest, total := &model.File{}, 0
+	for _, f := range n.Files {
+		if total += len(f.Text); len(f.Text) > len(largest.Text) {
+			largest = f
+		}
+	}
+	platform := platformOf(n)
+	if limit, limited := platformLimits[platform]; limited {
+		if size := len(n.Config.AppendIgnition(nil)); size > limit {
+			n.Report(Doubt(platform == "aws", // its user data may be compressed
+				diag.Errorf(largest.Pos, "config-size", "the config has about %d KiB and %s takes %d KiB, so the machine cannot be created; its largest file is %s", size>>10, platform, (limit+1)>>10, largest.Path).WithHint(hint)), largest.Path)
+		}
+		return
+	}
+	if total <= isoLimit {
+		return
+	}
+	packed := 0
+	for _, f := range n.Files {
+		packed += int(model.Memo(f, compress))
+	}
+	if packed > isoLimit {
+		n.Report(diag.Warnf(largest.Pos, "config-size", "even compressed, the config is beyond the %d KiB that an ISO can embed, and beyond any cloud's user data; its largest file is %s", isoLimit>>10, largest.Path).
+			WithHint(hint), largest.Path)
+	}
+}
+
+type packedSize int
+
+// compress counts a small file as a third of its size, which spares a compressor for each node's own.
+func compress(f *model.File) packedSize {
+	if len(f.Text) < 16<<10 {
+		return packedSize(len(f.Text) / 3)
+	}
+	var packed bytes.Buffer
+	w, _ := flate.NewWriter(&packed, flate.BestSpeed) // the level is valid, and a buffer takes every write
+	w.Write([]byte(f.Text))
+	w.Close()
+	return packedSize(packed.Len())
+}

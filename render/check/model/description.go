@@ -1,0 +1,120 @@
+package model
+
+import (
+	_ "embed"
+	"strings"
+	"sync"
+
+	"github.com/imgforge/imgforge/layers/lockfile"
+)
+
+//go:embed fcos.txt
+var descriptionText string
+
+// set holds names. One that ends in * stands for all that start so.
+type set map[string]bool
+
+func (s set) add(names []string) {
+	for _, name := range names {
+		s[name] = true
+	}
+}
+
+func (s set) has(name string, patterns bool) bool {
+	for end := len(name); patterns && end > 0; end-- {
+		if s[name[:end]+"*"] {
+			return true
+		}
+	}
+	return s[name]
+}
+
+// described is what is known of Fedora CoreOS without a lock, and what no lock records.
+type described struct {
+	base                                                  *contents
+	packages                                              map[string]lockfile.Contents
+	files, likely, folders, generated, etcGroups, daemons set
+	packageFiles                                          map[string][]string
+	open                                                  []string
+}
+
+var description = sync.OnceValue(func() *described {
+	d := &described{base: newContents(), packages: map[string]lockfile.Contents{}, files: set{}, likely: set{}, folders: set{}, generated: set{}, etcGroups: set{}, daemons: set{}, packageFiles: map[string][]string{}}
+	var heading []string
+	for line := range strings.Lines(descriptionText) {
+		switch words := strings.Fields(line); {
+		case len(words) == 0 || words[0] == "#":
+		case line[0] != '\t':
+			heading = append(words, "", "")
+		default:
+			d.add(heading, words)
+		}
+	}
+	return d
+})
+
+func (d *described) add(heading, names []string) {
+	if heading[0] == "package" {
+		d.addToPackage(heading[1], names)
+		return
+	}
+	if dir := heading[1]; dir != "" {
+		for i := range names {
+			names[i] = dir + "/" + names[i]
+		}
+	}
+	if heading[0] == "open" {
+		d.open = append(d.open, names...)
+		return
+	}
+	map[string]set{
+		"programs": d.base.programs, "units": d.base.units, "users": d.base.users, "groups": d.base.groups,
+		"files": d.files, "likely": d.likely, "folders": d.folders, "generated-units": d.generated, "etc-groups": d.etcGroups, "daemons": d.daemons,
+	}[heading[0]].add(names)
+}
+
+func (d *described) addToPackage(name string, contents []string) {
+	p := d.packages[name]
+	if p.Programs == nil {
+		p.Programs = map[string]lockfile.Words{}
+	}
+	for _, item := range contents {
+		if item[0] == '/' {
+			d.packageFiles[name] = append(d.packageFiles[name], item)
+		} else if IsUnitName(item) {
+			p.Units += lockfile.Words(" " + item)
+		} else {
+			p.Programs["/usr/bin"] += lockfile.Words(" " + item)
+		}
+	}
+	d.packages[name] = p
+}
+
+func isStockFile(real string) bool { return description().files[real] }
+
+// Holds returns what the system is sure to have at a real path when Ignition runs.
+func (s *System) Holds(real string) (kind Kind, exists bool) {
+	if f := s.files[real]; s.baked && Under(real, "/etc") && (f != nil || s.packageFiles[real]) {
+		return Regular, true
+	}
+	for _, link := range baseLinks {
+		if real == link.from {
+			return Link, true
+		}
+	}
+	if description().folders[real] {
+		return Directory, true
+	}
+	return Regular, isStockFile(real)
+}
+
+// IsLikelyStock reports whether the OS probably has a file that Holds is not sure of.
+func IsLikelyStock(real string) bool { return description().likely[real] }
+
+// IsStockDaemon reports whether a service of the OS is known to have one ExecStart, and to allow no second.
+func IsStockDaemon(name string) bool {
+	return description().daemons[name] || description().daemons[Template(name)]
+}
+
+// IsGroupInEtc reports whether a stock group is in /etc/group, where useradd can add members to it.
+func IsGroupInEtc(name string) bool { return description().etcGroups[name] }

@@ -1,0 +1,196 @@
+package model
+
+import (
+	"iter"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/coreos/ignition/v2/config/v3_6/types"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/ignition"
+)
+
+// Kind is what is at a path.
+type Kind int
+
+// The kinds of file.
+const (
+	Regular Kind = iota
+	Directory
+	Link
+)
+
+// File is a file, folder or link that the config or a layer brings.
+type File struct {
+	Path string // as written
+	Real string // with the base OS's links resolved, as in /var/home for /home
+	Kind Kind
+	Mode int // with Ignition's default applied
+	// User and Group are a name or a number, or empty for root.
+	User, Group string
+	Target      string // a link's, as written
+
+	// Text is the contents, with all that is appended. It is whole only if Known:
+	// it lacks what is fetched, and a stock file's part.
+	Text  string
+	Known bool
+
+	Pos diag.Pos
+	// BuiltIn is set if the user wrote no part of the file. Generated is set if,
+	// besides, it was made from settings, whose place Pos then is (or zero).
+	BuiltIn, Generated bool
+	// Entry is nil for a layer's file. A unit's entry has its drop-ins too.
+	Entry *ignition.Entry
+
+	parts []part
+	memos []any
+}
+
+// part is the contents, or one thing appended.
+type part struct {
+	firstLine int
+	place     ignition.Place
+}
+
+// At returns the user's own file and line for a line of Text, counted from 1.
+func (f *File) At(line int) diag.Pos {
+	for i := len(f.parts) - 1; i >= 0; i-- {
+		if p := f.parts[i]; line >= p.firstLine {
+			return p.place.At(line - p.firstLine + 1)
+		}
+	}
+	return f.Pos
+}
+
+// AtOffset is At for a byte of Text.
+func (f *File) AtOffset(offset int) diag.Pos {
+	return f.At(1 + strings.Count(f.Text[:max(0, min(offset, len(f.Text)))], "\n"))
+}
+
+// Find returns the place of the first line that holds text, or else the file's.
+func (f *File) Find(text string) diag.Pos {
+	if i := strings.Index(f.Text, text); i >= 0 {
+		return f.AtOffset(i)
+	}
+	return f.Pos
+}
+
+// Lines yields each line's number, and its text without the line's end.
+func (f *File) Lines() iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		number := 0
+		for line := range strings.Lines(f.Text) {
+			if number++; !yield(number, strings.TrimRight(line, "\r\n")) {
+				return
+			}
+		}
+	}
+}
+
+// ModePos returns the place of the mode or, if the default applies, of the entry.
+func (f *File) ModePos() diag.Pos {
+	if f.Entry == nil || f.Generated {
+		return f.Pos
+	}
+	return f.Entry.Place("mode").Pos
+}
+
+// Name returns the last part of the path.
+func (f *File) Name() string { return path.Base(f.Real) }
+
+// Dir returns the real folder that holds the file.
+func (f *File) Dir() string { return path.Dir(f.Real) }
+
+func (f *File) add(text string, place ignition.Place) {
+	f.parts = append(f.parts, part{1 + strings.Count(f.Text, "\n"), place})
+	f.Text += text
+	f.BuiltIn = f.BuiltIn && place.BuiltIn
+}
+
+func filesOf(e *ignition.Entry) []*File {
+	if g := e.Generated(); g != nil {
+		return []*File{{Path: g.Path, Real: Canonical(g.Path), Mode: g.Mode, Text: g.Text, Known: true, Pos: g.Origin.Pos, BuiltIn: true, Generated: true, Entry: e}}
+	}
+	switch config := e.Ignition(); e.Kind() {
+	case ignition.KindFile:
+		return []*File{regularFile(e, config.Storage.Files[0])}
+	case ignition.KindDirectory:
+		d := config.Storage.Directories[0]
+		return []*File{newFile(e, d.Node, Directory, valueOr(d.Mode, 0o755))}
+	case ignition.KindLink:
+		link := config.Storage.Links[0]
+		f := newFile(e, link.Node, Link, 0o777)
+		f.Target = valueOr(link.Target, "")
+		return []*File{f}
+	case ignition.KindUnit:
+		return unitFiles(e, config.Systemd.Units[0])
+	}
+	return []*File{}
+}
+
+func newFile(e *ignition.Entry, node types.Node, kind Kind, mode int) *File {
+	place := e.Place()
+	return &File{
+		Path: node.Path, Real: canonicalParent(node.Path), Kind: kind, Mode: mode, Pos: place.Pos, BuiltIn: place.BuiltIn, Entry: e,
+		User: owner(node.User.Name, node.User.ID), Group: owner(node.Group.Name, node.Group.ID),
+	}
+}
+
+func regularFile(e *ignition.Entry, file types.File) *File {
+	f := newFile(e, file.Node, Regular, valueOr(file.Mode, 0o644))
+	f.Known = !isStockFile(f.Real)
+	if file.Contents.Source != nil {
+		data, ok := ignition.Data(file.Contents)
+		f.add(string(data), e.ContentsPlace())
+		f.Known = ok
+	}
+	places := e.AppendPlaces()
+	for i, resource := range file.Append {
+		data, ok := ignition.Data(resource)
+		place := ignition.Place{Pos: f.Pos}
+		if i < len(places) {
+			place = places[i]
+		}
+		f.add(string(data), place)
+		f.Known = f.Known && ok
+	}
+	return f
+}
+
+// unitFiles returns what Ignition writes for a unit, which is nothing for empty contents.
+func unitFiles(e *ignition.Entry, unit types.Unit) []*File {
+	files := []*File{}
+	write := func(name string, contents *string, steps ...any) {
+		if valueOr(contents, "") != "" {
+			place := e.Place(append(steps, "contents")...)
+			f := &File{Path: name, Real: name, Mode: 0o644, Known: true, Pos: place.Pos, BuiltIn: true, Entry: e}
+			f.add(*contents, place)
+			files = append(files, f)
+		}
+	}
+	name := unitDirs[0] + "/" + unit.Name
+	write(name, unit.Contents)
+	for _, dropin := range unit.Dropins {
+		write(name+".d/"+dropin.Name, dropin.Contents, "dropins", ignition.Item{Key: "name", Value: dropin.Name})
+	}
+	return files
+}
+
+func owner(name *string, id *int) string {
+	if id != nil && *id != 0 {
+		return strconv.Itoa(*id)
+	}
+	if text := valueOr(name, ""); text != "root" {
+		return text
+	}
+	return ""
+}
+
+func valueOr[T any](p *T, fallback T) T {
+	if p == nil {
+		return fallback
+	}
+	return *p
+}

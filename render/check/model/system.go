@@ -1,0 +1,226 @@
+package model
+
+import (
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/layers/lockfile"
+)
+
+// System is what a role's nodes have before Ignition runs: the base OS and the layers.
+type System struct {
+	// Files are the layers' own files and downloads, where the payload puts them.
+	Files []*File
+	// Release is the locked release of Fedora CoreOS, such as 44.20260707.3.1, or empty if that is not known.
+	Release string
+	// Locked is set if the lock is current for the role. Packages and Images are empty without it.
+	Locked   bool
+	Packages []lockfile.Package
+	Images   []lockfile.Image
+	Layers   []layers.Layer
+	// Preloaded are the role's images in the lock, even if that is stale. It is nil if the lock lacks the role.
+	Preloaded []string
+	// Authorities has the PEM of the cluster's real authorities, by the common names of the throwaway ones that may stand in for them.
+	Authorities map[string]string
+	// KernelArguments are those that are baked into the image.
+	KernelArguments []string
+
+	fedora       int  // the locked release of Fedora, or 0
+	baked        bool // the layers are in the image
+	packageFiles set
+	files        map[string]*File
+	base         *contents
+	added        *contents // by the layers' packages
+	folders      []string  // that archives fill with files of unknown names
+	unlocked     bool      // a package's contents are unknown
+	packaged     bool      // a package may own files that the lock does not list
+}
+
+// contents has sets of names. Programs are by their real paths.
+type contents struct{ programs, units, users, groups set }
+
+func newContents() *contents { return &contents{set{}, set{}, set{}, set{}} }
+
+func (c *contents) add(from lockfile.Contents) {
+	for dir, names := range from.Programs {
+		for _, name := range names.List() {
+			c.programs[Canonical(dir)+"/"+name] = true
+		}
+	}
+	c.units.add(from.Units.List())
+	c.users.add(from.Users.List())
+	c.groups.add(from.Groups.List())
+}
+
+// Stock returns Fedora CoreOS as the built-in description has it.
+func Stock() *System { return &System{base: description().base, added: newContents()} }
+
+// NewSystem returns a role's system. The lock may be nil, and the plan is nil unless the lock is current.
+func NewSystem(role layers.Role, definitions []layers.Layer, lock *lockfile.Lock, plan *lockfile.Plan) *System {
+	s := Stock()
+	s.Layers, s.KernelArguments, s.files, s.Locked = definitions, role.KernelArguments, map[string]*File{}, plan != nil
+	s.baked, s.packageFiles = role.Payload == layers.PayloadImage, set{}
+	if lock != nil {
+		locked, _ := lock.Role(role.Name)
+		s.Preloaded, s.Release = locked.Images, lock.OS.Release
+		s.fedora, _ = strconv.Atoi(lock.OS.ReleaseVer)
+	}
+	// A base without systemd is not what the node boots, but only something to build on.
+	if lock != nil && slices.Contains(lock.Base.Units.List(), "multi-user.target") {
+		s.base = newContents()
+		s.base.add(lock.Base)
+	}
+	if role.Kubernetes && role.Payload != layers.PayloadDownload { // every build makes it
+		s.folders = append(s.folders, layers.CNIDir)
+	}
+	for _, layer := range definitions {
+		s.addLayer(layer, role.Payload)
+	}
+	if plan != nil {
+		s.Images, s.unlocked = plan.Images, false
+		for _, layer := range plan.Layers {
+			for _, p := range layer.RPMs {
+				s.Packages = append(s.Packages, p)
+				s.added.add(p.Brings)
+			}
+		}
+	}
+	return s
+}
+
+func (s *System) addLayer(layer layers.Layer, payload layers.Payload) {
+	for _, p := range layer.Packages {
+		name := append(strings.Fields(p.Value), "")[0]
+		brings, described := description().packages[name]
+		s.added.add(brings)
+		s.packageFiles.add(description().packageFiles[name])
+		s.unlocked, s.packaged = s.unlocked || !described, s.packaged || !described
+	}
+	add := func(f *File) {
+		f.Real, f.BuiltIn = layerPath(f.Path, payload), layer.BuiltIn
+		s.Files, s.files[f.Real] = append(s.Files, f), f
+	}
+	for _, f := range layer.Files {
+		if f.Link != "" {
+			add(&File{Path: f.Path, Kind: Link, Mode: 0o777, Target: f.Link, Pos: f.Pos})
+		} else {
+			add(&File{Path: f.Path, Mode: int(f.Mode.Perm()), Text: string(f.Content), Known: true, Pos: f.Pos})
+		}
+	}
+	for _, d := range layer.Downloads {
+		if d.IsFolder() {
+			s.folders = append(s.folders, layerPath(d.Path, payload))
+		} else {
+			add(&File{Path: d.Path, Mode: int(d.Mode.Perm()), Pos: d.Pos})
+		}
+	}
+}
+
+// layerPath returns where the booted node finds a layer's file.
+func layerPath(name string, payload layers.Payload) string {
+	name = canonicalParent(name)
+	if rest, ok := strings.CutPrefix(name, "/usr/"); ok && payload == layers.PayloadDownload {
+		return "/var/usrlocal/" + rest
+	}
+	return name
+}
+
+func (s *System) presence(found bool) Presence {
+	switch {
+	case found:
+		return Present
+	case s.unlocked:
+		return Unlikely
+	}
+	return Absent
+}
+
+func (s *System) hasProgram(real string) Presence {
+	described := s.base == description().base
+	switch {
+	case s.added.programs[real] || s.base.programs.has(real, described):
+		return Present
+	case UnderAny(real, s.folders...) || Under(real, "/var/opt/cni/bin") && len(s.Layers) > 0:
+		return Possible
+	case described && Under(real, "/usr/libexec/platform-python"):
+		return Absent
+	case described && Under(real, "/usr") && path.Dir(real) != "/usr/bin":
+		return s.has(real) // the description lists only some of /usr/lib and /usr/libexec
+	}
+	return s.presence(false)
+}
+
+func (s *System) has(real string) Presence {
+	switch d := description(); {
+	case isStockFile(real) || s.packageFiles[real] || d.folders[real] || s.added.programs[real] || s.base.programs.has(real, s.base == d.base):
+		return Present
+	case UnderAny(real, s.folders...) || UnderAny(real, d.open...):
+		return Possible
+	case Under(real, "/usr") && path.Dir(real) != "/usr/bin":
+		return Unlikely
+	case s.packaged && Under(real, "/etc"):
+		return Unlikely
+	}
+	return s.presence(false)
+}
+
+// hasFolder says whether the OS or a package has a folder under /usr, going by the programs and files that are known to be in it.
+func (s *System) hasFolder(real string) Presence {
+	for _, names := range []set{s.base.programs, s.added.programs, s.packageFiles} {
+		for name := range names {
+			if Under(name, real) {
+				return Present
+			}
+		}
+	}
+	if s.packaged {
+		return Unlikely
+	}
+	return Absent
+}
+
+// HasZramDefaults says whether the OS or a package has the settings that turn on zram swap.
+// That is only Possible while the release of Fedora is not known.
+func (s *System) HasZramDefaults() Presence {
+	const firstRelease = 45
+	switch {
+	case s.fedora >= firstRelease || s.packageFiles[layers.ZramDefaults]:
+		return Present
+	case s.fedora == 0:
+		return Possible
+	}
+	return Absent
+}
+
+// HasStockUnit says whether the OS or a package has a system unit.
+func (s *System) HasStockUnit(name string) Presence {
+	// Generators make some of the description's units, which no image lists.
+	generated := description().generated.has(name, true)
+	return s.presence(generated || s.added.units[name] || s.base.units.has(name, s.base == description().base))
+}
+
+// HasUser says whether the OS or a package has a user.
+func (s *System) HasUser(name string) Presence {
+	return s.presence(name == "root" || name == "core" || s.base.users[name] || s.added.users[name])
+}
+
+// HasGroup says whether the OS or a package has a group.
+func (s *System) HasGroup(name string) Presence {
+	return s.presence(name == "root" || name == "core" || s.base.groups[name] || s.added.groups[name])
+}
+
+// UnitNames returns the units that the OS and the packages are known to have.
+func (s *System) UnitNames() (names []string) {
+	for _, units := range []set{s.base.units, s.added.units} {
+		for name := range units {
+			if !strings.Contains(name, "*") {
+				names = append(names, name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

@@ -1,0 +1,263 @@
+package model
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/ignition"
+)
+
+// unitDirs are where systemd looks for system units, by precedence.
+var unitDirs = []string{"/etc/systemd/system", "/var/usrlocal/lib/systemd/system", "/usr/lib/systemd/system"}
+
+var (
+	unitTypes   = []string{".service", ".socket", ".target", ".timer", ".path", ".mount", ".automount", ".swap", ".slice", ".scope", ".device"}
+	quadletDirs = []string{"/etc/containers/systemd", "/usr/share/containers/systemd"}
+	// quadletTypes has what the generator adds to the name of each kind of file.
+	quadletTypes = map[string]string{".container": "", ".kube": "", ".volume": "-volume", ".network": "-network", ".pod": "-pod", ".image": "-image", ".build": "-build", ".artifact": "-artifact"}
+)
+
+// IsUnitName reports whether a name ends as a unit's must.
+func IsUnitName(name string) bool { return slices.Contains(unitTypes, path.Ext(name)) }
+
+// Template returns the template of an instance, or "".
+func Template(name string) string {
+	if prefix, _, ok := strings.Cut(name, "@"); ok {
+		return prefix + "@" + path.Ext(name)
+	}
+	return ""
+}
+
+// Want is a unit's being pulled in by another, through [Install] or a link.
+type Want struct {
+	By, Unit string
+	Pos      diag.Pos
+}
+
+type unitSet struct {
+	all     []*Unit
+	byName  map[string]*Unit
+	dropins map[string][]*File // by the folder's name, without .d
+	wants   []Want
+	aliases map[string]bool // the names that enabling units adds
+}
+
+// Units returns the units that the config and the layers touch, by name.
+func (n *Node) Units() []*Unit { return n.unitSet().all }
+
+// Unit returns one of Units, or nil.
+func (n *Node) Unit(name string) *Unit { return n.unitSet().byName[name] }
+
+// Wants returns the dependencies that enabling units, and links in .wants and .requires folders, add.
+func (n *Node) Wants() []Want { return n.unitSet().wants }
+
+// HasUnit says whether the booted node has a system unit.
+func (n *Node) HasUnit(name string) Presence {
+	for _, candidate := range []string{name, Template(name)} {
+		if u := n.Unit(candidate); u != nil && u.File != nil {
+			return Present
+		}
+	}
+	if n.unitSet().aliases[name] {
+		return Present
+	}
+	if n.Written(unitDirs[0]+"/"+name) != nil || slices.Contains([]string{".device", ".slice", ".scope"}, path.Ext(name)) {
+		return Possible
+	}
+	return n.unwritten(unitDirs[0]+"/"+name, max(n.System.HasStockUnit(name), n.System.HasStockUnit(Template(name))))
+}
+
+func (n *Node) unitSet() *unitSet {
+	if n.units != nil {
+		return n.units
+	}
+	s := &unitSet{byName: map[string]*Unit{}, dropins: map[string][]*File{}, aliases: map[string]bool{}}
+	n.units = s
+	for _, e := range n.Entries(ignition.KindUnit) {
+		unit, place := e.Ignition().Systemd.Units[0], e.Place()
+		u := s.named(unit.Name, place.Pos, place.BuiltIn)
+		u.Entry, u.Masked, u.Enabled = e, isTrue(unit.Mask), isTrue(unit.Enabled)
+	}
+	files := n.AllFiles()
+	for _, dir := range slices.Backward(unitDirs) {
+		for _, f := range files {
+			if len(f.Real) > len(dir) && Under(f.Real, dir) && f.Kind != Directory {
+				s.addFile(n, f, f.Real[len(dir)+1:])
+			}
+		}
+	}
+	for _, f := range files {
+		if UnderAny(f.Real, quadletDirs...) && !Under(f.Real, quadletDirs[0]+"/users") && f.Kind == Regular {
+			s.addQuadlet(n, f)
+		}
+	}
+	s.all = slices.SortedFunc(maps.Values(s.byName), func(a, b *Unit) int { return strings.Compare(a.Name, b.Name) })
+	for _, u := range s.all {
+		s.load(u)
+	}
+	s.start(n)
+	// An instance has all of its template's settings, and says more.
+	instances := map[string]bool{}
+	for _, u := range s.all {
+		instances[Template(u.Name)] = instances[Template(u.Name)] || !u.IsTemplate()
+	}
+	s.all = slices.DeleteFunc(s.all, func(u *Unit) bool { return instances[u.Name] && !u.Starts })
+	for _, u := range s.all {
+		for _, alias := range u.Names("Install", "Alias") {
+			s.aliases[alias.Text] = s.aliases[alias.Text] || u.Enabled
+		}
+	}
+	return s
+}
+
+func (s *unitSet) named(name string, at diag.Pos, builtIn bool) *Unit {
+	if s.byName[name] == nil {
+		s.byName[name] = &Unit{Name: name, Pos: at, BuiltIn: true}
+	}
+	u := s.byName[name]
+	u.BuiltIn = u.BuiltIn && builtIn
+	return u
+}
+
+// addFile takes a file by its name within a folder of units.
+func (s *unitSet) addFile(n *Node, f *File, name string) {
+	folder, inner, nested := strings.Cut(name, "/")
+	kind := path.Ext(folder)
+	owner := strings.TrimSuffix(folder, kind)
+	contents := f
+	if f.Kind == Link {
+		contents = n.File(f.Real)
+	}
+	switch {
+	case !nested && IsUnitName(name):
+		u := s.named(name, f.Pos, f.BuiltIn)
+		u.File, u.Masked = contents, u.Masked || f.Target == "/dev/null" || f.Kind == Regular && f.Known && f.Text == ""
+	case nested && kind == ".d" && path.Ext(inner) == ".conf" && !strings.Contains(inner, "/") && contents != nil:
+		s.dropins[owner] = append(s.dropins[owner], contents)
+		if IsUnitName(owner) && !strings.HasSuffix(strings.TrimSuffix(owner, path.Ext(owner)), "-") {
+			s.named(owner, f.Pos, f.BuiltIn)
+		}
+	case nested && (kind == ".wants" || kind == ".requires" || kind == ".upholds") && IsUnitName(inner):
+		s.named(inner, f.Pos, f.BuiltIn)
+		s.wants = append(s.wants, Want{owner, inner, f.Pos})
+	}
+}
+
+func (s *unitSet) addQuadlet(n *Node, f *File) {
+	suffix, ok := quadletTypes[path.Ext(f.Real)]
+	if !ok {
+		return
+	}
+	name := strings.TrimSuffix(f.Name(), path.Ext(f.Real)) + suffix
+	for _, setting := range ParseUnit(f).Settings {
+		if setting.Key == "ServiceName" {
+			name = setting.Value
+		}
+	}
+	if u := s.named(name+".service", f.Pos, f.BuiltIn); u.File == nil {
+		u.File, u.Quadlet = f, true
+		s.dropins[u.Name] = append(n.Dir(f.Real+".d"), s.dropins[u.Name]...)
+	}
+}
+
+// load gathers a unit's settings. Of drop-ins with one name, the most specific counts.
+func (s *unitSet) load(u *Unit) {
+	if template := s.byName[Template(u.Name)]; u.File == nil && template != nil {
+		u.File, u.Quadlet = template.File, template.Quadlet
+	}
+	folders := []string{u.Type()}
+	for i, c := range u.Name {
+		if c == '-' {
+			folders = append(folders, u.Name[:i+1]+path.Ext(u.Name))
+		}
+	}
+	byName := map[string]*File{}
+	for _, folder := range append(folders, Template(u.Name), u.Name) {
+		for _, f := range s.dropins[folder] {
+			byName[f.Name()] = f
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		u.Dropins = append(u.Dropins, byName[name])
+	}
+	for _, f := range u.Files() {
+		u.Settings = append(u.Settings, ParseUnit(f).Settings...)
+		u.BuiltIn = u.BuiltIn && f.BuiltIn
+	}
+}
+
+// Files returns File, if there is one, and Dropins.
+func (u *Unit) Files() []*File {
+	if u.File == nil {
+		return u.Dropins
+	}
+	return append([]*File{u.File}, u.Dropins...)
+}
+
+// start works out which units something starts.
+func (s *unitSet) start(n *Node) {
+	for _, u := range s.all {
+		if u.Enabled || u.Quadlet {
+			for _, key := range []string{"WantedBy", "RequiredBy", "UpheldBy"} {
+				for _, by := range u.Names("Install", key) {
+					s.wants = append(s.wants, Want{by.Text, u.Name, by.Pos})
+				}
+			}
+		}
+	}
+	for _, want := range s.wants {
+		wanted := s.byName[want.Unit]
+		wanted.WantedBy = append(wanted.WantedBy, want)
+		s.pull(want.Unit)
+	}
+	for _, u := range s.all {
+		// What starts a unit of the OS is not known.
+		if u.File == nil && (u.Enabled || n.System.HasStockUnit(u.Name) == Present) || u.Enabled && !u.File.Known {
+			s.pull(u.Name)
+		}
+	}
+}
+
+func (s *unitSet) pull(name string) {
+	u := s.byName[name]
+	if u == nil {
+		u = s.byName[Template(name)]
+	}
+	if u == nil || u.Starts || u.Masked {
+		return
+	}
+	u.Starts = true
+	for _, key := range []string{"Wants", "Requires", "BindsTo", "Upholds", "OnFailure", "OnSuccess"} {
+		for _, other := range u.Names("Unit", key) {
+			s.pull(other.Text)
+		}
+	}
+	s.pull(u.Triggers())
+}
+
+// Triggers returns the unit that a timer, path, socket or automount starts, or "".
+func (u *Unit) Triggers() string {
+	stem := strings.TrimSuffix(u.Name, path.Ext(u.Name))
+	var named string
+	switch u.Type() {
+	case "automount":
+		return stem + ".mount"
+	case "timer":
+		named = u.Value("Timer", "Unit")
+	case "path":
+		named = u.Value("Path", "Unit")
+	case "socket":
+		if named = u.Value("Socket", "Service"); IsTrue(u.Value("Socket", "Accept")) {
+			stem += "@"
+		}
+	default:
+		return ""
+	}
+	if named == "" {
+		return stem + ".service"
+	}
+	return u.Specify(Word{Text: named}).Text
+}

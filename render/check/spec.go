@@ -1,0 +1,29 @@
+package check
+
+import (
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/render/check/model"
+)
+
+// specDates say when an Ignition that reads each spec entered Fedora CoreOS: Ignition 2.20.0 for
+// 3.5.0, and 2.26.0 for 3.6.0. In every stream, a release is named for the day on which its packages were taken.
+var specDates = map[string]string{"3.5.0": "20241023", "3.6.0": "20260223"}
+
+// ignitionSpec finds entries that need a newer Ignition than the locked release has.
+func ignitionSpec(n *model.Node) {
+	parts := strings.Split(n.System.Release, ".") // as in 44.20260707.3.1
+	if len(parts) != 4 {
+		return
+	}
+	for _, e := range n.Config.Entries {
+		spec, feature := e.Needs()
+		if since := specDates[spec.Ignition]; parts[1] < since {
+			n.Report(diag.Errorf(e.Place("mode").Pos, "ignition-spec",
+				"%s %s has %s, which needs the config spec %s: Fedora CoreOS %s cannot read that, and would not boot",
+				e.Kind(), e.Name, feature, spec.Ignition, n.System.Release).
+				WithHint("lock a release dated %s or later, with `imgforge lock --update` or os.release", since), e.Name)
+		}
+	}
+}

@@ -1,0 +1,171 @@
+package check
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/coreos/go-systemd/v22/unit"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/render/check/model"
+)
+
+// unitLoads finds units that systemd refuses to load.
+func unitLoads(n *model.Node) {
+	for _, u := range ownUnits(n) {
+		findings := judgeCommands(u)
+		switch {
+		case u.Quadlet:
+			findings.Add(judgeQuadlet(u)...)
+		case u.Type() == "service":
+			findings.Add(judgeService(u)...)
+		case u.IsWhole():
+			findings.Add(judgeOtherUnit(n, u)...)
+		}
+		for _, f := range findings {
+			n.Report(f, u.Name)
+		}
+	}
+}
+
+func refusal(u *model.Unit, at diag.Pos, because, hint string) diag.List {
+	return diag.List{diag.Errorf(at, "unit-refused", "systemd refuses %s, as %s", u.Name, because).WithHint("%s", hint)}
+}
+
+// lastOwn returns the place of the last of some settings that the user wrote, or else the unit's.
+func lastOwn(u *model.Unit, keys ...string) diag.Pos {
+	for _, s := range slices.Backward(u.Settings) {
+		if !s.File.BuiltIn && slices.Contains(keys, s.Key) {
+			return s.Pos()
+		}
+	}
+	return u.Pos
+}
+
+func judgeService(u *model.Unit) diag.List {
+	starts, kind := u.Commands("ExecStart"), u.Value("Service", "Type")
+	if !slices.Contains(choices["Service.Type"], kind) {
+		kind = ""
+	}
+	count := len(starts)
+	if u.File == nil && model.IsStockDaemon(u.Name) && !slices.ContainsFunc(u.Settings, func(s model.Setting) bool { return s.Key == "ExecStart" && s.Value == "" }) {
+		count++
+	} else if !u.IsWhole() && (u.File != nil || !model.IsStockDaemon(u.Name)) {
+		return nil
+	}
+	if kind == "" && count == 0 && u.Value("Service", "BusName") == "" {
+		kind = "oneshot"
+	}
+	restart, ends := u.Value("Service", "Restart"), u.Value("Unit", "SuccessAction") != ""
+	switch at := lastOwn(u, "ExecStart"); {
+	case count > 1 && kind != "oneshot":
+		hint := "set Type=oneshot, or make the earlier commands ExecStartPre="
+		if starts[len(starts)-1].File != u.File {
+			hint = "put an empty ExecStart= line before it, which drops the earlier command"
+		}
+		return diag.List{diag.Errorf(at, "unit-second-execstart", "systemd refuses %s, as it has a second ExecStart= and is not Type=oneshot", u.Name).WithHint("%s", hint)}
+	case count == 0 && (kind != "oneshot" || !ends && (len(u.Commands("ExecStop")) == 0 || !model.IsTrue(u.Value("Service", "RemainAfterExit")))):
+		return refusal(u, at, "it has no ExecStart=", "add one to its [Service] section")
+	case kind == "oneshot" && oneOf(restart, "always", "on-success"):
+		return refusal(u, lastOwn(u, "Restart", "Type"), "Type=oneshot does not allow Restart="+restart, "use Restart=on-failure, or a timer")
+	case kind == "dbus" && u.IsWhole() && u.Value("Service", "BusName") == "":
+		return refusal(u, lastOwn(u, "Type"), "Type=dbus needs BusName=", "add it, or use Type=exec")
+	}
+	return nil
+}
+
+var shellOperators = []string{"|", "||", "&&", ">", ">>", "<", "2>&1", "&>", ">/dev/null", "2>/dev/null", "&"}
+
+// judgeCommands finds command lines that systemd cannot read, or that expect a shell.
+func judgeCommands(u *model.Unit) (findings diag.List) {
+	for _, key := range model.ExecKeys {
+		for _, c := range u.Commands(key) {
+			program := c.Words[0]
+			_, closed := c.Setting.Words()
+			switch {
+			case c.File.BuiltIn || strings.Contains(c.Prefix, "|"):
+			case !closed:
+				findings.Add(unless(c.MayFail(), refusal(u, c.Pos(), "a quote in "+key+"= is not closed", `close it; to go on to the next line, end this one with \`)[0]))
+			case strings.HasPrefix(program.Text, "$"):
+				findings.Add(diag.Errorf(program.Pos, "unit-shell-syntax", "systemd expands no variable in a program's name, so %s fails", u.Name).WithHint("write the path, or start with /usr/bin/env"))
+			case !program.Unknown && strings.Contains(program.Text, "/") && !path.IsAbs(program.Text):
+				findings.Add(unless(c.MayFail(), refusal(u, c.Pos(), program.Text+" is a relative path", "write it in full")[0]))
+			case !oneOf(path.Base(program.Text), "ssh", "watch", "su", "runuser", "expr", "test"):
+				findings.Add(judgeOperators(u, c)...)
+			}
+		}
+	}
+	return findings
+}
+
+func judgeOperators(u *model.Unit, c model.Command) diag.List {
+	for _, w := range c.Words[1:] {
+		if slices.Contains(shellOperators, w.Text) && strings.Contains(c.Value+" ", " "+w.Text+" ") {
+			return diag.List{diag.Errorf(w.Pos, "unit-shell-syntax", "systemd is no shell: in %s, %s gets %s as an argument", u.Name, c.Words[0].Text, w.Text).
+				WithHint("wrap the line in /usr/bin/bash -c '...'")}
+		}
+	}
+	return nil
+}
+
+func judgeQuadlet(u *model.Unit) diag.List {
+	if path.Ext(u.File.Real) == ".container" && u.File.Known && u.Value("Container", "Image") == "" && u.Value("Container", "Rootfs") == "" {
+		return diag.List{diag.Errorf(u.Pos, "unit-refused", "Podman makes no %s of %s, as it has no Image=", u.Name, u.File.Path).WithHint("add one to its [Container] section")}
+	}
+	return nil
+}
+
+func judgeOtherUnit(n *model.Node, u *model.Unit) diag.List {
+	has := func(section string, prefixes ...string) bool {
+		return slices.ContainsFunc(u.Settings, func(s model.Setting) bool {
+			return s.Section == section && len(u.List(section, s.Key)) > 0 && slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(s.Key, p) })
+		})
+	}
+	switch u.Type() {
+	case "timer":
+		if !has("Timer", "On") {
+			return refusal(u, u.Pos, "it says no time", "add OnCalendar= or OnBootSec=")
+		}
+	case "socket":
+		if !has("Socket", "Listen") {
+			return refusal(u, u.Pos, "it listens on nothing", "add ListenStream=")
+		}
+	case "path":
+		if !has("Path", "Path", "DirectoryNotEmpty") {
+			return refusal(u, u.Pos, "it watches no path", "add PathExists= or PathChanged=")
+		}
+	case "mount":
+		if !has("Mount", "What") {
+			return refusal(u, u.Pos, "it has no What=", "name the device or share")
+		}
+		return judgeMountName(n, u, "Mount", "Where")
+	case "automount":
+		return judgeMountName(n, u, "Automount", "Where")
+	case "swap":
+		return judgeMountName(n, u, "Swap", "What")
+	}
+	return nil
+}
+
+func judgeMountName(n *model.Node, u *model.Unit, section, key string) diag.List {
+	s, set := u.Last(section, key)
+	where := u.Specify(model.Word{Text: s.Value})
+	if !set {
+		where.Text = unit.UnitNamePathUnescape(strings.TrimSuffix(u.Name, "."+u.Type()))
+	}
+	if where.Unknown || !path.IsAbs(where.Text) {
+		return nil
+	}
+	where.Text = path.Clean(where.Text)
+	at := lastOwn(u, key)
+	if right := unit.UnitNamePathEscape(where.Text) + "." + u.Type(); right != u.Name && set {
+		return diag.List{diag.Errorf(at, "unit-mount-name", "systemd refuses %s, as its name does not follow from %s=%s", u.Name, key, s.Value).
+			WithHint("name the unit %s", unit.UnitNamePathEscape(n.Resolve(where.Text))+"."+u.Type())}
+	}
+	if f, bad := judgeMountPoint(n, where.Text, at); bad && section != "Swap" {
+		f.Message = u.Name + ": " + f.Message
+		return diag.List{f}
+	}
+	return nil
+}

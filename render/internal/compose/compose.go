@@ -1,0 +1,215 @@
+// Package compose turns a node and its secrets into its config. It uses no
+// network, clock or environment: the same inputs give the same bytes.
+package compose
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/kube"
+	"github.com/imgforge/imgforge/render/nodestate"
+)
+
+// Composer composes the nodes of one project, doing once what they share.
+// It is not safe for concurrent use.
+type Composer struct {
+	project    *profiles.Project
+	cluster    *kube.Cluster
+	translator *ignition.Translator
+	roleFiles  map[roleKey][]ignition.File
+	entries    map[string][]*ignition.Entry // by the settings that they were made from
+	recorder   nodestate.Recorder
+}
+
+// roleKey has the authority, as a check with throwaway secrets may come before a real render.
+type roleKey struct {
+	role *profiles.Role
+	ca   string
+}
+
+// New returns a Composer for p.
+func New(p *profiles.Project, cluster *kube.Cluster) *Composer {
+	return &Composer{project: p, cluster: cluster, translator: ignition.NewTranslator(), roleFiles: map[roleKey][]ignition.File{}, entries: map[string][]*ignition.Entry{}}
+}
+
+// parts gathers entries in the order in which they merge.
+type parts struct {
+	entries  []*ignition.Entry
+	problems diag.List
+}
+
+func (p *parts) add(entries []*ignition.Entry, problems diag.List) {
+	p.entries = append(p.entries, entries...)
+	p.problems.Add(problems...)
+}
+
+func (c *Composer) addFragments(p *parts, n *profiles.Node, fragments []*ignition.Fragment) {
+	for _, f := range fragments {
+		p.add(c.translator.Fragment(f, n.Values))
+	}
+}
+
+// Inputs are what a node's config is made from, beside the project.
+type Inputs struct {
+	Secrets kube.Secrets
+	// Payload brings the role's programs to the node. It is nil if they are in the image.
+	Payload *ignition.Fragment
+	// Additions are the fragments that one way of booting needs.
+	Additions []*ignition.Fragment
+	// Rejoin keeps a master from ever forming a cluster.
+	Rejoin bool
+}
+
+// Node merges CRI-O's defaults, the payload's fragment, the built-in fragments,
+// any additions, the generated files, and last the user's fragments.
+func (c *Composer) Node(n *profiles.Node, in Inputs) (*ignition.Config, diag.List) {
+	p := parts{problems: slices.Clone(n.Unmet)}
+	var own parts
+	c.addFragments(&own, n, n.Fragments)
+	p.add(c.translator.Files(c.crioDefaults(n.Role, own.entries)))
+	if in.Payload != nil {
+		p.add(c.translator.Fragment(in.Payload, nil))
+	}
+	c.addFragments(&p, n, n.BuiltIn)
+	p.entries = withoutReplacedDropIns(p.entries, own.entries)
+	beforeAdditions := len(p.entries)
+	c.addFragments(&p, n, in.Additions)
+	afterAdditions := len(p.entries)
+	p.add(c.sshKeys(n))
+	p.add(c.fetching(n, slices.Concat(p.entries, own.entries)))
+	p.add(c.oomd(n, own.entries))
+	p.add(c.translator.Files(c.files(n, in.Secrets, in.Rejoin)))
+	p.add(own.entries, own.problems)
+	config, problems := c.translator.Merge(p.entries)
+	// The record leaves the additions out, so that apply leaves them alone.
+	lasting := config
+	if afterAdditions > beforeAdditions {
+		lasting, _ = c.translator.Merge(slices.Concat(p.entries[:beforeAdditions], p.entries[afterAdditions:]))
+	}
+	return c.recorder.Add(config, lasting), about(n, append(p.problems, problems...))
+}
+
+// withoutReplacedDropIns leaves out each built-in file that the user writes as a unit's drop-in.
+// Ignition would merge neither with the other, and refuse a config that has both.
+func withoutReplacedDropIns(builtIn, own []*ignition.Entry) []*ignition.Entry {
+	for _, e := range own {
+		for _, unit := range e.Ignition().Systemd.Units {
+			for _, dropIn := range unit.Dropins {
+				if dropIn.Contents != nil {
+					builtIn = slices.DeleteFunc(builtIn, func(b *ignition.Entry) bool { return b.Name == nodestate.UnitDir+unit.Name+".d/"+dropIn.Name })
+				}
+			}
+		}
+	}
+	return builtIn
+}
+
+func (c *Composer) files(n *profiles.Node, s kube.Secrets, rejoin bool) []ignition.File {
+	key := roleKey{n.Role, s.Authorities[secrets.CA].CertificatePEM}
+	if c.roleFiles[key] == nil {
+		c.roleFiles[key] = c.mirrorFiles(n.Role)
+		if n.Role.Kubernetes {
+			c.roleFiles[key] = slices.Concat(c.roleFiles[key], c.runtimeFiles(n.Role), zramFiles(n.Role), c.cluster.SharedFiles(s), []ignition.File{c.metadataFile()})
+		}
+	}
+	files := slices.Concat(c.hostFiles(n, s.HostKey), keyfiles(n), c.proxyFiles(n), c.roleFiles[key])
+	if n.Role.Kubernetes {
+		files = slices.Concat(files, c.cluster.NodeFiles(n, s, rejoin), c.bridgeFiles(n), c.keepalivedFiles(n))
+	}
+	return files
+}
+
+// CheckFragments reports what is wrong with each of a node's own fragments by
+// itself. It works on a project that has other errors.
+func (c *Composer) CheckFragments(n *profiles.Node) diag.List {
+	var p parts
+	c.addFragments(&p, n, n.Fragments)
+	for _, e := range p.entries {
+		p.problems.Add(e.Faults()...)
+	}
+	return about(n, p.problems)
+}
+
+// Images returns every container image that the role's nodes may run, the
+// user's static pods included. It needs no secret.
+func (c *Composer) Images(role *profiles.Role) ([]profiles.Text, diag.List) {
+	if !role.Kubernetes {
+		return nil, nil
+	}
+	var problems diag.List
+	images, seen := c.cluster.Images(role), map[*ignition.Entry]bool{}
+	nodes := role.Nodes
+	if len(nodes) == 0 && role.Pool.Values != nil {
+		nodes = []*profiles.Node{role.Pool}
+	}
+	for _, n := range nodes {
+		var p parts
+		c.addFragments(&p, n, n.Fragments)
+		problems.Add(about(n, p.problems)...)
+		for _, e := range p.entries {
+			if !seen[e] && strings.HasPrefix(e.Name, kube.ManifestDir+"/") {
+				seen[e] = true
+				found, bad := podImages(e)
+				images, problems = append(images, found...), append(problems, bad...)
+			}
+		}
+	}
+	return kube.SortImages(images), problems
+}
+
+// KernelArguments returns a config that has only those of the user's fragments. It needs no secret.
+func (c *Composer) KernelArguments(n *profiles.Node) (*ignition.Config, diag.List) {
+	var p parts
+	c.addFragments(&p, n, n.Fragments)
+	config, problems := c.translator.Merge(slices.DeleteFunc(p.entries, func(e *ignition.Entry) bool { return e.Kind() != ignition.KindKernelArguments }))
+	return config, about(n, append(p.problems, problems...))
+}
+
+// podImages reports everything at the entry, as lines inside its contents are not the fragment's.
+func podImages(e *ignition.Entry) (images []profiles.Text, problems diag.List) {
+	at := e.Origins[0].Pos
+	contents, _ := e.Contents()
+	docs, _ := yamlfile.ParseAll(e.Name, contents)
+	for _, doc := range docs {
+		found, bad := profiles.PodImages(e.Name, doc)
+		for _, image := range found {
+			images = append(images, profiles.Text{Value: image.Value, Pos: at})
+		}
+		for _, f := range bad {
+			f.Pos = at
+			problems.Add(f)
+		}
+	}
+	return images, problems
+}
+
+func about(n *profiles.Node, problems diag.List) diag.List {
+	for i := range problems {
+		problems[i].Node = n.Output()
+	}
+	return problems
+}
+
+func file(path string, mode int, text string, at diag.Pos, note string) ignition.File {
+	return ignition.File{Path: path, Mode: mode, Text: text, Origin: ignition.Origin{Pos: at, Note: note}}
+}
+
+func lines(all []string) string { return strings.Join(all, "\n") + "\n" }
+
+// remember makes the entries for some settings once.
+func (c *Composer) remember(settings []string, generate func() ([]*ignition.Entry, diag.List)) ([]*ignition.Entry, diag.List) {
+	key := strings.Join(settings, "\x00")
+	if entries, ok := c.entries[key]; ok {
+		return entries, nil
+	}
+	entries, problems := generate()
+	if problems == nil {
+		c.entries[key] = entries
+	}
+	return entries, problems
+}

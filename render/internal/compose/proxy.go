@@ -1,0 +1,93 @@
+package compose
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/profiles"
+)
+
+// noProxy names networks rather than nodes, so that one more node changes no other.
+func (c *Composer) noProxy(n *profiles.Node) []string {
+	k := c.project.Kubernetes
+	direct := []string{"localhost", "127.0.0.1", "::1", ".svc", "." + k.Domain}
+	if k.Endpoint.Host != "" {
+		direct = append(direct, k.Endpoint.Host)
+	}
+	networks := slices.Concat(k.PodCIDRs, k.ServiceCIDRs, n.Addresses)
+	for _, master := range c.project.Masters {
+		networks = append(networks, master.Addresses...)
+	}
+	for _, connection := range n.Connections {
+		networks = append(networks, connection.Addresses...)
+	}
+	return unique(slices.Concat(direct, texts(networks, func(p netip.Prefix) string { return p.Masked().String() }), profiles.Strings(n.Proxy.NoProxy)))
+}
+
+func unique(items []string) (firsts []string) {
+	for _, item := range items {
+		if !slices.Contains(firsts, item) {
+			firsts = append(firsts, item)
+		}
+	}
+	return firsts
+}
+
+func texts[T any](items []T, text func(T) string) (all []string) {
+	for _, item := range items {
+		all = append(all, text(item))
+	}
+	return all
+}
+
+// proxies returns the proxies for http and https.
+func proxies(n *profiles.Node) (http, https string) {
+	return n.Proxy.HTTP.Value, cmp.Or(n.Proxy.HTTPS.Value, n.Proxy.HTTP.Value)
+}
+
+// inQuotes escapes what is special between double quotes in a systemd environment file.
+var inQuotes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`")
+
+func (c *Composer) proxyFiles(n *profiles.Node) []ignition.File {
+	if !n.HasProxy() {
+		return nil
+	}
+	var settings []string
+	set := func(name, value string) {
+		if value != "" {
+			value = `="` + inQuotes.Replace(value) + `"`
+			settings = append(settings, name+value, strings.ToLower(name)+value)
+		}
+	}
+	http, https := proxies(n)
+	set("HTTP_PROXY", http)
+	set("HTTPS_PROXY", https)
+	set("NO_PROXY", strings.Join(c.noProxy(n), ","))
+	// The URLs may hold a password.
+	return []ignition.File{file("/etc/imgforge/proxy.env", 0o600, lines(settings), cmp.Or(n.Proxy.HTTP.Pos, n.Proxy.HTTPS.Pos), "proxy")}
+}
+
+// fetching gives Ignition itself the proxy and the trusted authorities, for the given entries.
+func (c *Composer) fetching(n *profiles.Node, entries []*ignition.Entry) ([]*ignition.Entry, diag.List) {
+	var f ignition.Fetching
+	origin := ignition.Origin{Pos: cmp.Or(n.Proxy.HTTP.Pos, n.Proxy.HTTPS.Pos), Note: "proxy and trustedCAs"}
+	if n.HasProxy() {
+		f.HTTPProxy, f.HTTPSProxy = proxies(n)
+		f.NoProxy = c.noProxy(n)
+		// Ignition warns of an http:// proxy for https, which fails `butane --strict`.
+		if !strings.HasPrefix(f.HTTPSProxy, "https:") && !slices.ContainsFunc(entries, (*ignition.Entry).MayFetchHTTPS) {
+			f.HTTPSProxy = ""
+		}
+	}
+	for _, anchor := range n.TrustedCAs {
+		f.Authorities = append(f.Authorities, string(anchor.PEM))
+		origin.Pos = cmp.Or(origin.Pos, anchor.Pos)
+	}
+	return c.remember(slices.Concat([]string{f.HTTPProxy, f.HTTPSProxy}, f.NoProxy, f.Authorities), func() ([]*ignition.Entry, diag.List) {
+		return f.Entries(origin)
+	})
+}

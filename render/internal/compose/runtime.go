@@ -1,0 +1,71 @@
+package compose
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/profiles"
+)
+
+// Image names and URLs are printable ASCII, for which Go's quoting is TOML's.
+
+// Version 2 is the newest that containerd 1.7 reads, and 2.x converts it.
+const containerdConfig = `version = 2
+
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = %q
+enable_selinux = true
+
+[plugins."io.containerd.grpc.v1.cri".cni]
+bin_dir = "/opt/cni/bin"
+conf_dir = "/etc/cni/net.d"
+
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
+SystemdCgroup = true
+
+[plugins."io.containerd.grpc.v1.cri".registry]
+config_path = "/etc/containerd/certs.d"
+`
+
+func (c *Composer) runtimeFiles(role *profiles.Role) []ignition.File {
+	at := c.cluster.File.Runtime.Pos
+	crictl := file("/etc/crictl.yaml", 0o644, "runtime-endpoint: "+c.cluster.Socket()+"\n", at, "runtime")
+	if c.cluster.Runtime == layers.Containerd {
+		return []ignition.File{crictl, file("/etc/containerd/config.toml", 0o644, fmt.Sprintf(containerdConfig, c.cluster.PauseImage()), at, "runtime")}
+	}
+	return []ignition.File{crictl, c.crioFile(role)}
+}
+
+// mirrorFiles serve CRI-O, podman and rpm-ostree through one file, and containerd through its own.
+func (c *Composer) mirrorFiles(role *profiles.Role) (files []ignition.File) {
+	at := diag.Pos{File: profiles.ClusterFileName}
+	var shared []string
+	for _, registry := range slices.Sorted(maps.Keys(c.project.RegistryMirrors)) {
+		shared = append(shared, fmt.Sprintf("[[registry]]\nlocation = %q\n", registry))
+		var hosts []string
+		// TOML forbids a table to appear twice.
+		for _, mirror := range unique(c.project.RegistryMirrors[registry]) {
+			scheme, location, _ := strings.Cut(mirror, "://")
+			scheme = strings.ToLower(scheme)
+			shared = append(shared, fmt.Sprintf("[[registry.mirror]]\nlocation = %q\ninsecure = %t\n", location, scheme == "http"))
+			host, prefix, _ := strings.Cut(location, "/")
+			api := strings.TrimSuffix(scheme+"://"+host+"/v2/"+prefix, "/")
+			hosts = append(hosts, fmt.Sprintf("[host.%q]\ncapabilities = [\"pull\", \"resolve\"]\noverride_path = true\n", api))
+		}
+		if role.Kubernetes && c.cluster.Runtime == layers.Containerd {
+			files = append(files, file("/etc/containerd/certs.d/"+registry+"/hosts.toml", 0o644, strings.Join(hosts, "\n"), at, "registryMirrors"))
+		}
+	}
+	if shared != nil {
+		files = append(files, file("/etc/containers/registries.conf.d/50-imgforge.conf", 0o644, strings.Join(shared, "\n"), at, "registryMirrors"))
+	}
+	return files
+}

@@ -1,0 +1,155 @@
+package kube
+
+import (
+	"cmp"
+	"embed"
+	"encoding/json"
+	"fmt"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+	"text/template"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/profiles"
+)
+
+// ObjectDir holds what imgforge-apply.service creates, in the order of the files' names.
+const ObjectDir = "/etc/imgforge/manifests"
+
+//go:embed objects
+var templateFiles embed.FS
+
+// In the templates, text is either quoted or in a block that is indented.
+var templates = template.Must(template.New("").Funcs(template.FuncMap{
+	"quote": strconv.Quote,
+	"indent": func(width int, text string) string {
+		margin := strings.Repeat(" ", width)
+		return margin + strings.ReplaceAll(strings.TrimSuffix(text, "\n"), "\n", "\n"+margin)
+	},
+}).ParseFS(templateFiles, "objects/*"))
+
+func execute[T any](name string, data T) string {
+	var out strings.Builder
+	if err := templates.ExecuteTemplate(&out, name, data); err != nil {
+		panic(err) // the templates are constants, and tests run every one
+	}
+	return out.String()
+}
+
+// objectValues is what the templates of API objects read.
+type objectValues struct {
+	ClusterConfiguration, KubeletConfiguration, ClusterInfo string
+	Server, PodCIDR, Domain, DNSAddress, BindAddress        string
+	ProxyMode, ProxyImage, CoreDNSImage                     string
+	FlannelImage, FlannelCNIImage, FlannelNetwork           string
+	DNSReplicas                                             int
+	// FlannelByAddress picks the node's own address, not the default route's or the
+	// VIP. flannel cannot do so in a dual stack that starts with IPv6.
+	FlannelByAddress bool
+	// FlannelProbes is set for the built-in image. An older one lacks /readyz, and would never be ready.
+	FlannelProbes bool
+	// APIHost and APIPort are set if no kube-proxy leads flannel to the API.
+	APIHost, APIPort string
+}
+
+func (c *Cluster) objectFiles(n *profiles.Node, s Secrets) []ignition.File {
+	v := objectValues{
+		ClusterConfiguration: c.clusterConfiguration(),
+		KubeletConfiguration: marshal(c.kubeletConfig()),
+		ClusterInfo:          marshal(anonymous("", Access{Server: c.Server(), CA: s.ca()})),
+		Server:               c.Server(),
+		PodCIDR:              profiles.Join(c.PodCIDRs),
+		Domain:               c.Domain,
+		DNSAddress:           c.dnsAddress(),
+		BindAddress:          "0.0.0.0",
+		ProxyMode:            c.KubeProxy,
+		ProxyImage:           c.image("kube-proxy"),
+		CoreDNSImage:         c.coreDNSImage(),
+		FlannelImage:         c.File.Images.Flannel.Or(flannelImage),
+		FlannelCNIImage:      c.File.Images.FlannelCNI.Or(flannelCNIImage),
+		FlannelNetwork:       c.flannelNetwork(),
+		DNSReplicas:          2,
+		FlannelByAddress:     len(c.PodCIDRs) == 1 || c.PodCIDRs[0].Addr().Is4(),
+	}
+	v.FlannelProbes = !c.File.Images.Flannel.IsSet()
+	if c.KubeProxy == "none" {
+		v.APIHost, v.APIPort = cmp.Or(c.Endpoint.Host, loopback.String()), strconv.Itoa(cmp.Or(c.Endpoint.Port, c.Port))
+	}
+	if c.PodCIDRs[0].Addr().Is6() {
+		v.BindAddress = "::"
+	}
+	if c.Endpoint.Host == "" { // no other node can join
+		v.DNSReplicas = 1
+	}
+	// Few files, because each costs a start of kubectl.
+	parts := []string{execute("rbac.yaml", v), execute("kubeadm.yaml", v)}
+	if c.KubeProxy != "none" {
+		parts = append(parts, execute("kube-proxy.yaml", v))
+	}
+	if c.CNI == profiles.Flannel {
+		parts = append(parts, execute("flannel.yaml", v))
+	}
+	parts = append(parts, execute("coredns.yaml", v))
+	files := []ignition.File{file(ObjectDir+"/10-cluster.yaml", 0o600, strings.Join(parts, "---\n"), "RBAC, kubeadm's ConfigMaps, kube-proxy, the CNI and CoreDNS")}
+	for _, token := range s.Tokens {
+		files = append(files, file(TokenPath(token.Role), 0o600, TokenSecret(token), "a role's bootstrap token"))
+	}
+	for i, addon := range c.project.Addons {
+		name := fmt.Sprintf("%s/50-%04d-%s", ObjectDir, i, unsafeInName.ReplaceAllString(path.Base(addon.File), "-"))
+		files = append(files, from(diag.Pos{File: addon.File, Line: 1, Column: 1}, file(name, 0o600, withoutLists(addon.Text), "addon")))
+	}
+	files = append(files, c.objectIndex(files), c.applySettings(n))
+	// Another master could create the objects first, and this one would then pull their images.
+	if len(c.project.Masters) == 1 && n.Role.Payload != layers.PayloadDownload {
+		files = append(files, file(layers.LaterImages, 0o644, strings.Join(c.objectImages(), "\n")+"\n", "the images to load beside the starting control plane"))
+	}
+	return files
+}
+
+var unsafeInName = regexp.MustCompile(`[^-A-Za-z0-9_.]+`)
+
+// TokenPath returns where a master has the TokenSecret of a role.
+func TokenPath(role string) string { return ObjectDir + "/20-token-" + role + ".yaml" }
+
+// TokenSecret returns the Secret that makes a cluster accept a token.
+func TokenSecret(token secrets.Token) string { return execute("token.yaml", token) }
+
+func (c *Cluster) applySettings(n *profiles.Node) ignition.File {
+	var masters []string
+	for _, master := range c.project.Masters {
+		masters = append(masters, master.Name)
+	}
+	socket := ""
+	if c.socketInAnnotation() {
+		socket = c.Socket()
+	}
+	text := fmt.Sprintf("KUBECONFIG=%s/admin.conf\nSERVER=%s\nMANIFESTS=%s\nMASTERS=%q\nCRI_SOCKET=%s\n",
+		configDir, c.ownServer(n), ObjectDir, strings.Join(masters, " "), socket)
+	return file("/etc/imgforge/apply.env", 0o644, text, "settings of imgforge-apply.service")
+}
+
+func (c *Cluster) flannelNetwork() string {
+	config := struct {
+		EnableIPv4, EnableIPv6, EnableNFTables bool
+		Network, IPv6Network                   string `json:",omitempty"`
+		Backend                                struct{ Type string }
+	}{EnableNFTables: c.KubeProxy == "nftables"}
+	config.Backend.Type = "vxlan"
+	for _, network := range c.PodCIDRs {
+		if network.Addr().Is4() {
+			config.EnableIPv4, config.Network = true, network.String()
+		} else {
+			config.EnableIPv6, config.IPv6Network = true, network.String()
+		}
+	}
+	data, err := json.MarshalIndent(config, "", "  ")
+	if err != nil {
+		panic(err) // it holds only strings and booleans
+	}
+	return string(data)
+}

@@ -1,0 +1,250 @@
+// Package nodestate describes what a config puts on a node, and keeps a record
+// of that on the node itself.
+package nodestate
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/coreos/ignition/v2/config/v3_6/types"
+
+	"github.com/imgforge/imgforge/internal/ignition"
+)
+
+// Kind is what an item describes.
+type Kind string
+
+// The kinds of item.
+const (
+	File      Kind = "file" // units, drop-ins and authorized keys too
+	Directory Kind = "directory"
+	Link      Kind = "link" // masked units too
+	// Unit is whether a unit is Enabled or Disabled.
+	Unit Kind = "unit"
+	// KernelArgument is Enabled if it should exist.
+	KernelArgument Kind = "kernel-argument"
+	// Provision is what only Ignition can do: disks, accounts and fetched files.
+	Provision Kind = "provision"
+	// Fetching is how Ignition reaches the network, which leaves no trace.
+	Fetching Kind = "fetching"
+)
+
+// The texts of a Unit or a KernelArgument.
+const (
+	Enabled  = "enabled"
+	Disabled = "disabled"
+)
+
+// UnitDir holds the units of a config.
+const UnitDir = "/etc/systemd/system/"
+
+// Root is the owner of what names no other.
+const Root = "0:0"
+
+// Item is one thing on a node.
+type Item struct {
+	Kind  Kind
+	Name  string // a path, if the kind has one
+	Mode  int
+	Owner string // user:group, each a name or a number
+	// Text is a file's contents, a link's target, or else a description. A record has only its Digest.
+	Text, Digest string
+	// Payload marks what brings the role's programs, which a live boot does in another way.
+	Payload bool
+	Entry   *ignition.Entry // set if Text is this entry's Butane
+}
+
+// HasPath reports whether the item is in the file system.
+func (i Item) HasPath() bool { return i.Kind == File || i.Kind == Directory || i.Kind == Link }
+
+// Key is the item's place in a State.
+func (i Item) Key() string {
+	if i.HasPath() {
+		return i.Name
+	}
+	return string(i.Kind) + " " + i.Name
+}
+
+// With returns the item with another text.
+func (i Item) With(text string) Item {
+	sum := sha256.Sum256([]byte(text))
+	i.Text, i.Digest = text, hex.EncodeToString(sum[:12])
+	return i
+}
+
+// Same reports whether a node with one item has the other.
+func (i Item) Same(other Item) bool {
+	return i.Kind == other.Kind && i.Digest == other.Digest && i.Mode == other.Mode && i.Owner == other.Owner
+}
+
+// State is a node's items, by their keys.
+type State map[string]Item
+
+// Keys returns the keys of all the states in order, so a folder comes before what it holds.
+func Keys(states ...State) []string {
+	var keys []string
+	for _, s := range states {
+		keys = slices.AppendSeq(keys, maps.Keys(s))
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+// Of returns what Ignition makes of a config, but for the record.
+func Of(c *ignition.Config) State {
+	s := State{}
+	for _, e := range c.Entries {
+		for _, item := range itemsOf(e) {
+			s[item.Key()] = item
+		}
+	}
+	return s
+}
+
+func itemsOf(e *ignition.Entry) (items []Item) {
+	switch config := e.AsIgnition(); {
+	case e.Name == RecordPath:
+	case e.Kind() == ignition.KindFile:
+		items = []Item{fileItem(e, config.Storage.Files[0])}
+	case e.Kind() == ignition.KindDirectory:
+		d := config.Storage.Directories[0]
+		items = []Item{Item{Kind: Directory, Name: d.Path, Mode: modeOr(d.Mode, 0o755), Owner: owner(d.Node)}.With("")}
+	case e.Kind() == ignition.KindLink && !isTrue(config.Storage.Links[0].Hard):
+		l := config.Storage.Links[0]
+		items = []Item{Item{Kind: Link, Name: l.Path}.With(text(l.Target))}
+	case e.Kind() == ignition.KindUnit:
+		items = unitItems(config.Systemd.Units[0])
+	case e.Kind() == ignition.KindUser:
+		items = userItems(config.Passwd.Users[0])
+	case e.Kind() == ignition.KindKernelArguments:
+		items = argumentItems(config.KernelArguments)
+	case e.Kind() == ignition.KindIgnition:
+		items = ignitionItems(config.Ignition)
+	default:
+		items = []Item{described(Provision, string(e.Kind())+" "+e.Name, e)}
+	}
+	for i := range items {
+		items[i].Payload = len(e.Origins) == 1 && strings.HasPrefix(e.Origins[0].Pos.File, "(payload ")
+	}
+	return items
+}
+
+func described(kind Kind, name string, e *ignition.Entry) Item {
+	return Item{Kind: kind, Name: name, Entry: e}.With(e.AsButane())
+}
+
+// describedPart describes a config of one entry, or of none.
+func describedPart(kind Kind, name string, part types.Config) (items []Item) {
+	for _, e := range ignition.Rebuilt(part).Entries {
+		items = append(items, described(kind, name, e))
+	}
+	return items
+}
+
+func fileItem(e *ignition.Entry, f types.File) Item {
+	contents, whole := ignition.Data(f.Contents)
+	for _, r := range f.Append {
+		more, embedded := ignition.Data(r)
+		contents, whole = append(contents, more...), whole && embedded
+	}
+	// The first boot uses up the lists of what to unpack.
+	if whole && !strings.HasPrefix(f.Path, "/var/lib/imgforge/unpack/") {
+		return Item{Kind: File, Name: f.Path, Mode: modeOr(f.Mode, 0o644), Owner: owner(f.Node)}.With(string(contents))
+	}
+	item := described(Provision, "file "+f.Path, e)
+	if hash := f.Contents.Verification.Hash; hash != nil && len(f.Append) == 0 { // where it came from does not matter
+		item.Digest = item.With(*hash + strconv.Itoa(modeOr(f.Mode, 0o644)) + owner(f.Node)).Digest
+	}
+	return item
+}
+
+func unitItems(u types.Unit) (items []Item) {
+	file := Item{Kind: File, Name: UnitDir + u.Name, Mode: 0o644, Owner: Root}
+	if isTrue(u.Mask) {
+		items = append(items, Item{Kind: Link, Name: file.Name}.With("/dev/null"))
+	} else if text(u.Contents) != "" {
+		items = append(items, file.With(*u.Contents))
+	}
+	for _, dropin := range u.Dropins {
+		if file.Name = UnitDir + u.Name + ".d/" + dropin.Name; dropin.Contents != nil {
+			items = append(items, file.With(*dropin.Contents))
+		}
+	}
+	if u.Enabled != nil && !isTrue(u.Mask) {
+		items = append(items, Item{Kind: Unit, Name: u.Name}.With(map[bool]string{true: Enabled, false: Disabled}[*u.Enabled]))
+	}
+	return items
+}
+
+func userItems(u types.PasswdUser) (items []Item) {
+	if len(u.SSHAuthorizedKeys) > 0 {
+		home := "/var/home/" + u.Name
+		if u.Name == "root" {
+			home = "/var/roothome"
+		}
+		var keys string
+		for _, key := range u.SSHAuthorizedKeys {
+			keys += string(key) + "\n"
+		}
+		if strings.HasSuffix(keys, "\n\n") { // Ignition ends the last key only if it must
+			keys = keys[:len(keys)-1]
+		}
+		path := cmp.Or(text(u.HomeDir), home) + "/.ssh/authorized_keys.d/ignition"
+		items = append(items, Item{Kind: File, Name: path, Mode: 0o600, Owner: u.Name + ":"}.With(keys))
+	}
+	u.SSHAuthorizedKeys = nil
+	account := describedPart(Provision, "user "+u.Name, types.Config{Passwd: types.Passwd{Users: []types.PasswdUser{u}}})
+	if text := strings.TrimSpace(account[0].Text); text == "- name: core" || text == "- name: root" { // the OS has them
+		return items
+	}
+	return append(items, account...)
+}
+
+func argumentItems(arguments types.KernelArguments) (items []Item) {
+	for _, argument := range arguments.ShouldExist {
+		items = append(items, Item{Kind: KernelArgument, Name: string(argument)}.With(Enabled))
+	}
+	for _, argument := range arguments.ShouldNotExist {
+		items = append(items, Item{Kind: KernelArgument, Name: string(argument)}.With(Disabled))
+	}
+	return items
+}
+
+func ignitionItems(settings types.Ignition) []Item {
+	merged := describedPart(Provision, "merged configs", types.Config{Ignition: types.Ignition{Config: settings.Config}})
+	settings.Config = types.IgnitionConfig{}
+	return append(merged, describedPart(Fetching, "Ignition's own settings", types.Config{Ignition: settings})...)
+}
+
+func owner(n types.Node) string {
+	either := func(name *string, id *int) string {
+		if id != nil {
+			return strconv.Itoa(*id)
+		} else if text(name) == "" || *name == "root" {
+			return "0"
+		}
+		return *name
+	}
+	return either(n.User.Name, n.User.ID) + ":" + either(n.Group.Name, n.Group.ID)
+}
+
+func modeOr(mode *int, otherwise int) int {
+	if mode == nil {
+		return otherwise
+	}
+	return *mode
+}
+
+func isTrue(b *bool) bool { return b != nil && *b }
+
+func text(s *string) string {
+	if s == nil {
+		return ""
+	}
+	return *s
+}

@@ -1,0 +1,192 @@
+package payload
+
+import (
+	_ "embed"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/layers/imagerecord"
+	"github.com/imgforge/imgforge/layers/lockfile"
+)
+
+//go:embed download-unpack.sh
+var unpackScript []byte
+
+const (
+	unpackDir     = "/var/lib/imgforge/unpack"
+	unpackProgram = "/var/usrlocal/bin/imgforge-unpack"
+	anchorsDir    = "/etc/pki/ca-trust/source/anchors/"
+
+	// Coming before basic.target, it is done before any ordinary service starts.
+	unpackUnit = `[Unit]
+Description=Unpack the archives that Ignition fetched
+ConditionPathExistsGlob=` + unpackDir + `/*.list
+DefaultDependencies=no
+RequiresMountsFor=` + unpackDir + `
+After=sysinit.target
+Before=basic.target shutdown.target
+Conflicts=shutdown.target
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=` + unpackProgram + ` ` + unpackDir + `
+StandardError=journal+console
+
+[Install]
+WantedBy=basic.target
+`
+)
+
+// download is a fragment in the making.
+type download struct {
+	config   butaneConfig
+	os       layers.OS
+	claimed  map[string]diag.Pos
+	lists    map[string]string // by the archive's path on the node
+	problems diag.List
+}
+
+// downloadFragment has Ignition bring a role's layers to stock Fedora CoreOS.
+func downloadFragment(spec layers.Spec, role layers.Role) ([]byte, error) {
+	definitions, err := downloadLayers(spec, role)
+	if err != nil {
+		return nil, err
+	}
+	d := &download{config: butaneConfig{Variant: "fcos", Version: butaneVersion}, os: spec.OS, claimed: map[string]diag.Pos{}, lists: map[string]string{}}
+	anchors := slices.Clone(role.TrustAnchors)
+	for _, layer := range definitions {
+		anchors = append(anchors, layer.Certificates...)
+		for _, f := range layer.Files {
+			d.addFile(f)
+		}
+		for _, f := range layer.Fetched {
+			d.addFetched(f)
+		}
+	}
+	for _, anchor := range anchors {
+		d.addFile(layers.File{Path: anchorsDir + anchor.Name, Mode: 0o644, Content: anchor.PEM, Pos: anchor.Pos})
+	}
+	for _, archive := range slices.Sorted(maps.Keys(d.lists)) {
+		d.addFile(layers.File{Path: archive + ".list", Mode: 0o644, Content: []byte(d.lists[archive])})
+	}
+	if len(d.lists) > 0 {
+		d.addFile(layers.File{Path: unpackProgram, Mode: 0o755, Content: unpackScript})
+		unit := named(&d.config.Systemd.Units, "imgforge-unpack.service")
+		unit.Enabled, unit.Contents = true, unpackUnit
+	}
+	if err := d.problems.Sorted().Err(); err != nil || len(d.claimed) == 0 {
+		return nil, err
+	}
+	return yaml.Marshal(d.config)
+}
+
+// downloadLayers needs the lock only if something is to be fetched.
+func downloadLayers(spec layers.Spec, role layers.Role) ([]lockfile.PlanLayer, error) {
+	definitions, problems := layers.Load(spec, role)
+	if problems.HasErrors() || !slices.ContainsFunc(definitions, func(l layers.Layer) bool { return len(l.Downloads) > 0 }) {
+		var local []lockfile.PlanLayer
+		for _, layer := range definitions {
+			local = append(local, lockfile.PlanLayer{Layer: layer})
+		}
+		return local, problems.Err()
+	}
+	lock, err := lockfile.Read(spec.Dir)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := lock.Plan(spec, role)
+	return plan.Layers, err
+}
+
+func (d *download) addFile(f layers.File) {
+	entry := imagerecord.EtcEntry{Path: d.claim(f.Path, f.Pos), Type: imagerecord.TypeFile, Mode: layers.Permissions(f.Mode), Contents: f.Content}
+	if f.Link != "" {
+		entry.Type, entry.Target = imagerecord.TypeLink, f.Link
+	}
+	if !d.config.addToUnit(entry) {
+		d.config.addNode(entry)
+	}
+}
+
+func (d *download) addFetched(f lockfile.Fetched) {
+	if f.Member == "" {
+		d.fetch(f.Locked, d.claim(f.Path, f.Pos), layers.Permissions(f.Mode))
+		return
+	}
+	archive := fmt.Sprintf("%s/%.16s.%s", unpackDir, f.Locked.SHA256, f.Locked.Format)
+	if _, fetched := d.lists[archive]; !fetched {
+		d.fetch(f.Locked, archive, 0o600)
+	}
+	list := ""
+	for _, member := range f.Locked.Members {
+		if target, ok := f.Takes(member); ok {
+			list += fmt.Sprintf("%04o\t%s\t%s\n", layers.Permissions(f.Mode), member, d.claim(target, f.Pos))
+		}
+	}
+	if d.lists[archive] += list; list == "" {
+		d.problems.Add(diag.Errorf(f.Pos, "stale-lock", "the lock has no member %q of %s", f.Member, f.Locked.URL).WithHint("run `imgforge lock --update`"))
+	}
+}
+
+func (d *download) fetch(locked lockfile.Download, path string, mode uint32) {
+	d.config.Storage.Files = append(d.config.Storage.Files, butaneNode{
+		Path: path, Overwrite: true, Mode: &mode,
+		Contents: &butaneContents{Source: d.os.Mirrored(locked.URL), Verification: map[string]string{"hash": "sha256-" + locked.SHA256}},
+	})
+}
+
+// permissions returns a mode as chmod spells it.
+
+// claim returns where a layer's path lies on stock Fedora CoreOS.
+func (d *download) claim(path string, at diag.Pos) string {
+	moved, ok := Writable(path)
+	if !ok {
+		d.problems.Add(diag.Errorf(at, "bad-path", "`payload: download` cannot write %s", path).WithHint("choose a path under /usr/local, /opt, /etc or /var"))
+	} else if earlier, taken := d.claimed[moved]; taken {
+		d.problems.Add(diag.Errorf(at, "file-conflict", "with `payload: download` this goes to %s, as does %s", moved, earlier).WithHint("remove one of the two"))
+	}
+	d.claimed[moved] = at
+	return moved
+}
+
+// relocations lead from a folder to its writable counterpart. The first match wins.
+var relocations = []struct{ from, to string }{
+	{"/etc", "/etc"},
+	{"/var", "/var"},
+	{"/home", "/var/home"},
+	{"/opt", "/var/opt"},
+	{"/root", "/var/roothome"},
+	{"/srv", "/var/srv"},
+	{"/usr/local", "/var/usrlocal"},
+	// These are read before /var is mounted.
+	{"/usr/lib/modprobe.d", "/etc/modprobe.d"},
+	{"/usr/lib/modules-load.d", "/etc/modules-load.d"},
+	{"/usr/lib/sysctl.d", "/etc/sysctl.d"},
+	{"/usr/lib/systemd", "/etc/systemd"},
+	{"/usr/lib/sysusers.d", "/etc/sysusers.d"},
+	{"/usr/lib/tmpfiles.d", "/etc/tmpfiles.d"},
+	{"/usr/lib/udev/rules.d", "/etc/udev/rules.d"},
+	{"/usr", "/var/usrlocal"},
+}
+
+// Writable returns where `payload: download` puts a layer's file, and whether there is such a place.
+func Writable(path string) (string, bool) {
+	for _, top := range []string{"/bin/", "/sbin/", "/lib/", "/lib64/"} {
+		if strings.HasPrefix(path, top) {
+			path = "/usr" + path
+		}
+	}
+	for _, r := range relocations {
+		if rest, ok := strings.CutPrefix(path, r.from+"/"); ok {
+			return r.to + "/" + rest, true
+		}
+	}
+	return path, false
+}

@@ -1,0 +1,86 @@
+package redact
+
+import (
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/imgforge/imgforge/render/kube"
+)
+
+var (
+	// A file is hidden whole if its name says so, or if only its owner may read it and its format is not known.
+	secretFile = regexp.MustCompile(`(?i)(\.key|\.keytab|\.p12|\.pfx|keyfile|shadow|/\.?(ht|pg)?pass(wd|word)?s?|` +
+		`[/._-](secret|token|password|passphrase|credential)s?(\.(txt|csv))?)$|^/etc/(luks|cryptsetup-keys\.d|credstore)`)
+	knownFile = regexp.MustCompile(`^/etc/(kubernetes/(manifests/(etcd|kube-apiserver|kube-controller-manager|kube-scheduler)\.yaml$|` +
+		`patches/|kubeadm\.yaml$|apiserver/audit-policy\.yaml$)|imgforge/(manifests/|proxy\.env$))|\.nmconnection$|/authorized_keys\.d/`)
+	// settingsFile matches the settings that imgforge makes private because the CIS benchmark asks for it, and not for a secret.
+	settingsFile = regexp.MustCompile(`^/var/lib/kubelet/(instance-)?config\.yaml$|^/etc/systemd/system/kubelet\.service\.d/10-kubeadm\.conf$|` +
+		`^/etc/kubernetes/(kubelet\.conf\.d/(00-imgforge-defaults|50-imgforge)\.conf|apiserver/(admission|authentication)\.yaml)$`)
+)
+
+var (
+	certificate = regexp.MustCompile(`(?s)-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----`)
+	// varying is what differs between two stores, though it is no secret.
+	varying = regexp.MustCompile(`(?m)((?:bootstrap-token-|token-id: |expiration: |^ssh-ed25519 ))\S+`)
+)
+
+// File returns a file's text without its secrets. Certificates are described in words.
+func (r Redactor) File(path string, mode int, text string) string {
+	return r.file(path, mode, text, false)
+}
+
+// Stable is File, and also leaves out all that two stores make differently.
+func (r Redactor) Stable(path string, mode int, text string) string {
+	if !kube.FromStore(path) {
+		return r.File(path, mode, text)
+	}
+	return varying.ReplaceAllString(r.file(path, mode, text, true), "${1}"+Hidden)
+}
+
+func (r Redactor) file(path string, mode int, text string, stable bool) string {
+	isPEM := strings.HasPrefix(text, "-----BEGIN CERTIFICATE") || strings.HasPrefix(text, "(certificate ")
+	private := secretFile.MatchString(path) || mode&0o004 == 0 && !isPEM && !isKnown(path)
+	switch {
+	case text == "":
+		return ""
+	case private, stable && strings.HasSuffix(path, "/sa.pub"):
+		return r.hide(text) + "\n"
+	case !utf8.ValidString(text) || strings.Contains(text, "\x00"):
+		return fmt.Sprintf("(%d bytes that are not text, sha256 %.6x)\n", len(text), sha256.Sum256([]byte(text)))
+	}
+	return r.Text(certificate.ReplaceAllStringFunc(text, func(block string) string { return describe(block, stable) }))
+}
+
+func isKnown(path string) bool {
+	return knownFile.MatchString(path) || settingsFile.MatchString(path) || kube.FromStore(path)
+}
+
+func describe(block string, stable bool) string {
+	decoded, _ := pem.Decode([]byte(block))
+	if decoded == nil { // indented, or damaged
+		return block
+	}
+	c, err := x509.ParseCertificate(decoded.Bytes)
+	switch {
+	case err != nil:
+		return block
+	case stable && c.IsCA:
+		return "(certificate of an authority)"
+	}
+	lines := []string{"(certificate of " + c.Subject.String() + ")"}
+	for _, name := range c.DNSNames {
+		lines = append(lines, "(for "+name+")")
+	}
+	for _, address := range c.IPAddresses {
+		lines = append(lines, "(for "+address.String()+")")
+	}
+	if !stable {
+		lines = append(lines, fmt.Sprintf("(valid until %s, sha256 %.6x)", c.NotAfter.UTC().Format("2006-01-02 15:04 MST"), sha256.Sum256(c.Raw)))
+	}
+	return strings.Join(lines, "\n")
+}
