@@ -26,7 +26,8 @@ func (r *reader) local(name yamlfile.Text) ([]byte, bool) {
 
 func (r *reader) public(data []byte, name string, at diag.Pos) bool {
 	if keyscan.HoldsPrivateKey(data) {
-		r.fail(at, "private-key", "every node of the role, and the image's registry, would get it; write it from a Butane fragment instead",
+		r.fail(at, "private-key",
+			"every node of the role, and the image's registry, would get it; write it from a Butane fragment instead",
 			"%s holds a private key, which a layer must not carry", name)
 		return false
 	}
@@ -39,7 +40,8 @@ func (r *reader) file(item yamlfile.At[FileDefinition]) File {
 	f.Mode = r.mode(d.Mode, f.Path)
 	switch {
 	case count(d.Local.IsSet(), d.Inline.IsSet(), d.Link.Value != "") != 1:
-		r.fail(item.Pos, "missing-key", "`local` names a file beside this one", "a file needs exactly one of local, inline and link")
+		r.fail(item.Pos, "missing-key", "`local` names a file beside this one",
+			"a file needs exactly one of local, inline and link")
 	case d.Local.IsSet():
 		f.Content, _ = r.local(d.Local)
 	case d.Inline.IsSet():
@@ -69,14 +71,17 @@ func (r *reader) download(item yamlfile.At[DownloadDefinition], standalone bool)
 		r.fail(item.Pos, "missing-key", "add `url:`", "the download has no URL")
 	}
 	if count(d.SHA256.IsSet(), d.SHA256URL.IsSet()) != 1 {
-		r.fail(item.Pos, "missing-key", "`sha256sum FILE` prints the digest", "a download needs exactly one of sha256 and sha256URL")
+		r.fail(item.Pos, "missing-key", "`sha256sum FILE` prints the digest",
+			"a download needs exactly one of sha256 and sha256URL")
 	} else if d.SHA256.IsSet() && !sha256Pattern.MatchString(download.SHA256) {
 		r.fail(d.SHA256.Pos, "bad-value", "`sha256sum FILE` prints it", "a sha256 is 64 hexadecimal digits")
 	}
 	if path.IsAbs(download.Member) || slices.Contains(strings.Split(download.Member, "/"), "..") {
-		r.fail(d.Member.Pos, "bad-path", "write it as `tar -tf ARCHIVE` lists it", "the member %q is outside the archive", download.Member)
+		r.fail(d.Member.Pos, "bad-path", "write it as `tar -tf ARCHIVE` lists it",
+			"the member %q is outside the archive", download.Member)
 	} else if download.IsFolder() && !standalone {
-		r.fail(d.Member.Pos, "bad-path", "list each file as a download of its own; the archive is fetched once", "the member %q is a folder", download.Member)
+		r.fail(d.Member.Pos, "bad-path", "list each file as a download of its own; the archive is fetched once",
+			"the member %q is a folder", download.Member)
 	}
 	return download
 }
@@ -87,8 +92,10 @@ func (r *reader) nodePath(text yamlfile.Text, item diag.Pos) string {
 	switch {
 	case !text.IsSet():
 		r.fail(item, "missing-key", "add `path:`", "the entry has no path")
-	case !path.IsAbs(p) || strings.HasSuffix(p, "/") || strings.ContainsFunc(p, unicode.IsControl) || slices.Contains(strings.Split(p, "/"), ".."):
-		r.fail(text.Pos, "bad-path", "write it in full, as in /usr/bin/tool, with no .. and no slash at the end", "%q is not an absolute path of a file", p)
+	case !path.IsAbs(p) || strings.HasSuffix(p, "/") ||
+		strings.ContainsFunc(p, unicode.IsControl) || slices.Contains(strings.Split(p, "/"), ".."):
+		r.fail(text.Pos, "bad-path", "write it in full, as in /usr/bin/tool, with no .. and no slash at the end",
+			"%q is not an absolute path of a file", p)
 	default:
 		return path.Clean(p)
 	}
@@ -98,7 +105,8 @@ func (r *reader) nodePath(text yamlfile.Text, item diag.Pos) string {
 // mode is never taken from a local file: git and umasks do not keep it.
 func (r *reader) mode(text yamlfile.Text, file string) fs.FileMode {
 	if !text.IsSet() {
-		if slices.ContainsFunc(strings.Split(file, "/"), func(part string) bool { return part == "bin" || part == "sbin" || part == "libexec" }) {
+		if slices.ContainsFunc(strings.Split(file, "/"),
+			func(part string) bool { return part == "bin" || part == "sbin" || part == "libexec" }) {
 			return 0o755
 		}
 		return 0o644
@@ -116,7 +124,8 @@ var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 // certificate is named after its layer and its path, as two folders may each have a ca.pem.
 func (r *reader) certificate(layer string, file yamlfile.Text) Certificate {
 	stem := strings.TrimSuffix(path.Clean(file.Value), path.Ext(file.Value))
-	anchor := Certificate{Name: unsafeInName.ReplaceAllString(layer+"-"+strings.TrimLeft(stem, "./"), "-") + ".pem", Pos: file.Pos}
+	anchor := Certificate{Name: unsafeInName.ReplaceAllString(layer+"-"+strings.TrimLeft(stem, "./"), "-") + ".pem",
+		Pos: file.Pos}
 	if data, ok := r.local(file); ok {
 		var problems diag.List
 		anchor.PEM, problems = CertificatesPEM(file.Value, data, file.Pos)

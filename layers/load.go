@@ -73,7 +73,8 @@ func Conflicts(layers []Layer) (problems diag.List) {
 				continue
 			}
 			at, other := r.Pos, earlier.Pos
-			if r.Pos, earlier.Pos = (diag.Pos{}), (diag.Pos{}); reflect.DeepEqual(r, earlier) {
+			r.Pos, earlier.Pos = (diag.Pos{}), (diag.Pos{})
+			if reflect.DeepEqual(r, earlier) {
 				continue
 			}
 			if strings.HasPrefix(at.File, builtInPrefix) {
@@ -106,7 +107,8 @@ func (r *reader) findOwn() {
 	for _, file := range files {
 		name := strings.TrimSuffix(path.Base(file), path.Ext(file))
 		if other, taken := r.own[name]; taken {
-			r.fail(diag.Pos{File: file}, "duplicate", "remove or rename one of the two", "%s defines the layer %s too", other, name)
+			r.fail(diag.Pos{File: file}, "duplicate", "remove or rename one of the two",
+				"%s defines the layer %s too", other, name)
 		}
 		r.own[name] = file
 	}
@@ -122,13 +124,15 @@ func (r *reader) layer(name yamlfile.Text) Layer {
 	if isOwn {
 		var problems diag.List
 		data, problems = r.project.ReadFile(file, name.Pos)
-		if r.problems.Add(problems...); problems.HasErrors() {
+		r.problems.Add(problems...)
+		if problems.HasErrors() {
 			return Layer{Name: name.Value}
 		}
 	} else if data, err = fs.ReadFile(BuiltIn(), name.Value+".yaml"); err == nil {
 		file = builtInPrefix + folder + "/" + name.Value + ".yaml"
 	} else {
-		r.fail(name.Pos, "unknown-layer", diag.Suggest(name.Value, r.known()), "unknown layer %q: there is no %s/%s.yaml", name.Value, folder, name.Value)
+		r.fail(name.Pos, "unknown-layer", diag.Suggest(name.Value, r.known()),
+			"unknown layer %q: there is no %s/%s.yaml", name.Value, folder, name.Value)
 		return Layer{Name: name.Value}
 	}
 	var d Definition
@@ -176,12 +180,15 @@ func (r *reader) convert(name yamlfile.Text, d Definition) Layer {
 	for _, item := range d.Images {
 		layer.Images = append(layer.Images, r.image(item))
 	}
-	if !name.IsSet() && name.Value == distribution && !reflect.DeepEqual(layer, Layer{Name: distribution, Repositories: layer.Repositories}) {
-		r.fail(d.Version.Pos, "bad-value", "move the rest to a layer of another name", "the layer %s may hold repositories only", distribution)
+	if !name.IsSet() && name.Value == distribution &&
+		!reflect.DeepEqual(layer, Layer{Name: distribution, Repositories: layer.Repositories}) {
+		r.fail(d.Version.Pos, "bad-value", "move the rest to a layer of another name",
+			"the layer %s may hold repositories only", distribution)
 	}
 	if r.payload == PayloadDownload {
 		if len(d.Packages) > 0 && d.Standalone == nil {
-			r.fail(d.Packages[0].Pos, "needs-image", "use `payload: image` or `extension`, or list downloads to stand in for them under `standalone`",
+			r.fail(d.Packages[0].Pos, "needs-image",
+				"use `payload: image` or `extension`, or list downloads to stand in for them under `standalone`",
 				"the layer %s has packages, which `payload: download` cannot deliver", name.Value)
 		}
 		layer.Packages, layer.Downloads = nil, append(standalone, layer.Downloads...)

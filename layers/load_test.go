@@ -53,7 +53,8 @@ func authority(t *testing.T) (certificate []byte, certificatePEM, keyPEM string)
 		t.Fatal(err)
 	}
 	key, _ := x509.MarshalPKCS8PrivateKey(private)
-	return certificate, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})), string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))
+	return certificate, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})),
+		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))
 }
 
 func values(texts []yamlfile.Text) (list []string) {
@@ -71,10 +72,12 @@ func equal[T any](t *testing.T, got, want T) {
 }
 
 func TestBuiltIn(t *testing.T) {
-	loaded, problems := load(project(t, nil), PayloadImage, "kubernetes", "crio", "containerd", "node-tools", "keepalived", "crio")
+	loaded, problems := load(project(t, nil), PayloadImage, "kubernetes",
+		"crio", "containerd", "node-tools", "keepalived", "crio")
 	equal(t, len(problems), 0)
 	equal(t, len(loaded), 5)
-	equal(t, values(loaded[0].Packages), []string{"kubelet = 1.34.3", "kubeadm = 1.34.3", "kubectl = 1.34.3", "cri-tools", "kubernetes-cni"})
+	equal(t, values(loaded[0].Packages),
+		[]string{"kubelet = 1.34.3", "kubeadm = 1.34.3", "kubectl = 1.34.3", "cri-tools", "kubernetes-cni"})
 	var urls []string
 	for _, r := range Repositories(loaded) {
 		urls = append(urls, r.BaseURL)
@@ -119,15 +122,18 @@ files:
   - {path: /etc/x, inline: "", mode: 4750}
   - {path: /usr/bin/hi, link: hello}
 downloads:
-  - {url: "https://example.com/tool-${goarch}.tgz", sha256: "sha256:` + sum + `", member: tool, path: /usr/share/tool, mode: "0755"}
+  - {url: "https://example.com/tool-${goarch}.tgz", sha256: "sha256:` +
+	sum + `", member: tool, path: /usr/share/tool, mode: "0755"}
 certificates: [corp.pem, sub/corp.der]
-images: [busybox, site/agent:1, "localhost:5000/a", "registry.k8s.io/x:v$kubeversion", localhost/app, "quay.io/a/b:1@sha256:` + sum + `"]
+images: [busybox, site/agent:1, "localhost:5000/a", "registry.k8s.io/x:v$kubeversion", localhost/app, "quay.io/a/b:1@sha256:` +
+	sum + `"]
 `
 
 func TestUsersLayerReplacesABuiltInOne(t *testing.T) {
 	der, certificate, _ := authority(t)
 	windows := "\ufeffsubject=corp\r\n" + strings.ReplaceAll(certificate, "\n", "\r\n")
-	loaded, problems := load(project(t, map[string]string{"node-tools.yml": sample, "motd": "hi\r\n", "corp.pem": windows, "sub/corp.der": string(der)}), PayloadImage, "node-tools")
+	loaded, problems := load(project(t, map[string]string{"node-tools.yml": sample, "motd": "hi\r\n",
+		"corp.pem": windows, "sub/corp.der": string(der)}), PayloadImage, "node-tools")
 	if len(problems) > 0 {
 		t.Fatal(problems)
 	}
@@ -145,13 +151,15 @@ func TestUsersLayerReplacesABuiltInOne(t *testing.T) {
 		{Path: "/usr/bin/hi", Mode: 0o777, Link: "hello"},
 	})
 	equal(t, l.Downloads, []Download{{
-		URL: "https://example.com/tool-arm64.tgz", SHA256: sum, Member: "tool", Path: "/usr/share/tool", Mode: 0o755, Pos: diag.Pos{File: "layers/node-tools.yml", Line: 11, Column: 5},
+		URL: "https://example.com/tool-arm64.tgz", SHA256: sum, Member: "tool", Path: "/usr/share/tool",
+		Mode: 0o755, Pos: diag.Pos{File: "layers/node-tools.yml", Line: 11, Column: 5},
 	}})
 	for i, name := range []string{"node-tools-corp.pem", "node-tools-sub-corp.pem"} {
 		equal(t, l.Certificates[i].Name, name)
 		equal(t, string(l.Certificates[i].PEM), certificate)
 	}
-	equal(t, values(l.Images), []string{"docker.io/library/busybox:latest", "docker.io/site/agent:1", "localhost:5000/a:latest", "registry.k8s.io/x:v1.34.3",
+	equal(t, values(l.Images), []string{"docker.io/library/busybox:latest",
+		"docker.io/site/agent:1", "localhost:5000/a:latest", "registry.k8s.io/x:v1.34.3",
 		"localhost/app:latest", "quay.io/a/b@sha256:" + sum})
 }
 
@@ -190,20 +198,23 @@ func TestFaults(t *testing.T) {
 		"repositories: [{name: a, baseurl: 'https://example.com', key: 'https://example.com/k', fingerprints: [DEADBEEF]}]": "all its 40 digits",
 		"packages: [a]\nrepositories: [{name: updates, baseurl: 'https://example.com', osKey: true}]":                       `:3:16: error: the repository "updates" is defined differently at built-in:layers/fedora.yaml`,
 	} {
-		spec := project(t, map[string]string{"x.yaml": "version: 1\n" + line, "tls.key": key, "both.pem": certificate + key, "cut.pem": certificate + certificate[:100]})
+		spec := project(t, map[string]string{"x.yaml": "version: 1\n" + line, "tls.key": key,
+			"both.pem": certificate + key, "cut.pem": certificate + certificate[:100]})
 		outside := filepath.Join(filepath.Dir(spec.Dir), "outside")
 		os.WriteFile(outside, []byte("not the project's"), 0o644)
 		os.Symlink(outside, filepath.Join(spec.Dir, folder, "escape"))
 		_, problems := load(spec, PayloadImage, "x")
 		got := problems.Error()
-		if len(problems) != 1 || problems[0].File != "layers/x.yaml" || !strings.Contains(got, want) || strings.Contains(got, "hunter2") || strings.Contains(got, strings.Split(key, "\n")[1]) {
+		if len(problems) != 1 || problems[0].File != "layers/x.yaml" || !strings.Contains(got, want) ||
+			strings.Contains(got, "hunter2") || strings.Contains(got, strings.Split(key, "\n")[1]) {
 			t.Errorf("%s\ngot: %s\nwant one finding with: %s", line, got, want)
 		}
 	}
 }
 
 func TestFaultsOfTheWholeLayer(t *testing.T) {
-	spec := project(t, map[string]string{"tools.yaml": "version: 1\npackages: [ipset]\n", "bare.yaml": "images: [a]\n", "fedora.yaml": "version: 1\nimages: [a]\n"})
+	spec := project(t, map[string]string{"tools.yaml": "version: 1\npackages: [ipset]\n",
+		"bare.yaml": "images: [a]\n", "fedora.yaml": "version: 1\nimages: [a]\n"})
 	for _, test := range []struct {
 		payload     Payload
 		layer, want string
@@ -212,9 +223,11 @@ func TestFaultsOfTheWholeLayer(t *testing.T) {
 		{PayloadImage, "../layers/tools", "[unknown-layer]"},
 		{PayloadImage, "bare", "`version` is missing"},
 		{PayloadImage, "tools", "the layer fedora may hold repositories only"},
-		{PayloadDownload, "tools", "layers/tools.yaml:2:12: error: the layer tools has packages, which `payload: download` cannot deliver"},
+		{PayloadDownload, "tools",
+			"layers/tools.yaml:2:12: error: the layer tools has packages, which `payload: download` cannot deliver"},
 	} {
-		if _, problems := load(spec, test.payload, test.layer); len(problems) != 1 || !strings.Contains(problems.Error(), test.want) {
+		if _, problems := load(spec, test.payload, test.layer); len(problems) != 1 ||
+			!strings.Contains(problems.Error(), test.want) {
 			t.Errorf("%s: got %v, want %s", test.layer, problems, test.want)
 		}
 	}
@@ -222,9 +235,11 @@ func TestFaultsOfTheWholeLayer(t *testing.T) {
 
 func TestTakes(t *testing.T) {
 	for _, test := range []struct{ member, name, want string }{
-		{"./", "./bridge", "/to/bridge"}, {"bin/", "./bin/a/b", "/to/a/b"}, {"bin/", "binary", ""}, {"./a", "a", "/to"}, {"a", "a/b", ""},
+		{"./", "./bridge", "/to/bridge"}, {"bin/", "./bin/a/b", "/to/a/b"},
+		{"bin/", "binary", ""}, {"./a", "a", "/to"}, {"a", "a/b", ""},
 	} {
-		if got, ok := (Download{Member: test.member, Path: "/to"}).Takes(test.name); ok != (test.want != "") || ok && got != test.want {
+		if got, ok := (Download{Member: test.member, Path: "/to"}).Takes(test.name); ok != (test.want != "") ||
+			ok && got != test.want {
 			t.Errorf("%+v: got %q, %t", test, got, ok)
 		}
 	}
@@ -242,7 +257,8 @@ func FuzzLoad(f *testing.F) {
 			return
 		}
 		for _, d := range loaded[0].Downloads {
-			if !strings.HasPrefix(strings.ToLower(d.URL), "http") || d.Path != filepath.Clean("/"+d.Path) || d.SHA256 == "" && d.SHA256URL == "" {
+			if !strings.HasPrefix(strings.ToLower(d.URL), "http") ||
+				d.Path != filepath.Clean("/"+d.Path) || d.SHA256 == "" && d.SHA256URL == "" {
 				t.Errorf("accepted %+v", d)
 			}
 		}

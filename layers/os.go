@@ -92,10 +92,12 @@ var releasePattern = regexp.MustCompile(`^[0-9][0-9A-Za-z._-]*$`)
 // Validate reports what is wrong with the section, without reading anything.
 func (o OS) Validate() (problems diag.List) {
 	if arch := o.Architecture(); arch != "x86_64" && arch != "aarch64" {
-		problems.Add(diag.Errorf(o.Arch.Pos, "bad-value", "unknown architecture %q", arch).WithHint("%s", diag.Suggest(arch, []string{"x86_64", "aarch64"})))
+		problems.Add(diag.Errorf(o.Arch.Pos, "bad-value", "unknown architecture %q", arch).
+			WithHint("%s", diag.Suggest(arch, []string{"x86_64", "aarch64"})))
 	}
 	if stream := o.Stream.Or("stable"); !strings.ContainsAny(stream, "/.") && !slices.Contains(Streams, stream) {
-		problems.Add(diag.Errorf(o.Stream.Pos, "bad-value", "unknown stream %q", stream).WithHint("%s", diag.Suggest(stream, Streams)))
+		problems.Add(diag.Errorf(o.Stream.Pos, "bad-value", "unknown stream %q", stream).
+			WithHint("%s", diag.Suggest(stream, Streams)))
 	}
 	if o.Release.IsSet() && !releasePattern.MatchString(o.Release.Value) {
 		problems.Add(diag.Errorf(o.Release.Pos, "bad-value", "%q is not a release", o.Release.Value).

@@ -47,7 +47,8 @@ func TestValidateOS(t *testing.T) {
 		"mirrors: {dl.k8s.io: 'http://a'}":       "not an http or https URL",
 	} {
 		problems := parseOS(t, text).Validate()
-		if got := problems.Error(); problems.HasErrors() != (want != "") || !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
+		if got := problems.Error(); problems.HasErrors() != (want != "") ||
+			!strings.Contains(got, want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%s: got %q, want %q", text, got, want)
 		}
 	}

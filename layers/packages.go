@@ -39,7 +39,8 @@ func (r *reader) repository(item yamlfile.At[RepositoryDefinition]) Repository {
 	for _, text := range d.Fingerprints {
 		fingerprint := strings.ToUpper(strings.Join(strings.Fields(text.Value), ""))
 		if !fingerprintPattern.MatchString(fingerprint) || !d.Key.IsSet() {
-			r.fail(text.Pos, "bad-value", "`gpg --show-keys FILE` prints it", "a fingerprint needs all its 40 digits, and a `key` to choose from")
+			r.fail(text.Pos, "bad-value", "`gpg --show-keys FILE` prints it",
+				"a fingerprint needs all its 40 digits, and a `key` to choose from")
 		}
 		repository.Fingerprints = append(repository.Fingerprints, fingerprint)
 	}

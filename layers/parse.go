@@ -22,7 +22,8 @@ func QualifyImage(text yamlfile.Text) (yamlfile.Text, diag.List) {
 			WithHint("write REGISTRY/NAME:TAG or REGISTRY/NAME@sha256:DIGEST, in lower case")}
 	}
 	repository := reference.Context().Name()
-	if rest, onHub := strings.CutPrefix(repository, name.DefaultRegistry+"/"); onHub && strings.HasPrefix(text.Value, "localhost/") {
+	if rest, onHub := strings.CutPrefix(repository, name.DefaultRegistry+"/"); onHub &&
+		strings.HasPrefix(text.Value, "localhost/") {
 		repository = rest
 	} else if onHub {
 		repository = "docker.io/" + rest
@@ -46,7 +47,8 @@ func CertificatesPEM(file string, data []byte, at diag.Pos) (encoded []byte, pro
 			der = append(der, block.Bytes...)
 		}
 		// pem.Decode passes over a damaged block in silence.
-		if certificates, err = x509.ParseCertificates(der); err != nil || len(certificates) != bytes.Count(text, []byte("-----BEGIN ")) {
+		certificates, err = x509.ParseCertificates(der)
+		if err != nil || len(certificates) != bytes.Count(text, []byte("-----BEGIN ")) {
 			certificates = nil
 		}
 	}

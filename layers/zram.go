@@ -22,6 +22,7 @@ func ConfiguresZram(layers []Layer) bool {
 	return slices.ContainsFunc(layers, func(l Layer) bool {
 		return slices.ContainsFunc(l.Files, func(f File) bool { return isConfig(f.Path) }) ||
 			slices.ContainsFunc(l.Downloads, func(d Download) bool { return isConfig(d.Path) }) ||
-			slices.ContainsFunc(l.Packages, func(p yamlfile.Text) bool { return strings.HasPrefix(p.Value, "zram-generator-defaults") })
+			slices.ContainsFunc(l.Packages,
+				func(p yamlfile.Text) bool { return strings.HasPrefix(p.Value, "zram-generator-defaults") })
 	})
 }

@@ -64,11 +64,13 @@ func (l *loader) addon(file string) []Addon {
 	text, problems := l.files.ReadText(file, diag.Pos{})
 	l.problems.Add(problems...)
 	if problems == nil && len(bytes.TrimSpace(text)) == 0 { // as a command that failed leaves it
-		l.errorf(diag.Pos{File: file, Line: 1, Column: 1}, "empty-file", "fill it in, remove it, or say in a # comment why it is empty", "the file is empty")
+		l.errorf(diag.Pos{File: file, Line: 1, Column: 1}, "empty-file",
+			"fill it in, remove it, or say in a # comment why it is empty", "the file is empty")
 	}
 	text = yamlfile.JSONAsYAML(text)
 	docs, problems := yamlfile.ParseAll(file, text)
-	if l.problems.Add(problems...); len(docs) == 0 {
+	l.problems.Add(problems...)
+	if len(docs) == 0 {
 		return nil
 	}
 	addon := Addon{File: file, Text: string(text)}
@@ -107,17 +109,21 @@ func (l *loader) object(file string, n *yaml.Node) {
 	kind := yamlfile.Lookup(n, "kind")
 	switch items := yamlfile.Lookup(n, "items"); {
 	case lacks("kind") || lacks("apiVersion"):
-		l.errorf(yamlfile.PosOf(file, n), "addon", "addons/ holds plain manifests; render Helm values and templates first", "this is not an API object: `apiVersion` or `kind` is missing")
+		l.errorf(yamlfile.PosOf(file, n), "addon", "addons/ holds plain manifests; render Helm values and templates first",
+			"this is not an API object: `apiVersion` or `kind` is missing")
 	case !isKind(yamlfile.Lookup(n, "apiVersion").Value, kind.Value):
-		l.errorf(yamlfile.PosOf(file, kind), "addon", "spell it as the API does, as in ConfigMap", "%.80q is not a kind of API object", kind.Value)
+		l.errorf(yamlfile.PosOf(file, kind), "addon", "spell it as the API does, as in ConfigMap",
+			"%.80q is not a kind of API object", kind.Value)
 	case kind.Value == "Kustomization":
-		l.errorf(yamlfile.PosOf(file, kind), "addon", "put the output of `kubectl kustomize` here instead", "a Kustomization is not an API object")
+		l.errorf(yamlfile.PosOf(file, kind), "addon",
+			"put the output of `kubectl kustomize` here instead", "a Kustomization is not an API object")
 	case items != nil && strings.HasSuffix(kind.Value, "List"):
 		for _, item := range items.Content {
 			l.object(file, item)
 		}
 	case lacks("metadata", "name"):
-		l.errorf(yamlfile.PosOf(file, n), "addon", "set metadata.name: objects are created if no object of their name exists", "this %s has no name", kind.Value)
+		l.errorf(yamlfile.PosOf(file, n), "addon",
+			"set metadata.name: objects are created if no object of their name exists", "this %s has no name", kind.Value)
 	}
 }
 

@@ -60,7 +60,8 @@ const octet = `(25[0-5]|(2[0-4]|1\d|[1-9]|)\d)`
 var (
 	wholeNumber = syntax{regexp.MustCompile(`^(0|[1-9]\d*)$`), 9, "write a whole number"}
 	smallNumber = syntax{regexp.MustCompile(`^` + octet + `$`), 3, "choose from 0 to 255"}
-	arpTargets  = syntax{regexp.MustCompile(`^((` + octet + `\.){3}` + octet + `(,\b|$))+$`), 256, "write IPv4 addresses with commas between them"}
+	arpTargets  = syntax{regexp.MustCompile(`^((` + octet + `\.){3}` + octet + `(,\b|$))+$`),
+		256, "write IPv4 addresses with commas between them"}
 
 	lacpOnly = []string{"802.3ad"}
 	arpModes = []string{"active-backup", "balance-rr", "balance-xor", "broadcast"}
@@ -72,7 +73,8 @@ var bondOptions = map[string]bondOption{
 	"arp_all_targets":   {values: oneOf("any", "all", "0", "1"), needs: "arp_interval"},
 	"arp_interval":      {values: wholeNumber, modes: arpModes, needs: "arp_ip_target"},
 	"arp_ip_target":     {values: arpTargets, modes: arpModes, needs: "arp_interval"},
-	"arp_validate":      {values: oneOf("none", "active", "backup", "all", "filter", "filter_active", "filter_backup"), needs: "arp_interval"},
+	"arp_validate": {values: oneOf("none", "active", "backup", "all", "filter", "filter_active", "filter_backup"),
+		needs: "arp_interval"},
 	"downdelay":         {values: wholeNumber, needs: "miimon"},
 	"fail_over_mac":     {values: oneOf("none", "active", "follow", "0", "1", "2")},
 	"lacp_rate":         {values: oneOf("slow", "fast", "0", "1"), modes: lacpOnly},
@@ -98,12 +100,14 @@ func (s site) bondOptions(b *Bond, options map[string]Text) {
 		case name == "mode":
 			s.errorf(t.Pos, "unknown-key", "set `bond.mode` instead", "the mode is not among a bond's options")
 		case !known:
-			s.errorf(t.Pos, "unknown-key", diag.Suggest(name, slices.Sorted(maps.Keys(bondOptions))), "unknown bonding option %.80q", name)
+			s.errorf(t.Pos, "unknown-key", diag.Suggest(name, slices.Sorted(maps.Keys(bondOptions))),
+				"unknown bonding option %.80q", name)
 		case !s.matches(t, option.values, "value for "+name):
 		case t.Value == "0":
 			b.Options[name] = t.Value
 		case option.modes != nil && !slices.Contains(option.modes, b.Options["mode"]):
-			s.errorf(t.Pos, "network", "remove it, or set `bond.mode` to "+strings.Join(option.modes, " or "), "%s does not work in the mode %s", name, b.Options["mode"])
+			s.errorf(t.Pos, "network", "remove it, or set `bond.mode` to "+strings.Join(option.modes, " or "),
+				"%s does not work in the mode %s", name, b.Options["mode"])
 		case option.needs != "" && options[option.needs].Or(b.Options[option.needs]) == "" || options[option.needs].Value == "0":
 			s.errorf(t.Pos, "network", "set that option too", "%s needs %s", name, option.needs)
 		default:

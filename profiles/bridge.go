@@ -25,7 +25,8 @@ func (l *loader) bridge(p *Project, members []*Node) {
 	if l.failedSince(before) {
 		return
 	}
-	ordered := slices.SortedFunc(slices.Values(members), func(a, b *Node) int { return a.PodCIDRs[0].Addr().Compare(b.PodCIDRs[0].Addr()) })
+	ordered := slices.SortedFunc(slices.Values(members),
+		func(a, b *Node) int { return a.PodCIDRs[0].Addr().Compare(b.PodCIDRs[0].Addr()) })
 	for _, n := range members {
 		for _, other := range ordered {
 			for _, network := range other.PodCIDRs {
@@ -43,12 +44,15 @@ func (l *loader) failedSince(count int) bool { return l.problems[count:].HasErro
 // that adding or removing a node renumbers no other.
 func (l *loader) podCIDRs(k Kubernetes, n *Node) (parts []netip.Prefix) {
 	if len(n.PodCIDRs) > 0 {
-		if !slices.EqualFunc(n.PodCIDRs, k.PodCIDRs, func(part, whole netip.Prefix) bool { return whole.Overlaps(part) && part.Bits() >= whole.Bits() }) {
-			l.errorf(n.Pos, "network", "list one part of each, in the same order", "the podCIDR of %s is not a part of %s", n.Name, Join(k.PodCIDRs))
+		if !slices.EqualFunc(n.PodCIDRs, k.PodCIDRs,
+			func(part, whole netip.Prefix) bool { return whole.Overlaps(part) && part.Bits() >= whole.Bits() }) {
+			l.errorf(n.Pos, "network", "list one part of each, in the same order",
+				"the podCIDR of %s is not a part of %s", n.Name, Join(k.PodCIDRs))
 		}
 		for _, part := range n.PodCIDRs {
 			if part.Addr().BitLen()-part.Bits() < 2 {
-				l.errorf(n.Pos, "network", "use a shorter prefix, such as /24 or /64", "the podCIDR %s has no room for a gateway and a pod", part)
+				l.errorf(n.Pos, "network", "use a shorter prefix, such as /24 or /64",
+					"the podCIDR %s has no room for a gateway and a pod", part)
 			}
 		}
 		return n.PodCIDRs
@@ -87,11 +91,13 @@ func (l *loader) neighbour(n *Node, earlier []*Node) {
 			own, _ := n.AddressLike(part.Addr())
 			theirs, _ := other.AddressLike(part.Addr())
 			if own.Masked() != theirs.Masked() {
-				l.errorf(n.Pos, "network", hint, "`cni: bridge` cannot route between %s on %s and %s on %s", n.Name, own.Masked(), other.Name, theirs.Masked())
+				l.errorf(n.Pos, "network", hint, "`cni: bridge` cannot route between %s on %s and %s on %s",
+					n.Name, own.Masked(), other.Name, theirs.Masked())
 				return
 			}
 			if part.Overlaps(other.PodCIDRs[i]) {
-				l.errorf(n.Pos, "overlapping-networks", "set `podCIDR` on one of the two nodes", "the pods of %s and of %s would share %s", n.Name, other.Name, part)
+				l.errorf(n.Pos, "overlapping-networks", "set `podCIDR` on one of the two nodes",
+					"the pods of %s and of %s would share %s", n.Name, other.Name, part)
 				return
 			}
 		}

@@ -18,7 +18,8 @@ func (l *loader) controlPlane(k *Kubernetes) {
 		l.component(component)
 	}
 	if port, set := f.APIServer.ExtraArgs["secure-port"]; set {
-		l.errorf(port.Pos, "bad-value", "put the port in kubernetes.endpoint", "probes and kubeconfigs would not follow `secure-port`")
+		l.errorf(port.Pos, "bad-value", "put the port in kubernetes.endpoint",
+			"probes and kubeconfigs would not follow `secure-port`")
 	}
 	for _, t := range f.APIServer.CertSANs {
 		l.host(Text{Value: strings.TrimPrefix(t.Value, "*."), Pos: t.Pos}, "name for a certificate")
@@ -31,7 +32,8 @@ func (l *loader) controlPlane(k *Kubernetes) {
 		}
 	}
 	if repository := &f.ImageRepository; repository.IsSet() {
-		qualified, problems := layers.QualifyImage(Text{Value: strings.TrimSuffix(repository.Value, "/") + "/pause", Pos: repository.Pos})
+		qualified, problems := layers.QualifyImage(Text{Value: strings.TrimSuffix(repository.Value, "/") + "/pause",
+			Pos: repository.Pos})
 		repository.Value = strings.TrimSuffix(qualified.Value, "/pause:latest")
 		l.problems.Add(problems...)
 	}
@@ -58,20 +60,24 @@ func (l *loader) component(c *ComponentFile) {
 		l.matches(v.HostPath, absolutePath, "path")
 		l.matches(v.MountPath, absolutePath, "path")
 		if v.PathType.IsSet() {
-			v.PathType.Value = l.choice(v.PathType, "path type", "DirectoryOrCreate", "Directory", "FileOrCreate", "File", "Socket", "CharDevice", "BlockDevice")
+			v.PathType.Value = l.choice(v.PathType, "path type", "DirectoryOrCreate",
+				"Directory", "FileOrCreate", "File", "Socket", "CharDevice", "BlockDevice")
 		}
 	}
 }
 
 func (l *loader) auditPolicy(name string, setting Text) string {
 	text, problems := l.files.ReadText(name, setting.Pos)
-	if l.problems.Add(problems...); problems != nil {
+	l.problems.Add(problems...)
+	if problems != nil {
 		return ""
 	}
 	root, problems := yamlfile.Parse(name, text)
 	l.problems.Add(problems...)
-	if kind := yamlfile.Lookup(root, "kind"); root != nil && (kind == nil || kind.Value != "Policy" || yamlfile.Lookup(root, "rules") == nil) {
-		l.errorf(yamlfile.PosOf(name, root), "bad-value", "it needs `apiVersion: audit.k8s.io/v1`, `kind: Policy` and `rules`", "this is not an audit policy")
+	if kind := yamlfile.Lookup(root, "kind"); root != nil &&
+		(kind == nil || kind.Value != "Policy" || yamlfile.Lookup(root, "rules") == nil) {
+		l.errorf(yamlfile.PosOf(name, root), "bad-value",
+			"it needs `apiVersion: audit.k8s.io/v1`, `kind: Policy` and `rules`", "this is not an audit policy")
 	}
 	return string(text)
 }
@@ -82,14 +88,17 @@ func (l *loader) mirrors(f map[string][]Text) map[string][]string {
 	for _, registry := range slices.Sorted(maps.Keys(f)) {
 		for _, t := range f[registry] {
 			if _, ok := ParseEndpoint(registry, 443); !ok || strings.Contains(registry, "/") {
-				l.errorf(t.Pos, "bad-value", "write a host, and perhaps a port, such as registry.example.com:5000", "%.80q is not a registry", registry)
+				l.errorf(t.Pos, "bad-value", "write a host, and perhaps a port, such as registry.example.com:5000",
+					"%.80q is not a registry", registry)
 			}
 			text := strings.TrimRight(t.Value, "/")
 			if !strings.Contains(text, "://") {
 				text = "https://" + text
 			}
-			if u, err := url.Parse(text); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || !oneWord.allows(text) {
-				l.errorf(t.Pos, "bad-value", "write https://host[:port][/prefix], without credentials", "this is not a mirror's URL")
+			if u, err := url.Parse(text); err != nil || u.Scheme != "http" && u.Scheme != "https" ||
+				u.Hostname() == "" || !oneWord.allows(text) {
+				l.errorf(t.Pos, "bad-value", "write https://host[:port][/prefix], without credentials",
+					"this is not a mirror's URL")
 			}
 			mirrors[registry] = append(mirrors[registry], text)
 		}

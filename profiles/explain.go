@@ -20,9 +20,12 @@ func (p *Project) Settings(n *Node) []yamlfile.Setting {
 		yamlfile.Settings("kubernetes", p.Kubernetes.File), yamlfile.Settings("os", p.OS))
 	k := p.Kubernetes
 	for _, d := range [][2]string{
-		{"payload", string(n.Role.Payload)}, {"kubernetes.version", k.Version.Value.String()}, {"kubernetes.endpoint", n.Values["kubernetes.endpoint"]},
-		{"kubernetes.runtime", string(k.Runtime)}, {"kubernetes.cni", k.CNI}, {"kubernetes.kubeProxy", k.KubeProxy}, {"kubernetes.domain", k.Domain},
-		{"kubernetes.podCIDR", Join(k.PodCIDRs)}, {"kubernetes.serviceCIDR", Join(k.ServiceCIDRs)}, {"kubernetes.schedulableMasters", strconv.FormatBool(k.SchedulableMasters)},
+		{"payload", string(n.Role.Payload)}, {"kubernetes.version", k.Version.Value.String()},
+		{"kubernetes.endpoint", n.Values["kubernetes.endpoint"]},
+		{"kubernetes.runtime", string(k.Runtime)}, {"kubernetes.cni", k.CNI},
+		{"kubernetes.kubeProxy", k.KubeProxy}, {"kubernetes.domain", k.Domain},
+		{"kubernetes.podCIDR", Join(k.PodCIDRs)}, {"kubernetes.serviceCIDR", Join(k.ServiceCIDRs)},
+		{"kubernetes.schedulableMasters", strconv.FormatBool(k.SchedulableMasters)},
 	} {
 		if d[1] != "" && !slices.ContainsFunc(all, func(s yamlfile.Setting) bool { return s.Key == d[0] }) {
 			all = append(all, yamlfile.Setting{Key: d[0], Value: d[1], Pos: diag.Pos{File: "(default)"}})

@@ -10,7 +10,8 @@ import (
 // FirstVersion is the Kubernetes of the first release's projects that name none.
 var FirstVersion = Version{Minor: 34, Patch: 3}
 
-var firstEtcd = map[int]string{32: "3.5.16-0", 33: "3.5.21-0", 34: "3.6.5-0", 35: "3.6.6-0", 36: "3.6.8-0", 37: "3.7.0-0", 38: "3.7.0-0"}
+var firstEtcd = map[int]string{32: "3.5.16-0", 33: "3.5.21-0", 34: "3.6.5-0",
+	35: "3.6.6-0", 36: "3.6.8-0", 37: "3.7.0-0", 38: "3.7.0-0"}
 
 // FirstEtcd returns the tag of etcd that the first release gave a version of Kubernetes.
 func FirstEtcd(v Version) string { return firstEtcd[v.KnownMinor()] }

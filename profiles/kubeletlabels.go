@@ -14,5 +14,6 @@ func IsReservedLabel(key string) bool {
 	within := func(parents ...string) bool {
 		return slices.ContainsFunc(parents, func(parent string) bool { return strings.HasSuffix("."+domain, "."+parent) })
 	}
-	return prefixed && within("kubernetes.io", "k8s.io") && !within("node.kubernetes.io", "kubelet.kubernetes.io") && !slices.Contains(selfLabels, key)
+	return prefixed && within("kubernetes.io", "k8s.io") &&
+		!within("node.kubernetes.io", "kubelet.kubernetes.io") && !slices.Contains(selfLabels, key)
 }

@@ -120,7 +120,9 @@ func (l *loader) kubernetes(f KubernetesFile) Kubernetes {
 	if endpoint, ok := ParseEndpoint(f.Endpoint.Value, defaultPort); ok {
 		k.Endpoint = endpoint
 	} else if f.Endpoint.IsSet() {
-		l.errorf(f.Endpoint.Pos, "bad-value", "write a name or address, and perhaps a port: api.example.com:6443, 192.0.2.10, \"[2001:db8::10]:6443\"", "%.80q is not an endpoint", f.Endpoint.Value)
+		l.errorf(f.Endpoint.Pos, "bad-value",
+			"write a name or address, and perhaps a port: api.example.com:6443, 192.0.2.10, \"[2001:db8::10]:6443\"",
+			"%.80q is not an endpoint", f.Endpoint.Value)
 		l.unresolved = true
 	}
 	l.clusterNetworks(&k)
@@ -138,7 +140,8 @@ func (l *loader) version(t Text) yamlfile.At[Version] {
 	parts := versionPattern.FindStringSubmatch(strings.TrimSpace(t.Value))
 	if parts == nil {
 		if t.IsSet() {
-			l.errorf(t.Pos, "kubernetes-version", "write one such as "+DefaultVersion.String(), "%.80q is not a Kubernetes release", t.Value)
+			l.errorf(t.Pos, "kubernetes-version", "write one such as "+DefaultVersion.String(),
+				"%.80q is not a Kubernetes release", t.Value)
 		}
 		return v
 	}
@@ -146,7 +149,8 @@ func (l *loader) version(t Text) yamlfile.At[Version] {
 	v.Value.Minor, _ = strconv.Atoi(parts[1])
 	v.Value.Patch, _ = strconv.Atoi(parts[2])
 	if parts[2] == "" {
-		l.errorf(t.Pos, "kubernetes-version", "name an exact release, as in "+DefaultVersion.String()+", so that nodes and images agree", "%s has no patch number", t.Value)
+		l.errorf(t.Pos, "kubernetes-version", "name an exact release, as in "+DefaultVersion.String()+
+			", so that nodes and images agree", "%s has no patch number", t.Value)
 	}
 	return v
 }
@@ -175,7 +179,8 @@ func (l *loader) clusterNetworks(k *Kubernetes) {
 	if len(k.File.PodCIDR)+len(k.File.ServiceCIDR) > 0 {
 		at := slices.Concat(k.File.ServiceCIDR, k.File.PodCIDR)[0].Pos
 		if !slices.EqualFunc(pods, services, func(a, b netip.Prefix) bool { return sameFamily(a.Addr(), b.Addr()) }) {
-			l.errorf(at, "network", "list the same IP families in both, in the same order", "podCIDR (%s) and serviceCIDR (%s) do not pair up", Join(pods), Join(services))
+			l.errorf(at, "network", "list the same IP families in both, in the same order",
+				"podCIDR (%s) and serviceCIDR (%s) do not pair up", Join(pods), Join(services))
 		}
 		for _, network := range services {
 			l.apart(*k, network, at, "the service network")
@@ -228,10 +233,12 @@ func (l *loader) networks(list []Text, what string, bits4, bits6 [2]int) (networ
 		switch {
 		case !ok:
 		case slices.ContainsFunc(networks, func(n netip.Prefix) bool { return sameFamily(n.Addr(), network.Addr()) }):
-			l.errorf(t.Pos, "network", "list one IPv4 network, one IPv6 network, or one of each", "there is already a %s network of this IP family", what)
+			l.errorf(t.Pos, "network", "list one IPv4 network, one IPv6 network, or one of each",
+				"there is already a %s network of this IP family", what)
 		default:
 			if network.Bits() < bits[0] || network.Bits() > bits[1] {
-				l.errorf(t.Pos, "network", fmt.Sprintf("choose a prefix length from %d to %d", bits[0], bits[1]), "Kubernetes cannot use %s as its %s network", network, what)
+				l.errorf(t.Pos, "network", fmt.Sprintf("choose a prefix length from %d to %d", bits[0], bits[1]),
+					"Kubernetes cannot use %s as its %s network", network, what)
 			}
 			networks = append(networks, network)
 		}
@@ -253,7 +260,8 @@ func defaultsLike(others, settled []netip.Prefix, v4, v6 string) (networks []net
 func (l *loader) apart(k Kubernetes, network netip.Prefix, at diag.Pos, what string) {
 	check := func(key string, networks []netip.Prefix) {
 		if i := slices.IndexFunc(networks, network.Overlaps); i >= 0 {
-			l.errorf(at, "overlapping-networks", "set kubernetes."+key+" to a range that nothing else uses", "%s %s overlaps %s %s", what, network, key, networks[i])
+			l.errorf(at, "overlapping-networks", "set kubernetes."+key+" to a range that nothing else uses",
+				"%s %s overlaps %s %s", what, network, key, networks[i])
 		}
 	}
 	check("podCIDR", k.PodCIDRs)

@@ -21,8 +21,10 @@ const (
 const labelName = `[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?`
 
 var (
-	labelKey   = syntax{regexp.MustCompile(`^(` + dnsLabel + `(\.` + dnsLabel + `)*/)?` + labelName + `$`), 317, "write [domain/]name, with at most 63 letters, digits, hyphens, dots and underscores in the name"}
-	labelValue = syntax{regexp.MustCompile(`^(` + labelName + `)?$`), 63, "use at most 63 letters, digits, hyphens, dots and underscores, with a letter or digit at each end"}
+	labelKey = syntax{regexp.MustCompile(`^(` + dnsLabel + `(\.` + dnsLabel + `)*/)?` + labelName + `$`),
+		317, "write [domain/]name, with at most 63 letters, digits, hyphens, dots and underscores in the name"}
+	labelValue = syntax{regexp.MustCompile(`^(` + labelName + `)?$`), 63,
+		"use at most 63 letters, digits, hyphens, dots and underscores, with a letter or digit at each end"}
 )
 
 // selfLabels are the reserved labels that a kubelet may set, beside its own two domains.
@@ -45,10 +47,12 @@ func (l *loader) labelKey(t Text) {
 		l.errorf(t.Pos, "reserved-label", "write "+roleLabelPrefix+name, "imgforge sets the labels under %s", domain)
 	case domain+"/" == roleLabelPrefix:
 		if name == masterRole || name == "control-plane" {
-			l.errorf(t.Pos, "reserved-label", "remove it: masters get their role label by themselves", "a node may not claim %s", t.Value)
+			l.errorf(t.Pos, "reserved-label", "remove it: masters get their role label by themselves",
+				"a node may not claim %s", t.Value)
 		}
 	case !under("node.kubernetes.io") && !under("kubelet.kubernetes.io") && !slices.Contains(selfLabels, t.Value):
-		l.errorf(t.Pos, "reserved-label", "use a domain of your own, or set it with kubectl", "the kubelet refuses to start with the label %s", t.Value)
+		l.errorf(t.Pos, "reserved-label", "use a domain of your own, or set it with kubectl",
+			"the kubelet refuses to start with the label %s", t.Value)
 	}
 }
 
@@ -92,10 +96,12 @@ func (l *loader) taint(t Text) bool {
 	taint := parseTaint(t.Value)
 	effects := []string{"NoSchedule", "PreferNoSchedule", "NoExecute"}
 	if !slices.Contains(effects, taint.Effect) {
-		l.errorf(t.Pos, "bad-value", "write key[=value]:Effect; "+diag.Suggest(taint.Effect, effects), "the taint %.80q has no valid effect", t.Value)
+		l.errorf(t.Pos, "bad-value", "write key[=value]:Effect; "+diag.Suggest(taint.Effect, effects),
+			"the taint %.80q has no valid effect", t.Value)
 		return false
 	}
-	return l.matches(Text{Value: taint.Key, Pos: t.Pos}, labelKey, "taint key") && l.matches(Text{Value: taint.Value, Pos: t.Pos}, labelValue, "taint value")
+	return l.matches(Text{Value: taint.Key, Pos: t.Pos}, labelKey, "taint key") &&
+		l.matches(Text{Value: taint.Value, Pos: t.Pos}, labelValue, "taint value")
 }
 
 // ParsedTaints returns the node's taints. The API refuses two with one key and
@@ -103,7 +109,8 @@ func (l *loader) taint(t Text) bool {
 func (n *Node) ParsedTaints() (taints []Taint) {
 	for _, t := range n.Taints {
 		taint := parseTaint(t.Value)
-		taints = append(slices.DeleteFunc(taints, func(old Taint) bool { return old.Key == taint.Key && old.Effect == taint.Effect }), taint)
+		taints = append(slices.DeleteFunc(taints,
+			func(old Taint) bool { return old.Key == taint.Key && old.Effect == taint.Effect }), taint)
 	}
 	return taints
 }

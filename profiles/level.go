@@ -105,13 +105,16 @@ func (l *loader) fragment(files *projectfs.FS, name string, at diag.Pos) *igniti
 // sshKeys never quotes a bad key, which may be a private one.
 func (l *loader) sshKeys(t Text) (keys []Text) {
 	if strings.Contains(t.Value, "PRIVATE KEY") {
-		l.errorf(t.Pos, "bad-ssh-key", "paste the line from its .pub file, and replace the key if this file was shared", "this is a private key")
+		l.errorf(t.Pos, "bad-ssh-key",
+			"paste the line from its .pub file, and replace the key if this file was shared", "this is a private key")
 		return nil
 	}
 	for line := range strings.SplitSeq(strings.TrimSpace(t.Value), "\n") {
 		line = strings.TrimSpace(line)
-		if _, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line)); err != nil || !oneLine.allows(strings.ReplaceAll(line, "\t", " ")) {
-			l.errorf(t.Pos, "bad-ssh-key", "paste the whole line from a .pub file, such as ~/.ssh/id_ed25519.pub", "this is not a whole SSH public key")
+		if _, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line)); err != nil ||
+			!oneLine.allows(strings.ReplaceAll(line, "\t", " ")) {
+			l.errorf(t.Pos, "bad-ssh-key", "paste the whole line from a .pub file, such as ~/.ssh/id_ed25519.pub",
+				"this is not a whole SSH public key")
 			return nil
 		}
 		keys = append(keys, Text{Value: line, Pos: t.Pos})
@@ -124,15 +127,18 @@ var unsafeInName = regexp.MustCompile(`[^-A-Za-z0-9_]+`)
 // trustAnchor reads certificates in PEM or DER, and keeps nothing else of the file.
 func (l *loader) trustAnchor(name string, at diag.Pos) []layers.Certificate {
 	data, problems := l.files.ReadFile(name, at)
-	if l.problems.Add(problems...); problems != nil {
+	l.problems.Add(problems...)
+	if problems != nil {
 		return nil
 	}
 	certificates, problems := layers.CertificatesPEM(name, data, at)
-	if l.problems.Add(problems...); problems != nil {
+	l.problems.Add(problems...)
+	if problems != nil {
 		return nil
 	}
 	// The folder is part of the name, as two folders may each have a ca.pem.
-	anchor := layers.Certificate{Name: unsafeInName.ReplaceAllString(strings.TrimSuffix(name, path.Ext(name)), "-") + ".pem", PEM: certificates, Pos: at}
+	anchor := layers.Certificate{Name: unsafeInName.ReplaceAllString(strings.TrimSuffix(name, path.Ext(name)), "-") + ".pem",
+		PEM: certificates, Pos: at}
 	if other, taken := l.anchors[anchor.Name]; taken && other != name {
 		l.errorf(at, "duplicate", "rename one of them", "%s and %s would both become %s on the node", other, name, anchor.Name)
 	}
@@ -146,7 +152,8 @@ func (l *loader) proxy(f ProxyFile) ProxyFile {
 		if t.Value == "" { // undoes an inherited proxy
 			continue
 		}
-		if u, err := url.Parse(t.Value); err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" || !oneLine.allows(t.Value) {
+		if u, err := url.Parse(t.Value); err != nil || u.Hostname() == "" ||
+			u.Scheme != "http" && u.Scheme != "https" || !oneLine.allows(t.Value) {
 			l.errorf(t.Pos, "bad-value", "write http://host:port, and percent-encode any password", "this is not a proxy's URL")
 		}
 	}

@@ -15,8 +15,9 @@ var (
 	devicePath   = syntax{regexp.MustCompile(`^/dev/[^\pC\s]+$`), 1024, "write a device such as /dev/sda, or a link in /dev/disk"}
 	serialNumber = syntax{regexp.MustCompile(`^[!-~]([ -~]*[!-~])?$`), 128, "copy it as the machine reports it, in ASCII"}
 	// SCSI disks have 0x and 16 or 32 digits; NVMe namespaces have a kind and a dot.
-	worldWideName = syntax{regexp.MustCompile(`^(0x([0-9a-f]{16}){1,2}|(eui|nvme|uuid)\.[-0-9a-f]+)$`), 256, "copy it from `lsblk -d -o NAME,WWN`, such as 0x5000c500a1b2c3d4"}
-	bareWWN       = regexp.MustCompile(`^(?:wwn-)?(?:0x|naa\.)?([0-9a-f]+)$`)
+	worldWideName = syntax{regexp.MustCompile(`^(0x([0-9a-f]{16}){1,2}|(eui|nvme|uuid)\.[-0-9a-f]+)$`),
+		256, "copy it from `lsblk -d -o NAME,WWN`, such as 0x5000c500a1b2c3d4"}
+	bareWWN = regexp.MustCompile(`^(?:wwn-)?(?:0x|naa\.)?([0-9a-f]+)$`)
 )
 
 // IsSet reports whether the user picked a disk.
@@ -36,7 +37,8 @@ func (d Disks) with(later Disks) Disks {
 // disks validates one level's.
 func (l *loader) disks(d Disks) Disks {
 	if d.Live.Value && d.Install.IsSet() {
-		l.errorf(d.Live.Pos, "live-or-installed", "keep one of `live` and `install`", "a node cannot both run live and be installed")
+		l.errorf(d.Live.Pos, "live-or-installed", "keep one of `live` and `install`",
+			"a node cannot both run live and be installed")
 	}
 	return Disks{l.disk(d.Install), l.disk(d.Var), d.Live}
 }
@@ -93,7 +95,8 @@ func (l *loader) identify(n *Node, f NodeFile, taken claims) {
 	}
 	id, err := uuid.Parse(f.UUID.Value)
 	if err != nil || id == uuid.Nil || id == uuid.Max {
-		l.errorf(f.UUID.Pos, "bad-value", "copy it from /sys/class/dmi/id/product_uuid, or leave it out", "%.80q is not one machine's UUID", f.UUID.Value)
+		l.errorf(f.UUID.Pos, "bad-value", "copy it from /sys/class/dmi/id/product_uuid, or leave it out",
+			"%.80q is not one machine's UUID", f.UUID.Value)
 		return
 	}
 	n.UUID = id.String()

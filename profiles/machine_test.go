@@ -8,18 +8,19 @@ import (
 func TestMachineFaults(t *testing.T) {
 	const m1 = "nodes:\n- {name: m1, role: master, address: 192.0.2.11/24, "
 	for text, want := range map[string]string{
-		"disks: {install: {path: /dev/sda, serial: A1}}":                      ":2:43: error: this disk is picked in more than one way",
-		"disks: {var: {path: sda}}":                                           `"sda" is not a valid device`,
-		"disks: {var: {path: /dev/../etc/passwd}}":                            "is not a valid device",
-		"disks: {var: {serial: \"a\\nb\"}}":                                   "is not a valid serial number",
-		"disks: {var: {wwn: 0x5000}}":                                         "is not a valid WWN",
-		"tests: [{name: a, run: ' '}]":                                        "`run` is missing",
-		"tests: [{name: a, run: b}, {name: a, run: c}]":                       "the test name a is already used",
-		"waivers: [{rule: a, path: /b}]":                                      "`reason` is missing",
-		"disks: {live: true, install: {path: /dev/sda}}":                      "cannot both run live and be installed",
-		"disks: {install: {serial: A}}\n" + m1 + "disks: {var: {serial: B}}}": "`disks.var` is for a node that runs live, and cluster.yaml:2:",
-		m1 + "uuid: 00000000-0000-0000-0000-000000000000}":                    "is not one machine's UUID",
-		m1 + "serial: S1}\n- {name: w1, role: worker, serial: S1}":            "the serial number S1 is already used",
+		"disks: {install: {path: /dev/sda, serial: A1}}": ":2:43: error: this disk is picked in more than one way",
+		"disks: {var: {path: sda}}":                      `"sda" is not a valid device`,
+		"disks: {var: {path: /dev/../etc/passwd}}":       "is not a valid device",
+		"disks: {var: {serial: \"a\\nb\"}}":              "is not a valid serial number",
+		"disks: {var: {wwn: 0x5000}}":                    "is not a valid WWN",
+		"tests: [{name: a, run: ' '}]":                   "`run` is missing",
+		"tests: [{name: a, run: b}, {name: a, run: c}]":  "the test name a is already used",
+		"waivers: [{rule: a, path: /b}]":                 "`reason` is missing",
+		"disks: {live: true, install: {path: /dev/sda}}": "cannot both run live and be installed",
+		"disks: {install: {serial: A}}\n" + m1 +
+			"disks: {var: {serial: B}}}": "`disks.var` is for a node that runs live, and cluster.yaml:2:",
+		m1 + "uuid: 00000000-0000-0000-0000-000000000000}":         "is not one machine's UUID",
+		m1 + "serial: S1}\n- {name: w1, role: worker, serial: S1}": "the serial number S1 is already used",
 	} {
 		if _, problems := loadCluster(t, text); problems.Err() == nil || !strings.Contains(problems.Error(), want) {
 			t.Errorf("%s: got %v, want %s", text, problems, want)
@@ -28,7 +29,8 @@ func TestMachineFaults(t *testing.T) {
 }
 
 func TestOnlyLiveUndoesAnInheritedInstall(t *testing.T) {
-	p, problems := loadCluster(t, "disks: {install: {path: /dev/sda}}\nnodes: [{name: m1, role: master, disks: {live: true, var: {path: /dev/sda}}}]\n")
+	p, problems := loadCluster(t,
+		"disks: {install: {path: /dev/sda}}\nnodes: [{name: m1, role: master, disks: {live: true, var: {path: /dev/sda}}}]\n")
 	if problems != nil {
 		t.Fatal(problems)
 	}

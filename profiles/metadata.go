@@ -28,7 +28,8 @@ func (l *loader) metadataServices(f MetadataFile) (closed []netip.Addr) {
 	}
 	if f.AllowPods.Value {
 		if closed != nil {
-			l.warnf(f.Addresses[0].Pos, "no-effect", "remove them, or remove allowPods", "the metadata service's addresses do nothing while pods may reach it")
+			l.warnf(f.Addresses[0].Pos, "no-effect", "remove them, or remove allowPods",
+				"the metadata service's addresses do nothing while pods may reach it")
 		}
 		return nil
 	}

@@ -55,7 +55,8 @@ type Route struct {
 // connect resolves a node's network from its merged settings.
 func (l *loader) connect(p *Project, n *Node, f NodeFile, taken claims) {
 	s := site{l, p, n, taken, map[Device]bool{}}
-	main, addresses := s.connection(InterfaceFile{Text{Value: MainConnection}, f.MAC, f.Address, f.DHCP, n.Network.LinkFile}, n.Pos)
+	main, addresses := s.connection(InterfaceFile{Text{Value: MainConnection}, f.MAC, f.Address, f.DHCP, n.Network.LinkFile},
+		n.Pos)
 	n.MAC, n.Connections = main.Device.MAC, []Connection{main}
 	if len(f.Address) == 0 && !main.DHCP {
 		l.errorf(f.DHCP.Pos, "network", "add `address`, or remove `dhcp: false`", "the node has neither an address nor DHCP")
@@ -74,10 +75,12 @@ func (l *loader) connect(p *Project, n *Node, f NodeFile, taken claims) {
 			continue
 		}
 		if item.Value.Name.Value == MainConnection {
-			l.errorf(item.Value.Name.Pos, "network", "choose another name", "%q is the name of the main interface", MainConnection)
+			l.errorf(item.Value.Name.Pos, "network", "choose another name",
+				"%q is the name of the main interface", MainConnection)
 		}
 		c, _ := s.connection(item.Value, item.Pos)
-		if c.OnMain = c.Device == (Device{}) && c.Bond == nil; c.OnMain && c.VLAN == 0 {
+		c.OnMain = c.Device == (Device{}) && c.Bond == nil
+		if c.OnMain && c.VLAN == 0 {
 			l.errorf(item.Pos, "network", "set `mac`, `interface`, `bond` or `vlan`", "nothing says which device %s is", c.Name)
 		}
 		n.Connections = append(n.Connections, c)
@@ -102,7 +105,8 @@ func (s site) connection(f InterfaceFile, at diag.Pos) (Connection, []netip.Pref
 		Search: Strings(s.filter(split(f.Search), domainName, "search domain")),
 	}
 	c.Bond = s.bond(f, at)
-	if c.Device.MAC = s.mac(f.MAC); c.Device.MAC == "" && s.matches(f.Interface, deviceName, "interface name") {
+	c.Device.MAC = s.mac(f.MAC)
+	if c.Device.MAC == "" && s.matches(f.Interface, deviceName, "interface name") {
 		c.Device.Name = f.Interface.Value
 	}
 	// With a bond, the node's MAC only says which machine it is, and may be a member's.
@@ -136,7 +140,8 @@ func (s site) reaches(c Connection, addr netip.Addr, at diag.Pos, what string) b
 		return true
 	}
 	if !s.problems.HasErrors() { // else the address may only be misspelt
-		s.warnf(at, "network", "add such an address, or remove this", "the %s %s is left out where the interface has no address of its IP family", what, addr)
+		s.warnf(at, "network", "add such an address, or remove this",
+			"the %s %s is left out where the interface has no address of its IP family", what, addr)
 	}
 	return false
 }
@@ -145,7 +150,8 @@ func (s site) use(d Device, at diag.Pos) {
 	switch {
 	case d == Device{}:
 	case s.devices[d]:
-		s.errorf(at, "duplicate", "for a VLAN on the main interface, give only `vlan`", "two connections use the device %s", cmp.Or(d.MAC, d.Name))
+		s.errorf(at, "duplicate", "for a VLAN on the main interface, give only `vlan`",
+			"two connections use the device %s", cmp.Or(d.MAC, d.Name))
 	case d.MAC != "":
 		s.claim(s.taken, Text{Value: d.MAC, Pos: at}, "MAC address")
 	}
@@ -161,10 +167,12 @@ func (s site) addresses(list []Text) (addresses []netip.Prefix) {
 		addr := address.Addr()
 		edge := addr == address.Masked().Addr() || addr.Is4() && !address.Contains(addr.Next())
 		if !addr.IsGlobalUnicast() || edge && addr.BitLen()-address.Bits() > 1 {
-			s.errorf(t.Pos, "bad-value", "choose a host's address inside the network", "a machine cannot have the address %s", address)
+			s.errorf(t.Pos, "bad-value", "choose a host's address inside the network",
+				"a machine cannot have the address %s", address)
 		}
 		if s.node.Name == "" {
-			s.errorf(t.Pos, "network", "set it on each node instead", "every machine that boots the role %s would get the address %s", s.node.Role.Name, addr)
+			s.errorf(t.Pos, "network", "set it on each node instead",
+				"every machine that boots the role %s would get the address %s", s.node.Role.Name, addr)
 		}
 		s.claim(s.taken, Text{Value: addr.String(), Pos: t.Pos}, "address")
 		s.apart(s.project.Kubernetes, address.Masked(), t.Pos, "this node's network")
@@ -185,9 +193,11 @@ func (s site) gateways(c *Connection, list []Text) {
 		case slices.ContainsFunc(c.Addresses, func(a netip.Prefix) bool { return a.Addr() == gateway }):
 			s.errorf(c.Pos, "duplicate", "give each its own", "the address %s is also the gateway's, at %s", gateway, t.Pos)
 		default:
-			onLink := gateway.IsLinkLocalUnicast() || slices.ContainsFunc(c.Addresses, func(a netip.Prefix) bool { return a.Contains(gateway) || a.IsSingleIP() })
+			onLink := gateway.IsLinkLocalUnicast() ||
+				slices.ContainsFunc(c.Addresses, func(a netip.Prefix) bool { return a.Contains(gateway) || a.IsSingleIP() })
 			if !onLink {
-				s.warnf(c.Pos, "network", "check both, or set `network.gateway` for this node", "the gateway %s (%s) is outside %s", gateway, t.Pos, c.Addresses[own].Masked())
+				s.warnf(c.Pos, "network", "check both, or set `network.gateway` for this node",
+					"the gateway %s (%s) is outside %s", gateway, t.Pos, c.Addresses[own].Masked())
 			}
 			c.Gateways = append(c.Gateways, gateway)
 		}
@@ -201,7 +211,8 @@ func (s site) route(f RouteFile, at diag.Pos) (Route, bool) {
 		r.To, ok = s.network(f.To)
 	}
 	if ok && f.Via.IsSet() {
-		if r.Via, ok = s.addr(f.Via); ok && !sameFamily(r.Via, r.To.Addr()) {
+		r.Via, ok = s.addr(f.Via)
+		if ok && !sameFamily(r.Via, r.To.Addr()) {
 			s.errorf(f.Via.Pos, "network", "use a next hop of the same family", "%s cannot be reached through %s", r.To, r.Via)
 		}
 	}
@@ -213,7 +224,8 @@ func (s site) checkTogether() {
 	all := s.node.Connections
 	for i, c := range all {
 		if c.OnMain && c.MTU > cmp.Or(all[0].MTU, 1500) {
-			s.errorf(c.Pos, "network", "raise `network.mtu` too", "the MTU of %s is above that of the main interface beneath it", c.Name)
+			s.errorf(c.Pos, "network", "raise `network.mtu` too",
+				"the MTU of %s is above that of the main interface beneath it", c.Name)
 		}
 		for _, other := range all[:i] {
 			if c.VLAN != 0 && c.VLAN == other.VLAN {
@@ -221,7 +233,8 @@ func (s site) checkTogether() {
 			}
 			for _, a := range c.Addresses {
 				if slices.ContainsFunc(other.Addresses, a.Overlaps) {
-					s.errorf(c.Pos, "overlapping-networks", "give each interface a network of its own, or bond them", "%s on %s overlaps the network of %s", a, c.Name, other.Name)
+					s.errorf(c.Pos, "overlapping-networks", "give each interface a network of its own, or bond them",
+						"%s on %s overlaps the network of %s", a, c.Name, other.Name)
 				}
 			}
 		}

@@ -47,7 +47,8 @@ func (l *loader) nodes(p *Project, list []yamlfile.At[NodeFile]) {
 	for _, pool := range p.All()[len(p.Nodes):] {
 		l.connect(p, pool, NodeFile{}, claims{})
 		if at, clash := taken["node name"+pool.Role.Name]; clash && !l.unresolved {
-			l.errorf(at, "duplicate", "rename the node", "this node and the role %s, which has no nodes, would both be rendered to %[1]s.ign", pool.Role.Name)
+			l.errorf(at, "duplicate", "rename the node",
+				"this node and the role %s, which has no nodes, would both be rendered to %[1]s.ign", pool.Role.Name)
 		}
 	}
 }
@@ -101,7 +102,8 @@ func (l *loader) finish(p *Project, n *Node) {
 			"kernel arguments are baked into an image, and the role %s has `payload: %s`", n.Role.Name, n.Role.Payload)
 	}
 	if n.Role.Master && p.Kubernetes.VIP && n.Role.Payload == layers.PayloadDownload {
-		l.errorf(n.Payload.Pos, "payload", "give the masters `payload: image` or `extension`, or use a load balancer", "`vip: true` needs keepalived, which has no upstream binary to download")
+		l.errorf(n.Payload.Pos, "payload", "give the masters `payload: image` or `extension`, or use a load balancer",
+			"`vip: true` needs keepalived, which has no upstream binary to download")
 	}
 }
 

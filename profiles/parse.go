@@ -24,14 +24,19 @@ type syntax struct {
 const dnsLabel = `[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?`
 
 var (
-	hostName     = syntax{regexp.MustCompile(`^` + dnsLabel + `(\.` + dnsLabel + `)*$`), 63, "use at most 63 lower-case letters, digits, hyphens and dots, with a letter or digit at each end"}
-	domainName   = syntax{regexp.MustCompile(`^(?i)` + dnsLabel + `(\.` + dnsLabel + `)*$`), 253, "write a DNS name, such as example.com"}
-	shortName    = syntax{regexp.MustCompile(`^` + dnsLabel + `$`), 50, "use at most 50 lower-case letters, digits and hyphens"}
-	deviceName   = syntax{regexp.MustCompile(`^[A-Za-z0-9][-A-Za-z0-9_.]*$`), 15, "use at most 15 letters, digits, hyphens, dots and underscores"}
-	identifier   = syntax{regexp.MustCompile(`^[A-Za-z0-9_][-A-Za-z0-9_.]*$`), 128, "use letters, digits, hyphens, dots and underscores"}
-	sysctlName   = syntax{regexp.MustCompile(`^[a-z][-A-Za-z0-9_./*]*$`), 256, "write a name such as vm.max_map_count"}
-	oneLine      = syntax{regexp.MustCompile(`^[^\pC]*$`), 4096, "write it on one line, without control characters"}
-	oneWord      = syntax{regexp.MustCompile(`^[-A-Za-z0-9_.:,/*+=\[\]]+$`), 1024, "write it without spaces, quotes or other punctuation"}
+	hostName = syntax{regexp.MustCompile(`^` + dnsLabel + `(\.` + dnsLabel + `)*$`), 63,
+		"use at most 63 lower-case letters, digits, hyphens and dots, with a letter or digit at each end"}
+	domainName = syntax{regexp.MustCompile(`^(?i)` + dnsLabel + `(\.` + dnsLabel + `)*$`),
+		253, "write a DNS name, such as example.com"}
+	shortName  = syntax{regexp.MustCompile(`^` + dnsLabel + `$`), 50, "use at most 50 lower-case letters, digits and hyphens"}
+	deviceName = syntax{regexp.MustCompile(`^[A-Za-z0-9][-A-Za-z0-9_.]*$`),
+		15, "use at most 15 letters, digits, hyphens, dots and underscores"}
+	identifier = syntax{regexp.MustCompile(`^[A-Za-z0-9_][-A-Za-z0-9_.]*$`),
+		128, "use letters, digits, hyphens, dots and underscores"}
+	sysctlName = syntax{regexp.MustCompile(`^[a-z][-A-Za-z0-9_./*]*$`), 256, "write a name such as vm.max_map_count"}
+	oneLine    = syntax{regexp.MustCompile(`^[^\pC]*$`), 4096, "write it on one line, without control characters"}
+	oneWord    = syntax{regexp.MustCompile(`^[-A-Za-z0-9_.:,/*+=\[\]]+$`),
+		1024, "write it without spaces, quotes or other punctuation"}
 	absolutePath = syntax{regexp.MustCompile(`^/[^\pC]*$`), 4096, "write an absolute path"}
 )
 
@@ -71,7 +76,8 @@ func (l *loader) choice(t Text, what string, choices ...string) string {
 // between returns i, or zero if it is unset or out of range.
 func (l *loader) between(i yamlfile.At[int], least, most int, what string) int {
 	if i.IsSet() && (i.Value < least || i.Value > most) {
-		l.errorf(i.Pos, "bad-value", "choose from "+strconv.Itoa(least)+" to "+strconv.Itoa(most), "%d is not a valid %s", i.Value, what)
+		l.errorf(i.Pos, "bad-value", "choose from "+strconv.Itoa(least)+" to "+strconv.Itoa(most),
+			"%d is not a valid %s", i.Value, what)
 		return 0
 	}
 	return i.Value
@@ -95,9 +101,11 @@ func (l *loader) mac(t Text) string {
 	switch {
 	case !t.IsSet():
 	case !ok:
-		l.errorf(t.Pos, "bad-value", "write six pairs of hex digits, such as 52:54:00:00:00:01", "%.80q is not a MAC address", t.Value)
+		l.errorf(t.Pos, "bad-value", "write six pairs of hex digits, such as 52:54:00:00:00:01",
+			"%.80q is not a MAC address", t.Value)
 	case mac[0]&1 != 0 || mac.String() == "00:00:00:00:00:00":
-		l.errorf(t.Pos, "bad-value", "copy the address from the machine; its first pair of digits is even", "no interface can have the MAC address %s", mac)
+		l.errorf(t.Pos, "bad-value", "copy the address from the machine; its first pair of digits is even",
+			"no interface can have the MAC address %s", mac)
 	default:
 		return mac.String()
 	}
@@ -112,7 +120,8 @@ func parseAddr(text string) (netip.Addr, bool) {
 func (l *loader) addr(t Text) (netip.Addr, bool) {
 	addr, ok := parseAddr(t.Value)
 	if !ok {
-		l.errorf(t.Pos, "bad-value", "write one such as 192.0.2.1, without a prefix length or leading zeros", "%.80q is not an IP address", t.Value)
+		l.errorf(t.Pos, "bad-value", "write one such as 192.0.2.1, without a prefix length or leading zeros",
+			"%.80q is not an IP address", t.Value)
 	}
 	return addr, ok
 }
@@ -121,9 +130,11 @@ func (l *loader) addr(t Text) (netip.Addr, bool) {
 func (l *loader) prefix(t Text) (netip.Prefix, bool) {
 	prefix, err := netip.ParsePrefix(strings.TrimSpace(t.Value))
 	if addr, bare := parseAddr(t.Value); bare {
-		l.errorf(t.Pos, "bad-value", "add one, as in "+netip.PrefixFrom(addr, podBits(addr)).String(), "%s has no prefix length", addr)
+		l.errorf(t.Pos, "bad-value", "add one, as in "+netip.PrefixFrom(addr, podBits(addr)).String(),
+			"%s has no prefix length", addr)
 	} else if err != nil || prefix.Addr().Is4In6() {
-		l.errorf(t.Pos, "bad-value", "write one such as 192.0.2.11/24 or 2001:db8::11/64, without leading zeros", "%.80q is not an address with a prefix length", t.Value)
+		l.errorf(t.Pos, "bad-value", "write one such as 192.0.2.11/24 or 2001:db8::11/64, without leading zeros",
+			"%.80q is not an address with a prefix length", t.Value)
 		return prefix, false
 	}
 	return prefix, err == nil
@@ -133,7 +144,8 @@ func (l *loader) prefix(t Text) (netip.Prefix, bool) {
 func (l *loader) network(t Text) (netip.Prefix, bool) {
 	prefix, ok := l.prefix(t)
 	if ok && prefix != prefix.Masked() {
-		l.errorf(t.Pos, "bad-value", "did you mean "+prefix.Masked().String()+"?", "%s is a host's address, not a network", prefix)
+		l.errorf(t.Pos, "bad-value", "did you mean "+prefix.Masked().String()+"?",
+			"%s is a host's address, not a network", prefix)
 	}
 	return prefix.Masked(), ok
 }

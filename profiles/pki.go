@@ -20,13 +20,15 @@ type PKI struct {
 
 func (l *loader) pki(f PKIFile) PKI {
 	p := PKI{
-		Algorithm:           l.choice(f.Algorithm, "key algorithm", "ECDSA-P256", "ECDSA-P384", "RSA-2048", "RSA-3072", "RSA-4096"),
+		Algorithm: l.choice(f.Algorithm, "key algorithm",
+			"ECDSA-P256", "ECDSA-P384", "RSA-2048", "RSA-3072", "RSA-4096"),
 		CertificateLifetime: l.lifetime(f.CertificateLifetime, 365*day),
 		TokenLifetime:       l.lifetime(f.TokenLifetime, 30*day),
 		Authorities:         map[string]AuthorityFile{},
 	}
 	for name, own := range map[string]AuthorityFile{"ca": f.CA, "front-proxy-ca": f.FrontProxyCA, "etcd-ca": f.EtcdCA} {
-		if own != (AuthorityFile{}) && l.fileName(own.Certificate, own.Key.Pos, "certificate") && l.fileName(own.Key, own.Certificate.Pos, "key") {
+		if own != (AuthorityFile{}) && l.fileName(own.Certificate, own.Key.Pos, "certificate") &&
+			l.fileName(own.Key, own.Certificate.Pos, "key") {
 			p.Authorities[name] = own
 		}
 	}
@@ -36,7 +38,8 @@ func (l *loader) pki(f PKIFile) PKI {
 // fileName never quotes what it refuses, which is likely to be a key, plain or in base64.
 func (l *loader) fileName(t Text, at diag.Pos, key string) bool {
 	if strings.Contains(t.Value, "\n") || strings.HasPrefix(t.Value, "-----") || strings.HasPrefix(t.Value, "LS0t") {
-		l.errorf(t.Pos, "bad-value", "put it in a file that git ignores, and name that file", "`%s` takes a file's name, not its contents", key)
+		l.errorf(t.Pos, "bad-value", "put it in a file that git ignores, and name that file",
+			"`%s` takes a file's name, not its contents", key)
 		return false
 	}
 	return l.required(t, at, key)

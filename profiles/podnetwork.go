@@ -43,7 +43,8 @@ func (l *loader) podNetwork(p *Project) {
 		}
 		for _, n := range p.All() {
 			if n.Role.Kubernetes {
-				l.roomForPods(k, n, netip.PrefixFrom(network.Addr(), mask.Value), mask.Pos, "lower "+flag+" in kubernetes.controllerManager.extraArgs")
+				l.roomForPods(k, n, netip.PrefixFrom(network.Addr(), mask.Value),
+					mask.Pos, "lower "+flag+" in kubernetes.controllerManager.extraArgs")
 			}
 		}
 	}
@@ -106,10 +107,12 @@ func (l *loader) roomForNodes(p *Project, network netip.Prefix, mask yamlfile.At
 		return false
 	case split > maxSplitIPv6 && network.Addr().Is6():
 		l.errorf(at, "network", fmt.Sprintf("use a podCIDR of /%d or narrower, or lower %s", mask.Value-maxSplitIPv6, flag),
-			"kube-controller-manager cannot divide %s into parts of /%d: they would be more than %d", network, mask.Value, 1<<maxSplitIPv6)
+			"kube-controller-manager cannot divide %s into parts of /%d: they would be more than %d",
+			network, mask.Value, 1<<maxSplitIPv6)
 		return false
 	case len(members) > 1<<split:
-		l.errorf(at, "network", hint, "the pod network %s has room for %d of the %d nodes, at a /%d each", network, 1<<split, len(members), mask.Value)
+		l.errorf(at, "network", hint, "the pod network %s has room for %d of the %d nodes, at a /%d each",
+			network, 1<<split, len(members), mask.Value)
 	}
 	return true
 }
@@ -140,7 +143,8 @@ func (l *loader) roomForPods(k Kubernetes, n *Node, part netip.Prefix, sizedAt d
 		return // a part without any room has been reported
 	}
 	at := cmp.Or(limit.Pos, sizedAt)
-	f := diag.Errorf(at, "network", "the kubelet takes up to %d pods, and a node's /%d has addresses for %d", limit.Value, part.Bits(), room).
+	f := diag.Errorf(at, "network", "the kubelet takes up to %d pods, and a node's /%d has addresses for %d",
+		limit.Value, part.Bits(), room).
 		WithHint("set kubelet.maxPods to %d or less, or %s%s", room, widen, ownAddressesHint(k))
 	if k.CNI == NoCNI { // it may well ignore the node's part
 		f.Severity = diag.Warning

@@ -27,22 +27,27 @@ func TestPodNetworkHasRoom(t *testing.T) {
 		{pods: "10.244.0.0/23", flags: "node-cidr-mask-size-ipv4: '${{ vars.mask }}'", nodes: 4},
 		{pods: "[10.244.0.0/16, 'fd00::/64']", nodes: 2, want: "error: the pod network fd00::/64 has room for 1 of the 2"},
 		{pods: "[10.244.0.0/16, 'fd00::/64']", flags: "node-cidr-mask-size-ipv6: 80", nodes: 2},
-		{flags: "--node-cidr-mask-size: 17", nodes: 3, want: "error: the pod network 10.244.0.0/16 has room for 2 of the 3 nodes, at a /17"},
+		{flags: "--node-cidr-mask-size: 17", nodes: 3,
+			want: "error: the pod network 10.244.0.0/16 has room for 2 of the 3 nodes, at a /17"},
 		{flags: "node-cidr-mask-size: 15", nodes: 1, want: "is smaller than the /15"},
 		{flags: "node-cidr-mask-size: 0", nodes: 3},
 		{flags: "node-cidr-mask-size: 33", nodes: 1, want: `error: "33" is not a size`},
 		{flags: "node-cidr-mask-size: big", nodes: 1, want: `error: "big" is not a size`},
 		{pods: "'fd00::/47'", nodes: 1, want: "error: kube-controller-manager cannot divide"},
-		{pods: dual, flags: "node-cidr-mask-size: 24", nodes: 1, want: "error: kube-controller-manager refuses this node-cidr-mask-size for"},
+		{pods: dual, flags: "node-cidr-mask-size: 24", nodes: 1,
+			want: "error: kube-controller-manager refuses this node-cidr-mask-size for"},
 		{flags: "node-cidr-mask-size-ipv6: 64", nodes: 1, want: "refuses this node-cidr-mask-size-ipv6"},
 		{flags: "node-cidr-mask-size: 24, node-cidr-mask-size-ipv4: 24", nodes: 1, want: "refuses this node-cidr-mask-size for"},
 
 		{kubelet: "maxPods: 253", nodes: 1},
-		{kubelet: "maxPods: 254", nodes: 1, want: ":3:20: error: the kubelet takes up to 254 pods, and a node's /24 has addresses for 253"},
+		{kubelet: "maxPods: 254", nodes: 1,
+			want: ":3:20: error: the kubelet takes up to 254 pods, and a node's /24 has addresses for 253"},
 		{kubelet: "maxPods: 500", flags: "node-cidr-mask-size: 23", nodes: 1},
-		{flags: "node-cidr-mask-size: 26", nodes: 1, want: "error: the kubelet takes up to 110 pods, and a node's /26 has addresses for 61"},
+		{flags: "node-cidr-mask-size: 26", nodes: 1,
+			want: "error: the kubelet takes up to 110 pods, and a node's /26 has addresses for 61"},
 		{flags: "node-cidr-mask-size: 26", kubelet: "maxPods: '${{ vars.mask }}'", nodes: 1},
-		{pods: "[10.244.0.0/16, 'fd00::/112']", flags: "node-cidr-mask-size-ipv6: 122", nodes: 1, want: "a node's /122 has addresses for 62"},
+		{pods: "[10.244.0.0/16, 'fd00::/112']", flags: "node-cidr-mask-size-ipv6: 122",
+			nodes: 1, want: "a node's /122 has addresses for 62"},
 
 		{cni: "bridge", pods: "10.244.0.0/25", nodes: 2, want: "error: the pod network 10.244.0.0/25 is smaller than the /24"},
 		{cni: "bridge", pods: "[10.244.0.0/16, 'fd00::/64']", nodes: 2, want: "would share fd00::/64"},
@@ -85,7 +90,8 @@ func podNetworkProblems(cni, pods, flags, kubelet string, nodes int) string {
 	if pods == "" {
 		pods = "10.244.0.0/16"
 	}
-	text := fmt.Sprintf("version: 1\nkubernetes: {endpoint: api, cni: %-7s, podCIDR: %s, controllerManager: {extraArgs: {%s}}}\n", cni, pods, flags)
+	text := fmt.Sprintf("version: 1\nkubernetes: {endpoint: api, cni: %-7s, podCIDR: %s, controllerManager: {extraArgs: {%s}}}\n",
+		cni, pods, flags)
 	text += "kubelet: {" + kubelet + "}\nvars: {mask: 25}\nnodes:\n"
 	role := "master"
 	for i := 1; i <= nodes; i++ {

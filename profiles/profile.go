@@ -51,13 +51,15 @@ func (p Profile) with(later Profile) Profile {
 		KernelModules:   union(p.KernelModules, later.KernelModules, textOf),
 		Sysctls:         overlay(p.Sysctls, later.Sysctls),
 		TimeServers:     union(p.TimeServers, later.TimeServers, textOf),
-		Network:         NetworkFile{p.Network.with(later.Network.LinkFile), mergeInterfaces(p.Network.Interfaces, later.Network.Interfaces)},
-		Proxy:           ProxyFile{override(p.Proxy.HTTP, later.Proxy.HTTP), override(p.Proxy.HTTPS, later.Proxy.HTTPS), union(p.Proxy.NoProxy, later.Proxy.NoProxy, textOf)},
-		Disks:           p.Disks.with(later.Disks),
-		Tests:           mergeTests(p.Tests, later.Tests),
-		Waivers:         slices.Concat(p.Waivers, later.Waivers),
-		TrustedCAs:      union(p.TrustedCAs, later.TrustedCAs, func(c layers.Certificate) string { return string(c.PEM) }),
-		Fragments:       union(p.Fragments, later.Fragments, func(f *ignition.Fragment) *ignition.Fragment { return f }),
+		Network: NetworkFile{p.Network.with(later.Network.LinkFile),
+			mergeInterfaces(p.Network.Interfaces, later.Network.Interfaces)},
+		Proxy: ProxyFile{override(p.Proxy.HTTP, later.Proxy.HTTP),
+			override(p.Proxy.HTTPS, later.Proxy.HTTPS), union(p.Proxy.NoProxy, later.Proxy.NoProxy, textOf)},
+		Disks:      p.Disks.with(later.Disks),
+		Tests:      mergeTests(p.Tests, later.Tests),
+		Waivers:    slices.Concat(p.Waivers, later.Waivers),
+		TrustedCAs: union(p.TrustedCAs, later.TrustedCAs, func(c layers.Certificate) string { return string(c.PEM) }),
+		Fragments:  union(p.Fragments, later.Fragments, func(f *ignition.Fragment) *ignition.Fragment { return f }),
 	}
 }
 
@@ -82,13 +84,15 @@ func (f LinkFile) with(later LinkFile) LinkFile {
 func mergeInterfaces(earlier, later []yamlfile.At[InterfaceFile]) []yamlfile.At[InterfaceFile] {
 	merged := slices.Clone(earlier)
 	for _, next := range later {
-		i := slices.IndexFunc(merged, func(f yamlfile.At[InterfaceFile]) bool { return f.Value.Name.Value == next.Value.Name.Value })
+		i := slices.IndexFunc(merged,
+			func(f yamlfile.At[InterfaceFile]) bool { return f.Value.Name.Value == next.Value.Name.Value })
 		if i < 0 {
 			merged = append(merged, next)
 			continue
 		}
 		old, f := merged[i].Value, next.Value
-		next.Value = InterfaceFile{f.Name, override(old.MAC, f.MAC), replace(old.Address, f.Address), override(old.DHCP, f.DHCP), old.with(f.LinkFile)}
+		next.Value = InterfaceFile{f.Name, override(old.MAC, f.MAC),
+			replace(old.Address, f.Address), override(old.DHCP, f.DHCP), old.with(f.LinkFile)}
 		merged[i] = next
 	}
 	return merged
@@ -130,7 +134,8 @@ func AddArguments[T any](earlier, later []T, key func(T) string) []T {
 	}
 	merged := slices.Clip(earlier)
 	for _, argument := range later {
-		if have[key(argument)]--; have[key(argument)] < 0 {
+		have[key(argument)]--
+		if have[key(argument)] < 0 {
 			merged = append(merged, argument)
 		}
 	}

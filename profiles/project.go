@@ -118,7 +118,8 @@ func (p *Project) Role(name string, at diag.Pos) (*Role, diag.List) {
 				known = append(known, role.Name)
 			}
 		case role.Abstract:
-			return nil, diag.List{diag.Errorf(at, "unknown-role", "the role %q is abstract", name).WithHint("use a role that extends it, such as worker")}
+			return nil, diag.List{diag.Errorf(at, "unknown-role", "the role %q is abstract", name).
+				WithHint("use a role that extends it, such as worker")}
 		default:
 			return role, nil
 		}
@@ -199,12 +200,15 @@ func (p *Project) All() []*Node {
 func (l *loader) clusterFile() (file ClusterFile, readable bool) {
 	if !l.files.Exists(ClusterFileName) {
 		for _, misnamed := range l.files.Lookalikes(ClusterFileName) {
-			l.errorf(diag.Pos{File: misnamed}, "missing-file", "rename it to "+ClusterFileName, "imgforge reads %s, not %s", ClusterFileName, misnamed)
+			l.errorf(diag.Pos{File: misnamed}, "missing-file", "rename it to "+ClusterFileName,
+				"imgforge reads %s, not %s", ClusterFileName, misnamed)
 		}
 		return file, l.problems == nil
 	}
-	if readable = decodeFile(l, l.files, ClusterFileName, &file, &file.Version); len(file.Nodes) > MaxNodes {
-		l.errorf(file.Nodes[MaxNodes].Pos, "limit", "split the machines over several clusters", "%d nodes are more than the limit of %d", len(file.Nodes), MaxNodes)
+	readable = decodeFile(l, l.files, ClusterFileName, &file, &file.Version)
+	if len(file.Nodes) > MaxNodes {
+		l.errorf(file.Nodes[MaxNodes].Pos, "limit", "split the machines over several clusters",
+			"%d nodes are more than the limit of %d", len(file.Nodes), MaxNodes)
 		return file, false
 	}
 	return file, readable
@@ -218,16 +222,19 @@ func decodeFile[T any](l *loader, files *projectfs.FS, name string, out *T, vers
 // decodeVersion is decodeFile for a format of which want is the newest version. It reads the earlier ones too.
 func decodeVersion[T any](l *loader, files *projectfs.FS, name string, out *T, version *yamlfile.At[int], want int) bool {
 	data, problems := files.ReadFile(name, diag.Pos{})
-	if l.problems.Add(problems...); problems != nil {
+	l.problems.Add(problems...)
+	if problems != nil {
 		return false
 	}
 	name = files.Display(name)
 	root, problems := yamlfile.Parse(name, data)
-	if l.problems.Add(problems...); root == nil {
+	l.problems.Add(problems...)
+	if root == nil {
 		return false
 	}
 	if variant := yamlfile.Lookup(root, "variant"); variant != nil {
-		l.errorf(yamlfile.PosOf(name, variant), "unknown-key", "give a fragment the ending .bu, and list it under `butane:`", "this file is Butane")
+		l.errorf(yamlfile.PosOf(name, variant), "unknown-key",
+			"give a fragment the ending .bu, and list it under `butane:`", "this file is Butane")
 		return false
 	}
 	problems = yamlfile.Decode(name, root, out)

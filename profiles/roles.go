@@ -60,14 +60,16 @@ func (l *loader) define(definitions map[string]*definition, files *projectfs.FS,
 	for _, file := range names {
 		name, top := canonicalRole(strings.TrimSuffix(path.Base(file), path.Ext(file))), diag.Pos{File: file, Line: 1, Column: 1}
 		var f ProfileFile
-		if !decodeFile(l, files, file, &f, &f.Version) || !l.matches(Text{Value: name, Pos: top}, shortName, "role name (from the file's name)") {
+		if !decodeFile(l, files, file, &f, &f.Version) ||
+			!l.matches(Text{Value: name, Pos: top}, shortName, "role name (from the file's name)") {
 			l.broken[name] = true
 			continue
 		}
 		profile := l.roleLevel(files, file, f.RoleSettings)
 		switch d := definitions[name]; {
 		case files == l.builtin:
-			definitions[name] = &definition{name: name, extends: f.Extends, abstract: f.Abstract, isBuiltin: true, builtin: profile}
+			definitions[name] = &definition{name: name, extends: f.Extends,
+				abstract: f.Abstract, isBuiltin: true, builtin: profile}
 		case d == nil:
 			definitions[name] = &definition{name: name, extends: f.Extends, abstract: f.Abstract, user: profile, userFile: file}
 		case d.userFile != "":
@@ -90,23 +92,27 @@ func (l *loader) ancestry(definitions map[string]*definition, name string) []*de
 		switch {
 		case parent == nil:
 			if !l.broken[d.extends.Value] {
-				l.errorf(d.extends.Pos, "unknown-role", diag.Suggest(d.extends.Value, slices.Collect(maps.Keys(definitions))), "unknown role %q", d.extends.Value)
+				l.errorf(d.extends.Pos, "unknown-role",
+					diag.Suggest(d.extends.Value, slices.Collect(maps.Keys(definitions))), "unknown role %q", d.extends.Value)
 			}
 			return nil
 		case slices.Contains(names, parent.name):
 			// Only a loop's first name reports it, so that it is reported once.
 			if parent.name == name && name == slices.Min(names) {
-				l.errorf(d.extends.Pos, "extends-loop", "make one of them extend worker, master or nothing", "`extends` goes in a loop: %s", strings.Join(append(names, name), " → "))
+				l.errorf(d.extends.Pos, "extends-loop", "make one of them extend worker, master or nothing",
+					"`extends` goes in a loop: %s", strings.Join(append(names, name), " → "))
 			}
 			return nil
 		case len(chain) > maxAncestors:
-			l.errorf(definitions[name].extends.Pos, "limit", "merge some of the profiles", "the role has more than %d ancestors", maxAncestors)
+			l.errorf(definitions[name].extends.Pos, "limit", "merge some of the profiles",
+				"the role has more than %d ancestors", maxAncestors)
 			return nil
 		}
 		chain, names = slices.Insert(chain, 0, parent), append(names, parent.name)
 	}
 	if own := definitions[name]; own.isBuiltin && chain[0].name != baseRole {
-		l.errorf(own.extends.Pos, "unknown-role", "let "+chain[0].name+" extend base", "the built-in role %s must descend from base", name)
+		l.errorf(own.extends.Pos, "unknown-role", "let "+chain[0].name+" extend base",
+			"the built-in role %s must descend from base", name)
 		return nil
 	}
 	return chain
@@ -133,8 +139,10 @@ func (l *loader) roles(p *Project, chains map[string][]*definition, cluster Prof
 		for _, d := range chain {
 			profile = l.inherit(profile, d.user)
 		}
-		if own := chain[len(chain)-1]; !role.Kubernetes && !role.Abstract && len(own.user.Labels)+len(own.user.Taints)+len(own.user.Kubelet) > 0 {
-			l.warnf(diag.Pos{File: own.userFile, Line: 1, Column: 1}, "no-effect", "add `extends: worker` to make it a Kubernetes node",
+		if own := chain[len(chain)-1]; !role.Kubernetes && !role.Abstract &&
+			len(own.user.Labels)+len(own.user.Taints)+len(own.user.Kubelet) > 0 {
+			l.warnf(diag.Pos{File: own.userFile, Line: 1, Column: 1},
+				"no-effect", "add `extends: worker` to make it a Kubernetes node",
 				"the role %s has no Kubernetes, so its labels, taints and kubelet settings do nothing", name)
 		}
 		role.Payload = layers.Payload(profile.Payload.Or(string(layers.PayloadImage)))
@@ -148,7 +156,8 @@ func (l *loader) features(p *Project, role *Role) Profile {
 	profile := Profile{Fragments: []*ignition.Fragment{l.builtinFragment("machine.bu")}}
 	add := func(feature string) {
 		profile.Fragments = append(profile.Fragments, l.builtinFragment(feature+".bu"))
-		profile.Layers = append(profile.Layers, Text{Value: feature, Pos: diag.Pos{File: l.builtin.Display(feature + ".bu"), Line: 1, Column: 1}})
+		profile.Layers = append(profile.Layers,
+			Text{Value: feature, Pos: diag.Pos{File: l.builtin.Display(feature + ".bu"), Line: 1, Column: 1}})
 	}
 	if role.Kubernetes {
 		add(string(p.Kubernetes.Runtime))

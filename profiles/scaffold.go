@@ -77,7 +77,8 @@ var notInClusterName = regexp.MustCompile(`[^a-z0-9]+`)
 func describe(dir string, o ScaffoldOptions) cluster {
 	c := cluster{Name: "lab", Version: DefaultVersion.String(), DHCP: o.DHCP, NoWorker: o.Workers == 0}
 	if absolute, err := filepath.Abs(dir); err == nil {
-		if name := strings.Trim(notInClusterName.ReplaceAllString(strings.ToLower(filepath.Base(absolute)), "-"), "-"); name != "" && len(name) <= 63 {
+		if name := strings.Trim(notInClusterName.ReplaceAllString(strings.ToLower(filepath.Base(absolute)), "-"),
+			"-"); name != "" && len(name) <= 63 {
 			c.Name = name
 		}
 	}

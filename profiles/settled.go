@@ -47,7 +47,8 @@ func (l *loader) readSettled() {
 		decodeVersion(l, l.files, SettledFileName, &file, &file.Version, settledVersion)
 		l.settled, l.recorded = file.Kubernetes, len(l.problems) == before
 		if file.Version.Value == 1 {
-			l.settled = l.settled.WithFirstSoftware(diag.Pos{File: SettledFileName}).WithFirstSecurity(diag.Pos{File: SettledFileName})
+			l.settled = l.settled.WithFirstSoftware(diag.Pos{File: SettledFileName}).
+				WithFirstSecurity(diag.Pos{File: SettledFileName})
 		}
 	}
 }
@@ -57,8 +58,10 @@ func (l *loader) readSettled() {
 func (l *loader) askForUnrecorded(f KubernetesFile) {
 	ask := func(key string, isKnown bool) {
 		if l.recorded && !isKnown {
-			hint := fmt.Sprintf("restore the file from git, or set kubernetes.%s in %s to what the cluster has", key, ClusterFileName)
-			l.errorf(diag.Pos{File: SettledFileName}, "unsettled-default", hint, "this file has lost kubernetes.%s, with which the cluster was rendered", key)
+			hint := fmt.Sprintf("restore the file from git, or set kubernetes.%s in %s to what the cluster has",
+				key, ClusterFileName)
+			l.errorf(diag.Pos{File: SettledFileName}, "unsettled-default", hint,
+				"this file has lost kubernetes.%s, with which the cluster was rendered", key)
 		}
 	}
 	ask("version", f.Version.IsSet() || l.settled.Version.IsSet())
@@ -78,8 +81,10 @@ func (l *loader) keepEtcd(k *Kubernetes) {
 	if k.File.Images.Etcd.IsSet() || kept == "" || kept == k.EtcdTag {
 		return
 	}
-	l.kept = append(l.kept, fmt.Sprintf("kept etcd %s until kubernetes.version changes; a new cluster would get %s (set kubernetes.images.etcd in %s to choose)",
-		kept, k.EtcdTag, ClusterFileName))
+	l.kept = append(l.kept,
+		fmt.Sprintf("kept etcd %s until kubernetes.version changes; "+
+			"a new cluster would get %s (set kubernetes.images.etcd in %s to choose)",
+			kept, k.EtcdTag, ClusterFileName))
 	if strings.Contains(kept, "/") {
 		k.File.Images.Etcd = settled
 	} else {
@@ -106,15 +111,18 @@ func keepAndTell[T comparable](l *loader, key string, written *yamlfile.At[T], s
 }
 
 func (l *loader) noteKept(key string, settled, fresh any) {
-	l.kept = append(l.kept, fmt.Sprintf("kept `%s: %v`, with which this cluster was rendered; a new one would get %v (set kubernetes.%[1]s in %[4]s to choose)",
-		key, settled, fresh, ClusterFileName))
+	l.kept = append(l.kept,
+		fmt.Sprintf("kept `%s: %v`, with which this cluster was rendered; "+
+			"a new one would get %v (set kubernetes.%[1]s in %[4]s to choose)",
+			key, settled, fresh, ClusterFileName))
 }
 
 // SettledAtStart returns what SettledFileName holds from when the authorities are made until the first render:
 // the defaults that depend on the release of imgforge, and none of those that depend on the nodes.
 func (p *Project) SettledAtStart() []byte {
 	k := p.Kubernetes
-	text := fmt.Appendf(nil, "# What this cluster was rendered with. Each value counts where %s lacks its key.\n", ClusterFileName)
+	text := fmt.Appendf(nil,
+		"# What this cluster was rendered with. Each value counts where %s lacks its key.\n", ClusterFileName)
 	text = fmt.Appendf(text, "# imgforge writes this file: commit it, and make changes in %s.\n", ClusterFileName)
 	return fmt.Appendf(text, "version: %d\nkubernetes:\n  version: %q\n  etcd: %q\n  podSecurity: %q\n  hardened: %t\n",
 		settledVersion, k.Version.Value.String(), k.File.Images.Etcd.Or(k.EtcdTag), k.PodSecurity, k.Hardened)

@@ -36,7 +36,8 @@ func (l *loader) topology(p *Project) {
 	if count := len(p.Masters); count == 0 {
 		l.errorf(members[0].Pos, "masters", "add a node with `role: master`", "the cluster has workers and no master")
 	} else if count%2 == 0 {
-		l.warnf(p.Masters[count-1].Pos, "even-masters", "use an odd number of masters", "an even number of masters (%d) survives no more failures than %d would", count, count-1)
+		l.warnf(p.Masters[count-1].Pos, "even-masters", "use an odd number of masters",
+			"an even number of masters (%d) survives no more failures than %d would", count, count-1)
 	}
 	l.endpoint(p, members)
 	for _, n := range members {
@@ -61,11 +62,14 @@ func (l *loader) severalMasters(p *Project) {
 		return
 	}
 	if !p.Kubernetes.File.Endpoint.IsSet() {
-		l.errorf(p.Masters[1].Pos, "endpoint", "set kubernetes.endpoint to a load balancer, or to a free address with `vip: true`", "%d masters need an endpoint that reaches any of them", len(p.Masters))
+		l.errorf(p.Masters[1].Pos, "endpoint",
+			"set kubernetes.endpoint to a load balancer, or to a free address with `vip: true`",
+			"%d masters need an endpoint that reaches any of them", len(p.Masters))
 	}
 	for _, n := range p.Masters {
 		if len(n.file.Address) == 0 {
-			l.errorf(n.Pos, "masters", "set `address`, with `dhcp: true` if it is a reservation", "the master %s needs a fixed address, by which etcd's other members find it", n.Name)
+			l.errorf(n.Pos, "masters", "set `address`, with `dhcp: true` if it is a reservation",
+				"the master %s needs a fixed address, by which etcd's other members find it", n.Name)
 		}
 	}
 }
@@ -89,22 +93,28 @@ func (l *loader) endpoint(p *Project, members []*Node) {
 		l.errorf(at, "endpoint", "use an address that every node can reach", "other nodes cannot reach the API at %s", addr)
 	case !k.VIP:
 		if owner >= 0 && p.Nodes[owner].Role.Master && len(p.Masters) > 1 {
-			l.warnf(at, "endpoint", "use a load balancer, or a free address with `vip: true`", "the API is down whenever %s is", p.Nodes[owner].Name)
+			l.warnf(at, "endpoint", "use a load balancer, or a free address with `vip: true`",
+				"the API is down whenever %s is", p.Nodes[owner].Name)
 		}
 		if owner >= 0 && !p.Nodes[owner].Role.Master && p.Nodes[owner].Role.Kubernetes {
-			l.warnf(at, "endpoint", "name a master or a load balancer", "the endpoint is the worker %s, which runs no API server", p.Nodes[owner].Name)
+			l.warnf(at, "endpoint", "name a master or a load balancer",
+				"the endpoint is the worker %s, which runs no API server", p.Nodes[owner].Name)
 		}
 	case !isAddr || !k.File.Endpoint.IsSet():
-		l.errorf(at, "endpoint", "set kubernetes.endpoint to a free address on the masters' network; a name for it goes in apiServer.certSANs", "`vip: true` needs an endpoint that is an IP address")
+		l.errorf(at, "endpoint", "set kubernetes.endpoint to a free address on the masters' network; "+
+			"a name for it goes in apiServer.certSANs", "`vip: true` needs an endpoint that is an IP address")
 	case owner >= 0:
-		l.errorf(at, "duplicate", "choose a free address for the masters to share", "the virtual address %s is also that of %s", addr, p.Nodes[owner].Name)
+		l.errorf(at, "duplicate", "choose a free address for the masters to share",
+			"the virtual address %s is also that of %s", addr, p.Nodes[owner].Name)
 	default:
 		for _, n := range p.Masters {
 			if !slices.ContainsFunc(n.Addresses, func(a netip.Prefix) bool { return a.Contains(addr) }) {
-				l.errorf(n.Pos, "endpoint", "give every master a fixed address on the network of the endpoint", "the master %s cannot hold %s, which is outside its network", n.Name, addr)
+				l.errorf(n.Pos, "endpoint", "give every master a fixed address on the network of the endpoint",
+					"the master %s cannot hold %s, which is outside its network", n.Name, addr)
 			}
 			if slices.Contains(n.Connections[0].Gateways, addr) {
-				l.errorf(at, "duplicate", "choose a free address for the masters to share", "the virtual address %s is also the gateway's", addr)
+				l.errorf(at, "duplicate", "choose a free address for the masters to share",
+					"the virtual address %s is also the gateway's", addr)
 			}
 		}
 	}
@@ -120,7 +130,8 @@ func (l *loader) member(k *Kubernetes, n *Node) {
 	}
 	for _, network := range k.PodCIDRs {
 		if _, ok := n.AddressLike(network.Addr()); !ok {
-			l.errorf(n.Pos, "network", "add one to `address`, or change kubernetes.podCIDR", "%s has no address in the IP family of the pod network %s", n.Name, network)
+			l.errorf(n.Pos, "network", "add one to `address`, or change kubernetes.podCIDR",
+				"%s has no address in the IP family of the pod network %s", n.Name, network)
 		}
 	}
 	// These point at the file, not the node, as every node is likely to share them.
@@ -129,10 +140,12 @@ func (l *loader) member(k *Kubernetes, n *Node) {
 		return
 	}
 	if len(main.Gateways) == 0 && len(main.Routes) == 0 {
-		l.warnf(at, "network", "set network.gateway", "nodes with a static address have no default route, without which they cannot reach Services")
+		l.warnf(at, "network", "set network.gateway",
+			"nodes with a static address have no default route, without which they cannot reach Services")
 	}
 	if len(main.DNS) == 0 {
-		l.warnf(at, "network", "set network.dns", "nodes with a static address have no name server, without which CoreDNS does not start")
+		l.warnf(at, "network", "set network.dns",
+			"nodes with a static address have no name server, without which CoreDNS does not start")
 	}
 }
 

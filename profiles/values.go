@@ -46,7 +46,8 @@ func valuesOf(p *Project, n *Node) values.Set {
 // expand puts a node's values into t, and reports whether it has them all.
 func (l *loader) expand(n *Node, t *Text) bool {
 	text, problems := n.Values.Expand(t.Value, t.Pos)
-	if t.Value = text; n.IsPool() {
+	t.Value = text
+	if n.IsPool() {
 		n.Unmet.Add(problems...)
 	} else {
 		l.problems.Add(problems...)
@@ -55,7 +56,8 @@ func (l *loader) expand(n *Node, t *Text) bool {
 }
 
 // textSysctl matches the kernel's settings for which an empty value means something.
-var textSysctl = regexp.MustCompile(`[./](core_pattern|domainname|hotplug|modprobe|poweroff_cmd|ip_local_reserved_ports|actions_logged)$`)
+var textSysctl = regexp.MustCompile(
+	`[./](core_pattern|domainname|hotplug|modprobe|poweroff_cmd|ip_local_reserved_ports|actions_logged)$`)
 
 // expandSettings covers the settings of a node that take free text, but for its labels.
 func (l *loader) expandSettings(n *Node) {
@@ -117,11 +119,13 @@ func (l *loader) expandArguments(p *Project, cluster Profile) {
 	set := valuesOf(p, &Node{Role: &Role{}, Profile: cluster})
 	maps.DeleteFunc(set, func(name, _ string) bool { return strings.HasPrefix(name, "node.") })
 	f := p.Kubernetes.File
-	for _, args := range []map[string]Text{f.APIServer.ExtraArgs, f.ControllerManager.ExtraArgs, f.Scheduler.ExtraArgs, f.Etcd.ExtraArgs} {
+	for _, args := range []map[string]Text{f.APIServer.ExtraArgs,
+		f.ControllerManager.ExtraArgs, f.Scheduler.ExtraArgs, f.Etcd.ExtraArgs} {
 		for name, t := range args {
 			text, problems := set.Expand(t.Value, t.Pos)
 			for _, problem := range problems {
-				l.problems.Add(problem.WithHint("extraArgs can use only cluster.*, kubernetes.* and the vars at the top of %s", ClusterFileName))
+				l.problems.Add(problem.WithHint("extraArgs can use only cluster.*, kubernetes.* and the vars at the top of %s",
+					ClusterFileName))
 			}
 			args[name] = Text{Value: text, Pos: t.Pos}
 		}

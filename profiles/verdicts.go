@@ -37,7 +37,8 @@ func mergeTests(earlier, later []Test) []Test {
 func (l *loader) waivers(list []yamlfile.At[Waiver]) (valid []Waiver) {
 	for _, item := range list {
 		w := item.Value
-		whole := []bool{l.filled(w.Rule, item.Pos, "rule"), l.filled(w.Path, item.Pos, "path"), l.filled(w.Reason, item.Pos, "reason")}
+		whole := []bool{l.filled(w.Rule, item.Pos, "rule"),
+			l.filled(w.Path, item.Pos, "path"), l.filled(w.Reason, item.Pos, "reason")}
 		if !slices.Contains(whole, false) {
 			valid = append(valid, w)
 		}

@@ -5,7 +5,8 @@ func (l *loader) virtualRouter(k *Kubernetes) {
 	id := &k.File.VirtualRouterID
 	if !k.VIP {
 		if id.IsSet() {
-			l.warnf(id.Pos, "no-effect", "remove it, or set `vip: true`", "virtualRouterID does nothing without a virtual address")
+			l.warnf(id.Pos, "no-effect", "remove it, or set `vip: true`",
+				"virtualRouterID does nothing without a virtual address")
 		}
 		return
 	}

@@ -83,7 +83,8 @@ func Firmware(arch string) (code, variables string, err error) {
 			}
 		}
 	}
-	return "", "", fmt.Errorf("no UEFI firmware for %s, such as /usr/share/%s: install your system's OVMF or edk2 package", a.name, a.uefi[0][0])
+	return "", "", fmt.Errorf("no UEFI firmware for %s, such as /usr/share/%s: install your system's OVMF or edk2 package",
+		a.name, a.uefi[0][0])
 }
 
 func (a architecture) uefiArgs() ([]string, error) {

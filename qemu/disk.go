@@ -55,7 +55,8 @@ func (c Config) diskArgs() (args []string, err error) {
 
 func (d Disk) drive(id string) string {
 	// Naming the driver keeps a colon in the path from being read as a protocol.
-	drive := fmt.Sprintf("if=none,id=%s,format=%s,file.driver=file,file.filename=%s", id, escape(cmp.Or(d.Format, "raw")), escape(d.Path))
+	drive := fmt.Sprintf("if=none,id=%s,format=%s,file.driver=file,file.filename=%s",
+		id, escape(cmp.Or(d.Format, "raw")), escape(d.Path))
 	switch {
 	case d.CDROM || d.ReadOnly:
 		return drive + ",readonly=on"

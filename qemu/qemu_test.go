@@ -47,7 +47,8 @@ func TestCommand(t *testing.T) {
 		without string
 	}{
 		"no network or reboot unless asked": {Config{}, []string{"-nodefaults", "-no-reboot"}, "-netdev"},
-		"a default NIC leads nowhere":       {Config{NICs: []NIC{{}}, AllowReboot: true}, []string{"-netdev user,restrict=on,id=net0"}, "-no-reboot"},
+		"a default NIC leads nowhere": {Config{NICs: []NIC{{}}, AllowReboot: true},
+			[]string{"-netdev user,restrict=on,id=net0"}, "-no-reboot"},
 		"disks boot before NICs": {
 			Config{Disks: []Disk{{Path: "a"}}, NICs: []NIC{{Boot: true}}},
 			[]string{"drive=disk0,bootindex=1", "netdev=net0,bootindex=2"}, "romfile",
@@ -93,7 +94,8 @@ func TestCommandRefusesContradictions(t *testing.T) {
 
 func TestStartNamesWhatIsMissing(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
-	for arch, want := range map[string]string{"": "qemu-system-x86_64", "aarch64": "qemu-system-aarch64", "arm": "unknown architecture"} {
+	for arch, want := range map[string]string{"": "qemu-system-x86_64",
+		"aarch64": "qemu-system-aarch64", "arm": "unknown architecture"} {
 		if _, err := Start(t.Context(), Config{Arch: arch}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: error = %v, want %q", arch, err, want)
 		}

@@ -157,7 +157,8 @@ func TestRealSocketCarriesNetworkBoot(t *testing.T) {
 	}
 	ours, theirs := os.NewFile(uintptr(fds[0]), "ours"), os.NewFile(uintptr(fds[1]), "theirs")
 	defer ours.Close()
-	start(t, patience(t), Config{Accelerator: "tcg", MemoryMiB: 64, NICs: []NIC{{MAC: "52:54:00:01:02:03", Boot: true, Socket: theirs}}})
+	start(t, patience(t),
+		Config{Accelerator: "tcg", MemoryMiB: 64, NICs: []NIC{{MAC: "52:54:00:01:02:03", Boot: true, Socket: theirs}}})
 	theirs.Close()
 	var frame [4 + 6 + 6]byte // length, destination, source
 	if _, err := io.ReadFull(ours, frame[:]); err != nil {

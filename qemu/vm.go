@@ -85,7 +85,8 @@ func launch(ctx context.Context, argv []string, files []*os.File, copyTo io.Writ
 		return nil, err
 	}
 	// The processors wait for "cont", so that no event is missed.
-	if err = monitor.open(); err == nil {
+	err = monitor.open()
+	if err == nil {
 		err = monitor.send("cont")
 	}
 	go vm.supervise(ctx, cmd, release, stderr)

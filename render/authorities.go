@@ -12,7 +12,8 @@ import (
 // A render reports those that cannot be read.
 func (w *Workspace) publicAuthorities() map[string]string {
 	found := map[string]string{}
-	byName := map[string]secrets.Authority{"kubernetes": secrets.CA, "front-proxy-ca": secrets.FrontProxyCA, "etcd-ca": secrets.EtcdCA}
+	byName := map[string]secrets.Authority{"kubernetes": secrets.CA,
+		"front-proxy-ca": secrets.FrontProxyCA, "etcd-ca": secrets.EtcdCA}
 	for name, authority := range byName {
 		data, _ := os.ReadFile(filepath.Join(w.dir, "pki", string(authority)+".crt"))
 		if own, brought := w.Project.PKI.Authorities[string(authority)]; brought && data == nil {

@@ -79,7 +79,8 @@ func (w *Workspace) toCheck(role string) ([]*profiles.Node, diag.List) {
 	if role != "" {
 		return w.selectRole(role)
 	}
-	return slices.DeleteFunc(slices.Clone(w.Project.All()), func(n *profiles.Node) bool { return n.IsPool() && w.lacksValues(n) }), nil
+	return slices.DeleteFunc(slices.Clone(w.Project.All()),
+		func(n *profiles.Node) bool { return n.IsPool() && w.lacksValues(n) }), nil
 }
 
 // lacksValues reports whether a pool's profile is meant for nodes that are not listed yet.

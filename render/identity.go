@@ -68,7 +68,8 @@ func ownerOf(name string, ignition []byte, store *secrets.Store) owner {
 	}
 	if authorities := certificatesOf([]byte(fileIn(ignition, authorityPath))); len(authorities) > 0 {
 		ours := store.Authorities[secrets.CA].Certificate.RawSubjectPublicKeyInfo
-		sameKey := slices.ContainsFunc(authorities, func(c *x509.Certificate) bool { return bytes.Equal(c.RawSubjectPublicKeyInfo, ours) })
+		sameKey := slices.ContainsFunc(authorities,
+			func(c *x509.Certificate) bool { return bytes.Equal(c.RawSubjectPublicKeyInfo, ours) })
 		// Two clusters may be under one authority of the user's own.
 		serviceAccounts := fileIn(ignition, serviceAccountPath)
 		if sameKey && (serviceAccounts == "" || serviceAccounts == store.ServiceAccountPublicKey) {
@@ -114,7 +115,8 @@ func (w *Workspace) owners(ctx context.Context, store *secrets.Store) (map[strin
 	case store.IsNew():
 		return nil, w.lastCopy(foreign)
 	}
-	return nil, diag.Errorf(diag.Pos{File: foreign}, "other-cluster", "this config is of another cluster than the one in secrets/").
+	return nil, diag.Errorf(diag.Pos{File: foreign}, "other-cluster",
+		"this config is of another cluster than the one in secrets/").
 		WithHint("choose another folder with --out; or if that cluster is gone, delete its files").Err()
 }
 

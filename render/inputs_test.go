@@ -65,7 +65,8 @@ nodes:
 		t.Fatal(err)
 	}
 	defer w.Close()
-	extra, problems := ignition.Literal("extra.bu", []byte(header+"storage: {files: [{path: /etc/extra, contents: {inline: more}}]}\n"))
+	extra, problems := ignition.Literal("extra.bu",
+		[]byte(header+"storage: {files: [{path: /etc/extra, contents: {inline: more}}]}\n"))
 	if problems != nil {
 		t.Fatal(problems)
 	}
@@ -98,7 +99,9 @@ nodes:
 		"unbuilt":      {render.Inputs{Payloads: asExtension, Builds: render.OptionalBuilds}, "payload=extension"},
 		"no extension": {render.Inputs{Payloads: asExtension, WithoutExtension: []string{"master"}}, "payload=extension"},
 		"a fragment":   {render.Inputs{Fragment: extra}, "/etc/extra"},
-		"additions":    {render.Inputs{Additions: func(*profiles.Node) []*ignition.Fragment { return []*ignition.Fragment{extra} }}, "/etc/extra"},
+		"additions": {render.Inputs{Additions: func(*profiles.Node) []*ignition.Fragment {
+			return []*ignition.Fragment{extra}
+		}}, "/etc/extra"},
 	} {
 		got := firstConfig(c.in)
 		if !strings.Contains(got, c.want) {

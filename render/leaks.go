@@ -30,7 +30,8 @@ func leak(known *keyscan.Cluster, name string, data []byte, at diag.Pos) diag.Li
 	if what == "" {
 		return nil
 	}
-	return diag.List{diag.Errorf(at, "secret-embedded", "%s holds %s, which must not be copied to a node or an image", name, what).
+	return diag.List{diag.Errorf(at, "secret-embedded",
+		"%s holds %s, which must not be copied to a node or an image", name, what).
 		WithHint("leave it out: imgforge gives each node the keys that it needs; a service of your own needs a key of its own")}
 }
 

@@ -118,7 +118,8 @@ func (p leakProject) secretErrors() map[string]string {
 }
 
 func newLeakProject(t *testing.T) leakProject {
-	p := leakProject{t, nodetest.Project(t, map[string]string{"cluster.yaml": leakCluster, "profiles/pool.yaml": "version: 1\nextends: worker\n"})}
+	p := leakProject{t, nodetest.Project(t,
+		map[string]string{"cluster.yaml": leakCluster, "profiles/pool.yaml": "version: 1\nextends: worker\n"})}
 	for name, node := range nodetest.Render(t, p.dir) {
 		p.write("out/"+name+".ign", string(node.Ignition))
 		p.write("out/"+name+".bu", string(node.Butane))
@@ -163,14 +164,17 @@ func TestTheClustersKeysReachNoNodeOrImage(t *testing.T) {
 		"link to the top":  {func(p leakProject) { p.link("l", "."); p.tree("l") }, "the whole project"},
 		"linked addons":    {func(p leakProject) { p.link("addons", "out") }, inOut},
 		"layer":            {func(p leakProject) { p.layer("../" + encryptionKey) }, inSecrets},
-		"copy in a layer":  {func(p leakProject) { p.write("layers/k", p.read(encryptionKey)); p.layer("k") }, "encrypts the cluster's Secrets"},
-		"copy":             {func(p leakProject) { p.embedCopy(p.read(caKey)) }, ofCA},
-		"copy with CRLF":   {func(p leakProject) { p.embedCopy(strings.ReplaceAll(p.read(caKey), "\n", "\r\n")) }, ofCA},
-		"copy in a tar":    {func(p leakProject) { p.embedCopy(p.tarGz(p.read(caKey))) }, ofCA},
-		"copy in a zip":    {func(p leakProject) { p.embedCopy(p.zip(p.read(caKey))) }, ofCA},
-		"another key":      {func(p leakProject) { p.embedCopy(p.read("secrets/cluster/sa.key")) }, "a key from secrets/cluster/sa.key"},
-		"another output":   {func(p leakProject) { p.write("build/m1.ign", p.read("out/m1.ign")); p.tree("build") }, "the key of the authority"},
-		"pool's config":    {func(p leakProject) { p.embedCopy(p.read("out/pool.ign")) }, "the bootstrap token of the role pool"},
+		"copy in a layer": {func(p leakProject) { p.write("layers/k", p.read(encryptionKey)); p.layer("k") },
+			"encrypts the cluster's Secrets"},
+		"copy":           {func(p leakProject) { p.embedCopy(p.read(caKey)) }, ofCA},
+		"copy with CRLF": {func(p leakProject) { p.embedCopy(strings.ReplaceAll(p.read(caKey), "\n", "\r\n")) }, ofCA},
+		"copy in a tar":  {func(p leakProject) { p.embedCopy(p.tarGz(p.read(caKey))) }, ofCA},
+		"copy in a zip":  {func(p leakProject) { p.embedCopy(p.zip(p.read(caKey))) }, ofCA},
+		"another key": {func(p leakProject) { p.embedCopy(p.read("secrets/cluster/sa.key")) },
+			"a key from secrets/cluster/sa.key"},
+		"another output": {func(p leakProject) { p.write("build/m1.ign", p.read("out/m1.ign")); p.tree("build") },
+			"the key of the authority"},
+		"pool's config": {func(p leakProject) { p.embedCopy(p.read("out/pool.ign")) }, "the bootstrap token of the role pool"},
 		"replaced login": {func(p leakProject) {
 			p.embedCopy(p.read("out/w1.bu"))
 			p.must(os.Remove(filepath.Join(p.dir, "secrets/nodes/w1.pem")))
@@ -265,7 +269,8 @@ func TestBuildFindsTheSecretsOfAnEncryptedStoreInALayer(t *testing.T) {
 		"pool's config":       {p.read("out/pool.ign"), ofPool, ofPool},
 		"private key, packed": {p.zip(p.read("secrets/cluster/sa.key")), "sa.key", "private keys"},
 		"another's token":     {"abcdef.abcdefgh23456777\n", "", ofPool},
-		"no secret":           {p.read("pki/ca.crt") + "PublicKey = " + strings.Repeat("A", 43) + "=\nnet.ipv4.ip_forward=1\n", "", ""},
+		"no secret": {p.read("pki/ca.crt") + "PublicKey = " + strings.Repeat("A", 43) + "=\nnet.ipv4.ip_forward=1\n",
+			"", ""},
 	}
 	identity, err := age.GenerateX25519Identity()
 	p.must(err)

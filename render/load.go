@@ -136,9 +136,10 @@ func settledOn(master nodestate.State, at diag.Pos) profiles.Settled {
 		CNI:                profiles.Text{Value: cni, Pos: at},
 		SchedulableMasters: yamlfile.At[bool]{Value: !tainted, Pos: at},
 		Hardened:           yamlfile.At[bool]{Value: hardened, Pos: at},
-		PodSecurity:        profiles.Text{Value: cmp.Or(kube.PodSecurityIn(master[kube.AdmissionFile].Text), profiles.Privileged), Pos: at},
-		Version:            imageTag(master, "kube-apiserver", "v", at),
-		Etcd:               imageTag(master, "etcd", "", at),
+		PodSecurity: profiles.Text{Value: cmp.Or(kube.PodSecurityIn(master[kube.AdmissionFile].Text), profiles.Privileged),
+			Pos: at},
+		Version: imageTag(master, "kube-apiserver", "v", at),
+		Etcd:    imageTag(master, "etcd", "", at),
 	}
 }
 
@@ -147,7 +148,8 @@ func imageTag(master nodestate.State, pod, prefix string, at diag.Pos) profiles.
 	var manifest struct {
 		Spec struct{ Containers []struct{ Image string } }
 	}
-	if yaml.Unmarshal([]byte(master[kube.ManifestDir+"/"+pod+".yaml"].Text), &manifest) != nil || len(manifest.Spec.Containers) == 0 {
+	if yaml.Unmarshal([]byte(master[kube.ManifestDir+"/"+pod+".yaml"].Text), &manifest) != nil ||
+		len(manifest.Spec.Containers) == 0 {
 		return profiles.Text{}
 	}
 	image, _, _ := strings.Cut(manifest.Spec.Containers[0].Image, "@")
@@ -168,10 +170,12 @@ func (w *Workspace) unsettled(p *profiles.Project) (problems diag.List) {
 	}
 	ask := func(key string, earlier, now any) {
 		problems.Add(diag.Errorf(diag.Pos{File: profiles.ClusterFileName}, "unsettled-default",
-			"the nodes seem to have changed since the last render, and with them the default of `%s`, from %v to %v", key, earlier, now).
+			"the nodes seem to have changed since the last render, "+
+				"and with them the default of `%s`, from %v to %v", key, earlier, now).
 			WithHint("set kubernetes.%s to what the cluster has, which is probably %v", key, earlier))
 	}
-	workers := slices.DeleteFunc(slices.Clone(p.Nodes), func(n *profiles.Node) bool { return n.Role.Master || !n.Role.Kubernetes })
+	workers := slices.DeleteFunc(slices.Clone(p.Nodes),
+		func(n *profiles.Node) bool { return n.Role.Master || !n.Role.Kubernetes })
 	hasEndpoint, hadPool := k.Endpoint.Host != "", len(tokens) > 0
 	if !k.File.SchedulableMasters.IsSet() && hasEndpoint {
 		if len(workers) > 0 && !slices.ContainsFunc(workers, hasKeys) {

@@ -55,7 +55,8 @@ func readRoster(dir string) (r roster, err error) {
 	if notText != nil {
 		return r, notText
 	}
-	if err = json.Unmarshal(data, &r); err == nil && r.Version != 1 {
+	err = json.Unmarshal(data, &r)
+	if err == nil && r.Version != 1 {
 		err = fmt.Errorf("this imgforge reads version 1, not %d", r.Version)
 	}
 	if err != nil {
@@ -129,7 +130,8 @@ func (w *Workspace) rosterAfter(last roster) (roster, error) {
 	if len(last.Told) == 0 || last.Endpoint == "" || last.Endpoint != next.Endpoint {
 		return next, nil
 	}
-	former := slices.DeleteFunc(slices.Sorted(maps.Keys(last.Told)), func(name string) bool { return slices.Contains(last.Unseen, name) })
+	former := slices.DeleteFunc(slices.Sorted(maps.Keys(last.Told)),
+		func(name string) bool { return slices.Contains(last.Unseen, name) })
 	unless, way := "", "keep one listed until the new masters have joined"
 	if staying != nil {
 		unless = ", unless one of them has joined"
@@ -146,7 +148,8 @@ func (w *Workspace) UnseenMasters(ctx context.Context) ([]string, error) {
 	r, err := readRoster(w.dir)
 	if err == nil && r.Version == 0 && secrets.Exists(w.dir) {
 		var store *secrets.Store
-		if store, err = w.openSecrets(ctx); err == nil {
+		store, err = w.openSecrets(ctx)
+		if err == nil {
 			r, err = w.lastRoster(store)
 		}
 	}
@@ -204,7 +207,8 @@ func (w *Workspace) UntoldMasters(role, node string) ([]Untold, error) {
 	found, listed := []Untold{}, w.masterNames()
 	untold := r.untold(listed)
 	for _, master := range w.Project.Masters {
-		if slices.Contains(untold, master.Name) && (role == "" || role == master.Role.Name) && (node == "" || node == master.Name) {
+		if slices.Contains(untold, master.Name) &&
+			(role == "" || role == master.Role.Name) && (node == "" || node == master.Name) {
 			found = append(found, Untold{master.Name, listed})
 		}
 	}

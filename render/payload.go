@@ -38,7 +38,8 @@ func (w *Workspace) unbuiltExtensions(in Inputs, ca []byte) (names []string) {
 		}
 		names = append(names, role.Name)
 		if len(role.Nodes) > 0 {
-			w.Notices = append(w.Notices, fmt.Sprintf("left out the extension of the role %s, which has no current build", role.Name))
+			w.Notices = append(w.Notices,
+				fmt.Sprintf("left out the extension of the role %s, which has no current build", role.Name))
 		}
 	}
 	return names
@@ -71,7 +72,8 @@ func (w *Workspace) payloadFragment(role *profiles.Role, ca []byte, from payload
 		described.ClusterCA = ca
 	}
 	var problems diag.List
-	if described.Images, problems = w.composer.Images(role); problems.HasErrors() {
+	described.Images, problems = w.composer.Images(role)
+	if problems.HasErrors() {
 		return nil, problems
 	}
 	data, err := payload.Fragment(w.spec(), described, from)

@@ -26,7 +26,8 @@ func (w *Workspace) removedNodes(owners map[string]owner, store *secrets.Store) 
 		case owner == review && listed, owner == thisCluster && (listed || store.HasKeys(name)):
 			removed = append(removed, name)
 		default:
-			w.Notices = append(w.Notices, fmt.Sprintf("%s belongs to no node of this project, and may hold keys", e.path(name+".ign")))
+			w.Notices = append(w.Notices,
+				fmt.Sprintf("%s belongs to no node of this project, and may hold keys", e.path(name+".ign")))
 		}
 	}
 	return removed
@@ -46,7 +47,8 @@ func (w *Workspace) removeConfigs(names []string) error {
 				return err
 			}
 		}
-		w.Notices = append(w.Notices, fmt.Sprintf("removed %s, as the project no longer has that node or pool", e.path(name+".ign")))
+		w.Notices = append(w.Notices,
+			fmt.Sprintf("removed %s, as the project no longer has that node or pool", e.path(name+".ign")))
 	}
 	media, _ := imagerecord.Media(w.outDir) // `certs check` reports a damaged record
 	for _, m := range media {

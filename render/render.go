@@ -60,7 +60,8 @@ func Project(ctx context.Context, dir string, o Options) (*Result, error) {
 		result.Messages = append(result.Messages, warning.String())
 	}
 	for _, r := range rendered.Nodes {
-		result.Nodes = append(result.Nodes, Node{r.Node.Output(), r.Node.Role.Name, r.Config.AppendIgnition(nil), r.AppendButane(nil)})
+		result.Nodes = append(result.Nodes,
+			Node{r.Node.Output(), r.Node.Role.Name, r.Config.AppendIgnition(nil), r.AppendButane(nil)})
 	}
 	return result, nil
 }

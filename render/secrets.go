@@ -177,7 +177,9 @@ type User struct {
 }
 
 // UserKubeconfig is Kubeconfig with a new certificate, which the store does not keep.
-func (w *Workspace) UserKubeconfig(ctx context.Context, server *profiles.Endpoint, user User) (config string, expires time.Time, err error) {
+func (w *Workspace) UserKubeconfig(
+	ctx context.Context, server *profiles.Endpoint, user User,
+) (config string, expires time.Time, err error) {
 	if err := secrets.Require(w.dir); err != nil {
 		return "", expires, err
 	}
@@ -210,7 +212,8 @@ func (w *Workspace) kubeconfig(
 		return config, expires, w.commit(store)
 	}
 	if len(store.Issued) > 0 {
-		w.Notices = append(w.Notices, "secrets/ is read-only, so this certificate is not kept, and `certs check` does not cover it")
+		w.Notices = append(w.Notices,
+			"secrets/ is read-only, so this certificate is not kept, and `certs check` does not cover it")
 	}
 	w.Warnings.Add(store.Warnings...)
 	return config, expires, nil

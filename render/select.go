@@ -41,7 +41,8 @@ func (w *Workspace) selectNode(name string) ([]*profiles.Node, diag.List) {
 		}
 		known = append(known, n.Output())
 	}
-	return nil, diag.List{diag.Errorf(diag.Pos{}, "unknown-node", "unknown node %q", name).WithHint("%s", diag.Suggest(name, known))}
+	return nil,
+		diag.List{diag.Errorf(diag.Pos{}, "unknown-node", "unknown node %q", name).WithHint("%s", diag.Suggest(name, known))}
 }
 
 func (w *Workspace) selectRole(name string) ([]*profiles.Node, diag.List) {
@@ -51,8 +52,9 @@ func (w *Workspace) selectRole(name string) ([]*profiles.Node, diag.List) {
 	case len(role.Nodes) > 0:
 		return role.Nodes, nil
 	case role.Master:
-		return nil, diag.List{diag.Errorf(diag.Pos{File: profiles.ClusterFileName}, "masters", "no node has the role %s", role.Name).
-			WithHint("list each master under `nodes`: it has its own keys and its place in etcd")}
+		return nil,
+			diag.List{diag.Errorf(diag.Pos{File: profiles.ClusterFileName}, "masters", "no node has the role %s", role.Name).
+				WithHint("list each master under `nodes`: it has its own keys and its place in etcd")}
 	default:
 		return []*profiles.Node{role.Pool}, nil
 	}

@@ -66,7 +66,8 @@ func (p settledProject) want(cluster, want string) {
 	if err == nil {
 		defer w.Close()
 		k := w.Project.Kubernetes
-		got = fmt.Sprintln(k.Version.Value, k.Runtime, profiles.Join(k.PodCIDRs), profiles.Join(k.ServiceCIDRs), k.Domain, k.KubeProxy,
+		got = fmt.Sprintln(k.Version.Value, k.Runtime, profiles.Join(k.PodCIDRs),
+			profiles.Join(k.ServiceCIDRs), k.Domain, k.KubeProxy,
 			k.CNI, k.SchedulableMasters, k.RouterID, w.Notices)
 	}
 	if !strings.Contains(got, want) {
@@ -76,22 +77,27 @@ func (p settledProject) want(cluster, want string) {
 
 func TestDefaultsNeverMove(t *testing.T) {
 	const (
-		written = "kubernetes: {version: 1.33.2, runtime: containerd, cni: none, podCIDR: 10.8.0.0/16, serviceCIDR: 10.9.0.0/16, " +
+		written = "kubernetes: {version: 1.33.2, runtime: containerd, " +
+			"cni: none, podCIDR: 10.8.0.0/16, serviceCIDR: 10.9.0.0/16, " +
 			"domain: a.test, kubeProxy: nftables, schedulableMasters: false}\n"
 		vip = "kubernetes: {endpoint: 192.0.2.10, vip: true}\n"
 	)
 	for name, c := range map[string]struct{ first, then, want string }{
-		"nothing changes":    {fixedMaster, fixedMaster, lastingDefaults + "flannel true 0 []"},
-		"the first worker":   {fixedMaster, fixedMaster + fixedWorker, "flannel true 0 [kept `schedulableMasters: true`"},
-		"the last worker":    {fixedMaster + fixedWorker, fixedMaster, "flannel false 0 [kept"},
-		"an address":         {masterOnDHCP, fixedMaster, "bridge true 0 [kept `cni: bridge`"},
-		"no address":         {fixedMaster, masterOnDHCP, "flannel true 0 [kept `cni: flannel`"},
-		"keys are removed":   {written + fixedMaster, fixedMaster, "1.33.2 containerd 10.8.0.0/16 10.9.0.0/16 a.test nftables none false"},
-		"keys are written":   {fixedMaster, written + fixedMaster, "1.33.2 containerd 10.8.0.0/16 10.9.0.0/16 a.test nftables none false 0 []"},
-		"the VIP changes":    {vip + fixedMaster, strings.Replace(vip, ".10", ".20", 1) + fixedMaster, "true 10 []"},
-		"the ID is removed":  {strings.Replace(vip, "}", ", virtualRouterID: 77}", 1) + fixedMaster, vip + fixedMaster, "true 77 []"},
-		"a second IP family": {written, "kubernetes: {podCIDR: [10.8.0.0/16, 'fd00:8::/56']}", "10.8.0.0/16,fd00:8::/56 10.9.0.0/16,fd00:10:96::/112"},
-		"IPv6 is removed":    {"kubernetes: {podCIDR: 'fd00:8::/56'}", "", " fd00:8::/56 fd00:10:96::/112"},
+		"nothing changes":  {fixedMaster, fixedMaster, lastingDefaults + "flannel true 0 []"},
+		"the first worker": {fixedMaster, fixedMaster + fixedWorker, "flannel true 0 [kept `schedulableMasters: true`"},
+		"the last worker":  {fixedMaster + fixedWorker, fixedMaster, "flannel false 0 [kept"},
+		"an address":       {masterOnDHCP, fixedMaster, "bridge true 0 [kept `cni: bridge`"},
+		"no address":       {fixedMaster, masterOnDHCP, "flannel true 0 [kept `cni: flannel`"},
+		"keys are removed": {written + fixedMaster, fixedMaster,
+			"1.33.2 containerd 10.8.0.0/16 10.9.0.0/16 a.test nftables none false"},
+		"keys are written": {fixedMaster, written + fixedMaster,
+			"1.33.2 containerd 10.8.0.0/16 10.9.0.0/16 a.test nftables none false 0 []"},
+		"the VIP changes": {vip + fixedMaster, strings.Replace(vip, ".10", ".20", 1) + fixedMaster, "true 10 []"},
+		"the ID is removed": {strings.Replace(vip, "}", ", virtualRouterID: 77}", 1) + fixedMaster,
+			vip + fixedMaster, "true 77 []"},
+		"a second IP family": {written, "kubernetes: {podCIDR: [10.8.0.0/16, 'fd00:8::/56']}",
+			"10.8.0.0/16,fd00:8::/56 10.9.0.0/16,fd00:10:96::/112"},
+		"IPv6 is removed": {"kubernetes: {podCIDR: 'fd00:8::/56'}", "", " fd00:8::/56 fd00:10:96::/112"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := settledProject{t, t.TempDir()}
@@ -124,7 +130,8 @@ func TestDefaultsOfTheFirstRelease(t *testing.T) {
 		"an address":       {masterOnDHCP, fixedMaster, "bridge true 0 [kept", "`cni`, from bridge to flannel"},
 		"no address":       {fixedMaster, masterOnDHCP, "flannel true 0 [kept", "`cni`, from flannel to bridge"},
 		"a fixed master":   {fixedMaster, fixedMaster, "flannel true 0 []", "flannel true 0 []"},
-		"it is written":    {fixedMaster, both + "kubernetes: {schedulableMasters: false}", "flannel false 0 []", "flannel false 0 []"},
+		"it is written": {fixedMaster, both + "kubernetes: {schedulableMasters: false}",
+			"flannel false 0 []", "flannel false 0 []"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := settledProject{t, t.TempDir()}
@@ -159,7 +166,8 @@ func TestASettledFileThatHasLostAValue(t *testing.T) {
 		key, _, _ := strings.Cut(line, ":")
 		for _, left := range []string{"", key + ":"} {
 			p := settledProject{t, t.TempDir()}
-			p.write(profiles.SettledFileName, "version: 2\nkubernetes:\n  "+strings.Join(slices.Replace(slices.Clone(lines), i, i+1, left), "\n  "))
+			p.write(profiles.SettledFileName,
+				"version: 2\nkubernetes:\n  "+strings.Join(slices.Replace(slices.Clone(lines), i, i+1, left), "\n  "))
 			p.want(fixedMaster, "has lost kubernetes."+key)
 			p.want(fixedMaster+"kubernetes: {"+line+"}", "1.34.3 crio")
 		}

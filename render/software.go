@@ -60,7 +60,8 @@ func SoftwareOf(spec layers.Spec, role layers.Role, lock *lockfile.Lock, r redac
 		definitions, _ := layers.Load(spec, role) // opening the project reports their problems
 		for _, layer := range definitions {
 			for _, f := range layer.Files {
-				s["image-file "+f.Path] = fmt.Sprintf("%04o %.6x", f.Mode.Perm(), sha256.Sum256(append([]byte(f.Link), f.Content...)))
+				s["image-file "+f.Path] = fmt.Sprintf("%04o %.6x", f.Mode.Perm(),
+					sha256.Sum256(append([]byte(f.Link), f.Content...)))
 			}
 		}
 	}
@@ -124,7 +125,8 @@ func (s Software) addLocked(lock *lockfile.Lock, name string, r redact.Redactor)
 	if !locked {
 		return
 	}
-	if s[OSImage] = lock.OS.Image.Digest; lock.OS.Release != "" {
+	s[OSImage] = lock.OS.Image.Digest
+	if lock.OS.Release != "" {
 		s[OSRelease] = lock.OS.Release
 	}
 	// A lock that was read has all that its roles name.
@@ -167,7 +169,8 @@ func marshalSoftware(nodes map[string]Software) ([]byte, error) {
 	byDisks := map[[2]string][]int{} // each node may have its own
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {
 		disks, i := [2]string{nodes[name]["disk install"], nodes[name]["disk var"]}, len(file.Groups)
-		if at := slices.IndexFunc(byDisks[disks], func(i int) bool { return maps.Equal(file.Groups[i].Software, nodes[name]) }); at >= 0 {
+		if at := slices.IndexFunc(byDisks[disks],
+			func(i int) bool { return maps.Equal(file.Groups[i].Software, nodes[name]) }); at >= 0 {
 			i = byDisks[disks][at]
 		} else {
 			byDisks[disks], file.Groups = append(byDisks[disks], i), append(file.Groups, softwareGroup{Software: nodes[name]})

@@ -55,8 +55,11 @@ func whyPodIsNot(pod corev1.Pod, kind corev1.PodConditionType) error {
 
 // testPod returns a pod that the scheduler must place on one node. It meets the restricted Pod Security Standard.
 func testPod(name, node, image string) corev1.Pod {
-	byName := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node}}
-	onNode := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{byName}}}}
+	byName := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField,
+		Operator: corev1.NodeSelectorOpIn, Values: []string{node}}
+	onNode := &corev1.NodeSelector{
+		NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{byName}}},
+	}
 	restricted := &corev1.SecurityContext{
 		RunAsNonRoot:             new(true),
 		RunAsUser:                new(int64(65535)),
@@ -70,7 +73,9 @@ func testPod(name, node, image string) corev1.Pod {
 			AutomountServiceAccountToken:  new(false),
 			TerminationGracePeriodSeconds: new(int64(1)),
 			Tolerations:                   []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
-			Affinity:                      &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: onNode}},
+			Affinity: &corev1.Affinity{
+				NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: onNode},
+			},
 			Containers: []corev1.Container{
 				{Name: "pause", Image: image, ImagePullPolicy: corev1.PullIfNotPresent, SecurityContext: restricted},
 			},

@@ -11,8 +11,9 @@ import (
 )
 
 func backOffOf(delay, name, namespace, uid string) string {
-	return fmt.Sprintf(`E1225 pod_workers.go:1324] "Error syncing pod, skipping" err="failed to \"StartContainer\" for \"%[2]s\" with CrashLoopBackOff: `+
-		`\"back-off %[1]s restarting failed container=%[2]s pod=%[2]s-m1_%[3]s(%[4]s)\""`, delay, name, namespace, uid)
+	return fmt.Sprintf(
+		`E1225 pod_workers.go:1324] "Error syncing pod, skipping" err="failed to \"StartContainer\" for \"%[2]s\" with CrashLoopBackOff: `+
+			`\"back-off %[1]s restarting failed container=%[2]s pod=%[2]s-m1_%[3]s(%[4]s)\""`, delay, name, namespace, uid)
 }
 
 // after returns a boot that gets to multi-user at 30 s, and then does more.
@@ -54,13 +55,15 @@ func TestFaultsAreNamedEarly(t *testing.T) {
 			boot: func(f *fake, _ int) { f.print(oops) },
 			want: "kernel one-boot kernel-panic", message: "panicked", by: 1,
 		},
-		"silence":  {boot: func(*fake, int) {}, want: "kernel one-boot no-boot", message: "--memory", by: 361},
-		"no probe": {boot: func(f *fake, _ int) { f.print("[ OK ] Reached target Multi-User System.") }, want: "kernel one-boot no-boot", message: "systemd 256", by: 61},
+		"silence": {boot: func(*fake, int) {}, want: "kernel one-boot no-boot", message: "--memory", by: 361},
+		"no probe": {boot: func(f *fake, _ int) { f.print("[ OK ] Reached target Multi-User System.") },
+			want: "kernel one-boot no-boot", message: "systemd 256", by: 61},
 		"a URL that never answers": {
 			boot: func(f *fake, _ int) {
 				for i := 1; f.ctx.Err() == nil; i++ {
 					f.wait(5)
-					f.log(entry{Identifier: "ignition", Message: field(fmt.Sprint("files: op(1): GET http://me:secret@files/x: attempt #", i))})
+					f.log(entry{Identifier: "ignition",
+						Message: field(fmt.Sprint("files: op(1): GET http://me:secret@files/x: attempt #", i))})
 				}
 			},
 			want: "ignition ignition ignition", message: "cannot fetch http://me:(hidden)@files/x", by: 81,
@@ -89,7 +92,8 @@ func TestFaultsAreNamedEarly(t *testing.T) {
 			}),
 			want: "kubelet one-boot reboot", message: "zincati.service rebooted the machine", by: 31,
 		},
-		"kexec":     {boot: after(func(f *fake) { f.id = "next"; f.started("a.service") }), want: "kubelet one-boot reboot", by: 31},
+		"kexec": {boot: after(func(f *fake) { f.id = "next"; f.started("a.service") }),
+			want: "kubelet one-boot reboot", by: 31},
 		"power-off": {boot: after(func(f *fake) { f.end(errPoweredOff) }), want: "kubelet one-boot power-off", by: 31},
 		"a failed unit": {
 			boot:    after(func(f *fake) { f.says("a.service", "no licence"); f.failed("a.service") }),
@@ -121,9 +125,11 @@ func TestFaultsAreNamedEarly(t *testing.T) {
 			want: "kubelet api crash-loop", message: "etcd's first start keeps failing", line: "-typo", by: 41,
 		},
 		"a static pod without its file": {
-			boot:    after(backingOff("kube-apiserver", "kube-system", "0a1b", "10s")),
-			answers: map[string]reply{"kube-system_kube-apiserver-m1_0a1b/kube-apiserver'": {output: "2026-12-25T15:00:00Z stderr F open /pki/apiserver.crt: no such file or directory\n"}},
-			want:    "kubelet api crash-loop", message: "kube-apiserver-m1 keeps exiting: open /pki/apiserver.crt", by: 31,
+			boot: after(backingOff("kube-apiserver", "kube-system", "0a1b", "10s")),
+			answers: map[string]reply{"kube-system_kube-apiserver-m1_0a1b/kube-apiserver'": {
+				output: "2026-12-25T15:00:00Z stderr F open /pki/apiserver.crt: no such file or directory\n",
+			}},
+			want: "kubelet api crash-loop", message: "kube-apiserver-m1 keeps exiting: open /pki/apiserver.crt", by: 31,
 		},
 		"a pod that exits for the fourth time": {
 			boot: after(backingOff("coredns", "kube-system", "0a-1b", "10s", "10s", "20s", "40s")),
@@ -148,19 +154,32 @@ func TestFaultsAreNamedEarly(t *testing.T) {
 			}),
 			want: "kubelet no-registry contact", line: "dnf[700]: Could not resolve", by: 46,
 		},
-		"no config":        {answers: map[string]reply{"ignition-result": {output: `{"provisioningBootID": "6d31-1"}`}}, want: "multi-user ignition ignition", message: "without the node's config", by: 21},
-		"a booted disk":    {answers: map[string]reply{"ignition-result": {output: `{"provisioningBootID": "0", "userConfigProvided": true}`}}, want: "multi-user ignition ignition", message: "earlier boot", by: 21},
-		"a writable /usr":  {answers: map[string]reply{"-w /usr": {"/usr overlay rw", 1}}, want: "checks usr-read-only assertion", line: "overlay rw", by: 55},
-		"permissive":       {answers: map[string]reply{selinuxState: {output: "0"}}, want: "checks selinux assertion", message: "permissive", by: 55},
-		"SELinux is off":   {answers: map[string]reply{selinuxState: {output: "disabled\n"}}, want: "checks selinux assertion", message: "disabled", by: 55},
-		"a broken program": {answers: map[string]reply{"'programs'": {"/usr/bin/kubelet: libx.so => not found", 1}}, want: "checks programs assertion", line: "libx.so", by: 55},
-		"the user's test":  {answers: map[string]reply{"/etc/motd": {"no such file", 2}}, want: "checks test:motd assertion", message: "cluster.yaml:3", line: "no such file", by: 55},
-		"a failure that the journal missed": {
-			answers: map[string]reply{"--failed": {output: "cri-1.scope loaded failed failed x\nb.mount loaded failed failed y\n"}},
-			want:    "checks units unit-failed", message: "b.mount failed", by: 55,
+		"no config": {answers: map[string]reply{"ignition-result": {output: `{"provisioningBootID": "6d31-1"}`}},
+			want: "multi-user ignition ignition", message: "without the node's config", by: 21},
+		"a booted disk": {
+			answers: map[string]reply{"ignition-result": {output: `{"provisioningBootID": "0", "userConfigProvided": true}`}},
+			want:    "multi-user ignition ignition", message: "earlier boot", by: 21,
 		},
-		"no route between pods": {answers: map[string]reply{"'ping'": {"100% packet loss", 1}}, want: "checks pod-to-pod assertion", message: "10.244.0.1 on w1", line: "packet loss", by: 415},
-		"no DNS":                {answers: map[string]reply{"'service'": {"does not resolve", 1}}, want: "checks service-dns assertion", message: "kubernetes.default.svc.cluster.local", by: 415},
+		"a writable /usr": {answers: map[string]reply{"-w /usr": {"/usr overlay rw", 1}},
+			want: "checks usr-read-only assertion", line: "overlay rw", by: 55},
+		"permissive": {answers: map[string]reply{selinuxState: {output: "0"}},
+			want: "checks selinux assertion", message: "permissive", by: 55},
+		"SELinux is off": {answers: map[string]reply{selinuxState: {output: "disabled\n"}},
+			want: "checks selinux assertion", message: "disabled", by: 55},
+		"a broken program": {answers: map[string]reply{"'programs'": {"/usr/bin/kubelet: libx.so => not found", 1}},
+			want: "checks programs assertion", line: "libx.so", by: 55},
+		"the user's test": {answers: map[string]reply{"/etc/motd": {"no such file", 2}},
+			want: "checks test:motd assertion", message: "cluster.yaml:3", line: "no such file", by: 55},
+		"a failure that the journal missed": {
+			answers: map[string]reply{
+				"--failed": {output: "cri-1.scope loaded failed failed x\nb.mount loaded failed failed y\n"},
+			},
+			want: "checks units unit-failed", message: "b.mount failed", by: 55,
+		},
+		"no route between pods": {answers: map[string]reply{"'ping'": {"100% packet loss", 1}},
+			want: "checks pod-to-pod assertion", message: "10.244.0.1 on w1", line: "packet loss", by: 415},
+		"no DNS": {answers: map[string]reply{"'service'": {"does not resolve", 1}},
+			want: "checks service-dns assertion", message: "kubernetes.default.svc.cluster.local", by: 415},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inLab(t, twoNodes, Options{}, func(t *testing.T, l *lab) {
@@ -179,7 +198,8 @@ func wantFailure(t *testing.T, r *Report, want, message, line string, by float64
 	}
 	if got := fmt.Sprintf("%s %s %s %s", f.Node, f.Stage, f.Check, f.Cause); got != want || r.Status(f.Node, f.Check) != Failed ||
 		!strings.Contains(f.Message, message) || !strings.Contains(strings.Join(f.Lines, "\n"), line) || r.Duration > by {
-		t.Errorf("got %s after %v s; want %s with %q and the line %q within %v s:\n%s", got, r.Duration, want, message, line, by, r.Text())
+		t.Errorf("got %s after %v s; want %s with %q and the line %q within %v s:\n%s",
+			got, r.Duration, want, message, line, by, r.Text())
 	}
 }
 
@@ -217,7 +237,8 @@ func TestHarmlessTroubleIsNoFailure(t *testing.T) {
 				l.boots["m1"] = after(func(f *fake) { trouble(f); f.join() })
 				l.answers["m1"] = map[string]reply{"/var/log/pods": {output: "leaderelection lost"}}
 				r := l.test()
-				if wantPass(t, r); len(r.Contacts) != len(l.tried) {
+				wantPass(t, r)
+				if len(r.Contacts) != len(l.tried) {
 					t.Errorf("contacts: %+v", r.Contacts)
 				}
 			})

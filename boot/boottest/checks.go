@@ -57,10 +57,12 @@ func (s *subject) checks(untilReady bool) (booting, booted []check) {
 		}
 		booted = append(booted, check{checkPrograms, s.programsRun})
 		for _, test := range s.node.Tests {
-			booted = append(booted, check{testPrefix + test.Name.Value, func(ctx context.Context) (string, error) { return s.ownTest(ctx, test) }})
+			booted = append(booted,
+				check{testPrefix + test.Name.Value, func(ctx context.Context) (string, error) { return s.ownTest(ctx, test) }})
 		}
 	}
-	return booting, append(booted, check{checkUnits, s.units}, check{checkNoRegistry, s.noRegistry}, check{checkOneBoot, s.oneBoot})
+	return booting, append(booted, check{checkUnits, s.units},
+		check{checkNoRegistry, s.noRegistry}, check{checkOneBoot, s.oneBoot})
 }
 
 // assert runs a script that must succeed.
@@ -155,7 +157,8 @@ func (s *subject) awaitStartup(ctx context.Context) (string, error) {
 
 func (s *subject) usrReadOnly(ctx context.Context) (string, error) {
 	// For root, only a read-only mount makes a folder unwritable.
-	_, err := s.assert(ctx, checkUsr, `[[ ! -w /usr && ! -w /usr/bin ]] || { findmnt --target /usr/bin; false; }`, "/usr is writable")
+	_, err := s.assert(ctx, checkUsr,
+		`[[ ! -w /usr && ! -w /usr/bin ]] || { findmnt --target /usr/bin; false; }`, "/usr is writable")
 	return "", err
 }
 
@@ -164,7 +167,8 @@ func (s *subject) ownTest(ctx context.Context, test profiles.Test) (string, erro
 	if s.node.Role.Master {
 		script = "KUBECONFIG=/etc/kubernetes/admin.conf " + script
 	}
-	output, err := s.assert(ctx, testPrefix+test.Name.Value, script, fmt.Sprintf("the test %q of %s failed", test.Name.Value, test.Run.Pos))
+	output, err := s.assert(ctx, testPrefix+test.Name.Value, script,
+		fmt.Sprintf("the test %q of %s failed", test.Name.Value, test.Run.Pos))
 	return strings.Join(last(lastLines(output), 2), "; "), err
 }
 
@@ -226,7 +230,8 @@ func (s *subject) noRegistry(ctx context.Context) (string, error) {
 }
 
 func (h *history) forbidden(c Contact) *Failure {
-	return failure(checkNoRegistry, CauseContact, h.mentions(hostOf(c.Target)), "the node tried to reach %s, a registry or a repository", c.Target)
+	return failure(checkNoRegistry, CauseContact, h.mentions(hostOf(c.Target)),
+		"the node tried to reach %s, a registry or a repository", c.Target)
 }
 
 // oneBoot has little left to do, as a reboot ends the machine.
@@ -236,7 +241,8 @@ func (s *subject) oneBoot(ctx context.Context) (string, error) {
 	case err != nil:
 		return "", err
 	case !s.isThisBoot(id):
-		return "", failure(checkOneBoot, CauseReboot, s.lines(8, anyEntry), "the machine is no longer in the boot in which it started")
+		return "", failure(checkOneBoot, CauseReboot, s.lines(8, anyEntry),
+			"the machine is no longer in the boot in which it started")
 	case s.installed:
 		return "after the installer's one hand-over", nil
 	}

@@ -133,7 +133,8 @@ func (c *Cluster) openLogs() error {
 		c.onClose(func() { log.tail(); f.Close() })
 		return log, nil
 	}
-	err := errors.Join(removeIfPresent(filepath.Join(c.options.LogDir, jsonName)), removeIfPresent(filepath.Join(c.options.LogDir, junitName)))
+	err := errors.Join(removeIfPresent(filepath.Join(c.options.LogDir, jsonName)),
+		removeIfPresent(filepath.Join(c.options.LogDir, junitName)))
 	for _, m := range c.machines {
 		if err == nil {
 			m.console, err = open(c.logPath(m, "console"))

@@ -108,7 +108,8 @@ func (c *Cluster) connectAPI(w *render.Workspace) error {
 func (c *Cluster) connect(config *tls.Config, targets ...string) *apiClient {
 	client := newAPIClient(config, func(ctx context.Context) (conn net.Conn, err error) {
 		for _, target := range targets {
-			if conn, err = c.network.Dial(ctx, "tcp", target); err == nil {
+			conn, err = c.network.Dial(ctx, "tcp", target)
+			if err == nil {
 				break
 			}
 		}

@@ -20,8 +20,9 @@ var backOffLine = regexp.MustCompile(`back-off (\w+) restarting failed container
 const provingBackOffs = 3
 
 // hopeless matches last words that no restart will change.
-var hopeless = regexp.MustCompile(`(?i)no such file or directory|unknown (shorthand )?flag|flag provided but not defined|invalid argument "|exec format error|` +
-	`does not contain any valid|failed to find any PEM|private key does not match`)
+var hopeless = regexp.MustCompile(
+	`(?i)no such file or directory|unknown (shorthand )?flag|flag provided but not defined|invalid argument "|exec format error|` +
+		`does not contain any valid|failed to find any PEM|private key does not match`)
 
 // backOff follows the containers that the cluster itself needs. An addon's may well need the internet.
 func (w *watcher) backOff(e entry) inquiry {
@@ -66,5 +67,6 @@ func (w *watcher) inspect(ctx context.Context, c container, proven bool, evidenc
 	if c.static() {
 		check = checkAPI
 	}
-	return failure(check, CauseCrashLoop, lines, "the container %s of the pod %s/%s keeps exiting: %s", c.name, c.namespace, c.pod, lastWords)
+	return failure(check, CauseCrashLoop, lines,
+		"the container %s of the pod %s/%s keeps exiting: %s", c.name, c.namespace, c.pod, lastWords)
 }

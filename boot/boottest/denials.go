@@ -21,7 +21,8 @@ type denial struct {
 const mostDenials = 100
 
 var (
-	// An AVC record has this shape in the kernel's log and from the audit socket, and inside a USER_AVC, which is systemd's or D-Bus's.
+	// An AVC record has this shape in the kernel's log and from the audit socket, and inside a USER_AVC, which is systemd's or
+	// D-Bus's.
 	avcRecord = regexp.MustCompile(`\bavc: +denied +\{ ([^}]+) \} +for +(.*)`)
 	avcField  = regexp.MustCompile(`(\w+)=("[^"]*"|[^\s']+)`)
 )
@@ -107,7 +108,8 @@ func (h *history) denialsBehind(f *Failure) []string {
 	lines := quoteDenials(denials, func(d denial) bool { return d.mentionedIn(told) })
 	if lines == nil {
 		now := h.latest(1, anyEntry)[0].uptime()
-		lines = quoteDenials(denials, func(d denial) bool { return f.Cause == CauseTimeout || now-d.record.uptime() <= recentDenial })
+		lines = quoteDenials(denials,
+			func(d denial) bool { return f.Cause == CauseTimeout || now-d.record.uptime() <= recentDenial })
 	}
 	lines = slices.DeleteFunc(lines, func(line string) bool { return slices.Contains(f.Lines, line) })
 	if len(lines) == 0 {
@@ -125,6 +127,7 @@ func (d denial) mentionedIn(text string) bool {
 	}
 	names := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \n/:,\"'()[]", r) })
 	return slices.ContainsFunc(names, func(name string) bool {
-		return program != "" && processName(strings.TrimSuffix(name, ".service")) == program || d.Object != "" && name == path.Base(d.Object)
+		return program != "" && processName(strings.TrimSuffix(name, ".service")) == program ||
+			d.Object != "" && name == path.Base(d.Object)
 	})
 }

@@ -32,19 +32,26 @@ func TestDenialsAreReadFromBothTransports(t *testing.T) {
 		hwdb = "systemd-hwdb (systemd_hwdb_t) was denied { dac_override } on capability (systemd_hwdb_t)"
 		user = "a process (keepalived_t) was denied { start } on service /etc/systemd/system/vip.service (systemd_unit_file_t)"
 	)
-	encoded := strings.NewReplacer(`"chronyd"`, "6D79206A6F62", `"/etc/site/ntp.keys"`, "2F612062", "chronyd_t:s0", "container_t:s0:c1,c2")
+	encoded := strings.NewReplacer(`"chronyd"`, "6D79206A6F62",
+		`"/etc/site/ntp.keys"`, "2F612062", "chronyd_t:s0", "container_t:s0:c1,c2")
 	for name, test := range map[string]struct {
 		entry entry
 		want  string
 	}{
-		"the kernel's log":        {fromKernel(kernelLead + hwdbRecord), hwdb},
-		"the audit socket":        {fromAudit("AVC " + hwdbRecord), hwdb},
-		"a port":                  {fromAudit(connectRecord), "inventory-agent (init_t) was denied { name_connect } on tcp_socket port 443 (http_port_t)"},
-		"a path":                  {fromAudit(readRecord), "chronyd (chronyd_t) was denied { read open } on file /etc/site/ntp.keys (var_t)"},
-		"a name":                  {fromAudit(executeRecord), "(kubelet) (init_t) was denied { execute } on file kubelet (unlabeled_t)"},
-		"names with spaces":       {fromAudit(encoded.Replace(readRecord)), "my job (container_t) was denied { read open } on file /a b (var_t)"},
-		"systemd's":               {fromAudit(userRecord), user},
-		"systemd's, in the log":   {fromKernel("audit: type=1107 audit(1767225600.731:5): " + strings.TrimPrefix(userRecord, "USER_AVC ")), user},
+		"the kernel's log": {fromKernel(kernelLead + hwdbRecord), hwdb},
+		"the audit socket": {fromAudit("AVC " + hwdbRecord), hwdb},
+		"a port": {fromAudit(connectRecord),
+			"inventory-agent (init_t) was denied { name_connect } on tcp_socket port 443 (http_port_t)"},
+		"a path": {fromAudit(readRecord),
+			"chronyd (chronyd_t) was denied { read open } on file /etc/site/ntp.keys (var_t)"},
+		"a name": {fromAudit(executeRecord),
+			"(kubelet) (init_t) was denied { execute } on file kubelet (unlabeled_t)"},
+		"names with spaces": {fromAudit(encoded.Replace(readRecord)),
+			"my job (container_t) was denied { read open } on file /a b (var_t)"},
+		"systemd's": {fromAudit(userRecord), user},
+		"systemd's, in the log": {
+			fromKernel("audit: type=1107 audit(1767225600.731:5): " + strings.TrimPrefix(userRecord, "USER_AVC ")), user,
+		},
 		"a permissive domain":     {fromAudit(strings.Replace(readRecord, "permissive=0", "permissive=1", 1)), ""},
 		"an access that is given": {fromAudit(strings.Replace(readRecord, "denied", "granted", 1)), ""},
 		"a program's own words":   {entry{Identifier: "backup", Message: readRecord}, ""},
@@ -72,7 +79,8 @@ func denying(records ...entry) func(*fake, int) {
 
 func TestDenialsOfTheOSAreListedOnceAndPass(t *testing.T) {
 	inLab(t, twoNodes, Options{}, func(t *testing.T, l *lab) {
-		l.boots["w1"] = denying(fromKernel(kernelLead+hwdbRecord), fromAudit("AVC "+hwdbRecord), fromAudit(connectRecord), fromAudit(connectRecord))
+		l.boots["w1"] = denying(fromKernel(kernelLead+hwdbRecord),
+			fromAudit("AVC "+hwdbRecord), fromAudit(connectRecord), fromAudit(connectRecord))
 		r := l.test()
 		wantPass(t, r)
 		got, err := json.Marshal(r.Denials)
@@ -82,7 +90,8 @@ func TestDenialsOfTheOSAreListedOnceAndPass(t *testing.T) {
 		if err != nil || string(got) != want {
 			t.Errorf("got %s, %v", got, err)
 		}
-		if text := r.Text(); !strings.Contains(text, "enforcing; 2 kinds of denial") || !strings.Contains(text, "w1  inventory-agent (init_t) was denied") {
+		if text := r.Text(); !strings.Contains(text, "enforcing; 2 kinds of denial") ||
+			!strings.Contains(text, "w1  inventory-agent (init_t) was denied") {
 			t.Error(text)
 		}
 	})
@@ -131,7 +140,8 @@ func TestFailuresQuoteTheDenialsThatMayExplainThem(t *testing.T) {
 			r := l.test()
 			wantFailure(t, r, "w1 kubelet units unit-failed", test.unit, test.says, 200)
 			lines := strings.Join(r.Failure.Lines, "\n")
-			if strings.Contains(lines, test.record) != test.quoted || strings.Contains(lines, "SELinux") != test.quoted || strings.Contains(lines, "hwdb") {
+			if strings.Contains(lines, test.record) != test.quoted ||
+				strings.Contains(lines, "SELinux") != test.quoted || strings.Contains(lines, "hwdb") {
 				t.Errorf("%s:\n%s", name, lines)
 			}
 		})

@@ -120,7 +120,8 @@ func sshPath(path string) string { return strconv.Quote(strings.ReplaceAll(path,
 // ask runs a script on a machine that may have failed, which is to cost only a notice.
 func (c *Cluster) ask(m *machine, purpose, script string) string {
 	limit := c.patience()
-	if f := c.failure; f != nil && f.Node == m.name && slices.Index(stageOrder, f.Stage) <= slices.Index(stageOrder, StageSwitchRoot) {
+	if f := c.failure; f != nil && f.Node == m.name &&
+		slices.Index(stageOrder, f.Stage) <= slices.Index(stageOrder, StageSwitchRoot) {
 		limit = 0 // it will never get as far as the agent
 	}
 	ctx, cancel := context.WithTimeoutCause(c.ctx, limit, errors.New("it has not booted"))
@@ -165,7 +166,8 @@ func (c *Cluster) addThrowawayKey(m *machine) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	c.ask(m, "add an SSH key", command("runuser", "--user", "core", "--", "bash", "-c", authorize, string(ssh.MarshalAuthorizedKey(key)))+
-		" && { ! type -P restorecon >/dev/null || restorecon -R ~core/.ssh; }")
+	c.ask(m, "add an SSH key",
+		command("runuser", "--user", "core", "--", "bash", "-c", authorize, string(ssh.MarshalAuthorizedKey(key)))+
+			" && { ! type -P restorecon >/dev/null || restorecon -R ~core/.ssh; }")
 	return c.keep(m.name+".ssh_key", string(pem.EncodeToMemory(block)))
 }

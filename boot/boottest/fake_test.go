@@ -84,7 +84,8 @@ func newLab(t *testing.T, cluster string, o Options) *lab {
 	l.hostCPUs = 64
 	t.Cleanup(l.Close)
 	var err error
-	if l.machines, err = o.choose(w); err == nil {
+	l.machines, err = o.choose(w)
+	if err == nil {
 		err = l.openLogs()
 	}
 	if err != nil {
@@ -148,7 +149,8 @@ func (l *lab) RoundTrip(r *http.Request) (*http.Response, error) {
 	switch name := path.Base(r.URL.Path); {
 	case name == "readyz" && len(l.reported) > 0:
 	case l.reported[name] != "":
-		fmt.Fprintf(w, `{"metadata": {"uid": %q}, "status": {"nodeInfo": {"bootID": %q}, %s}}`, name+l.etcd, l.reported[name], ready)
+		fmt.Fprintf(w, `{"metadata": {"uid": %q}, "status": {"nodeInfo": {"bootID": %q}, %s}}`,
+			name+l.etcd, l.reported[name], ready)
 	case r.Method == http.MethodPost:
 		var pod struct{ Metadata struct{ Name string } }
 		if err := json.NewDecoder(r.Body).Decode(&pod); err != nil {
@@ -188,7 +190,8 @@ func (l *lab) start(ctx context.Context, m *machine) (guest, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.launches[m.name]++
-	f := &fake{lab: l, machine: m, number: l.launches[m.name], began: time.Now(), scope: "initrd", console: make(chan string, 9), up: make(chan struct{})}
+	f := &fake{lab: l, machine: m, number: l.launches[m.name], began: time.Now(),
+		scope: "initrd", console: make(chan string, 9), up: make(chan struct{})}
 	f.id = fmt.Sprintf("%x-%d", m.name, f.number)
 	f.ctx, f.end = context.WithCancelCause(ctx)
 	g := guest{vm: f}
@@ -204,7 +207,8 @@ func (l *lab) start(ctx context.Context, m *machine) (guest, error) {
 }
 
 func (f *fake) Wait(context.Context) error {
-	if <-f.ctx.Done(); context.Cause(f.ctx) != errPoweredOff {
+	<-f.ctx.Done()
+	if context.Cause(f.ctx) != errPoweredOff {
 		return context.Cause(f.ctx)
 	}
 	return nil
@@ -256,7 +260,8 @@ func (f *fake) says(unit, text string) {
 // switchRoot takes 20 s.
 func (f *fake) switchRoot() {
 	f.wait(10)
-	if f.started("systemd-journald.service"); f.provisions() {
+	f.started("systemd-journald.service")
+	if f.provisions() {
 		f.started("ignition-files.service")
 	}
 	f.wait(10)

@@ -133,7 +133,8 @@ func (r *Report) Text() string {
 	fmt.Fprintln(table, "\nChecks:")
 	counts := map[Status]int{}
 	for _, c := range r.Checks {
-		if counts[c.Status]++; c.Detail != notReached {
+		counts[c.Status]++
+		if c.Detail != notReached {
 			fmt.Fprintf(table, "  %s\t%s%s\t%s\t%s\n", c.Status, c.Node, roundSuffix(c.Round), shown(c.Name), c.Detail)
 		}
 	}

@@ -26,7 +26,8 @@ type hardware struct {
 func hardwareOf(n *profiles.Node) hardware {
 	h := hardware{files: map[string]string{}}
 	for i, c := range n.Connections {
-		in := vnet.Interface{Guest: n.Output(), VLAN: c.VLAN, DHCP: c.DHCP, Addresses: c.Addresses, Gateways: slices.Clone(c.Gateways), DNS: c.DNS}
+		in := vnet.Interface{Guest: n.Output(), VLAN: c.VLAN, DHCP: c.DHCP,
+			Addresses: c.Addresses, Gateways: slices.Clone(c.Gateways), DNS: c.DNS}
 		if i == 0 {
 			in.Addresses = n.Addresses // with those that DHCP reserves
 		}
@@ -68,7 +69,8 @@ func (h *hardware) addBond(n *profiles.Node, c profiles.Connection) (macs []stri
 }
 
 func (h *hardware) addCard(n *profiles.Node, d profiles.Device) (mac string) {
-	if mac = d.MAC; mac == "" { // the same in every test, as a pool's machine is named after it
+	mac = d.MAC
+	if mac == "" { // the same in every test, as a pool's machine is named after it
 		sum := sha256.Sum256(fmt.Appendf(nil, "%s %d", n.Output(), len(h.macs)))
 		mac = net.HardwareAddr(append([]byte{0x52, 0x54}, sum[:4]...)).String()
 	}
@@ -116,12 +118,14 @@ func (h *hardware) addBlankDisk(d profiles.Disk) {
 	case serial != "":
 		rule = "ENV{ID_SERIAL_SHORT}=" + udevText(serial)
 	case wwn != "":
-		rule = "ENV{ID_WWN}=" + udevText(wwn) + ", ENV{ID_WWN_WITH_EXTENSION}=" + udevText(wwn) + ", SYMLINK+=" + udevText("disk/by-id/wwn-"+wwn)
+		rule = "ENV{ID_WWN}=" + udevText(wwn) + ", ENV{ID_WWN_WITH_EXTENSION}=" +
+			udevText(wwn) + ", SYMLINK+=" + udevText("disk/by-id/wwn-"+wwn)
 	default:
 		rule = "SYMLINK+=" + udevText(strings.TrimPrefix(path, "/dev/"))
 	}
 	h.disks = append(h.disks, qemu.Disk{Serial: standInSerial})
-	h.files["/run/udev/rules.d/90-imgforge-probe.rules"] = `ENV{DEVTYPE}=="disk", ATTR{serial}=="` + standInSerial + `", ` + rule + "\n"
+	h.files["/run/udev/rules.d/90-imgforge-probe.rules"] = `ENV{DEVTYPE}=="disk", ATTR{serial}=="` +
+		standInSerial + `", ` + rule + "\n"
 }
 
 // udevText quotes a value for a rule, in which nothing is to be expanded.

@@ -37,7 +37,8 @@ type unitHistory struct {
 const quickFailure = time.Minute
 
 func newHistory() *history {
-	return &history{changed: make(chan struct{}), seen: map[entry]bool{}, stages: map[Stage]time.Duration{}, units: map[string]*unitHistory{}}
+	return &history{changed: make(chan struct{}), seen: map[entry]bool{},
+		stages: map[Stage]time.Duration{}, units: map[string]*unitHistory{}}
 }
 
 // add reports whether the entry is new, and the stages that it shows to be reached.
@@ -177,7 +178,8 @@ func (h *history) latest(n int, match func(entry) bool) (found []entry) {
 	defer h.mu.Unlock()
 	for _, e := range slices.Backward(h.entries) {
 		if match(e) {
-			if found = append(found, e); len(found) == n {
+			found = append(found, e)
+			if len(found) == n {
 				break
 			}
 		}

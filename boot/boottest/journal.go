@@ -72,7 +72,8 @@ func (e entry) concerns(unit string) bool {
 func (e entry) isError() bool {
 	text := string(e.Message)
 	klog := len(text) > 5 && (text[0] == 'E' || text[0] == 'F') && strings.Trim(text[1:5], "0123456789") == ""
-	return klog || e.Priority != "" && e.Priority <= "3" || strings.Contains(text, "level=error") || strings.Contains(text, "level=fatal")
+	return klog || e.Priority != "" && e.Priority <= "3" ||
+		strings.Contains(text, "level=error") || strings.Contains(text, "level=fatal")
 }
 
 func (e entry) String() string {

@@ -48,7 +48,8 @@ func (s *subject) kubeChecks(untilReady bool) (checks []check) {
 	}
 	checks = append(checks, check{checkReady, s.nodeReady})
 	if !untilReady {
-		checks = append(checks, check{checkPod, s.podRuns}, check{checkPodToPod, s.podToPod}, check{checkServiceDNS, s.serviceDNS})
+		checks = append(checks, check{checkPod, s.podRuns},
+			check{checkPodToPod, s.podToPod}, check{checkServiceDNS, s.serviceDNS})
 	}
 	return checks
 }
@@ -68,7 +69,8 @@ func (s *subject) apiReady(ctx context.Context) (string, error) {
 	}
 	err := poll(ctx, 3*pollEvery, func() error {
 		_, err := s.kube.own.Do(ctx, http.MethodGet, "/readyz", nil)
-		if _, serving := errors.AsType[kubeclient.StatusError](err); serving { // a lone master is Ready before its API's last hooks have run
+		// a lone master is Ready before its API's last hooks have run
+		if _, serving := errors.AsType[kubeclient.StatusError](err); serving {
 			_, _ = s.readReady(ctx, s.kube.own, s.node.Name)
 		}
 		return err
@@ -84,7 +86,8 @@ func (s *subject) nodeReady(ctx context.Context) (string, error) {
 	if err := s.awaitKubelet(ctx); err != nil {
 		return "", err
 	}
-	if k.nodeName = s.node.Name; k.nodeName == "" { // a pool's machine names itself
+	k.nodeName = s.node.Name
+	if k.nodeName == "" { // a pool's machine names itself
 		name, err := s.assert(ctx, checkReady, "cat /proc/sys/kernel/hostname", "cannot read the hostname")
 		if err != nil {
 			return "", err
@@ -102,7 +105,8 @@ func (s *subject) nodeReady(ctx context.Context) (string, error) {
 		}
 	}
 	if !k.keepsUID(string(node.UID)) {
-		return "", failure(checkReady, CauseAssertion, nil, "the cluster lost its state with the power: %s had to register anew", k.nodeName)
+		return "", failure(checkReady, CauseAssertion, nil,
+			"the cluster lost its state with the power: %s had to register anew", k.nodeName)
 	} else if k.noNetwork {
 		return "", "the node registered; " + noNetwork
 	}
@@ -148,9 +152,11 @@ func (s *subject) objectsExist(ctx context.Context) (string, error) {
 	case err != nil && s.kube.partial:
 		return "", skip("some objects are missing, which may need a node that is not on" + s.lastWords(applyUnit))
 	case err != nil:
-		return "", failure(checkObjects, CauseAssertion, s.linesOf(applyUnit), "not all API objects exist after %s%s", 2*s.patience, s.lastWords(applyUnit))
+		return "", failure(checkObjects, CauseAssertion, s.linesOf(applyUnit),
+			"not all API objects exist after %s%s", 2*s.patience, s.lastWords(applyUnit))
 	case verdict[0].Message != allExist:
-		return "", failure(checkObjects, CauseAssertion, s.linesOf(applyUnit), "the API refuses an object: %s", verdict[0].Message)
+		return "", failure(checkObjects, CauseAssertion, s.linesOf(applyUnit),
+			"the API refuses an object: %s", verdict[0].Message)
 	}
 	return "", nil
 }

@@ -39,7 +39,8 @@ func (c *Cluster) startQEMU(ctx context.Context, m *machine) (g guest, err error
 			return g, pairErr
 		}
 		defer func() {
-			if socket.Close(); err != nil {
+			socket.Close()
+			if err != nil {
 				conn.Close()
 			}
 		}()

@@ -81,7 +81,8 @@ func (l *lineLog) Write(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for line := range bytes.Lines(p) {
-		if l.partial = append(l.partial, line...); line[len(line)-1] == '\n' || len(l.partial) > 1<<20 {
+		l.partial = append(l.partial, line...)
+		if line[len(line)-1] == '\n' || len(l.partial) > 1<<20 {
 			l.endLine()
 		}
 	}

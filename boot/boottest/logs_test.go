@@ -64,11 +64,13 @@ func TestPrivateKeysAreHidden(t *testing.T) {
 func TestLineLog(t *testing.T) {
 	var file bytes.Buffer
 	log := &lineLog{out: &file}
-	raw := "[\x1b[0;32m  OK  \x1b[0m] Started\r\n\r\n[ 9.1] ignition[7]: Full config:\n[ 9.1] ignition[7]:     \"value\": \"x\"\ngrub> "
+	raw := "[\x1b[0;32m  OK  \x1b[0m] Started\r\n\r\n" +
+		"[ 9.1] ignition[7]: Full config:\n[ 9.1] ignition[7]:     \"value\": \"x\"\ngrub> "
 	for i := range len(raw) {
 		log.Write([]byte{raw[i]})
 	}
-	if got := log.tail(); !slices.Equal(got, []string{"[  OK  ] Started", "grub>"}) || file.String() != "[  OK  ] Started\ngrub>\n" {
+	if got := log.tail(); !slices.Equal(got, []string{"[  OK  ] Started", "grub>"}) ||
+		file.String() != "[  OK  ] Started\ngrub>\n" {
 		t.Errorf("tail %q, file %q", got, &file)
 	}
 }
@@ -82,7 +84,8 @@ func TestShownKeepsBothEndsAndDrivesNoTerminal(t *testing.T) {
 
 func TestReadJournal(t *testing.T) {
 	var got []string
-	readJournal(strings.NewReader(`{"__MONOTONIC_TIMESTAMP":"1500000","MESSAGE":[104,105,255],"_PID":["7","8"],"SYSLOG_IDENTIFIER":"a"}
+	readJournal(
+		strings.NewReader(`{"__MONOTONIC_TIMESTAMP":"1500000","MESSAGE":[104,105,255],"_PID":["7","8"],"SYSLOG_IDENTIFIER":"a"}
 {"__MONOTONIC_TIMESTAMP":"2","MESS
 {"__MONOTONIC_TIMESTAMP":"2","MESSAGE":"`+strings.Repeat("x", 3<<20)+`"}
 {"__MONOTONIC_TIMESTAMP":"2000000","MESSAGE":null,"SYSLOG_IDENTIFIER":"b"}`), func(e entry) { got = append(got, e.String()) })
@@ -100,7 +103,8 @@ func TestReportsAreWritten(t *testing.T) {
 		}
 		for _, path := range []string{dir + "/report.json", dir + "/junit.xml", r.Nodes[0].Console, r.Nodes[1].Journal} {
 			data, _ := os.ReadFile(path)
-			if info, err := os.Stat(path); err != nil || info.Mode() != 0o600 || len(data) == 0 || bytes.Contains(data, []byte("0123456789abcdef")) {
+			if info, err := os.Stat(path); err != nil || info.Mode() != 0o600 ||
+				len(data) == 0 || bytes.Contains(data, []byte("0123456789abcdef")) {
 				t.Errorf("%s: %v, %v:\n%s", path, info, err, data)
 			}
 		}
@@ -118,10 +122,12 @@ func TestReportsAreWritten(t *testing.T) {
 		if err := xml.Unmarshal(data, &junit); err != nil {
 			t.Fatal(err)
 		}
-		if w1 := junit.Suites[1]; junit.Suites[0].Failures != 0 || w1.Failures != 1 || w1.Skipped != 3 || w1.Cases[8].Name != "test:motd" || !strings.HasPrefix(w1.Cases[8].Failure, `<no & \x01 motd>`) {
+		if w1 := junit.Suites[1]; junit.Suites[0].Failures != 0 || w1.Failures != 1 || w1.Skipped != 3 ||
+			w1.Cases[8].Name != "test:motd" || !strings.HasPrefix(w1.Cases[8].Failure, `<no & \x01 motd>`) {
 			t.Errorf("junit.xml:\n%s", data)
 		}
-		if text := r.Text(); !strings.Contains(text, "\nFAIL: w1 failed at stage checks: the test \"motd\"") || !strings.Contains(text, "  | <no &") {
+		if text := r.Text(); !strings.Contains(text, "\nFAIL: w1 failed at stage checks: the test \"motd\"") ||
+			!strings.Contains(text, "  | <no &") {
 			t.Error(text)
 		}
 	})
@@ -137,7 +143,8 @@ func TestLogFolderIsNotSharedOrTakenFromTheUser(t *testing.T) {
 	if err := os.WriteFile(dir+"/known_hosts", nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := claim(); err == nil || !strings.Contains(err.Error(), "known_hosts: error: this file is not from an earlier test") {
+	if _, err := claim(); err == nil ||
+		!strings.Contains(err.Error(), "known_hosts: error: this file is not from an earlier test") {
 		t.Errorf("beside the user's file: %v", err)
 	}
 	os.Remove(dir + "/known_hosts")

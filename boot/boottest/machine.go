@@ -138,7 +138,8 @@ func (l *life) timeline() (events []Event) {
 func seconds(d time.Duration) float64 { return math.Round(d.Seconds()*10) / 10 }
 
 var stageOrder = []Stage{
-	StageInstall, StageKernel, StageIgnition, StageSwitchRoot, StageImages, StageMultiUser, StageKubelet, StageAPI, StageReady, StagePod, StageChecks,
+	StageInstall, StageKernel, StageIgnition, StageSwitchRoot, StageImages,
+	StageMultiUser, StageKubelet, StageAPI, StageReady, StagePod, StageChecks,
 }
 
 // pending returns the first stage that the node should reach, and has not.
@@ -208,7 +209,8 @@ func (c *Cluster) live(ctx context.Context, m *machine, l *life) {
 		l.start = time.Now()
 		l.mu.Unlock()
 	}
-	if l.ended = qemu.ErrRebooted; l.installing {
+	l.ended = qemu.ErrRebooted
+	if l.installing {
 		l.ended = c.runSession(ctx, m, l, true)
 	}
 	if errors.Is(l.ended, qemu.ErrRebooted) {

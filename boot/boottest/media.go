@@ -126,7 +126,8 @@ func (c *Cluster) build(m *machine, dir string) (medium media.Result, warnings d
 	for _, notice := range report.Notices {
 		c.notef("notice: %s", diag.Printable(notice))
 	}
-	if medium = report.Media[0]; m.boot == PXE {
+	medium = report.Media[0]
+	if m.boot == PXE {
 		prefix := "/pxe/" + m.name
 		c.server.Handle("GET "+prefix+"/", http.StripPrefix(prefix, http.FileServer(http.Dir(medium.Path))))
 		c.network.SetBootURL(medium.Script, m.name)
@@ -142,7 +143,8 @@ func (c *Cluster) offerUEFILoader() {
 	loaders, _ := pxe.FindLoaders("") // only one of them matters
 	program := loaders["ipxe-x86_64.efi"]
 	if program == nil {
-		c.notef("notice: this host has no iPXE for UEFI, so the boot fails unless QEMU's ROM has one, which Debian 13's has not; see `imgforge doctor`")
+		c.notef("notice: this host has no iPXE for UEFI, so the boot fails unless QEMU's ROM has one, " +
+			"which Debian 13's has not; see `imgforge doctor`")
 	}
 	c.network.SetUEFILoader(program)
 }

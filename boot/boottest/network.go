@@ -58,7 +58,8 @@ func (c *Cluster) startNetwork() (err error) {
 			_ = c.network.AddName(k.Endpoint.Host, address) // fails only until the main interface has its lease
 		}
 	}
-	if c.network, err = vnet.Start(c.ctx, config); errors.Is(err, errors.ErrUnsupported) {
+	c.network, err = vnet.Start(c.ctx, config)
+	if errors.Is(err, errors.ErrUnsupported) {
 		return diag.Errorf(diag.Pos{}, "cannot-test", "%v", err).Err()
 	} else if err != nil {
 		return err
@@ -84,7 +85,8 @@ func (c *Cluster) endpointOwner() *machine {
 	address, notAddress := netip.ParseAddr(host)
 	for _, m := range c.machines {
 		named := notAddress != nil && (host == m.node.Name || strings.HasPrefix(host, m.node.Name+"."))
-		if host != "" && (named || slices.ContainsFunc(m.node.Addresses, func(a netip.Prefix) bool { return a.Addr() == address })) {
+		if host != "" &&
+			(named || slices.ContainsFunc(m.node.Addresses, func(a netip.Prefix) bool { return a.Addr() == address })) {
 			return m
 		}
 	}

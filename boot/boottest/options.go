@@ -69,7 +69,8 @@ func (o Options) choose(w *render.Workspace) ([]*machine, error) {
 		return nil, err
 	}
 	if len(nodes) > mostMachines {
-		return nil, diag.Errorf(diag.Pos{}, "limit", "%d machines are more than the %d that a test boots at once", len(nodes), mostMachines).
+		return nil, diag.Errorf(diag.Pos{}, "limit",
+			"%d machines are more than the %d that a test boots at once", len(nodes), mostMachines).
 			WithHint("choose some with --node or --role").Err()
 	}
 	boots, problems := perNode(w.Project, nodes, o.Boot, "--boot")
@@ -114,7 +115,8 @@ func (o Options) nodes(w *render.Workspace) ([]*profiles.Node, error) {
 			return nil, err
 		}
 		for _, n := range selected {
-			if chosen[n] = true; n.Role.Kubernetes {
+			chosen[n] = true
+			if n.Role.Kubernetes {
 				nodes = slices.Clone(w.Project.Masters) // etcd needs its quorum, and a worker its API
 			}
 		}
@@ -128,7 +130,9 @@ func (o Options) nodes(w *render.Workspace) ([]*profiles.Node, error) {
 }
 
 // perNode resolves a setting by node and role, and refuses a name that no chosen machine has.
-func perNode[T any](p *profiles.Project, nodes []*profiles.Node, setting map[string]T, flag string) (values map[*profiles.Node]T, problems diag.List) {
+func perNode[T any](
+	p *profiles.Project, nodes []*profiles.Node, setting map[string]T, flag string,
+) (values map[*profiles.Node]T, problems diag.List) {
 	values = map[*profiles.Node]T{}
 	own := map[*profiles.Node]bool{}
 	var known []string
@@ -142,14 +146,16 @@ func perNode[T any](p *profiles.Project, nodes []*profiles.Node, setting map[str
 			if n.Name == name && name != "" {
 				values[n], own[n], used = setting[name], true, true
 			} else if n.Role == role {
-				if used = true; !own[n] {
+				used = true
+				if !own[n] {
 					values[n] = setting[name]
 				}
 			}
 		}
 		if !used {
 			slices.Sort(known)
-			problems.Add(diag.Errorf(diag.Pos{}, "unknown-node", "%s names %q, which is no node or role of this test", flag, name).
+			problems.Add(diag.Errorf(diag.Pos{}, "unknown-node",
+				"%s names %q, which is no node or role of this test", flag, name).
 				WithHint("%s", diag.Suggest(name, slices.Compact(slices.Clone(known)))))
 		}
 	}

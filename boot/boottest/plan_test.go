@@ -19,17 +19,22 @@ import (
 
 func TestChoosingMachines(t *testing.T) {
 	w := load(t, map[string]string{
-		"cluster.yaml":       strings.Replace(twoNodes, "bridge", "flannel", 1) + "  - {name: w2, role: worker, address: 192.0.2.22/24}\n  - {name: lb, role: edge}\n",
+		"cluster.yaml": strings.Replace(twoNodes, "bridge", "flannel", 1) +
+			"  - {name: w2, role: worker, address: 192.0.2.22/24}\n  - {name: lb, role: edge}\n",
 		"profiles/edge.yaml": "version: 1\n", "profiles/gpu.yaml": "version: 1\nextends: worker\n",
 	})
 	for want, o := range map[string]Options{
 		"m1 disk 3072 2, w1 disk 2048 1, w2 disk 2048 1, lb disk 2048 1": {},
 		"m1 disk 3072 2, w2 disk 2048 1":                                 {Nodes: []string{"w2", "w2"}},
-		"lb iso 4096 1":                                                  {Roles: []string{"edge"}, Boot: map[string]Boot{"": ISO}},
-		"m1 disk 3072 4, gpu disk 999 1":                                 {Roles: []string{"gpu"}, MemoryMiB: map[string]int{"gpu": 999}, CPUs: map[string]int{"control-plane": 4}},
-		"m1 iso 5120 2, w1 disk 2048 1, w2 pxe 4096 1":                   {Roles: []string{"worker"}, Boot: map[string]Boot{"": ISO, "worker": PXE, "w1": Disk}},
-		`--boot names "w1", which is no node or role of this test`:       {Nodes: []string{"m1"}, Boot: map[string]Boot{"w1": PXE}},
-		`unknown role "wroker"`:                                          {Roles: []string{"wroker"}},
+		"lb iso 4096 1": {Roles: []string{"edge"},
+			Boot: map[string]Boot{"": ISO}},
+		"m1 disk 3072 4, gpu disk 999 1": {Roles: []string{"gpu"},
+			MemoryMiB: map[string]int{"gpu": 999}, CPUs: map[string]int{"control-plane": 4}},
+		"m1 iso 5120 2, w1 disk 2048 1, w2 pxe 4096 1": {Roles: []string{"worker"},
+			Boot: map[string]Boot{"": ISO, "worker": PXE, "w1": Disk}},
+		`--boot names "w1", which is no node or role of this test`: {Nodes: []string{"m1"},
+			Boot: map[string]Boot{"w1": PXE}},
+		`unknown role "wroker"`: {Roles: []string{"wroker"}},
 	} {
 		machines, err := o.choose(w)
 		var got []string
@@ -56,7 +61,8 @@ nodes:
 `})
 	h := hardwareOf(w.Project.Nodes[0])
 	bond := []string{"52:54:00:00:00:01", "52:54:00:00:00:02"}
-	if len(h.macs) != 3 || !slices.Equal(h.macs[:2], bond) || !slices.Equal(h.interfaces[1].MACs, bond) || h.interfaces[1].VLAN != 7 ||
+	if len(h.macs) != 3 || !slices.Equal(h.macs[:2], bond) ||
+		!slices.Equal(h.interfaces[1].MACs, bond) || h.interfaces[1].VLAN != 7 ||
 		fmt.Sprint(h.interfaces[0].Gateways) != "[192.0.2.2]" || !h.interfaces[2].DHCP {
 		t.Errorf("%+v", h)
 	}
@@ -83,7 +89,8 @@ func TestBlankDisksMatchTheNode(t *testing.T) {
 		{profiles.Disk{WWN: text("0x5000c500a1b2c3d4")}, []qemu.Disk{{Bus: "scsi", WWN: 0x5000c500a1b2c3d4}}, ""},
 		{profiles.Disk{WWN: text("eui.0025")}, standIn, `ENV{ID_WWN_WITH_EXTENSION}=e"eui.0025"`},
 		{profiles.Disk{Serial: text(`a "b" $c %d`)}, standIn, `ENV{ID_SERIAL_SHORT}=e"a \"b\" $$c %%d"`},
-		{profiles.Disk{Path: text("/dev/disk/by-path/pci-0000:00:17.0-ata-1")}, standIn, `SYMLINK+=e"disk/by-path/pci-0000:00:17.0-ata-1"`},
+		{profiles.Disk{Path: text("/dev/disk/by-path/pci-0000:00:17.0-ata-1")},
+			standIn, `SYMLINK+=e"disk/by-path/pci-0000:00:17.0-ata-1"`},
 	} {
 		h := hardware{files: map[string]string{}}
 		h.addBlankDisk(test.disk)
@@ -107,9 +114,12 @@ func TestContactsAreJudged(t *testing.T) {
 	})
 	m := &machine{name: "m1", node: w.Project.Nodes[0], lives: []*life{{}}}
 	for want, attempts := range map[Verdict][]string{
-		Forbidden: {"dns registry-1.docker.io 0", "dns pkgs.k8s.io 0", "dns mirrors.fedoraproject.org 0", "dns rpm.example.com 0", "dns images.example.com 0", "tcp 192.0.2.5 5000"},
-		Listed:    {"dns 2.fedora.pool.ntp.org 0", "dns infra.example.com 0", "dns notquay.io 0", "udp 192.0.2.5 123", "tcp 192.0.2.5 443", "icmp 192.0.2.9 0"},
-		"":        {"tcp 10.96.0.1 443", "udp 10.244.1.2 53", "dns 11.2.0.192.in-addr.arpa 0", "dns a.svc.cluster.local 0", "dns 5577006791947779410.8674665223082153551 0"},
+		Forbidden: {"dns registry-1.docker.io 0", "dns pkgs.k8s.io 0", "dns mirrors.fedoraproject.org 0",
+			"dns rpm.example.com 0", "dns images.example.com 0", "tcp 192.0.2.5 5000"},
+		Listed: {"dns 2.fedora.pool.ntp.org 0", "dns infra.example.com 0",
+			"dns notquay.io 0", "udp 192.0.2.5 123", "tcp 192.0.2.5 443", "icmp 192.0.2.9 0"},
+		"": {"tcp 10.96.0.1 443", "udp 10.244.1.2 53", "dns 11.2.0.192.in-addr.arpa 0",
+			"dns a.svc.cluster.local 0", "dns 5577006791947779410.8674665223082153551 0"},
 	} {
 		for _, text := range attempts {
 			var a vnet.Attempt
@@ -123,7 +133,9 @@ func TestContactsAreJudged(t *testing.T) {
 
 func TestOnlyTheProjectsMirrorsAreRelayed(t *testing.T) {
 	plan := lockfile.Plan{
-		Layers: []lockfile.PlanLayer{{Fetched: []lockfile.Fetched{{Locked: lockfile.Download{URL: "https://dl.k8s.io/kubelet"}}}}},
+		Layers: []lockfile.PlanLayer{
+			{Fetched: []lockfile.Fetched{{Locked: lockfile.Download{URL: "https://dl.k8s.io/kubelet"}}}},
+		},
 		Images: []lockfile.Image{{Reference: "registry.k8s.io/pause:3"}},
 	}
 	allow := func(cluster string, offline bool) (*site, error) {
@@ -150,20 +162,25 @@ func TestOnlyTheProjectsMirrorsAreRelayed(t *testing.T) {
 		t.Errorf("%+v", c)
 	}
 	s.project = s.project.WithMirrors(standInFor(map[string]string{"127.0.0.1:8080": "192.0.2.254:8080"}))
-	if got := s.project.OS.Mirror.Value + " " + s.project.RegistryMirrors["registry.k8s.io"][0]; got != "http://192.0.2.254:8080/m http://192.0.2.5:5000" {
+	if got := s.project.OS.Mirror.Value + " " +
+		s.project.RegistryMirrors["registry.k8s.io"][0]; got != "http://192.0.2.254:8080/m http://192.0.2.5:5000" {
 		t.Error(got)
 	}
 }
 
 func TestProgramsOfAPlan(t *testing.T) {
 	plan := lockfile.Plan{Layers: []lockfile.PlanLayer{{
-		RPMs: []lockfile.Package{{Brings: lockfile.Contents{Programs: map[string]lockfile.Words{"/usr/bin": "a b", "/opt/cni/bin": "bridge"}}}},
+		RPMs: []lockfile.Package{
+			{Brings: lockfile.Contents{Programs: map[string]lockfile.Words{"/usr/bin": "a b", "/opt/cni/bin": "bridge"}}},
+		},
 		Layer: layers.Layer{
-			Files:     []layers.File{{Path: "/usr/bin/c", Mode: 0o755}, {Path: "/usr/bin/notes", Mode: 0o644}},
-			Downloads: []layers.Download{{Path: "/usr/local/bin/d", Mode: 0o755}, {Path: "/usr/bin/dir", Member: "x/", Mode: 0o755}},
+			Files: []layers.File{{Path: "/usr/bin/c", Mode: 0o755}, {Path: "/usr/bin/notes", Mode: 0o644}},
+			Downloads: []layers.Download{{Path: "/usr/local/bin/d", Mode: 0o755},
+				{Path: "/usr/bin/dir", Member: "x/", Mode: 0o755}},
 		},
 	}}}
-	if got := programsOf(plan, false); !slices.Equal(got, []string{"/usr/bin/a", "/usr/bin/b", "/usr/bin/c", "/usr/local/bin/d"}) {
+	if got := programsOf(plan, false); !slices.Equal(got,
+		[]string{"/usr/bin/a", "/usr/bin/b", "/usr/bin/c", "/usr/local/bin/d"}) {
 		t.Errorf("got %q", got)
 	}
 	plan.Layers[0].RPMs = nil
@@ -189,7 +206,9 @@ systemd:
 		t.Fatal(err)
 	}
 	rebooters, hostKey, err := readIgnition(result.Nodes[0].Config.AppendIgnition(nil))
-	if slices.Sort(rebooters); err != nil || !slices.Equal(rebooters, []string{"direct.service", "script.service"}) || !strings.HasPrefix(hostKey, "ssh-ed25519 ") {
+	slices.Sort(rebooters)
+	if err != nil || !slices.Equal(rebooters, []string{"direct.service", "script.service"}) ||
+		!strings.HasPrefix(hostKey, "ssh-ed25519 ") {
 		t.Errorf("got %q, %q, %v", rebooters, hostKey, err)
 	}
 }

@@ -31,7 +31,8 @@ func (c *Cluster) powerOn(machines ...*machine) {
 	for _, m := range machines {
 		cpus += m.cpus
 	}
-	if c.options.Accelerator == "tcg" && cpus > c.hostCPUs && slices.ContainsFunc(machines, (*machine).isWorker) && machines[0].node.Role.Master {
+	if c.options.Accelerator == "tcg" && cpus > c.hostCPUs &&
+		slices.ContainsFunc(machines, (*machine).isWorker) && machines[0].node.Role.Master {
 		c.notef("notice: the workers start once the API is ready, as the host has only %s", english.Plural(c.hostCPUs, "CPU", ""))
 		turn = make(chan struct{})
 		c.startWorkers = sync.OnceFunc(func() { close(turn) })

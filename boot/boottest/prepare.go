@@ -76,7 +76,8 @@ func (c *Cluster) checkHost() (err error) {
 		o.UEFI = true
 		for _, m := range c.machines {
 			if m.boot == PXE {
-				return diag.Errorf(c.project.OS.Arch.Pos, "cannot-test", "QEMU has no iPXE for %s", arch).WithHint("test with --boot iso or --boot disk").Err()
+				return diag.Errorf(c.project.OS.Arch.Pos, "cannot-test", "QEMU has no iPXE for %s", arch).
+					WithHint("test with --boot iso or --boot disk").Err()
 			}
 		}
 	}
@@ -123,7 +124,8 @@ func (c *Cluster) claimLogDir() error {
 	if _, err := os.Stat(filepath.Join(dir, logMarker)); err != nil {
 		for _, name := range []string{jsonName, junitName, kubeconfigName, sshConfigName, knownHostsName} {
 			if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-				return diag.Errorf(diag.Pos{File: filepath.Join(dir, name)}, "exists", "this file is not from an earlier test, and would be replaced").
+				return diag.Errorf(diag.Pos{File: filepath.Join(dir, name)}, "exists",
+					"this file is not from an earlier test, and would be replaced").
 					WithHint("choose another folder with --logs").Err()
 			}
 		}
@@ -135,7 +137,8 @@ func (c *Cluster) claimLogDir() error {
 	defer marker.Close()
 	unlock, err := tryLock(c.ctx, marker.Name())
 	if errors.Is(err, context.DeadlineExceeded) {
-		return diag.Errorf(diag.Pos{File: dir}, "exists", "another imgforge keeps its logs here").WithHint("end it, or choose another folder with --logs").Err()
+		return diag.Errorf(diag.Pos{File: dir}, "exists", "another imgforge keeps its logs here").
+			WithHint("end it, or choose another folder with --logs").Err()
 	} else if err != nil {
 		return err
 	}
@@ -170,8 +173,10 @@ func (c *Cluster) readPlans(spec layers.Spec, lock *lockfile.Lock, builtIn []str
 			if err != nil {
 				return err
 			}
-			m.foreignImages = slices.ContainsFunc(plan.Images, func(i lockfile.Image) bool { return !slices.Contains(builtIn, i.Reference) })
-			if m.programs = programsOf(plan, m.downloads()); m.downloads() {
+			m.foreignImages = slices.ContainsFunc(plan.Images,
+				func(i lockfile.Image) bool { return !slices.Contains(builtIn, i.Reference) })
+			m.programs = programsOf(plan, m.downloads())
+			if m.downloads() {
 				if err := c.site.allowDownloads(m.node, plan, c.options); err != nil {
 					return err
 				}

@@ -24,7 +24,8 @@ func localShell(t *testing.T) shell {
 		t.Fatal(err)
 	}
 	defer theirs.Close()
-	cmd := exec.Command("bash", "-c", strings.Replace(probeScript, "home=/run/imgforge-probe", "home="+bash.AlwaysQuote(t.TempDir()), 1), "probe", "serve")
+	cmd := exec.Command("bash", "-c",
+		strings.Replace(probeScript, "home=/run/imgforge-probe", "home="+bash.AlwaysQuote(t.TempDir()), 1), "probe", "serve")
 	cmd.Stdin, cmd.Stdout = theirs, theirs
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -47,7 +48,8 @@ func TestRealAgentRunsScripts(t *testing.T) {
 	var both sync.WaitGroup
 	for letter, script := range map[string]string{"a": "echo >" + pipe, "b": "read <" + pipe} {
 		both.Go(func() {
-			if output, err := run(ctx, script+"; head -c 200000 /dev/zero | tr '\\0' "+letter); err != nil || output != strings.Repeat(letter, 200000) {
+			if output, err := run(ctx, script+"; head -c 200000 /dev/zero | tr '\\0' "+letter); err != nil ||
+				output != strings.Repeat(letter, 200000) {
 				t.Errorf("got %d bytes, %v", len(output), err)
 			}
 		})
@@ -75,13 +77,15 @@ func TestRealProgramsAreTried(t *testing.T) {
 		"cut-off": {strings.ReplaceAll(string(elf), "libc.so.6", "libq.so.6"), "libq.so.6 => not found"},
 		"absent":  {"", "is missing"},
 	} {
-		if s.programs = []string{filepath.Join(dir, name)}; test.contents != "" {
+		s.programs = []string{filepath.Join(dir, name)}
+		if test.contents != "" {
 			if err := os.WriteFile(s.programs[0], []byte(test.contents), 0o700); err != nil {
 				t.Fatal(err)
 			}
 		}
 		_, err := s.programsRun(t.Context())
-		if f, failed := errors.AsType[*Failure](err); test.fault == "" && err != nil || test.fault != "" && (!failed || !strings.Contains(strings.Join(f.Lines, "\n"), test.fault)) {
+		if f, failed := errors.AsType[*Failure](err); test.fault == "" && err != nil ||
+			test.fault != "" && (!failed || !strings.Contains(strings.Join(f.Lines, "\n"), test.fault)) {
 			t.Errorf("%s: %#v", name, err)
 		}
 	}

@@ -37,7 +37,8 @@ func TestRecordedIgnitionFailure(t *testing.T) {
 	replayed(t, "ignition-fails", func(t *testing.T, r *Report) {
 		wantFailure(t, r, "m1 ignition ignition ignition", "/sysroot/usr/bin/x", "read-only file system", 70)
 		journal, err := os.ReadFile(r.Nodes[0].Journal)
-		if text := string(journal) + r.Text(); err != nil || !strings.Contains(text, "files failed") || strings.Contains(text, "CONTENTS") || strings.Contains(text, `"path"`) {
+		if text := string(journal) + r.Text(); err != nil || !strings.Contains(text, "files failed") ||
+			strings.Contains(text, "CONTENTS") || strings.Contains(text, `"path"`) {
 			t.Errorf("%v: the config is in:\n%s", err, text)
 		}
 	})

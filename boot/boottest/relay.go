@@ -23,7 +23,8 @@ type relayLog struct {
 func (l *relayLog) add(a vnet.Attempt) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	i := slices.IndexFunc(l.attempts, func(b vnet.Attempt) bool { return a.Guest == b.Guest && a.Host == b.Host && a.Port == b.Port })
+	i := slices.IndexFunc(l.attempts,
+		func(b vnet.Attempt) bool { return a.Guest == b.Guest && a.Host == b.Host && a.Port == b.Port })
 	if i < 0 {
 		i, l.attempts = len(l.attempts), append(l.attempts, a)
 	}
@@ -77,7 +78,8 @@ func (c *Cluster) relay(guest net.Conn, target string) {
 	host, portText, _ := net.SplitHostPort(target)
 	port, _ := strconv.Atoi(portText)
 	attempt := vnet.Attempt{Guest: m.name, Protocol: "tcp", Host: host, Port: port}
-	if c.relays.add(attempt); !m.downloads() {
+	c.relays.add(attempt)
+	if !m.downloads() {
 		c.attempted(attempt)
 		return
 	}

@@ -36,7 +36,8 @@ func (s *subject) judgeDenials() (string, error) {
 		// systemd moves a service out of its own domain only if the file is labelled as a program.
 		lines := quoteDenials(denials, func(d denial) bool { return d.Source == "init_t" && d.Program == processName(program) })
 		if lines != nil {
-			const format = "%s runs in systemd's own domain, init_t, and is denied access there: its file is not labelled as a program"
+			const format = "%s runs in systemd's own domain, init_t, " +
+				"and is denied access there: its file is not labelled as a program"
 			return "", failure(checkSELinux, CauseAssertion, lines, format, program)
 		}
 		lines = quoteDenials(denials, func(d denial) bool {

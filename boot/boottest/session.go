@@ -31,7 +31,8 @@ type virtualMachine interface {
 // runSession boots the machine once, and returns how that ended, as qemu.VM.Wait does.
 func (c *Cluster) runSession(ctx context.Context, m *machine, l *life, installing bool) error {
 	s := &session{console: m.console, watcher: &watcher{
-		history: newHistory(), installing: installing, mayPull: m.downloads(), rebooters: m.rebooters, quorumAwaited: c.quorumAwaited,
+		history: newHistory(), installing: installing, mayPull: m.downloads(),
+		rebooters: m.rebooters, quorumAwaited: c.quorumAwaited,
 	}}
 	header := fmt.Sprintf("-- imgforge: power-on %d%s --\n", l.round, map[bool]string{true: ", installer"}[installing])
 	for _, log := range []*lineLog{m.console, m.journal} {
@@ -86,7 +87,8 @@ const noBootSigns = `No bootable (device|option)|UEFI Interactive Shell|Entering
 
 var (
 	noBoot      = regexp.MustCompile(noBootSigns)
-	consoleSign = regexp.MustCompile(noBootSigns + `|Oops: int3|Kernel panic - not syncing|[eE]mergency mode|Reached target .*Multi-User`)
+	consoleSign = regexp.MustCompile(noBootSigns +
+		`|Oops: int3|Kernel panic - not syncing|[eE]mergency mode|Reached target .*Multi-User`)
 )
 
 // journalLag is how far the journal may be behind the console.
@@ -107,7 +109,8 @@ func (s *session) watchConsole(ctx context.Context, vm virtualMachine) *Failure 
 	case strings.HasSuffix(match[0], "mode"): // the journal has explained it by now, if it can
 		return failure(checkUnits, CauseEmergency, s.console.tail(), "the machine is in emergency mode")
 	case s.bootID() == "":
-		return failure(checkOneBoot, CauseNoBoot, s.console.tail(), "the machine booted, but the probe did not start: it needs systemd 256 or later in the initramfs")
+		return failure(checkOneBoot, CauseNoBoot, s.console.tail(),
+			"the machine booted, but the probe did not start: it needs systemd 256 or later in the initramfs")
 	}
 	if _, err := vm.Await(ctx, regexp.MustCompile(`Kernel panic - not syncing`)); err == nil {
 		return failure(checkOneBoot, CausePanic, s.console.tail(), "the kernel panicked")
@@ -118,7 +121,8 @@ func (s *session) watchConsole(ctx context.Context, vm virtualMachine) *Failure 
 // watchSilence is for media without a serial console, on which a failed boot says nothing.
 func (s *session) watchSilence(ctx context.Context, limit time.Duration) *Failure {
 	if pause(ctx, limit) && s.bootID() == "" {
-		return failure(checkOneBoot, CauseNoBoot, s.console.tail(), "the machine has not reached its initramfs after %s; it may need more --memory", limit)
+		return failure(checkOneBoot, CauseNoBoot, s.console.tail(),
+			"the machine has not reached its initramfs after %s; it may need more --memory", limit)
 	}
 	return nil
 }

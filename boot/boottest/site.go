@@ -27,9 +27,10 @@ type site struct {
 }
 
 // wellKnown are registries and repositories, with their subdomains, whether or not a project uses them.
-var wellKnown = regexp.MustCompile(`(^|\.)(docker\.io|quay\.io|gcr\.io|ghcr\.io|pkg\.dev|k8s\.io|azurecr\.io|mcr\.microsoft\.com|ecr\.aws|` +
-	`dkr\.ecr\.[-\w]+\.amazonaws\.com|registry\.(access\.)?redhat\.(io|com)|registry\.gitlab\.com|download\.opensuse\.org|` +
-	`(mirrors|dl|download|registry|ostree|codecs|fedoraproject-updates-archive|builds\.coreos)\.fedoraproject\.org)$`)
+var wellKnown = regexp.MustCompile(
+	`(^|\.)(docker\.io|quay\.io|gcr\.io|ghcr\.io|pkg\.dev|k8s\.io|azurecr\.io|mcr\.microsoft\.com|ecr\.aws|` +
+		`dkr\.ecr\.[-\w]+\.amazonaws\.com|registry\.(access\.)?redhat\.(io|com)|registry\.gitlab\.com|download\.opensuse\.org|` +
+		`(mirrors|dl|download|registry|ostree|codecs|fedoraproject-updates-archive|builds\.coreos)\.fedoraproject\.org)$`)
 
 func newSite(p *profiles.Project, lock *lockfile.Lock) *site {
 	s := &site{project: p, sources: map[string]bool{}}
@@ -89,7 +90,8 @@ func (s *site) allowDownloads(n *profiles.Node, plan lockfile.Plan, o Options) e
 	var problems diag.List
 	refuse := func(what, setting string) {
 		if !o.Internet && problems == nil {
-			problems.Add(diag.Errorf(n.Payload.Pos, "cannot-test", "%s has `payload: download`, and a test has no way out to fetch %s", n.Output(), what).
+			problems.Add(diag.Errorf(n.Payload.Pos, "cannot-test",
+				"%s has `payload: download`, and a test has no way out to fetch %s", n.Output(), what).
 				WithHint("set %s, whose servers the test relays to, or use `imgforge run --internet`", setting))
 		}
 	}
@@ -116,7 +118,8 @@ func (s *site) allowDownloads(n *profiles.Node, plan lockfile.Plan, o Options) e
 		case slices.Contains(layers.UpstreamHosts, u.Hostname()):
 			refuse(text, "os.mirror")
 		case o.Client.Offline() && !isLoopback(u.Hostname()):
-			return diag.Errorf(n.Payload.Pos, "offline", "%s has `payload: download`, and would fetch from %s", n.Output(), u.Host).WithHint("leave out --offline").Err()
+			return diag.Errorf(n.Payload.Pos, "offline", "%s has `payload: download`, and would fetch from %s",
+				n.Output(), u.Host).WithHint("leave out --offline").Err()
 		case !slices.Contains(s.mirrors, hostAndPort(u)):
 			s.mirrors = append(s.mirrors, hostAndPort(u))
 		}

@@ -109,7 +109,8 @@ func (c *Cluster) trials() (trials []*trial) {
 		}
 		if m.node.Role.Kubernetes {
 			s.kube = &kubeSubject{
-				settings: c.project.Kubernetes, pause: c.pause, api: c.api, observer: c.observer, own: c.apiServers[m.name], keepsUID: m.keepsUID,
+				settings: c.project.Kubernetes, pause: c.pause, api: c.api,
+				observer: c.observer, own: c.apiServers[m.name], keepsUID: m.keepsUID,
 				noNetwork: c.project.Kubernetes.CNI == "none" && len(c.project.Addons) == 0,
 				pod:       fmt.Sprintf("imgforge-test-%s-%d", tag, len(members)),
 			}
@@ -162,7 +163,8 @@ func (c *Cluster) runChecks(ctx context.Context, t *trial, phase int) {
 			t.set(check.name, Skipped, string(reason))
 			continue
 		case failed:
-			if place(t.machine, t.life, f); phase == 1 {
+			place(t.machine, t.life, f)
+			if phase == 1 {
 				f.Stage = StageChecks // whichever stages this test left out
 			}
 			c.alarm.raise(f)
@@ -259,8 +261,9 @@ func (c *Cluster) record(trials []*trial, f *Failure) *Report {
 	}
 	for _, m := range c.machines {
 		n := Node{
-			Name: m.name, Role: m.node.Role.Name, Boot: m.boot, Firmware: map[bool]string{false: "bios", true: "uefi"}[c.options.UEFI],
-			Console: c.logPath(m, "console"), Journal: c.logPath(m, "journal"), Timeline: []Event{},
+			Name: m.name, Role: m.node.Role.Name, Boot: m.boot,
+			Firmware: map[bool]string{false: "bios", true: "uefi"}[c.options.UEFI],
+			Console:  c.logPath(m, "console"), Journal: c.logPath(m, "journal"), Timeline: []Event{},
 		}
 		m.mu.Lock()
 		for _, l := range m.lives {

@@ -32,21 +32,26 @@ func TestHealthyClusterPassesEveryCheck(t *testing.T) {
 		wantPass(t, r)
 		var got []string
 		for _, c := range r.Checks {
-			if got = append(got, c.Node+" "+c.Name); c.Status != Passed {
+			got = append(got, c.Node+" "+c.Name)
+			if c.Status != Passed {
 				t.Errorf("%+v", c)
 			}
 		}
-		const first, last = " ready,_ pod,_ pod-to-pod,_ service-dns,_ usr-read-only,_ selinux,_", " programs,_ test:motd,_ units,_ no-registry,_ one-boot"
-		want := strings.ReplaceAll("_ ignition,_ api,_"+first+" objects,_"+last, "_", "m1") + "," + strings.ReplaceAll("_ ignition,_"+first+last, "_", "w1")
+		const first, last = " ready,_ pod,_ pod-to-pod,_ service-dns,_ " +
+			"usr-read-only,_ selinux,_", " programs,_ test:motd,_ units,_ no-registry,_ one-boot"
+		want := strings.ReplaceAll("_ ignition,_ api,_"+first+" objects,_"+last, "_", "m1") +
+			"," + strings.ReplaceAll("_ ignition,_"+first+last, "_", "w1")
 		if strings.Join(got, ",") != want {
 			t.Errorf("checks: %q", got)
 		}
 		// The kernel's start is known only from the journal, 7 s later.
-		if got := r.Nodes[1].timelineText(); !strings.HasPrefix(got, "w1: kernel 3, ignition 10, switch-root 20, multi-user 30, kubelet 40, ready 5") {
+		if got := r.Nodes[1].timelineText(); !strings.HasPrefix(got,
+			"w1: kernel 3, ignition 10, switch-root 20, multi-user 30, kubelet 40, ready 5") {
 			t.Errorf("timeline: %s", got)
 		}
 		for node, peer := range map[string]string{"m1": "10.244.0.1", "w1": "10.244.0.0"} {
-			if !slices.ContainsFunc(l.scripts, func(s string) bool { return strings.HasPrefix(s, node) && strings.Contains(s, "'ping' '"+peer+"'") }) {
+			if !slices.ContainsFunc(l.scripts,
+				func(s string) bool { return strings.HasPrefix(s, node) && strings.Contains(s, "'ping' '"+peer+"'") }) {
 				t.Errorf("%s did not ping %s", node, peer)
 			}
 		}
@@ -74,7 +79,8 @@ nodes: [{name: m1, role: master, address: 192.0.2.11/24}, {name: m2, role: maste
 			t.Fatal(err)
 		}
 		wantPass(t, l.verify())
-		if _, err := l.Exec(t.Context(), "m2", "true"); err == nil || len(l.scripts) == 0 || slices.ContainsFunc(l.scripts, func(s string) bool { return strings.HasPrefix(s, "m2") }) {
+		if _, err := l.Exec(t.Context(), "m2", "true"); err == nil || len(l.scripts) == 0 ||
+			slices.ContainsFunc(l.scripts, func(s string) bool { return strings.HasPrefix(s, "m2") }) {
 			t.Errorf("a machine that is off answers %v; %d scripts ran", err, len(l.scripts))
 		}
 		if l.PowerOn(t.Context(), "m1") == nil || l.PowerOn(t.Context(), "m4") == nil || l.PowerOn(t.Context(), "m2") != nil {
@@ -87,7 +93,9 @@ nodes: [{name: m1, role: master, address: 192.0.2.11/24}, {name: m2, role: maste
 func TestTimeoutBlamesTheNodeThatIsBehind(t *testing.T) {
 	inLab(t, twoNodes, Options{Timeout: 10 * time.Minute}, func(t *testing.T, l *lab) {
 		l.boots["w1"] = func(f *fake, _ int) { f.switchRoot(); f.says("slow.service", "waiting for the SAN") }
-		l.answers["w1"] = map[string]reply{"list-jobs": {output: "7 slow.service start running\n1 multi-user.target start waiting\n"}}
+		l.answers["w1"] = map[string]reply{
+			"list-jobs": {output: "7 slow.service start running\n1 multi-user.target start waiting\n"},
+		}
 		wantFailure(t, l.test(), "w1 multi-user ready timeout", "not done after 10m0s", "waiting for the SAN", 601)
 	})
 	inLab(t, twoNodes, Options{}, func(t *testing.T, l *lab) {
@@ -157,7 +165,8 @@ func TestWorkersWaitOnASmallHost(t *testing.T) {
 	})
 	inLab(t, twoNodes, Options{}, func(t *testing.T, l *lab) {
 		l.hostCPUs, l.boots["m1"] = 2, after(func(*fake) {})
-		if wantFailure(t, l.test(), "m1 kubelet api timeout", "", "", 1801); l.launches["w1"] != 0 {
+		wantFailure(t, l.test(), "m1 kubelet api timeout", "", "", 1801)
+		if l.launches["w1"] != 0 {
 			t.Error("the worker started")
 		}
 	})
@@ -185,12 +194,15 @@ func TestPowerCut(t *testing.T) {
 	})
 	// The API still says Ready, from the first boot.
 	secondBoot(func(l *lab) { l.boots["w1"] = after(func(*fake) {}) }, func(t *testing.T, r *Report) {
-		if wantFailure(t, r, "w1 kubelet ready timeout", "earlier boot", "", 1900); r.Failure.Round != 2 {
+		wantFailure(t, r, "w1 kubelet ready timeout", "earlier boot", "", 1900)
+		if r.Failure.Round != 2 {
 			t.Errorf("round %d", r.Failure.Round)
 		}
 	})
 	secondBoot(func(l *lab) {
-		l.answers["m1"] = map[string]reply{"ignition-result": {output: `{"provisioningBootID": "6d31-2", "userConfigProvided": true}`}}
+		l.answers["m1"] = map[string]reply{
+			"ignition-result": {output: `{"provisioningBootID": "6d31-2", "userConfigProvided": true}`},
+		}
 	}, func(t *testing.T, r *Report) {
 		wantFailure(t, r, "m1 multi-user ignition ignition", "ran again", "", 80)
 	})
@@ -199,7 +211,8 @@ func TestPowerCut(t *testing.T) {
 func TestFedorasCountStaysExcusedAfterAPowerCut(t *testing.T) {
 	inLab(t, twoNodes, Options{}, func(t *testing.T, l *lab) {
 		l.boots["w1"] = func(f *fake, number int) {
-			if f.startUp(); number == 1 {
+			f.startUp()
+			if number == 1 {
 				f.started(countMeUnit)
 				l.try(vnet.Attempt{Guest: "w1", Protocol: "dns", Host: "mirrors.fedoraproject.org"})
 			}
@@ -215,11 +228,16 @@ func TestAnAddonThatTheAPIDoesNotTakeFails(t *testing.T) {
 		message string
 		by      float64
 	}{
-		`Error from server (Invalid): Deployment.apps "a" is invalid: spec.selector: Required value`: {"the API refuses an object", 60},
+		`Error from server (Invalid): Deployment.apps "a" is invalid: spec.selector: Required value`: {
+			"the API refuses an object", 60,
+		},
 		`The Deployment "a" is invalid:`: {"the API refuses an object", 60},
-		`Error from server (BadRequest): admission webhook "a.example.com" denied the request`: {"not all API objects exist", 800},
-		`error: no matches for kind "Widget" in version "example.com/v1"`:                      {"not all API objects exist", 800},
-		`Service "kube-dns" is invalid: provided IP is already allocated`:                      {"not all API objects exist", 800},
+		`Error from server (BadRequest): admission webhook "a.example.com" denied the request`: {"not all API objects exist",
+			800},
+		`error: no matches for kind "Widget" in version "example.com/v1"`: {"not all API objects exist",
+			800},
+		`Service "kube-dns" is invalid: provided IP is already allocated`: {"not all API objects exist",
+			800},
 	} {
 		inLab(t, twoNodes, Options{}, func(t *testing.T, l *lab) {
 			l.applySays = says
@@ -232,7 +250,8 @@ func TestAnAddonMayWaitForANodeThatIsLeftOut(t *testing.T) {
 	inLab(t, twoNodes, Options{Nodes: []string{"m1"}}, func(t *testing.T, l *lab) {
 		l.applySays = `Error from server (InternalError): failed calling webhook "a.example.com": no endpoints available`
 		r := l.test()
-		if wantPass(t, r); r.Status("m1", checkObjects) != Skipped {
+		wantPass(t, r)
+		if r.Status("m1", checkObjects) != Skipped {
 			t.Error(r.Text())
 		}
 	})
@@ -271,25 +290,29 @@ func TestChecksThatDoNotApply(t *testing.T) {
 	inLab(t, twoNodes, Options{Roles: []string{"plain"}}, func(t *testing.T, l *lab) {
 		l.answers["plain"] = map[string]reply{selinuxState: {output: "absent\n"}}
 		r := l.test()
-		if wantPass(t, r); len(r.Nodes) != 1 || r.Status("plain", checkReady) != "" || r.Status("plain", checkSELinux) != Skipped {
+		wantPass(t, r)
+		if len(r.Nodes) != 1 || r.Status("plain", checkReady) != "" || r.Status("plain", checkSELinux) != Skipped {
 			t.Error(r.Text())
 		}
 	})
 	inLab(t, twoNodes, Options{UntilReady: true}, func(t *testing.T, l *lab) {
 		r := l.test()
-		if wantPass(t, r); r.Status("w1", checkReady) != Passed || r.Status("w1", checkPod) != "" {
+		wantPass(t, r)
+		if r.Status("w1", checkReady) != Passed || r.Status("w1", checkPod) != "" {
 			t.Error(r.Text())
 		}
 	})
 	inLab(t, "version: 1\npayload: download\n", Options{}, func(t *testing.T, l *lab) {
 		r := l.test()
-		if wantPass(t, r); r.Status("master", checkNoRegistry) != Skipped {
+		wantPass(t, r)
+		if r.Status("master", checkNoRegistry) != Skipped {
 			t.Error(r.Text())
 		}
 	})
 	inLab(t, "version: 1\nkubernetes: {cni: none}\n", Options{}, func(t *testing.T, l *lab) {
 		r := l.test()
-		if wantPass(t, r); r.Status("master", checkAPI) != Passed || r.Status("master", checkPod) != Skipped {
+		wantPass(t, r)
+		if r.Status("master", checkAPI) != Passed || r.Status("master", checkPod) != Skipped {
 			t.Error(r.Text())
 		}
 	})

@@ -41,7 +41,8 @@ func (w *watcher) judge(e entry) (*Failure, inquiry) {
 		return nil, nil
 	}
 	if cause, found := shutdownIn(e, w.bootID()); found {
-		if w.shuttingDown = true; w.installing && cause == CauseReboot {
+		w.shuttingDown = true
+		if w.installing && cause == CauseReboot {
 			return nil, nil
 		}
 		return w.shutdown(cause), nil
@@ -49,7 +50,8 @@ func (w *watcher) judge(e entry) (*Failure, inquiry) {
 	switch {
 	case e.fromSystemd() && e.ID == idUnitFailed:
 		return w.unitFailed(e)
-	case e.fromSystemd() && (e.Unit == "emergency.target" || e.Unit == "emergency.service") && (e.ID == idJobDone || e.ID == idJobBegun):
+	case e.fromSystemd() && (e.Unit == "emergency.target" || e.Unit == "emergency.service") &&
+		(e.ID == idJobDone || e.ID == idJobBegun):
 		return w.emergency(), nil
 	case e.Identifier == "ignition":
 		return w.fetching(e), nil
@@ -74,7 +76,8 @@ func (w *watcher) firstStart(e entry) *Failure {
 	if !strings.HasPrefix(string(e.Message), etcdFailed) {
 		return nil
 	}
-	if w.etcdFailures++; w.etcdFailures < crashLoop {
+	w.etcdFailures++
+	if w.etcdFailures < crashLoop {
 		return nil
 	}
 	return failure(checkAPI, CauseCrashLoop, w.linesOf(kubeletUnit), "etcd's first start keeps failing")
@@ -109,7 +112,8 @@ func (w *watcher) shutdown(cause Cause) *Failure {
 	if unit == "" {
 		return failure(checkOneBoot, cause, lines, "the machine %s", act)
 	}
-	lines = slices.Concat(slices.DeleteFunc(last(w.linesOf(unit), 8), func(line string) bool { return slices.Contains(lines, line) }), lines)
+	lines = slices.Concat(slices.DeleteFunc(last(w.linesOf(unit), 8),
+		func(line string) bool { return slices.Contains(lines, line) }), lines)
 	if !certain {
 		return failure(checkOneBoot, cause, lines, "the machine %s; the last service to start was %s", act, unit)
 	}
@@ -165,7 +169,8 @@ func (w *watcher) unitFailed(e entry) (*Failure, inquiry) {
 	}
 	return nil, func(ctx context.Context) *Failure {
 		// The journal does not say whether systemd will restart it.
-		if state, _ := w.run(ctx, command("systemctl", "show", "--value", "--property=ActiveState", "--", unit)); strings.TrimSpace(state) != "failed" {
+		if state, _ := w.run(ctx,
+			command("systemctl", "show", "--value", "--property=ActiveState", "--", unit)); strings.TrimSpace(state) != "failed" {
 			return nil
 		}
 		return w.failedUnit(unit)
@@ -196,7 +201,8 @@ func (h *history) ignitionReason() string {
 func (w *watcher) emergency() *Failure {
 	for _, e := range w.latest(1, func(e entry) bool { return e.fromSystemd() && e.ID == idUnitFailed }) {
 		unit := string(e.Unit)
-		return failure(checkUnits, CauseEmergency, w.linesOf(unit), "the machine is in emergency mode, as %s failed%s", unit, w.lastWords(unit))
+		return failure(checkUnits, CauseEmergency, w.linesOf(unit),
+			"the machine is in emergency mode, as %s failed%s", unit, w.lastWords(unit))
 	}
 	// As when a device never appears.
 	lines := w.lines(mostLines, func(e entry) bool { return e.isError() || e.JobResult != "" && e.JobResult != "done" })
@@ -221,7 +227,8 @@ var (
 	// As containerd, CRI-O and podman start a pull.
 	pullBegun = regexp.MustCompile(`(?:PullImage \\"|Pulling image: |Trying to pull )([^\s"\\]+?)(?:\\"|"|\.\.\.|$)`)
 	// As the kubelet gives up on one.
-	pullFailed = regexp.MustCompile(`(?:Back-off pulling image|failed to get sandbox image|ErrImageNeverPull: \\*"Container image) \\*"([^\s"\\]+)`)
+	pullFailed = regexp.MustCompile(
+		`(?:Back-off pulling image|failed to get sandbox image|ErrImageNeverPull: \\*"Container image) \\*"([^\s"\\]+)`)
 )
 
 // pullIn returns the image whose pull, or failed pull, the entry shows.

@@ -53,7 +53,8 @@ func Examine(ctx context.Context, arch string) (Report, error) {
 	report := Report{Arch: arch}
 	for _, c := range catalogue(arch, target) {
 		detail, err := c.find(ctx)
-		if c.Found = err == nil; c.Found {
+		c.Found = err == nil
+		if c.Found {
 			c.Detail = detail
 		} else if !errors.Is(err, errAbsent) {
 			c.Detail = err.Error()

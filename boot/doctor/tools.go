@@ -55,17 +55,23 @@ func catalogue(arch string, t target) []check {
 	system := "qemu-system-" + arch
 	e2fsprogs := Packages{"e2fsprogs", "e2fsprogs", "e2fsprogs", "e2fsprogs"}
 	all := []check{
-		{Tool{Name: system, NeededFor: "baking disks, test and run", Packages: t.qemu}, program(exec.LookPath, system, "--version")},
+		{Tool{Name: system, NeededFor: "baking disks, test and run", Packages: t.qemu},
+			program(exec.LookPath, system, "--version")},
 		{Tool{Name: "QEMU's user networking", NeededFor: "test and run", Packages: t.qemu}, network(system, arch)},
-		{Tool{Name: "qemu-img", NeededFor: "qcow2 disks", Packages: Packages{"qemu-utils", "qemu-img", "qemu-img", "qemu"}}, program(media.FindTool, "qemu-img", "--version")},
+		{Tool{Name: "qemu-img", NeededFor: "qcow2 disks", Packages: Packages{"qemu-utils", "qemu-img", "qemu-img", "qemu"}},
+			program(media.FindTool, "qemu-img", "--version")},
 		{Tool{Name: "debugfs", NeededFor: "every disk", Packages: e2fsprogs}, e2fsProgram("debugfs")},
 		{Tool{Name: "e2fsck", NeededFor: "every disk", Packages: e2fsprogs}, e2fsProgram("e2fsck")},
 		{Tool{Name: "UEFI firmware", NeededFor: "test and run on UEFI", Optional: t.hasBIOS, Packages: t.uefi}, firmware(arch)},
-		{Tool{Name: "xorriso", NeededFor: "ISOs that need no network", Optional: true, Packages: Packages{"xorriso", "xorriso", "libisoburn", "xorriso"}}, program(media.FindTool, "xorriso", "-version")},
-		{Tool{Name: "ssh", NeededFor: "logging in to the nodes of run", Optional: true, Packages: Packages{"openssh-client", "openssh-clients", "openssh", "openssh"}}, program(exec.LookPath, "ssh", "-V")},
+		{Tool{Name: "xorriso", NeededFor: "ISOs that need no network", Optional: true,
+			Packages: Packages{"xorriso", "xorriso", "libisoburn", "xorriso"}}, program(media.FindTool, "xorriso", "-version")},
+		{Tool{Name: "ssh", NeededFor: "logging in to the nodes of run", Optional: true,
+			Packages: Packages{"openssh-client", "openssh-clients", "openssh", "openssh"}}, program(exec.LookPath, "ssh", "-V")},
 	}
 	if t.hasBIOS {
-		all = append(all, check{Tool{Name: "QEMU's iPXE ROM", NeededFor: "test and run by PXE", Optional: true, Packages: Packages{"ipxe-qemu", "ipxe-roms-qemu", "qemu-system-x86", "qemu"}}, rom(system)})
+		all = append(all,
+			check{Tool{Name: "QEMU's iPXE ROM", NeededFor: "test and run by PXE", Optional: true,
+				Packages: Packages{"ipxe-qemu", "ipxe-roms-qemu", "qemu-system-x86", "qemu"}}, rom(system)})
 	}
 	for _, file := range t.ipxeFiles {
 		all = append(all, check{Tool{

@@ -37,7 +37,8 @@ func (j *job) appliance(ctx context.Context, disk, layout string, live []string,
 		Arch: j.lock.OS.Arch, CPUs: min(runtime.NumCPU(), 4), MemoryMiB: 3072,
 		Kernel: live[0], Initrd: live[1], Ignition: filepath.Join(scratch, "config.ign"),
 		KernelArguments: append([]string{"console=ttyS0"}, applianceArguments...),
-		Disks:           []qemu.Disk{{Path: disk, Serial: "target"}, {Path: image, Serial: "image", ReadOnly: true}, {Path: rootfs, ReadOnly: true}},
+		Disks: []qemu.Disk{{Path: disk, Serial: "target"},
+			{Path: image, Serial: "image", ReadOnly: true}, {Path: rootfs, ReadOnly: true}},
 	}
 	if machine.Arch == "aarch64" { // whose kernel is an EFI program
 		machine.KernelArguments[0], machine.UEFI = "console=ttyAMA0", true
@@ -78,7 +79,8 @@ const bakeLimit = 2 * time.Hour
 
 var (
 	bakeStep = regexp.MustCompile(`imgforge-bake: step ([ -~]*)`)
-	bakeEnd  = regexp.MustCompile(`imgforge-bake: ended with (\d+)|[Ee]mergency (mode|[Ss]hell)|Oops: int3|Kernel panic|Failed to start .*imgforge-bake`)
+	bakeEnd  = regexp.MustCompile(
+		`imgforge-bake: ended with (\d+)|[Ee]mergency (mode|[Ss]hell)|Oops: int3|Kernel panic|Failed to start .*imgforge-bake`)
 )
 
 // runAppliance runs the bake to its end. The console goes to the file log, which stays if the bake fails.

@@ -113,10 +113,13 @@ func current(outDir string, format imagerecord.Format, spec layers.Spec, role la
 }
 
 // currentInstallDisk returns no file unless the disk was made from the role as it is now.
-func currentInstallDisk(outDir string, lock *lockfile.Lock, spec layers.Spec, role layers.Role) (file imagerecord.File, err error) {
+func currentInstallDisk(
+	outDir string, lock *lockfile.Lock, spec layers.Spec, role layers.Role,
+) (file imagerecord.File, err error) {
 	var image imagerecord.Artifact
 	if role.Payload == layers.PayloadImage {
-		if image, err = current(outDir, imagerecord.OCI, spec, role); err != nil || image.Digest == "" {
+		image, err = current(outDir, imagerecord.OCI, spec, role)
+		if err != nil || image.Digest == "" {
 			return file, err
 		}
 	}

@@ -24,7 +24,8 @@ func (j *job) source(ctx context.Context, t target) (s source, err error) {
 	if s.stock, err = j.locked(ctx, stockDisk); err != nil {
 		return s, err
 	}
-	if s.key = "disk " + recipe + " " + s.stock; t.image.Payload == layers.PayloadImage {
+	s.key = "disk " + recipe + " " + s.stock
+	if t.image.Payload == layers.PayloadImage {
 		s.image, err = j.artifact(ctx, t, imagerecord.OCI)
 		s.key += " " + s.image.Digest + " " + j.origin()
 	}

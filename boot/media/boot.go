@@ -50,9 +50,11 @@ func (b Boot) IPXE() ([]byte, error) {
 		urls = append(urls, b.Initrd)
 	}
 	if i := slices.IndexFunc(urls, func(url string) bool { return !scriptURL.MatchString(url) }); i >= 0 {
-		return nil, diag.Errorf(diag.Pos{}, "bad-url", "iPXE cannot fetch %q", urls[i]).WithHint("percent-encode spaces, quotes and any of \\ # ; |").Err()
+		return nil, diag.Errorf(diag.Pos{}, "bad-url", "iPXE cannot fetch %q", urls[i]).
+			WithHint("percent-encode spaces, quotes and any of \\ # ; |").Err()
 	}
-	script := fmt.Appendf(nil, "#!ipxe\nkernel %s %s\ninitrd --name main %s\n", b.Kernel, strings.Join(b.KernelArguments(), " "), b.Initramfs)
+	script := fmt.Appendf(nil, "#!ipxe\nkernel %s %s\ninitrd --name main %s\n",
+		b.Kernel, strings.Join(b.KernelArguments(), " "), b.Initramfs)
 	if b.Initrd != "" {
 		script = fmt.Appendf(script, "initrd --name %s %s\n", InitrdName, b.Initrd)
 	}

@@ -40,7 +40,8 @@ func openBoot(disk string) (bootFS, error) {
 	if i < 0 {
 		return bootFS{}, errors.New("the disk has no partition named boot")
 	}
-	return bootFS{filepath.Dir(disk), fmt.Sprintf("./%s?offset=%d", filepath.Base(disk), table.Partitions[i].Start*sectorSize)}, nil
+	return bootFS{filepath.Dir(disk),
+		fmt.Sprintf("./%s?offset=%d", filepath.Base(disk), table.Partitions[i].Start*sectorSize)}, nil
 }
 
 // ask returns the output of one request. debugfs succeeds even if the request
@@ -80,7 +81,8 @@ func (b bootFS) entry(ctx context.Context) (member, error) {
 	if err != nil {
 		return member{}, err
 	}
-	if names = slices.DeleteFunc(names, func(name string) bool { return path.Ext(name) != ".conf" }); len(names) != 1 {
+	names = slices.DeleteFunc(names, func(name string) bool { return path.Ext(name) != ".conf" })
+	if len(names) != 1 {
 		return member{}, fmt.Errorf("the disk has %d boot entries, not one", len(names))
 	}
 	entry := member{path: "loader/entries/" + names[0]}
@@ -110,7 +112,8 @@ func (b bootFS) customize(ctx context.Context, platform, arch string, arguments 
 			return fmt.Errorf("the disk's boot entry lacks the argument %s", needed)
 		}
 	}
-	entry.data = optionsLine.ReplaceAllLiteral(entry.data, []byte(arguments.apply(consoles.arguments(platform, arch).apply(options))))
+	entry.data = optionsLine.ReplaceAllLiteral(entry.data,
+		[]byte(arguments.apply(consoles.arguments(platform, arch).apply(options))))
 	changed := []member{entry}
 	grub, err := b.read(ctx, grubConsole)
 	if err != nil {
@@ -159,7 +162,8 @@ func (b bootFS) write(ctx context.Context, changed, files []member) error {
 	for i, m := range files {
 		err = errors.Join(err, put(i, m, 0o600))
 	}
-	if err := errors.Join(err, os.WriteFile(filepath.Join(b.dir, "script"), []byte(strings.Join(script, "\n")+"\n"), 0o600)); err != nil {
+	if err := errors.Join(err,
+		os.WriteFile(filepath.Join(b.dir, "script"), []byte(strings.Join(script, "\n")+"\n"), 0o600)); err != nil {
 		return err
 	}
 	_, err = runTool(ctx, b.dir, "debugfs", "-w", "-f", "script", b.device)

@@ -25,11 +25,12 @@ type drive struct {
 var configDrives = map[string]func(name string, config []byte) drive{
 	"openstack": func(name string, config []byte) drive {
 		id := uuid.NewSHA1(uuid.NameSpaceDNS, []byte(name))
-		return drive{"config-2", "attach it as a CD-ROM or as Ironic's config drive; Nova takes the config itself, with --user-data", []member{
-			{"openstack/latest/user_data", config},
-			{"openstack/latest/meta_data.json", fmt.Appendf(nil, `{"uuid": "%s", "name": %q, "hostname": %[2]q}`, id, name)},
-			{"ec2/latest/meta-data.json", fmt.Appendf(nil, `{"instance-id": "%s"}`, id)},
-		}}
+		return drive{"config-2",
+			"attach it as a CD-ROM or as Ironic's config drive; Nova takes the config itself, with --user-data", []member{
+				{"openstack/latest/user_data", config},
+				{"openstack/latest/meta_data.json", fmt.Appendf(nil, `{"uuid": "%s", "name": %q, "hostname": %[2]q}`, id, name)},
+				{"ec2/latest/meta-data.json", fmt.Appendf(nil, `{"instance-id": "%s"}`, id)},
+			}}
 	},
 	"proxmoxve": func(name string, config []byte) drive {
 		return drive{"cidata", "attach it as a CD-ROM, in place of Proxmox's cloud-init drive", []member{
@@ -72,7 +73,8 @@ func writeISO(path, tree, label string) error {
 		if err != nil {
 			return err
 		}
-		if err := iso.Finalize(iso9660.FinalizeOptions{RockRidge: true, VolumeIdentifier: fmt.Sprintf("%-32s", label)}); err != nil {
+		if err := iso.Finalize(iso9660.FinalizeOptions{RockRidge: true,
+			VolumeIdentifier: fmt.Sprintf("%-32s", label)}); err != nil {
 			return err
 		}
 		size, err := fileSize(path)

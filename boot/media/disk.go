@@ -52,11 +52,13 @@ func (j *job) disks(ctx context.Context, t target) error {
 	if d.platform != j.defaultPlatform() {
 		suffix = "." + d.platform + suffix
 	}
-	result := Result{Role: t.role.Name, Path: j.place(t.role.Name+suffix, ""), Usage: j.usage(t), Fetches: j.fetches(c.extension.Path)}
+	result := Result{Role: t.role.Name, Path: j.place(t.role.Name+suffix, ""),
+		Usage: j.usage(t), Fetches: j.fetches(c.extension.Path)}
 	if j.Node != "" {
 		r := c.nodes[0]
 		d.nodes = c.nodes[:1]
-		result.Node, result.Path, result.Expires, result.Usage = r.Node.Output(), j.place(r.Node.Output()+suffix, j.Node), r.Expires, ""
+		result.Node, result.Path, result.Expires, result.Usage = r.Node.Output(),
+			j.place(r.Node.Output()+suffix, j.Node), r.Expires, ""
 		d.arguments, d.files, c.nodes = argumentsFor(t.role, r.Config, j.KernelArguments), bootFiles(r), nil
 	} else if d.arguments, err = j.roleArguments(t); err != nil {
 		return err
@@ -88,7 +90,8 @@ func (j *job) roleArguments(t target) (kernelArguments, error) {
 		"Ignition would need DHCP to fetch the payload of %s, as static addresses come later": static,
 	} {
 		if len(names) > 0 {
-			j.report.Warnings.Add(diag.Warnf(diag.Pos{File: profiles.ClusterFileName}, "role-disk", "from the role's disk, "+trouble, strings.Join(names, ", ")).
+			j.report.Warnings.Add(diag.Warnf(diag.Pos{File: profiles.ClusterFileName},
+				"role-disk", "from the role's disk, "+trouble, strings.Join(names, ", ")).
 				WithHint("build a disk for each with --node"))
 		}
 	}
@@ -107,9 +110,11 @@ func (j *job) usage(t target) string {
 		return ""
 	case platform == "qemu":
 		option := "-fw_cfg " + shellQuote("name=opt/com.coreos/config,file="+strings.ReplaceAll(config, ",", ",,"))
-		return "run `imgforge render`, and give each copy its node's config, as in: " + option + " (for libvirt, in virt-install's --qemu-commandline)"
+		return "run `imgforge render`, and give each copy its node's config, as in: " +
+			option + " (for libvirt, in virt-install's --qemu-commandline)"
 	case platform == "metal":
-		return "it has no config: build one with --node, or use `coreos-installer install --insecure --image-file` with --ignition-file"
+		return "it has no config: build one with --node, " +
+			"or use `coreos-installer install --insecure --image-file` with --ignition-file"
 	}
 	return "run `imgforge render`, and give each copy its node's config as user data, such as " + config
 }
@@ -188,7 +193,8 @@ func (d disk) sizeFor(from string) (int64, error) {
 	case d.size == 0:
 		return least, nil
 	case d.size < least:
-		return 0, diag.Errorf(diag.Pos{}, "bad-value", "the disk needs %s, and cannot be made %s", humanize.IBytes(uint64(least)), humanize.IBytes(uint64(d.size))).
+		return 0, diag.Errorf(diag.Pos{}, "bad-value", "the disk needs %s, and cannot be made %s",
+			humanize.IBytes(uint64(least)), humanize.IBytes(uint64(d.size))).
 			WithHint("raise --size, as in 20GiB, or leave it out").Err()
 	}
 	return roundUp(d.size, mebibyte), nil

@@ -21,7 +21,8 @@ const (
 // stockMetal returns a compressed disk with FCOS's boot partition, made with these files changed.
 func stockMetal(t *testing.T, files map[string]string) map[string]string {
 	dir := t.TempDir()
-	write(t, dir+"/boot/loader.1/entries/ostree-1.conf", "title FCOS\noptions "+stockArgs+" ignition.platform.id=metal\nlinux /vmlinuz\n")
+	write(t, dir+"/boot/loader.1/entries/ostree-1.conf",
+		"title FCOS\noptions "+stockArgs+" ignition.platform.id=metal\nlinux /vmlinuz\n")
 	write(t, dir+"/boot/ignition.firstboot", "")
 	for name, text := range files {
 		write(t, dir+"/boot/"+name, text)
@@ -51,20 +52,25 @@ const extensionRoles = "payload: extension\n" + nodes
 
 func TestRealNodeDisk(t *testing.T) {
 	s := newSite(t, extensionRoles, stockMetal(t, nil))
-	request := Request{Format: imagerecord.QCOW2, Node: "m1", URL: setURL, Size: 24 * mebibyte, KernelArguments: []string{"extra"}}
+	request := Request{Format: imagerecord.QCOW2, Node: "m1", URL: setURL,
+		Size: 24 * mebibyte, KernelArguments: []string{"extra"}}
 	disk := s.build(request)[0]
 	wantMode(t, disk.Path, 0o600)
 	contains(t, run(t, "qemu-img", "info", disk.Path), "format: qcow2", "24 MiB")
 	ask := debugfs(t, disk)
-	contains(t, ask("cat /loader/entries/ostree-1.conf"), "title FCOS\noptions "+stockArgs+" ignition.platform.id=qemu console=tty0 console=ttyS0,115200n8 extra\nlinux")
+	contains(t, ask("cat /loader/entries/ostree-1.conf"),
+		"title FCOS\noptions "+stockArgs+" ignition.platform.id=qemu console=tty0 console=ttyS0,115200n8 extra\nlinux")
 	config := ask("cat /ignition/config.ign")
 	contains(t, config, setURL+"/master.sysext.raw")
 	const keyfile = "/imgforge-main.nmconnection"
-	if ask("cat /coreos-firstboot-network"+keyfile) != nodetest.Parse(t, []byte(config)).Text(t, keyfileDir+keyfile) || strings.Contains(config, "var.mount") {
+	if ask("cat /coreos-firstboot-network"+keyfile) != nodetest.Parse(t, []byte(config)).
+		Text(t, keyfileDir+keyfile) || strings.Contains(config, "var.mount") {
 		t.Error("the initramfs lacks the node's network, or a disk has a live boot's /var")
 	}
-	for path, mode := range map[string]string{"/ignition": "0700", "/ignition/config.ign": "0600", "/coreos-firstboot-network" + keyfile: "0600", "/loader/entries/ostree-1.conf": "0644"} {
-		contains(t, ask("stat "+path), "Mode:  "+mode, "User:     0   Group:     0", `security.selinux (28) = "`+bootLabel+`\000"`)
+	for path, mode := range map[string]string{"/ignition": "0700", "/ignition/config.ign": "0600",
+		"/coreos-firstboot-network" + keyfile: "0600", "/loader/entries/ostree-1.conf": "0644"} {
+		contains(t, ask("stat "+path), "Mode:  "+mode, "User:     0   Group:     0",
+			`security.selinux (28) = "`+bootLabel+`\000"`)
 	}
 
 	if !s.build(request)[0].Unchanged {
@@ -82,18 +88,21 @@ func TestRealNodeDisk(t *testing.T) {
 }
 
 func TestRealRoleDiskHasTheArgumentsThatItsNodesShare(t *testing.T) {
-	s := newSite(t, "butane: [all.bu]\n"+strings.Replace(extensionRoles, "name: w2,", "name: w2, butane: [own.bu],", 1), stockMetal(t, nil))
+	s := newSite(t, "butane: [all.bu]\n"+strings.Replace(extensionRoles, "name: w2,", "name: w2, butane: [own.bu],", 1),
+		stockMetal(t, nil))
 	const head = "variant: fcos\nversion: 1.5.0\nkernel_arguments: "
 	write(t, s.dir+"/all.bu", head+"{should_exist: [shared], should_not_exist: [rw]}\n")
 	write(t, s.dir+"/own.bu", head+"{should_exist: [own]}\n")
 	report, err := s.Build(t.Context(), Request{Format: imagerecord.Raw, Role: "worker"})
 	must(t, err)
-	contains(t, debugfs(t, report.Media[0])("cat /loader/entries/ostree-1.conf"), "options "+strings.TrimPrefix(stockArgs, "rw ")+" ignition.platform.id=metal shared\n")
+	contains(t, debugfs(t, report.Media[0])("cat /loader/entries/ostree-1.conf"),
+		"options "+strings.TrimPrefix(stockArgs, "rw ")+" ignition.platform.id=metal shared\n")
 	contains(t, report.Warnings.Error(), "would reboot w2, for", "fetch the payload of w1, as")
 }
 
 func TestRealMediaInAnotherFolderLeaveTheInstallDiskAlone(t *testing.T) {
-	s := newSite(t, "disks: {install: {path: /dev/sda}}\n"+strings.Replace(extensionRoles, "{var:", "{live: true, var:", 1), stockMetal(t, nil))
+	s := newSite(t, "disks: {install: {path: /dev/sda}}\n"+strings.Replace(extensionRoles, "{var:", "{live: true, var:", 1),
+		stockMetal(t, nil))
 	s.build(Request{Format: imagerecord.PXE, Node: "w1", URL: setURL, Dir: t.TempDir()})
 	if !s.assets("worker", true)[InstallDisk].Missing {
 		t.Error("the disk is among those that ship")
@@ -131,8 +140,10 @@ func TestRealConfigDrives(t *testing.T) {
 func TestRealGRUBShowsItsMenuOnThePlatformsConsole(t *testing.T) {
 	const head, tail = "# Settings follow.\n# CONSOLE-SETTINGS-START\n", "\n# CONSOLE-SETTINGS-END\n"
 	table := `{"qemu": {"grub_commands": ["serial --speed=115200", "terminal_output serial $console"]}}`
-	s := newSite(t, extensionRoles, stockMetal(t, map[string]string{"coreos/platforms.json": table, "grub2/console.cfg": head + tail}))
-	for platform, want := range map[string]string{"qemu": "serial --speed=115200\nterminal_output serial $console", "metal": "", "vmware": ""} {
+	s := newSite(t, extensionRoles,
+		stockMetal(t, map[string]string{"coreos/platforms.json": table, "grub2/console.cfg": head + tail}))
+	for platform, want := range map[string]string{"qemu": "serial --speed=115200\nterminal_output serial $console",
+		"metal": "", "vmware": ""} {
 		ask := debugfs(t, s.build(Request{Format: imagerecord.Raw, Node: "w1", Platform: platform, URL: setURL})[0])
 		if got := ask("cat /grub2/console.cfg"); got != head+want+tail {
 			t.Errorf("%s: %q", platform, got)
@@ -144,13 +155,15 @@ func TestRealGRUBShowsItsMenuOnThePlatformsConsole(t *testing.T) {
 }
 
 func TestRealSetWithInstalledAndLiveNodes(t *testing.T) {
-	s := newSite(t, strings.Replace(extensionRoles, "name: w1,", "name: w1, disks: {install: {path: /dev/sda}},", 1), stockMetal(t, nil))
+	s := newSite(t, strings.Replace(extensionRoles, "name: w1,", "name: w1, disks: {install: {path: /dev/sda}},", 1),
+		stockMetal(t, nil))
 	set := s.build(Request{Format: imagerecord.PXE, Role: "worker", URL: setURL})[0]
 	disk := s.assets("worker", true)[InstallDisk]
 	if disk.Missing || disk.SHA256 != sum(read(t, set.Fetches[setURL+"/worker.raw.zst"])) {
 		t.Fatalf("the disk: %+v", disk)
 	}
-	contains(t, debugfs(t, Result{Format: imagerecord.InstallDisk, Path: disk.Path})("cat /loader/entries/ostree-1.conf"), "ignition.platform.id=metal\n")
+	contains(t, debugfs(t, Result{Format: imagerecord.InstallDisk, Path: disk.Path})("cat /loader/entries/ostree-1.conf"),
+		"ignition.platform.id=metal\n")
 	installer := read(t, set.Path+"/node-w1.ign")
 	contains(t, installer, setURL+"/worker.raw.zst", disk.SHA256)
 	contains(t, nodetest.Parse(t, []byte(installer)).Text(t, "/etc/imgforge/node.ign"), setURL+"/worker.sysext.raw")
@@ -173,7 +186,8 @@ func TestRealDiskFaults(t *testing.T) {
 	must(t, unpackDisk(t.Context(), raw, stockMetal(t, nil)[stockDisk]))
 	boot, err := openBoot(raw)
 	must(t, err)
-	fails(t, boot.customize(t.Context(), "metal", "x86_64", kernelArguments{}, []member{{"ignition/config.ign", []byte(strings.Repeat("x", 17*mebibyte))}}), "may be full")
+	fails(t, boot.customize(t.Context(), "metal", "x86_64", kernelArguments{},
+		[]member{{"ignition/config.ign", []byte(strings.Repeat("x", 17*mebibyte))}}), "may be full")
 
 	s := newSite(t, extensionRoles, nil)
 	t.Setenv("PATH", "")

@@ -84,7 +84,8 @@ func (a *embedAreas) findArguments(iso *iso9660.FileSystem) error {
 	if err := readJSON(iso, "coreos/kargs.json", &info); err != nil {
 		return err
 	}
-	if a.defaults = info.Default; len(info.Files) == 0 || info.Size <= 0 {
+	a.defaults = info.Default
+	if len(info.Files) == 0 || info.Size <= 0 {
 		return errors.New("coreos/kargs.json lists no area")
 	}
 	for _, f := range info.Files {
@@ -115,7 +116,8 @@ func locate(iso *iso9660.FileSystem, name string, offset, size int64) (area, err
 		return area{}, fmt.Errorf("%s: %w", name, err)
 	}
 	stat, ok := info.Sys().(*iso9660.StatT)
-	if size = cmp.Or(size, info.Size()-offset); !ok || offset < 0 || size <= 0 || offset+size > info.Size() {
+	size = cmp.Or(size, info.Size()-offset)
+	if !ok || offset < 0 || size <= 0 || offset+size > info.Size() {
 		return area{}, fmt.Errorf("its area lies outside %s", name)
 	}
 	return area{int64(stat.Location)*isoBlock + offset, size}, nil
@@ -138,7 +140,8 @@ func (a embedAreas) fill(path string, initrd []byte, arguments kernelArguments) 
 	line := arguments.apply(a.defaults)
 	for _, to := range a.arguments {
 		if int64(len(line+to.end)) > to.size {
-			return diag.Errorf(diag.Pos{}, "bad-kernel-argument", "the kernel arguments take %d bytes, and the ISO has room for %d", len(line), to.size-1).
+			return diag.Errorf(diag.Pos{}, "bad-kernel-argument",
+				"the kernel arguments take %d bytes, and the ISO has room for %d", len(line), to.size-1).
 				WithHint("drop some, or set them with sysctls or modprobe.d").Err()
 		}
 		if err := write(to.area, []byte(line+to.end), to.pad); err != nil {

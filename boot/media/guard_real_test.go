@@ -26,7 +26,8 @@ type installable struct {
 func newInstallable(t *testing.T) *installable {
 	m := newMachine(t)
 	write(t, m.dir+"/node.ign", nodeConfig)
-	write(t, m.dir+"/bin/mount", "#!/bin/sh\necho \"$4\" >>"+m.dir+"/mounts\n"+`test -d "$5/files" && rmdir "$6" && ln -s "$5/files" "$6"`)
+	write(t, m.dir+"/bin/mount",
+		"#!/bin/sh\necho \"$4\" >>"+m.dir+"/mounts\n"+`test -d "$5/files" && rmdir "$6" && ln -s "$5/files" "$6"`)
 	write(t, m.dir+"/bin/umount", "#!/bin/sh\nrm \"$1\"")
 	write(t, m.dir+"/bin/kexec", "#!/bin/sh\n"+`echo "kexec: $(cat "$3" "${4#--initrd=}") $5"`)
 	write(t, m.dir+"/bin/systemctl", "#!/bin/sh\necho systemctl \"$@\"")
@@ -128,17 +129,20 @@ func TestRealInstallerTellsWhatADiskHolds(t *testing.T) {
 		erases bool
 		says   string
 	}{
-		"cut before the config":     {func(*installable) {}, true, ""},
-		"cut inside the config":     {func(m *installable) { write(t, m.boot+"/ignition/config.ign", nodeConfig[:9]) }, true, ""},
-		"cut with an empty config":  {func(m *installable) { write(t, m.boot+"/ignition/config.ign", "") }, true, ""},
-		"cut inside the copy":       {func(m *installable) { os.RemoveAll(m.boot) }, true, ""},
-		"another system":            {func(m *installable) { m.firstBoot(); write(t, m.disk+"/p4/PARTLABEL", "data") }, true, ""},
-		"by coreos-installer alone": {func(m *installable) { write(t, m.boot+"/ignition/config.ign", nodeConfig) }, false, "kexec: "},
+		"cut before the config":    {func(*installable) {}, true, ""},
+		"cut inside the config":    {func(m *installable) { write(t, m.boot+"/ignition/config.ign", nodeConfig[:9]) }, true, ""},
+		"cut with an empty config": {func(m *installable) { write(t, m.boot+"/ignition/config.ign", "") }, true, ""},
+		"cut inside the copy":      {func(m *installable) { os.RemoveAll(m.boot) }, true, ""},
+		"another system":           {func(m *installable) { m.firstBoot(); write(t, m.disk+"/p4/PARTLABEL", "data") }, true, ""},
+		"by coreos-installer alone": {func(m *installable) { write(t, m.boot+"/ignition/config.ign", nodeConfig) },
+			false, "kexec: "},
 		"the same, once booted":     {(*installable).firstBoot, false, "kexec: "},
 		"set to run Ignition again": {func(m *installable) { write(t, m.boot+"/.root_uuid", "x") }, false, "kexec: "},
 		"damaged":                   {func(m *installable) { m.firstBoot(); os.RemoveAll(m.boot) }, false, "cannot be read"},
-		"without a boot entry":      {func(m *installable) { m.firstBoot(); os.RemoveAll(m.boot + "/loader") }, false, "no boot entry"},
-		"a live node's":             {func(m *installable) { write(t, m.disk+"/LABEL", "imgforge-var") }, false, "a live node's /var"},
+		"without a boot entry": {func(m *installable) { m.firstBoot(); os.RemoveAll(m.boot + "/loader") },
+			false, "no boot entry"},
+		"a live node's": {func(m *installable) { write(t, m.disk+"/LABEL", "imgforge-var") },
+			false, "a live node's /var"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newInstallable(t)
@@ -155,7 +159,8 @@ func TestRealHalfOfAMirrorIsAnInstallationAndIsNotWritten(t *testing.T) {
 	m := newInstallable(t)
 	m.copyImage()
 	m.firstBoot()
-	for name, text := range map[string]string{"p3/PARTLABEL": "boot-1", "p3/FSTYPE": "linux_raid_member", "p4/PARTLABEL": "root-1"} {
+	for name, text := range map[string]string{"p3/PARTLABEL": "boot-1",
+		"p3/FSTYPE": "linux_raid_member", "p4/PARTLABEL": "root-1"} {
 		write(t, m.disk+"/"+name, text)
 	}
 	m.bootInstaller(Reinstall{}, false, "kexec: ")
@@ -166,7 +171,9 @@ func TestRealHalfOfAMirrorIsAnInstallationAndIsNotWritten(t *testing.T) {
 
 func TestRealInstallerReportsItsEnd(t *testing.T) {
 	requests := make(chan string, 9)
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { requests <- r.Method + " " + r.RequestURI }))
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		requests <- r.Method + " " + r.RequestURI
+	}))
 	defer server.Close()
 	m := newInstallable(t)
 	m.doneURL = server.URL + "/done?a=[1-2]&b"

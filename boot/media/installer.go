@@ -105,7 +105,8 @@ func (i Installer) Ignition() ([]byte, error) {
 		// coreos-installer passes a network boot's ifname= on to the disk's first boot, but not the masks that go with it.
 		options.Append = slices.Concat(options.Append, generatorMasks(networkArguments(i.Node)))
 		options.Image, unchecked = "/var/lib/imgforge/disk.raw.zst", ""
-		config.addSource(options.Image, ignitionResource{Source: &i.DiskURL, Verification: map[string]string{"hash": "sha256-" + i.DiskSHA256}})
+		config.addSource(options.Image,
+			ignitionResource{Source: &i.DiskURL, Verification: map[string]string{"hash": "sha256-" + i.DiskSHA256}})
 	}
 	for _, keyfile := range keyfiles(i.Config, keyfileDir) {
 		config.addFile(keyfile.path, keyfile.data)
@@ -125,15 +126,18 @@ func (i Installer) Ignition() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// coreos-installer holds udev back until /tmp is mounted, which waits for swap, and swap on zram waits for udev: 90 seconds are lost.
+	// coreos-installer holds udev back until /tmp is mounted, which waits for swap, and swap on zram waits for udev: 90 seconds
+	// are lost.
 	config.addFile("/etc/systemd/zram-generator.conf", []byte("# The installer has no swap.\n"))
 	config.addFile(installerConfig+"/10-imgforge.yaml", text)
 	config.addFile(installerDir+"/node.ign", i.Config.AppendIgnition(nil))
 	for _, script := range installerScripts {
 		config.addFile(installerDir+"/"+script, guest(script))
 	}
-	config.addFile(installerDir+"/install", diskSettings(i.Node.Disks.Install, options.Image, unchecked, installerConfig+"/20-disk.yaml", i.DoneURL))
-	config.Systemd.Units = []ignitionUnit{{Name: "coreos-installer.service", Dropins: []ignitionUnit{{Name: "imgforge.conf", Contents: installerDropin}}}}
+	config.addFile(installerDir+"/install",
+		diskSettings(i.Node.Disks.Install, options.Image, unchecked, installerConfig+"/20-disk.yaml", i.DoneURL))
+	config.Systemd.Units = []ignitionUnit{{Name: "coreos-installer.service",
+		Dropins: []ignitionUnit{{Name: "imgforge.conf", Contents: installerDropin}}}}
 	return json.Marshal(config)
 }
 

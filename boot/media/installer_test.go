@@ -15,7 +15,8 @@ func TestInstallerConfig(t *testing.T) {
 			"ignition: {timeouts: {http_total: 77}, config: {merge: [{source: 'http://192.0.2.1/later.ign'}]}}\n",
 	})
 	digest := sum("disk")
-	text, err := Installer{Node: r.Node, Config: r.Config, DiskURL: setURL + "/d", DiskSHA256: digest, DoneURL: setURL + "/done?a=1&b", Extra: []string{"extra"}}.Ignition()
+	text, err := Installer{Node: r.Node, Config: r.Config, DiskURL: setURL + "/d",
+		DiskSHA256: digest, DoneURL: setURL + "/done?a=1&b", Extra: []string{"extra"}}.Ignition()
 	must(t, err)
 	contains(t, string(text), `{"source":"`+setURL+`/d","verification":{"hash":"sha256-`+digest+`"}}`, `"httpTotal":77`)
 	if strings.Contains(string(text), "later.ign") {

@@ -67,7 +67,8 @@ func (j *job) iso(ctx context.Context, r render.Rendered, payload Result, later 
 	}
 	if j.URL == "" && payload.Path != "" {
 		if slices.Contains(image.arguments.Add, "coreos.liveiso.fromram") {
-			return diag.Errorf(diag.Pos{}, "bad-kernel-argument", "coreos.liveiso.fromram unmounts the ISO, which carries %s", filepath.Base(payload.Path)).
+			return diag.Errorf(diag.Pos{}, "bad-kernel-argument",
+				"coreos.liveiso.fromram unmounts the ISO, which carries %s", filepath.Base(payload.Path)).
 				WithHint("have the machine fetch that instead, with --url").Err()
 		}
 		image.carried, onMedium = payload.Path, isoMount+isoFolder+"/"+filepath.Base(payload.Path)
@@ -76,7 +77,8 @@ func (j *job) iso(ctx context.Context, r render.Rendered, payload Result, later 
 	if err != nil {
 		return err
 	}
-	image.members = slices.Concat([]member{{"config.ign", config}}, keyfiles(r.Config, "etc/"+firstbootNetwork), varMembers(r.Node))
+	image.members = slices.Concat([]member{{"config.ign", config}},
+		keyfiles(r.Config, "etc/"+firstbootNetwork), varMembers(r.Node))
 	stock, err := j.locked(ctx, stockISO)
 	if err != nil {
 		return err

@@ -42,7 +42,8 @@ func sharedArguments(w *render.Workspace, nodes []*profiles.Node) (shared kernel
 			return shared, nil, err
 		}
 		own := settings(config).KernelArguments
-		if all = append(all, own); i == 0 {
+		all = append(all, own)
+		if i == 0 {
 			shared = kernelArguments{slices.Clone(own.Add), slices.Clone(own.Remove)}
 		}
 		shared.Add = slices.DeleteFunc(shared.Add, func(a string) bool { return !slices.Contains(own.Add, a) })
@@ -67,7 +68,8 @@ func (k kernelArguments) apply(line string) string {
 	times := map[string]int{}
 	for _, wanted := range k.Add {
 		// Spaces are doubled, so that neighbours share none.
-		if times[wanted]++; strings.Count(strings.ReplaceAll(line, " ", "  "), " "+strings.ReplaceAll(wanted, " ", "  ")+" ") < times[wanted] {
+		times[wanted]++
+		if strings.Count(strings.ReplaceAll(line, " ", "  "), " "+strings.ReplaceAll(wanted, " ", "  ")+" ") < times[wanted] {
 			line += wanted + " "
 		}
 	}
@@ -106,7 +108,8 @@ var grubVariable = regexp.MustCompile(`(^|[^\\])\$`)
 // checkForDisk refuses an argument that GRUB would change.
 func checkForDisk(arguments []string) error {
 	if i := slices.IndexFunc(arguments, grubVariable.MatchString); i >= 0 {
-		return diag.Errorf(diag.Pos{}, "bad-kernel-argument", "GRUB would read a variable in the kernel argument %q", arguments[i]).WithHint(`write \$ for $`).Err()
+		return diag.Errorf(diag.Pos{}, "bad-kernel-argument",
+			"GRUB would read a variable in the kernel argument %q", arguments[i]).WithHint(`write \$ for $`).Err()
 	}
 	return nil
 }

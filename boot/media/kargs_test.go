@@ -9,7 +9,8 @@ func TestKernelArgumentsOfTheConfigAreOnTheCommandLine(t *testing.T) {
 	r := rendered(t, "butane: [k.bu]", map[string]string{
 		"k.bu": "variant: fcos\nversion: 1.5.0\nkernel_arguments: {should_exist: [wanted, from.role], should_not_exist: [bad]}\n",
 	})
-	if got := argumentsFor(r.Node.Role, r.Config, []string{"extra"}).apply("bad bad keep bad=1 wanted.not"); got != "keep bad=1 wanted.not from.role wanted extra" {
+	if got := argumentsFor(r.Node.Role, r.Config, []string{"extra"}).
+		apply("bad bad keep bad=1 wanted.not"); got != "keep bad=1 wanted.not from.role wanted extra" {
 		t.Error(got)
 	}
 }

@@ -70,7 +70,8 @@ func wipes(r render.Rendered) (problems diag.List) {
 		}
 		if wipe != nil && *wipe {
 			problems.Add(diag.Errorf(e.Origins[len(e.Origins)-1].Pos, "live-wipe", "every live boot would wipe %s again", e.Name).
-				WithHint("take the wipe out, as Ignition formats a blank device without it, or install the node with `disks.install`"))
+				WithHint("take the wipe out, as Ignition formats a blank device without it, " +
+					"or install the node with `disks.install`"))
 		}
 	}
 	return problems
@@ -79,14 +80,16 @@ func wipes(r render.Rendered) (problems diag.List) {
 // keptFiles finds the files that cannot be written twice to a /var that was kept.
 func keptFiles(r render.Rendered) (problems diag.List) {
 	for _, e := range r.Config.Entries {
-		if e.Kind() != ignition.KindFile || !slices.ContainsFunc(inVar, func(dir string) bool { return strings.HasPrefix(e.Name, dir) }) {
+		if e.Kind() != ignition.KindFile ||
+			!slices.ContainsFunc(inVar, func(dir string) bool { return strings.HasPrefix(e.Name, dir) }) {
 			continue
 		}
 		at := e.Origins[len(e.Origins)-1].Pos
 		switch f := decode(e).Storage.Files[0]; {
 		case f.Overwrite:
 		case f.Contents.Source != nil:
-			problems.Add(diag.Errorf(at, "live-var-file", "the second live boot would fail, as %s is then on the disk already", e.Name).
+			problems.Add(diag.Errorf(at, "live-var-file",
+				"the second live boot would fail, as %s is then on the disk already", e.Name).
 				WithHint("add `overwrite: true`"))
 		case len(f.Append) > 0:
 			problems.Add(diag.Errorf(at, "live-var-file", "every live boot would append to %s again", e.Name).

@@ -146,7 +146,8 @@ func (r Request) command(role, node string) string {
 			words = append(words, flag, shellQuote(value))
 		}
 	}
-	if add("--node", node); node == "" {
+	add("--node", node)
+	if node == "" {
 		add("--role", role)
 	}
 	add("--format", string(r.Format))

@@ -28,7 +28,8 @@ func networkArguments(n *profiles.Node) []string {
 		if i := slices.IndexFunc(c.Gateways, func(g netip.Addr) bool { return g.Is4() == address.Addr().Is4() }); i >= 0 {
 			gateway = c.Gateways[i]
 		}
-		arguments = append(arguments, fmt.Sprintf("ip=%s::%s:%s::%s:none%s", bracketed(address.Addr()), bracketed(gateway), netmask(address), device, mtu(c)))
+		arguments = append(arguments, fmt.Sprintf("ip=%s::%s:%s::%s:none%s",
+			bracketed(address.Addr()), bracketed(gateway), netmask(address), device, mtu(c)))
 	}
 	for _, r := range c.Routes {
 		to, onLink := r.To.String(), netip.IPv4Unspecified()

@@ -35,19 +35,23 @@ func TestRealNetworkManagerReadsTheArguments(t *testing.T) {
 		"address: 192.0.2.21/24":                {`mac-address=52:54:00:00:00:99.*address1=192.0.2.21/24.*method=manual`},
 		"network: {interface: eno1, mtu: 9000}": {`interface-name=eno1.*mtu=9000.*method=auto.*method=auto`},
 		mac + "network: {mtu: 9000}":            {`interface-name=imgforge0.*mtu=9000.*method=auto`},
-		mac + `address: [192.0.2.21/24, "2001:db8::21/64"], network: {mtu: 9000, gateway: [192.0.2.1, "2001:db8::1"], dns: [192.0.2.2, "2001:db8::2"],
+		mac +
+			`address: [192.0.2.21/24, "2001:db8::21/64"], network: {mtu: 9000, gateway: [192.0.2.1, "2001:db8::1"], dns: [192.0.2.2, "2001:db8::2"],
 			routes: [{to: 203.0.113.0/24, via: 192.0.2.3}, {to: "2001:db8:1::/48", via: "2001:db8::3"}, {to: 100.64.0.0/24}]}`: {
 			`interface-name=imgforge0.*mtu=9000.*192.0.2.21/24.*dns=192.0.2.2;.*method=manual.*203.0.113.0/24,192.0.2.3.*100.64.0.0/24` +
 				`.*2001:db8::21/64.*dns=2001:db8::2;.*method=manual.*2001:db8:1::/48,2001:db8::3`,
 		},
 		mac + static + "network: {vlan: 7, gateway: 192.0.2.1}": {
-			`interface-name=vlan7.*id=7.*parent=imgforge0.*192.0.2.21/24.*192.0.2.1\b`, `interface-name=imgforge0.*method=disabled.*method=disabled`,
+			`interface-name=vlan7.*id=7.*parent=imgforge0.*192.0.2.21/24.*192.0.2.1\b`,
+			`interface-name=imgforge0.*method=disabled.*method=disabled`,
 		},
 		mac + static + `network: {vlan: 7, mtu: 9000, bond: {mode: 802.3ad, members: ["52:54:00:00:00:0a", eno2]}}`: {
-			`interface-name=vlan7.*mtu=9000.*parent=bond0.*192.0.2.21/24`, `interface-name=bond0.*mtu=9000.*miimon=100.*mode=802.3ad.*method=disabled`,
+			`interface-name=vlan7.*mtu=9000.*parent=bond0.*192.0.2.21/24`,
+			`interface-name=bond0.*mtu=9000.*miimon=100.*mode=802.3ad.*method=disabled`,
 			`(slave|port)-type=bond.*mac-address=52:54:00:00:00:0A`, `interface-name=eno2.*(slave|port)-type=bond`,
 		},
-		"network: {bond: {members: [eno1, eno2]}}": {`interface-name=bond0.*mode=active-backup.*method=auto`, `interface-name=eno1`, `interface-name=eno2`},
+		"network: {bond: {members: [eno1, eno2]}}": {`interface-name=bond0.*mode=active-backup.*method=auto`,
+			`interface-name=eno1`, `interface-name=eno2`},
 	} {
 		line := strings.Join(networkArguments(rendered(t, strings.ReplaceAll(node, "\n\t\t\t", " "), nil).Node), " ")
 		line = strings.ReplaceAll(line, "${netX/mac:hexhyp}", "52-54-00-00-00-99")

@@ -20,7 +20,8 @@ func TestNetworkGeneratorIsMaskedOnlyForCardsByMACAddress(t *testing.T) {
 	} {
 		r := rendered(t, node, nil)
 		arguments := networkArguments(r.Node)
-		installer, err := Installer{Node: r.Node, Config: r.Config, DiskURL: "http://192.0.2.2/disk", DiskSHA256: strings.Repeat("0", 64)}.Ignition()
+		installer, err := Installer{Node: r.Node, Config: r.Config,
+			DiskURL: "http://192.0.2.2/disk", DiskSHA256: strings.Repeat("0", 64)}.Ignition()
 		must(t, err)
 		options := nodetest.Parse(t, installer).Text(t, installerConfig+"/10-imgforge.yaml")
 		for _, mask := range []string{"rd.systemd.mask", "systemd.mask"} {

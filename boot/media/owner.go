@@ -41,6 +41,7 @@ func CheckOwner(path, then, now string) error {
 	if then == "" || now == "" || then == now {
 		return nil
 	}
-	return diag.Errorf(diag.Pos{File: path}, "exists", "this holds the configs of another cluster, and may be the last copy of its keys").
+	return diag.Errorf(diag.Pos{File: path}, "exists",
+		"this holds the configs of another cluster, and may be the last copy of its keys").
 		WithHint("write to another folder, or delete it if that cluster is gone").Err()
 }

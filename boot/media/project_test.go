@@ -96,7 +96,8 @@ func extract(t testing.TB, initrd io.Reader) map[string]string {
 		}
 		data, err := io.ReadAll(r)
 		must(t, err)
-		if folders[h.Name] = h.Mode.IsDir(); !h.Mode.IsDir() {
+		folders[h.Name] = h.Mode.IsDir()
+		if !h.Mode.IsDir() {
 			files[h.Name] = string(data)
 		}
 	}
@@ -106,7 +107,8 @@ func extract(t testing.TB, initrd io.Reader) map[string]string {
 func rendered(t testing.TB, node string, files map[string]string) render.Rendered {
 	t.Helper()
 	all := map[string]string{
-		"cluster.yaml":        "version: 1\nnodes:\n- {name: m1, role: master, address: 198.51.100.11/24}\n- {name: n1, role: plain, " + node + "}\n",
+		"cluster.yaml": "version: 1\nnodes:\n" +
+			"- {name: m1, role: master, address: 198.51.100.11/24}\n- {name: n1, role: plain, " + node + "}\n",
 		"profiles/plain.yaml": "version: 1\nkernelArguments: [from.role]\n",
 	}
 	for name, text := range files {
@@ -137,7 +139,8 @@ type site struct {
 
 // newSite serves the files in artifacts, by the lock's names, in place of the release's.
 func newSite(t *testing.T, cluster string, artifacts map[string]string) *site {
-	s := &site{t: t, dir: filepath.Join(t.TempDir(), "a b,c?d"), upstream: upstreamtest.New(t, upstreamtest.Options{Artifacts: artifacts})}
+	s := &site{t: t, dir: filepath.Join(t.TempDir(), "a b,c?d"),
+		upstream: upstreamtest.New(t, upstreamtest.Options{Artifacts: artifacts})}
 	t.Cleanup(s.upstream.Close)
 	s.configure(cluster)
 	s.upstream.WriteKey(s.dir)
@@ -163,7 +166,8 @@ func (s *site) build(r Request) []Result {
 			s.t.Errorf("the record %+v is not that of %+v", record, m)
 		}
 		for _, f := range record.Files {
-			contains(s.t, read(s.t, m.Path+".sha256"), sum(read(s.t, filepath.Join(filepath.Dir(m.Path), f.Path)))+"  "+f.Path+"\n")
+			contains(s.t, read(s.t, m.Path+".sha256"),
+				sum(read(s.t, filepath.Join(filepath.Dir(m.Path), f.Path)))+"  "+f.Path+"\n")
 		}
 	}
 	return report.Media

@@ -94,7 +94,8 @@ func (j *job) publish(ctx context.Context, p plan) (Result, error) {
 		r.Size += f.Size
 	}
 	if r.Format == imagerecord.InstallDisk { // only a part of what was asked for
-		j.report.Images = append(j.report.Images, build.Result{Role: r.Role, Format: r.Format, Path: r.Path, Digest: r.Digest, Size: r.Size, Unchanged: r.Unchanged})
+		j.report.Images = append(j.report.Images,
+			build.Result{Role: r.Role, Format: r.Format, Path: r.Path, Digest: r.Digest, Size: r.Size, Unchanged: r.Unchanged})
 	} else {
 		j.report.Media = append(j.report.Media, r)
 	}
@@ -148,7 +149,8 @@ func (j *job) replace(ctx context.Context, p plan, record *imagerecord.Medium) e
 		return err
 	}
 	sums := build.Checksums(record.Files)
-	if record.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(sums)); record.Format != imagerecord.PXE {
+	record.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(sums))
+	if record.Format != imagerecord.PXE {
 		record.Digest, err = "sha256:"+record.Files[0].SHA256, os.Chmod(staged, modeOf(p.private))
 	}
 	if err != nil {

@@ -27,7 +27,8 @@ type pxeSet struct {
 // pxe makes the folder from which a role or a node boots. Without a URL it has
 // only the public files, which `serve` and `export` need.
 func (j *job) pxe(ctx context.Context, t target) error {
-	result := Result{Role: t.role.Name, Format: imagerecord.PXE, Path: j.place(imagerecord.PXE.Name(t.role.Name), ""), Installs: len(j.onDisk(t)) > 0}
+	result := Result{Role: t.role.Name, Format: imagerecord.PXE,
+		Path: j.place(imagerecord.PXE.Name(t.role.Name), ""), Installs: len(j.onDisk(t)) > 0}
 	if j.Node != "" {
 		result.Node, result.Path = j.Node, j.place(imagerecord.PXE.Name(j.Node), j.Node)
 	} else if j.hasConfigs() {
@@ -53,7 +54,8 @@ func (j *job) pxe(ctx context.Context, t target) error {
 	result.Usage = "it has no scripts or configs: `imgforge serve` and `imgforge export` make theirs, and --url adds them here"
 	if j.URL != "" {
 		result.Script, result.Fetches = j.url(entryScript), j.fetches(set.paths(result.Path)...)
-		result.Usage = fmt.Sprintf("serve the folder at %s to these machines alone, as it holds keys (which only you may read), and have iPXE boot %s", j.URL, result.Script)
+		result.Usage = fmt.Sprintf("serve the folder at %s to these machines alone, "+
+			"as it holds keys (which only you may read), and have iPXE boot %s", j.URL, result.Script)
 		if result.Installs {
 			result.Usage += "; " + j.installUsage()
 		}
@@ -79,7 +81,8 @@ func (j *job) pxeSet(ctx context.Context, t target) (set pxeSet, nodes []render.
 		if err != nil {
 			return set, nil, err
 		}
-		if nodes = append(nodes, c.nodes...); c.extension.Path != "" {
+		nodes = append(nodes, c.nodes...)
+		if c.extension.Path != "" {
 			set.built[c.extension.Digest] = c.extension.Path
 		}
 	}
@@ -156,7 +159,8 @@ func (j *job) chooser(nodes []render.Rendered) ([]byte, error) {
 		if len(macs) == 0 && len(nodes) == 1 {
 			return []byte("#!ipxe\n" + chain + "\n"), nil
 		} else if len(macs) == 0 {
-			problems.Add(diag.Errorf(r.Node.Pos, "network", "nothing tells the node %s from its role's others when it boots", r.Node.Name).
+			problems.Add(diag.Errorf(r.Node.Pos, "network",
+				"nothing tells the node %s from its role's others when it boots", r.Node.Name).
 				WithHint("give it a `mac`, or build its own set with --node"))
 		}
 		for _, mac := range macs {
@@ -203,7 +207,8 @@ func (s pxeSet) write(ctx context.Context, dir string, live []string) error {
 		err = cmp.Or(err, linkFile(ctx, filepath.Join(dir, filepath.Base(path)), path))
 	}
 	for _, m := range s.files {
-		private := filepath.Ext(m.path) == ".ign" || filepath.Ext(m.path) == ".ipxe" && HoldsSecret(strings.Fields(string(m.data)))
+		private := filepath.Ext(m.path) == ".ign" ||
+			filepath.Ext(m.path) == ".ipxe" && HoldsSecret(strings.Fields(string(m.data)))
 		err = cmp.Or(err, os.WriteFile(filepath.Join(dir, m.path), m.data, modeOf(private)))
 	}
 	return err

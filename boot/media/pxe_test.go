@@ -34,7 +34,8 @@ boot
 	contains(t, file(setURL+"/rootfs.img"), "metal/pxe/rootfs of ")
 	contains(t, extract(t, strings.NewReader(file(setURL+"/node-m1.img")))["etc/imgforge/var-disk"], "serial\nA 1\n")
 	config := file(setURL + "/node-m1.ign")
-	contains(t, config, setURL+"/master.sysext.raw", "sha256-"+sum(file(setURL+"/master.sysext.raw")), `"wipeFilesystem":false`, `"var.mount"`)
+	contains(t, config, setURL+"/master.sysext.raw",
+		"sha256-"+sum(file(setURL+"/master.sysext.raw")), `"wipeFilesystem":false`, `"var.mount"`)
 	contains(t, nodetest.Parse(t, []byte(config)).Text(t, "/etc/kubernetes/pki/ca.crt"), read(t, s.dir+"/pki/ca.crt"))
 	wantMode(t, set.Path+"/node-m1.ign", 0o600)
 	wantMode(t, filepath.Dir(set.Path), 0o700)
@@ -87,14 +88,16 @@ func TestAssetsFollowBuilds(t *testing.T) {
 		}
 	}
 	wantMissing("with no lock", true)
-	if set := s.build(Request{Format: imagerecord.PXE, Role: "worker"})[0]; strings.Contains(read(t, set.Path+".sha256"), ".ign") {
+	if set := s.build(Request{Format: imagerecord.PXE, Role: "worker"})[0]; strings.Contains(read(t, set.Path+".sha256"),
+		".ign") {
 		t.Error("a set without a URL has configs")
 	}
 	wantMissing("after a build", false)
 	must(t, os.RemoveAll(s.Client.Dir()))
 	wantMissing("without the cache", false)
 
-	if disk := s.assets("worker", true)[InstallDisk]; !disk.Missing || disk.Command != "imgforge build --role worker --format pxe" {
+	if disk := s.assets("worker", true)[InstallDisk]; !disk.Missing ||
+		disk.Command != "imgforge build --role worker --format pxe" {
 		t.Errorf("the disk: %+v", disk)
 	}
 	write(t, s.dir+"/pki/ca.crt", read(t, s.dir+"/pki/etcd-ca.crt"))
@@ -191,7 +194,8 @@ func TestARecordFollowsTheMastersThoughItsMediumStays(t *testing.T) {
 }
 
 func TestISOThatCarriesItsPayloadCannotRunFromMemory(t *testing.T) {
-	newSite(t, nodes, nil).refuse(Request{Format: imagerecord.ISO, Node: "w1", KernelArguments: []string{"coreos.liveiso.fromram"}}, "unmounts the ISO")
+	newSite(t, nodes, nil).refuse(Request{Format: imagerecord.ISO, Node: "w1",
+		KernelArguments: []string{"coreos.liveiso.fromram"}}, "unmounts the ISO")
 }
 
 func TestBadRequests(t *testing.T) {

@@ -12,7 +12,8 @@ import (
 )
 
 func TestABakeHasRoomForTheBaseToo(t *testing.T) {
-	base, own := upstreamtest.Tar(upstreamtest.Member{Name: "os", Content: strings.Repeat("x", 50_000)}), upstreamtest.Tar(upstreamtest.Member{Name: "own"})
+	base, own := upstreamtest.Tar(upstreamtest.Member{Name: "os", Content: strings.Repeat("x", 50_000)}),
+		upstreamtest.Tar(upstreamtest.Member{Name: "own"})
 	image := upstreamtest.Image("amd64", nil, base, own)
 	dir, err := layout.Write(t.TempDir(), empty.Index)
 	must(t, err)

@@ -42,7 +42,8 @@ func newMachine(t *testing.T) machine {
 	write(t, m.dir+"/bin/lsblk", fakeLsblk)
 	write(t, m.dir+"/bin/udevadm", "#!/bin/sh\n")
 	for name, columns := range map[string][4]string{
-		"sda": {"disk", "A 1*", "0x5000C500A1B2C3D4", "512"}, "sdb": {"disk", "twin", "", "512"}, "sdc": {"disk", "twin", "", "512"},
+		"sda": {"disk", "A 1*", "0x5000C500A1B2C3D4", "512"},
+		"sdb": {"disk", "twin", "", "512"}, "sdc": {"disk", "twin", "", "512"},
 		"sdd": {"disk", "A 12", "", "4096"}, "sde1": {"part", "", "", "512"}, "sr0": {"rom", "A 1*", "", "2048"},
 	} {
 		for i, column := range []string{"TYPE", "SERIAL", "WWN", "LOG-SEC"} {
@@ -56,7 +57,8 @@ func newMachine(t *testing.T) machine {
 func (m machine) run(script []string, settings ...string) (output, result string, err error) {
 	os.Remove(m.dir + "/result")
 	file := write(m.t, m.dir+"/settings", strings.Join(settings, "\n")+"\n")
-	cmd := exec.CommandContext(m.t.Context(), "bash", append(append([]string{filepath.Join(m.dir, script[0])}, script[1:]...), file)...)
+	cmd := exec.CommandContext(m.t.Context(), "bash",
+		append(append([]string{filepath.Join(m.dir, script[0])}, script[1:]...), file)...)
 	cmd.Env = append(os.Environ(), "PATH="+m.dir+"/bin:"+os.Getenv("PATH"), "DISKS="+m.dir+"/dev", "TMPDIR="+m.dir)
 	printed, err := cmd.CombinedOutput()
 	written, _ := os.ReadFile(m.dir + "/result")
@@ -79,7 +81,8 @@ func TestRealInstallerPicksOneDiskOrStops(t *testing.T) {
 		{"serial", "A 1*", sum("other"), "", "is damaged"},
 	} {
 		output, result, err := m.run([]string{"install.sh", "before"}, c.kind, c.value, "0", image, c.digest, m.dir+"/result", "")
-		if c.disk != "" && (err != nil || result != "dest-device: "+dev+c.disk+"\n") || c.disk == "" && (err == nil || result != "") {
+		if c.disk != "" && (err != nil || result != "dest-device: "+dev+c.disk+"\n") ||
+			c.disk == "" && (err == nil || result != "") {
 			t.Errorf("%+v: %v, %q, %s", c, err, result, output)
 		}
 		contains(t, output, c.refusal)

@@ -25,10 +25,12 @@ func MasterList(p *profiles.Project) (masters []string) {
 func StaleNotice(path string, then, now []string, remedy string) string {
 	switch {
 	case then == nil:
-		return fmt.Sprintf("%s is stale: an earlier imgforge made it, so it may erase an installed node or start a second cluster; "+
-			"delete it and its copies, or %s", path, remedy)
+		return fmt.Sprintf(
+			"%s is stale: an earlier imgforge made it, so it may erase an installed node or start a second cluster; "+
+				"delete it and its copies, or %s", path, remedy)
 	case !slices.Equal(then, now):
-		return fmt.Sprintf("%s is stale: it was made when the masters were %s; delete it and its copies, or %s", path, strings.Join(then, ", "), remedy)
+		return fmt.Sprintf("%s is stale: it was made when the masters were %s; delete it and its copies, or %s",
+			path, strings.Join(then, ", "), remedy)
 	}
 	return ""
 }

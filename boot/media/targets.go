@@ -46,7 +46,8 @@ func (r Request) choose(ctx context.Context, w *render.Workspace) (spec layers.S
 		return spec, nil, err
 	}
 	if r.Format == imagerecord.PXE && r.URL != "" && len(targets) > 1 {
-		return spec, nil, diag.Errorf(diag.Pos{}, "bad-url", "a URL is that of one PXE set, and %d roles have nodes", len(targets)).
+		return spec, nil, diag.Errorf(diag.Pos{}, "bad-url",
+			"a URL is that of one PXE set, and %d roles have nodes", len(targets)).
 			WithHint("choose one with --role or --node; `imgforge export` writes one tree for the whole cluster").Err()
 	}
 	var names []string
@@ -59,7 +60,8 @@ func (r Request) choose(ctx context.Context, w *render.Workspace) (spec layers.S
 		return spec, nil, err
 	}
 	for i, t := range targets {
-		targets[i].image = spec.Roles[slices.IndexFunc(spec.Roles, func(role layers.Role) bool { return role.Name == t.role.Name })]
+		targets[i].image = spec.Roles[slices.IndexFunc(spec.Roles,
+			func(role layers.Role) bool { return role.Name == t.role.Name })]
 	}
 	if r.hasConfigs() {
 		_, err = Live(live)

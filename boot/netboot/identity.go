@@ -33,7 +33,8 @@ func ParseIdentity(query string) (Identity, error) {
 		if plain, err := url.PathUnescape(value); err == nil {
 			value = plain
 		}
-		if value = strings.TrimSpace(value); value == "" {
+		value = strings.TrimSpace(value)
+		if value == "" {
 			continue
 		}
 		switch strings.ToLower(name) {

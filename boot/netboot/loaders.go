@@ -27,7 +27,8 @@ func (s *Site) ShimCommands(base string) string {
 	var b strings.Builder
 	for _, shim := range []struct{ arch, file string }{{"x86_64", FedoraShimX64}, {"arm64", FedoraShimARM64}} {
 		if _, found := s.Assets[loaderFolder+shim.file]; found {
-			b.WriteString("iseq ${platform} efi && iseq ${buildarch} " + shim.arch + " && shim " + base + LoaderPath + shim.file + " ||\n")
+			b.WriteString("iseq ${platform} efi && iseq ${buildarch} " +
+				shim.arch + " && shim " + base + LoaderPath + shim.file + " ||\n")
 		}
 	}
 	return b.String()

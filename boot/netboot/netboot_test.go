@@ -25,7 +25,8 @@ func TestIdentityAsClientsSpellIt(t *testing.T) {
 			t.Errorf("%s: %+v, %v", query, got, err)
 		}
 	}
-	for _, query := range []string{"", "mac=", "mac=52:54", "mac=zz:54:00:0a:00:01", "mac=../../secrets", "uuid=none", "name=m1"} {
+	for _, query := range []string{"", "mac=", "mac=52:54",
+		"mac=zz:54:00:0a:00:01", "mac=../../secrets", "uuid=none", "name=m1"} {
 		if got, err := ParseIdentity(query); err == nil {
 			t.Errorf("%s is taken for %+v", query, got)
 		}
@@ -39,8 +40,10 @@ func TestFind(t *testing.T) {
 	site.Add(&Machine{Name: "b", MACs: []string{"m3"}})
 	site.Add(&Machine{Name: "c", Serial: "C 1/&"})
 	for asker, want := range map[Identity]string{
-		{MAC: "m2"}: "a", {UUID: swapped}: "a", {MAC: "new card", UUID: id, Serial: "A"}: "a", {MAC: "m3", UUID: "any", Serial: "any"}: "b", {MAC: "m9"}: "",
-		{MAC: "m1", UUID: "other"}: "a?", {MAC: "m1", Serial: "other"}: "a?", {MAC: "m3", UUID: id}: "b?", {MAC: "m3", Serial: "A"}: "b?",
+		{MAC: "m2"}: "a", {UUID: swapped}: "a", {MAC: "new card", UUID: id, Serial: "A"}: "a",
+		{MAC: "m3", UUID: "any", Serial: "any"}: "b", {MAC: "m9"}: "",
+		{MAC: "m1", UUID: "other"}: "a?", {MAC: "m1", Serial: "other"}: "a?",
+		{MAC: "m3", UUID: id}: "b?", {MAC: "m3", Serial: "A"}: "b?",
 	} {
 		var got string
 		if m, err := site.Find(asker); err != nil {

@@ -131,7 +131,8 @@ func (s *Site) Named(names []string) (machines []*Machine, err error) {
 	var problems diag.List
 	for _, name := range names {
 		if i := slices.Index(known, name); i < 0 {
-			problems.Add(diag.Errorf(diag.Pos{}, "unknown-node", "unknown node %q", name).WithHint("%s", diag.Suggest(name, known)))
+			problems.Add(diag.Errorf(diag.Pos{}, "unknown-node", "unknown node %q", name).
+				WithHint("%s", diag.Suggest(name, known)))
 		} else if !slices.Contains(machines, s.Machines[i]) {
 			machines = append(machines, s.Machines[i])
 		}

@@ -104,7 +104,8 @@ func (c *Client) Plan(ctx context.Context, t *Target, resume bool) (*Plan, error
 	case running, healthy:
 		p.refusef("node-busy", "wait for it to end", "another apply is running there")
 	case interrupted, Stuck:
-		p.refusef("node-busy", "apply without --dry-run rolls it back first; to accept the node as it is, delete /etc/imgforge/transaction there",
+		p.refusef("node-busy",
+			"apply without --dry-run rolls it back first; to accept the node as it is, delete /etc/imgforge/transaction there",
 			"an earlier apply is unfinished")
 	}
 	return p, nil

@@ -16,8 +16,10 @@ func TestRealGitTellsAnOlderCheckout(t *testing.T) {
 	checkout := func(clone, script string) Checkout {
 		t.Helper()
 		seconds++
-		cmd := exec.Command("sh", "-ec", `commit() { echo "$1" >site; git add site; git commit -qm "$1"; }; mkdir -p "$0"; cd "$0"; `+script, clone)
-		cmd.Dir, cmd.Env = dir, append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null", fmt.Sprintf("GIT_COMMITTER_DATE=%d +0000", seconds),
+		cmd := exec.Command("sh", "-ec",
+			`commit() { echo "$1" >site; git add site; git commit -qm "$1"; }; mkdir -p "$0"; cd "$0"; `+script, clone)
+		cmd.Dir, cmd.Env = dir, append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null",
+			fmt.Sprintf("GIT_COMMITTER_DATE=%d +0000", seconds),
 			"GIT_AUTHOR_NAME=test", "GIT_COMMITTER_NAME=test", "EMAIL=test@example.com")
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Fatalf("%s: %v\n%s", script, err, out)
@@ -46,7 +48,8 @@ func TestRealGitTellsAnOlderCheckout(t *testing.T) {
 		{"b", "git checkout -q site", "first", ""},
 		{"b", "echo amended >site; git commit -qa --amend -m amended", "amended", ""},
 	} {
-		if why := n.apply(t, checkout(step.clone, step.script), step.text); !strings.Contains(why, step.want) || (why == "") != (step.want == "") {
+		if why := n.apply(t, checkout(step.clone, step.script), step.text); !strings.Contains(why, step.want) ||
+			(why == "") != (step.want == "") {
 			t.Fatalf("in %s, after %q: %q, want %q", step.clone, step.script, why, step.want)
 		}
 	}

@@ -31,7 +31,8 @@ func (p *Plan) Describe(printer *diff.Printer) string {
 		if o.Stays {
 			line("  API: %s is no longer in the project, and stays unless --prune is given now", o.Object)
 		} else {
-			line("  API: %s %s", map[diff.Action]string{diff.Added: "create", diff.Changed: "update", diff.Removed: "delete"}[o.Action], o.Object)
+			line("  API: %s %s",
+				map[diff.Action]string{diff.Added: "create", diff.Changed: "update", diff.Removed: "delete"}[o.Action], o.Object)
 		}
 	}
 	if p.Steps != nil {

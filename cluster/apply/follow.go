@@ -32,7 +32,9 @@ func (f *follower) follow(ctx context.Context) (Outcome, error) {
 			f.abandon(ctx)
 			return running, fmt.Errorf("interrupted: %s rolls back by itself", f.target.Name)
 		case err != nil && time.Since(heard) > f.Timeout:
-			return running, fmt.Errorf("lost the connection to %s, which rolls back by itself, or at the next apply if it has rebooted: %w", f.target.Name, err)
+			return running,
+				fmt.Errorf("lost the connection to %s, which rolls back by itself, or at the next apply if it has rebooted: %w",
+					f.target.Name, err)
 		case err != nil:
 			f.hangUp()
 			sleep(ctx, f.poll())
@@ -90,7 +92,8 @@ func (f *follower) note(line string) {
 	if cause, failed := strings.CutPrefix(line, "failed: "); failed {
 		f.cause = cmp.Or(f.cause, cause)
 	}
-	if f.rollingBack = f.rollingBack || line == "rolling back"; !f.rollingBack {
+	f.rollingBack = f.rollingBack || line == "rolling back"
+	if !f.rollingBack {
 		f.last = line
 	}
 }

@@ -71,14 +71,16 @@ func (f *Forgetting) pickMembers(s *Survey) error {
 		if !slices.Contains(f.names, m.Name) {
 			continue
 		} else if m.Healthy {
-			return cannotForget("this is for a master that will never come; switch it off first", "the etcd member %s is running", m.Name)
+			return cannotForget("this is for a master that will never come; switch it off first",
+				"the etcd member %s is running", m.Name)
 		}
 		f.Members = append(f.Members, m)
 	}
 	for _, name := range f.names {
 		listed := slices.ContainsFunc(s.Masters, func(m MasterReport) bool { return m.Name == name })
 		if !listed && !slices.Contains(known, name) {
-			return cannotForget("etcd's members are "+strings.Join(known, ", "), "%q is neither a master nor a member of etcd", name)
+			return cannotForget("etcd's members are "+strings.Join(known, ", "),
+				"%q is neither a master nor a member of etcd", name)
 		}
 	}
 	return nil

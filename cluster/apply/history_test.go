@@ -47,7 +47,8 @@ func TestWithoutGitOnlyTheSameFolderTakesAChangeBack(t *testing.T) {
 }
 
 func TestANodeWithoutARecordHasNoFormerState(t *testing.T) {
-	next, err := newPlan(&Target{Name: "w1", Wanted: stateOf(file("/etc/site", "first"))}, observed{}, false).nextHistory(Checkout{})
+	next, err := newPlan(&Target{Name: "w1", Wanted: stateOf(file("/etc/site", "first"))}, observed{}, false).
+		nextHistory(Checkout{})
 	if err != nil || strings.Contains(next, "/etc/site") {
 		t.Errorf("the history is %s: %v", next, err)
 	}

@@ -122,7 +122,8 @@ func (o observed) item(like nodestate.Item) (nodestate.Item, bool) {
 		return nodestate.Item{}, false
 	}
 	h := f.header
-	item := nodestate.Item{Kind: nodestate.File, Name: like.Name, Mode: int(h.Mode & 0o7777), Owner: strconv.Itoa(h.Uid) + ":" + strconv.Itoa(h.Gid)}
+	item := nodestate.Item{Kind: nodestate.File, Name: like.Name,
+		Mode: int(h.Mode & 0o7777), Owner: strconv.Itoa(h.Uid) + ":" + strconv.Itoa(h.Gid)}
 	user, group, _ := strings.Cut(like.Owner, ":")
 	if (user == h.Uname || user == strconv.Itoa(h.Uid)) && (group == "" || group == h.Gname || group == strconv.Itoa(h.Gid)) {
 		item.Owner = like.Owner

@@ -28,7 +28,8 @@ func (k Keys) Open() (signers []ssh.Signer, done func(), err error) {
 	for _, file := range k.Files {
 		signer, err := k.read(file)
 		if err != nil {
-			return nil, done, diag.Errorf(diag.Pos{File: file}, "ssh-key", "cannot use this SSH key: %v", err).WithHint("name a private key, or add it to ssh-agent and leave --ssh-key out").Err()
+			return nil, done, diag.Errorf(diag.Pos{File: file}, "ssh-key", "cannot use this SSH key: %v", err).
+				WithHint("name a private key, or add it to ssh-agent and leave --ssh-key out").Err()
 		}
 		signers = append(signers, signer)
 	}
@@ -49,7 +50,8 @@ func (k Keys) Open() (signers []ssh.Signer, done func(), err error) {
 		}
 	}
 	if signers == nil {
-		err = diag.Errorf(diag.Pos{}, "ssh-key", "there is no SSH key to log in with").WithHint("add one to ssh-agent, or name its file with --ssh-key").Err()
+		err = diag.Errorf(diag.Pos{}, "ssh-key", "there is no SSH key to log in with").
+			WithHint("add one to ssh-agent, or name its file with --ssh-key").Err()
 	}
 	return signers, done, err
 }

@@ -49,7 +49,8 @@ func TestKeysComeFromTheAgentAndTheHomeFolder(t *testing.T) {
 	if got := count(); got != 2 {
 		t.Errorf("%d keys, want the agent's and the file's", got)
 	}
-	if keys.Files = []string{newKey(t).File}; count() != 1 {
+	keys.Files = []string{newKey(t).File}
+	if count() != 1 {
 		t.Error("a named key is not the only one")
 	}
 }

@@ -43,7 +43,8 @@ func parseMembers(answer []byte, listed []Master) (members []Member, err error) 
 		return nil, fmt.Errorf("read etcd's members: %w", err)
 	}
 	for _, m := range list.Members {
-		member := Member{Name: m.Name, ID: m.ID, PeerURL: cmp.Or(m.PeerURLs...), Learner: m.IsLearner, clientURL: cmp.Or(m.ClientURLs...)}
+		member := Member{Name: m.Name, ID: m.ID, PeerURL: cmp.Or(m.PeerURLs...),
+			Learner: m.IsLearner, clientURL: cmp.Or(m.ClientURLs...)}
 		for _, master := range listed {
 			if master.Name == m.Name || m.Name == "" && master.PeerURL == member.PeerURL {
 				member.Name, member.Listed = master.Name, true

@@ -103,7 +103,8 @@ func (p *Plan) keepPayload() {
 		}
 	}
 	p.after[diff.PayloadFile] = p.after[diff.PayloadFile].With(p.node.files[diff.PayloadFile].text)
-	p.Notes = append(p.Notes, "the node runs its role as an extension; if it is a live system, its next boot takes whatever config it is served")
+	p.Notes = append(p.Notes,
+		"the node runs its role as an extension; if it is a live system, its next boot takes whatever config it is served")
 }
 
 // keepExtension lets a node take new settings though its extension was built again, as for an addon's image.
@@ -127,7 +128,8 @@ func (p *Plan) findBefore() {
 		if !is {
 			like = recorded
 		}
-		if item, exists := p.current(like, recorded, was); exists && (is || item.Kind != nodestate.Directory) { // a folder may hold data
+		// a folder may hold data
+		if item, exists := p.current(like, recorded, was); exists && (is || item.Kind != nodestate.Directory) {
 			p.before[key] = item
 		}
 		if was {
@@ -208,13 +210,15 @@ func (p *Plan) findObjects(prune bool) {
 		if text, was := former[o.ID]; !was {
 			p.Objects = append(p.Objects, ObjectChange{Object: o.Title, Action: diff.Added, id: o.ID, after: o.Text})
 		} else if strings.TrimSpace(text) != strings.TrimSpace(o.Text) {
-			p.Objects = append(p.Objects, ObjectChange{Object: o.Title, Action: diff.Changed, id: o.ID, before: text, after: o.Text})
+			p.Objects = append(p.Objects,
+				ObjectChange{Object: o.Title, Action: diff.Changed, id: o.ID, before: text, after: o.Text})
 		}
 		delete(former, o.ID)
 	}
 	for _, o := range slices.Backward(p.formerObjects) {
 		if _, left := former[o.ID]; left {
-			p.Objects = append(p.Objects, ObjectChange{Object: o.Title, Action: diff.Removed, Stays: !prune, id: o.ID, before: o.Text})
+			p.Objects = append(p.Objects,
+				ObjectChange{Object: o.Title, Action: diff.Removed, Stays: !prune, id: o.ID, before: o.Text})
 		}
 	}
 }

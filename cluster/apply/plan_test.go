@@ -13,10 +13,12 @@ import (
 
 func TestARebuiltExtensionIsKeptAndNoOtherProvision(t *testing.T) {
 	for _, payload := range []bool{true, false} {
-		old := nodestate.Item{Kind: nodestate.Provision, Name: "file /var/lib/extensions/imgforge.raw", Payload: payload}.With("old")
+		old := nodestate.Item{Kind: nodestate.Provision,
+			Name: "file /var/lib/extensions/imgforge.raw", Payload: payload}.With("old")
 		target := &Target{Name: "w1", Payload: layers.PayloadExtension, Wanted: nodestate.State{old.Key(): old.With("new")}}
 		p := newPlan(target, observed{recorded: nodestate.State{old.Key(): old}}, false)
-		if refused, noted := len(p.Refusals) > 0, strings.Contains(strings.Join(p.Notes, ""), "keeps the extension"); refused == payload || noted != payload {
+		if refused, noted := len(p.Refusals) > 0, strings.Contains(strings.Join(p.Notes, ""),
+			"keeps the extension"); refused == payload || noted != payload {
 			t.Errorf("of the payload: %t; refusals %v, notes %q", payload, p.Refusals, p.Notes)
 		}
 	}
@@ -50,7 +52,8 @@ func TestWhatALiveBootBroughtIsLeftAlone(t *testing.T) {
 	node := having(packaged, file(diff.PayloadFile, "check worker extension kubelet "), file("/etc/site", "old"))
 	wanted := stateOf(file(diff.PayloadFile, "check worker image kubelet "), file("/etc/site", "new"))
 	p := newPlan(&Target{Name: "w1", Payload: layers.PayloadImage, Wanted: wanted}, node, false)
-	if len(p.Changes) != 1 || p.Changes[0].Name != "/etc/site" || len(p.Drift)+len(p.Refusals) > 0 || !p.after[packaged.Name].Same(packaged) {
+	if len(p.Changes) != 1 || p.Changes[0].Name != "/etc/site" ||
+		len(p.Drift)+len(p.Refusals) > 0 || !p.after[packaged.Name].Same(packaged) {
 		t.Errorf("the plan is:\n%s%v", p.Describe(new(diff.Printer)), p.Refusals)
 	}
 }

@@ -20,20 +20,25 @@ func (p *Plan) refusef(rule, hint, format string, args ...any) {
 }
 
 func (p *Plan) refuse() {
-	if p.refuseSoftware(); len(p.Refusals) > 0 {
+	p.refuseSoftware()
+	if len(p.Refusals) > 0 {
 		p.Steps = p.upgradeSteps()
 	}
 	if wait := p.node.one("etcd-wait"); wait != "" {
-		p.refusef("node-busy", "apply once it is a member; a master without data can be installed again instead", "it has not joined etcd yet: %s", wait)
+		p.refusef("node-busy", "apply once it is a member; a master without data can be installed again instead",
+			"it has not joined etcd yet: %s", wait)
 	}
 	pods := diff.Pods(p.after)
 	for _, c := range p.Changes {
 		switch pod, isPod := pods[c.Name]; {
 		case c.Cost == diff.Reinstall:
-			p.refusef("needs-reinstall", "take the change back, or "+p.reinstall(), "%s %s takes a reinstall: %s", c.Kind, c.Name, c.Note)
+			p.refusef("needs-reinstall", "take the change back, or "+p.reinstall(),
+				"%s %s takes a reinstall: %s", c.Kind, c.Name, c.Note)
 		case c.Item().Kind == nodestate.KernelArgument:
-			verb := map[string]string{nodestate.Enabled: "append-if-missing", nodestate.Disabled: "delete-if-present"}[c.After.Text]
-			p.refusef("needs-reboot", "run `sudo rpm-ostree kargs --"+verb+"=ARGUMENT` on the node, drain and reboot it, and apply again",
+			verb := map[string]string{nodestate.Enabled: "append-if-missing",
+				nodestate.Disabled: "delete-if-present"}[c.After.Text]
+			p.refusef("needs-reboot",
+				"run `sudo rpm-ostree kargs --"+verb+"=ARGUMENT` on the node, drain and reboot it, and apply again",
 				"the kernel argument %s must be %s first", c.Name, c.After.Text)
 		case c.Before.Kind == nodestate.Directory && c.After.Kind != nodestate.Directory:
 			p.refusef("file-conflict", "move the folder away on the node", "%s is a folder, and should be a %s", c.Name, c.Kind)
@@ -57,11 +62,13 @@ func (p *Plan) refuseSoftware() {
 		if p.target.Payload == layers.PayloadImage {
 			p.refusef(rule, hint, "it runs the OS release %s, and the lock has %s", has, release)
 		} else { // such a node may boot any stock release
-			p.Notes = append(p.Notes, fmt.Sprintf("the node runs the OS release %s, and the lock has %s; apply does not change that", has, release))
+			p.Notes = append(p.Notes,
+				fmt.Sprintf("the node runs the OS release %s, and the lock has %s; apply does not change that", has, release))
 		}
 	}
 	for _, argument := range want.MissingArguments(p.node.one("cmdline")) {
-		p.Notes = append(p.Notes, "the node was not booted with the kernel argument "+argument+": set it with `rpm-ostree kargs`, and reboot")
+		p.Notes = append(p.Notes,
+			"the node was not booted with the kernel argument "+argument+": set it with `rpm-ostree kargs`, and reboot")
 	}
 	if missing := p.missingPackages(); len(p.Refusals) == 0 && missing != nil {
 		p.refusef(rule, hint, "it lacks packages of the lock: %s", strings.Join(missing, ", "))

@@ -54,7 +54,8 @@ func (c *Client) dial(ctx context.Context, t *Target) (*connection, error) {
 		User: c.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(c.Signers...)}, HostKeyAlgorithms: []string{want.Type()},
 		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
 			if !bytes.Equal(key.Marshal(), want.Marshal()) {
-				stranger = diag.Errorf(diag.Pos{}, "host-key", "the machine at %s is not %s: its host key is %s, and the rendered one is %s",
+				stranger = diag.Errorf(diag.Pos{}, "host-key",
+					"the machine at %s is not %s: its host key is %s, and the rendered one is %s",
 					t.Address, t.Name, ssh.FingerprintSHA256(key), ssh.FingerprintSHA256(want)).
 					WithHint("check the address; a machine that was booted from other secrets must be reinstalled").Err()
 			}
@@ -65,7 +66,8 @@ func (c *Client) dial(ctx context.Context, t *Target) (*connection, error) {
 	case stranger != nil:
 		return nil, stranger
 	case err != nil && strings.Contains(err.Error(), "unable to authenticate"):
-		return nil, fmt.Errorf("log in to %s as %s: it accepts none of the %d SSH keys offered (--ssh-key names another)", t.Name, c.User, len(c.Signers))
+		return nil, fmt.Errorf("log in to %s as %s: it accepts none of the %d SSH keys offered (--ssh-key names another)",
+			t.Name, c.User, len(c.Signers))
 	case err != nil:
 		return nil, fmt.Errorf("log in to %s at %s: %w", t.Name, t.Address, err)
 	}
@@ -90,7 +92,8 @@ func (c *connection) request(ctx context.Context, data []byte, words ...string) 
 	}
 	defer session.Close()
 	var stdout, stderr bytes.Buffer
-	session.Stdin = io.MultiReader(bytes.NewReader(script("etcd.sh")), bytes.NewReader(script("remote.sh")), bytes.NewReader(data))
+	session.Stdin = io.MultiReader(bytes.NewReader(script("etcd.sh")),
+		bytes.NewReader(script("remote.sh")), bytes.NewReader(data))
 	session.Stdout, session.Stderr = &stdout, &stderr
 	err = session.Run("sudo -n bash -s -- " + bash.Join(words...))
 	if _, failed := errors.AsType[*ssh.ExitError](err); failed {

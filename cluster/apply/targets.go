@@ -21,7 +21,8 @@ func Targets(ctx context.Context, w *render.Workspace, nodes []*profiles.Node, d
 		if n.IsPool() {
 			return nil, diag.Errorf(diag.Pos{}, "unknown-node",
 				"the role %s lists no nodes, and apply reaches only those whose host keys it has rendered", n.Role.Name).
-				WithHint("boot the role's machines again from the new config; a new token reaches the cluster through the masters").Err()
+				WithHint("boot the role's machines again from the new config; " +
+					"a new token reaches the cluster through the masters").Err()
 		}
 	}
 	if !secrets.Exists(w.Dir()) {

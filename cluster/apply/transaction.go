@@ -190,7 +190,9 @@ func (t *transaction) addObjects() {
 // pods returns health.sh's lines for the way from one state to another.
 func (t *transaction) pods(from, to nodestate.State) (lines []string) {
 	line := func(action string, pod diff.Pod) {
-		lines = append(lines, strings.Join(append([]string{action, pod.Namespace, pod.Name + "-" + t.Node, strconv.Itoa(pod.Containers)}, pod.Probes...), " "))
+		lines = append(lines,
+			strings.Join(append([]string{action, pod.Namespace, pod.Name + "-" + t.Node, strconv.Itoa(pod.Containers)},
+				pod.Probes...), " "))
 	}
 	former, pods := diff.Pods(from), diff.Pods(to)
 	rank := func(file string) int { return slices.Index(controlPlane, strings.TrimSuffix(path.Base(file), ".yaml")) }
@@ -229,7 +231,8 @@ func (t *transaction) required() (units []string) {
 // script returns plan.sh.
 func (t *transaction) script(c *Client) string {
 	t.lists["required"] = t.required()
-	t.lists["restart"] = slices.DeleteFunc(t.lists["restart"], func(unit string) bool { return slices.Contains(t.lists["stop"], unit) })
+	t.lists["restart"] = slices.DeleteFunc(t.lists["restart"],
+		func(unit string) bool { return slices.Contains(t.lists["stop"], unit) })
 	for _, unit := range t.lists["restart"] {
 		if slices.Contains(t.lists["required"], unit) { // also if someone has stopped it
 			t.addOnce("start", unit)
@@ -243,7 +246,8 @@ func (t *transaction) script(c *Client) string {
 	flag := map[bool]string{true: "yes"}
 	var out strings.Builder
 	for _, pair := range [][2]string{
-		{"node", t.Node}, {"kubernetes", flag[t.target.Kubernetes]}, {"reload", flag[t.reload]}, {"wait", flag[!c.NoWait && len(t.Changes) > 0]},
+		{"node", t.Node}, {"kubernetes", flag[t.target.Kubernetes]},
+		{"reload", flag[t.reload]}, {"wait", flag[!c.NoWait && len(t.Changes) > 0]},
 		{"objects_can_wait", flag[c.NoWait && !slices.ContainsFunc(t.Objects, isUpdate)]}, {"record", nodestate.RecordPath},
 		{"restarts_etcd", flag[t.restarted["etcd"]]},
 		{"record_sum", fmt.Sprintf("%x", sha256.Sum256([]byte(t.node.files[nodestate.RecordPath].text)))},
@@ -251,7 +255,8 @@ func (t *transaction) script(c *Client) string {
 	} {
 		fmt.Fprintf(&out, "%s=%s\n", pair[0], bash.Quote(pair[1]))
 	}
-	for _, list := range strings.Fields(`paths kinds modes owners sysctls commands paused stop disable released enable start restart required
+	for _, list := range strings.Fields(
+		`paths kinds modes owners sysctls commands paused stop disable released enable start restart required
 		objects former_objects dropped pruned`) {
 		fmt.Fprintf(&out, "%s=(%s)\n", list, bash.Join(t.lists[list]...))
 	}

@@ -122,7 +122,8 @@ func (cm *Comparer) pairArguments(changes []Change) []Change {
 		name, _, _ := strings.Cut(c.After.Name, "=")
 		for j := range changes {
 			former := &changes[j]
-			if former.Action != Removed || former.Before.Kind != nodestate.KernelArgument || !strings.HasPrefix(former.Before.Name, name+"=") {
+			if former.Action != Removed || former.Before.Kind != nodestate.KernelArgument ||
+				!strings.HasPrefix(former.Before.Name, name+"=") {
 				continue
 			}
 			removed, added := []string{cm.tagged.Text(former.Before.Name)}, []string{cm.tagged.Text(c.After.Name)}

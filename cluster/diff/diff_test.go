@@ -13,7 +13,8 @@ import (
 )
 
 func withFile(text string) nodestate.State {
-	return nodestate.State{"/etc/a": nodestate.Item{Kind: nodestate.File, Name: "/etc/a", Mode: 0o644, Owner: nodestate.Root}.With(text)}
+	return nodestate.State{"/etc/a": nodestate.Item{Kind: nodestate.File,
+		Name: "/etc/a", Mode: 0o644, Owner: nodestate.Root}.With(text)}
 }
 
 func TestOnlyAChangedHiddenValueIsMarked(t *testing.T) {
@@ -33,7 +34,8 @@ func TestOnlyAChangedHiddenValueIsMarked(t *testing.T) {
 		"a variable of several lines": {"use sesame\nsesame\n", "use barley\n", 1},
 	} {
 		c := cm.Between(withFile(test.from), withFile(test.to), nil)[0]
-		leaks := slices.ContainsFunc([]string{"sesame", "barley", "millet", "~"}, func(s string) bool { return strings.Contains(c.Diff, s) })
+		leaks := slices.ContainsFunc([]string{"sesame", "barley", "millet", "~"},
+			func(s string) bool { return strings.Contains(c.Diff, s) })
 		if leaks || c.Secret != (test.marks > 0) || strings.Count(c.Diff, "(hidden, changed)") != test.marks {
 			t.Errorf("%s: secret is %t, with\n%s", name, c.Secret, c.Diff)
 		}
@@ -55,8 +57,10 @@ func TestACommandLineIsComparedWithItsHiddenValues(t *testing.T) {
 }
 
 func TestSpareCardsAreNotedWhereTheyLoseSomething(t *testing.T) {
-	for text, want := range map[string]bool{"never-default=true\n": true, "ignore-auto-dns=true\n": true, "route-metric=2000\n": false} {
-		keyfile := nodestate.Item{Kind: nodestate.File, Name: profiles.SpareKeyfile, Mode: 0o600, Owner: nodestate.Root}.With(text)
+	for text, want := range map[string]bool{"never-default=true\n": true,
+		"ignore-auto-dns=true\n": true, "route-metric=2000\n": false} {
+		keyfile := nodestate.Item{Kind: nodestate.File, Name: profiles.SpareKeyfile,
+			Mode: 0o600, Owner: nodestate.Root}.With(text)
 		c := NewComparer(redact.Redactor{}).Between(nodestate.State{}, nodestate.State{keyfile.Key(): keyfile}, nil)[0]
 		if c.Cost != Reboot || strings.Contains(c.Note, "network.interfaces") != want {
 			t.Errorf("%q takes %+v", text, c.Effect)

@@ -52,16 +52,22 @@ var readers = []struct {
 	{regexp.MustCompile(`^/etc/systemd/journald\.conf`), restart("systemd-journald.service")},
 	{regexp.MustCompile(`^/etc/systemd/resolved\.conf`), restart("systemd-resolved.service")},
 	{regexp.MustCompile(`^/etc/containers/(registries|storage)\.conf`), restart("crio.service")},
-	{regexp.MustCompile(`^/var/lib/kubelet/[^/]*\.(yaml|env)$|^/etc/kubernetes/(bootstrap-)?kubelet\.conf`), restart(KubeletUnit)},
-	{regexp.MustCompile(`^/etc/kubernetes/pki/kubelet-client\.pem$`), Effect{Cost: Nothing, Note: "the kubelet rotates its own, and falls back on this one"}},
+	{regexp.MustCompile(`^/var/lib/kubelet/[^/]*\.(yaml|env)$|^/etc/kubernetes/(bootstrap-)?kubelet\.conf`),
+		restart(KubeletUnit)},
+	{regexp.MustCompile(`^/etc/kubernetes/pki/kubelet-client\.pem$`),
+		Effect{Cost: Nothing, Note: "the kubelet rotates its own, and falls back on this one"}},
 	{regexp.MustCompile(`^/etc/imgforge/manifests/`), Effect{Cost: Nothing, Note: "goes through the API"}},
 	// These are read at each use, or only by a first boot. etcd reads its certificates for each connection.
-	{regexp.MustCompile(`^/etc/(containerd/certs\.d/|zincati/|kubernetes/pki/etcd/(server|peer|healthcheck-client)\.)`), Effect{Cost: Nothing}},
-	{regexp.MustCompile(`^/etc/imgforge/(check-payload\.sh|hostname\.sh|later-images|etcd\.(sh|env)|etcd-(pod|container)\.json)$`), Effect{Cost: Nothing}},
+	{regexp.MustCompile(`^/etc/(containerd/certs\.d/|zincati/|kubernetes/pki/etcd/(server|peer|healthcheck-client)\.)`),
+		Effect{Cost: Nothing}},
+	{regexp.MustCompile(
+		`^/etc/imgforge/(check-payload\.sh|hostname\.sh|later-images|etcd\.(sh|env)|etcd-(pod|container)\.json)$`),
+		Effect{Cost: Nothing}},
 	{regexp.MustCompile(`^/etc/systemd/system/imgforge-(payload|hostname|unpack|etcd-promote)\.service$`), Effect{Cost: Nothing}},
 	{exactly(nodestate.UnitDir + "kubelet.service.d/20-imgforge-etcd.conf"), Effect{Cost: Nothing}},
-	{regexp.MustCompile(`^/boot/|^/var/lib/extensions/|^/etc/(NetworkManager/|modprobe\.d/|udev/|selinux/|sysusers\.d/|extensions/|containers/systemd/|(fs|crypt)tab$|multipath|vconsole\.conf$|` +
-		`systemd/(network/|system\.conf|logind\.conf|zram-generator\.conf|system/[^/]*\.(mount|automount|swap|target|slice|device|wants|requires)(\.d)?(/|$)|system/service\.d/))`), Effect{Cost: Reboot}},
+	{regexp.MustCompile(
+		`^/boot/|^/var/lib/extensions/|^/etc/(NetworkManager/|modprobe\.d/|udev/|selinux/|sysusers\.d/|extensions/|containers/systemd/|(fs|crypt)tab$|multipath|vconsole\.conf$|` +
+			`systemd/(network/|system\.conf|logind\.conf|zram-generator\.conf|system/[^/]*\.(mount|automount|swap|target|slice|device|wants|requires)(\.d)?(/|$)|system/service\.d/))`), Effect{Cost: Reboot}},
 }
 
 func restart(units ...string) Effect { return Effect{Cost: Restart, Restarts: units} }
@@ -83,7 +89,8 @@ func newEffects(before, after nodestate.State) *effects {
 	return e
 }
 
-var unitFile = regexp.MustCompile(`^` + nodestate.UnitDir + `([^/]+\.(?:service|socket|timer|path|mount|automount|swap|target|slice))(?:\.d/[^/]+)?$`)
+var unitFile = regexp.MustCompile(`^` + nodestate.UnitDir +
+	`([^/]+\.(?:service|socket|timer|path|mount|automount|swap|target|slice))(?:\.d/[^/]+)?$`)
 
 // UnitOf returns the unit of which an item is a part, or "".
 func UnitOf(i nodestate.Item) string {
@@ -106,7 +113,8 @@ func (e *effects) of(c Change, repair bool) Effect {
 	case nodestate.Unit:
 		effect := e.ofPath(nodestate.UnitDir+item.Name, item)
 		if effect.Cost == Restart && c.Before.Text == nodestate.Enabled {
-			effect.Note = map[Action]string{Changed: "it stays stopped", Removed: "it stays stopped, unless the OS enables it"}[c.Action]
+			effect.Note = map[Action]string{Changed: "it stays stopped",
+				Removed: "it stays stopped, unless the OS enables it"}[c.Action]
 		}
 		return effect
 	}
@@ -187,7 +195,8 @@ func uses(unit, text, file string) bool {
 	// A unit may name the file by one of the links into /var.
 	aliases := []string{file, strings.NewReplacer("/var/usrlocal/", "/usr/local/", "/var/opt/", "/opt/").Replace(file)}
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); strings.HasPrefix(line, "#") || strings.HasPrefix(line, "Condition") {
+		line = strings.TrimSpace(line)
+		if strings.HasPrefix(line, "#") || strings.HasPrefix(line, "Condition") {
 			continue
 		}
 		for word := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(" \t=:\"'", r) }) {

@@ -16,16 +16,23 @@ var fixed = []struct {
 	Effect
 }{
 	{exactly(EtcdManifest), regexp.MustCompile(`--data-dir=\S+`), reinstall("etcd would start without its data")},
-	{exactly(kube.MembershipSettings), regexp.MustCompile(`(?m)^DATA_DIR=.*\nWAL_DIR=.*`), reinstall("etcd would start without its data")},
+	{exactly(kube.MembershipSettings), regexp.MustCompile(`(?m)^DATA_DIR=.*\nWAL_DIR=.*`),
+		reinstall("etcd would start without its data")},
 	{exactly(EtcdManifest), peerURL, reinstall("etcd knows its members by their addresses")},
-	{exactly(kube.ManifestDir + "/kube-apiserver.yaml"), regexp.MustCompile(`--service-cluster-ip-range=[^\s,]+`), newCluster("the service network")},
-	{exactly(kube.ManifestDir + "/kube-controller-manager.yaml"), regexp.MustCompile(`--cluster-cidr=\S+`), newCluster("the pod network")},
+	{exactly(kube.ManifestDir + "/kube-apiserver.yaml"),
+		regexp.MustCompile(`--service-cluster-ip-range=[^\s,]+`), newCluster("the service network")},
+	{exactly(kube.ManifestDir + "/kube-controller-manager.yaml"),
+		regexp.MustCompile(`--cluster-cidr=\S+`), newCluster("the pod network")},
 	{exactly("/var/lib/kubelet/config.yaml"), regexp.MustCompile(`clusterDNS:\s+- \S+`), newCluster("the service network")},
 	{exactly("/var/lib/kubelet/config.yaml"), regexp.MustCompile(`clusterDomain: \S+`), newCluster("the cluster's domain")},
-	{exactly("/var/lib/kubelet/config.yaml"), regexp.MustCompile(`containerRuntimeEndpoint: \S+`), reinstall("the container runtime changes")},
-	{exactly("/etc/cni/net.d/10-imgforge-bridge.conflist"), regexp.MustCompile(`"ranges": .*`), reinstall("pods have addresses of the old network")},
-	{regexp.MustCompile(`^/etc/kubernetes/pki/(ca|etcd/ca|front-proxy-ca|sa)\.key$`), regexp.MustCompile(`(?s).+`), newCluster("this key")},
-	{exactly("/etc/kubernetes/apiserver/encryption.yaml"), regexp.MustCompile(`secret: \S+`), reinstall("etcd's Secrets need the key that they were written with")},
+	{exactly("/var/lib/kubelet/config.yaml"), regexp.MustCompile(`containerRuntimeEndpoint: \S+`),
+		reinstall("the container runtime changes")},
+	{exactly("/etc/cni/net.d/10-imgforge-bridge.conflist"), regexp.MustCompile(`"ranges": .*`),
+		reinstall("pods have addresses of the old network")},
+	{regexp.MustCompile(`^/etc/kubernetes/pki/(ca|etcd/ca|front-proxy-ca|sa)\.key$`),
+		regexp.MustCompile(`(?s).+`), newCluster("this key")},
+	{exactly("/etc/kubernetes/apiserver/encryption.yaml"), regexp.MustCompile(`secret: \S+`),
+		reinstall("etcd's Secrets need the key that they were written with")},
 	{exactly("/etc/hostname"), regexp.MustCompile(`\S+`), reinstall("the node's name changes")},
 	{exactly(PayloadFile), payloadOfUnit, reinstall("the payload changes")},
 	{exactly(kubeletFlags), regexp.MustCompile(`--node-ip=[^\s"]+`), Effect{Cost: Reboot, Note: "the node's address changes"}},
@@ -60,7 +67,8 @@ func lasting(c Change) (Effect, bool) {
 		}
 		// The bridge cannot take over from another CNI either.
 		old, now := f.part.FindString(c.Before.Text), f.part.FindAllString(c.After.Text, -1)
-		if old != "" && old != loopbackPeer && !slices.Contains(now, old) || c.Action == Added && strings.HasSuffix(c.Name, ".conflist") {
+		if old != "" && old != loopbackPeer && !slices.Contains(now, old) ||
+			c.Action == Added && strings.HasSuffix(c.Name, ".conflist") {
 			return f.Effect, true
 		}
 	}
@@ -81,7 +89,8 @@ func Sysctls(text string) (names []string) {
 }
 
 // spareCardsNote is for a node that gets the spare cards' profile with never-default or ignore-auto-dns.
-const spareCardsNote = "cards that cluster.yaml does not name keep their DHCP addresses, but no longer replace the main interface's " +
+const spareCardsNote = "cards that cluster.yaml does not name keep their DHCP addresses, " +
+	"but no longer replace the main interface's " +
 	"gateway or add to its name servers; if the node needs theirs, declare them in network.interfaces first"
 
 // note says what a restart leaves undone.

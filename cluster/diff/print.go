@@ -31,7 +31,8 @@ func (c Change) Summary() string {
 
 // Headline counts a node's changes, and says what they take together.
 func Headline(changes []Change) string {
-	takes := map[Cost]string{Nothing: "nothing", Restart: "a restart of services", Reboot: "a reboot", Reinstall: "a reinstall"}[Total(changes)]
+	takes := map[Cost]string{Nothing: "nothing", Restart: "a restart of services",
+		Reboot: "a reboot", Reinstall: "a reinstall"}[Total(changes)]
 	if len(changes) == 1 {
 		return "1 change, which takes " + takes
 	}

@@ -89,7 +89,8 @@ func renderNodes(
 	}
 	renders := map[string]Render{}
 	for _, r := range result.Nodes {
-		renders[r.Node.Output()] = Render{Config: r.Config, Software: software[r.Node.Role].With(r.Node.Disks), Throwaway: throwaway}
+		renders[r.Node.Output()] = Render{Config: r.Config,
+			Software: software[r.Node.Role].With(r.Node.Disks), Throwaway: throwaway}
 	}
 	return renders, nil
 }
@@ -143,7 +144,8 @@ func folderBaseline(w *render.Workspace, folder render.Folder) (baseline, error)
 	software, err := folder.Software()
 	names := folder.Nodes()
 	if software == nil && names != nil {
-		w.Notices = append(w.Notices, fmt.Sprintf("%s has no %s, so packages and images are not compared", folder, render.SoftwareFile))
+		w.Notices = append(w.Notices,
+			fmt.Sprintf("%s has no %s, so packages and images are not compared", folder, render.SoftwareFile))
 	}
 	var rereader ignition.Rereader
 	return baseline{names: names, of: func(name string, now Render) (before Render, err error) {

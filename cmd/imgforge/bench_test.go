@@ -87,7 +87,8 @@ func BenchmarkFirstMaster(b *testing.B) {
 	imgforge := shipped(b)
 	for b.Loop() {
 		ours := median(9, func() cost {
-			return measure(b, imgforge, "-C", nodetest.Project(b, map[string]string{"cluster.yaml": fleet(1)}), "render", "--role", "master")
+			return measure(b, imgforge, "-C",
+				nodetest.Project(b, map[string]string{"cluster.yaml": fleet(1)}), "render", "--role", "master")
 		})
 		theirs := median(9, func() (total cost) {
 			root := nodetest.Project(b, map[string]string{"kubeadm.yaml": kubeadmConfig})
@@ -110,6 +111,7 @@ func BenchmarkStart(b *testing.B) {
 	imgforge := shipped(b)
 	for b.Loop() {
 		b.ReportMetric(median(21, func() cost { return measure(b, imgforge, "version") }).milliseconds, "cpu-ms")
-		b.ReportMetric(median(21, func() cost { return measure(b, "kubectl", "version", "--client") }).milliseconds, "kubectl-cpu-ms")
+		b.ReportMetric(median(21, func() cost { return measure(b, "kubectl", "version", "--client") }).milliseconds,
+			"kubectl-cpu-ms")
 	}
 }

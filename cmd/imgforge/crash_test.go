@@ -22,7 +22,8 @@ func fleet(count int) string {
 		"sshKeys: [ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIBZ+YIjDllKjWf7rEGapc2teoo4NvIXyIGYz7AlqFuNI]\n" +
 		"nodes:\n  - {name: m1, role: master, address: 172.16.0.2/16}\n")
 	for i := 1; i < count; i++ {
-		fmt.Fprintf(&text, "  - {name: w%d, role: worker, mac: \"52:54:00:00:%02x:%02x\", address: 172.16.%d.%d/16}\n", i, i>>8, i&255, 1+i/200, 1+i%200)
+		fmt.Fprintf(&text, "  - {name: w%d, role: worker, mac: \"52:54:00:00:%02x:%02x\", address: 172.16.%d.%d/16}\n",
+			i, i>>8, i&255, 1+i/200, 1+i%200)
 	}
 	return text.String()
 }
@@ -80,7 +81,8 @@ func TestRendersAtOnceShareOneSetOfAuthorities(t *testing.T) {
 
 // The kill comes as soon as a step's first trace is on disk.
 func TestKillLeavesOnlyWholeFiles(t *testing.T) {
-	for _, trace := range []string{"secrets", "secrets/.imgforge-tmp-*", "secrets/cluster", "secrets/nodes/*.pem", "out/.imgforge-tmp-*", "out/*.ign"} {
+	for _, trace := range []string{"secrets", "secrets/.imgforge-tmp-*",
+		"secrets/cluster", "secrets/nodes/*.pem", "out/.imgforge-tmp-*", "out/*.ign"} {
 		t.Run(trace, func(t *testing.T) {
 			dir := nodetest.Project(t, map[string]string{"cluster.yaml": fleet(30)})
 			cmd := renderCommand(dir)

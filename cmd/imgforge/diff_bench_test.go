@@ -70,8 +70,9 @@ func BenchmarkDiff(b *testing.B) {
 	embedding := func(nodes int) map[string]string {
 		return map[string]string{
 			"cluster.yaml": fleet(nodes) + "butane: [site.bu]\n",
-			"site.bu":      "{variant: fcos, version: 1.5.0, storage: {files: [{path: /etc/large.conf, contents: {local: large.conf}}]}}",
-			"large.conf":   repeated("option%[1]d = Setting %[1]d of the site\n", 1_000_000),
+			"site.bu": "{variant: fcos, version: 1.5.0, storage: {files: " +
+				"[{path: /etc/large.conf, contents: {local: large.conf}}]}}",
+			"large.conf": repeated("option%[1]d = Setting %[1]d of the site\n", 1_000_000),
 		}
 	}
 	for _, test := range []struct {
@@ -84,7 +85,8 @@ func BenchmarkDiff(b *testing.B) {
 		{"1MB-on-500", embedding(500), "large.conf", "Setting 99 ", "Another "},
 		{"10MB-CRDs-on-3", map[string]string{"cluster.yaml": threeMasters, "addons/crds.yaml": definitions(10_000_000)},
 			"addons/crds.yaml", "Setting 99 ", "Another "},
-		{"sysctl-on-1000", map[string]string{"cluster.yaml": fleet(1000) + "sysctls: {vm.swappiness: 1}\n"}, "cluster.yaml", "swappiness: 1", "swappiness: 7"},
+		{"sysctl-on-1000", map[string]string{"cluster.yaml": fleet(1000) + "sysctls: {vm.swappiness: 1}\n"},
+			"cluster.yaml", "swappiness: 1", "swappiness: 7"},
 	} {
 		b.Run(test.name, func(b *testing.B) {
 			dir := nodetest.Project(b, test.files)

@@ -24,7 +24,8 @@ func TestRealIPXERunsTheEntryScriptForMatchbox(t *testing.T) {
 	t.Parallel()
 	const server, mac = "http://" + netboottest.ServerAddress, "52:54:00:00:00:01"
 	const listed, serial = "0a1b2c3d-1122-3344-5566-778899aabbcc", "A+B 1&2"
-	dir := nodetest.Project(t, map[string]string{"cluster.yaml": strings.Replace(smallRack, `mac: "`+mac+`"`, `mac: "`+mac+`", uuid: `+listed, 1)})
+	dir := nodetest.Project(t,
+		map[string]string{"cluster.yaml": strings.Replace(smallRack, `mac: "`+mac+`"`, `mac: "`+mac+`", uuid: `+listed, 1)})
 	exports := t.TempDir()
 	mustRun(t, projectCommand(dir, "export", "--to", "matchbox", "--url", server, exports+"/matchbox"))
 	mustRun(t, projectCommand(dir, "export", "--to", "dnsmasq", "--url", server, exports+"/dnsmasq"))
@@ -89,7 +90,8 @@ func TestRealDnsmasqReplacesAnIPXEThatCannotBootLinux(t *testing.T) {
 			t.Fatal(err)
 		}
 		conn.SetDeadline(time.Now().Add(bootTime))
-		if _, err := conn.WriteTo(request.ToBytes(), &net.UDPAddr{IP: net.IPv4(192, 0, 2, 1), Port: dhcpv4.ServerPort}); err != nil {
+		if _, err := conn.WriteTo(request.ToBytes(),
+			&net.UDPAddr{IP: net.IPv4(192, 0, 2, 1), Port: dhcpv4.ServerPort}); err != nil {
 			t.Fatal(err)
 		}
 		packet := make([]byte, 1500)

@@ -29,7 +29,8 @@ func TestRealUEFIBootsOverHTTP(t *testing.T) {
 	t.Parallel()
 	dir, ipxe := bootableProject(t), toolsFile(t, "ipxe2/usr/lib/ipxe")
 	config := qemu.Config{CPUs: 1, MemoryMiB: 256, UEFI: true, Args: append([]string{
-		"-fw_cfg", "name=opt/org.tianocore/IPv4PXESupport,string=no", "-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=no",
+		"-fw_cfg", "name=opt/org.tianocore/IPv4PXESupport,string=no",
+		"-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=no",
 	}, ownStackOnly...)}
 	t.Run("from serve", func(t *testing.T) {
 		lab := netboottest.NewLab(t)
@@ -45,10 +46,12 @@ func TestRealUEFIBootsOverHTTP(t *testing.T) {
 	t.Run("from the exports", func(t *testing.T) {
 		const url = "http://" + netboottest.ServerAddress + "/lab"
 		lab, exports := netboottest.NewLab(t), t.TempDir()
-		mustRun(t, projectCommand(dir, append([]string{"export", "--to", "static", "--ipxe", ipxe, "--url", url, exports + "/static"}, earlyConsole...)...))
+		mustRun(t, projectCommand(dir,
+			append([]string{"export", "--to", "static", "--ipxe", ipxe, "--url", url, exports + "/static"}, earlyConsole...)...))
 		mustRun(t, projectCommand(dir, "export", "--to", "dnsmasq", "--ipxe", ipxe, "--url", url, exports+"/dnsmasq"))
 		lab.Server.Start(netboottest.Nginx(t, "listen 80; include "+exports+"/static/nginx.conf;")).Await(netboottest.NginxReady)
-		dhcp := lab.Router.Dnsmasq(netboottest.Leases, "--conf-file="+exports+"/dnsmasq/dnsmasq.conf", "--conf-file="+exports+"/dnsmasq/dnsmasq-http.conf")
+		dhcp := lab.Router.Dnsmasq(netboottest.Leases, "--conf-file="+exports+"/dnsmasq/dnsmasq.conf",
+			"--conf-file="+exports+"/dnsmasq/dnsmasq-http.conf")
 		wantKernel(t, lab, labMAC, config, url+"/ignition/p1.ign")
 		if strings.Contains(dhcp.Log.String(), ".efi to ") {
 			t.Error("the machine fetched iPXE by TFTP")
@@ -67,7 +70,8 @@ func TestLongSecureBootStartsTheKernelThroughAShim(t *testing.T) {
 		if err := os.MkdirAll(filepath.Dir(filepath.Join(ipxe, name)), 0o700); err != nil {
 			t.Fatal(err)
 		}
-		mustRun(t, exec.Command("sbsign", "--key", work+"/key", "--cert", key+".pem", "--output", filepath.Join(ipxe, name), toolsFile(t, program)))
+		mustRun(t, exec.Command("sbsign", "--key", work+"/key", "--cert", key+".pem",
+			"--output", filepath.Join(ipxe, name), toolsFile(t, program)))
 	}
 	firmware := toolsFile(t, "secureboot/usr/share/OVMF/OVMF_")
 	config := qemu.Config{CPUs: 1, MemoryMiB: 512, Args: append([]string{

@@ -73,7 +73,8 @@ func TestScripts(t *testing.T) {
 				if !strings.Contains(text, args[1]) {
 					ts.Fatalf("%s does not hold %q", args[0], args[1])
 				}
-				ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(strings.Replace(text, args[1], strings.ReplaceAll(args[2], `\n`, "\n"), 1)), 0o644))
+				ts.Check(os.WriteFile(ts.MkAbs(args[0]),
+					[]byte(strings.Replace(text, args[1], strings.ReplaceAll(args[2], `\n`, "\n"), 1)), 0o644))
 			},
 			// windows FILE... saves files again as PowerShell does: UTF-16 with a BOM and CRLF.
 			"windows": func(ts *testscript.TestScript, _ bool, args []string) {

@@ -33,8 +33,10 @@ func bootableProject(t *testing.T) string {
 	u := upstreamtest.New(t, upstreamtest.Options{Artifacts: map[string]string{"metal/pxe/kernel": kernel}})
 	defer u.Close()
 	dir := nodetest.Project(t, map[string]string{
-		"cluster.yaml": strings.Replace(smallRack, `mac: "52:54:00:00:00:01"`, `mac: "52:54:00:00:00:01", uuid: 0a1b2c3d-1122-3344-5566-778899aabbcc`, 1) +
-			"  - {name: p1, role: plain, mac: " + labMAC + ", address: 192.0.2.31/24, dhcp: true}\n  - {name: p2, role: plain, serial: '" + labSerial + "'}\n" +
+		"cluster.yaml": strings.Replace(smallRack, `mac: "52:54:00:00:00:01"`,
+			`mac: "52:54:00:00:00:01", uuid: 0a1b2c3d-1122-3344-5566-778899aabbcc`, 1) +
+			"  - {name: p1, role: plain, mac: " + labMAC +
+			", address: 192.0.2.31/24, dhcp: true}\n  - {name: p2, role: plain, serial: '" + labSerial + "'}\n" +
 			"kubernetes: {version: " + u.KubernetesVersion + "}\n" + u.ClusterYAML(),
 		"profiles/plain.yaml": "version: 1\npayload: download\n",
 	})
@@ -50,7 +52,8 @@ var earlyConsole = []string{"--kernel-argument", "console=ttyS0", "--kernel-argu
 func firmwares(t *testing.T) map[string]qemu.Config {
 	// QEMU's only PXE for BIOS is iPXE. Under another user class it is treated as any other ROM.
 	// The lease replaces that setting, so the iPXE that it loads does not inherit it.
-	script := filepath.Join(nodetest.Project(t, map[string]string{"rom": "#!ipxe\nset net0.dhcp/user-class vendor\nautoboot\n"}), "rom")
+	script := filepath.Join(nodetest.Project(t, map[string]string{"rom": "#!ipxe\nset net0.dhcp/user-class vendor\nautoboot\n"}),
+		"rom")
 	return map[string]qemu.Config{
 		"iPXE": {CPUs: 1, MemoryMiB: 256},
 		"BIOS": {CPUs: 1, MemoryMiB: 256, Kernel: "/usr/lib/ipxe/ipxe.lkrn", Initrd: script},
@@ -74,16 +77,20 @@ func TestRealFirmwareBootsBesideAnotherDHCPServer(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			lab := netboottest.NewLab(t)
 			dhcp := lab.Router.Dnsmasq(netboottest.Leases)
-			server := lab.Server.Start(projectCommand(dir, append([]string{"serve", "--offline", "--interface", netboottest.Link, "--release", "always"}, earlyConsole...)...))
+			server := lab.Server.Start(projectCommand(dir,
+				append([]string{"serve", "--offline", "--interface", netboottest.Link, "--release", "always"},
+					earlyConsole...)...))
 			url := server.URL()
 			start := time.Now()
 			wantKernel(t, lab, labMAC, config, url+"/ignition?mac=52-54-00-00-02-01")
 			lease := dhcp.Await(`DHCPACK\(eth0\) (\S+)`)[1]
 			want := map[string]string{"BIOS": "undionly.kpxe", "UEFI": "ipxe-x86_64.efi"}[name]
-			if transfers := strings.Split(server.Log.String(), "msg=tftp file=")[1:]; len(transfers) != min(len(want), 1) || want != "" && !strings.HasPrefix(transfers[0], want) {
+			if transfers := strings.Split(server.Log.String(), "msg=tftp file=")[1:]; len(transfers) != min(len(want), 1) ||
+				want != "" && !strings.HasPrefix(transfers[0], want) {
 				t.Errorf("want %q once by TFTP", want)
 			}
-			if m := netbootStatus(t, dir, "--offline").Nodes[1]; m.Stage != status.Booting || m.Since.Before(start) || !strings.HasPrefix(m.Address, lease[:9]) {
+			if m := netbootStatus(t, dir, "--offline").Nodes[1]; m.Stage != status.Booting ||
+				m.Since.Before(start) || !strings.HasPrefix(m.Address, lease[:9]) {
 				t.Errorf("status says %+v of a machine with the lease %s", m, lease)
 			}
 		})
@@ -123,11 +130,13 @@ func TestRealNginxAndDnsmasqServeTheExports(t *testing.T) {
 	t.Parallel()
 	const url = "http://" + netboottest.ServerAddress + "/lab"
 	dir, exports, machines := bootableProject(t), filepath.Join(t.TempDir(), "with space"), firmwares(t)
-	mustRun(t, projectCommand(dir, append([]string{"export", "--to", "static", "--url", url, exports + "/static"}, earlyConsole...)...))
+	mustRun(t,
+		projectCommand(dir, append([]string{"export", "--to", "static", "--url", url, exports + "/static"}, earlyConsole...)...))
 	mustRun(t, projectCommand(dir, "export", "--to", "dnsmasq", "--url", url, exports+"/dnsmasq"))
 	withNginx := func(t *testing.T) *netboottest.Lab {
 		lab := netboottest.NewLab(t)
-		lab.Server.Start(netboottest.Nginx(t, `listen 80; include "`+exports+`/static/nginx.conf";`)).Await(netboottest.NginxReady)
+		lab.Server.Start(netboottest.Nginx(t, `listen 80; include "`+exports+`/static/nginx.conf";`)).
+			Await(netboottest.NginxReady)
 		return lab
 	}
 	t.Run("as the DHCP server", func(t *testing.T) {
@@ -137,7 +146,8 @@ func TestRealNginxAndDnsmasqServeTheExports(t *testing.T) {
 		dhcp.Await(`DHCPACK\(eth0\) 192.0.2.31 (?s:.*)sent .*undionly.kpxe`)
 		lab.Router.IP("address add 192.0.2.31/32 dev eth0")
 		for from, want := range map[string]string{"192.0.2.1": "403 Forbidden", "192.0.2.31": `{"ignition":`} {
-			if got := lab.Router.Output(exec.Command("curl", "-sS", "--noproxy", "*", "--interface", from, url+"/ignition/p1.ign")); !strings.Contains(got, want) {
+			if got := lab.Router.Output(exec.Command("curl", "-sS", "--noproxy", "*",
+				"--interface", from, url+"/ignition/p1.ign")); !strings.Contains(got, want) {
 				t.Errorf("%s gets %.100s", from, got)
 			}
 		}

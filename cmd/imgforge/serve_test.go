@@ -118,10 +118,12 @@ func TestServeReloadsAndKeepsTheLastGoodState(t *testing.T) {
 
 func TestAPoolIsNeverInstalled(t *testing.T) {
 	cluster := "disks: {install: {path: /dev/sda}, var: {path: /dev/sdb}}\n" + smallRack
-	s := serveProject(t, nodetest.Project(t, map[string]string{"cluster.yaml": cluster}), "--release", "always", "--pool", "worker", "--window", "1h")
+	s := serveProject(t, nodetest.Project(t, map[string]string{"cluster.yaml": cluster}),
+		"--release", "always", "--pool", "worker", "--window", "1h")
 	script, config := s.want("/ipxe?mac=52:54:00:00:09:09", 200, "kernel "), s.want("/ignition?mac=52:54:00:00:09:09", 200, "")
 	node := nodetest.Parse(t, []byte(config))
-	if !strings.Contains(node.Text(t, "/etc/kubernetes/bootstrap-kubelet.conf"), "token:") || strings.Contains(config, "coreos-installer") ||
+	if !strings.Contains(node.Text(t, "/etc/kubernetes/bootstrap-kubelet.conf"), "token:") ||
+		strings.Contains(config, "coreos-installer") ||
 		len(node.Config.Storage.Filesystems) > 0 || strings.Count(script, "\ninitrd ") != 1 {
 		t.Errorf("an unknown machine gets:\n%s\n%s", script, config)
 	}
@@ -146,7 +148,8 @@ func TestAKilledServerReleasesNothingTwice(t *testing.T) {
 				for i := range count {
 					node := (i + client*count/4) % count
 					if code, _ := s.get(fmt.Sprint("/ignition?serial=P", node)); code == 200 {
-						if received[node].Add(1); taken.Add(1) == 5 && round < 5 {
+						received[node].Add(1)
+						if taken.Add(1) == 5 && round < 5 {
 							s.Stop(syscall.SIGKILL)
 						}
 					}
@@ -161,7 +164,8 @@ func TestAKilledServerReleasesNothingTwice(t *testing.T) {
 	}
 	whole := 0
 	for i, m := range netbootStatus(t, dir, "--offline").Nodes[1:] {
-		if whole += int(received[i].Load()); received[i].Load() > 1 || m.Stage != status.Fetched {
+		whole += int(received[i].Load())
+		if received[i].Load() > 1 || m.Stage != status.Fetched {
 			t.Errorf("%s was received %d times, and its stage is %q", m.Name, received[i].Load(), m.Stage)
 		}
 	}
@@ -179,8 +183,11 @@ func fakeAPI(t *testing.T, dir string, nodes *atomic.Value) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	api := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, nodes.Load()) }))
-	api.TLS = &tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: x509.NewCertPool()}
+	api := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, nodes.Load())
+	}))
+	api.TLS = &tls.Config{Certificates: []tls.Certificate{pair},
+		ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: x509.NewCertPool()}
 	api.TLS.ClientCAs.AppendCertsFromPEM(file("ca.crt"))
 	api.StartTLS()
 	t.Cleanup(api.Close)
@@ -198,15 +205,20 @@ func TestReadyIsWhatTheAPISaysOfThisBoot(t *testing.T) {
 		at    time.Time
 		want  status.Stage
 	}{{"Unknown", later, status.Fetched}, {"True", earlier, status.Fetched}, {"True", later, status.Ready}} {
-		nodes.Store(fmt.Sprintf(`{"items": [{"metadata": {"name": "m1"}, "status": {"conditions": [{"type": "DiskPressure", "status": "True", "lastHeartbeatTime": %q},
-			{"type": "Ready", "status": %q, "lastHeartbeatTime": %[1]q, "lastTransitionTime": %[1]q}]}}]}`, test.at.Format(time.RFC3339), test.ready))
+		nodes.Store(
+			fmt.Sprintf(
+				`{"items": [{"metadata": {"name": "m1"}, "status": {"conditions": [{"type": "DiskPressure", "status": "True", "lastHeartbeatTime": %q},
+			{"type": "Ready", "status": %q, "lastHeartbeatTime": %[1]q, "lastTransitionTime": %[1]q}]}}]}`,
+				test.at.Format(time.RFC3339), test.ready))
 		report := netbootStatus(t, s.dir, "--server", api)
-		if m := report.Nodes[0]; m.Stage != test.want || report.APIError != "" || m.Stage == status.Ready && !m.Since.Equal(later) {
+		if m := report.Nodes[0]; m.Stage != test.want || report.APIError != "" ||
+			m.Stage == status.Ready && !m.Since.Equal(later) {
 			t.Errorf("%+v: %+v", test, report)
 		}
 	}
 	impostor := fakeAPI(t, nodetest.Project(t, map[string]string{"cluster.yaml": smallRack}), &nodes)
-	if report := netbootStatus(t, s.dir, "--server", impostor); report.Nodes[0].Stage != status.Fetched || !strings.Contains(report.APIError, "certificate") {
+	if report := netbootStatus(t, s.dir, "--server", impostor); report.Nodes[0].Stage != status.Fetched ||
+		!strings.Contains(report.APIError, "certificate") {
 		t.Errorf("another cluster's API is believed: %+v", report)
 	}
 }

@@ -43,7 +43,8 @@ func Extract(ctx context.Context, dst io.Writer, file, name string) (fs.FileMode
 		if err != nil || found.link == "" {
 			return found.mode, err
 		}
-		if want = found.link; !staysInside(want) {
+		want = found.link
+		if !staysInside(want) {
 			return 0, fault("%q is a link that leads out of the archive", found.name)
 		}
 	}
@@ -87,7 +88,8 @@ type Member struct {
 func List(ctx context.Context, file string) (format string, members []Member, err error) {
 	format, err = walk(ctx, file, func(m member) error {
 		regular := m.mode.IsRegular() && m.link == ""
-		if members = append(members, Member{m.name, m.mode, regular}); !regular {
+		members = append(members, Member{m.name, m.mode, regular})
+		if !regular {
 			return nil
 		}
 		return copyMember(io.Discard, m)

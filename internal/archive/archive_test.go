@@ -50,7 +50,8 @@ func zipOf(items ...item) []byte {
 	w := zip.NewWriter(&out)
 	for _, i := range items {
 		h := &zip.FileHeader{Name: i.name, Method: zip.Deflate}
-		if h.SetMode(0o755); i.symlink != "" {
+		h.SetMode(0o755)
+		if i.symlink != "" {
 			h.SetMode(fs.ModeSymlink | 0o777)
 		}
 		must(io.WriteString(must(w.CreateHeader(h)), i.text+i.symlink))
@@ -94,7 +95,8 @@ func TestEveryFormat(t *testing.T) {
 			}
 		}
 		format, members, err := List(t.Context(), file)
-		if err != nil || format != want || len(members) != 2 || members[0] != (Member{"./v1/bin/tool", 0o755, true}) || members[1].Regular {
+		if err != nil || format != want || len(members) != 2 ||
+			members[0] != (Member{"./v1/bin/tool", 0o755, true}) || members[1].Regular {
 			t.Errorf("%s: listed %s, %v, %v", want, format, members, err)
 		}
 	}
@@ -139,7 +141,8 @@ type fullDisk struct{}
 func (fullDisk) Write([]byte) (int, error) { return 0, syscall.ENOSPC }
 
 func TestFullDiskIsNotTheArchivesFault(t *testing.T) {
-	if _, err := Extract(t.Context(), fullDisk{}, save(t, tarOf(item{name: "tool", text: "x"})), "tool"); !errors.Is(err, syscall.ENOSPC) {
+	if _, err := Extract(t.Context(), fullDisk{}, save(t, tarOf(item{name: "tool", text: "x"})),
+		"tool"); !errors.Is(err, syscall.ENOSPC) {
 		t.Errorf("got %v", err)
 	}
 }

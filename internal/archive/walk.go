@@ -15,7 +15,8 @@ import (
 	"github.com/imgforge/imgforge/internal/decompress"
 )
 
-var formats = map[string]string{"PK\x03\x04": "zip", "\x1f\x8b": "tar.gz", "\xfd7zXZ": "tar.xz", "\x28\xb5\x2f\xfd": "tar.zst", "BZh": "tar.bz2"}
+var formats = map[string]string{"PK\x03\x04": "zip", "\x1f\x8b": "tar.gz",
+	"\xfd7zXZ": "tar.xz", "\x28\xb5\x2f\xfd": "tar.zst", "BZh": "tar.bz2"}
 
 // walk passes each member whose name is safe, and stops at one that is not.
 func walk(ctx context.Context, file string, fn func(member) error) (format string, err error) {
@@ -38,7 +39,8 @@ func walk(ctx context.Context, file string, fn func(member) error) (format strin
 	limit := &budget{ctx, info.Size()*maxRatio + slack}
 	links, count := map[string]bool{}, 0
 	checked := func(m member) error {
-		if count++; count > maxMembers {
+		count++
+		if count > maxMembers {
 			return fault("it has more than %d members", maxMembers)
 		}
 		if err := checkName(m.name, links); err != nil {
@@ -71,7 +73,8 @@ func walkTar(f *os.File, limit *budget, fn func(member) error) error {
 		} else if err != nil {
 			return unreadable(err)
 		}
-		m := member{name: h.Name, mode: h.FileInfo().Mode(), open: func() (io.ReadCloser, error) { return limit.wrap(io.NopCloser(archive)), nil }}
+		m := member{name: h.Name, mode: h.FileInfo().Mode(),
+			open: func() (io.ReadCloser, error) { return limit.wrap(io.NopCloser(archive)), nil }}
 		switch h.Typeflag {
 		case tar.TypeXGlobalHeader:
 			continue
@@ -102,7 +105,8 @@ func walkZip(f *os.File, size int64, limit *budget, fn func(member) error) error
 				return unreadable(err)
 			}
 			target, err := io.ReadAll(io.LimitReader(body, 4096))
-			if body.Close(); err != nil {
+			body.Close()
+			if err != nil {
 				return unreadable(err)
 			}
 			m.link = linkTarget(m.name, string(target))
@@ -160,7 +164,8 @@ func (r budgetReader) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	n, err := r.ReadCloser.Read(p)
-	if r.left -= int64(n); r.left < 0 {
+	r.left -= int64(n)
+	if r.left < 0 {
 		return 0, fault("it unpacks to more than %d times its size, as a decompression bomb does", maxRatio)
 	}
 	return n, err

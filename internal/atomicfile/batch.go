@@ -65,7 +65,8 @@ func writeNew(path string, data []byte, perm fs.FileMode, flush bool) error {
 	if err != nil {
 		return err
 	}
-	if _, err = f.Write(data); err == nil {
+	_, err = f.Write(data)
+	if err == nil {
 		err = f.Chmod(perm)
 	}
 	if err == nil && flush {

@@ -39,7 +39,8 @@ func WriteFolder(path string, files map[string][]byte) error {
 			return fmt.Errorf("write %s: %w", filepath.Join(path, name), cause(err))
 		}
 	}
-	if err = SyncDir(staging); err == nil {
+	err = SyncDir(staging)
+	if err == nil {
 		err = os.Rename(staging, path)
 	}
 	if err != nil {

@@ -33,7 +33,8 @@ func NewReader(source io.Reader) (io.ReadCloser, error) {
 	case is("\x1f\x8b"):
 		return gzip.NewReader(r)
 	case is("\x28\xb5\x2f\xfd"):
-		d, err := zstd.NewReader(r, zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false))
+		d, err := zstd.NewReader(r, zstd.WithDecoderMaxWindow(maxWindow),
+			zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false))
 		if err != nil {
 			return nil, err
 		}

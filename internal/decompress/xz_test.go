@@ -62,10 +62,11 @@ func TestRoundTrip(t *testing.T) {
 		size   int
 		config xz.WriterConfig
 	}{
-		"empty":            {0, xz.WriterConfig{}},
-		"no check":         {1000, xz.WriterConfig{NoCheckSum: true}},
-		"blocks":           {500_000, xz.WriterConfig{BlockSize: 100_001, CheckSum: xz.CRC32}},
-		"the window moves": {5 << 20, xz.WriterConfig{DictCap: 128 << 10, CheckSum: xz.SHA256, Properties: &lzma.Properties{LC: 1, LP: 3, PB: 4}}},
+		"empty":    {0, xz.WriterConfig{}},
+		"no check": {1000, xz.WriterConfig{NoCheckSum: true}},
+		"blocks":   {500_000, xz.WriterConfig{BlockSize: 100_001, CheckSum: xz.CRC32}},
+		"the window moves": {5 << 20,
+			xz.WriterConfig{DictCap: 128 << 10, CheckSum: xz.SHA256, Properties: &lzma.Properties{LC: 1, LP: 3, PB: 4}}},
 	} {
 		want := sample(c.size)
 		if got, err := unpack(pack(t, c.config, want)); err != nil || !bytes.Equal(got, want) {

@@ -77,7 +77,8 @@ func (c *Client) read(ctx context.Context, source Source) ([]byte, error) {
 	}
 	data, err := io.ReadAll(io.LimitReader(response.Body, MaxDocument+1))
 	if len(data) > MaxDocument {
-		return nil, diag.Errorf(diag.Pos{}, "limit", "%s is larger than %d MiB, which no index or key file is", source.URL, MaxDocument>>20).Err()
+		return nil, diag.Errorf(diag.Pos{}, "limit",
+			"%s is larger than %d MiB, which no index or key file is", source.URL, MaxDocument>>20).Err()
 	}
 	return data, err
 }

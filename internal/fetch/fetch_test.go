@@ -120,7 +120,8 @@ func TestRecovers(t *testing.T) {
 				whole(n, w, r)
 			}
 		}, 3},
-		"more cuts than attempts, each further on": {nil, func(_ int, w http.ResponseWriter, r *http.Request) { start(w, r, 64_000) }, 10},
+		"more cuts than attempts, each further on": {nil,
+			func(_ int, w http.ResponseWriter, r *http.Request) { start(w, r, 64_000) }, 10},
 		"a stall": {nil, func(n int, w http.ResponseWriter, r *http.Request) {
 			if n > 1 {
 				whole(n, w, r)
@@ -129,7 +130,8 @@ func TestRecovers(t *testing.T) {
 			start(w, r, 1000)
 			<-r.Context().Done()
 		}, 2},
-		"a server that ignores Range":   {content[:1000], func(_ int, w http.ResponseWriter, _ *http.Request) { w.Write(content) }, 2},
+		"a server that ignores Range": {content[:1000],
+			func(_ int, w http.ResponseWriter, _ *http.Request) { w.Write(content) }, 2},
 		"the start of another file":     {[]byte("something else"), whole, 2},
 		"another file of the same size": {make([]byte, len(content)), whole, 1},
 		"a longer file":                 {make([]byte, len(content)+1), whole, 1},
@@ -144,7 +146,8 @@ func TestRecovers(t *testing.T) {
 					o.Stall = time.Second
 				}
 				c := newClient(t, o)
-				if f.Size = int64(size); test.partial != nil {
+				f.Size = int64(size)
+				if test.partial != nil {
 					leavePartial(t, c, test.partial)
 				}
 				mustGet(t, c, f)
@@ -171,9 +174,12 @@ func TestRefuses(t *testing.T) {
 				w.Write(content)
 			}
 		}, true, "does not have the expected size", 1},
-		"404":            {func(_ int, w http.ResponseWriter, r *http.Request) { http.NotFound(w, r) }, false, "/file: 404 Not Found", 1},
-		"503 every time": {func(_ int, w http.ResponseWriter, _ *http.Request) { w.WriteHeader(503) }, false, "503 Service Unavailable", attempts},
-		"cut every time": {func(_ int, w http.ResponseWriter, r *http.Request) { start(w, r, 0) }, false, "cut after 0 bytes", attempts},
+		"404": {func(_ int, w http.ResponseWriter, r *http.Request) { http.NotFound(w, r) },
+			false, "/file: 404 Not Found", 1},
+		"503 every time": {func(_ int, w http.ResponseWriter, _ *http.Request) { w.WriteHeader(503) },
+			false, "503 Service Unavailable", attempts},
+		"cut every time": {func(_ int, w http.ResponseWriter, r *http.Request) { start(w, r, 0) },
+			false, "cut after 0 bytes", attempts},
 	} {
 		t.Run(name, func(t *testing.T) {
 			url, gets := serve(t, test.handler)
@@ -243,7 +249,8 @@ func TestDamagedCacheIsFetchedAgain(t *testing.T) {
 	c := newClient(t, Options{})
 	path := mustGet(t, c, file(url))
 	os.Chtimes(path, time.Now(), time.Now()) // as after a copy of the folder
-	if mustGet(t, c, file(url)); gets.Load() != 1 {
+	mustGet(t, c, file(url))
+	if gets.Load() != 1 {
 		t.Error("an intact file was fetched again")
 	}
 	os.Chmod(path, 0o644)
@@ -317,7 +324,8 @@ func TestPrune(t *testing.T) {
 	}
 	c.Lookup(digestOf([]byte("reused")))
 	for _, dry := range []bool{true, false} {
-		removed, kept, err := c.Prune(t.Context(), Pruning{UsedBefore: time.Now().Add(-time.Hour), Keep: map[string]bool{digestOf([]byte("kept")): true}, DryRun: dry})
+		removed, kept, err := c.Prune(t.Context(),
+			Pruning{UsedBefore: time.Now().Add(-time.Hour), Keep: map[string]bool{digestOf([]byte("kept")): true}, DryRun: dry})
 		if removed != (Usage{1, 3}) || kept != (Usage{3, 13}) || err != nil {
 			t.Errorf("removed %v, kept %v, %v", removed, kept, err)
 		}

@@ -99,7 +99,8 @@ func (c *Client) download(ctx context.Context, f File, source Source, partial st
 			err = StatusError(status)
 		}
 		switch {
-		case errors.Is(err, grab.ErrBadChecksum), errors.Is(err, grab.ErrBadLength), err == StatusError(http.StatusRequestedRangeNotSatisfiable):
+		case errors.Is(err, grab.ErrBadChecksum), errors.Is(err, grab.ErrBadLength),
+			err == StatusError(http.StatusRequestedRangeNotSatisfiable):
 			wrong := mismatch(f, source, partial, err)
 			if err := os.Remove(partial); err != nil && !os.IsNotExist(err) {
 				return err

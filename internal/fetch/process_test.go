@@ -84,7 +84,8 @@ func TestResumesAfterAKill(t *testing.T) {
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	for deadline := time.Now().Add(time.Minute); sizeOf(filepath.Join(c.Dir(), partialDir, digestOf(content))) < 5000 && time.Now().Before(deadline); {
+	for deadline := time.Now().
+		Add(time.Minute); sizeOf(filepath.Join(c.Dir(), partialDir, digestOf(content))) < 5000 && time.Now().Before(deadline); {
 		time.Sleep(5 * time.Millisecond)
 	}
 	cmd.Process.Kill()
@@ -100,7 +101,8 @@ func TestFullDisk(t *testing.T) {
 	url, gets := serve(t, whole)
 	c := newClient(t, Options{})
 	out, err := process(t, c, url, "FETCH_TEST_FULL=1").Output()
-	if err == nil || !strings.Contains(string(out), "store the file in the cache") || !strings.Contains(string(out), "file too large") || gets.Load() != 1 {
+	if err == nil || !strings.Contains(string(out), "store the file in the cache") ||
+		!strings.Contains(string(out), "file too large") || gets.Load() != 1 {
 		t.Errorf("got %v after %d GETs: %s", err, gets.Load(), out)
 	}
 	wantEmpty(t, c, filesDir, partialDir)
@@ -113,7 +115,8 @@ func TestProxy(t *testing.T) {
 		}
 	})
 	c := newClient(t, Options{})
-	if out, err := process(t, c, "http://files.invalid/x", "HTTP_PROXY="+strings.TrimSuffix(proxy, "/file")).Output(); err != nil {
+	if out, err := process(t, c, "http://files.invalid/x",
+		"HTTP_PROXY="+strings.TrimSuffix(proxy, "/file")).Output(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	if got, _ := os.ReadFile(filepath.Join(c.Dir(), filesDir, digestOf(content))); !bytes.Equal(got, content) {

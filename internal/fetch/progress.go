@@ -50,7 +50,8 @@ func (p *progress) follow(name string, response *grab.Response) {
 func (p *progress) add(name string) *mpb.Bar {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.active++; p.bars == nil {
+	p.active++
+	if p.bars == nil {
 		p.bars = mpb.New(mpb.WithOutput(p.out), mpb.WithAutoRefresh())
 	}
 	const width = 36
@@ -67,7 +68,8 @@ func (p *progress) remove(bar *mpb.Bar) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	bar.Abort(true)
-	if p.active--; p.active == 0 {
+	p.active--
+	if p.active == 0 {
 		p.bars.Wait()
 		p.bars = nil
 	}

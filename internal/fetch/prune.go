@@ -69,7 +69,8 @@ func (c *Cache) pruneFile(ctx context.Context, dir, digest string, p Pruning) (s
 		return 0, false, &fs.PathError{Op: "stat", Path: path, Err: err}
 	}
 	old := time.Unix(stat.Atim.Unix()).Before(p.UsedBefore) && time.Unix(stat.Mtim.Unix()).Before(p.UsedBefore)
-	if gone = old && !p.Keep[digest]; gone && !p.DryRun {
+	gone = old && !p.Keep[digest]
+	if gone && !p.DryRun {
 		err = os.Remove(path)
 	}
 	return stat.Size, gone, err

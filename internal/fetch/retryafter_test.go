@@ -30,7 +30,8 @@ func TestALongRetryAfterGoesOnToTheNextSource(t *testing.T) {
 	busy, gets := serve(t, busyFor("21600"))
 	free, _ := serve(t, whole)
 	c, file := newClient(t, Options{}), File{Name: "file", SHA256: digestOf(content), Sources: URLs(busy)}
-	if _, err := c.File(t.Context(), file); err == nil || !strings.Contains(err.Error(), "a pause of 6h0m0s") || gets.Load() != 1 {
+	if _, err := c.File(t.Context(), file); err == nil ||
+		!strings.Contains(err.Error(), "a pause of 6h0m0s") || gets.Load() != 1 {
 		t.Errorf("after %d requests: %v", gets.Load(), err)
 	}
 	file.Sources = URLs(busy, free)

@@ -74,7 +74,8 @@ func IsNotFound(err error) bool {
 		return false
 	}
 	for _, cause := range f.causes {
-		if status, _ := errors.AsType[StatusError](cause); status != http.StatusNotFound && status != http.StatusGone && status != http.StatusForbidden {
+		if status, _ := errors.AsType[StatusError](cause); status != http.StatusNotFound &&
+			status != http.StatusGone && status != http.StatusForbidden {
 			return false
 		}
 	}
@@ -129,7 +130,8 @@ func (c *Client) retry(ctx context.Context, try func() error) error {
 		if errors.Is(err, errAdvanced) {
 			failures = 0
 		}
-		if failures++; err == nil || failures == attempts || !isTransient(err) {
+		failures++
+		if err == nil || failures == attempts || !isTransient(err) {
 			return err
 		}
 		select {

@@ -64,11 +64,14 @@ func TestLoginStaysWithItsHost(t *testing.T) {
 	mustGet(t, newClient(t, Options{Netrc: netrc}), file(front))
 }
 
-const sampleNetrc = "\ufeff# machine x login y\r\nmachine a\r\n  login one\r\n  password \"two \\\"words\\\"\"\r\nmacdef init\nmachine m login no\n\n" +
-	"machine b account acct login machine password default\nmachine a login later password later\ndefault login any password any\n"
+const sampleNetrc = "\ufeff# machine x login y\r\nmachine a\r\n  login one\r\n" +
+	"  password \"two \\\"words\\\"\"\r\nmacdef init\nmachine m login no\n\n" +
+	"machine b account acct login machine password default\n" +
+	"machine a login later password later\ndefault login any password any\n"
 
 func TestNetrc(t *testing.T) {
-	if got, want := parseNetrc(sampleNetrc), (map[string]login{"a": {"one", `two "words"`}, "b": {"machine", "default"}}); !maps.Equal(got, want) {
+	if got, want := parseNetrc(sampleNetrc),
+		(map[string]login{"a": {"one", `two "words"`}, "b": {"machine", "default"}}); !maps.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

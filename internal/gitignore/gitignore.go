@@ -37,7 +37,8 @@ func Files(ctx context.Context, dir string, names ...string) error {
 		if repo == nil {
 			return nil
 		}
-		return diag.Errorf(diag.Pos{File: file}, "key-in-git", "git does not follow this link, so it would not ignore the keys beside it").
+		return diag.Errorf(diag.Pos{File: file}, "key-in-git",
+			"git does not follow this link, so it would not ignore the keys beside it").
 			WithHint("replace the link with a copy, or write to another folder").Err()
 	}
 	whole, err := addPatterns(file, patterns("", names))

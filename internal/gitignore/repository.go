@@ -67,8 +67,10 @@ func (r *repository) refuseTracked(ctx context.Context, names []string) error {
 	for tracked := range strings.SplitSeq(string(output), "\x00") {
 		name, _, _ := strings.Cut(tracked, "/")
 		if named[name] {
-			problems.Add(diag.Errorf(diag.Pos{File: filepath.Join(r.dir, name)}, "key-in-git", "git tracks this, and would commit the keys in it").
-				WithHint("use another name or folder, or untrack it with `git rm -r --cached`; a key that was committed stays in the history"))
+			problems.Add(diag.Errorf(diag.Pos{File: filepath.Join(r.dir, name)},
+				"key-in-git", "git tracks this, and would commit the keys in it").
+				WithHint("use another name or folder, or untrack it with `git rm -r --cached`; " +
+					"a key that was committed stays in the history"))
 		}
 	}
 	if err := ctx.Err(); err != nil {

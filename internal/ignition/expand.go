@@ -94,8 +94,10 @@ func (x *expansion) text(n *yaml.Node, s syntax) (text string, lines []int) {
 			at.Line, at.Column = at.Line+1, 1
 		}
 		expanded := x.line(line, at, s, &unit)
-		if x.size += len(expanded); x.size > yamlfile.MaxBytes {
-			x.problems.Add(diag.Errorf(at, "limit", "with its values in place, the fragment is larger than %d MiB", yamlfile.MaxBytes>>20).
+		x.size += len(expanded)
+		if x.size > yamlfile.MaxBytes {
+			x.problems.Add(diag.Errorf(at, "limit",
+				"with its values in place, the fragment is larger than %d MiB", yamlfile.MaxBytes>>20).
 				WithHint("large content belongs in a layer"))
 			break
 		}

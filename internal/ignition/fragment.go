@@ -60,9 +60,11 @@ func parse(file string, data []byte) (*Fragment, diag.List) {
 	variant, version := yamlfile.Lookup(root, "variant"), yamlfile.Lookup(root, "version")
 	switch {
 	case variant == nil || version == nil:
-		problems.Add(diag.Errorf(yamlfile.PosOf(file, root), "butane-version", "this is not Butane: `variant` or `version` is missing").WithHint(hint))
+		problems.Add(diag.Errorf(yamlfile.PosOf(file, root), "butane-version",
+			"this is not Butane: `variant` or `version` is missing").WithHint(hint))
 	case variant.Value != "fcos":
-		problems.Add(diag.Errorf(yamlfile.PosOf(file, variant), "butane-version", "the variant %q is not for Fedora CoreOS", variant.Value).WithHint(hint))
+		problems.Add(diag.Errorf(yamlfile.PosOf(file, variant), "butane-version",
+			"the variant %q is not for Fedora CoreOS", variant.Value).WithHint(hint))
 	case specs[version.Value].check == nil:
 		problems.Add(diag.Errorf(yamlfile.PosOf(file, version), "butane-version", "unsupported Butane version %q", version.Value).
 			WithHint("choose from: %s", strings.Join(slices.Sorted(maps.Keys(specs)), ", ")))
@@ -114,7 +116,8 @@ func (f *Fragment) translate(set values.Set, shared *shared) ([]*Entry, diag.Lis
 		problems.Add(f.reported(root, entry))
 	}
 	files, found := shared.translateFiles(f, items, texts)
-	if problems.Add(found...); problems.HasErrors() {
+	problems.Add(found...)
+	if problems.HasErrors() {
 		return nil, problems
 	}
 	escapeMountUnits(t)
@@ -166,7 +169,8 @@ func withoutRepeats(all []*Entry) (entries []*Entry, problems diag.List) {
 	seen := make(map[slot]*Entry, len(all))
 	for _, e := range all {
 		if first := seen[e.slot()]; first != nil {
-			problems.Add(diag.Errorf(e.Origins[0].Pos, "duplicate-entry", "%s is also defined on line %d", e.Name, first.Origins[0].Pos.Line).
+			problems.Add(diag.Errorf(e.Origins[0].Pos, "duplicate-entry",
+				"%s is also defined on line %d", e.Name, first.Origins[0].Pos.Line).
 				WithHint("keep one of the two"))
 			continue
 		}

@@ -66,10 +66,12 @@ func (e *embedder) walk(n *yaml.Node) {
 			known := len(e.problems)
 			text := e.readText(local, name)
 			if strings.TrimSpace(text) == "" && len(e.problems) == known {
-				e.problems.Add(diag.Warnf(e.pos(local), "empty-file", "%s is empty, so it lets nobody log in", name).WithHint("fill it in or remove it"))
+				e.problems.Add(diag.Warnf(e.pos(local), "empty-file", "%s is empty, so it lets nobody log in", name).
+					WithHint("fill it in or remove it"))
 			}
 			for line := range strings.Lines(text) {
-				if line = strings.TrimSpace(line); line != "" {
+				line = strings.TrimSpace(line)
+				if line != "" {
 					keys = append(keys, scalar(local, line))
 				}
 			}
@@ -98,7 +100,8 @@ func (e *embedder) embed(at *yaml.Node, name string, read func(at *yaml.Node, na
 // too: that is left for Butane to refuse.
 func (e *embedder) take(n *yaml.Node, key string, rivals ...string) *yaml.Node {
 	value := yamlfile.Lookup(n, key)
-	if value == nil || value.Kind != yaml.ScalarNode || !has(n, key) || slices.ContainsFunc(rivals, func(k string) bool { return has(n, k) }) {
+	if value == nil || value.Kind != yaml.ScalarNode || !has(n, key) ||
+		slices.ContainsFunc(rivals, func(k string) bool { return has(n, k) }) {
 		return nil
 	}
 	remove(n, key)
@@ -131,7 +134,8 @@ func (e *embedder) spend(at *yaml.Node, count, bytes int) bool {
 	before := e.withinLimits()
 	e.count, e.bytes = e.count+count, e.bytes+bytes
 	if before && !e.withinLimits() {
-		e.problems.Add(diag.Errorf(e.pos(at), "limit", "the fragment embeds more than %d files or %d MiB", maxLocalEntries, maxLocalBytes>>20).
+		e.problems.Add(diag.Errorf(e.pos(at), "limit",
+			"the fragment embeds more than %d files or %d MiB", maxLocalEntries, maxLocalBytes>>20).
 			WithHint("large content belongs in a layer, or behind a URL"))
 	}
 	return e.withinLimits()

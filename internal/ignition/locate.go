@@ -23,7 +23,8 @@ func descend(n *yaml.Node, path []any) (*yaml.Node, int) {
 		var next *yaml.Node
 		switch step := step.(type) {
 		case string:
-			if next = yamlfile.Lookup(n, step); next == nil {
+			next = yamlfile.Lookup(n, step)
+			if next == nil {
 				next = yamlfile.Lookup(n, snake(step))
 			}
 		case Item:
@@ -99,7 +100,8 @@ func naming(f diag.Finding, entry report.Entry, n *yaml.Node) diag.Finding {
 		f.Message = n.Value + ": " + f.Message
 	}
 	if entry.Message == common.ErrMountPointForbidden.Error() {
-		return f.WithHint("/mnt, /home, /opt and /srv are links into /var, and Ignition mounts nothing through a link: use a path such as /var/mnt/data")
+		return f.WithHint("/mnt, /home, /opt and /srv are links into /var, " +
+			"and Ignition mounts nothing through a link: use a path such as /var/mnt/data")
 	}
 	return f
 }
@@ -110,7 +112,8 @@ func (f *Fragment) explainKey(root *yaml.Node, problem diag.Finding) diag.Findin
 		return problem
 	}
 	for _, version := range slices.Sorted(maps.Keys(specs)) {
-		if version > f.version && !slices.ContainsFunc(specs[version].check(f.file, root), func(p diag.Finding) bool { return p.Pos == problem.Pos }) {
+		if version > f.version &&
+			!slices.ContainsFunc(specs[version].check(f.file, root), func(p diag.Finding) bool { return p.Pos == problem.Pos }) {
 			problem.Message = fmt.Sprintf("Butane %s has no `%s`", f.version, strings.Join(keyPath(root, problem.Pos), "."))
 			return problem.WithHint("raise the fragment's `version` to %s", version)
 		}
@@ -127,7 +130,8 @@ func (f *Fragment) ignoredBits(root *yaml.Node, spec, needed string) (problems d
 			continue
 		}
 		if bits, _ := strconv.ParseInt(mode.Value, 0, 32); bits&specialBits != 0 {
-			problems.Add(diag.Warnf(f.pos(mode), "ignition", "the mode of %s has a setuid, setgid or sticky bit, which %s ignores", name.Value, spec).
+			problems.Add(diag.Warnf(f.pos(mode), "ignition",
+				"the mode of %s has a setuid, setgid or sticky bit, which %s ignores", name.Value, spec).
 				WithHint("remove the bit, or raise `version` to %s if you mean it", needed))
 		}
 	}

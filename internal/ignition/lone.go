@@ -23,7 +23,8 @@ func Read(name string, data []byte, files *projectfs.FS, whole bool) (*Fragment,
 	if problems != nil {
 		return nil, problems
 	}
-	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) && bytes.Contains(text, []byte(`"ignition"`)) && !bytes.Contains(text, []byte(`"variant"`)) {
+	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) &&
+		bytes.Contains(text, []byte(`"ignition"`)) && !bytes.Contains(text, []byte(`"variant"`)) {
 		return readIgnition(name, text, whole)
 	}
 	f, problems := parse(name, text)
@@ -46,7 +47,8 @@ func readIgnition(name string, text []byte, whole bool) (*Fragment, diag.List) {
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
 		r.advance(int(max(syntax.Offset-1, 0)))
 		at := diag.Pos{File: name, Line: r.line, Column: r.offset - r.lineStart + 1}
-		return nil, diag.List{diag.Errorf(at, "ignition", "not valid JSON: %v", syntax).WithHint("check the commas, quotes and brackets here")}
+		return nil, diag.List{diag.Errorf(at, "ignition", "not valid JSON: %v", syntax).
+			WithHint("check the commas, quotes and brackets here")}
 	}
 	return &Fragment{file: name, root: r.node(), ignition: text, whole: whole}, nil
 }
@@ -56,15 +58,18 @@ func (f *Fragment) translateIgnition() (entries []*Entry, problems diag.List) {
 	config, report, err := v3_6.ParseCompatibleVersion(f.ignition)
 	for _, entry := range report.Entries {
 		// Other warnings come again after the merge, with the entry's name.
-		if n, _ := descend(f.root, entry.Context.Path); entry.Kind.IsFatal() || strings.HasPrefix(strings.ToLower(entry.Message), "unused key") {
+		if n, _ := descend(f.root, entry.Context.Path); entry.Kind.IsFatal() ||
+			strings.HasPrefix(strings.ToLower(entry.Message), "unused key") {
 			problems.Add(naming(finding(entry, f.pos(n), "ignition"), entry, n))
 		}
 	}
 	if err != nil && !problems.HasErrors() {
 		n, _ := descend(f.root, []any{"ignition", "version"})
-		problems.Add(diag.Errorf(f.pos(n), "ignition", "%v", err).WithHint("imgforge reads the Ignition specs from 3.0.0 to 3.6.0"))
+		problems.Add(diag.Errorf(f.pos(n), "ignition", "%v", err).
+			WithHint("imgforge reads the Ignition specs from 3.0.0 to 3.6.0"))
 	}
-	if problems.Add(f.refuseReplace(f.root)...); problems.HasErrors() {
+	problems.Add(f.refuseReplace(f.root)...)
+	if problems.HasErrors() {
 		return nil, problems
 	}
 	if version := yamlfile.Lookup(f.root, "ignition", "version"); version != nil && version.Value != config.Ignition.Version {
@@ -97,7 +102,8 @@ func (r *jsonReader) node() *yaml.Node {
 	token, _ := r.Token() // the text is valid
 	switch token := token.(type) {
 	case json.Delim:
-		if n.Kind, n.Tag = yaml.SequenceNode, ""; token == '{' {
+		n.Kind, n.Tag = yaml.SequenceNode, ""
+		if token == '{' {
 			n.Kind = yaml.MappingNode
 		}
 		for r.More() {

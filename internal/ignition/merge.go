@@ -74,7 +74,8 @@ func (t *Translator) Merge(entries []*Entry) (*Config, diag.List) {
 			continue
 		}
 		if known {
-			problems.Add(diag.Warnf(e.blame(nil), "entry-replaced", "this %s replaces the %s %s from %s", e.Kind(), merged[i].Kind(), e.Name, merged[i].Origins[0]).
+			problems.Add(diag.Warnf(e.blame(nil), "entry-replaced", "this %s replaces the %s %s from %s",
+				e.Kind(), merged[i].Kind(), e.Name, merged[i].Origins[0]).
 				WithHint("use another path if both are meant to exist"))
 			merged[i] = nil
 		}

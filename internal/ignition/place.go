@@ -124,7 +124,8 @@ func resourceNode(resource *yaml.Node) *yaml.Node {
 }
 
 func (o Origin) place(n *yaml.Node) Place {
-	place := Place{Pos: yamlfile.PosOf(o.Pos.File, n), BuiltIn: strings.HasPrefix(o.Pos.File, "("), Written: n.Value, block: n.Style&yaml.LiteralStyle != 0}
+	place := Place{Pos: yamlfile.PosOf(o.Pos.File, n), BuiltIn: strings.HasPrefix(o.Pos.File, "("),
+		Written: n.Value, block: n.Style&yaml.LiteralStyle != 0}
 	if o.texts != nil {
 		place.text = o.texts.of[n]
 	}

@@ -31,7 +31,8 @@ func seeded(t *testing.T) {
 
 // anyText favours what YAML treats specially.
 var anyText = rapid.Map(rapid.SliceOfN(rapid.OneOf(
-	rapid.SampledFrom([]string{"\n", "\n", " ", "\t", "\r", "#", ": ", "- ", "---", "...", "'", `"`, `\`, "|", "%", "yes", "null", "0644", "1e3", "\u0085", "\u00a0", "\u2028", "\ufeff", "\x00", "\x7f", "é", "😀"}),
+	rapid.SampledFrom([]string{"\n", "\n", " ", "\t", "\r", "#", ": ", "- ", "---", "...", "'", `"`, `\`, "|",
+		"%", "yes", "null", "0644", "1e3", "\u0085", "\u00a0", "\u2028", "\ufeff", "\x00", "\x7f", "é", "😀"}),
 	rapid.StringN(0, 6, -1),
 ), 0, 8), func(parts []string) string { return strings.Join(parts, "") })
 
@@ -47,7 +48,8 @@ func fragment(t *rapid.T) string {
 		mode := maybe(fmt.Sprintf(", mode: %d", rapid.SampledFrom([]int{0, 0o600, 0o644, 0o755}).Draw(t, "mode")))
 		switch kind := rapid.SampledFrom([]string{"files", "files", "files", "directories", "links"}).Draw(t, "kind"); kind {
 		case "files":
-			mode += maybe(", contents: {inline: "+quote("inline")+"}") + maybe(", append: [{inline: "+quote("append")+"}]") + maybe(", user: {name: "+name+"}")
+			mode += maybe(", contents: {inline: "+quote("inline")+"}") +
+				maybe(", append: [{inline: "+quote("append")+"}]") + maybe(", user: {name: "+name+"}")
 			fallthrough
 		case "directories":
 			lists[kind] = append(lists[kind], "{path: /etc/"+name+mode+"}")
@@ -57,11 +59,13 @@ func fragment(t *rapid.T) string {
 	}
 	for _, name := range names() {
 		unit := fmt.Sprintf("%q", "[Install]\nWantedBy="+rapid.StringMatching(`[a-z #:]{1,6}`).Draw(t, "unit")+maybe("\n"))
-		lists["units"] = append(lists["units"], "{name: "+name+".service"+maybe(", enabled: true")+maybe(", mask: false")+maybe(", contents: "+unit)+
-			maybe(", dropins: [{name: x"+maybe("y")+".conf, contents: "+unit+"}]")+"}")
+		lists["units"] = append(lists["units"],
+			"{name: "+name+".service"+maybe(", enabled: true")+maybe(", mask: false")+maybe(", contents: "+unit)+
+				maybe(", dropins: [{name: x"+maybe("y")+".conf, contents: "+unit+"}]")+"}")
 	}
 	for _, name := range names() {
-		lists["users"] = append(lists["users"], "{name: "+name+maybe(", gecos: "+quote("gecos"))+maybe(", ssh_authorized_keys: ["+quote("key")+"]")+maybe(", uid: 1001")+"}")
+		lists["users"] = append(lists["users"], "{name: "+name+maybe(", gecos: "+quote("gecos"))+
+			maybe(", ssh_authorized_keys: ["+quote("key")+"]")+maybe(", uid: 1001")+"}")
 	}
 	list := func(kind string) string { return kind + ": [" + strings.Join(lists[kind], ", ") + "]" }
 	version := rapid.IntRange(0, 6).Draw(t, "version")
@@ -161,13 +165,15 @@ func TestAnyTextSurvivesInButane(t *testing.T) {
 	seeded(t)
 	rapid.Check(t, func(rt *rapid.T) {
 		var files []ignition.File
-		for i, text := range rapid.SliceOfN(rapid.OneOf(anyText, rapid.Map(rapid.SliceOf(rapid.Byte()), func(b []byte) string { return string(b) })), 30, 30).Draw(rt, "texts") {
+		for i, text := range rapid.SliceOfN(rapid.OneOf(anyText,
+			rapid.Map(rapid.SliceOf(rapid.Byte()), func(b []byte) string { return string(b) })), 30, 30).Draw(rt, "texts") {
 			files = append(files, ignition.File{Path: fmt.Sprint("/etc/", i), Mode: 0o644, Text: text})
 		}
 		translator := ignition.NewTranslator()
 		entries, problems := translator.Files(files)
 		config, more := translator.Merge(entries)
-		if problems.Add(more...); problems != nil {
+		problems.Add(more...)
+		if problems != nil {
 			rt.Fatal(problems)
 		}
 		readable := config.AppendButane(nil)

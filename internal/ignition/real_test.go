@@ -84,7 +84,8 @@ func TestRealPublicConfigs(t *testing.T) {
 			compared++
 		})
 	}
-	if t.Logf("compared %d of %d", compared, len(entries)); compared < len(entries)/2 {
+	t.Logf("compared %d of %d", compared, len(entries))
+	if compared < len(entries)/2 {
 		t.Error("too few to judge by")
 	}
 }

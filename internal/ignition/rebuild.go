@@ -43,8 +43,9 @@ func DataURL(data string) *string { return new("data:," + dataurl.EscapeString(d
 func (c *Config) WithFile(f File) *Config {
 	var config types.Config
 	config.Storage.Files = []types.File{{
-		Node:          types.Node{Path: f.Path, Overwrite: new(true)},
-		FileEmbedded1: types.FileEmbedded1{Mode: &f.Mode, Contents: types.Resource{Source: DataURL(f.Text), Compression: new("")}},
+		Node: types.Node{Path: f.Path, Overwrite: new(true)},
+		FileEmbedded1: types.FileEmbedded1{Mode: &f.Mode,
+			Contents: types.Resource{Source: DataURL(f.Text), Compression: new("")}},
 	}}
 	e := Rebuilt(config, f.Origin).Entries[0]
 	later := sections[slices.Index(sections, e.section)+1:]

@@ -32,7 +32,8 @@ type placedSlot struct {
 }
 
 func newShared() *shared {
-	return &shared{files: map[string]*translatedFile{}, others: map[placedSlot]*Entry{}, ids: map[string]uint64{}, sources: map[string]*string{}}
+	return &shared{files: map[string]*translatedFile{}, others: map[placedSlot]*Entry{},
+		ids: map[string]uint64{}, sources: map[string]*string{}}
 }
 
 // grubFile is the one file that Butane itself writes to, for `grub`.

@@ -25,7 +25,8 @@ systemd: {units: [{name: a.target, contents: "[Unit]\nDescription=${{ node.name 
 }
 
 func perNodeProject(t testing.TB, fragment string, workers int) string {
-	cluster := "version: 1\nbutane: [a.bu]\nnetwork: {gateway: 10.1.9.9, dns: [10.1.9.9]}\nnodes:\n  - {name: m1, role: master, address: 10.1.0.1/16}\n"
+	cluster := "version: 1\nbutane: [a.bu]\nnetwork: {gateway: 10.1.9.9, dns: [10.1.9.9]}\n" +
+		"nodes:\n  - {name: m1, role: master, address: 10.1.0.1/16}\n"
 	for i := range workers {
 		cluster += fmt.Sprintf("  - {name: w%d, role: worker}\n", i)
 	}
@@ -76,7 +77,8 @@ func TestAPerNodeValueDoesNotCopyWhatIsEmbedded(t *testing.T) {
 
 func TestNodesGetTheirOwnValuesBesideSharedFiles(t *testing.T) {
 	nodes := nodetest.Render(t, nodetest.Project(t, map[string]string{
-		"cluster.yaml": "version: 1\nbutane: [a.bu]\nnodes: [{name: m1, role: master, address: 192.0.2.1/24}, {name: w1, role: worker}]\n",
+		"cluster.yaml": "version: 1\nbutane: [a.bu]\n" +
+			"nodes: [{name: m1, role: master, address: 192.0.2.1/24}, {name: w1, role: worker}]\n",
 		"a.bu": header + `storage:
   trees: [{local: tree, path: /etc}]
   files:

@@ -27,7 +27,8 @@ func TestSpecIsRaisedOnlyWhenNeeded(t *testing.T) {
 		"files: [{path: /etc/a, mode: 04755}]":             "3.6.0",
 		"directories: [{path: /var/a, mode: 01777}]":       "3.6.0",
 	} {
-		config := mergeLiterals(t, header17+"kernel_arguments: {should_exist: [rd.luks.key=/etc/luks/cex.key]}\nstorage: {"+storage+"}")
+		config := mergeLiterals(t,
+			header17+"kernel_arguments: {should_exist: [rd.luks.key=/etc/luks/cex.key]}\nstorage: {"+storage+"}")
 		rendered := config.AppendIgnition(nil)
 		for _, ign := range [][]byte{rendered, translate(t, string(config.AppendButane(nil)), true)} {
 			same := canonical(t, nodetest.Parse(t, ign).Config) == canonical(t, nodetest.Parse(t, rendered).Config)
@@ -52,7 +53,8 @@ func TestOnlyTheNewestSpecSetsSpecialBits(t *testing.T) {
 	if len(problems) != 1 || problems.HasErrors() || problems[0].File != "old.bu" {
 		t.Errorf("want one warning about old.bu, got %v", problems)
 	}
-	if files := nodetest.Parse(t, config.AppendIgnition(nil)).Files; files["/etc/old"].Mode != 0o755 || files["/etc/new"].Mode != 0o4755 {
+	if files := nodetest.Parse(t, config.AppendIgnition(nil)).Files; files["/etc/old"].Mode != 0o755 ||
+		files["/etc/new"].Mode != 0o4755 {
 		t.Errorf("got %+v", files)
 	}
 }
@@ -63,7 +65,8 @@ func TestTreeModesAndOwnersAreButanes(t *testing.T) {
 		"trees: [{local: tree, path: /var/a/, dir_mode: 02750}]",
 		"trees: [{local: tree, path: /var/a, user: {name: core}}]",
 		"trees: [{local: tree, path: /var/a, user: {}, group: {id: 0}, file_mode: 04750}, {local: tree, path: /var/b}]",
-		"trees: [{local: tree, path: /var/a, user: {id: 7}, file_mode: 0640}], files: [{path: /var/a/one, mode: 0600}, {path: /var/a/sub/two}]",
+		"trees: [{local: tree, path: /var/a, user: {id: 7}, file_mode: 0640}], " +
+			"files: [{path: /var/a/one, mode: 0600}, {path: /var/a/sub/two}]",
 		"trees: [{local: tree, path: /var/a, dir_mode: 0700}], directories: [{path: /var/a/sub}]",
 	} {
 		source := header17 + "storage: {" + storage + "}"
@@ -86,7 +89,8 @@ func TestTreeModesAndOwnersAreButanes(t *testing.T) {
 		if refusal != nil {
 			continue
 		}
-		if got, want := canonical(t, nodetest.Parse(t, config.AppendIgnition(nil)).Config), canonical(t, nodetest.Parse(t, want).Config); got != want {
+		if got, want := canonical(t, nodetest.Parse(t, config.AppendIgnition(nil)).Config),
+			canonical(t, nodetest.Parse(t, want).Config); got != want {
 			t.Errorf("%s:\ngot  %s\nwant %s", storage, got, want)
 		}
 	}

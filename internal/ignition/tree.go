@@ -44,7 +44,8 @@ func (e *embedder) embedTrees(storage *yaml.Node, trees []*yaml.Node) {
 		local := yamlfile.Lookup(tree, "local")
 		source := e.find(local)
 		if e.files.IsTop(source) {
-			e.problems.Add(diag.Errorf(e.pos(local), "secret-embedded", "this tree is the whole project, with secrets/, out/ and state/").
+			e.problems.Add(diag.Errorf(e.pos(local), "secret-embedded",
+				"this tree is the whole project, with secrets/, out/ and state/").
 				WithHint("move the node's files to a folder of their own, and name that"))
 			continue
 		}
@@ -73,7 +74,8 @@ func (w *treeWalk) folder(at *yaml.Node, source, target string, top bool) {
 		} else if child.Type() == fs.ModeSymlink {
 			put(w.entry(at, "links", target), "target", scalar(at, w.readLink(at, source)))
 		} else {
-			w.problems.Add(diag.Errorf(w.pos(at), "butane", "%s is not a file, folder or link", source).WithHint("remove it from the tree"))
+			w.problems.Add(diag.Errorf(w.pos(at), "butane", "%s is not a file, folder or link", source).
+				WithHint("remove it from the tree"))
 		}
 	}
 }
@@ -87,7 +89,8 @@ func (w *treeWalk) hasOwner(key string) bool {
 func (w *treeWalk) directory(at *yaml.Node, target string) {
 	if other := w.entries[target]; other != nil {
 		w.problems.Add(diag.Errorf(w.pos(at), "duplicate-entry", "the tree's %s is also defined on line %d", target, other.Line).
-			WithHint("a tree with `user`, `group` or `dir_mode` defines each of its folders; change one of them in a later fragment"))
+			WithHint("a tree with `user`, `group` or `dir_mode` defines each of its folders; " +
+				"change one of them in a later fragment"))
 		return
 	}
 	mode := scalar(at, "0755")
@@ -139,7 +142,8 @@ func (w *treeWalk) entry(at *yaml.Node, kind, target string) *yaml.Node {
 		}
 		put(w.storage, kind, like(at, yaml.SequenceNode, append(items(w.storage, kind), entry)...))
 		w.kinds[target], w.entries[target] = kind, entry
-	} else if w.kinds[target] != kind || has(entry, "target") || has(entry, "contents", "inline") || has(entry, "contents", "source") {
+	} else if w.kinds[target] != kind || has(entry, "target") ||
+		has(entry, "contents", "inline") || has(entry, "contents", "source") {
 		w.problems.Add(diag.Errorf(w.pos(at), "duplicate-entry", "the tree's %s is also defined on line %d", target, entry.Line).
 			WithHint("an entry for a tree's path may set only attributes, such as its mode"))
 	}

@@ -56,10 +56,12 @@ func loadedUnits(t *testing.T, set values.Set) (lines []string) {
 		files[strings.TrimPrefix(name, "/etc/systemd/system/")] = f.Text
 	}
 	dir := nodetest.Project(t, files)
-	cmd := exec.Command("systemd-analyze", "verify", "--man=no", "--generators=no", filepath.Join(dir, "a.service"), filepath.Join(dir, "var-data.mount"))
+	cmd := exec.Command("systemd-analyze", "verify", "--man=no", "--generators=no",
+		filepath.Join(dir, "a.service"), filepath.Join(dir, "var-data.mount"))
 	cmd.Env = append(os.Environ(), "SYSTEMD_LOG_LEVEL=debug")
 	output, err := cmd.CombinedOutput()
-	if complaints := regexp.MustCompile(regexp.QuoteMeta(dir)+`/\S+:\d+: .*`).FindAll(output, -1); err != nil || complaints != nil {
+	if complaints := regexp.MustCompile(regexp.QuoteMeta(dir)+`/\S+:\d+: .*`).
+		FindAll(output, -1); err != nil || complaints != nil {
 		t.Fatalf("systemd-analyze: %v: %s", err, complaints)
 	}
 	for line := range strings.Lines(string(output)) {
@@ -69,13 +71,17 @@ func loadedUnits(t *testing.T, set values.Set) (lines []string) {
 }
 
 func TestRealSystemdReadsValuesBack(t *testing.T) {
-	for _, text := range []string{"p%40ss", "50%hot", "100%", "%%", `a "b" 'c'`, `a\nb\`, "$HOME ${HOME} $$", ";", "a ; b", "# a", " a  b ", "é`id`"} {
+	for _, text := range []string{"p%40ss", "50%hot", "100%", "%%", `a "b" 'c'`,
+		`a\nb\`, "$HOME ${HOME} $$", ";", "a ; b", "# a", " a  b ", "é`id`"} {
 		t.Run(text, func(t *testing.T) {
-			lines := loadedUnits(t, values.Set{"vars.text": text, "vars.share": "50%", "vars.words": "%h ; $A", "vars.option": "%h%4"})
+			lines := loadedUnits(t,
+				values.Set{"vars.text": text, "vars.share": "50%", "vars.words": "%h ; $A", "vars.option": "%h%4"})
 			folder := path.Join("/var", "x"+text+"x")
 			for _, want := range []string{
-				"Description: <" + text + ">", "RequiresMountsFor: " + folder + " (origin-file)", "WorkingDirectory: " + folder, "ReadWritePaths: " + folder,
-				"Environment: BARE=" + text, "Environment: DOUBLE=" + text, "Environment: SINGLE=" + text, "Environment: FILE=" + text,
+				"Description: <" + text + ">", "RequiresMountsFor: " + folder + " (origin-file)",
+				"WorkingDirectory: " + folder, "ReadWritePaths: " + folder,
+				"Environment: BARE=" + text, "Environment: DOUBLE=" + text,
+				"Environment: SINGLE=" + text, "Environment: FILE=" + text,
 				"CPUQuotaPerSecSec: 500ms", "Options: x-site=%h%4",
 			} {
 				if !slices.Contains(lines, want) {
@@ -90,7 +96,8 @@ func TestRealSystemdReadsValuesBack(t *testing.T) {
 				}
 			}
 			// Without the prefix :, systemd turns $$ into $ only when it runs the command.
-			for _, want := range [][]string{{"--bare=" + text, text, text, "%h", ";", "$A"}, {strings.ReplaceAll(text, "$", "$$")}} {
+			for _, want := range [][]string{{"--bare=" + text, text, text, "%h", ";", "$A"},
+				{strings.ReplaceAll(text, "$", "$$")}} {
 				if !slices.Contains(commands, fmt.Sprintf("%q", want)) {
 					t.Errorf("the commands have the arguments %s, want %q", commands, want)
 				}

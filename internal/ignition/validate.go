@@ -30,7 +30,8 @@ func (c *Config) validate() (problems diag.List) {
 		first := slices.IndexFunc(c.Entries, func(e *Entry) bool { return e.section.key == path[1] })
 		e := c.Entries[first+path[2].(int)]
 		if link := c.linkAbove(e); link != nil && e.isBuiltIn() {
-			problems.Add(diag.Errorf(link.blame(nil), "ignition", "Ignition cannot write through the link %s, and imgforge puts files below it", link.Name).
+			problems.Add(diag.Errorf(link.blame(nil), "ignition",
+				"Ignition cannot write through the link %s, and imgforge puts files below it", link.Name).
 				WithHint("mount a filesystem there instead"))
 		} else {
 			problems.Add(e.finding(entry, path[3:]))
@@ -79,7 +80,8 @@ func (e *Entry) validate() diag.List {
 	}
 	for _, entry := range validate.ValidateWithContext(value, nil).Entries {
 		f := e.finding(entry, entry.Context.Path)
-		if e.problems.Add(f); entry.Kind.IsFatal() && e.judgedAlone(entry.Context.Path) {
+		e.problems.Add(f)
+		if entry.Kind.IsFatal() && e.judgedAlone(entry.Context.Path) {
 			e.faults.Add(f)
 		}
 	}

@@ -13,11 +13,14 @@ var keyPatterns = []struct {
 	pattern *regexp.Regexp
 }{
 	// PEM, OpenSSH and OpenPGP, with any headers, also indented or inside a JSON string.
-	{"PRIVATE KEY", regexp.MustCompile(`-----BEGIN [A-Z0-9 ]*PRIVATE KEY( BLOCK)?-----(\s|\\[rn]|[A-Za-z-]+: [^\n]*\n)+[A-Za-z0-9+/]{40}`)},
+	{"PRIVATE KEY",
+		regexp.MustCompile(`-----BEGIN [A-Z0-9 ]*PRIVATE KEY( BLOCK)?-----(\s|\\[rn]|[A-Za-z-]+: [^\n]*\n)+[A-Za-z0-9+/]{40}`)},
 	{"AGE-SECRET-KEY-", regexp.MustCompile(`AGE-SECRET-KEY-(PQ-)?1[0-9A-Z]{58}`)},
 	{"Private-Lines: ", regexp.MustCompile(`Private-Lines: \d+\s+[A-Za-z0-9+/]{40}`)}, // PuTTY
 	// PEM in base64, as in a kubeconfig or a Secret: -----BEGIN, then the kinds of key.
-	{"LS0tLS1CRUdJTiB", regexp.MustCompile(`LS0tLS1CRUdJTiB(QUklWQVRFIEtFWS0t|SU0EgUFJJVkFURSBLRVkt|FQyBQUklWQVRFIEtFWS0t|PUEVOU1NIIFBSSVZBVEUgS0VZ)[A-Za-z0-9+/]{60}`)},
+	{"LS0tLS1CRUdJTiB",
+		regexp.MustCompile(
+			`LS0tLS1CRUdJTiB(QUklWQVRFIEtFWS0t|SU0EgUFJJVkFURSBLRVkt|FQyBQUklWQVRFIEtFWS0t|PUEVOU1NIIFBSSVZBVEUgS0VZ)[A-Za-z0-9+/]{60}`)},
 }
 
 // keyWindow is how much of a file is kept: more than a match is long, and than

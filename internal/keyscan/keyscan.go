@@ -55,11 +55,13 @@ func (c *Cluster) Find(data []byte) string {
 var ownGroups = []string{"system:masters", "kubeadm:cluster-admins", "system:nodes"}
 
 func isOwnLogin(certificate *x509.Certificate) bool {
-	return slices.ContainsFunc(certificate.Subject.Organization, func(group string) bool { return slices.Contains(ownGroups, group) })
+	return slices.ContainsFunc(certificate.Subject.Organization,
+		func(group string) bool { return slices.Contains(ownGroups, group) })
 }
 
 func (c *Cluster) findKey(m material) string {
-	authorities := slices.SortedFunc(maps.Keys(c.Authorities), func(a, b *x509.Certificate) int { return bytes.Compare(a.Raw, b.Raw) })
+	authorities := slices.SortedFunc(maps.Keys(c.Authorities),
+		func(a, b *x509.Certificate) int { return bytes.Compare(a.Raw, b.Raw) })
 	for _, authority := range authorities {
 		if slices.Contains(m.keys, PublicKey(authority.PublicKey)) {
 			return "the key of " + c.Authorities[authority]

@@ -14,7 +14,8 @@ import (
 
 var (
 	// Editors, browsers and slips of the finger give a file these endings.
-	wrongEnding = regexp.MustCompile(`(?i)\.((ya?ml|json)(\.(txt|text|rtf|docx?|odt|html?)|[ .]+| ?\(\d+\))|yam|ymal|yalm|yaml[ls]|ymll)$`)
+	wrongEnding = regexp.MustCompile(
+		`(?i)\.((ya?ml|json)(\.(txt|text|rtf|docx?|odt|html?)|[ .]+| ?\(\d+\))|yam|ymal|yalm|yaml[ls]|ymll)$`)
 	// With these endings, the contents decide. Any other, such as .bak or .j2, is taken to be on purpose.
 	neutralEndings = []string{"", ".txt", ".json"}
 	// What a browser or a file manager adds to the name of a second download or a copy.
@@ -48,7 +49,8 @@ func (f *FS) skipped(name string, keys []string) diag.List {
 		return nil
 	}
 	stem, _, _ := strings.Cut(base, ".")
-	return diag.List{diag.Errorf(diag.Pos{File: f.Display(name)}, "misnamed-file", "%q would be skipped, because of its ending", base).
+	return diag.List{diag.Errorf(diag.Pos{File: f.Display(name)},
+		"misnamed-file", "%q would be skipped, because of its ending", base).
 		WithHint("rename it to %s.yaml; to leave it out on purpose, add the ending .disabled", stem)}
 }
 
@@ -128,7 +130,8 @@ func (f *FS) Lookalikes(name string) (found []string) {
 		other := entry.Name()
 		stem, _, _ := strings.Cut(other, ".")
 		stem = copyMark.ReplaceAllString(stem, "")
-		if other == name || entry.IsDir() || !strings.EqualFold(strings.TrimSpace(stem), strings.TrimSuffix(name, path.Ext(name))) {
+		if other == name || entry.IsDir() ||
+			!strings.EqualFold(strings.TrimSpace(stem), strings.TrimSuffix(name, path.Ext(name))) {
 			continue
 		}
 		if IsYAML(entry) || f.skipped(other, definitionKeys) != nil {

@@ -29,10 +29,13 @@ func open(t *testing.T, files map[string]string) error {
 func TestMisnamedFilesAreNotSkipped(t *testing.T) {
 	for name, text := range map[string]string{
 		"profiles/worker.yaml.txt": "labels: {a: b}\n", "profiles/worker.YML.TXT": profile, "profiles/worker.ymal": profile,
-		"profiles/worker.yaml (1)": profile, "profiles/worker": profile, "profiles/worker.txt": profile, "profiles/worker.json": `{"version": 1}`,
+		"profiles/worker.yaml (1)": profile, "profiles/worker": profile,
+		"profiles/worker.txt": profile, "profiles/worker.json": `{"version": 1}`,
 		"layers/crio.yaml.txt": profile, "addons/x.yaml.txt": manifest, "addons/deep/x.json.txt": "{}", "addons/x": manifest,
-		"Profiles/worker.yaml": profile, "profile/worker.yaml": profile, "addon/x.yaml": manifest, "add-ons/x.yaml": manifest, "Layers/a.yaml": profile,
-		"cluster.yml": profile, "cluster.yml.txt": profile, "CLUSTER.YAML": profile, "cluster (1).yaml": profile, "cluster.txt": profile,
+		"Profiles/worker.yaml": profile, "profile/worker.yaml": profile,
+		"addon/x.yaml": manifest, "add-ons/x.yaml": manifest, "Layers/a.yaml": profile,
+		"cluster.yml": profile, "cluster.yml.txt": profile, "CLUSTER.YAML": profile,
+		"cluster (1).yaml": profile, "cluster.txt": profile,
 	} {
 		findings, _ := errors.AsType[diag.List](open(t, map[string]string{name: text}))
 		if len(findings) != 1 || !strings.HasPrefix(name, findings[0].File) || !strings.HasPrefix(findings[0].Hint, "rename") {
@@ -47,7 +50,8 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 		"profiles/worker.yaml": profile + "butane: [a.bu]\n", "profiles/a.bu": fragment, "profiles/app.yaml.txt": profile,
 		"profiles/gpu.yaml.disabled": profile, "profiles/worker.yaml~": profile, "profiles/.worker.yaml.txt": profile,
 		"profiles/README.txt": "Start each file with this line:\n\n  version: 1\n", "layer/notes.yaml": "a: b\n",
-		"addons/x.yaml.j2": manifest, "addons/x.yaml.bak": manifest, "addons/README.md": manifest, "addons/LICENSE": "MIT\n", "cluster.md": "# Ours\n",
+		"addons/x.yaml.j2": manifest, "addons/x.yaml.bak": manifest,
+		"addons/README.md": manifest, "addons/LICENSE": "MIT\n", "cluster.md": "# Ours\n",
 	})
 	if err != nil {
 		t.Error(err)

@@ -81,7 +81,8 @@ func (f *FS) ReadFile(name string, at diag.Pos) ([]byte, diag.List) {
 	case problems != nil:
 		return nil, problems
 	case !info.Mode().IsRegular():
-		return nil, diag.List{diag.Errorf(f.place(name, at), "missing-file", "%s is not a regular file", name).WithHint("name a file, not a folder, pipe or device")}
+		return nil, diag.List{diag.Errorf(f.place(name, at), "missing-file", "%s is not a regular file", name).
+			WithHint("name a file, not a folder, pipe or device")}
 	case info.Size() > yamlfile.MaxBytes:
 		return nil, diag.List{yamlfile.TooLarge(f.Display(name))}
 	}

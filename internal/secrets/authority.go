@@ -33,8 +33,10 @@ func (s *Store) followOwn(name Authority, own OwnAuthority) diag.List {
 	credential := s.Authorities[name]
 	renewed := edition(own.Certificate, credential)
 	if renewed == nil {
-		return diag.List{diag.Errorf(own.CertificatePos, "authority-mismatch", "this cluster already has another %s, in %s", name, s.path(clusterDir)).
-			WithHint("a renewed certificate must keep its key and subject; only to start a new cluster, delete secrets/, pki/ and out/")}
+		return diag.List{diag.Errorf(own.CertificatePos, "authority-mismatch",
+			"this cluster already has another %s, in %s", name, s.path(clusterDir)).
+			WithHint("a renewed certificate must keep its key and subject; " +
+				"only to start a new cluster, delete secrets/, pki/ and out/")}
 	}
 	if !renewed.Equal(credential.Certificate) {
 		credential.Certificate, credential.CertificatePEM = renewed, encodeCertificate(renewed)
@@ -43,7 +45,8 @@ func (s *Store) followOwn(name Authority, own OwnAuthority) diag.List {
 	}
 	for _, other := range authorities[:slices.Index(authorities, name)] {
 		if earlier, ok := s.Authorities[other]; ok && belongTogether(earlier.Certificate, credential.key) {
-			return diag.List{diag.Errorf(own.CertificatePos, "bad-authority", "%s and %s are one authority, so each would accept the other's clients", other, name).
+			return diag.List{diag.Errorf(own.CertificatePos, "bad-authority",
+				"%s and %s are one authority, so each would accept the other's clients", other, name).
 				WithHint("bring a separate one for each, or leave this one for imgforge to make")}
 		}
 	}
@@ -66,15 +69,19 @@ func (s *Store) checkAuthority(name Authority, problems *diag.List) error {
 	credential := s.Authorities[name]
 	switch from, until := credential.Certificate.NotBefore, credential.Certificate.NotAfter; {
 	case s.Now.Before(from) || !s.Now.Before(until):
-		problems.Add(diag.Errorf(at, "authority-expired", "the authority is valid only from %s to %s", Date(from), Date(until)).WithHint("check this machine's clock; else %s", renew))
+		problems.Add(diag.Errorf(at, "authority-expired", "the authority is valid only from %s to %s", Date(from), Date(until)).
+			WithHint("check this machine's clock; else %s", renew))
 	case until.Before(s.Now.Add(s.CertificateLifetime)):
-		s.Warnings.Add(diag.Warnf(at, "authority-expired", "the authority expires on %s, and all that it signs with it", Date(until)).WithHint("%s", renew))
+		s.Warnings.Add(diag.Warnf(at, "authority-expired",
+			"the authority expires on %s, and all that it signs with it", Date(until)).WithHint("%s", renew))
 	}
 	public, found, err := s.read(name.publicFile())
 	switch published := edition(public, credential); {
 	case found && published == nil:
-		problems.Add(diag.Errorf(diag.Pos{File: name.publicFile()}, "authority-mismatch", "this is not the certificate in %s", s.path(clusterDir)).
-			WithHint("if secrets/ belongs to another cluster, restore the right one; if this file is damaged, delete it to have it copied again"))
+		problems.Add(diag.Errorf(diag.Pos{File: name.publicFile()}, "authority-mismatch",
+			"this is not the certificate in %s", s.path(clusterDir)).
+			WithHint("if secrets/ belongs to another cluster, restore the right one; " +
+				"if this file is damaged, delete it to have it copied again"))
 	case !found || !published.Equal(credential.Certificate):
 		s.pending[name.publicFile()] = []byte(credential.CertificatePEM)
 	}

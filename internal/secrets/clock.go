@@ -20,7 +20,8 @@ const issuedHeader = "Issued"
 
 func checkClock(now time.Time) error {
 	if now.Before(earliestClock) {
-		return diag.Errorf(diag.Pos{}, "wrong-clock", "this machine's clock says %s, so no certificate that it signs would be valid", Date(now)).
+		return diag.Errorf(diag.Pos{}, "wrong-clock",
+			"this machine's clock says %s, so no certificate that it signs would be valid", Date(now)).
 			WithHint("set the clock").Err()
 	}
 	return nil

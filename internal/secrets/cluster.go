@@ -39,7 +39,8 @@ const (
 	serviceAccountFile = "sa.key"
 	encryptionFile     = "encryption.key"
 	encryptionBytes    = 32
-	restoreHint        = "restore secrets/ from your backup; only to give up the cluster and start a new one, delete secrets/, pki/ and out/"
+	restoreHint        = "restore secrets/ from your backup; " +
+		"only to give up the cluster and start a new one, delete secrets/, pki/ and out/"
 )
 
 // Cluster is the secrets that all masters share. They are never made again.
@@ -60,7 +61,8 @@ func EverMade(dir string, ownCertificates []string) bool {
 // traceOfAuthorities returns a file which shows that there once were authorities, or "".
 // A user's own certificate may well lie in pki/ before the first render, so it shows nothing.
 func (s *Store) traceOfAuthorities(ownCertificates []string) string {
-	for _, trace := range []string{CA.publicFile(), FrontProxyCA.publicFile(), EtcdCA.publicFile(), nodesDir, usersDir, tokensDir, vaultKeyFile} {
+	for _, trace := range []string{CA.publicFile(), FrontProxyCA.publicFile(),
+		EtcdCA.publicFile(), nodesDir, usersDir, tokensDir, vaultKeyFile} {
 		if s.exists(trace) && !slices.Contains(ownCertificates, trace) {
 			return trace
 		}
@@ -77,7 +79,8 @@ func (s *Store) refuseSecondCluster() error {
 		}
 	}
 	if trace := s.traceOfAuthorities(inPlace); trace != "" {
-		return diag.Errorf(diag.Pos{File: trace}, "lost-authority", "the keys of this cluster's authorities are missing: there is no %s", s.path(clusterDir)).
+		return diag.Errorf(diag.Pos{File: trace}, "lost-authority",
+			"the keys of this cluster's authorities are missing: there is no %s", s.path(clusterDir)).
 			WithHint("%s; to bring an authority of your own, set pki.ca in cluster.yaml", restoreHint).Err()
 	}
 	return nil
@@ -102,7 +105,8 @@ func (s *Store) makeCluster() error {
 		} else if err != nil {
 			return err
 		}
-		s.newCluster[string(name)+".crt"], s.newCluster[string(name)+".key"] = []byte(credential.CertificatePEM), []byte(credential.KeyPEM)
+		s.newCluster[string(name)+".crt"], s.newCluster[string(name)+".key"] = []byte(credential.CertificatePEM),
+			[]byte(credential.KeyPEM)
 	}
 	if problems != nil {
 		return problems
@@ -115,7 +119,8 @@ func (s *Store) makeCluster() error {
 	rand.Read(encryption)
 	s.newCluster[serviceAccountFile] = []byte(keyPEM)
 	s.newCluster[encryptionFile] = []byte(base64.StdEncoding.EncodeToString(encryption) + "\n")
-	s.noticef("made the cluster's authorities in %s/: back that folder up, and keep it out of git unless it is encrypted", storeDir)
+	s.noticef("made the cluster's authorities in %s/: back that folder up, and keep it out of git unless it is encrypted",
+		storeDir)
 	return s.loadCluster()
 }
 
@@ -123,7 +128,8 @@ func (s *Store) loadCluster() error {
 	files := s.newCluster
 	var problems diag.List
 	damaged := func(name string, err error) {
-		problems.Add(diag.Errorf(s.at(clusterDir+"/"+name), "lost-authority", "this secret cannot be replaced, and %v", err).WithHint(restoreHint))
+		problems.Add(diag.Errorf(s.at(clusterDir+"/"+name), "lost-authority", "this secret cannot be replaced, and %v", err).
+			WithHint(restoreHint))
 	}
 	if files == nil {
 		files = map[string][]byte{}
@@ -136,7 +142,8 @@ func (s *Store) loadCluster() error {
 			if err != nil {
 				return err
 			}
-			if files[name] = data; !found {
+			files[name] = data
+			if !found {
 				damaged(name, errors.New("it is missing"))
 			}
 		}
@@ -162,7 +169,8 @@ func (s *Store) loadCluster() error {
 	} else if public, err := x509.MarshalPKIXPublicKey(key.Public()); err != nil {
 		damaged(serviceAccountFile, err)
 	} else {
-		s.ServiceAccountKey, s.ServiceAccountPublicKey = encode(firstBlock(files[serviceAccountFile])), encode(&pem.Block{Type: "PUBLIC KEY", Bytes: public})
+		s.ServiceAccountKey, s.ServiceAccountPublicKey = encode(firstBlock(files[serviceAccountFile])),
+			encode(&pem.Block{Type: "PUBLIC KEY", Bytes: public})
 	}
 	s.EncryptionKey = strings.TrimSpace(string(files[encryptionFile]))
 	if key, err := base64.StdEncoding.DecodeString(s.EncryptionKey); err != nil || len(key) != encryptionBytes {
@@ -184,5 +192,6 @@ func PublicCA(dir string) ([]byte, error) {
 	if certificates := certificatesIn(data); len(certificates) > 0 {
 		return []byte(encodeCertificate(certificates[0])), nil
 	}
-	return nil, diag.Errorf(diag.Pos{File: CA.publicFile()}, "authority-mismatch", "this is not a certificate").WithHint("restore the file from git").Err()
+	return nil, diag.Errorf(diag.Pos{File: CA.publicFile()}, "authority-mismatch", "this is not a certificate").
+		WithHint("restore the file from git").Err()
 }

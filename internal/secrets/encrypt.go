@@ -103,7 +103,8 @@ func inTurn(ctx context.Context, steps ...func() error) error {
 
 // settle drops the warnings that a finished change has made untrue.
 func (s *Store) settle() {
-	s.Warnings = slices.DeleteFunc(s.Warnings, func(f diag.Finding) bool { return f.Rule == "exposed-secrets" || f.Rule == "bad-recipient" })
+	s.Warnings = slices.DeleteFunc(s.Warnings,
+		func(f diag.Finding) bool { return f.Rule == "exposed-secrets" || f.Rule == "bad-recipient" })
 }
 
 // nextVault returns the vault after a change, and its key file if that changes.
@@ -119,17 +120,20 @@ func (s *Store) nextVault(change Change) (next *vault, keyFile []byte, err error
 	if slices.EqualFunc(now.recipients, next.recipients, func(a, b Recipient) bool { return a.String() == b.String() }) {
 		return next, nil, nil
 	}
-	if s.vault == nil || slices.ContainsFunc(now.recipients, func(r Recipient) bool { return !slices.ContainsFunc(next.recipients, r.sameKey) }) {
+	if s.vault == nil ||
+		slices.ContainsFunc(now.recipients, func(r Recipient) bool { return !slices.ContainsFunc(next.recipients, r.sameKey) }) {
 		if err := next.rotate(); err != nil {
 			return nil, nil, err
 		}
 	}
-	if keyFile, err = next.keyFile(); err != nil || change.Force {
+	keyFile, err = next.keyFile()
+	if err != nil || change.Force {
 		return next, keyFile, err
 	}
 	if _, err := s.Keyring.open(keyFile); err != nil {
 		return nil, nil, diag.Errorf(diag.Pos{}, "no-identity", "you could not open the store afterwards: %v", err).
-			WithHint("keep your own key among the recipients, and name its private half with --age-identity; --force hands the store over to others").Err()
+			WithHint("keep your own key among the recipients, " +
+				"and name its private half with --age-identity; --force hands the store over to others").Err()
 	}
 	return next, keyFile, nil
 }
@@ -221,7 +225,8 @@ func (s *Store) plainCopies() ([]string, error) {
 			return nil, err
 		}
 		if !found || !bytes.Equal(plain, secret) {
-			problems.Add(diag.Errorf(diag.Pos{File: name}, "exposed-secrets", "the encrypted store does not hold what this plain file does").
+			problems.Add(diag.Errorf(diag.Pos{File: name}, "exposed-secrets",
+				"the encrypted store does not hold what this plain file does").
 				WithHint("imgforge uses only the encrypted store: delete the file or move it away, and run this again"))
 		}
 	}
@@ -248,7 +253,8 @@ func (s *Store) removePlain(ctx context.Context) error {
 	}
 	entries, err := os.ReadDir(s.onDisk(storeDir))
 	for _, entry := range entries {
-		if name := path.Join(storeDir, entry.Name()); name != vaultDir && name != versionFile && !strings.HasPrefix(entry.Name(), ".") {
+		if name := path.Join(storeDir, entry.Name()); name != vaultDir &&
+			name != versionFile && !strings.HasPrefix(entry.Name(), ".") {
 			s.noticef("%s is not part of the store: it stays unencrypted, and git ignores it", name)
 		}
 	}

@@ -42,7 +42,8 @@ type person struct {
 
 func newPerson(t testing.TB, name string) person {
 	key := must(age.GenerateX25519Identity())
-	return person{must(secrets.ParseRecipient(key.Recipient().String() + " " + name)), writeFile(t, filepath.Join(t.TempDir(), name), key.String())}
+	return person{must(secrets.ParseRecipient(key.Recipient().String() + " " + name)),
+		writeFile(t, filepath.Join(t.TempDir(), name), key.String())}
 }
 
 func (p person) options() secrets.Options {
@@ -108,7 +109,8 @@ func changed(before, after map[string]string) (names []string) {
 
 // essence is every secret that issue hands out.
 func (i issued) essence() string {
-	text := i.node.HostKey.Private + i.node.Credentials[request.Name].KeyPEM + i.token.Bearer() + i.ServiceAccountKey + i.EncryptionKey
+	text := i.node.HostKey.Private + i.node.Credentials[request.Name].KeyPEM +
+		i.token.Bearer() + i.ServiceAccountKey + i.EncryptionKey
 	for _, name := range slices.Sorted(maps.Keys(i.Authorities)) {
 		text += i.Authorities[name].KeyPEM + i.Authorities[name].CertificatePEM
 	}
@@ -137,11 +139,13 @@ func TestEncryptedStoreThroughItsLife(t *testing.T) {
 
 	before := filesOf(dir)
 	mustEncrypt(t, dir, alice, adding(alice))
-	if got := mustIssue(t, dir, alice.options(), request); got.essence() != first.essence() || got.Warnings != nil || !maps.Equal(before, filesOf(dir)) {
+	if got := mustIssue(t, dir, alice.options(), request); got.essence() != first.essence() ||
+		got.Warnings != nil || !maps.Equal(before, filesOf(dir)) {
 		t.Errorf("using the store changed it: %q %v", changed(before, filesOf(dir)), got.Warnings)
 	}
 	mustEncrypt(t, dir, alice, adding(bob))
-	if got := changed(before, filesOf(dir)); !slices.Equal(got, []string{"secrets/encrypted/key.age", "secrets/encrypted/recipients.txt"}) {
+	if got := changed(before, filesOf(dir)); !slices.Equal(got,
+		[]string{"secrets/encrypted/key.age", "secrets/encrypted/recipients.txt"}) {
 		t.Errorf("a new recipient changed %q", got)
 	}
 
@@ -161,7 +165,8 @@ func TestEncryptedStoreThroughItsLife(t *testing.T) {
 	// A branch from before the removal brings a file under the old key.
 	const node = "secrets/encrypted/nodes/a.pem.age"
 	writeFile(t, filepath.Join(dir, node), before[node])
-	if mustIssue(t, dir, bob.options(), request).essence() != first.essence() || before[node] == after[node] || filesOf(dir)[node] == before[node] {
+	if mustIssue(t, dir, bob.options(), request).essence() != first.essence() ||
+		before[node] == after[node] || filesOf(dir)[node] == before[node] {
 		t.Error("the file was lost, or is still under the old key")
 	}
 
@@ -173,7 +178,8 @@ func TestEncryptedStoreThroughItsLife(t *testing.T) {
 func TestNewSecretsAreNeverPlain(t *testing.T) {
 	key := must(age.GenerateHybridIdentity())
 	dir := t.TempDir()
-	alice := person{must(secrets.ParseRecipient(key.Recipient().String())), writeFile(t, filepath.Join(t.TempDir(), "key"), key.String())}
+	alice := person{must(secrets.ParseRecipient(key.Recipient().String())),
+		writeFile(t, filepath.Join(t.TempDir(), "key"), key.String())}
 	ctx := &stepContext{t.Context(), func() {
 		for name, text := range filesOf(dir) {
 			if strings.Contains(text, "PRIVATE KEY") {
@@ -202,17 +208,20 @@ func TestEditingTheListAddsNobody(t *testing.T) {
 }
 
 func TestDamageToAnEncryptedStore(t *testing.T) {
-	for file, rule := range map[string]string{"key.age": "lost-authority", "cluster/ca.key.age": "lost-authority", "nodes/a.pem.age": "damaged-secret", "tokens/worker.json.age": "damaged-secret"} {
+	for file, rule := range map[string]string{"key.age": "lost-authority", "cluster/ca.key.age": "lost-authority",
+		"nodes/a.pem.age": "damaged-secret", "tokens/worker.json.age": "damaged-secret"} {
 		dir, alice := t.TempDir(), newPerson(t, "alice")
 		mustIssue(t, dir, options, request)
 		mustEncrypt(t, dir, alice, adding(alice))
 		path := filepath.Join(dir, "secrets/encrypted", file)
 		must(0, os.Truncate(path, 40))
 		_, err := issue(dir, alice.options(), request)
-		if wantRule(t, err, rule); !strings.HasPrefix(fmt.Sprint(err), "secrets/encrypted/"+file) {
+		wantRule(t, err, rule)
+		if !strings.HasPrefix(fmt.Sprint(err), "secrets/encrypted/"+file) {
 			t.Errorf("%s: %v", file, err)
 		}
-		if must(0, os.Remove(path)); rule == "lost-authority" {
+		must(0, os.Remove(path))
+		if rule == "lost-authority" {
 			must(0, os.RemoveAll(dir+"/pki"))
 			_, err := issue(dir, alice.options(), request)
 			wantRule(t, err, rule)
@@ -235,19 +244,22 @@ func TestPlainFileThatDiffersIsKept(t *testing.T) {
 
 func TestWhereIdentitiesComeFrom(t *testing.T) {
 	home, dir, alice := t.TempDir(), t.TempDir(), newPerson(t, "alice")
-	for name, value := range map[string]string{"HOME": home, "XDG_CONFIG_HOME": "", "IMGFORGE_AGE_KEY": "", "IMGFORGE_AGE_IDENTITY": ""} {
+	for name, value := range map[string]string{"HOME": home, "XDG_CONFIG_HOME": "",
+		"IMGFORGE_AGE_KEY": "", "IMGFORGE_AGE_IDENTITY": ""} {
 		t.Setenv(name, value)
 	}
 	public, private, _ := ed25519.GenerateKey(nil)
 	must(0, os.Mkdir(home+"/.ssh", 0o700))
-	writeFile(t, home+"/.ssh/id_ed25519", string(pem.EncodeToMemory(must(ssh.MarshalPrivateKeyWithPassphrase(private, "", []byte("sesame"))))))
+	writeFile(t, home+"/.ssh/id_ed25519",
+		string(pem.EncodeToMemory(must(ssh.MarshalPrivateKeyWithPassphrase(private, "", []byte("sesame"))))))
 	bob := person{Recipient: must(secrets.ParseRecipient(string(ssh.MarshalAuthorizedKey(must(ssh.NewPublicKey(public))))))}
 	mustEncrypt(t, dir, alice, adding(alice, bob))
 
 	asked := 0
 	open := func(k *secrets.Keyring, want string) {
 		t.Helper()
-		if _, err := secrets.Inspect(dir, k, start); !strings.Contains(fmt.Sprint(err), want) || strings.Contains(fmt.Sprint(err), "AGE-SECRET") {
+		if _, err := secrets.Inspect(dir, k, start); !strings.Contains(fmt.Sprint(err), want) ||
+			strings.Contains(fmt.Sprint(err), "AGE-SECRET") {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -263,7 +275,8 @@ func TestWhereIdentitiesComeFrom(t *testing.T) {
 	aliceKey := string(must(os.ReadFile(alice.file)))
 	must(0, os.MkdirAll(home+"/.config/imgforge", 0o700))
 	writeFile(t, home+"/.config/imgforge/identity", aliceKey)
-	if open(typing("sesame"), "<nil>"); asked != 2 {
+	open(typing("sesame"), "<nil>")
+	if asked != 2 {
 		t.Errorf("asked %d times", asked)
 	}
 	t.Setenv("IMGFORGE_AGE_IDENTITY", home+"/none")

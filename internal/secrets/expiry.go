@@ -59,10 +59,12 @@ func Inspect(dir string, keyring *Keyring, now time.Time) (inventory Inventory, 
 		}
 		certificate, err := x509.ParseCertificate(firstBlock(data).Bytes)
 		if err != nil {
-			return inventory, diag.Errorf(s.at(name), "lost-authority", "this secret cannot be replaced, and it is missing or damaged").WithHint(restoreHint).Err()
+			return inventory, diag.Errorf(s.at(name), "lost-authority",
+				"this secret cannot be replaced, and it is missing or damaged").WithHint(restoreHint).Err()
 		}
 		inventory.Authorities = append(inventory.Authorities, certificate)
-		inventory.Expiries = append(inventory.Expiries, Expiry{KindAuthority, "", string(a), s.path(name), certificate.NotAfter, certificate.NotBefore})
+		inventory.Expiries = append(inventory.Expiries,
+			Expiry{KindAuthority, "", string(a), s.path(name), certificate.NotAfter, certificate.NotBefore})
 	}
 	names, err := s.stored()
 	if err != nil {
@@ -83,7 +85,8 @@ func (s *Store) absent() error {
 	if err := s.refuseSecondCluster(); err != nil {
 		return err
 	}
-	return diag.Errorf(diag.Pos{File: storeDir}, "missing-file", "this project has no secrets yet").WithHint("`imgforge render` makes them; or name the project with -C").Err()
+	return diag.Errorf(diag.Pos{File: storeDir}, "missing-file", "this project has no secrets yet").
+		WithHint("`imgforge render` makes them; or name the project with -C").Err()
 }
 
 func (s *Store) expiriesIn(name string) (found []Expiry, err error) {
@@ -154,7 +157,8 @@ func (s *Store) RenewToken(role string, before time.Time) error {
 func (s *Store) renewAuthority(name Authority) error {
 	credential := s.Authorities[name]
 	if _, own := s.Own[name]; own || !selfSigned(credential.Certificate) {
-		s.noticef("%s is your own authority: renew its certificate with the same key and subject, and name it under `pki` in cluster.yaml", name)
+		s.noticef("%s is your own authority: renew its certificate with the same key and subject, "+
+			"and name it under `pki` in cluster.yaml", name)
 		return nil
 	}
 	template := *credential.Certificate

@@ -14,7 +14,8 @@ func TestRenewedAuthorityKeepsTrust(t *testing.T) {
 	late.Now = start.Add(3651 * day)
 	_, err := secrets.Open(dir, late)
 	wantRule(t, err, "authority-expired")
-	if expired := must(secrets.Inspect(dir, nil, late.Now)).Expiries; len(expired) != 5 || !expired[0].Expires.Equal(start.Add(3650*day)) {
+	if expired := must(secrets.Inspect(dir, nil, late.Now)).Expiries; len(expired) != 5 ||
+		!expired[0].Expires.Equal(start.Add(3650*day)) {
 		t.Errorf("the expired store lists %v", expired)
 	}
 
@@ -23,13 +24,15 @@ func TestRenewedAuthorityKeepsTrust(t *testing.T) {
 		late.RenewAuthoritiesBefore = late.Now.Add(4000 * day)
 		renewed := mustIssue(t, dir, late, request)
 		ca := renewed.Authorities[secrets.CA]
-		if public := must(secrets.PublicCA(dir)); ca.KeyPEM != first.Authorities[secrets.CA].KeyPEM || string(public) != ca.CertificatePEM || !ca.Certificate.NotAfter.Equal(late.Now.Add(3650*day)) {
+		if public := must(secrets.PublicCA(dir)); ca.KeyPEM != first.Authorities[secrets.CA].KeyPEM ||
+			string(public) != ca.CertificatePEM || !ca.Certificate.NotAfter.Equal(late.Now.Add(3650*day)) {
 			t.Fatalf("the authority lasts until %s, has another key, or is not in pki/", ca.Certificate.NotAfter)
 		}
 		verify := x509.VerifyOptions{Roots: x509.NewCertPool(), CurrentTime: late.Now}
 		verify.Roots.AddCert(ca.Certificate)
 		leaf := renewed.node.Credentials[request.Name].Certificate
-		if _, err := leaf.Verify(verify); err != nil || leaf.Equal(first.node.Credentials[request.Name].Certificate) != (now == 100) {
+		if _, err := leaf.Verify(verify); err != nil ||
+			leaf.Equal(first.node.Credentials[request.Name].Certificate) != (now == 100) {
 			t.Errorf("on day %d the certificate fails, or was not kept: %v", now, err)
 		}
 	}
@@ -44,7 +47,8 @@ func TestRenewTakesOnlyWhatIsDue(t *testing.T) {
 		before := start.Add(days * day)
 		must(0, s.RenewNode("a", []secrets.Request{request}, before))
 		must(0, s.RenewNode("never-rendered", []secrets.Request{request}, before))
-		if must(0, s.RenewToken("worker", before)); len(s.Issued) != want {
+		must(0, s.RenewToken("worker", before))
+		if len(s.Issued) != want {
 			t.Errorf("before %s: %v", before, s.Issued)
 		}
 		must(0, s.Commit())

@@ -68,7 +68,8 @@ func (s *Store) read(name string) (data []byte, found bool, err error) {
 	case underOtherKey(err):
 		return nil, false, s.otherKeyProblem(name)
 	case err != nil && path.Dir(name) == clusterDir:
-		return nil, false, diag.Errorf(s.at(name), "lost-authority", "this secret cannot be replaced, and it cannot be decrypted").WithHint(restoreHint).Err()
+		return nil, false, diag.Errorf(s.at(name), "lost-authority",
+			"this secret cannot be replaced, and it cannot be decrypted").WithHint(restoreHint).Err()
 	case err != nil:
 		return nil, false, diag.Errorf(s.at(name), "damaged-secret", "the file is damaged").
 			WithHint("restore it from git or your backup, or delete it to have new keys made").Err()

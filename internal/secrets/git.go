@@ -44,7 +44,8 @@ func (s *Store) admitToGit() error {
 	lines := slices.DeleteFunc(slices.Collect(strings.Lines(string(data))), isOneOf("/secrets/", "/secrets"))
 	text := strings.Join(lines, "")
 	// These match other folders too, so they stay.
-	if slices.ContainsFunc(lines, isOneOf("secrets/", "secrets", "**/secrets/", "**/secrets")) && !slices.ContainsFunc(lines, isOneOf(exception)) {
+	if slices.ContainsFunc(lines, isOneOf("secrets/", "secrets", "**/secrets/", "**/secrets")) &&
+		!slices.ContainsFunc(lines, isOneOf(exception)) {
 		text = strings.TrimSuffix(text, "\n") + "\n" + exception + "\n"
 	}
 	if text == string(data) {

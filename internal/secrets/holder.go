@@ -181,8 +181,10 @@ func (h *holder) credential(r Request) (Credential, error) {
 func (h *holder) replace(r Request, issued time.Time) (Credential, error) {
 	s := h.store
 	if issued.After(s.Now.Add(backdate)) {
-		s.Warnings.Add(diag.Warnf(s.at(h.file), "wrong-clock", "a certificate was issued on %s, so the new one's lifetime counts from then", Date(issued)).
-			WithHint("this machine's clock says %s; if that is right, delete the file to have certificates of the usual length made", Date(s.Now)))
+		s.Warnings.Add(diag.Warnf(s.at(h.file), "wrong-clock",
+			"a certificate was issued on %s, so the new one's lifetime counts from then", Date(issued)).
+			WithHint("this machine's clock says %s; if that is right, "+
+				"delete the file to have certificates of the usual length made", Date(s.Now)))
 	}
 	if issued.Before(s.Now) {
 		issued = s.Now

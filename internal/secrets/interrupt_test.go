@@ -48,7 +48,8 @@ type interruption struct {
 func newInterruption(t *testing.T, change string) interruption {
 	c := interruption{change: change, dir: t.TempDir(), owner: newPerson(t, "owner"), leaver: newPerson(t, "leaver")}
 	writeFile(t, c.dir+"/.gitignore", "/out/\n/secrets/\n")
-	if c.first = mustIssue(t, c.dir, options, request); change != "encrypt" {
+	c.first = mustIssue(t, c.dir, options, request)
+	if change != "encrypt" {
 		mustEncrypt(t, c.dir, c.owner, adding(c.owner, c.leaver))
 	}
 	return c
@@ -70,7 +71,8 @@ func (c interruption) check(t *testing.T, left string) {
 		t.Fatal(err)
 	}
 	done, old := filesOf(left), filesOf(c.dir)
-	if got := mustIssue(t, left, c.owner.options(), request); got.essence() != c.first.essence() || got.Warnings != nil || !maps.Equal(done, filesOf(left)) {
+	if got := mustIssue(t, left, c.owner.options(), request); got.essence() != c.first.essence() ||
+		got.Warnings != nil || !maps.Equal(done, filesOf(left)) {
 		t.Errorf("the change is not finished: %v", got.Warnings)
 	}
 	for name, text := range done {
@@ -97,7 +99,8 @@ func TestInterruptionLosesNothing(t *testing.T) {
 			c := newInterruption(t, change)
 			work := copyOf(t, c.dir)
 			var states []string
-			if err := run(&stepContext{t.Context(), func() { states = append(states, copyOf(t, work)) }}, work, c.owner); err != nil || len(states) < 4 {
+			if err := run(&stepContext{t.Context(), func() { states = append(states, copyOf(t, work)) }},
+				work, c.owner); err != nil || len(states) < 4 {
 				t.Fatalf("%d steps: %v", len(states), err)
 			}
 			for _, left := range states {

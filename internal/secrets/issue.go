@@ -111,7 +111,8 @@ func (s *Store) issue(r Request, valid validity) (Credential, error) {
 	for _, usage := range credential.Certificate.ExtKeyUsage {
 		options.KeyUsages = []x509.ExtKeyUsage{usage}
 		if _, err := credential.Certificate.Verify(options); err != nil {
-			return Credential{}, diag.Errorf(own.CertificatePos, "bad-authority", "the authority may not issue the %s certificate: %v", r.Name, err).
+			return Credential{}, diag.Errorf(own.CertificatePos, "bad-authority",
+				"the authority may not issue the %s certificate: %v", r.Name, err).
 				WithHint("use one without name constraints or an extended key usage").Err()
 		}
 	}
@@ -130,7 +131,8 @@ func (s *Store) misfit(have *x509.Certificate, issued time.Time, r Request) stri
 		return "it is not valid before " + Date(have.NotBefore)
 	case have.NotAfter.Sub(due).Abs() > time.Second:
 		return "pki.certificateLifetime, or the authority's, changed"
-	case have.Subject.CommonName != r.CommonName || !slices.Equal(have.Subject.Organization, r.Organization) || !slices.Equal(have.ExtKeyUsage, want.ExtKeyUsage):
+	case have.Subject.CommonName != r.CommonName || !slices.Equal(have.Subject.Organization, r.Organization) ||
+		!slices.Equal(have.ExtKeyUsage, want.ExtKeyUsage):
 		return "its subject changed"
 	case !slices.Equal(have.DNSNames, want.DNSNames) || !slices.EqualFunc(have.IPAddresses, want.IPAddresses, net.IP.Equal):
 		return "its names or addresses changed"

@@ -64,7 +64,8 @@ func usualIdentityFiles() []string {
 	}
 	config := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
 	return []string{
-		filepath.Join(config, "imgforge", "identity"), filepath.Join(config, "age", "keys.txt"), filepath.Join(config, "sops", "age", "keys.txt"),
+		filepath.Join(config, "imgforge", "identity"), filepath.Join(config, "age", "keys.txt"),
+		filepath.Join(config, "sops", "age", "keys.txt"),
 		filepath.Join(home, ".ssh", "id_ed25519"), filepath.Join(home, ".ssh", "id_rsa"),
 	}
 }
@@ -75,12 +76,14 @@ func (k *Keyring) load() (found []identity) {
 		if text := os.Getenv(identityTextVariable); text != "" {
 			found = append(found, k.parse("$"+identityTextVariable, []byte(text)))
 		}
-		if files = filepath.SplitList(os.Getenv(identityFilesVariable)); len(files)+len(found) == 0 {
+		files = filepath.SplitList(os.Getenv(identityFilesVariable))
+		if len(files)+len(found) == 0 {
 			files, usual = usualIdentityFiles(), true
 		}
 	}
 	if strings.Contains(strings.Join(files, ""), "AGE-SECRET-KEY-") || strings.Contains(strings.Join(files, ""), "PRIVATE KEY-") {
-		return append(found, identity{source: "the name of an identity file", err: errors.New("it is a key itself, which belongs in $" + identityTextVariable)})
+		return append(found, identity{source: "the name of an identity file",
+			err: errors.New("it is a key itself, which belongs in $" + identityTextVariable)})
 	}
 	for _, file := range files {
 		switch data, err := os.ReadFile(file); {
@@ -155,7 +158,8 @@ func (k *Keyring) open(sealed []byte) ([]byte, error) {
 			err := id.err
 			if err == nil {
 				var data []byte
-				if data, err = unseal(sealed, id.keys...); err == nil {
+				data, err = unseal(sealed, id.keys...)
+				if err == nil {
 					return data, nil
 				} else if _, other := errors.AsType[*age.NoIdentityMatchError](err); other {
 					err = errors.New("it is not a recipient")
@@ -168,7 +172,9 @@ func (k *Keyring) open(sealed []byte) ([]byte, error) {
 }
 
 func identityProblem(cause error) error {
-	const hint = "name your private key with --age-identity FILE or $" + identityFilesVariable + "; whoever is in " + recipientsFile +
+	const hint = "name your private key with --age-identity FILE or $" +
+		identityFilesVariable + "; whoever is in " + recipientsFile +
 		" can add you with `imgforge secrets encrypt --recipient KEY`"
-	return diag.Errorf(diag.Pos{File: vaultKeyFile}, "no-identity", "cannot open the encrypted secrets: %v", cause).WithHint(hint).Err()
+	return diag.Errorf(diag.Pos{File: vaultKeyFile}, "no-identity", "cannot open the encrypted secrets: %v", cause).
+		WithHint(hint).Err()
 }

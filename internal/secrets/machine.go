@@ -88,7 +88,8 @@ func (s *Store) Assign(name string, now Machine) error {
 	const ifNew = "if it is a new machine, run `imgforge render --node %[1]s --new-keys`"
 	switch {
 	case former != nil && before.differsFrom(now):
-		s.noticef("%s is the machine that it was before, and has that one's keys again; the others are kept in %s", name, h.retire())
+		s.noticef("%s is the machine that it was before, and has that one's keys again; the others are kept in %s",
+			name, h.retire())
 		h.blocks = former.blocks
 		h.save()
 		return nil

@@ -123,7 +123,8 @@ func (v *vault) addKeys(keys []age.Identity) {
 // vaultsThatOpen returns the newest versions of vaultKeyFile in git that, between them, open all of sealed.
 func (s *Store) vaultsThatOpen(ctx context.Context, sealed map[string][]byte) (found []*vault, err error) {
 	// The reflog has the commits that a rebase or a squash has replaced.
-	commits, err := gitcmd.Output(ctx, s.dir, "rev-list", "--all", "--reflog", "--full-history", "--date-order", "--", vaultKeyFile)
+	commits, err := gitcmd.Output(ctx, s.dir, "rev-list", "--all",
+		"--reflog", "--full-history", "--date-order", "--", vaultKeyFile)
 	if err != nil {
 		return nil, fmt.Errorf("look for %s in git's history: %w", vaultKeyFile, err)
 	}

@@ -43,10 +43,12 @@ func (o OwnAuthority) load() (Credential, error) {
 	chain := certificatesIn(o.Certificate)
 	i := slices.IndexFunc(chain, func(c *x509.Certificate) bool { return belongTogether(c, key) })
 	if i < 0 {
-		return fault(o.CertificatePos, "name the PEM certificate and the key of one authority", "no certificate in the file matches the key")
+		return fault(o.CertificatePos, "name the PEM certificate and the key of one authority",
+			"no certificate in the file matches the key")
 	}
 	if c := chain[i]; !c.IsCA || c.KeyUsage != 0 && c.KeyUsage&x509.KeyUsageCertSign == 0 {
-		return fault(o.CertificatePos, "it needs CA:TRUE and the keyCertSign usage", "the certificate of %q may not sign others", c.Subject.CommonName)
+		return fault(o.CertificatePos, "it needs CA:TRUE and the keyCertSign usage",
+			"the certificate of %q may not sign others", c.Subject.CommonName)
 	}
 	return Credential{Certificate: chain[i], CertificatePEM: encodeCertificate(chain[i]), KeyPEM: encode(blocks[0])}, nil
 }

@@ -33,20 +33,24 @@ func TestRealKill(t *testing.T) {
 			for _, calls := range []string{"write", "mkdirat", "unlinkat", "?renameat,renameat2"} {
 				for n := 1; ; n++ {
 					left := copyOf(t, c.dir)
-					cmd := exec.Command("strace", "-o", os.DevNull, "-e", "trace="+calls, "-e", fmt.Sprintf("inject=%s:signal=KILL:when=%d", calls, n), must(os.Executable()))
-					cmd.Env = append(os.Environ(), "SECRETS_TEST_CHANGE="+strings.Join([]string{change, left, c.owner.String(), c.owner.file}, "\n"))
+					cmd := exec.Command("strace", "-o", os.DevNull, "-e", "trace="+calls, "-e",
+						fmt.Sprintf("inject=%s:signal=KILL:when=%d", calls, n), must(os.Executable()))
+					cmd.Env = append(os.Environ(),
+						"SECRETS_TEST_CHANGE="+strings.Join([]string{change, left, c.owner.String(), c.owner.file}, "\n"))
 					output, err := cmd.CombinedOutput()
 					if err == nil {
 						break
 					} else if err.Error() != "signal: killed" {
 						t.Fatalf("%v\n%s", err, output)
 					}
-					if kills++; !t.Run(fmt.Sprint(calls, n), func(t *testing.T) { c.check(t, left) }) {
+					kills++
+					if !t.Run(fmt.Sprint(calls, n), func(t *testing.T) { c.check(t, left) }) {
 						return
 					}
 				}
 			}
-			if t.Logf("%d kills", kills); kills < 20 {
+			t.Logf("%d kills", kills)
+			if kills < 20 {
 				t.Error("that is too few")
 			}
 		})

@@ -50,7 +50,8 @@ func parseSSHRecipient(text string) (Recipient, error) {
 		return Recipient{}, errors.New("it is neither an age nor an SSH public key")
 	}
 	r := Recipient{Key: strings.TrimSpace(string(ssh.MarshalAuthorizedKey(public))), Comment: diag.Printable(comment)}
-	if r.age, err = agessh.ParseRecipient(r.Key); err == nil {
+	r.age, err = agessh.ParseRecipient(r.Key)
+	if err == nil {
 		return r, nil
 	}
 	kind := public.Type()
@@ -67,7 +68,8 @@ func parseSSHRecipient(text string) (Recipient, error) {
 func ParseRecipients(file, text string) (recipients []Recipient, err error) {
 	above := ""
 	for i, line := range strings.Split(text, "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			above = strings.TrimLeft(line, "# ")
 			continue
 		}
@@ -90,7 +92,8 @@ func ParseRecipients(file, text string) (recipients []Recipient, err error) {
 func listRecipients(recipients []Recipient) []byte {
 	text := "# Who can open this store. Only `imgforge secrets encrypt` changes that: edits here do not.\n"
 	for _, r := range recipients {
-		if text += "\n"; r.Comment != "" {
+		text += "\n"
+		if r.Comment != "" {
 			text += "# " + r.Comment + "\n"
 		}
 		text += r.Key + "\n"

@@ -24,7 +24,8 @@ const day = 24 * time.Hour
 var (
 	start   = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	options = secrets.Options{Now: start, Algorithm: "ECDSA-P256", CertificateLifetime: 365 * day, TokenLifetime: 30 * day}
-	request = secrets.Request{Name: "server", Signer: secrets.CA, CommonName: "a", Server: true, Hosts: []string{"a", "192.0.2.1"}}
+	request = secrets.Request{Name: "server", Signer: secrets.CA,
+		CommonName: "a", Server: true, Hosts: []string{"a", "192.0.2.1"}}
 )
 
 type issued struct {
@@ -70,21 +71,35 @@ func TestReissuesOnlyWhatNoLongerServes(t *testing.T) {
 		"a day later": {change: func(o *secrets.Options, r *secrets.Request) {
 			o.Now, r.Hosts = start.Add(day), []string{"192.0.2.1", "a", "a"}
 		}},
-		"a month later": {change: func(o *secrets.Options, _ *secrets.Request) { o.Now = start.Add(30 * day) }, token: "expired on 2030-01-31"},
-		"a year later":  {change: func(o *secrets.Options, _ *secrets.Request) { o.Now = start.Add(365 * day) }, certificate: "expired on 2031-01-01", token: "expired"},
+		"a month later": {change: func(o *secrets.Options, _ *secrets.Request) {
+			o.Now = start.Add(30 * day)
+		}, token: "expired on 2030-01-31"},
+		"a year later": {change: func(o *secrets.Options, _ *secrets.Request) { o.Now = start.Add(365 * day) },
+			certificate: "expired on 2031-01-01", token: "expired"},
 		"two hours before the token ends": {
-			change: func(o *secrets.Options, _ *secrets.Request) { o.Now = start.Add(30*day - 2*time.Hour) }, token: "was to expire on 2030-01-31",
+			change: func(o *secrets.Options, _ *secrets.Request) { o.Now = start.Add(30*day - 2*time.Hour) },
+			token:  "was to expire on 2030-01-31",
 		},
 		"two days before the token ends": {change: func(o *secrets.Options, _ *secrets.Request) { o.Now = start.Add(28 * day) }},
 		"two days before the certificate ends": {
-			change: func(o *secrets.Options, _ *secrets.Request) { o.Now = start.Add(363 * day) }, certificate: "was to expire on 2031-01-01", token: "expired",
+			change:      func(o *secrets.Options, _ *secrets.Request) { o.Now = start.Add(363 * day) },
+			certificate: "was to expire on 2031-01-01", token: "expired",
 		},
-		"new address":   {change: func(_ *secrets.Options, r *secrets.Request) { r.Hosts = []string{"a", "192.0.2.2"} }, certificate: "addresses changed"},
-		"new group":     {change: func(_ *secrets.Options, r *secrets.Request) { r.Organization = []string{"g"} }, certificate: "subject changed"},
-		"new signer":    {change: func(_ *secrets.Options, r *secrets.Request) { r.Signer = secrets.EtcdCA }, certificate: "did not sign"},
-		"new algorithm": {change: func(o *secrets.Options, _ *secrets.Request) { o.Algorithm = "RSA-2048" }, certificate: "algorithm changed"},
-		"shorter lives": {change: func(o *secrets.Options, _ *secrets.Request) { o.CertificateLifetime, o.TokenLifetime = day, day }, certificate: "certificateLifetime", token: "tokenLifetime"},
-		"longer life":   {change: func(o *secrets.Options, _ *secrets.Request) { o.CertificateLifetime *= 2 }, certificate: "certificateLifetime"},
+		"new address": {change: func(_ *secrets.Options, r *secrets.Request) {
+			r.Hosts = []string{"a", "192.0.2.2"}
+		}, certificate: "addresses changed"},
+		"new group": {change: func(_ *secrets.Options, r *secrets.Request) {
+			r.Organization = []string{"g"}
+		}, certificate: "subject changed"},
+		"new signer": {change: func(_ *secrets.Options, r *secrets.Request) { r.Signer = secrets.EtcdCA },
+			certificate: "did not sign"},
+		"new algorithm": {change: func(o *secrets.Options, _ *secrets.Request) { o.Algorithm = "RSA-2048" },
+			certificate: "algorithm changed"},
+		"shorter lives": {change: func(o *secrets.Options, _ *secrets.Request) {
+			o.CertificateLifetime, o.TokenLifetime = day, day
+		}, certificate: "certificateLifetime", token: "tokenLifetime"},
+		"longer life": {change: func(o *secrets.Options, _ *secrets.Request) { o.CertificateLifetime *= 2 },
+			certificate: "certificateLifetime"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir, o, r := t.TempDir(), options, request
@@ -95,10 +110,13 @@ func TestReissuesOnlyWhatNoLongerServes(t *testing.T) {
 			if kept := first.node.Credentials["server"].KeyPEM == second.node.Credentials["server"].KeyPEM; kept != (c.certificate == "") || !strings.Contains(notices, c.certificate) {
 				t.Errorf("certificate kept: %t; notices: %s", kept, notices)
 			}
-			if kept := first.token.Bearer() == second.token.Bearer(); kept != (c.token == "") || !strings.Contains(notices, c.token) || strings.Contains(notices, second.token.Secret) {
+			if kept := first.token.Bearer() == second.token.Bearer(); kept != (c.token == "") ||
+				!strings.Contains(notices, c.token) || strings.Contains(notices, second.token.Secret) {
 				t.Errorf("token kept: %t; notices: %s", kept, notices)
 			}
-			if first.node.HostKey != second.node.HostKey || first.Authorities[secrets.CA].KeyPEM != second.Authorities[secrets.CA].KeyPEM || first.EncryptionKey != second.EncryptionKey {
+			if first.node.HostKey != second.node.HostKey ||
+				first.Authorities[secrets.CA].KeyPEM != second.Authorities[secrets.CA].KeyPEM ||
+				first.EncryptionKey != second.EncryptionKey {
 				t.Error("a secret that must last was replaced")
 			}
 			if third := mustIssue(t, dir, o, r); third.Notices != nil {
@@ -112,7 +130,8 @@ func TestValidOnASlowClock(t *testing.T) {
 	i := mustIssue(t, t.TempDir(), options, request)
 	roots := x509.NewCertPool()
 	roots.AddCert(i.Authorities[secrets.CA].Certificate)
-	if _, err := i.node.Credentials["server"].Certificate.Verify(x509.VerifyOptions{Roots: roots, DNSName: "192.0.2.1", CurrentTime: start.Add(-day)}); err != nil {
+	if _, err := i.node.Credentials["server"].Certificate.Verify(x509.VerifyOptions{Roots: roots,
+		DNSName: "192.0.2.1", CurrentTime: start.Add(-day)}); err != nil {
 		t.Error(err)
 	}
 }
@@ -185,7 +204,8 @@ func newAuthority(t *testing.T, name string, isCA bool, parent *authority) *auth
 	if err := errors.Join(errCreate, errKey, err); err != nil {
 		t.Fatal(err)
 	}
-	a.certPEM, a.keyPEM = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})
+	a.certPEM, a.keyPEM = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})
 	return a
 }
 
@@ -202,7 +222,8 @@ func (a *authority) reissued(t *testing.T, change func(*x509.Certificate)) []byt
 
 func own(certificate, key []byte) secrets.Options {
 	o := options
-	o.Own = map[secrets.Authority]secrets.OwnAuthority{secrets.CA: {Certificate: certificate, ReadKey: func() ([]byte, error) { return key, nil }}}
+	o.Own = map[secrets.Authority]secrets.OwnAuthority{secrets.CA: {Certificate: certificate,
+		ReadKey: func() ([]byte, error) { return key, nil }}}
 	return o
 }
 
@@ -226,7 +247,8 @@ func TestOwnAuthorityThatCannotServe(t *testing.T) {
 	for _, o := range []secrets.Options{
 		twice,
 		own(root.reissued(t, func(c *x509.Certificate) { c.PermittedDNSDomains = []string{"example.com"} }), root.keyPEM),
-		own(root.reissued(t, func(c *x509.Certificate) { c.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth} }), root.keyPEM),
+		own(root.reissued(t, func(c *x509.Certificate) { c.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth} }),
+			root.keyPEM),
 	} {
 		_, err := issue(t.TempDir(), o, request)
 		wantRule(t, err, "bad-authority")
@@ -241,7 +263,8 @@ func TestOwnIntermediate(t *testing.T) {
 	if got := i.Authorities[secrets.CA].CertificatePEM; got != string(intermediate.certPEM) {
 		t.Errorf("the cluster trusts more or less than the intermediate:\n%s", got)
 	}
-	if c := i.node.Credentials["server"].Certificate; c.CheckSignatureFrom(intermediate.Certificate) != nil || !c.NotAfter.Equal(intermediate.NotAfter) || len(i.Warnings) != 1 {
+	if c := i.node.Credentials["server"].Certificate; c.CheckSignatureFrom(intermediate.Certificate) != nil ||
+		!c.NotAfter.Equal(intermediate.NotAfter) || len(i.Warnings) != 1 {
 		t.Errorf("issued by %s until %s, with warnings %v", c.Issuer, c.NotAfter, i.Warnings)
 	}
 	if again := mustIssue(t, dir, own(chain, nil), request); again.Notices != nil {
@@ -249,7 +272,8 @@ func TestOwnIntermediate(t *testing.T) {
 	}
 	_, err := secrets.Open(dir, own(root.certPEM, root.keyPEM))
 	wantRule(t, err, "authority-mismatch")
-	for _, o := range []secrets.Options{own(root.certPEM, intermediate.keyPEM), own(leaf.certPEM, leaf.keyPEM), own(chain, chain)} {
+	for _, o := range []secrets.Options{own(root.certPEM, intermediate.keyPEM),
+		own(leaf.certPEM, leaf.keyPEM), own(chain, chain)} {
 		_, err := secrets.Open(t.TempDir(), o)
 		wantRule(t, err, "bad-authority")
 	}

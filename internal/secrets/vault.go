@@ -91,7 +91,8 @@ func (v *vault) seal(data []byte) ([]byte, error) {
 
 // open also reports whether it took a retired key.
 func (v *vault) open(sealed []byte) (data []byte, retired bool, err error) {
-	if data, err = unseal(sealed, v.keys[0]); !underOtherKey(err) || len(v.keys) == 1 {
+	data, err = unseal(sealed, v.keys[0])
+	if !underOtherKey(err) || len(v.keys) == 1 {
 		return data, false, err
 	}
 	data, err = unseal(sealed, v.keys[1:]...)
@@ -117,7 +118,8 @@ func unseal(sealed []byte, keys ...age.Identity) ([]byte, error) {
 // unlock opens the vault, if the store is encrypted.
 func (s *Store) unlock() error {
 	lost := func(why string) error {
-		return diag.Errorf(diag.Pos{File: vaultKeyFile}, "lost-authority", "this file is the key to every secret, and it is %s", why).
+		return diag.Errorf(diag.Pos{File: vaultKeyFile}, "lost-authority",
+			"this file is the key to every secret, and it is %s", why).
 			WithHint("restore it from git or your backup").Err()
 	}
 	sealed, found, err := s.readFile(vaultKeyFile)
@@ -147,11 +149,13 @@ func (s *Store) checkVault() error {
 	const finish = "run `imgforge secrets encrypt` to finish what was interrupted"
 	plain, err := s.plainFiles()
 	if len(plain) > 0 {
-		s.Warnings.Add(diag.Warnf(diag.Pos{File: plain[0]}, "exposed-secrets", "the store is encrypted, yet this file is not (%d in all)", len(plain)).WithHint(finish))
+		s.Warnings.Add(diag.Warnf(diag.Pos{File: plain[0]}, "exposed-secrets",
+			"the store is encrypted, yet this file is not (%d in all)", len(plain)).WithHint(finish))
 	}
 	listed, _ := Recipients(s.dir) // one that cannot be read differs too
 	if !slices.EqualFunc(listed, s.vault.recipients, Recipient.sameKey) {
-		s.Warnings.Add(diag.Warnf(diag.Pos{File: recipientsFile}, "bad-recipient", "these are not the recipients that the store is encrypted to").
+		s.Warnings.Add(diag.Warnf(diag.Pos{File: recipientsFile}, "bad-recipient",
+			"these are not the recipients that the store is encrypted to").
 			WithHint("%s; only its --recipient and --remove change them", finish))
 	}
 	return err

@@ -19,7 +19,9 @@ const script = `{ (exec >/dev/null 2>&1 3>&-; read -r _ <&9; kill -s KILL 0) & }
 
 // Start starts a program that is killed when ctx is done, release is
 // called, or this process ends. The caller must wait for cmd, then release it.
-func Start(ctx context.Context, argv []string, files []*os.File, stdout, stderr io.Writer) (cmd *exec.Cmd, release func(), err error) {
+func Start(
+	ctx context.Context, argv []string, files []*os.File, stdout, stderr io.Writer,
+) (cmd *exec.Cmd, release func(), err error) {
 	theirs, ours, err := os.Pipe()
 	if err != nil {
 		return nil, nil, err

@@ -17,15 +17,18 @@ type reading struct {
 }
 
 var (
-	commandKeys = strings.Fields("ExecCondition ExecStartPre ExecStart ExecStartPost ExecReload ExecReloadPost ExecStop ExecStopPre ExecStopPost")
-	wordKeys    = strings.Fields(`Environment UnsetEnvironment DefaultEnvironment ManagerEnvironment LogExtraFields Documentation Symlinks
+	commandKeys = strings.Fields(
+		"ExecCondition ExecStartPre ExecStart ExecStartPost ExecReload ExecReloadPost ExecStop ExecStopPre ExecStopPost")
+	wordKeys = strings.Fields(
+		`Environment UnsetEnvironment DefaultEnvironment ManagerEnvironment LogExtraFields Documentation Symlinks
 		RequiresMountsFor WantsMountsFor ReadWritePaths ReadOnlyPaths InaccessiblePaths ExecPaths NoExecPaths ExtensionDirectories
 		ReadWriteDirectories ReadOnlyDirectories InaccessibleDirectories BindPaths BindReadOnlyPaths
 		RuntimeDirectory StateDirectory CacheDirectory LogsDirectory ConfigurationDirectory`)
 
 	// Podman's generator copies the settings of these sections into a command line.
 	quadletSections = strings.Fields("Container Pod Kube Volume Network Image Build Artifact")
-	quadletWordKeys = strings.Fields("Environment EnvironmentFile Exec PodmanArgs GlobalArgs Label Annotation Secret Mount Mask Unmask BuildArg")
+	quadletWordKeys = strings.Fields(
+		"Environment EnvironmentFile Exec PodmanArgs GlobalArgs Label Annotation Secret Mount Mask Unmask BuildArg")
 )
 
 func readingOf(section, key string) reading {

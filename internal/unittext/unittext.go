@@ -165,7 +165,8 @@ func (q *Quoter) wholeWords(value string) (string, *Refusal) {
 		}
 	}
 	if slices.Contains(quadletSections, q.section) && slices.Contains(words, ";") {
-		return "", &Refusal{"has ; as a word, at which systemd would end Podman's command", "pass it in a file or in Environment="}
+		return "", &Refusal{"has ; as a word, at which systemd would end Podman's command",
+			"pass it in a file or in Environment="}
 	}
 	for i, word := range words {
 		words[i] = q.setting.inWords(word, q.setting.ended+i == 0)

@@ -68,13 +68,15 @@ func (s Set) ExpandQuoted(text string, at diag.Pos, quote func(Reference) string
 		if !ok {
 			problems.Add(s.unknown(name, at))
 		} else if out.Len()+len(value) > maxExpanded {
-			problems.Add(diag.Errorf(at, "limit", "with its values in place, this text is larger than %d MiB", maxExpanded>>20).WithHint("large content belongs in a layer"))
+			problems.Add(diag.Errorf(at, "limit", "with its values in place, this text is larger than %d MiB", maxExpanded>>20).
+				WithHint("large content belongs in a layer"))
 			return
 		}
 		out.WriteString(quote(Reference{Name: name, Value: value, Before: out.String(), After: after}))
 	})
 	if !closed {
-		problems.Add(diag.Errorf(at, "unknown-value", "`${{` is not closed by `}}` on its line").WithHint("write `$${{` for a literal `${{`"))
+		problems.Add(diag.Errorf(at, "unknown-value", "`${{` is not closed by `}}` on its line").
+			WithHint("write `$${{` for a literal `${{`"))
 	}
 	return out.String(), problems
 }
@@ -94,7 +96,8 @@ func (s Set) unknown(name string, at diag.Pos) diag.Finding {
 		return unset.WithHint("set it under `vars`; %s", diag.Suggest(name, known))
 	}
 	return diag.Errorf(at, "unknown-value", "${{ %s }} is not a name that imgforge knows", name).
-		WithHint("%s (write `$${{` for a literal `${{`)", diag.Suggest(name, slices.Compact(slices.Sorted(slices.Values(append(known, perNode...))))))
+		WithHint("%s (write `$${{` for a literal `${{`)",
+			diag.Suggest(name, slices.Compact(slices.Sorted(slices.Values(append(known, perNode...))))))
 }
 
 var perNode = []string{"node.name", "node.mac", "node.address", "node.cidr"}

@@ -13,7 +13,8 @@ func CheckCount(file string, text []byte) diag.List {
 		return nil
 	}
 	c := counter{text: text, parent: -1}
-	if c.count(MaxValues); c.values <= MaxValues {
+	c.count(MaxValues)
+	if c.values <= MaxValues {
 		return nil
 	}
 	at := diag.Pos{File: file, Line: 1 + bytes.Count(text[:c.lineStart], []byte("\n")), Column: 1 + c.at - c.lineStart}
@@ -102,7 +103,8 @@ func (c *counter) endsFlowScalar() bool {
 
 func (c *counter) atDocumentMark() bool {
 	rest := c.text[c.at:]
-	return c.at == c.lineStart && (bytes.HasPrefix(rest, []byte("---")) || bytes.HasPrefix(rest, []byte("..."))) && c.isBlank(c.at+3)
+	return c.at == c.lineStart &&
+		(bytes.HasPrefix(rest, []byte("---")) || bytes.HasPrefix(rest, []byte("..."))) && c.isBlank(c.at+3)
 }
 
 func (c *counter) lineEnd() int {

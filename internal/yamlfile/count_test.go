@@ -80,7 +80,8 @@ func TestTooManyValuesAreRefusedUnparsed(t *testing.T) {
 		runtime.ReadMemStats(&before)
 		_, problems := Parse("f", text)
 		runtime.ReadMemStats(&after)
-		if spent := after.TotalAlloc - before.TotalAlloc; spent > 1<<20 || !strings.Contains(problems.Error(), "limit of 2000000 values") {
+		if spent := after.TotalAlloc - before.TotalAlloc; spent > 1<<20 ||
+			!strings.Contains(problems.Error(), "limit of 2000000 values") {
 			t.Errorf("%s: allocated %d bytes, and says %v", name, spent, problems)
 		}
 	}

@@ -220,9 +220,11 @@ func fieldsOf(t reflect.Type) map[string][]int {
 func CheckVersion(file string, version At[int], want int) diag.List {
 	switch {
 	case !version.IsSet():
-		return diag.List{diag.Errorf(diag.Pos{File: file, Line: 1, Column: 1}, "format-version", "`version` is missing").WithHint("add the line `version: %d`", want)}
+		return diag.List{diag.Errorf(diag.Pos{File: file, Line: 1, Column: 1}, "format-version", "`version` is missing").
+			WithHint("add the line `version: %d`", want)}
 	case version.Value != want:
-		return diag.List{diag.Errorf(version.Pos, "format-version", "this imgforge reads format version %d, not %d", want, version.Value).
+		return diag.List{diag.Errorf(version.Pos, "format-version",
+			"this imgforge reads format version %d, not %d", want, version.Value).
 			WithHint("write `version: %d`, or upgrade imgforge if a newer one made the file", want)}
 	}
 	return nil

@@ -34,7 +34,8 @@ func Parse(file string, data []byte) (*yaml.Node, diag.List) {
 			WithHint("keep one document in this file: remove the `---` above, or move the rest to a file of its own"))
 	case len(docs) == 0:
 		if !problems.HasErrors() {
-			problems.Add(diag.Errorf(diag.Pos{File: file, Line: 1, Column: 1}, "empty-file", "the file is empty").WithHint("fill it in or remove it"))
+			problems.Add(diag.Errorf(diag.Pos{File: file, Line: 1, Column: 1}, "empty-file", "the file is empty").
+				WithHint("fill it in or remove it"))
 		}
 		return nil, problems
 	}
@@ -70,7 +71,8 @@ func ParseAll(file string, data []byte) ([]*yaml.Node, diag.List) {
 			continue
 		}
 		root, size := r.resolve(doc.Content[0], 1)
-		if total.add(size); r.refused || r.exceeds(root, total) {
+		total.add(size)
+		if r.refused || r.exceeds(root, total) {
 			return nil, r.problems
 		}
 		docs = append(docs, root)

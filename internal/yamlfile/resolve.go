@@ -28,7 +28,8 @@ func (r *resolver) resolve(n *yaml.Node, depth int) (*yaml.Node, extent) {
 	if n.Kind == yaml.AliasNode {
 		size, ok := r.done[n.Alias]
 		if !ok {
-			r.refuse(diag.Errorf(PosOf(r.file, n), "limit", "the alias *%s is inside its own anchor", n.Value).WithHint("write the value out"))
+			r.refuse(diag.Errorf(PosOf(r.file, n), "limit", "the alias *%s is inside its own anchor", n.Value).
+				WithHint("write the value out"))
 		}
 		return n.Alias, size
 	}
@@ -39,7 +40,8 @@ func (r *resolver) resolve(n *yaml.Node, depth int) (*yaml.Node, extent) {
 	for i, child := range n.Content {
 		var childSize extent
 		n.Content[i], childSize = r.resolve(child, depth+1)
-		if size.add(childSize); r.refused || r.exceeds(child, size) {
+		size.add(childSize)
+		if r.refused || r.exceeds(child, size) {
 			return n, size
 		}
 	}
@@ -63,11 +65,13 @@ func (r *resolver) flatten(pairs []*yaml.Node) []*yaml.Node {
 		key, value := pairs[i], pairs[i+1]
 		switch first := seen[key.Value]; {
 		case key.Kind != yaml.ScalarNode:
-			r.problems.Add(diag.Errorf(PosOf(r.file, key), "yaml-syntax", "a key must be plain text").WithHint("put quotes around text that starts with { or ["))
+			r.problems.Add(diag.Errorf(PosOf(r.file, key), "yaml-syntax", "a key must be plain text").
+				WithHint("put quotes around text that starts with { or ["))
 		case key.ShortTag() == "!!merge":
 			merged = append(merged, r.mergeSources(value)...)
 		case first != nil:
-			r.problems.Add(diag.Errorf(PosOf(r.file, key), "duplicate-key", "the key %q is already set on line %d", key.Value, first.Line).WithHint("keep one of the two"))
+			r.problems.Add(diag.Errorf(PosOf(r.file, key), "duplicate-key",
+				"the key %q is already set on line %d", key.Value, first.Line).WithHint("keep one of the two"))
 		default:
 			seen[key.Value] = key
 			out = append(out, key, value)
@@ -89,7 +93,8 @@ func (r *resolver) mergeSources(value *yaml.Node) (pairs []*yaml.Node) {
 	}
 	for _, source := range sources {
 		if source.Kind != yaml.MappingNode {
-			r.problems.Add(diag.Errorf(PosOf(r.file, source), "yaml-syntax", "`<<` can merge only mappings").WithHint("name an anchor that is on a mapping"))
+			r.problems.Add(diag.Errorf(PosOf(r.file, source), "yaml-syntax", "`<<` can merge only mappings").
+				WithHint("name an anchor that is on a mapping"))
 			continue
 		}
 		pairs = append(pairs, source.Content...)
@@ -103,7 +108,8 @@ func (r *resolver) exceeds(n *yaml.Node, size extent) bool {
 	case size.depth > MaxDepth:
 		r.refuse(diag.Errorf(at, "limit", "values nest deeper than the limit of %d", MaxDepth).WithHint("flatten the structure"))
 	case size.values > MaxValues || size.bytes > MaxBytes:
-		r.refuse(diag.Errorf(at, "limit", "with aliases expanded, the file is beyond the limit of %d values or %d MiB", MaxValues, MaxBytes>>20).
+		r.refuse(diag.Errorf(at, "limit",
+			"with aliases expanded, the file is beyond the limit of %d values or %d MiB", MaxValues, MaxBytes>>20).
 			WithHint("look for aliases that repeat other aliases"))
 	}
 	return r.refused

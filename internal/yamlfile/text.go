@@ -33,7 +33,8 @@ func PlainText(file string, data []byte) ([]byte, diag.List) {
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	}
 	if !utf8.Valid(data) {
-		return nil, diag.List{diag.Errorf(firstInvalid(file, data), "encoding", "this is not UTF-8 or UTF-16 text").WithHint(hint)}
+		return nil,
+			diag.List{diag.Errorf(firstInvalid(file, data), "encoding", "this is not UTF-8 or UTF-16 text").WithHint(hint)}
 	}
 	return data, nil
 }

@@ -23,14 +23,16 @@ type sample struct {
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	const text = "# é\nname: 1.30\ncount: 0644\nenabled: Yes\nlist: 52:54:00:00:00:01\nmap: &m {a: 010, b: }\nother: {<<: *m, a: x}\n"
+	const text = "# é\nname: 1.30\ncount: 0644\nenabled: Yes\n" +
+		"list: 52:54:00:00:00:01\nmap: &m {a: 010, b: }\nother: {<<: *m, a: x}\n"
 	want := sample{
 		yamlfile.Text{Value: "1.30", Pos: diag.Pos{File: "f", Line: 2, Column: 7}}, 0o644, true,
 		[]string{"52:54:00:00:00:01"}, map[string]string{"a": "010", "b": ""}, map[string]string{"a": "x", "b": ""},
 	}
 	for name, e := range map[string]encoding.Encoding{
 		"UTF-8": unicode.UTF8, "BOM": unicode.UTF8BOM,
-		"UTF-16LE": unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), "UTF-16BE": unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+		"UTF-16LE": unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16BE": unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
 	} {
 		for _, lineEnd := range []string{"\n", "\r\n", "\r"} {
 			data, err := e.NewEncoder().String(strings.ReplaceAll(text, "\n", lineEnd))
@@ -59,7 +61,8 @@ func TestProblems(t *testing.T) {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
 	}
 	for _, c := range []struct{ text, want string }{
-		{"nmae: a\ncount: 1.5\n", "f:1:1: error: unknown key \"nmae\" [unknown-key]\n  hint: did you mean \"name\"?\nf:2:8: error: count must be a whole number"},
+		{"nmae: a\ncount: 1.5\n", "f:1:1: error: unknown key \"nmae\" [unknown-key]\n" +
+			"  hint: did you mean \"name\"?\nf:2:8: error: count must be a whole number"},
 		{"name: a\nname: b\n", "f:2:1: error: the key \"name\" is already set on line 1"},
 		{"map:\n\ta: b\n", "hint: indent with spaces"},
 		{"name: caf\xe9\n", "f:1:10: error: this is not UTF-8"},

@@ -21,7 +21,8 @@ import (
 // crictl are not at hand, so other Go programs of about their size stand in.
 func fullSize(b *testing.B) rpmtest.Contents {
 	contents := rpmtest.RealContents(b)
-	for packaged, program := range map[string]string{"kubeadm": "kubeadm", "kubectl": "kubectl", "crictl": "kube-proxy", "crio": "kube-scheduler"} {
+	for packaged, program := range map[string]string{"kubeadm": "kubeadm",
+		"kubectl": "kubectl", "crictl": "kube-proxy", "crio": "kube-scheduler"} {
 		contents["/usr/bin/"+packaged] = must(exec.LookPath(program))
 	}
 	for _, plugin := range must(filepath.Glob("/usr/lib/cni/*")) {
@@ -48,7 +49,8 @@ func BenchmarkBuild(b *testing.B) {
 		}
 		c.upstream.SetRepository(upstreamtest.KubernetesURL(version), c.upstream.VendorKey, packages...)
 		c.upstream.SetRepository(c.upstream.FedoraURL(), c.upstream.OSKey, rpmtest.Fedora("x86_64", contents)...)
-		c.upstream.SetRepository("https://download.opensuse.org/repositories/isv:/cri-o:/stable:/v1.34/rpm/", c.upstream.VendorKey, rpmtest.Package{Name: "unrelated"})
+		c.upstream.SetRepository("https://download.opensuse.org/repositories/isv:/cri-o:/stable:/v1.34/rpm/",
+			c.upstream.VendorKey, rpmtest.Package{Name: "unrelated"})
 		c.site("")
 		run(b, c.build(imagerecord.OCI))
 		b.Run(payload.name, func(b *testing.B) { compare(b, c) })
@@ -104,7 +106,8 @@ func withDNF(b *testing.B, c *command, dir string) usage {
 	rpmtest.RealRoot(b, root, rpmtest.Base("x86_64")...)
 	must(0, os.Mkdir(root+"/var/opt", 0o755))
 	must(0, os.WriteFile(dir+"/.rpmmacros", []byte("%_dbpath "+rpmtest.DatabaseDir+"\n"), 0o644))
-	dnf := []string{"env", "HOME=" + dir, "dnf", "--assumeyes", "--installroot", root, "--releasever", "44", "--nogpgcheck", "--setopt", "tsflags=noscripts",
+	dnf := []string{"env", "HOME=" + dir, "dnf", "--assumeyes", "--installroot",
+		root, "--releasever", "44", "--nogpgcheck", "--setopt", "tsflags=noscripts",
 		"--setopt", "reposdir=" + dir, "--repofrompath", "fedora," + c.upstream.Path(c.upstream.FedoraURL()),
 		"--repofrompath", "kubernetes," + c.upstream.Path(upstreamtest.KubernetesURL(c.upstream.KubernetesVersion))}
 	run(b, in("", append(dnf, "makecache")...))

@@ -113,7 +113,8 @@ func DefaultFormat(role layers.Role) (imagerecord.Format, bool) {
 func (o *Output) Build(ctx context.Context, r Request) (Result, error) {
 	format, needed := DefaultFormat(r.Role)
 	if !needed {
-		return Result{}, diag.Errorf(diag.Pos{}, "nothing-to-build", "role %s has `payload: download`, which has no image", r.Role.Name).
+		return Result{}, diag.Errorf(diag.Pos{}, "nothing-to-build",
+			"role %s has `payload: download`, which has no image", r.Role.Name).
 			WithHint("it needs only `imgforge lock`; to build one, set the payload to image or extension").Err()
 	}
 	if r.Format == "" {
@@ -131,7 +132,8 @@ func (o *Output) Build(ctx context.Context, r Request) (Result, error) {
 		result.Unchanged = result.Repaired == ""
 	}
 	if !result.Unchanged {
-		j := &job{Request: r, output: o, plan: plan, name: r.Format.Name(r.Role.Name), artifact: imagerecord.Artifact{Inputs: inputs}}
+		j := &job{Request: r, output: o, plan: plan, name: r.Format.Name(r.Role.Name),
+			artifact: imagerecord.Artifact{Inputs: inputs}}
 		if err := j.run(ctx, record); err != nil {
 			return Result{}, j.explain(err)
 		}
@@ -203,7 +205,8 @@ func (j *job) run(ctx context.Context, record imagerecord.Record) (err error) {
 func (j *job) describe(c *contents) error {
 	document := c.sbom
 	document.Name, document.Digest = j.name, j.artifact.Digest
-	if document.Derived = j.Format != imagerecord.Extension; !document.Derived {
+	document.Derived = j.Format != imagerecord.Extension
+	if !document.Derived {
 		document.BasePackages = nil
 	}
 	text, err := document.JSON()
@@ -233,7 +236,8 @@ func (j *job) explain(err error) error {
 	if _, input := errors.AsType[diag.List](err); input {
 		return err
 	}
-	if pathErr, ok := errors.AsType[*os.PathError](err); ok && j.stage != nil && slices.Contains([]string{"write", "sync", "close", "mkdir"}, pathErr.Op) {
+	if pathErr, ok := errors.AsType[*os.PathError](err); ok && j.stage != nil &&
+		slices.Contains([]string{"write", "sync", "close", "mkdir"}, pathErr.Op) {
 		return fmt.Errorf("write %s: %w", filepath.Join(j.output.dir, j.name), pathErr.Err)
 	}
 	return fmt.Errorf("build %s: %w", j.name, err)

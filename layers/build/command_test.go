@@ -65,7 +65,8 @@ func TestRealUnprivilegedBuildsAgree(t *testing.T) {
 	c.write("layers/motd", "hello\n")
 	run(t, c.build(imagerecord.OCI)) // makes the lock and the cluster's CA
 	var results []map[string]string
-	for i, machine := range []string{"umask 022; export TZ=UTC LANG=C", "umask 077; export TZ=Asia/Tokyo LANG=C.UTF-8 GOMAXPROCS=5"} {
+	for i, machine := range []string{"umask 022; export TZ=UTC LANG=C",
+		"umask 077; export TZ=Asia/Tokyo LANG=C.UTF-8 GOMAXPROCS=5"} {
 		home, user := shared(t), uint32(60001+i)
 		dir := filepath.Join(home, strings.Repeat("deeper/", i), "project")
 		must(0, os.CopyFS(dir, os.DirFS(c.spec.Dir)))
@@ -96,7 +97,8 @@ func TestRealFullDisk(t *testing.T) {
 	for _, format := range imagerecord.Formats {
 		for _, size := range []string{"100k", "1m"} {
 			out := run(t, c.build(format, "unshare", "--mount", "sh", "-c", script, "-", size, c.out))
-			if !strings.Contains(out, "no space left on device") || !strings.Contains(out, "status 3, left: .cache.") || strings.Contains(out, "imgforge-tmp") {
+			if !strings.Contains(out, "no space left on device") ||
+				!strings.Contains(out, "status 3, left: .cache.") || strings.Contains(out, "imgforge-tmp") {
 				t.Errorf("%s in %s:\n%s", format, size, out)
 			}
 		}
@@ -120,7 +122,8 @@ func TestRealKill(t *testing.T) {
 					t.Errorf("a kill after %v left a bad %s", delay, name)
 				}
 			}
-			if run(t, c.build(format)); !maps.Equal(outputs(c.out), want) {
+			run(t, c.build(format))
+			if !maps.Equal(outputs(c.out), want) {
 				t.Errorf("the build after a kill at %v gave %q", delay, outputs(c.out))
 			}
 			if finished {
@@ -201,10 +204,12 @@ func TestRealMemoryIsBounded(t *testing.T) {
 	c.upstream.AddImage("registry.example.com/huge:1", must(mutate.AppendLayers(upstreamtest.Image("amd64", nil), layer)))
 	manyFiles := must(partial.CompressedToLayer(noise(t.TempDir()+"/base", 100_000, 100)))
 	c.upstream.AddRelease("44.20260801.3.0", must(mutate.AppendLayers(c.upstream.Base, manyFiles, layer)))
-	c.site(fmt.Sprintf("images: [registry.example.com/huge:1]\ndownloads: [{url: %q, sha256: %q, member: usr/share/noise/0/0, path: /usr/share/huge}]", url, huge.digest.Hex))
+	c.site(fmt.Sprintf("images: [registry.example.com/huge:1]\n"+
+		"downloads: [{url: %q, sha256: %q, member: usr/share/noise/0/0, path: /usr/share/huge}]", url, huge.digest.Hex))
 	for _, format := range []imagerecord.Format{imagerecord.OCI, imagerecord.Extension} {
 		u := c.timed(format)
-		if t.Logf("%s: %.0f MB at the peak", format, u.peakMB); u.peakMB > limitMB {
+		t.Logf("%s: %.0f MB at the peak", format, u.peakMB)
+		if u.peakMB > limitMB {
 			t.Errorf("that is over %d MB", limitMB)
 		}
 		must(0, os.RemoveAll(c.out))

@@ -36,7 +36,8 @@ func (j *job) writeContainerfile(ctx context.Context, c *contents) error {
 			continue
 		}
 		name := fmt.Sprintf("layers/%d-%s.tar", i+1, strings.ReplaceAll(layer.Name, "/", "-"))
-		if _, err := j.stage.write(j.name+"/"+name, func(w io.Writer) error { return writeUnpackaged(ctx, w, layer) }); err != nil {
+		if _, err := j.stage.write(j.name+"/"+name,
+			func(w io.Writer) error { return writeUnpackaged(ctx, w, layer) }); err != nil {
 			return err
 		}
 		text += "ADD " + name + " /\n"

@@ -77,7 +77,8 @@ func linkerCache(sources []*filetree.Source) []*filetree.Source {
 		if slices.ContainsFunc(source.Entries, func(e filetree.Entry) bool { return path.Dir(e.Path) == "/etc/ld.so.conf.d" }) {
 			return []*filetree.Source{
 				filetree.Generated("/usr/lib/systemd/system/imgforge-ldconfig.service", 0o644, linkerUnit),
-				filetree.Symlink("/usr/lib/systemd/system/sysinit.target.wants/imgforge-ldconfig.service", "../imgforge-ldconfig.service"),
+				filetree.Symlink("/usr/lib/systemd/system/sysinit.target.wants/imgforge-ldconfig.service",
+					"../imgforge-ldconfig.service"),
 			}
 		}
 	}
@@ -103,7 +104,8 @@ func withAccounts(base filetree.Base, packages []*addedPackage, anyOwner bool) f
 				add(base.Groups, f[1], f[2])
 			case f[0] == "u" || f[0] == "u!":
 				uid, _, otherGroup := strings.Cut(f[2], ":")
-				if add(base.Users, f[1], uid); !otherGroup {
+				add(base.Users, f[1], uid)
+				if !otherGroup {
 					add(base.Groups, f[1], uid)
 				}
 			}

@@ -46,7 +46,8 @@ func etcEntries(ctx context.Context, tree *filetree.Tree, extension bool) ([]ima
 	list := []imagerecord.EtcEntry{}
 	for _, p := range slices.Sorted(maps.Keys(chosen)) {
 		e := chosen[p]
-		entry := imagerecord.EtcEntry{Path: p, Type: imagerecord.TypeFile, Mode: e.Permissions(), UID: e.UID, GID: e.GID, Contents: contents[e.Path]}
+		entry := imagerecord.EtcEntry{Path: p, Type: imagerecord.TypeFile,
+			Mode: e.Permissions(), UID: e.UID, GID: e.GID, Contents: contents[e.Path]}
 		if e.Mode.IsDir() {
 			entry.Type = imagerecord.TypeDirectory
 		} else if e.IsSymlink() {
@@ -78,7 +79,8 @@ func readFiles(ctx context.Context, tree *filetree.Tree, entries []filetree.Entr
 		}
 	}
 	if total > maxEtc {
-		return nil, diag.Errorf(diag.Pos{}, "etc-too-large", "the layers put %d bytes in /etc, %d of them in %s; an extension carries at most %d, inside Ignition",
+		return nil, diag.Errorf(diag.Pos{}, "etc-too-large",
+			"the layers put %d bytes in /etc, %d of them in %s; an extension carries at most %d, inside Ignition",
 			total, largest.Size, largest.Path, maxEtc).WithHint("move large files under /usr, or use `payload: image`").Err()
 	}
 	wanted := func(e filetree.Entry, _ *filetree.Source) bool {
@@ -87,7 +89,8 @@ func readFiles(ctx context.Context, tree *filetree.Tree, entries []filetree.Entr
 	}
 	for _, layer := range tree.Layers {
 		err := layer.WalkIf(ctx, wanted, func(e filetree.Entry, body io.Reader) (err error) {
-			if contents[e.Path] = contents[e.HardLink]; body != nil {
+			contents[e.Path] = contents[e.HardLink]
+			if body != nil {
 				contents[e.Path], err = io.ReadAll(body)
 			}
 			return err

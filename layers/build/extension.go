@@ -14,7 +14,8 @@ func (j *job) writeExtension(ctx context.Context, c *contents) error {
 		return err
 	}
 	if labels == nil {
-		j.warnings.Add(diag.Warnf(j.Spec.OS.Image.Pos, "unlabelled", "the base image has no SELinux policy, so %s has no labels", j.name).
+		j.warnings.Add(diag.Warnf(j.Spec.OS.Image.Pos, "unlabelled",
+			"the base image has no SELinux policy, so %s has no labels", j.name).
 			WithHint("never merge it on a system that runs SELinux"))
 	}
 	temp, err := j.stage.temp(func(f *os.File) error { return sysext.Write(ctx, f, c.tree, labels, j.stage.scratch) })

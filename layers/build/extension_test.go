@@ -27,7 +27,8 @@ var enforcing = upstreamtest.Member{Name: "etc/selinux/config", Content: "SELINU
 func TestExtension(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, upstreamtest.Options{})
-	p.extendBase(enforcing, upstreamtest.Member{Name: contexts, Content: "/ -d root_t\n/usr(/.*)? usr_t\n/usr/bin/kubelet.* -- kubelet_exec_t\n"},
+	p.extendBase(enforcing,
+		upstreamtest.Member{Name: contexts, Content: "/ -d root_t\n/usr(/.*)? usr_t\n/usr/bin/kubelet.* -- kubelet_exec_t\n"},
 		upstreamtest.Member{Name: contexts + ".local", Content: "/usr/libexec/cni/.* site_t\n"})
 	p.site("packages: [agent]", agent)
 	p.worker().Payload = layers.PayloadExtension
@@ -38,7 +39,8 @@ func TestExtension(t *testing.T) {
 	special := map[string]string{".": "root_t", "usr/bin/kubelet": "kubelet_exec_t"}
 	must(0, fs.WalkDir(image, ".", func(name string, e fs.DirEntry, err error) error {
 		want, ok := special[name]
-		if delete(special, name); strings.HasPrefix(name, "usr/libexec/cni/") {
+		delete(special, name)
+		if strings.HasPrefix(name, "usr/libexec/cni/") {
 			want = "site_t"
 		} else if !ok {
 			want = "usr_t"
@@ -46,7 +48,8 @@ func TestExtension(t *testing.T) {
 		if got := must(must(e, err).Info()).Sys().(*erofs.Stat).Xattrs["security.selinux"]; got != want+"\x00" {
 			t.Errorf("%s is labelled %q, want %s", name, got, want)
 		}
-		if name != "." && !strings.HasPrefix(name, "usr") || slices.Contains([]string{"usr/sbin", "usr/local", "usr/share/rpm"}, name) {
+		if name != "." && !strings.HasPrefix(name, "usr") ||
+			slices.Contains([]string{"usr/sbin", "usr/local", "usr/share/rpm"}, name) {
 			t.Errorf("the extension holds %s", name)
 		}
 		return nil
@@ -55,7 +58,8 @@ func TestExtension(t *testing.T) {
 		t.Errorf("the extension lacks %q", special)
 	}
 	for name, want := range map[string]string{
-		"usr/lib/extension-release.d/extension-release.imgforge": "ID=fedora\nVERSION_ID=44\nARCHITECTURE=x86-64\n", "usr/bin/agentd": "agent",
+		"usr/lib/extension-release.d/extension-release.imgforge": "ID=fedora\nVERSION_ID=44\nARCHITECTURE=x86-64\n",
+		"usr/bin/agentd": "agent",
 	} {
 		if got, err := fs.ReadFile(image, name); string(got) != want {
 			t.Errorf("%s holds %q, %v", name, got, err)
@@ -129,9 +133,10 @@ func TestExtensionFragment(t *testing.T) {
 		}
 	}
 	for name, want := range map[string]string{
-		"/var/lib/extensions/imgforge.raw": "https://boot.example.com/assets/worker.sysext.raw?token=1 sha256-" + outputs(p.out)["worker.sysext.raw"],
-		"systemd-sysext.service":           "enabled",
-		"/etc/agent.bin":                   "\xff\x00${{ x }}", "/etc/odd": " a\r\n\tb \n\n", "/etc/alias": "-> odd",
+		"/var/lib/extensions/imgforge.raw": "https://boot.example.com/assets/worker.sysext.raw?token=1 sha256-" +
+			outputs(p.out)["worker.sysext.raw"],
+		"systemd-sysext.service": "enabled",
+		"/etc/agent.bin":         "\xff\x00${{ x }}", "/etc/odd": " a\r\n\tb \n\n", "/etc/alias": "-> odd",
 		"/etc/sysctl.d/60-agent.conf":                         "vm.swappiness = 1\n",
 		"/etc/sysusers.d/zz-imgforge-agent.conf":              "g agent 321",
 		"/etc/tmpfiles.d/zz-imgforge-site.conf":               "/var/lib/agent",

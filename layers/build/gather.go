@@ -55,7 +55,8 @@ func (j *job) gather(ctx context.Context) (c *contents, err error) {
 	if c.packages, err = j.openPackages(ctx, c.base); err != nil {
 		return nil, err
 	}
-	c.sbom = sbom.Document{Created: c.base.config.Created.Time, Base: sbom.Image(j.Lock.OS.Image.Reference, j.Lock.OS.Image.Manifest)}
+	c.sbom = sbom.Document{Created: c.base.config.Created.Time,
+		Base: sbom.Image(j.Lock.OS.Image.Reference, j.Lock.OS.Image.Manifest)}
 	for _, p := range c.base.packages {
 		c.sbom.BasePackages = append(c.sbom.BasePackages, sbom.Package(p, c.base.OSRelease, "", ""))
 	}
@@ -121,7 +122,8 @@ func (c *contents) listed(source *filetree.Source, location string) *filetree.So
 
 func (c *contents) anchors(certificates []layers.Certificate) (sources []*filetree.Source) {
 	for _, cert := range certificates {
-		sources = append(sources, c.listed(filetree.Bytes("certificate "+cert.Name, cert.Pos, anchorDir+cert.Name, 0o644, cert.PEM), ""))
+		sources = append(sources,
+			c.listed(filetree.Bytes("certificate "+cert.Name, cert.Pos, anchorDir+cert.Name, 0o644, cert.PEM), ""))
 	}
 	return sources
 }
@@ -171,7 +173,8 @@ func (j *job) addImages(ctx context.Context, c *contents) error {
 	sources, err := preload.Sources(runtime, images)
 	c.tree.Add(imagesLayer, sources...)
 	if tool := preload.Tool(runtime); len(images) > 0 && !c.tree.Has(tool) {
-		j.warnings.Add(diag.Warnf(j.Spec.OS.Image.Pos, "no-loader", "role %s has no %s, so its nodes cannot load the preloaded images", j.Role.Name, tool).
+		j.warnings.Add(diag.Warnf(j.Spec.OS.Image.Pos, "no-loader",
+			"role %s has no %s, so its nodes cannot load the preloaded images", j.Role.Name, tool).
 			WithHint("add %s to the packages of one of its layers", tool))
 	}
 	return err
@@ -180,7 +183,8 @@ func (j *job) addImages(ctx context.Context, c *contents) error {
 func (j *job) addSettings(c *contents) error {
 	sources := append(c.anchors(j.Role.TrustAnchors), j.kubernetesSettings(c.tree)...)
 	if len(j.Role.ClusterCA) > 0 {
-		sources = append(sources, c.listed(filetree.Bytes("the cluster's CA certificate", diag.Pos{}, clusterCA, 0o644, j.Role.ClusterCA), ""))
+		sources = append(sources,
+			c.listed(filetree.Bytes("the cluster's CA certificate", diag.Pos{}, clusterCA, 0o644, j.Role.ClusterCA), ""))
 	}
 	if j.Format == imagerecord.Extension {
 		sources = append(sources, sysext.Release(c.base.OSRelease, j.Lock.OS.Arch))

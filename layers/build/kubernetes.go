@@ -15,7 +15,8 @@ func (j *job) kubernetesSettings(tree *filetree.Tree) (sources []*filetree.Sourc
 	}
 	// CRI-O's settings name this folder, and it exits if the folder is missing.
 	if !tree.Has(filetree.CNIDir) {
-		sources = append(sources, &filetree.Source{Name: "imgforge", Entries: []filetree.Entry{{Path: filetree.CNIDir, Mode: fs.ModeDir | 0o755}}})
+		sources = append(sources,
+			&filetree.Source{Name: "imgforge", Entries: []filetree.Entry{{Path: filetree.CNIDir, Mode: fs.ModeDir | 0o755}}})
 	}
 	var definitions []layers.Layer
 	for _, layer := range j.plan.Layers {

@@ -16,7 +16,8 @@ import (
 // policy returns the base's file_contexts, or nil if it does not use SELinux.
 func (j *job) policy(b base) (*selinux.Contexts, error) {
 	settings := b.Settings("/etc/selinux/config")
-	labels, err := selinux.Load("/etc/selinux/"+cmp.Or(settings["SELINUXTYPE"], "targeted")+"/contexts/files/file_contexts", b.ReadFile)
+	labels, err := selinux.Load("/etc/selinux/"+cmp.Or(settings["SELINUXTYPE"], "targeted")+"/contexts/files/file_contexts",
+		b.ReadFile)
 	if errors.Is(err, fs.ErrNotExist) && cmp.Or(settings["SELINUX"], "disabled") == "disabled" {
 		return nil, nil
 	} else if err != nil {
@@ -64,7 +65,8 @@ func (j *job) warnOfLostLabels(c *contents) error {
 				hint = "put it at " + inUsr
 			}
 		}
-		j.warnings.Add(diag.Warnf(c.tree.PosOf(e.Path), "lost-label", "in an image, SELinux labels %s as %s and not %s, so it will not run in its own domain",
+		j.warnings.Add(diag.Warnf(c.tree.PosOf(e.Path), "lost-label",
+			"in an image, SELinux labels %s as %s and not %s, so it will not run in its own domain",
 			named, labelType(got), labelType(meant)).WithHint("%s", hint))
 	}
 	return nil

@@ -23,8 +23,10 @@ const namingPolicy = `/.* u:r:usr_t:s0
 func TestProgramsOfUsrLocalAreLabelledAsPrograms(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, upstreamtest.Options{})
-	p.extendBase(enforcing, upstreamtest.Member{Name: contexts, Content: namingPolicy}, upstreamtest.Member{Name: "usr/bin/skopeo"})
-	p.site("files:\n- {path: /usr/local/bin/tool, inline: the tool}\n- {path: /usr/local/bin/runc, inline: x}\n- {path: /usr/local/bin/kubelet, inline: x}")
+	p.extendBase(enforcing, upstreamtest.Member{Name: contexts, Content: namingPolicy},
+		upstreamtest.Member{Name: "usr/bin/skopeo"})
+	p.site("files:\n- {path: /usr/local/bin/tool, inline: the tool}\n" +
+		"- {path: /usr/local/bin/runc, inline: x}\n- {path: /usr/local/bin/kubelet, inline: x}")
 
 	result := p.build(imagerecord.OCI)
 	policy := must(selinux.Load("policy", func(name string) ([]byte, error) {
@@ -43,7 +45,8 @@ func TestProgramsOfUsrLocalAreLabelledAsPrograms(t *testing.T) {
 		t.Errorf("in an image, the tool is labelled %q", labels)
 	}
 	for _, want := range []string{
-		"site.yaml:4", "/usr/local/bin/runc as bin_t and not own_exec_t", "put it at /usr/bin/runc", "/usr/local/bin/kubelet as", "Butane",
+		"site.yaml:4", "/usr/local/bin/runc as bin_t and not own_exec_t",
+		"put it at /usr/bin/runc", "/usr/local/bin/kubelet as", "Butane",
 	} {
 		if len(result.Warnings) != 2 || !strings.Contains(result.Warnings.Error(), want) {
 			t.Errorf("want %q in two warnings, got %v", want, result.Warnings)

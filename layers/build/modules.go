@@ -66,7 +66,8 @@ func (j *job) addModuleIndex(ctx context.Context, c *contents) error {
 	if j.Format == imagerecord.Extension {
 		sources = append(sources,
 			filetree.Generated("/usr/lib/systemd/system/imgforge-modules.service", 0o644, modulesUnit),
-			filetree.Symlink("/usr/lib/systemd/system/sysinit.target.wants/imgforge-modules.service", "../imgforge-modules.service"))
+			filetree.Symlink("/usr/lib/systemd/system/sysinit.target.wants/imgforge-modules.service",
+				"../imgforge-modules.service"))
 	}
 	c.tree.Add(modulesLayer, sources...)
 	return nil
@@ -89,7 +90,8 @@ func (j *job) readModules(ctx context.Context, c *contents, layer *filetree.Laye
 		case release != kernel || kernel == "":
 			return install.WrongKernel(at, kernel, fmt.Sprintf("layer %s has the module %s", layer.Name, e.Path)).Err()
 		case body == nil:
-			return diag.Errorf(at, "kernel-module", "the module %s is a link", e.Path).WithHint("put the module itself there, and nowhere else").Err()
+			return diag.Errorf(at, "kernel-module", "the module %s is a link", e.Path).
+				WithHint("put the module itself there, and nowhere else").Err()
 		}
 		m, err := j.readModule(rest, body)
 		if _, ofMachine := errors.AsType[*fs.PathError](err); ofMachine || ctx.Err() != nil {

@@ -20,7 +20,8 @@ func TestRealModprobeLoadsAddedModules(t *testing.T) {
 	}
 	must(0, os.Symlink(".", root+"/usr")) // kmod looks in /lib or in /usr/lib, depending on how it was built
 	var loaded []string
-	for line := range strings.Lines(run(t, in("", "/sbin/modprobe", "-C", "/dev/null", "-d", root, "-S", kernel, "--show-depends", "pci:v1234d5678"))) {
+	for line := range strings.Lines(run(t,
+		in("", "/sbin/modprobe", "-C", "/dev/null", "-d", root, "-S", kernel, "--show-depends", "pci:v1234d5678"))) {
 		loaded = append(loaded, filepath.Base(strings.TrimSpace(line)))
 	}
 	if got := strings.Join(loaded, " "); got != "udp.ko sctp.ko.gz site.ko" {

@@ -24,13 +24,15 @@ func withModules(t *testing.T) *project {
 	p := newProject(t, upstreamtest.Options{})
 	p.extendBase(
 		upstreamtest.Member{Name: kernelDir[1:] + "vmlinuz"},
-		upstreamtest.Member{Name: kernelDir[1:] + "kernel/udp.ko", Content: string(kmodtest.Module{Release: kernel, Exports: []string{"udp_send"}}.Bytes())},
+		upstreamtest.Member{Name: kernelDir[1:] + "kernel/udp.ko",
+			Content: string(kmodtest.Module{Release: kernel, Exports: []string{"udp_send"}}.Bytes())},
 		upstreamtest.Member{Name: kernelDir[1:] + "modules.dep", Content: "kernel/udp.ko:\n"},
 		upstreamtest.Member{Name: kernelDir[1:] + "modules.symbols", Content: "alias symbol:udp_send udp\n"})
 	sctp := kmodtest.Module{Release: kernel, Imports: []string{"udp_send"}, Exports: []string{"sctp_send"}}
 	extra := owning("modules-extra", "/lib/modules/"+kernel+"/kernel/sctp.ko.gz", string(upstreamtest.Gzip(sctp.Bytes())))
 	extra.Scripts = map[string]string{"post": "/sbin/depmod -a " + kernel}
-	p.write("layers/site.ko", string(kmodtest.Module{Release: kernel, Imports: []string{"sctp_send"}, Info: []string{"alias=pci:v1234d*"}}.Bytes()))
+	p.write("layers/site.ko",
+		string(kmodtest.Module{Release: kernel, Imports: []string{"sctp_send"}, Info: []string{"alias=pci:v1234d*"}}.Bytes()))
 	p.site("packages: [modules-extra]\nfiles: [{path: "+kernelDir+"extra/site.ko, local: site.ko}]", extra)
 	return p
 }

@@ -34,7 +34,8 @@ const maxStoredLayers = 500
 
 func (j *job) writeImage(ctx context.Context, c *contents) error {
 	if labels := c.base.config.Config.Labels; labels["ostree.bootable"] == "" && labels["containers.bootc"] == "" {
-		j.warnings.Add(diag.Warnf(j.Spec.OS.Image.Pos, "not-bootable", "the base image has neither the label ostree.bootable nor containers.bootc, so ostree will not deploy %s", j.name))
+		j.warnings.Add(diag.Warnf(j.Spec.OS.Image.Pos, "not-bootable",
+			"the base image has neither the label ostree.bootable nor containers.bootc, so ostree will not deploy %s", j.name))
 	}
 	if err := j.addDatabase(c); err != nil {
 		return err
@@ -102,7 +103,9 @@ func (o *Output) builtLayers() map[string]imagerecord.Layer {
 	return layers
 }
 
-func (j *job) writeLayer(ctx context.Context, layer *filetree.Layer, built map[string]imagerecord.Layer) (imagerecord.Layer, error) {
+func (j *job) writeLayer(
+	ctx context.Context, layer *filetree.Layer, built map[string]imagerecord.Layer,
+) (imagerecord.Layer, error) {
 	inputs := fmt.Sprintf("%d-%s", imagerecord.Recipe, layer.Fingerprint())
 	if last, ok := built[inputs]; ok && j.stage.share(blobName(j.name, last.Digest), last.Digest.Hex) {
 		last.Name = layer.Name
@@ -136,7 +139,8 @@ func (j *job) copyBlobs(ctx context.Context, layout string, blobs []registry.Blo
 }
 
 // ociTypes converts a base with Docker's manifest. Its layers' bytes are the same.
-var ociTypes = map[types.MediaType]types.MediaType{types.DockerLayer: types.OCILayer, types.DockerUncompressedLayer: types.OCIUncompressedLayer}
+var ociTypes = map[types.MediaType]types.MediaType{types.DockerLayer: types.OCILayer,
+	types.DockerUncompressedLayer: types.OCIUncompressedLayer}
 
 // writeManifest keeps the base's layers, their order, its labels and its time.
 func (j *job) writeManifest(b base) (err error) {
@@ -154,7 +158,8 @@ func (j *job) writeManifest(b base) (err error) {
 		manifest.Layers = append(manifest.Layers, layer)
 	}
 	for _, layer := range j.artifact.Layers {
-		manifest.Layers = append(manifest.Layers, v1.Descriptor{MediaType: types.OCILayer, Digest: layer.Digest, Size: layer.Size})
+		manifest.Layers = append(manifest.Layers,
+			v1.Descriptor{MediaType: types.OCILayer, Digest: layer.Digest, Size: layer.Size})
 		config.RootFS.DiffIDs = append(config.RootFS.DiffIDs, layer.DiffID)
 		if len(b.config.History) > 0 { // a history must cover every layer or none
 			config.History = append(config.History, v1.History{Created: config.Created, CreatedBy: "imgforge: " + layer.Name})
@@ -178,7 +183,8 @@ func (j *job) writeJSONBlob(mediaType types.MediaType, value any) (v1.Descriptor
 		return v1.Descriptor{}, err
 	}
 	digest := v1.Hash{Algorithm: "sha256", Hex: fmt.Sprintf("%x", sha256.Sum256(text))}
-	return v1.Descriptor{MediaType: mediaType, Digest: digest, Size: int64(len(text))}, j.stage.writeBytes(blobName(j.name, digest), text)
+	return v1.Descriptor{MediaType: mediaType, Digest: digest, Size: int64(len(text))},
+		j.stage.writeBytes(blobName(j.name, digest), text)
 }
 
 // writeIndex makes a folder of blobs an OCI layout of one image.

@@ -34,12 +34,14 @@ var agent = rpmtest.Package{
 		{Path: "/opt/agent/lib/libagent.so.1.2", Content: "library"},
 		{Path: "/etc/ld.so.conf.d/agent.conf", Content: "/opt/agent/lib\n"},
 		{Path: "/etc/agent.bin", Mode: 0o600, Content: "\xff\x00${{ x }}", Config: true},
-		{Path: "/usr/lib/systemd/system/agent.service", Content: "[Service]\nExecStart=/usr/bin/agent\n[Install]\nWantedBy=multi-user.target\n"},
+		{Path: "/usr/lib/systemd/system/agent.service",
+			Content: "[Service]\nExecStart=/usr/bin/agent\n[Install]\nWantedBy=multi-user.target\n"},
 		{Path: "/usr/lib/sysctl.d/60-agent.conf", Content: "vm.swappiness = 1\n"},
 		{Path: "/var/lib/agent", Mode: fs.ModeDir | 0o700, Group: "agent"},
 		{Path: "/var/log/agent.log", Ghost: true},
 	},
-	Scripts: map[string]string{"pre": "getent group agent >/dev/null || groupadd -r -g 321 agent", "post": "/sbin/ldconfig\nsystemctl enable agent.service"},
+	Scripts: map[string]string{"pre": "getent group agent >/dev/null || groupadd -r -g 321 agent",
+		"post": "/sbin/ldconfig\nsystemctl enable agent.service"},
 }
 
 func TestImage(t *testing.T) {
@@ -60,7 +62,8 @@ images: [registry.example.com/site/agent:1]`, sha256.Sum256(tools)), agent)
 		t.Error(err)
 	}
 	config, base := must(image.ConfigFile()), must(p.upstream.Base.ConfigFile())
-	if !maps.Equal(config.Config.Labels, base.Config.Labels) || config.RootFS.DiffIDs[0] != base.RootFS.DiffIDs[0] || len(config.History) != len(config.RootFS.DiffIDs) {
+	if !maps.Equal(config.Config.Labels, base.Config.Labels) ||
+		config.RootFS.DiffIDs[0] != base.RootFS.DiffIDs[0] || len(config.History) != len(config.RootFS.DiffIDs) {
 		t.Errorf("the base is not kept: %+v", config)
 	}
 	files := flatten(result)
@@ -81,7 +84,8 @@ images: [registry.example.com/site/agent:1]`, sha256.Sum256(tools)), agent)
 			t.Errorf("%s holds %q, want %q", path, files[path].text, want)
 		}
 	}
-	for path, want := range map[string]string{"/usr/sbin": "bin", "/opt": "var/opt", "/usr/bin/k": "kubectl", "/usr/lib/opt/agent/lib/libagent.so.1": "libagent.so.1.2", "/usr/bin/agentd": "usr/bin/agent"} {
+	for path, want := range map[string]string{"/usr/sbin": "bin", "/opt": "var/opt", "/usr/bin/k": "kubectl",
+		"/usr/lib/opt/agent/lib/libagent.so.1": "libagent.so.1.2", "/usr/bin/agentd": "usr/bin/agent"} {
 		if files[path].Header == nil || files[path].Linkname != want {
 			t.Errorf("%s is not a link to %s", path, want)
 		}
@@ -93,7 +97,8 @@ images: [registry.example.com/site/agent:1]`, sha256.Sum256(tools)), agent)
 		t.Errorf("agent-helper: %+v", f.Header)
 	}
 	for path := range files {
-		if strings.HasPrefix(path, "/var/") && !strings.HasSuffix(files[path].Name, "/") && files[path].Size > 0 || strings.Contains(path, "crio-bridge") || path == "/var/lib/agent" {
+		if strings.HasPrefix(path, "/var/") && !strings.HasSuffix(files[path].Name, "/") && files[path].Size > 0 ||
+			strings.Contains(path, "crio-bridge") || path == "/var/lib/agent" {
 			t.Errorf("the image holds %s", path)
 		}
 	}
@@ -126,7 +131,8 @@ func checkSBOM(t *testing.T, result Result, installed []string) {
 	if !slices.Contains(installed, "kubelet") || !slices.Contains(installed, "glibc") {
 		t.Errorf("the rpmdb has only %q", installed)
 	}
-	want := map[string]string{"worker.oci": result.Digest, "/usr/bin/tool": "https://example.com/tools.tgz", "registry.example.com/site/agent:1": "pkg:oci/agent@sha256%3A"}
+	want := map[string]string{"worker.oci": result.Digest, "/usr/bin/tool": "https://example.com/tools.tgz",
+		"registry.example.com/site/agent:1": "pkg:oci/agent@sha256%3A"}
 	for _, name := range installed {
 		want[name] = "pkg:rpm/fedora/"
 	}

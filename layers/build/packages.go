@@ -74,7 +74,8 @@ func (j *job) openPackages(ctx context.Context, b base) (packages []*addedPackag
 
 // changeOwnFiles removes and edits the package's files as its scriptlets would.
 func (p *addedPackage) changeOwnFiles() error {
-	p.source.Entries = slices.DeleteFunc(p.source.Entries, func(e filetree.Entry) bool { return slices.Contains(p.effects.Removed, e.Path) })
+	p.source.Entries = slices.DeleteFunc(p.source.Entries,
+		func(e filetree.Entry) bool { return slices.Contains(p.effects.Removed, e.Path) })
 	if len(p.effects.Edits) == 0 {
 		return nil
 	}
@@ -92,7 +93,8 @@ func (p *addedPackage) changeOwnFiles() error {
 	}
 	for _, edit := range p.effects.Edits {
 		if edited[edit.Path], err = edit.Apply(edited[edit.Path]); err != nil {
-			return diag.Errorf(p.source.Pos, "scriptlet", "%s: %v", p.source.Name, err).WithHint("build with `--format containerfile`").Err()
+			return diag.Errorf(p.source.Pos, "scriptlet", "%s: %v", p.source.Name, err).
+				WithHint("build with `--format containerfile`").Err()
 		}
 	}
 	for i := range p.source.Entries {

@@ -25,21 +25,25 @@ func TestAPlainBaseOf400Layers(t *testing.T) {
 	chunked, p := newProject(t, upstreamtest.Options{}), newProject(t, upstreamtest.Options{})
 	p.releasePlainBase(400)
 	result := p.build(imagerecord.OCI)
-	if warnings := result.Warnings.Error(); strings.Contains(warnings, "not-bootable") || strings.Contains(warnings, "too-many-layers") {
+	if warnings := result.Warnings.Error(); strings.Contains(warnings, "not-bootable") ||
+		strings.Contains(warnings, "too-many-layers") {
 		t.Error(warnings)
 	}
 	layers := must(openImage(result).Manifest()).Layers
-	if !slices.EqualFunc(layers[:400], must(p.upstream.Base.Manifest()).Layers, func(a, b v1.Descriptor) bool { return a.Digest == b.Digest }) {
+	if !slices.EqualFunc(layers[:400], must(p.upstream.Base.Manifest()).Layers,
+		func(a, b v1.Descriptor) bool { return a.Digest == b.Digest }) {
 		t.Error("the image does not start with the base's layers")
 	}
 	// The role's own layers hold the same, so the lock found the same packages in the base.
 	want, got := flatten(chunked.build(imagerecord.OCI)), flatten(result)
 	for path, f := range want {
-		if other, ok := got[path]; !ok || other.Typeflag != f.Typeflag || other.text != f.text && !strings.HasSuffix(path, "/rpmdb.sqlite") {
+		if other, ok := got[path]; !ok || other.Typeflag != f.Typeflag ||
+			other.text != f.text && !strings.HasSuffix(path, "/rpmdb.sqlite") {
 			t.Errorf("%s differs from that on an ostree container", path)
 		}
 	}
-	if database := got["/usr/share/rpm/rpmdb.sqlite"].text; !strings.Contains(database, "glibc") || !strings.Contains(database, "kubelet") {
+	if database := got["/usr/share/rpm/rpmdb.sqlite"].text; !strings.Contains(database, "glibc") ||
+		!strings.Contains(database, "kubelet") {
 		t.Error("the RPM database lacks the base's packages or the role's")
 	}
 
@@ -47,7 +51,8 @@ func TestAPlainBaseOf400Layers(t *testing.T) {
 	defer file.Close()
 	extension := must(erofs.Open(file))
 	for name, want := range map[string]string{
-		"usr/lib/extension-release.d/extension-release.imgforge": "VERSION_ID=44\n", "usr/bin/kubelet": want["/usr/bin/kubelet"].text,
+		"usr/lib/extension-release.d/extension-release.imgforge": "VERSION_ID=44\n",
+		"usr/bin/kubelet": want["/usr/bin/kubelet"].text,
 	} {
 		if got, err := fs.ReadFile(extension, name); err != nil || !strings.Contains(string(got), want) {
 			t.Errorf("%s holds %q, %v", name, got, err)

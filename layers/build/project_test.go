@@ -88,7 +88,8 @@ func (p *project) try(ctx context.Context, role int, format imagerecord.Format) 
 		return Result{}, err
 	}
 	defer output.Close()
-	return output.Build(ctx, Request{Spec: p.spec, Role: p.spec.Roles[role], Format: format, Lock: lock, Store: store.New(p.client, p.spec, lock)})
+	return output.Build(ctx,
+		Request{Spec: p.spec, Role: p.spec.Roles[role], Format: format, Lock: lock, Store: store.New(p.client, p.spec, lock)})
 }
 
 // build builds the worker.

@@ -44,8 +44,9 @@ func podman(t *testing.T) func(dir string, args ...string) *exec.Cmd {
 		must(0, os.RemoveAll(store))
 	})
 	return func(dir string, args ...string) *exec.Cmd {
-		return in(dir, append([]string{"podman", "--root", store + "/root", "--runroot", store + "/run", "--tmpdir", store + "/tmp",
-			"--network-config-dir", store + "/net", "--storage-driver", "vfs", "--events-backend", "none"}, args...)...)
+		return in(dir,
+			append([]string{"podman", "--root", store + "/root", "--runroot", store + "/run", "--tmpdir", store + "/tmp",
+				"--network-config-dir", store + "/net", "--storage-driver", "vfs", "--events-backend", "none"}, args...)...)
 	}
 }
 
@@ -82,10 +83,12 @@ func TestRealArtifacts(t *testing.T) {
 		run(t, in(dir, "ostree", "init", "--repo=repo", "--mode=bare"))
 		for _, layer := range must(openImage(result).Manifest()).Layers {
 			blob := filepath.Join(result.Path, "blobs/sha256", layer.Digest.Hex)
-			run(t, in(dir, "ostree", "commit", "--repo=repo", "--fsync=false", "--branch=layer", "--tar-autocreate-parents", "--tree=tar="+blob))
+			run(t, in(dir, "ostree", "commit", "--repo=repo", "--fsync=false",
+				"--branch=layer", "--tar-autocreate-parents", "--tree=tar="+blob))
 			run(t, in(dir, "ostree", "checkout", "--repo=repo", "--fsync=false", "--union", "--whiteouts", "layer", "root"))
 		}
-		if links := run(t, in(dir+"/root", "readlink", "bin", "lib64", "usr/sbin", "usr/local", "opt")); links != "usr/bin\nusr/lib64\nbin\n../var/usrlocal\nvar/opt\n" {
+		if links := run(t, in(dir+"/root", "readlink", "bin", "lib64", "usr/sbin", "usr/local",
+			"opt")); links != "usr/bin\nusr/lib64\nbin\n../var/usrlocal\nvar/opt\n" {
 			t.Errorf("the base's links are now %q", links)
 		}
 		checkFlattened(t, dir+"/root")
@@ -99,7 +102,8 @@ func TestRealArtifacts(t *testing.T) {
 		if info := must(os.Stat(root + "/usr/bin/agent")); info.Mode() != 0o750 || info.Sys().(*syscall.Stat_t).Gid != 321 {
 			t.Errorf("agent: %v, %+v", info.Mode(), info.Sys())
 		}
-		if out := run(t, in("", "unshare", "--mount", "bash", "-euc", mergeExtension, "-", result.Path, policy, t.TempDir())); !strings.HasPrefix(out, "Kubernetes v1.") {
+		if out := run(t, in("", "unshare", "--mount", "bash", "-euc", mergeExtension, "-",
+			result.Path, policy, t.TempDir())); !strings.HasPrefix(out, "Kubernetes v1.") {
 			t.Errorf("mounting and merging it:\n%s", out)
 		}
 	})
@@ -111,17 +115,21 @@ func checkFlattened(t *testing.T, root string) {
 	must(0, os.WriteFile(root+"/etc/passwd.new", []byte(run(t, in(root, "cat", "etc/passwd", "usr/lib/passwd"))), 0o644))
 	must(0, os.Rename(root+"/etc/passwd.new", root+"/etc/passwd"))
 
-	added := []string{"kubelet", "kubeadm", "kubectl", "kubernetes-cni", "cri-tools", "cri-o", "ethtool", "ipset", "ipset-libs", "conntrack-tools", "socat", "agent"}
-	if out := run(t, rpmtest.Command(root, append([]string{"--query", "glibc"}, added...)...)); !strings.Contains(out, "kubelet-1.34.3-") {
+	added := []string{"kubelet", "kubeadm", "kubectl", "kubernetes-cni", "cri-tools",
+		"cri-o", "ethtool", "ipset", "ipset-libs", "conntrack-tools", "socat", "agent"}
+	if out := run(t, rpmtest.Command(root, append([]string{"--query", "glibc"}, added...)...)); !strings.Contains(out,
+		"kubelet-1.34.3-") {
 		t.Errorf("rpm --query: %s", out)
 	}
 	if out := run(t, rpmtest.Command(root, append([]string{"--verify"}, added...)...)); out != "" {
 		t.Errorf("rpm --verify: %s", out)
 	}
-	if out := run(t, rpmtest.Command(root, "--query", "--file", "/usr/libexec/cni/bridge")); !strings.HasPrefix(out, "kubernetes-cni-") {
+	if out := run(t, rpmtest.Command(root, "--query", "--file", "/usr/libexec/cni/bridge")); !strings.HasPrefix(out,
+		"kubernetes-cni-") {
 		t.Errorf("rpm --query --file: %s", out)
 	}
-	for program, want := range map[string]string{"usr/bin/kubelet --version": "Kubernetes v1.", "sbin/ethtool --version": "ethtool version", "usr/sbin/ipset help": "ipset v"} {
+	for program, want := range map[string]string{"usr/bin/kubelet --version": "Kubernetes v1.",
+		"sbin/ethtool --version": "ethtool version", "usr/sbin/ipset help": "ipset v"} {
 		if out, _ := in(root, strings.Fields("./"+program)...).CombinedOutput(); !strings.Contains(string(out), want) {
 			t.Errorf("%s: %s", program, out)
 		}
@@ -130,7 +138,8 @@ func checkFlattened(t *testing.T, root string) {
 		t.Errorf("getcap: %q", out)
 	}
 	must(0, os.WriteFile(root+"/usr/libexec/cni/bridge", []byte("changed"), 0o755))
-	if out, err := rpmtest.Command(root, "--verify", "kubernetes-cni").Output(); err == nil || !strings.Contains(string(out), "/usr/libexec/cni/bridge") {
+	if out, err := rpmtest.Command(root, "--verify", "kubernetes-cni").Output(); err == nil ||
+		!strings.Contains(string(out), "/usr/libexec/cni/bridge") {
 		t.Errorf("rpm --verify misses a changed file: %s", out)
 	}
 }
@@ -180,13 +189,15 @@ func TestRealContainerfile(t *testing.T) {
 	run(t, command(context, "build", "--isolation", "chroot", "--network", "host", "--tag", "built", "."))
 	root := strings.TrimSpace(run(t, command("", "image", "mount", "localhost/built")))
 	run(t, rpmtest.Command(root, "--query", "kubelet", "vendor"))
-	got := run(t, in(root, "cat", "usr/lib/opt/vendor/generated", "usr/share/motd", "usr/libexec/cni/bridge", "usr/lib/tmpfiles.d/zz-imgforge-site.conf", "usr/share/imgforge/images/list"))
+	got := run(t, in(root, "cat", "usr/lib/opt/vendor/generated", "usr/share/motd", "usr/libexec/cni/bridge",
+		"usr/lib/tmpfiles.d/zz-imgforge-site.conf", "usr/share/imgforge/images/list"))
 	for _, want := range []string{"packagedhello", "echo bridge", "L /var/opt/vendor ", "registry.k8s.io/pause"} {
 		if !strings.Contains(got, want) {
 			t.Errorf("the image lacks %q:\n%s", want, got)
 		}
 	}
-	for _, gone := range []string{"/var/opt/vendor", "/var/opt/cni/bin", "/etc/cni/net.d/10-crio-bridge.conflist.disabled", "/run/packages/install.sh"} {
+	for _, gone := range []string{"/var/opt/vendor", "/var/opt/cni/bin",
+		"/etc/cni/net.d/10-crio-bridge.conflist.disabled", "/run/packages/install.sh"} {
 		if _, err := os.Lstat(root + gone); err == nil {
 			t.Errorf("the image holds %s", gone)
 		}

@@ -26,12 +26,14 @@ func TestConflicts(t *testing.T) {
 	p.site("packages:\n- a\n- b", owning("a", "/usr/bin/x", "1"), owning("b", "/sbin/x", "2"))
 	p.refuses("", "site.yaml:4:3: error: /usr/bin/x has two owners: package a-1-1.x86_64 (", "and package b-1-1.x86_64")
 	p.site("files:\n- {path: /usr/bin/kubelet, inline: x}\n- {path: /etc/passwd, inline: x}")
-	p.refuses(imagerecord.Extension, "site.yaml:3:", "two owners: package kubelet-", "site.yaml:4:", "the base image already has a different /etc/passwd")
+	p.refuses(imagerecord.Extension, "site.yaml:3:", "two owners: package kubelet-",
+		"site.yaml:4:", "the base image already has a different /etc/passwd")
 }
 
 func privateKey() string {
 	_, private, err := ed25519.GenerateKey(nil)
-	return string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(must(private, err)))}))
+	return string(
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(must(private, err)))}))
 }
 
 func TestNoPrivateKeyEnters(t *testing.T) {
@@ -43,7 +45,8 @@ func TestNoPrivateKeyEnters(t *testing.T) {
 	for _, prepare := range []func(){
 		func() { p.site("packages: [a]", owning("a", "/etc/pki/a.key", key)) },
 		func() {
-			p.site(fmt.Sprintf(`downloads: [{url: "https://example.com/a.tgz", sha256: "%x", member: key, path: /usr/share/a}]`, sha256.Sum256(archive)))
+			p.site(fmt.Sprintf(`downloads: [{url: "https://example.com/a.tgz", sha256: "%x", member: key, path: /usr/share/a}]`,
+				sha256.Sum256(archive)))
 		},
 		func() { p.site(""); p.worker().ClusterCA = []byte(key) },
 	} {
@@ -64,8 +67,10 @@ func TestScriptlets(t *testing.T) {
 
 	context := p.build(imagerecord.Containerfile).Path
 	for name, lines := range map[string][]string{
-		"Containerfile":       {"FROM quay.io/fedora/fedora-coreos@" + must(p.upstream.Base.Digest()).String() + "\n", "ADD layers/5-imgforge-images.tar /\n"},
-		"packages/install.sh": {"move '/opt/vendor' '/usr/lib/opt/vendor'\n", "rm -f '/etc/cni/net.d/10-crio-bridge.conflist.disabled'\n"},
+		"Containerfile": {"FROM quay.io/fedora/fedora-coreos@" + must(p.upstream.Base.Digest()).String() + "\n",
+			"ADD layers/5-imgforge-images.tar /\n"},
+		"packages/install.sh": {"move '/opt/vendor' '/usr/lib/opt/vendor'\n",
+			"rm -f '/etc/cni/net.d/10-crio-bridge.conflist.disabled'\n"},
 	} {
 		text := string(must(os.ReadFile(context + "/" + name)))
 		for _, line := range lines {
@@ -93,7 +98,8 @@ func TestKeepalivedBringsGroff(t *testing.T) {
 		"pre":  "[ -L /usr/bin/soelim ] || rm -f /usr/bin/soelim",
 		"post": "update-alternatives --install /usr/bin/soelim soelim /usr/bin/soelim.groff 300",
 	}
-	snmp := rpmtest.Package{Name: "net-snmp-agent-libs", Version: "6", Provides: []string{"libnetsnmpagent.so.40()(64bit)"}, Requires: []string{"groff-base"}}
+	snmp := rpmtest.Package{Name: "net-snmp-agent-libs", Version: "6",
+		Provides: []string{"libnetsnmpagent.so.40()(64bit)"}, Requires: []string{"groff-base"}}
 	p := newProject(t, upstreamtest.Options{})
 	p.site("", groff, snmp)
 	master, err := p.try(t.Context(), 1, "")

@@ -15,7 +15,8 @@ func offering(name, command, priority string) rpmtest.Package {
 	p.Files = append(p.Files, rpmtest.File{Path: "/usr/bin/" + command, Ghost: true},
 		rpmtest.File{Path: "/usr/share/" + name + ".1", Content: name + " manual"})
 	p.Scripts = map[string]string{"post": strings.NewReplacer("CMD", command, "NAME", name).Replace(
-		"alternatives --install /usr/sbin/CMD CMD /usr/sbin/NAME " + priority + " --follower /usr/share/CMD.1 CMD-man /usr/share/NAME.1")}
+		"alternatives --install /usr/sbin/CMD CMD /usr/sbin/NAME " + priority +
+			" --follower /usr/share/CMD.1 CMD-man /usr/share/NAME.1")}
 	return p
 }
 
@@ -27,7 +28,8 @@ func TestAlternatives(t *testing.T) {
 		members = append(members,
 			upstreamtest.Member{Name: "usr/bin/" + command, Link: "/etc/alternatives/" + command},
 			upstreamtest.Member{Name: "etc/alternatives/" + command, Link: "/usr/bin/stock"},
-			upstreamtest.Member{Name: "etc/alternatives-admindir/" + command, Content: "auto\n/usr/bin/" + command + "\n\n/usr/bin/stock\n10\n"})
+			upstreamtest.Member{Name: "etc/alternatives-admindir/" + command,
+				Content: "auto\n/usr/bin/" + command + "\n\n/usr/bin/stock\n10\n"})
 	}
 	p.extendBase(members...)
 	linker := offering("ld.bfd", "ld", "1") // it ships the command as a file, and then replaces that
@@ -70,7 +72,8 @@ func TestShellsAndEdits(t *testing.T) {
 	t.Parallel()
 	shell := func(name string) rpmtest.Package {
 		p := owning(name, "/etc/"+name+".conf", "#USER=root\n")
-		p.Scripts = map[string]string{"post": "for s in /bin/sh /bin/both /bin/" + name + "; do grep -qx $s /etc/shells || echo $s >> /etc/shells; done\n" +
+		p.Scripts = map[string]string{"post": "for s in /bin/sh /bin/both /bin/" +
+			name + "; do grep -qx $s /etc/shells || echo $s >> /etc/shells; done\n" +
 			"sed -i 's/^#USER=.*/USER=" + name + "-daemon/' /etc/" + name + ".conf"}
 		return p
 	}
@@ -78,7 +81,8 @@ func TestShellsAndEdits(t *testing.T) {
 	p.extendBase(upstreamtest.Member{Name: "etc/shells", Content: "# shells\n/bin/sh\n"})
 	p.site("packages: [a, b]", shell("a"), shell("b"))
 	files := flatten(p.build(""))
-	for name, want := range map[string]string{"/etc/shells": "# shells\n/bin/sh\n/bin/both\n/bin/a\n/bin/b\n", "/etc/b.conf": "USER=b-daemon\n"} {
+	for name, want := range map[string]string{"/etc/shells": "# shells\n/bin/sh\n/bin/both\n/bin/a\n/bin/b\n",
+		"/etc/b.conf": "USER=b-daemon\n"} {
 		if got := files[name].text; got != want {
 			t.Errorf("%s holds %q", name, got)
 		}
@@ -89,9 +93,11 @@ func TestBuiltInLayersTakeAnyScriptletOfKubeletAndCRIO(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, upstreamtest.Options{})
 	version := p.spec.KubernetesVersion
-	crioURL := "https://download.opensuse.org/repositories/isv:/cri-o:/stable:/v" + version[:strings.LastIndexByte(version, '.')] + "/rpm/"
+	crioURL := "https://download.opensuse.org/repositories/isv:/cri-o:/stable:/v" +
+		version[:strings.LastIndexByte(version, '.')] + "/rpm/"
 	for url, packages := range map[string][]rpmtest.Package{
-		upstreamtest.KubernetesURL(version): rpmtest.Kubernetes(version, "x86_64", nil), crioURL: rpmtest.CRIO(version, "x86_64", nil),
+		upstreamtest.KubernetesURL(version): rpmtest.Kubernetes(version, "x86_64", nil),
+		crioURL:                             rpmtest.CRIO(version, "x86_64", nil),
 	} {
 		for i := range packages {
 			if packages[i].Scripts != nil {

@@ -64,8 +64,10 @@ func (c *contents) alternatives() (sources []*filetree.Source, err error) {
 			if current, ok := c.base.Entries[a.Middle()]; ok && !known {
 				state, _ := c.base.ReadFile(path.Join(alternatives.StateDir, a.Name)) // Parse refuses an empty one
 				if group, err = alternatives.Parse(a.Name, string(state), current.Link, same); err != nil {
-					return nil, diag.Errorf(p.source.Pos, "bad-base", "%s adds to the alternative %s, but the base's %s/%s cannot be used: %v",
-						p.source.Name, a.Name, alternatives.StateDir, a.Name, err).WithHint("build with `--format containerfile`").Err()
+					return nil, diag.Errorf(p.source.Pos, "bad-base",
+						"%s adds to the alternative %s, but the base's %s/%s cannot be used: %v",
+						p.source.Name, a.Name, alternatives.StateDir, a.Name, err).
+						WithHint("build with `--format containerfile`").Err()
 				}
 			}
 			if err := group.Install(a, same); err != nil {
@@ -76,7 +78,8 @@ func (c *contents) alternatives() (sources []*filetree.Source, err error) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
-		sources = append(sources, updating(filetree.Generated(path.Join(alternatives.StateDir, name), 0o644, groups[name].State())))
+		sources = append(sources,
+			updating(filetree.Generated(path.Join(alternatives.StateDir, name), 0o644, groups[name].State())))
 		for _, link := range groups[name].Current().Links() {
 			// Like alternatives(8), leave alone a file that is no link. A layer's own link stays too.
 			for _, l := range [][2]string{{link.Path, link.Middle()}, {link.Middle(), link.Target}} {

@@ -108,7 +108,8 @@ func (s *stage) share(name, digest string) bool {
 	entries, _ := os.ReadDir(s.output.dir)
 	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
 		blob := filepath.Join(s.output.dir, e.Name(), "blobs", "sha256", digest)
-		return s.output.stamps.Has(blob, digest) && s.add(name, digest, blob, os.Link) == nil && s.output.stamps.Note(blob, digest) == nil
+		return s.output.stamps.Has(blob, digest) && s.add(name, digest, blob, os.Link) == nil &&
+			s.output.stamps.Note(blob, digest) == nil
 	})
 }
 

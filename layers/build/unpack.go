@@ -41,7 +41,8 @@ type unpacked struct {
 }
 
 func newUnpacker(ctx context.Context, scratch string) *unpacker {
-	u := &unpacker{scratch: scratch, slots: make(chan struct{}, min(runtime.GOMAXPROCS(0), maxWriters)), layers: map[string]*unpackedLayer{}}
+	u := &unpacker{scratch: scratch, slots: make(chan struct{}, min(runtime.GOMAXPROCS(0), maxWriters)),
+		layers: map[string]*unpackedLayer{}}
 	u.ctx, u.cancel = context.WithCancel(ctx)
 	return u
 }
@@ -67,7 +68,8 @@ func (u *unpacker) walker(layerName string, archive *rpm.Archive) walkFunc {
 	layer.packages = append(layer.packages, p)
 	return func(fn func(string, io.Reader) error) error {
 		layer.start.Do(func() { u.running.Go(func() { u.unpackInOrder(layer.packages) }) })
-		if <-p.done; p.err != nil {
+		<-p.done
+		if p.err != nil {
 			return p.err
 		}
 		return p.replay(fn)

@@ -18,7 +18,8 @@ func slowWalks(t *testing.T, ctx context.Context) (walks []walkFunc) {
 	t.Cleanup(u.stop)
 	for i := range 2 * maxWriters {
 		archive := rpmtest.Open(t, rpmtest.Package{Name: "p", Files: []rpmtest.File{
-			{Path: "/a", Content: fmt.Sprint("first of ", i)}, {Path: "/b", HardLink: "/a"}, {Path: "/c"}, {Path: "/d", Content: "last"},
+			{Path: "/a", Content: fmt.Sprint("first of ", i)}, {Path: "/b",
+				HardLink: "/a"}, {Path: "/c"}, {Path: "/d", Content: "last"},
 		}})
 		archive.Header = must(archive.Header.Amend(header.String(header.PayloadCompressor, "xz")))
 		walks = append(walks, u.walker("layer", archive))
@@ -37,7 +38,8 @@ func TestUnpackingAhead(t *testing.T) {
 			got[path] = string(must(io.ReadAll(body)))
 			return nil
 		})
-		if want := map[string]string{"/a": fmt.Sprint("first of ", i), "/c": "", "/d": "last"}; err != nil || !maps.Equal(got, want) {
+		if want := map[string]string{"/a": fmt.Sprint("first of ", i), "/c": "", "/d": "last"}; err != nil ||
+			!maps.Equal(got, want) {
 			t.Errorf("package %d: got %q, %v", i, got, err)
 		}
 	}

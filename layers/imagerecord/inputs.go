@@ -85,7 +85,8 @@ func Current(outDir string, format Format, spec layers.Spec, role layers.Role) (
 	}
 	now := InputsOf(format, spec, role, lock, plan)
 	if now.Hash != artifact.Hash || now.ClusterCA != "" && now.ClusterCA != artifact.ClusterCA {
-		return Artifact{}, Rebuild(outDir, format, role.Name, "stale-build", "was built before the project or its lock last changed")
+		return Artifact{}, Rebuild(outDir, format, role.Name, "stale-build",
+			"was built before the project or its lock last changed")
 	}
 	return artifact, nil
 }

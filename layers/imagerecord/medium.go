@@ -64,7 +64,8 @@ func ReadMedium(path string) (Medium, error) {
 		return Medium{}, err
 	}
 	m := Medium{Path: path}
-	switch err = json.Unmarshal(data, &m); {
+	err = json.Unmarshal(data, &m)
+	switch {
 	case m.Version != Version && m.Version != 0:
 		err = fmt.Errorf("it has version %d, and this imgforge reads version %d", m.Version, Version)
 	case err == nil && (m.Version == 0 || len(m.Files) == 0):

@@ -111,14 +111,16 @@ func Read(outDir, role string) (Record, error) {
 		return empty, err
 	}
 	var r Record
-	switch err = json.Unmarshal(data, &r); {
+	err = json.Unmarshal(data, &r)
+	switch {
 	case r.Version != Version && r.Version != 0:
 		err = fmt.Errorf("it has version %d, and this imgforge reads version %d", r.Version, Version)
 	case err == nil && (r.Version == 0 || r.Role != role || r.Artifacts == nil):
 		err = fmt.Errorf("it is not the record of role %s", role)
 	}
 	if err != nil {
-		return empty, diag.Errorf(diag.Pos{File: Path(outDir, role)}, "bad-build", "cannot use the record of the last build: %v", err).
+		return empty, diag.Errorf(diag.Pos{File: Path(outDir, role)},
+			"bad-build", "cannot use the record of the last build: %v", err).
 			WithHint("run `imgforge build --role %s`", role).Err()
 	}
 	return r, nil

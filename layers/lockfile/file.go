@@ -27,7 +27,8 @@ func Exists(dir string) bool {
 func Read(dir string) (*Lock, error) {
 	data, err := os.ReadFile(filepath.Join(dir, FileName))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, diag.Errorf(diag.Pos{File: FileName}, "missing-lock", "the project has no lock").WithHint("run `imgforge lock`").Err()
+		return nil, diag.Errorf(diag.Pos{File: FileName}, "missing-lock", "the project has no lock").
+			WithHint("run `imgforge lock`").Err()
 	} else if err != nil {
 		return nil, err
 	}
@@ -44,7 +45,8 @@ func Parse(data []byte) (*Lock, error) {
 			yamlfile.Decode(FileName, node, &version)
 		}
 		if version.IsSet() && version.Value != Version {
-			return nil, diag.Errorf(version.Pos, "format-version", "this imgforge reads lock version %d, not %d", Version, version.Value).
+			return nil, diag.Errorf(version.Pos, "format-version",
+				"this imgforge reads lock version %d, not %d", Version, version.Value).
 				WithHint("upgrade imgforge, or remove the lock and run `imgforge lock`").Err()
 		}
 	}
@@ -105,7 +107,8 @@ func (c *checker) digest(subject, prefix, digest string) {
 
 func (l *Lock) check() diag.List {
 	var c checker
-	if c.need(l.Version == Version && l.OS.Image.Reference != "", "the lock has no version or no OS image"); c.problems != nil {
+	c.need(l.Version == Version && l.OS.Image.Reference != "", "the lock has no version or no OS image")
+	if c.problems != nil {
 		return c.problems
 	}
 	for _, image := range append([]Image{l.OS.Image}, l.Images...) {

@@ -83,7 +83,8 @@ func TestDamage(t *testing.T) {
 		edit("unsigned: true", "keys: [ABCD]"):          "the key ABCD is not in the lock",
 		sample[:strings.Index(sample, "repositories:")]: "the role worker needs ipset-7.24-1.x86_64",
 	} {
-		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "run `imgforge lock`") {
+		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) ||
+			!strings.Contains(err.Error(), "run `imgforge lock`") {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -91,7 +92,8 @@ func TestDamage(t *testing.T) {
 
 func TestChanges(t *testing.T) {
 	next := parse(t, strings.NewReplacer("7.24", "7.25", "worker", "storage").Replace(sample))
-	want := []Change{{"role", "storage", "", "locked"}, {"role", "worker", "locked", ""}, {"package", "ipset", "7.24-1.x86_64", "7.25-1.x86_64"}}
+	want := []Change{{"role", "storage", "", "locked"}, {"role", "worker", "locked", ""},
+		{"package", "ipset", "7.24-1.x86_64", "7.25-1.x86_64"}}
 	if got := Changes(parse(t, sample), next); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v", got)
 	}

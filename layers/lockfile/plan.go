@@ -95,7 +95,8 @@ func stale(subject string, locked, wanted []string) error {
 	} else if dropped := missing(locked, wanted); dropped != "" {
 		reason = fmt.Sprintf("no longer asks for %q", dropped)
 	}
-	return diag.Errorf(diag.Pos{File: FileName}, "stale-lock", "the lock is stale: %s %s", subject, reason).WithHint("run `imgforge lock`").Err()
+	return diag.Errorf(diag.Pos{File: FileName}, "stale-lock", "the lock is stale: %s %s", subject, reason).
+		WithHint("run `imgforge lock`").Err()
 }
 
 // missing returns an input of list that other lacks, or "". Repositories come

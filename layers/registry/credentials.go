@@ -72,5 +72,6 @@ func lookUp(file string, target authn.Resource) (none authn.AuthConfig, err erro
 		}
 	}
 	found, err := parsed.GetAuthConfig(key)
-	return authn.AuthConfig{Username: found.Username, Password: found.Password, IdentityToken: found.IdentityToken, RegistryToken: found.RegistryToken}, err
+	return authn.AuthConfig{Username: found.Username, Password: found.Password,
+		IdentityToken: found.IdentityToken, RegistryToken: found.RegistryToken}, err
 }

@@ -14,16 +14,19 @@ import (
 
 func TestEveryFileIsTried(t *testing.T) {
 	home := t.TempDir()
-	for key, value := range map[string]string{"HOME": home, "XDG_RUNTIME_DIR": home + "/run", "XDG_CONFIG_HOME": "", "DOCKER_CONFIG": "", "REGISTRY_AUTH_FILE": ""} {
+	for key, value := range map[string]string{"HOME": home, "XDG_RUNTIME_DIR": home + "/run",
+		"XDG_CONFIG_HOME": "", "DOCKER_CONFIG": "", "REGISTRY_AUTH_FILE": ""} {
 		t.Setenv(key, value)
 	}
 	write := func(file, user string, scopes ...string) {
 		var auths []string
 		for _, scope := range scopes {
-			auths = append(auths, fmt.Sprintf(`%q: {"auth": %q}`, scope, base64.StdEncoding.EncodeToString([]byte(user+":"+scope))))
+			auths = append(auths,
+				fmt.Sprintf(`%q: {"auth": %q}`, scope, base64.StdEncoding.EncodeToString([]byte(user+":"+scope))))
 		}
 		file = filepath.Join(home, file)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file, []byte(`{"auths": {`+strings.Join(auths, ",")+`}}`), 0o600)); err != nil {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o700),
+			os.WriteFile(file, []byte(`{"auths": {`+strings.Join(auths, ",")+`}}`), 0o600)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -44,7 +47,8 @@ func TestEveryFileIsTried(t *testing.T) {
 	write(".config/containers/auth.json", "saved", "c.example:5000")
 	for repository, want := range map[string]string{
 		"a.example/os": "docker a.example", "b.example/os": "podman b.example", "b.example/team/os": "podman b.example/team",
-		"c.example:5000/os": "saved c.example:5000", "docker.io/team/os": "podman docker.io/team", "docker.io/other/os": "docker https://index.docker.io/v1/", "d.example/os": " ",
+		"c.example:5000/os": "saved c.example:5000", "docker.io/team/os": "podman docker.io/team",
+		"docker.io/other/os": "docker https://index.docker.io/v1/", "d.example/os": " ",
 	} {
 		if got := login(repository); got != want {
 			t.Errorf("%s: got %q, want %q", repository, got, want)

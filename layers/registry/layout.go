@@ -54,7 +54,8 @@ func (l *layoutSource) resolve(context.Context) (v1.Hash, error) {
 		}
 	}
 	if len(matches) != 1 {
-		return v1.Hash{}, badImage("%s matches %d images for %s; write oci:PATH:NAME with one of %q", l.reference, len(matches), l.puller.Arch, names)
+		return v1.Hash{}, badImage("%s matches %d images for %s; write oci:PATH:NAME with one of %q",
+			l.reference, len(matches), l.puller.Arch, names)
 	}
 	return matches[0].Digest, nil
 }

@@ -38,7 +38,8 @@ func ParseDestination(text, role string) (Destination, error) {
 		options = append(options, name.Insecure)
 	}
 	if strings.Contains(text, "@") { // not quoted, as it may hold a password
-		return Destination{}, errors.New("a destination takes neither a digest nor credentials; log in with `podman login` or `docker login`")
+		return Destination{},
+			errors.New("a destination takes neither a digest nor credentials; log in with `podman login` or `docker login`")
 	}
 	host, repository, _ := strings.Cut(strings.TrimSuffix(text, "/"), "/")
 	if !strings.ContainsAny(host, ".:") && host != "localhost" {
@@ -56,14 +57,17 @@ func ParseDestination(text, role string) (Destination, error) {
 		repository = strings.Trim(repository+"/"+role, "/")
 	}
 	if onHub && strings.Count(repository, "/") != 1 {
-		return Destination{}, fmt.Errorf("%q cannot be on Docker Hub, where a repository is an account and one name, as in %s/ACCOUNT/os", text, host)
+		return Destination{}, fmt.Errorf(
+			"%q cannot be on Docker Hub, where a repository is an account and one name, as in %s/ACCOUNT/os", text, host)
 	}
 	if repository == "" {
 		return Destination{}, fmt.Errorf("%q names no repository; try %s/os", text, host)
 	}
 	parsed, err := name.NewTag(host+"/"+repository+":"+tag, options...)
 	if err != nil || tag == "" {
-		return Destination{}, fmt.Errorf("%q is not a repository and tag: a repository is in lower case, and a tag has letters, digits, '_', '.' and '-'", host+"/"+repository+":"+tag)
+		return Destination{},
+			fmt.Errorf("%q is not a repository and tag: a repository is in lower case, "+
+				"and a tag has letters, digits, '_', '.' and '-'", host+"/"+repository+":"+tag)
 	}
 	return Destination{parsed}, nil
 }
@@ -75,7 +79,8 @@ type Pusher struct{ pusher *remote.Pusher }
 
 // New returns a pusher that logs in with what keychain has for each registry.
 func NewPusher(via http.RoundTripper, keychain authn.Keychain) (*Pusher, error) {
-	pusher, err := remote.NewPusher(remote.WithTransport(via), remote.WithAuthFromKeychain(keychain), remote.WithUserAgent("imgforge"))
+	pusher, err := remote.NewPusher(remote.WithTransport(via),
+		remote.WithAuthFromKeychain(keychain), remote.WithUserAgent("imgforge"))
 	return &Pusher{pusher}, err
 }
 
@@ -109,11 +114,13 @@ func (p *Pusher) attach(ctx context.Context, image v1.Image, to Destination, sbo
 	if err != nil {
 		return err
 	}
-	artifact, err := mutate.AppendLayers(mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), sbomType), static.NewLayer(sbom, sbomType))
+	artifact, err := mutate.AppendLayers(mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1),
+		sbomType), static.NewLayer(sbom, sbomType))
 	if err != nil {
 		return err
 	}
-	artifact = mutate.Subject(artifact, v1.Descriptor{MediaType: subject.MediaType, Digest: subject.Digest, Size: subject.Size}).(v1.Image)
+	artifact = mutate.Subject(artifact,
+		v1.Descriptor{MediaType: subject.MediaType, Digest: subject.Digest, Size: subject.Size}).(v1.Image)
 	digest, err := artifact.Digest()
 	if err != nil {
 		return err
@@ -122,8 +129,10 @@ func (p *Pusher) attach(ctx context.Context, image v1.Image, to Destination, sbo
 }
 
 func explain(to Destination, err error) error {
-	if refusal, ok := errors.AsType[*transport.Error](err); ok && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden) {
-		return fmt.Errorf("push %s: the registry refused access (%d %s); log in with `podman login %[4]s` or `docker login %[4]s`, as a user who may write there",
+	if refusal, ok := errors.AsType[*transport.Error](err); ok &&
+		(refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden) {
+		return fmt.Errorf("push %s: the registry refused access (%d %s); "+
+			"log in with `podman login %[4]s` or `docker login %[4]s`, as a user who may write there",
 			to, refusal.StatusCode, http.StatusText(refusal.StatusCode), to.tag.RegistryStr())
 	}
 	return fmt.Errorf("push %s: %w", to, err)

@@ -42,7 +42,8 @@ func TestParseDestination(t *testing.T) {
 		"registry.example.com/os:":          "not a repository and tag",
 		"me:hunter2@registry.example.com/o": "neither a digest nor credentials",
 	} {
-		if _, err := ParseDestination(text, ""); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		if _, err := ParseDestination(text, ""); err == nil ||
+			!strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v", text, err)
 		}
 	}

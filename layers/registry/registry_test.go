@@ -50,11 +50,13 @@ func wantImage(t *testing.T, p *Puller, reference string, want v1.Image) *Image 
 		t.Fatal(err)
 	}
 	image := must(p.Pull(t.Context(), reference, pin))
-	if image.Manifest.Digest != must(want.Digest()) || image.Manifest.MediaType != must(want.MediaType()) || len(image.Layers) != 3 {
+	if image.Manifest.Digest != must(want.Digest()) ||
+		image.Manifest.MediaType != must(want.MediaType()) || len(image.Layers) != 3 {
 		t.Fatalf("got %+v", image)
 	}
 	for _, blob := range image.Blobs() {
-		if hash, size, _ := v1.SHA256(strings.NewReader(string(must(os.ReadFile(blob.Path))))); hash != blob.Digest || size != blob.Size {
+		if hash, size, _ := v1.SHA256(strings.NewReader(string(must(os.ReadFile(blob.Path))))); hash != blob.Digest ||
+			size != blob.Size {
 			t.Errorf("%s is not %+v", blob.Path, blob.Descriptor)
 		}
 	}
@@ -81,12 +83,14 @@ func TestRegistry(t *testing.T) {
 	add := func(image v1.Image, platform string) mutate.IndexAddendum {
 		return mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: must(v1.ParsePlatform(platform))}}
 	}
-	index := mutate.AppendManifests(empty.Index, add(tuned, "linux/amd64/v3"), add(amd, "linux/amd64"), add(arm, "linux/arm64/v8"))
+	index := mutate.AppendManifests(empty.Index, add(tuned, "linux/amd64/v3"),
+		add(amd, "linux/amd64"), add(arm, "linux/arm64/v8"))
 	must(0, remote.WriteIndex(must(name.ParseReference(host+"/hub/library/app:1")), index))
 	must(0, remote.Write(must(name.ParseReference(host+"/lone:1")), arm))
 
 	t.Run("architectures", func(t *testing.T) {
-		if image := wantImage(t, newPuller(t, "amd64"), host+"/hub/library/app:1", amd); image.Index.Digest != must(index.Digest()) {
+		if image := wantImage(t, newPuller(t, "amd64"), host+"/hub/library/app:1",
+			amd); image.Index.Digest != must(index.Digest()) {
 			t.Errorf("got the index %+v", image.Index)
 		}
 		wantImage(t, newPuller(t, "arm64"), host+"/hub/library/app:other@"+must(index.Digest()).String(), arm)
@@ -101,7 +105,8 @@ func TestRegistry(t *testing.T) {
 		p := newPuller(t, "amd64")
 		p.Mirrors = map[string][]string{"localhost:1": {open.URL + "/empty", open.URL + "/hub"}}
 		wantImage(t, p, "localhost:1/library/app:1", amd)
-		wantImage(t, &Puller{Client: must(fetch.New(fetch.Options{Dir: p.Client.Dir(), Offline: true})), Arch: "amd64"}, "localhost:1/library/app:1", amd)
+		wantImage(t, &Puller{Client: must(fetch.New(fetch.Options{Dir: p.Client.Dir(), Offline: true})), Arch: "amd64"},
+			"localhost:1/library/app:1", amd)
 	})
 
 	t.Run("a token from the usual credential file", func(t *testing.T) {
@@ -119,14 +124,16 @@ func TestRegistry(t *testing.T) {
 		host, dir := strings.TrimPrefix(guarded.URL, "http://"), t.TempDir()
 		t.Setenv("DOCKER_CONFIG", dir)
 		wantError(t, newPuller(t, "arm64"), host+"/lone:1", "401 Unauthorized")
-		os.WriteFile(filepath.Join(dir, "config.json"), fmt.Appendf(nil, `{"auths": {%q: {"auth": %q}}}`, host, base64.StdEncoding.EncodeToString([]byte("me:s3cret"))), 0o600)
+		os.WriteFile(filepath.Join(dir, "config.json"), fmt.Appendf(nil, `{"auths": {%q: {"auth": %q}}}`,
+			host, base64.StdEncoding.EncodeToString([]byte("me:s3cret"))), 0o600)
 		wantImage(t, newPuller(t, "arm64"), host+"/lone:1", arm)
 	})
 }
 
 func TestMirrorsOfDockerHub(t *testing.T) {
 	p := &Puller{Mirrors: map[string][]string{"docker.io": {"mirror.example.com/hub"}}}
-	if got := must(p.repository("docker.io/library/app:1")).places; len(got) != 1 || got[0].Name() != "mirror.example.com/hub/library/app" || got[0].Scheme() != "https" {
+	if got := must(p.repository("docker.io/library/app:1")).places; len(got) != 1 ||
+		got[0].Name() != "mirror.example.com/hub/library/app" || got[0].Scheme() != "https" {
 		t.Errorf("got %v", got)
 	}
 }

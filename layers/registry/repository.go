@@ -76,7 +76,8 @@ func (r *repository) resolve(ctx context.Context) (v1.Hash, error) {
 	if digest, ok := r.parsed.(name.Digest); ok {
 		return v1.NewHash(digest.DigestStr())
 	}
-	data, err := r.puller.Client.Document(ctx, fetch.Document{Name: r.reference, Sources: r.sources("manifests", r.parsed.Identifier(), manifestTypes)})
+	data, err := r.puller.Client.Document(ctx,
+		fetch.Document{Name: r.reference, Sources: r.sources("manifests", r.parsed.Identifier(), manifestTypes)})
 	if err != nil {
 		return v1.Hash{}, err
 	}
@@ -133,6 +134,7 @@ func (l *login) handshake(ctx context.Context) (http.RoundTripper, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the registry's credentials: %v", err)
 	}
-	l.ready, err = transport.NewWithContext(ctx, l.repository.Registry, auth, l.base, []string{l.repository.Scope(transport.PullScope)})
+	l.ready, err = transport.NewWithContext(ctx, l.repository.Registry,
+		auth, l.base, []string{l.repository.Scope(transport.PullScope)})
 	return l.ready, err
 }

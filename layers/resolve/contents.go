@@ -77,7 +77,8 @@ func baseContents(root filetree.Base, packages []*rpm.Package) lockfile.Contents
 			target, _ := root.Resolve(name)
 			resolved, exists := root.Entries[target]
 			// /var is empty in an image, so a link into it leads nowhere yet.
-			if strings.Count(name, "/") <= 2 && !filetree.Under(name, "/etc") && (resolved.Mode.IsDir() || filetree.Under(target, "/var")) {
+			if strings.Count(name, "/") <= 2 && !filetree.Under(name, "/etc") &&
+				(resolved.Mode.IsDir() || filetree.Under(target, "/var")) {
 				if links == nil {
 					links = map[string]string{}
 				}
@@ -138,7 +139,8 @@ func isSysusers(name string) bool { return strings.HasSuffix(path.Dir(name), "/l
 var (
 	unitTypes = []string{".automount", ".mount", ".path", ".service", ".slice", ".socket", ".swap", ".target", ".timer"}
 	// Executable files there are not for running on the node.
-	notPrograms = []string{"/sysroot", "/usr/lib/.build-id", "/usr/lib/modules", "/usr/lib/dracut", "/usr/lib/firmware", "/usr/share/doc"}
+	notPrograms = []string{"/sysroot", "/usr/lib/.build-id", "/usr/lib/modules",
+		"/usr/lib/dracut", "/usr/lib/firmware", "/usr/share/doc"}
 )
 
 // addFile takes a link's mode to mean that its target is unknown.
@@ -194,7 +196,8 @@ func (v *inventory) addSysusers(text string) {
 }
 
 func (v *inventory) contents() lockfile.Contents {
-	contents := lockfile.Contents{Units: words(v.units), UserUnits: words(v.userUnits), Users: words(v.users), Groups: words(v.groups)}
+	contents := lockfile.Contents{Units: words(v.units),
+		UserUnits: words(v.userUnits), Users: words(v.users), Groups: words(v.groups)}
 	for dir, files := range v.programs {
 		if names := words(files); names != "" && isWord(dir) {
 			if contents.Programs == nil {
@@ -207,7 +210,8 @@ func (v *inventory) contents() lockfile.Contents {
 }
 
 func isWord(s string) bool {
-	return s != "" && utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
+	return s != "" && utf8.ValidString(s) &&
+		!strings.ContainsFunc(s, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
 }
 
 func words(names []string) lockfile.Words {

@@ -30,7 +30,8 @@ func TestManual(t *testing.T) {
 	public, private, _ := ed25519.GenerateKey(rand.Reader)
 	template := &x509.Certificate{SerialNumber: big.NewInt(1)}
 	certificate, _ := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	for name, content := range map[string][]byte{"tools.yaml": []byte(example), "site.asc": p.VendorKey.Public(), "motd": nil, "corp-ca.pem": certificate} {
+	for name, content := range map[string][]byte{"tools.yaml": []byte(example),
+		"site.asc": p.VendorKey.Public(), "motd": nil, "corp-ca.pem": certificate} {
 		p.write("layers/"+name, content)
 	}
 	tool := upstreamtest.Gzip(upstreamtest.Tar(upstreamtest.Member{Name: "bin/tool"}))
@@ -39,6 +40,7 @@ func TestManual(t *testing.T) {
 	p.SetRepository("https://example.com/rpm/44/x86_64/", p.VendorKey, agent)
 	p.lock()
 	equal(t, p.changes[2:7], []string{
-		"role worker", "package agent", "package ethtool", "download https://example.com/tool-amd64.tar.gz", "image registry.example.com/site/agent:1.4.2",
+		"role worker", "package agent", "package ethtool",
+		"download https://example.com/tool-amd64.tar.gz", "image registry.example.com/site/agent:1.4.2",
 	})
 }

@@ -33,7 +33,8 @@ func (r *run) lockDownloads(ctx context.Context, role role) (map[string][]string
 	for _, layer := range role.layers {
 		for _, d := range layer.Downloads {
 			w := wantedDownload{Download: d, layer: layer.Name}
-			if w.locked, w.kept = r.keptDownload(layer, d, unpacked); !w.kept {
+			w.locked, w.kept = r.keptDownload(layer, d, unpacked)
+			if !w.kept {
 				var err error
 				if w.Download, err = r.completeURLs(ctx, layer, d); err != nil {
 					return nil, located(err, d.Pos)
@@ -60,11 +61,13 @@ func (r *run) lockDownloads(ctx context.Context, role role) (map[string][]string
 
 // keptDownload finds what the old lock chose for the same definition.
 func (r *run) keptDownload(layer layers.Layer, d layers.Download, unpacked bool) (lockfile.Download, bool) {
-	if r.moves(append(downloadNames(d), layer.Name)...) || r.old.OS.ReleaseVer != r.lock.OS.ReleaseVer && strings.Contains(d.URL, layers.ReleaseVer) {
+	if r.moves(append(downloadNames(d), layer.Name)...) ||
+		r.old.OS.ReleaseVer != r.lock.OS.ReleaseVer && strings.Contains(d.URL, layers.ReleaseVer) {
 		return lockfile.Download{}, false
 	}
 	for _, role := range r.old.Roles {
-		inputs := slices.DeleteFunc(slices.Clone(role.Inputs), func(input string) bool { return !strings.HasPrefix(input, layer.Name+"/download ") })
+		inputs := slices.DeleteFunc(slices.Clone(role.Inputs),
+			func(input string) bool { return !strings.HasPrefix(input, layer.Name+"/download ") })
 		i, urls := slices.Index(inputs, lockfile.DownloadInput(layer, d, unpacked)), role.Layer(layer.Name).Downloads
 		if i < 0 || i >= len(urls) {
 			continue
@@ -116,7 +119,8 @@ func (r *run) newestVersion(ctx context.Context, layer layers.Layer, requirement
 		}
 	}
 	if newest == nil {
-		return "", diag.Errorf(diag.Pos{}, "not-found", "no repository of the layer %s has %s, to take a version from", layer.Name, requirement).Err()
+		return "", diag.Errorf(diag.Pos{}, "not-found",
+			"no repository of the layer %s has %s, to take a version from", layer.Name, requirement).Err()
 	}
 	return newest.EVR.Version, nil
 }
@@ -130,21 +134,23 @@ func (r *run) fetchDownload(ctx context.Context, d layers.Download, unpacked boo
 		if err != nil {
 			return locked, err
 		}
-		if locked.SHA256 = findDigest(string(list), name); locked.SHA256 == "" {
+		locked.SHA256 = findDigest(string(list), name)
+		if locked.SHA256 == "" {
 			return locked, diag.Errorf(diag.Pos{}, "bad-digest", "%s holds no sha256 of %s", d.SHA256URL, name).Err()
 		}
 	}
-	file, err := r.client.File(ctx, fetch.File{Name: name, SHA256: locked.SHA256, Sources: fetch.URLs(r.spec.OS.Mirrored(d.URL)), Verify: func(file string) (err error) {
-		if d.Member != "" && unpacked {
-			locked.Format, locked.Members, err = listMembers(ctx, file, d)
-		} else if d.Member != "" {
-			_, err = archive.Extract(ctx, io.Discard, file, d.Member)
-		}
-		if fault, ok := errors.AsType[*archive.Error](err); ok {
-			return diag.Errorf(diag.Pos{}, "bad-archive", "cannot use %s: %s", name, fault.Reason).Err()
-		}
-		return err
-	}})
+	file, err := r.client.File(ctx, fetch.File{Name: name, SHA256: locked.SHA256,
+		Sources: fetch.URLs(r.spec.OS.Mirrored(d.URL)), Verify: func(file string) (err error) {
+			if d.Member != "" && unpacked {
+				locked.Format, locked.Members, err = listMembers(ctx, file, d)
+			} else if d.Member != "" {
+				_, err = archive.Extract(ctx, io.Discard, file, d.Member)
+			}
+			if fault, ok := errors.AsType[*archive.Error](err); ok {
+				return diag.Errorf(diag.Pos{}, "bad-archive", "cannot use %s: %s", name, fault.Reason).Err()
+			}
+			return err
+		}})
 	if err != nil {
 		return locked, err
 	}
@@ -218,7 +224,8 @@ func (r *run) addDownload(d lockfile.Download, at diag.Pos) error {
 			WithHint("give every download of that URL the same sha256").Err()
 	}
 	if d.Format != "" {
-		entry.Format, entry.Members = d.Format, slices.Compact(slices.Sorted(slices.Values(slices.Concat(entry.Members, d.Members))))
+		entry.Format, entry.Members = d.Format,
+			slices.Compact(slices.Sorted(slices.Values(slices.Concat(entry.Members, d.Members))))
 	}
 	return nil
 }

@@ -22,7 +22,8 @@ func TestStandaloneDownloads(t *testing.T) {
 		"https://dl.k8s.io/release/v1.34.3/bin/linux/arm64/kubeadm",
 		"https://dl.k8s.io/release/v1.34.3/bin/linux/arm64/kubectl",
 		"https://dl.k8s.io/release/v1.34.3/bin/linux/arm64/kubelet",
-		"https://github.com/containernetworking/plugins/releases/download/v1.7.1/cni-plugins-linux-arm64-v1.7.1.tgz ./LICENSE ./bridge ./firewall ./host-local ./loopback ./portmap",
+		"https://github.com/containernetworking/plugins/releases/download/v1.7.1/cni-plugins-linux-arm64-v1.7.1.tgz " +
+			"./LICENSE ./bridge ./firewall ./host-local ./loopback ./portmap",
 		"https://github.com/kubernetes-sigs/cri-tools/releases/download/v1.34.0/crictl-v1.34.0-linux-arm64.tar.gz crictl",
 		"https://storage.googleapis.com/cri-o/artifacts/cri-o.arm64.v1.34.5.tar.gz cri-o/bin/crio cri-o/bin/pinns",
 	})
@@ -53,7 +54,8 @@ func TestBadDownloads(t *testing.T) {
 			"not a whole tar":          whole[:len(whole)-20],
 		} {
 			p.Publish("https://example.com/t.tgz", archive)
-			p.site("downloads: [{url: 'https://example.com/t.tgz', sha256: " + sumOf(archive) + ", member: tool, path: /usr/bin/tool}]")
+			p.site("downloads: [{url: 'https://example.com/t.tgz', sha256: " +
+				sumOf(archive) + ", member: tool, path: /usr/bin/tool}]")
 			p.refuses(want)
 			if _, cached := p.client.Lookup(sumOf(archive)); cached {
 				t.Errorf("%s: the archive is in the cache", want)

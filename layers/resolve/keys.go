@@ -57,7 +57,8 @@ func (r *run) repositoryKeys(ctx context.Context, definition layers.Repository) 
 	} else if definition.OSKey {
 		return r.osKeys(ctx)
 	}
-	file := keyFile{source: r.keySource(definition), data: definition.Key, owner: definition.Name, expected: definition.Fingerprints}
+	file := keyFile{source: r.keySource(definition), data: definition.Key,
+		owner: definition.Name, expected: definition.Fingerprints}
 	if definition.KeyURL != "" {
 		file.pinned = r.pinnedFrom(file.source)
 	}
@@ -87,7 +88,8 @@ func (r *run) pinnedFrom(source string) (fingerprints []string) {
 // trust records the trusted keys of a file, and returns their fingerprints, sorted.
 // A source that the lock knows cannot bring in a new key unless its owner is named.
 func (r *run) trust(ctx context.Context, file keyFile) ([]string, error) {
-	if r.named(file.owner) || file.expected != nil && slices.ContainsFunc(file.pinned, func(f string) bool { return !slices.Contains(file.expected, f) }) {
+	if r.named(file.owner) || file.expected != nil &&
+		slices.ContainsFunc(file.pinned, func(f string) bool { return !slices.Contains(file.expected, f) }) {
 		file.pinned = nil
 	}
 	trusted := file.pinned
@@ -97,7 +99,8 @@ func (r *run) trust(ctx context.Context, file keyFile) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		if trusted = append(trusted, r.accept(file, offered)...); trusted == nil {
+		trusted = append(trusted, r.accept(file, offered)...)
+		if trusted == nil {
 			return nil, noKey(file, offered)
 		}
 	}
@@ -132,14 +135,17 @@ func (r *run) accept(file keyFile, offered rpm.Keyring) (accepted []string) {
 		case file.choose != nil && !file.choose(key):
 			continue
 		case file.pinned != nil:
-			notify(r.Notices, "notice: %s now offers the key %s (%s), which is not trusted; check it, then run `imgforge lock --update %s`",
+			notify(r.Notices,
+				"notice: %s now offers the key %s (%s), which is not trusted; check it, then run `imgforge lock --update %s`",
 				file.source, fingerprint, key.UserID(), file.owner)
 			continue
 		case !inOld && !inNew:
-			notify(r.Notices, "notice: trusting the key %s (%s) for %s, from %s; compare it with its publisher's", fingerprint, key.UserID(), file.owner, file.source)
+			notify(r.Notices, "notice: trusting the key %s (%s) for %s, from %s; compare it with its publisher's",
+				fingerprint, key.UserID(), file.owner, file.source)
 		}
 		r.lock.Keys = slices.DeleteFunc(r.lock.Keys, func(k lockfile.Key) bool { return k.Fingerprint == fingerprint })
-		r.lock.Keys = append(r.lock.Keys, lockfile.Key{Fingerprint: fingerprint, UserID: key.UserID(), Source: file.source, Armored: string(key.Armored())})
+		r.lock.Keys = append(r.lock.Keys,
+			lockfile.Key{Fingerprint: fingerprint, UserID: key.UserID(), Source: file.source, Armored: string(key.Armored())})
 		accepted = append(accepted, fingerprint)
 	}
 	return accepted
@@ -157,7 +163,8 @@ func noKey(file keyFile, offered rpm.Keyring) error {
 	if file.owner == osName {
 		hint += "; os.key names another, as for an old release or a mirror that signs again"
 	}
-	return diag.Errorf(diag.Pos{}, "wrong-key", "%s does not hold %s, only %s", file.source, wanted, strings.Join(found, ", ")).WithHint("%s", hint).Err()
+	return diag.Errorf(diag.Pos{}, "wrong-key", "%s does not hold %s, only %s", file.source, wanted, strings.Join(found, ", ")).
+		WithHint("%s", hint).Err()
 }
 
 // keepKeys carries keys over from the old lock.

@@ -75,7 +75,8 @@ func Ensure(ctx context.Context, spec layers.Spec, client *fetch.Client, notices
 		}
 	}
 	if layoutMoved(ctx, store.NewPuller(client, spec), lock.OS.Image) {
-		return nil, diag.Errorf(diag.Pos{File: lockfile.FileName}, "stale-lock", "the lock is stale: %s now holds another image", lock.OS.Image.Reference).
+		return nil, diag.Errorf(diag.Pos{File: lockfile.FileName}, "stale-lock",
+			"the lock is stale: %s now holds another image", lock.OS.Image.Reference).
 			WithHint("run `imgforge lock`").Err()
 	}
 	return lock, nil
@@ -167,7 +168,8 @@ func (r *run) loadRoles() error {
 }
 
 func (r *run) lockRole(ctx context.Context, wanted role) error {
-	locked := lockfile.Role{Name: wanted.Name, Requested: slices.Contains(r.Requested, wanted.Name), Inputs: lockfile.RoleInputs(wanted.Role, wanted.layers)}
+	locked := lockfile.Role{Name: wanted.Name, Requested: slices.Contains(r.Requested, wanted.Name),
+		Inputs: lockfile.RoleInputs(wanted.Role, wanted.layers)}
 	for _, image := range lockfile.Images(wanted.Role, wanted.layers) {
 		locked.Images = append(locked.Images, image.Value)
 	}
@@ -177,7 +179,8 @@ func (r *run) lockRole(ctx context.Context, wanted role) error {
 	for _, layer := range wanted.layers {
 		if len(packages[layer.Name])+len(downloads[layer.Name]) > 0 {
 			slices.Sort(packages[layer.Name])
-			locked.Layers = append(locked.Layers, lockfile.Layer{Name: layer.Name, Packages: packages[layer.Name], Downloads: downloads[layer.Name]})
+			locked.Layers = append(locked.Layers,
+				lockfile.Layer{Name: layer.Name, Packages: packages[layer.Name], Downloads: downloads[layer.Name]})
 		}
 	}
 	r.lock.Roles = append(r.lock.Roles, locked)

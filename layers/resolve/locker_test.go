@@ -29,18 +29,21 @@ func checkBuiltInLayers(p *project) {
 	t := p.t
 	p.AddKubernetes("1.34.2", "1.34.3", "1.34.4")
 	// Fedora has newer packages of the same names, which must lose.
-	p.SetRepository(p.UpdatesURL(), p.OSKey, rpmtest.Package{Name: "cri-o", Version: "1.99", Arch: p.Arch}, rpmtest.Package{Name: "cri-tools", Version: "1.99", Arch: p.Arch})
+	p.SetRepository(p.UpdatesURL(), p.OSKey, rpmtest.Package{Name: "cri-o", Version: "1.99", Arch: p.Arch},
+		rpmtest.Package{Name: "cri-tools", Version: "1.99", Arch: p.Arch})
 	p.spec.Roles = append(p.spec.Roles, p.Role("master", layers.PayloadImage, append(worker, "keepalived")...))
 	lock := p.lock()
 
 	master, _ := lock.Role("master")
 	var got []string
 	for _, layer := range master.Layers {
-		got = append(got, layer.Name+": "+strings.NewReplacer("."+p.Arch, "", "-150500.1.1", "", "-1.fc44", "").Replace(strings.Join(layer.Packages, " ")))
+		got = append(got, layer.Name+": "+strings.NewReplacer("."+p.Arch, "", "-150500.1.1", "", "-1.fc44", "").
+			Replace(strings.Join(layer.Packages, " ")))
 	}
 	equal(t, got, []string{
 		"kubernetes: cri-tools-1.34.0 kubeadm-1.34.3 kubectl-1.34.3 kubelet-1.34.3 kubernetes-cni-1.7.1",
-		"node-tools: conntrack-tools-1.4.9 ethtool-2:6.15 ipset-7.24 ipset-libs-7.24 libnetfilter_cthelper-1.0.1 libnetfilter_cttimeout-1.0.1 libnetfilter_queue-1.0.5 socat-1.8.0.3",
+		"node-tools: conntrack-tools-1.4.9 ethtool-2:6.15 ipset-7.24 ipset-libs-7.24 " +
+			"libnetfilter_cthelper-1.0.1 libnetfilter_cttimeout-1.0.1 libnetfilter_queue-1.0.5 socat-1.8.0.3",
 		"crio: cri-o-1.34.4",
 		"keepalived: keepalived-2.2.8 net-snmp-agent-libs-5.9.4 net-snmp-libs-5.9.4",
 	})
@@ -48,12 +51,14 @@ func checkBuiltInLayers(p *project) {
 	served, _ := os.ReadFile(p.Path(kubelet.URL))
 	equal(t, kubelet.SHA256, sumOf(served))
 	equal(t, kubelet.Key, p.VendorKey.Fingerprint())
-	equal(t, kubelet.Brings, lockfile.Contents{Programs: map[string]lockfile.Words{"/usr/bin": "kubelet"}, Units: "kubelet.service"})
+	equal(t, kubelet.Brings,
+		lockfile.Contents{Programs: map[string]lockfile.Words{"/usr/bin": "kubelet"}, Units: "kubelet.service"})
 	equal(t, named(lock, "ipset").Key, p.OSKey.Fingerprint())
 	equal(t, named(lock, "ipset-libs").Brings, lockfile.Contents{})
 	equal(t, []string{lock.OS.Release, lock.OS.ReleaseVer, lock.OS.Arch}, []string{upstreamtest.FirstRelease, "44", p.Arch})
 	equal(t, lock.Base.Programs["/usr/bin"], "bash iptables-nft ldconfig nsenter sh systemctl")
-	equal(t, []lockfile.Words{lock.Base.Units, lock.Base.Users, lock.Base.Groups}, []lockfile.Words{"sshd.service", "chrony root", "chrony root"})
+	equal(t, []lockfile.Words{lock.Base.Units, lock.Base.Users, lock.Base.Groups},
+		[]lockfile.Words{"sshd.service", "chrony root", "chrony root"})
 	equal(t, lock.Base.Links["/sbin"], "/usr/bin")
 
 	pause, _ := lock.Image("registry.k8s.io/pause:3.10.1")
@@ -63,7 +68,8 @@ func checkBuiltInLayers(p *project) {
 	if strings.Contains(p.text(), p.URL) {
 		t.Error("the lock names the mirror")
 	}
-	if requests := strings.Join(p.Requests(), " "); strings.Contains(requests, "archive") || strings.Contains(requests, "filelists") {
+	if requests := strings.Join(p.Requests(), " "); strings.Contains(requests, "archive") ||
+		strings.Contains(requests, "filelists") {
 		t.Errorf("it fetched large lists that it did not need: %s", requests)
 	}
 }
@@ -99,12 +105,22 @@ func TestStale(t *testing.T) {
 	p.lock()
 	before := p.text()
 	for want, edit := range map[string]func(*layers.Spec){
-		`the role worker now asks for "kubernetes/package kubelet = 1.35.0"`: func(s *layers.Spec) { s.KubernetesVersion = "1.35.0" },
-		`the OS now asks for "stream next"`:                                  func(s *layers.Spec) { s.OS.Stream = upstreamtest.Text("next") },
-		`the OS now asks for "arch aarch64"`:                                 func(s *layers.Spec) { s.OS.Arch = upstreamtest.Text("arm64") },
-		"run `imgforge lock --role lb`":                                      func(s *layers.Spec) { s.Roles = []layers.Role{{Name: "lb"}} },
-		`no longer asks for "image ghcr.io/a/b:1"`:                           func(*layers.Spec) { p.site("packages: [ipset]") },
-		`now asks for "site/package socat"`:                                  func(*layers.Spec) { p.site(strings.Replace(site, "ipset", "ipset, socat", 1)) },
+		`the role worker now asks for "kubernetes/package kubelet = 1.35.0"`: func(s *layers.Spec) {
+			s.KubernetesVersion = "1.35.0"
+		},
+		`the OS now asks for "stream next"`: func(s *layers.Spec) {
+			s.OS.Stream = upstreamtest.Text("next")
+		},
+		`the OS now asks for "arch aarch64"`: func(s *layers.Spec) {
+			s.OS.Arch = upstreamtest.Text("arm64")
+		},
+		"run `imgforge lock --role lb`": func(s *layers.Spec) {
+			s.Roles = []layers.Role{{Name: "lb"}}
+		},
+		`no longer asks for "image ghcr.io/a/b:1"`: func(*layers.Spec) { p.site("packages: [ipset]") },
+		`now asks for "site/package socat"`: func(*layers.Spec) {
+			p.site(strings.Replace(site, "ipset", "ipset, socat", 1))
+		},
 		"": func(s *layers.Spec) {
 			s.OS.Mirror = upstreamtest.Text("http://127.0.0.1:1")
 			p.site(site + "files: [{path: /usr/share/x, inline: x}]")
@@ -134,7 +150,8 @@ func TestUpdate(t *testing.T) {
 		}
 		p.SetRepository(p.UpdatesURL(), p.OSKey, packages...)
 	}
-	const rest = "\nimages: [ghcr.io/a/agent:1]\ndownloads: [{url: 'https://example.com/tool', sha256URL: 'https://example.com/SHA256SUMS', path: /usr/bin/tool}]"
+	const rest = "\nimages: [ghcr.io/a/agent:1]\n" +
+		"downloads: [{url: 'https://example.com/tool', sha256URL: 'https://example.com/SHA256SUMS', path: /usr/bin/tool}]"
 	publish("1")
 	p.site("packages: [a, b]" + rest)
 	p.lock()
@@ -156,7 +173,8 @@ func TestUpdate(t *testing.T) {
 	equal(t, p.changes, []string{"package b"})
 	publish("3")
 	p.lock("site")
-	equal(t, p.changes, []string{"package a", "package b", "package c", "download https://example.com/tool", "image ghcr.io/a/agent:1"})
+	equal(t, p.changes,
+		[]string{"package a", "package b", "package c", "download https://example.com/tool", "image ghcr.io/a/agent:1"})
 	p.refuses(`nothing in the lock is named "agnet"`, "agnet")
 }
 
@@ -168,7 +186,8 @@ func TestNewKubernetesSeries(t *testing.T) {
 	p.refuses("built-in:layers/kubernetes.yaml:6:5: error: cannot fetch the index of the repository kubernetes")
 	p.AddKubernetes("1.35.1")
 	p.lock()
-	if strings.Contains(strings.NewReplacer("kube-proxy:v1.34.3", "", "source: https://pkgs.k8s.io/core:/stable:/v1.34", "").Replace(p.text()), "1.34") {
+	if strings.Contains(strings.NewReplacer("kube-proxy:v1.34.3", "", "source: https://pkgs.k8s.io/core:/stable:/v1.34", "").
+		Replace(p.text()), "1.34") {
 		t.Errorf("something of the old series is left:\n%s", p.text())
 	}
 	p.spec.KubernetesVersion, p.spec.Roles = "1.35.9", p.spec.Roles[:1]
@@ -265,8 +284,10 @@ func TestOSSignatures(t *testing.T) {
 
 func TestAllFaultsAtOnce(t *testing.T) {
 	p := newProject(t, upstreamtest.Options{}, "site")
-	p.site("packages: [nosuch]\nimages:\n- ghcr.io/missing:1\n- quay.io/missing:2\ndownloads: [{url: 'https://example.com/x', sha256: " + sumOf(nil) + ", path: /usr/bin/x}]")
-	for _, want := range []string{"site.yaml:2:12: error: ", "site.yaml:4:3: error: cannot fetch ghcr.io/missing:1: ", "site.yaml:5:3: ", "site.yaml:6:13: error: cannot fetch x: "} {
+	p.site("packages: [nosuch]\nimages:\n- ghcr.io/missing:1\n- quay.io/missing:2\n" +
+		"downloads: [{url: 'https://example.com/x', sha256: " + sumOf(nil) + ", path: /usr/bin/x}]")
+	for _, want := range []string{"site.yaml:2:12: error: ", "site.yaml:4:3: error: cannot fetch ghcr.io/missing:1: ",
+		"site.yaml:5:3: ", "site.yaml:6:13: error: cannot fetch x: "} {
 		p.refuses(want)
 	}
 }

@@ -25,7 +25,8 @@ import (
 func (r *run) lockOS(ctx context.Context) error {
 	settings := r.spec.OS
 	inputs := lockfile.OSInputs(settings)
-	if r.keptOS = slices.Equal(r.old.OS.Inputs, inputs) && !r.moves(osName) && !layoutMoved(ctx, r.puller, r.old.OS.Image); r.keptOS {
+	r.keptOS = slices.Equal(r.old.OS.Inputs, inputs) && !r.moves(osName) && !layoutMoved(ctx, r.puller, r.old.OS.Image)
+	if r.keptOS {
 		r.lock.OS, r.lock.Base = r.old.OS, r.old.Base
 		r.keepKeys(r.old.OS.Keys)
 		return nil
@@ -109,8 +110,10 @@ func (r *run) lockRelease(ctx context.Context) (image string, err error) {
 		if err != nil {
 			return "", err
 		}
-		if image = entry.Image(arch); image == "" && !settings.Image.IsSet() {
-			return "", diag.Errorf(settings.Release.Pos, "bad-stream", "%s lists no container image of %s for %s", index, version, arch).
+		image = entry.Image(arch)
+		if image == "" && !settings.Image.IsSet() {
+			return "", diag.Errorf(settings.Release.Pos, "bad-stream",
+				"%s lists no container image of %s for %s", index, version, arch).
 				WithHint("choose a newer release, or name the base with os.image").Err()
 		}
 		if version != release.Version {
@@ -133,11 +136,13 @@ func (r *run) readRelease(ctx context.Context, source string) (fcos.Release, err
 
 func (r *run) readPinned(ctx context.Context, entry fcos.IndexEntry) (fcos.Release, error) {
 	if layers.CheckURL(yamlfile.Text{Value: entry.Metadata}) != nil {
-		return fcos.Release{}, diag.Errorf(diag.Pos{}, "bad-stream", "the release %s has no URL of its metadata", entry.Version).Err()
+		return fcos.Release{}, diag.Errorf(diag.Pos{}, "bad-stream",
+			"the release %s has no URL of its metadata", entry.Version).Err()
 	}
 	release, err := r.readRelease(ctx, entry.Metadata)
 	if err == nil && release.Version != entry.Version {
-		err = diag.Errorf(diag.Pos{}, "bad-stream", "%s describes the release %s, not %s", entry.Metadata, release.Version, entry.Version).Err()
+		err = diag.Errorf(diag.Pos{}, "bad-stream", "%s describes the release %s, not %s",
+			entry.Metadata, release.Version, entry.Version).Err()
 	}
 	return release, err
 }
@@ -166,7 +171,8 @@ func (r *run) lockArtifacts(ctx context.Context, artifacts []fcos.Artifact) (err
 		}
 	}
 	for _, a := range artifacts {
-		r.lock.OS.Artifacts = append(r.lock.OS.Artifacts, lockfile.Artifact{Name: a.Name, URL: a.Location, SHA256: a.SHA256, UncompressedSHA256: a.UncompressedSHA256})
+		r.lock.OS.Artifacts = append(r.lock.OS.Artifacts,
+			lockfile.Artifact{Name: a.Name, URL: a.Location, SHA256: a.SHA256, UncompressedSHA256: a.UncompressedSHA256})
 	}
 	return inParallel(len(artifacts), func(i int) error {
 		a, locked := artifacts[i], &r.lock.OS.Artifacts[i]
@@ -231,7 +237,8 @@ func (r *run) read(ctx context.Context, source string) ([]byte, error) {
 		file = filepath.Join(r.spec.Dir, file)
 	}
 	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
-		return nil, diag.Errorf(diag.Pos{}, "missing-file", "there is no file %s", source).WithHint("a path starts at the project's folder").Err()
+		return nil, diag.Errorf(diag.Pos{}, "missing-file", "there is no file %s", source).
+			WithHint("a path starts at the project's folder").Err()
 	}
 	f, err := os.Open(file)
 	if err != nil {

@@ -59,7 +59,8 @@ func (r *run) lockPackages(ctx context.Context, wanted role, inputs []string) (m
 		if other, ok := r.lock.Package(p.ID()); !ok {
 			r.lock.Packages = append(r.lock.Packages, p)
 		} else if other.SHA256 != p.SHA256 {
-			return nil, diag.Errorf(diag.Pos{}, "duplicate", "the repositories %s and %s have different files as %s", other.Repository, p.Repository, p.ID()).
+			return nil, diag.Errorf(diag.Pos{}, "duplicate",
+				"the repositories %s and %s have different files as %s", other.Repository, p.Repository, p.ID()).
 				WithHint("let every role that needs it take it from the same one").Err()
 		}
 		layer := askers[choices[i].Requests[0]]
@@ -102,7 +103,8 @@ func (r *run) keepPackages(old lockfile.Role, definitions []layers.Repository) m
 		}
 	}
 	for _, old := range r.old.Repositories {
-		isArchive := old.Archive && len(used) > 0 && slices.ContainsFunc(definitions, func(d layers.Repository) bool { return d.Name == old.Name })
+		isArchive := old.Archive && len(used) > 0 &&
+			slices.ContainsFunc(definitions, func(d layers.Repository) bool { return d.Name == old.Name })
 		if used[old.Name] {
 			r.keepKeys(old.Keys)
 			r.addRepository(old)
@@ -123,7 +125,8 @@ func (r *run) solve(ctx context.Context, wanted role, requests []solve.Request) 
 		return nil, err
 	}
 	if base.packages == nil {
-		return nil, diag.Errorf(requests[0].At, "bad-image", "packages cannot be added to %s: it has no RPM database", r.lock.OS.Image.Reference).
+		return nil, diag.Errorf(requests[0].At, "bad-image",
+			"packages cannot be added to %s: it has no RPM database", r.lock.OS.Image.Reference).
 			WithHint("imgforge reads /usr/share/rpm/rpmdb.sqlite").Err()
 	}
 	if !slices.ContainsFunc(requests, func(q solve.Request) bool { return !base.has(q.Dep) }) {
@@ -150,7 +153,8 @@ func (r *run) solve(ctx context.Context, wanted role, requests []solve.Request) 
 	if problems, ok := errors.AsType[diag.List](err); ok {
 		for i, p := range problems {
 			// The place is in a built-in layer, but the choice was the user's.
-			if slices.ContainsFunc(requests, func(q solve.Request) bool { return q.At == p.Pos && q.Dep.Version == r.spec.KubernetesVersion }) {
+			if slices.ContainsFunc(requests,
+				func(q solve.Request) bool { return q.At == p.Pos && q.Dep.Version == r.spec.KubernetesVersion }) {
 				problems[i].Hint = "check kubernetes.version in cluster.yaml; " + p.Hint
 			}
 		}
@@ -168,8 +172,10 @@ func archiveWarning(name string, err error) diag.Finding {
 		cause = problems[0].Message
 	}
 	cause = strings.Join(strings.Fields(cause), " ")
-	return diag.Warnf(diag.Pos{}, "no-archive", "older builds were not considered, as the repository %s cannot be read: %s", name, cause).
-		WithHint("if a package must match the base's build, or a locked one is to stay, make that repository reachable and lock again")
+	return diag.Warnf(diag.Pos{}, "no-archive",
+		"older builds were not considered, as the repository %s cannot be read: %s", name, cause).
+		WithHint(
+			"if a package must match the base's build, or a locked one is to stay, make that repository reachable and lock again")
 }
 
 // preferred returns the locked builds that are to stay if they can, those of other
@@ -260,7 +266,8 @@ func (r *run) inspect(ctx context.Context, choice solve.Choice) (lockfile.Packag
 				return r.withKeyHint(err, repository.Repository)
 			}
 			if got := archive.Package.NEVRA(); got != choice.NEVRA() {
-				return diag.Errorf(diag.Pos{}, "bad-package", "the repository %s lists %s, but the file is %s", choice.Repo, choice.NEVRA(), got).Err()
+				return diag.Errorf(diag.Pos{}, "bad-package",
+					"the repository %s lists %s, but the file is %s", choice.Repo, choice.NEVRA(), got).Err()
 			}
 			p.Key = archive.Signer
 			return archive.Verify()
@@ -278,11 +285,13 @@ func (r *run) inspect(ctx context.Context, choice solve.Choice) (lockfile.Packag
 // withKeyHint adds the way forward for a publisher that has changed its key.
 func (r *run) withKeyHint(err error, repository lockfile.Repository) error {
 	problems, ok := errors.AsType[diag.List](err)
-	if !ok || !strings.Contains(repository.KeySource, "://") || r.pinnedFrom(repository.KeySource) == nil || r.named(repository.Name) {
+	if !ok || !strings.Contains(repository.KeySource, "://") ||
+		r.pinnedFrom(repository.KeySource) == nil || r.named(repository.Name) {
 		return err
 	}
 	if first := problems[0]; strings.Contains(first.Rule, "signature") {
-		return first.WithHint("if the publisher has a new key, check it, then accept it with `imgforge lock --update %s`", repository.Name).Err()
+		return first.WithHint("if the publisher has a new key, check it, then accept it with `imgforge lock --update %s`",
+			repository.Name).Err()
 	}
 	return err
 }

@@ -74,7 +74,8 @@ func TestNewKeyMustBeAcceptedByName(t *testing.T) {
 func TestOlderBuildFromTheArchive(t *testing.T) {
 	p := newProject(t, upstreamtest.Options{}, "site")
 	p.site("packages: [agent]")
-	p.SetRepository(p.UpdatesURL(), p.OSKey, rpmtest.Package{Name: "agent", Version: "3", Requires: []string{"glibc >= 3"}}, rpmtest.Package{Name: "glibc", Version: "3"})
+	p.SetRepository(p.UpdatesURL(), p.OSKey, rpmtest.Package{Name: "agent", Version: "3", Requires: []string{"glibc >= 3"}},
+		rpmtest.Package{Name: "glibc", Version: "3"})
 	p.refuses("glibc")
 	p.SetRepository(p.ArchiveURL(), p.OSKey, rpmtest.Package{Name: "agent", Version: "2", Requires: []string{"glibc >= 2"}})
 	equal(t, named(p.lock(), "agent").URL, p.ArchiveURL()+"Packages/agent-2-1.x86_64.rpm")
@@ -93,7 +94,8 @@ func TestDroppedPackage(t *testing.T) {
 	wantFault(t, err, "not the expected "+locked.SHA256)
 
 	p.Remove(locked.URL)
-	if _, err = p.coldStore(lock).RPM(t.Context(), locked); !fetch.IsNotFound(err) || !strings.Contains(err.Error(), "lock --update agent") {
+	_, err = p.coldStore(lock).RPM(t.Context(), locked)
+	if !fetch.IsNotFound(err) || !strings.Contains(err.Error(), "lock --update agent") {
 		t.Errorf("got %v", err)
 	}
 	for _, location := range []string{"", "Packages/"} { // as Fedora lays it out, and as its index says
@@ -108,7 +110,8 @@ func TestDroppedPackage(t *testing.T) {
 
 func TestMetalink(t *testing.T) {
 	p := newProject(t, upstreamtest.Options{}, "site")
-	p.site("packages: [libc++]\nrepositories: [{name: mine, metalink: 'https://example.com/metalink?repo=$releasever', osKey: true}]")
+	p.site("packages: [libc++]\n" +
+		"repositories: [{name: mine, metalink: 'https://example.com/metalink?repo=$releasever', osKey: true}]")
 	const gone, behind, good, spare = "https://example.com/gone/", "https://example.com/behind/", "https://example.com/good/", "https://example.com/spare/"
 	p.SetRepository(behind, p.OSKey, rpmtest.Package{Name: "libc++", Version: "0.9"})
 	p.SetRepository(good, p.OSKey, rpmtest.Package{Name: "libc++"})
@@ -129,7 +132,8 @@ func TestMetalink(t *testing.T) {
 func TestBaseURLStandsInForADeadMetalink(t *testing.T) {
 	p := newProject(t, upstreamtest.Options{}, "site")
 	p.SetRepository(siteURL, p.OSKey, agent)
-	p.site("packages: [agent]\nrepositories: [{name: mine, metalink: 'https://example.com/gone', baseurl: '" + p.URL + "/example.com/44/x86_64', osKey: true}]")
+	p.site("packages: [agent]\nrepositories: [{name: mine, metalink: 'https://example.com/gone', baseurl: '" +
+		p.URL + "/example.com/44/x86_64', osKey: true}]")
 	equal(t, named(p.lock(), "agent").Version, "1-1")
 }
 
@@ -151,11 +155,14 @@ func TestServerFailureIsNotTheInputsFault(t *testing.T) {
 func TestUsersOfAPackage(t *testing.T) {
 	p := newProject(t, upstreamtest.Options{}, "site")
 	p.site("packages: [/usr/libexec/agent/run]")
-	p.SetRepository(p.UpdatesURL(), p.OSKey, rpmtest.Package{Name: "agent", Provides: []string{"group(watchers)"}, Files: []rpmtest.File{
-		{Path: "/usr/lib/sysusers.d/agent.conf", Content: "# u no\nu agent - \"The agent\"\nu helper -:agent\ng logs -\n"},
-		{Path: "/usr/lib/systemd/user/agent.timer"}, {Path: "/usr/libexec/agent/run", Mode: 0o755}, {Path: "/usr/bin/ghost", Mode: 0o755, Ghost: true},
-	}})
+	p.SetRepository(p.UpdatesURL(), p.OSKey,
+		rpmtest.Package{Name: "agent", Provides: []string{"group(watchers)"}, Files: []rpmtest.File{
+			{Path: "/usr/lib/sysusers.d/agent.conf", Content: "# u no\nu agent - \"The agent\"\nu helper -:agent\ng logs -\n"},
+			{Path: "/usr/lib/systemd/user/agent.timer"}, {Path: "/usr/libexec/agent/run",
+				Mode: 0o755}, {Path: "/usr/bin/ghost", Mode: 0o755, Ghost: true},
+		}})
 	equal(t, named(p.lock(), "agent").Brings, lockfile.Contents{
-		Programs: map[string]lockfile.Words{"/usr/libexec/agent": "run"}, UserUnits: "agent.timer", Users: "agent helper", Groups: "agent logs watchers",
+		Programs:  map[string]lockfile.Words{"/usr/libexec/agent": "run"},
+		UserUnits: "agent.timer", Users: "agent helper", Groups: "agent logs watchers",
 	})
 }

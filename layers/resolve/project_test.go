@@ -35,7 +35,8 @@ func newProject(t *testing.T, o upstreamtest.Options, definitions ...string) *pr
 	t.Parallel()
 	u := upstreamtest.New(t, o)
 	t.Cleanup(u.Close)
-	return &project{Upstream: u, t: t, spec: u.Spec(t.TempDir(), u.Role("worker", layers.PayloadImage, definitions...)), client: u.Client()}
+	return &project{Upstream: u, t: t,
+		spec: u.Spec(t.TempDir(), u.Role("worker", layers.PayloadImage, definitions...)), client: u.Client()}
 }
 
 func (p *project) write(name string, content []byte) {

@@ -39,7 +39,8 @@ func TestRealArchiveBySkopeo(t *testing.T) {
 	p := newProject(t, upstreamtest.Options{})
 	archive := filepath.Join(t.TempDir(), "out.ociarchive")
 	from := "docker://" + strings.TrimPrefix(p.URL, "http://") + "/quay.io/fedora/fedora-coreos:stable"
-	skopeo := exec.Command("skopeo", "--insecure-policy", "copy", "--src-tls-verify=false", "--preserve-digests", from, "oci-archive:"+archive)
+	skopeo := exec.Command("skopeo", "--insecure-policy", "copy",
+		"--src-tls-verify=false", "--preserve-digests", from, "oci-archive:"+archive)
 	if out, err := skopeo.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}

@@ -61,11 +61,13 @@ func (r *run) checkUpdates() error {
 		}
 	}
 	slices.Sort(known)
-	short := slices.DeleteFunc(slices.Compact(slices.Clone(known)), func(name string) bool { return strings.ContainsAny(name, "/$") })
+	short := slices.DeleteFunc(slices.Compact(slices.Clone(known)),
+		func(name string) bool { return strings.ContainsAny(name, "/$") })
 	var problems diag.List
 	for _, name := range r.Update {
 		if !slices.Contains(known, name) {
-			problems.Add(diag.Errorf(diag.Pos{}, "unknown-name", "nothing in the lock is named %q", name).WithHint("%s", diag.Suggest(name, short)))
+			problems.Add(diag.Errorf(diag.Pos{}, "unknown-name", "nothing in the lock is named %q", name).
+				WithHint("%s", diag.Suggest(name, short)))
 		}
 	}
 	return problems.Err()

@@ -46,7 +46,8 @@ func (c Contents) files(entries ...string) []File {
 		case strings.HasSuffix(name, ".json"):
 			f.Content, f.Config = `{"default": [{"type": "insecureAcceptAnything"}]}`+"\n", true
 		default:
-			f.Content, f.Config, f.Doc = "# "+name+"\n", strings.HasPrefix(name, "/etc/"), strings.HasPrefix(name, "/usr/share/doc/")
+			f.Content, f.Config, f.Doc = "# "+name+
+				"\n", strings.HasPrefix(name, "/etc/"), strings.HasPrefix(name, "/usr/share/doc/")
 		}
 		f.Source = c[f.Path]
 		files = append(files, f)
@@ -59,7 +60,8 @@ const updateHelper = "/usr/lib/systemd/systemd-update-helper"
 // fedoraUnitScripts do what Fedora's %systemd_post and %systemd_preun do.
 func fedoraUnitScripts(unit string) map[string]string {
 	script := func(count, verb string) string {
-		return "if [ $1 -eq " + count + ` ] && [ -x "` + updateHelper + "\" ]; then \n    " + updateHelper + " " + verb + " " + unit + " || : \nfi"
+		return "if [ $1 -eq " + count + ` ] && [ -x "` + updateHelper +
+			"\" ]; then \n    " + updateHelper + " " + verb + " " + unit + " || : \nfi"
 	}
 	return map[string]string{"post": script("1", "install-system-units"), "preun": script("0", "remove-system-units")}
 }
@@ -90,7 +92,8 @@ func Kubernetes(version, arch string, c Contents) []Package {
 		Package{
 			Name: "kubelet", Version: version, Scripts: suseUnitScripts("kubelet.service"),
 			Requires: []string{"/bin/sh", "iptables >= 1.4.21", "kubernetes-cni >= 1.2.0", "util-linux"},
-			Files: c.files("/usr/bin/kubelet*", "/usr/lib/systemd/system/kubelet.service", "/var/lib/kubelet/", "/etc/kubernetes/",
+			Files: c.files("/usr/bin/kubelet*", "/usr/lib/systemd/system/kubelet.service",
+				"/var/lib/kubelet/", "/etc/kubernetes/",
 				"/etc/kubernetes/manifests/", "/etc/sysconfig/kubelet", "/usr/share/doc/packages/kubelet/README.md"),
 		},
 		Package{Name: "kubeadm", Version: version, Files: c.files("/usr/bin/kubeadm*",
@@ -103,9 +106,11 @@ func Kubernetes(version, arch string, c Contents) []Package {
 // CRIO returns a package shaped like that of the CRI-O project.
 func CRIO(version, arch string, c Contents) []Package {
 	return published(arch, "150500.1.1", "Apache-2.0", Package{
-		Name: "cri-o", Version: version, Requires: []string{"/bin/sh", "iptables", "systemd"}, Scripts: suseUnitScripts("crio.service"),
+		Name: "cri-o", Version: version, Requires: []string{"/bin/sh",
+			"iptables", "systemd"}, Scripts: suseUnitScripts("crio.service"),
 		Files: c.files("/usr/bin/crio*", "/usr/bin/pinns*", "/usr/libexec/", "/usr/libexec/crio/", "/usr/libexec/crio/conmon*",
-			"/usr/libexec/crio/conmonrs*", "/usr/libexec/crio/crun*", "/usr/libexec/crio/runc*", "/usr/lib/systemd/system/crio.service",
+			"/usr/libexec/crio/conmonrs*", "/usr/libexec/crio/crun*",
+			"/usr/libexec/crio/runc*", "/usr/lib/systemd/system/crio.service",
 			"/etc/cni/", "/etc/cni/net.d/", "/etc/cni/net.d/10-crio-bridge.conflist.disabled", "/etc/containers/",
 			"/etc/containers/registries.conf.d/", "/etc/containers/registries.conf.d/crio.conf", "/etc/crictl.yaml", "/etc/crio/",
 			"/etc/crio/crio.conf.d/", "/etc/crio/crio.conf.d/10-crio.conf", "/etc/crio/policy.json", "/etc/sysconfig/",
@@ -135,14 +140,17 @@ func Fedora(arch string, c Contents) []Package {
 	withUnit := []string{"/bin/sh", "systemd"}
 	return published(arch, "1.fc44", "GPL-2.0-only",
 		Package{Name: "ethtool", Epoch: "2", Version: "6.15", Requires: sonames(libc, mnl), Files: c.files("/usr/sbin/ethtool*")},
-		Package{Name: "socat", Version: "1.8.0.3", Requires: sonames(libc), Files: c.files("/usr/bin/socat1*", "/usr/bin/socat -> socat1")},
+		Package{Name: "socat", Version: "1.8.0.3", Requires: sonames(libc),
+			Files: c.files("/usr/bin/socat1*", "/usr/bin/socat -> socat1")},
 		Package{
 			Name: "ipset", Version: "7.24", Requires: append(sonames(libc, "libipset.so.13"), "ipset-libs = 7.24-1.fc44"),
-			Files: c.files("/usr/sbin/ipset*", "/usr/sbin/ipset-translate -> ipset"), Scripts: map[string]string{"preun": "rmmod xt_set"},
+			Files:   c.files("/usr/sbin/ipset*", "/usr/sbin/ipset-translate -> ipset"),
+			Scripts: map[string]string{"preun": "rmmod xt_set"},
 		},
 		c.library("ipset-libs", "7.24", "libipset.so.13", mnl),
 		Package{
-			Name: "conntrack-tools", Version: "1.4.9", Provides: []string{"conntrack = 1.0-1"}, Obsoletes: []string{"conntrack < 1.0-1"},
+			Name: "conntrack-tools", Version: "1.4.9", Provides: []string{"conntrack = 1.0-1"},
+			Obsoletes: []string{"conntrack < 1.0-1"},
 			Requires: slices.Concat(withUnit, sonames(libc, mnl, "libnetfilter_conntrack.so.3", "libnetfilter_cthelper.so.0",
 				"libnetfilter_cttimeout.so.1", "libnetfilter_queue.so.1")),
 			Files: c.files("/usr/sbin/conntrack*", "/usr/sbin/conntrackd*", "/usr/sbin/nfct*", "/etc/conntrackd/",
@@ -154,7 +162,8 @@ func Fedora(arch string, c Contents) []Package {
 		c.library("libnetfilter_queue", "1.0.5", "libnetfilter_queue.so.1", mnl),
 		Package{
 			Name: "keepalived", Version: "2.2.8", Requires: slices.Concat(withUnit, sonames(libc, mnl, "libnetsnmpagent.so.40")),
-			Files: c.files("/usr/sbin/keepalived*", "/etc/keepalived/", "/etc/keepalived/keepalived.conf", "/etc/sysconfig/keepalived",
+			Files: c.files("/usr/sbin/keepalived*", "/etc/keepalived/",
+				"/etc/keepalived/keepalived.conf", "/etc/sysconfig/keepalived",
 				"/usr/libexec/keepalived/", "/usr/lib/systemd/system/keepalived.service"),
 			Scripts: fedoraUnitScripts("keepalived.service"),
 		},
@@ -171,15 +180,19 @@ func Base(arch string) []Package {
 			{Path: "/etc/passwd", Content: "root:x:0:0:Super User:/root:/bin/bash\n", Config: true},
 			{Path: "/etc/group", Content: "root:x:0:\n", Config: true},
 		}},
-		Package{Name: "fedora-release-coreos", Version: "44", Provides: []string{"system-release(releasever) = 44"}, Files: []File{
-			{Path: "/usr/lib/os-release", Content: "NAME=\"Fedora Linux\"\nID=fedora\nVERSION_ID=44\nVARIANT_ID=coreos\n"},
-			{Path: "/etc/os-release", Link: "../usr/lib/os-release"},
-		}},
-		Package{Name: "glibc", Version: "2.43", Provides: append(sonames("libc.so.6"), "/sbin/ldconfig"), Files: c.files("/usr/bin/ldconfig*")},
-		Package{Name: "bash", Version: "5.3.9", Provides: []string{"/bin/sh"}, Files: c.files("/usr/bin/bash*", "/usr/bin/sh -> bash")},
+		Package{Name: "fedora-release-coreos", Version: "44",
+			Provides: []string{"system-release(releasever) = 44"}, Files: []File{
+				{Path: "/usr/lib/os-release", Content: "NAME=\"Fedora Linux\"\nID=fedora\nVERSION_ID=44\nVARIANT_ID=coreos\n"},
+				{Path: "/etc/os-release", Link: "../usr/lib/os-release"},
+			}},
+		Package{Name: "glibc", Version: "2.43", Provides: append(sonames("libc.so.6"), "/sbin/ldconfig"),
+			Files: c.files("/usr/bin/ldconfig*")},
+		Package{Name: "bash", Version: "5.3.9", Provides: []string{"/bin/sh"},
+			Files: c.files("/usr/bin/bash*", "/usr/bin/sh -> bash")},
 		Package{Name: "systemd", Version: "259", Files: c.files("/usr/bin/systemctl*", "/usr/lib/systemd/system/")},
 		Package{Name: "util-linux", Version: "2.41", Files: c.files("/usr/bin/nsenter*")},
-		Package{Name: "iptables-nft", Version: "1.8.11", Provides: []string{"iptables = 1.8.11"}, Files: c.files("/usr/bin/iptables-nft*")},
+		Package{Name: "iptables-nft", Version: "1.8.11",
+			Provides: []string{"iptables = 1.8.11"}, Files: c.files("/usr/bin/iptables-nft*")},
 		c.library("libmnl", "1.0.5", "libmnl.so.0"),
 		c.library("libnetfilter_conntrack", "1.1.1", "libnetfilter_conntrack.so.3", "libmnl.so.0"))
 }

@@ -18,7 +18,8 @@ type Key struct {
 }
 
 func keyConfig() *packet.Config {
-	return &packet.Config{Algorithm: packet.PubKeyAlgoRSA, RSABits: 2048, DefaultHash: crypto.SHA256, NonDeterministicSignaturesViaNotation: new(false)}
+	return &packet.Config{Algorithm: packet.PubKeyAlgoRSA, RSABits: 2048,
+		DefaultHash: crypto.SHA256, NonDeterministicSignaturesViaNotation: new(false)}
 }
 
 // NewKey makes an RSA key, as Fedora's and the Open Build Service's are.

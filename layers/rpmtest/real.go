@@ -75,7 +75,9 @@ func RealRoot(t T, dir string, packages ...Package) {
 			must(t, err)
 		}
 	}
-	run(t, Command(dir, append([]string{"--install", "--nodeps", "--noscripts", "--notriggers", "--ignorearch"}, build(t, t.TempDir(), packages)...)...))
+	run(t,
+		Command(dir, append([]string{"--install", "--nodeps", "--noscripts", "--notriggers", "--ignorearch"},
+			build(t, t.TempDir(), packages)...)...))
 	for _, name := range []string{".rpm.lock", "rpmdb.sqlite-shm", "rpmdb.sqlite-wal"} {
 		must(t, os.RemoveAll(filepath.Join(dir, DatabaseDir, name)))
 	}
@@ -105,11 +107,13 @@ func build(t T, dir string, packages []Package) (files []string) {
 		p, top := p.withDefaults(), t.TempDir()
 		stage(t, filepath.Join(top, "stage"), p)
 		write(t, filepath.Join(top, "package.spec"), spec(p))
-		cmd := exec.Command("rpmbuild", "-bb", "--quiet", "--nodeps", "--target", p.Arch+"-linux", filepath.Join(top, "package.spec"))
+		cmd := exec.Command("rpmbuild", "-bb", "--quiet", "--nodeps",
+			"--target", p.Arch+"-linux", filepath.Join(top, "package.spec"))
 		for _, macro := range append([]string{
 			"_topdir " + top, "_tmppath " + top, "_rpmdir " + dir, "_build_name_fmt " + p.Location(),
 			"_binary_payload w1.zstdio", "__os_install_post %{nil}", "_build_id_links none", "_buildhost example.com",
-			"_binaries_in_noarch_packages_terminate_build 0", "use_source_date_epoch_as_buildtime 1", "clamp_mtime_to_source_date_epoch 1",
+			"_binaries_in_noarch_packages_terminate_build 0",
+			"use_source_date_epoch_as_buildtime 1", "clamp_mtime_to_source_date_epoch 1",
 		}, p.Macros...) {
 			cmd.Args = append(cmd.Args, "--define", macro)
 		}
@@ -144,7 +148,8 @@ func stage(t T, root string, p Package) {
 
 func spec(p Package) []byte {
 	var s bytes.Buffer
-	fmt.Fprintf(&s, "Name: %s\nVersion: %s\nRelease: %s\nLicense: %s\nSummary: A test package\nAutoReqProv: no\n", p.Name, p.Version, p.Release, p.License)
+	fmt.Fprintf(&s, "Name: %s\nVersion: %s\nRelease: %s\nLicense: %s\nSummary: A test package\nAutoReqProv: no\n",
+		p.Name, p.Version, p.Release, p.License)
 	list := func(tag string, values ...string) {
 		for _, value := range values {
 			fmt.Fprintf(&s, "%s: %s\n", tag, value)
@@ -155,7 +160,8 @@ func spec(p Package) []byte {
 	list("Requires", p.Requires...)
 	list("Conflicts", p.Conflicts...)
 	list("Obsoletes", p.Obsoletes...)
-	s.WriteString("%description\nA test package.\n%install\nmkdir -p %{buildroot}\ncp -al %{_topdir}/stage/. %{buildroot}\n%files\n")
+	s.WriteString("%description\nA test package.\n%install\n" +
+		"mkdir -p %{buildroot}\ncp -al %{_topdir}/stage/. %{buildroot}\n%files\n")
 	for _, f := range p.Files {
 		s.WriteString(specLine(f))
 	}
@@ -172,7 +178,8 @@ func specLine(f File) string {
 	}
 	words := []string{fmt.Sprintf("%%attr(%s,%s,%s)", mode, f.Owner, f.Group)}
 	for word, set := range map[string]bool{
-		"%dir": f.Mode.IsDir(), "%config(noreplace)": f.Config, "%ghost": f.Ghost, "%doc": f.Doc, "%caps(" + f.Caps + ")": f.Caps != "",
+		"%dir": f.Mode.IsDir(), "%config(noreplace)": f.Config, "%ghost": f.Ghost,
+		"%doc": f.Doc, "%caps(" + f.Caps + ")": f.Caps != "",
 	} {
 		if set {
 			words = append(words, word)

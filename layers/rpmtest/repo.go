@@ -28,7 +28,8 @@ func Repo(t T, dir string, o RepoOptions, packages ...Package) {
 	t.Helper()
 	var primary, filelists bytes.Buffer
 	const xmlns = `xmlns="http://linux.duke.edu/metadata/`
-	fmt.Fprintf(&primary, `<metadata %scommon" xmlns:rpm="http://linux.duke.edu/metadata/rpm" packages="%d">`+"\n", xmlns, len(packages))
+	fmt.Fprintf(&primary, `<metadata %scommon" xmlns:rpm="http://linux.duke.edu/metadata/rpm" packages="%d">`+"\n",
+		xmlns, len(packages))
 	fmt.Fprintf(&filelists, `<filelists %sfilelists" packages="%d">`+"\n", xmlns, len(packages))
 	for _, p := range packages {
 		data := RPM(t, p, o.Key)
@@ -73,8 +74,9 @@ func versionAttributes(v rpm.EVR) string {
 }
 
 func writePrimary(w io.Writer, p *rpm.Package) {
-	fmt.Fprintf(w, `<package type="rpm"><name>%s</name><arch>%s</arch><version %s/><checksum type="sha256" pkgid="YES">%s</checksum>`+
-		`<size package="%d"/><location href="%s"/><format><rpm:license>%s</rpm:license><rpm:sourcerpm>%s</rpm:sourcerpm>`,
+	fmt.Fprintf(w,
+		`<package type="rpm"><name>%s</name><arch>%s</arch><version %s/><checksum type="sha256" pkgid="YES">%s</checksum>`+
+			`<size package="%d"/><location href="%s"/><format><rpm:license>%s</rpm:license><rpm:sourcerpm>%s</rpm:sourcerpm>`,
 		html.EscapeString(p.Name), p.Arch, versionAttributes(p.EVR), p.Checksum.Hex, p.Size,
 		html.EscapeString(p.Location), html.EscapeString(p.License), html.EscapeString(p.SourceRPM))
 	writeDeps(w, "provides", p.Provides)
@@ -103,7 +105,8 @@ func writeDeps(w io.Writer, kind string, deps []rpm.Dep) {
 }
 
 func writeFilelist(w io.Writer, p *rpm.Package) {
-	fmt.Fprintf(w, `<package pkgid="%s" name="%s" arch="%s"><version %s/>`, p.Checksum.Hex, html.EscapeString(p.Name), p.Arch, versionAttributes(p.EVR))
+	fmt.Fprintf(w, `<package pkgid="%s" name="%s" arch="%s"><version %s/>`,
+		p.Checksum.Hex, html.EscapeString(p.Name), p.Arch, versionAttributes(p.EVR))
 	for _, path := range p.Files {
 		fmt.Fprintf(w, "<file>%s</file>", html.EscapeString(path))
 	}
@@ -115,8 +118,9 @@ func Metalink(t T, dir string, baseURLs ...string) []byte {
 	t.Helper()
 	index, err := os.ReadFile(filepath.Join(dir, "repodata/repomd.xml"))
 	must(t, err)
-	text := fmt.Appendf([]byte(xmlHeader), `<metalink version="3.0" xmlns="http://www.metalinker.org/"><files><file name="repomd.xml">`+
-		`<size>%d</size><verification><hash type="sha256">%s</hash></verification><resources>`, len(index), digest(index))
+	text := fmt.Appendf([]byte(xmlHeader),
+		`<metalink version="3.0" xmlns="http://www.metalinker.org/"><files><file name="repomd.xml">`+
+			`<size>%d</size><verification><hash type="sha256">%s</hash></verification><resources>`, len(index), digest(index))
 	for i, base := range baseURLs {
 		scheme, _, _ := strings.Cut(base, ":")
 		text = fmt.Appendf(text, `<url protocol="%[1]s" type="%[1]s" preference="%d">%s/repodata/repomd.xml</url>`,
@@ -137,7 +141,8 @@ func Compress(t T, extension string, data []byte) []byte {
 	case "xz":
 		w, err = xz.NewWriter(&packed)
 	case "zst":
-		w, err = zstd.NewWriter(&packed, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<17))
+		w, err = zstd.NewWriter(&packed, zstd.WithEncoderLevel(zstd.SpeedFastest),
+			zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<17))
 	default:
 		err = fmt.Errorf("unknown compression %q", extension)
 	}

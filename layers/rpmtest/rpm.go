@@ -79,7 +79,8 @@ func Payload(t T, p Package) []byte {
 	p = p.withDefaults()
 	var cpio bytes.Buffer
 	add := func(name string, inode int, mode uint64, links int, data []byte) {
-		fmt.Fprintf(&cpio, "070701%08x%08x%016x%08x%08x%08x%032x%08x%08x%s\x00", inode, mode, 0, links, BuildTime, len(data), 0, len(name)+1, 0, name)
+		fmt.Fprintf(&cpio, "070701%08x%08x%016x%08x%08x%08x%032x%08x%08x%s\x00",
+			inode, mode, 0, links, BuildTime, len(data), 0, len(name)+1, 0, name)
 		cpio.Write(make([]byte, -cpio.Len()&3))
 		cpio.Write(data)
 		cpio.Write(make([]byte, -cpio.Len()&3))
@@ -91,7 +92,8 @@ func Payload(t T, p Package) []byte {
 	for i, f := range p.Files {
 		var data []byte
 		inode := p.inode(i)
-		if written[inode]++; written[inode] == names[inode] {
+		written[inode]++
+		if written[inode] == names[inode] {
 			data = p.Files[inode-1].content(t)
 		}
 		if !f.Ghost {
@@ -184,9 +186,11 @@ var scriptTags = map[string][2]header.Tag{
 
 // triggerTags are those of the scripts, programs, names, indexes and flags.
 var triggerTags = map[string][5]header.Tag{
-	"":          {header.TriggerScripts, header.TriggerProg, header.TriggerName, header.TriggerIndex, header.TriggerFlags},
-	"file":      {header.FileTriggerScripts, header.FileTriggerProg, header.FileTriggerName, header.FileTriggerIndex, header.FileTriggerFlags},
-	"transfile": {header.TransFileTriggerScripts, header.TransFileTriggerProg, header.TransFileTriggerName, header.TransFileTriggerIndex, header.TransFileTriggerFlags},
+	"": {header.TriggerScripts, header.TriggerProg, header.TriggerName, header.TriggerIndex, header.TriggerFlags},
+	"file": {header.FileTriggerScripts, header.FileTriggerProg,
+		header.FileTriggerName, header.FileTriggerIndex, header.FileTriggerFlags},
+	"transfile": {header.TransFileTriggerScripts, header.TransFileTriggerProg,
+		header.TransFileTriggerName, header.TransFileTriggerIndex, header.TransFileTriggerFlags},
 }
 
 // scriptEntries takes at most one trigger of each family.
@@ -197,7 +201,8 @@ func scriptEntries(scripts map[string]string) []header.Entry {
 		kind, program, _ := strings.Cut(kind, " -p ")
 		program = cmp.Or(program, "/bin/sh")
 		if family, event, ok := strings.Cut(kind, "trigger"); ok {
-			tags, flags := triggerTags[family], map[string]uint64{"in": 1 << 16, "un": 1 << 17, "postun": 1 << 18, "prein": 1 << 25}
+			tags, flags := triggerTags[family], map[string]uint64{"in": 1 << 16,
+				"un": 1 << 17, "postun": 1 << 18, "prein": 1 << 25}
 			entries = append(entries, header.Strings(tags[0], scripts[line]), header.Strings(tags[1], program),
 				header.Strings(tags[2], target), header.Int32s(tags[3], 0), header.Int32s(tags[4], flags[event]))
 			continue

@@ -99,7 +99,8 @@ func (f File) content(t T) []byte {
 }
 
 func (f File) unixMode() uint64 {
-	types := map[fs.FileMode]uint64{0: 0o100000, fs.ModeDir: 0o040000, fs.ModeSymlink: 0o120000, fs.ModeNamedPipe: 0o010000, fs.ModeDevice: 0o060000}
+	types := map[fs.FileMode]uint64{0: 0o100000, fs.ModeDir: 0o040000,
+		fs.ModeSymlink: 0o120000, fs.ModeNamedPipe: 0o010000, fs.ModeDevice: 0o060000}
 	mode := uint64(f.Mode.Perm()) | cmp.Or(types[f.Mode.Type()], 0o020000)
 	for i, bit := range []fs.FileMode{fs.ModeSticky, fs.ModeSetgid, fs.ModeSetuid} {
 		if f.Mode&bit != 0 {

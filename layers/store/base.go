@@ -24,7 +24,8 @@ func (s *Store) Base(ctx context.Context) (*registry.Image, error) {
 	if _, refused := errors.AsType[diag.List](err); refused || fetch.IsNotFound(err) {
 		return nil, s.baseGone(gone, err)
 	} else if err != nil {
-		return nil, fmt.Errorf("the registry no longer has the image of release %s, so it must come from the build's archive: %w", s.lock.OS.Release, err)
+		return nil, fmt.Errorf("the registry no longer has the image of release %s, so it must come from the build's archive: %w",
+			s.lock.OS.Release, err)
 	}
 	return s.Image(ctx, s.lock.OS.Image)
 }
@@ -43,7 +44,8 @@ func (s *Store) loadBaseArchive(ctx context.Context) error {
 	archive := build.Archive
 	// This only saves a large download. LoadArchive is what checks the contents.
 	if held := build.Manifest.SHA256; held != "" && "sha256:"+held != manifest {
-		return diag.Errorf(diag.Pos{}, "digest-mismatch", "%s holds the manifest sha256:%s, not %s", archive.Path, held, manifest).Err()
+		return diag.Errorf(diag.Pos{}, "digest-mismatch",
+			"%s holds the manifest sha256:%s, not %s", archive.Path, held, manifest).Err()
 	}
 	sources := fetch.URLs(s.os.Mirrored(folder + archive.Path))
 	file, err := s.client.File(ctx, fetch.File{Name: archive.Path, SHA256: archive.SHA256, Size: archive.Size, Sources: sources})
@@ -62,7 +64,8 @@ func (s *Store) baseGone(fromRegistry, fromArchive error) error {
 		"the image of release %s is not in its registry, where Fedora keeps one for about three months (%s), "+
 			"and the build's archive cannot stand in for it (%s)",
 		s.lock.OS.Release, oneLine(fromRegistry), oneLine(fromArchive)).
-		WithHint("%s; or, to stay on this one, load a bundle that has it, or name a registry with a copy under registryMirrors", forward).Err()
+		WithHint("%s; or, to stay on this one, load a bundle that has it, or name a registry with a copy under registryMirrors",
+			forward).Err()
 }
 
 // oneLine returns an error as a part of a sentence.

@@ -55,7 +55,9 @@ type BundleSummary struct {
 
 // Create fetches all that the lock names, with the given ones of the release's
 // artifacts, and writes the bundle to path. The same lock gives the same bytes.
-func CreateBundle(ctx context.Context, path string, files *Store, lock *lockfile.Lock, artifacts []string) (BundleSummary, error) {
+func CreateBundle(
+	ctx context.Context, path string, files *Store, lock *lockfile.Lock, artifacts []string,
+) (BundleSummary, error) {
 	out, err := atomicfile.Create(path, 0o644)
 	if err != nil {
 		return BundleSummary{}, err
@@ -67,7 +69,8 @@ func CreateBundle(ctx context.Context, path string, files *Store, lock *lockfile
 	}
 	digest := newTally()
 	buffer := bufio.NewWriterSize(io.MultiWriter(out, digest), 1<<20)
-	if err = write(ctx, buffer, lock, entries); err == nil {
+	err = write(ctx, buffer, lock, entries)
+	if err == nil {
 		err = buffer.Flush()
 	}
 	if err != nil {

@@ -84,8 +84,10 @@ func readIndex(archive *tar.Reader) (listing index, err error) {
 		return listing, errors.New("it is not a file from `imgforge bundle create`, or it was compressed since")
 	}
 	// A newer version is reported as that, even if the rest does not decode.
-	if err = json.Unmarshal(data, &listing); listing.Version > Version {
-		return listing, fmt.Errorf("it has format version %d and this imgforge reads %d: upgrade imgforge", listing.Version, Version)
+	err = json.Unmarshal(data, &listing)
+	if listing.Version > Version {
+		return listing, fmt.Errorf("it has format version %d and this imgforge reads %d: upgrade imgforge",
+			listing.Version, Version)
 	} else if err != nil || listing.Version != Version {
 		return listing, errors.New("its index is damaged")
 	}
@@ -100,7 +102,8 @@ func next(archive *tar.Reader, name string, maxSize int64) error {
 	}
 	// A sparse member could unpack to far more than the bundle's size.
 	_, sparse := header.PAXRecords["GNU.sparse.numblocks"]
-	if header.Name != name || header.Typeflag != tar.TypeReg || header.Size > maxSize || sparse || header.PAXRecords["GNU.sparse.major"] != "" {
+	if header.Name != name || header.Typeflag != tar.TypeReg || header.Size > maxSize ||
+		sparse || header.PAXRecords["GNU.sparse.major"] != "" {
 		return fmt.Errorf("it holds an unexpected %q where %s should be", header.Name, name)
 	}
 	return nil

@@ -33,7 +33,8 @@ type fixture struct {
 func newFixture(t testing.TB) fixture {
 	u := upstreamtest.New(t, upstreamtest.Options{})
 	t.Cleanup(u.Close)
-	spec := u.Spec(t.TempDir(), u.Role("a", layers.PayloadImage, "kubernetes", "node-tools"), u.Role("b", layers.PayloadDownload, "crio"))
+	spec := u.Spec(t.TempDir(), u.Role("a", layers.PayloadImage, "kubernetes", "node-tools"),
+		u.Role("b", layers.PayloadDownload, "crio"))
 	lock, err := resolve.Ensure(t.Context(), spec, u.Client(), nil)
 	if err != nil {
 		t.Fatal(err)
@@ -79,7 +80,8 @@ func TestAcrossAnAirGap(t *testing.T) {
 
 	client := offline(t)
 	lock, loaded, err := store.LoadBundle(t.Context(), "b.tar", bytes.NewReader(data), client.Cache)
-	if err != nil || loaded != created || loaded.SHA256 != fmt.Sprintf("%x", sha256.Sum256(data)) || len(lockfile.Changes(f.lock, lock)) > 0 {
+	if err != nil || loaded != created || loaded.SHA256 != fmt.Sprintf("%x", sha256.Sum256(data)) ||
+		len(lockfile.Changes(f.lock, lock)) > 0 {
 		t.Fatalf("created %+v, loaded %+v, %v", created, loaded, err)
 	}
 	files := store.New(client, f.spec, lock)
@@ -95,7 +97,8 @@ func TestAcrossAnAirGap(t *testing.T) {
 	if _, err := files.Artifact(t.Context(), "metal/iso/disk"); err == nil || !strings.Contains(err.Error(), "[offline]") {
 		t.Errorf("an artifact that was left out gave %v", err)
 	}
-	if removed, kept, _ := client.Prune(t.Context(), fetch.Pruning{UsedBefore: time.Now().Add(time.Hour), Keep: store.Digests(client.Cache, lock)}); removed.Files != 0 || kept.Files != created.Files {
+	if removed, kept, _ := client.Prune(t.Context(), fetch.Pruning{UsedBefore: time.Now().Add(time.Hour),
+		Keep: store.Digests(client.Cache, lock)}); removed.Files != 0 || kept.Files != created.Files {
 		t.Errorf("pruning to the lock removed %v and kept %v", removed, kept)
 	}
 }
@@ -145,7 +148,8 @@ func TestBadBundles(t *testing.T) {
 		{edit(4, func(m *upstreamtest.Member) { m.Content = "?" + m.Content[1:] }), ", not the expected "},
 		{edit(4, func(m *upstreamtest.Member) { m.Name = "../../escape" }), `unexpected "../../escape"`},
 		{edit(4, func(m *upstreamtest.Member) { m.Content, m.Link = "", "/etc/passwd" }), "unexpected"},
-		{upstreamtest.Tar(append(membersOf(data), upstreamtest.Member{Name: "extra"})...), `"extra", which its index does not list`},
+		{upstreamtest.Tar(append(membersOf(data), upstreamtest.Member{Name: "extra"})...),
+			`"extra", which its index does not list`},
 	} {
 		for _, client := range []*fetch.Client{offline(t), warm} {
 			lock, _, err := store.LoadBundle(t.Context(), "b.tar", bytes.NewReader(test.data), client.Cache)
@@ -161,7 +165,8 @@ func FuzzLoad(f *testing.F) {
 	f.Add(store.SmallBundle(f))
 	client := offline(f)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if lock, _, err := store.LoadBundle(t.Context(), "b.tar", bytes.NewReader(data), client.Cache); (lock == nil) == (err == nil) {
+		if lock, _, err := store.LoadBundle(t.Context(), "b.tar",
+			bytes.NewReader(data), client.Cache); (lock == nil) == (err == nil) {
 			t.Errorf("got %v and %v", lock, err)
 		}
 		wantSoundCache(t, client)

@@ -46,7 +46,8 @@ func (s *Store) Image(ctx context.Context, image lockfile.Image) (*registry.Imag
 
 // Download returns the path of a whole download.
 func (s *Store) Download(ctx context.Context, d lockfile.Download) (string, error) {
-	return s.client.File(ctx, fetch.File{Name: path.Base(d.URL), SHA256: d.SHA256, Size: d.Size, Sources: fetch.URLs(s.os.Mirrored(d.URL))})
+	return s.client.File(ctx,
+		fetch.File{Name: path.Base(d.URL), SHA256: d.SHA256, Size: d.Size, Sources: fetch.URLs(s.os.Mirrored(d.URL))})
 }
 
 // Artifact returns the path of one of the release's files, still compressed.
@@ -85,7 +86,8 @@ func (s *Store) Artifact(ctx context.Context, name string) (string, error) {
 
 // Signature returns the path of an artifact's detached signature.
 func (s *Store) Signature(ctx context.Context, a lockfile.Artifact) (string, error) {
-	return s.client.File(ctx, fetch.File{Name: path.Base(a.Signature), SHA256: a.SignatureSHA256, Sources: fetch.URLs(s.os.Mirrored(a.Signature))})
+	return s.client.File(ctx,
+		fetch.File{Name: path.Base(a.Signature), SHA256: a.SignatureSHA256, Sources: fetch.URLs(s.os.Mirrored(a.Signature))})
 }
 
 func (s *Store) unknownArtifact(name string) error {
@@ -97,7 +99,8 @@ func (s *Store) unknownArtifact(name string) error {
 	if names == nil {
 		hint = "disks and boot files come from a stream: set os.stream beside os.image"
 	}
-	return diag.Errorf(diag.Pos{File: lockfile.FileName}, "missing-artifact", "the locked release has no %s", name).WithHint("%s", hint).Err()
+	return diag.Errorf(diag.Pos{File: lockfile.FileName}, "missing-artifact", "the locked release has no %s", name).
+		WithHint("%s", hint).Err()
 }
 
 func (s *Store) keyring(fingerprints ...string) (keyring rpm.Keyring, err error) {
@@ -116,7 +119,8 @@ func (s *Store) keyring(fingerprints ...string) (keyring rpm.Keyring, err error)
 func ParseKey(locked lockfile.Key) (rpm.Key, error) {
 	keys, err := rpm.ParseKeys([]byte(locked.Armored))
 	if err != nil || len(keys) != 1 || keys[0].Fingerprint() != locked.Fingerprint {
-		return rpm.Key{}, diag.Errorf(diag.Pos{File: lockfile.FileName}, "bad-lock", "the key recorded as %s is not that key", locked.Fingerprint).
+		return rpm.Key{}, diag.Errorf(diag.Pos{File: lockfile.FileName}, "bad-lock",
+			"the key recorded as %s is not that key", locked.Fingerprint).
 			WithHint("restore the file from version control, or remove it and run `imgforge lock`").Err()
 	}
 	return keys[0], nil

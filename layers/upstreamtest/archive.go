@@ -32,7 +32,8 @@ func (u *Upstream) PublishArchive(version string, archive []byte, manifest v1.Ha
 	name := fmt.Sprintf("fedora-coreos-%s-ostree.%s", version, u.Arch)
 	u.Publish(folder+name+".ociarchive", archive)
 	u.Publish(folder+"meta.json", must(json.Marshal(object{"buildid": version, "images": object{
-		"ostree":       object{"path": name + ".ociarchive", "sha256": fmt.Sprintf("%x", sha256.Sum256(archive)), "size": len(archive)},
+		"ostree": object{"path": name + ".ociarchive",
+			"sha256": fmt.Sprintf("%x", sha256.Sum256(archive)), "size": len(archive)},
 		"oci-manifest": object{"path": name + "-manifest.json", "sha256": manifest.Hex},
 	}})))
 }
@@ -42,7 +43,8 @@ func Archive(image v1.Image) []byte {
 	var members []Member
 	for _, layer := range blobsOf(image) {
 		content := must(layer.Compressed())
-		members = append(members, Member{Name: "blobs/sha256/" + must(layer.Digest()).Hex, Content: string(must(io.ReadAll(content)))})
+		members = append(members,
+			Member{Name: "blobs/sha256/" + must(layer.Digest()).Hex, Content: string(must(io.ReadAll(content)))})
 		content.Close()
 	}
 	index := v1.IndexManifest{SchemaVersion: 2, Manifests: []v1.Descriptor{*must(partial.Descriptor(image))}}

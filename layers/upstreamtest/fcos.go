@@ -37,7 +37,8 @@ const (
 )
 
 var artifactNames = []string{
-	"metal/4k.raw.xz/disk", "metal/iso/disk", "metal/pxe/initramfs", "metal/pxe/kernel", "metal/pxe/rootfs", "metal/raw.xz/disk", "qemu/qcow2.xz/disk",
+	"metal/4k.raw.xz/disk", "metal/iso/disk", "metal/pxe/initramfs", "metal/pxe/kernel",
+	"metal/pxe/rootfs", "metal/raw.xz/disk", "qemu/qcow2.xz/disk",
 }
 
 type indexEntry struct {
@@ -74,15 +75,19 @@ func (u *Upstream) AddRelease(version string, base v1.Image) {
 	}
 	current, media := object{}, object{}
 	for platform := range formats {
-		current[platform], media[platform] = object{"release": version, "formats": formats[platform]}, object{"artifacts": formats[platform]}
+		current[platform], media[platform] = object{"release": version,
+			"formats": formats[platform]}, object{"artifacts": formats[platform]}
 	}
 	digest := u.AddImage(osImage+":stable", base)
 	u.SignImage(digest, digest, u.OSKey)
 	u.releases = append(u.releases, indexEntry{version, folder + "release.json", []map[string]string{
 		{"architecture": u.Arch, "image": osImage + ":stable", "digest-ref": osImage + "@" + digest},
 	}})
-	u.Publish(StreamURL, must(json.Marshal(object{"stream": "stable", "architectures": object{u.Arch: object{"artifacts": current}}})))
-	u.Publish(folder+"release.json", must(json.Marshal(object{"stream": "stable", "release": version, "architectures": object{u.Arch: object{"media": media}}})))
+	u.Publish(StreamURL,
+		must(json.Marshal(object{"stream": "stable", "architectures": object{u.Arch: object{"artifacts": current}}})))
+	u.Publish(folder+"release.json",
+		must(json.Marshal(object{"stream": "stable", "release": version,
+			"architectures": object{u.Arch: object{"media": media}}})))
 	u.Publish(IndexURL, must(json.Marshal(object{"releases": u.releases})))
 }
 
@@ -90,9 +95,12 @@ func (u *Upstream) AddRelease(version string, base v1.Image) {
 // that vouches for claimed. Its form is the one that Fedora's pipeline uploads.
 func (u *Upstream) SignImage(digest, claimed string, key *rpmtest.Key) {
 	claim := must(json.Marshal(object{"critical": object{
-		"type": "atomic container signature", "image": object{"docker-manifest-digest": claimed}, "identity": object{"docker-reference": osImage + ":stable"},
+		"type": "atomic container signature", "image": object{
+			"docker-manifest-digest": claimed,
+		}, "identity": object{"docker-reference": osImage + ":stable"},
 	}}))
-	signed := bytes.NewBufferString("\x00simple-signing\n-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n" + string(claim) + "\n")
+	signed := bytes.NewBufferString("\x00simple-signing\n-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n" +
+		string(claim) + "\n")
 	block := must(armor.Encode(signed, "PGP SIGNATURE", nil))
 	must(block.Write(key.Sign(u.t, claim)))
 	u.check(block.Close())
@@ -103,7 +111,8 @@ func (u *Upstream) SignImage(digest, claimed string, key *rpmtest.Key) {
 func (u *Upstream) BaseImage(packages ...rpmtest.Package) v1.Image {
 	layer := u.baseTree(packages).tar()
 	return Image(u.goArch(), map[string]string{
-		"ostree.bootable": "true", "containers.bootc": "1", "com.coreos.stream": "stable", "ostree.final-diffid": fmt.Sprintf("sha256:%x", sha256.Sum256(layer)),
+		"ostree.bootable": "true", "containers.bootc": "1", "com.coreos.stream": "stable",
+		"ostree.final-diffid": fmt.Sprintf("sha256:%x", sha256.Sum256(layer)),
 	}, layer)
 }
 
@@ -140,7 +149,8 @@ func (u *Upstream) baseTree(packages []rpmtest.Package) tree {
 	} else {
 		root.addPackages(packages)
 		rpmtest.Database(u.t, filepath.Join(dir, "rpmdb.sqlite"), packages...)
-		root.add(Member{Name: "usr/share/rpm/rpmdb.sqlite", Content: string(must(os.ReadFile(filepath.Join(dir, "rpmdb.sqlite"))))})
+		root.add(Member{Name: "usr/share/rpm/rpmdb.sqlite",
+			Content: string(must(os.ReadFile(filepath.Join(dir, "rpmdb.sqlite"))))})
 	}
 	for _, m := range baseMembers {
 		if _, packaged := root[m.Name]; !packaged && root[m.Name+"/"].Name == "" {
@@ -151,7 +161,8 @@ func (u *Upstream) baseTree(packages []rpmtest.Package) tree {
 }
 
 var baseMembers = []Member{
-	{Name: "bin", Link: "usr/bin"}, {Name: "sbin", Link: "usr/sbin"}, {Name: "lib", Link: "usr/lib"}, {Name: "lib64", Link: "usr/lib64"},
+	{Name: "bin", Link: "usr/bin"}, {Name: "sbin", Link: "usr/sbin"},
+	{Name: "lib", Link: "usr/lib"}, {Name: "lib64", Link: "usr/lib64"},
 	{Name: "usr/sbin", Link: "bin"}, {Name: "opt", Link: "var/opt"}, {Name: "usr/local", Link: "../var/usrlocal"},
 	{Name: "usr/bin/"}, {Name: "usr/lib64/"}, {Name: "var/"},
 	{Name: "usr/lib/sysimage/rpm", Link: "../../share/rpm"},
@@ -192,7 +203,8 @@ func (t tree) addPackages(packages []rpmtest.Package) {
 				continue
 			}
 			dir, _ := links.Resolve(path.Dir(f.Path))
-			m := Member{Name: path.Join(dir, path.Base(f.Path))[1:], Content: f.Content, Link: f.Link, Mode: int64(cmp.Or(f.Mode.Perm(), 0o644))}
+			m := Member{Name: path.Join(dir, path.Base(f.Path))[1:], Content: f.Content,
+				Link: f.Link, Mode: int64(cmp.Or(f.Mode.Perm(), 0o644))}
 			if f.Source != "" {
 				m.Content = string(must(os.ReadFile(f.Source)))
 			}

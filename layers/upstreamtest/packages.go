@@ -58,14 +58,16 @@ func (u *Upstream) AddKubernetes(versions ...string) {
 	var kubernetes []rpmtest.Package
 	for _, version := range versions {
 		for _, p := range rpmtest.Kubernetes(version, u.Arch, u.Contents) {
-			if !slices.ContainsFunc(kubernetes, func(q rpmtest.Package) bool { return q.Name == p.Name && q.Version == p.Version }) {
+			if !slices.ContainsFunc(kubernetes,
+				func(q rpmtest.Package) bool { return q.Name == p.Name && q.Version == p.Version }) {
 				kubernetes = append(kubernetes, p)
 			}
 		}
 	}
 	crio := rpmtest.CRIO(versions[len(versions)-1], u.Arch, u.Contents)
 	u.SetRepository(KubernetesURL(versions[0]), u.VendorKey, kubernetes...)
-	u.SetRepository("https://download.opensuse.org/repositories/isv:/cri-o:/stable:/v"+series(versions[0])+"/rpm/", u.VendorKey, crio...)
+	u.SetRepository("https://download.opensuse.org/repositories/isv:/cri-o:/stable:/v"+series(versions[0])+"/rpm/",
+		u.VendorKey, crio...)
 	for _, p := range append(kubernetes, crio...) {
 		u.publishRelease(p)
 	}
@@ -91,14 +93,20 @@ func (u *Upstream) publishRelease(p rpmtest.Package) {
 		u.publishWithSum(fmt.Sprintf("https://dl.k8s.io/release/v%s/bin/linux/%s/%s", p.Version, arch, p.Name), ".sha256", false,
 			[]byte(programs("/usr/bin", "")[0].Content))
 	case "cri-tools":
-		u.publishWithSum(fmt.Sprintf("https://github.com/kubernetes-sigs/cri-tools/releases/download/v%s/crictl-v%[1]s-linux-%s.tar.gz", p.Version, arch), ".sha256", false,
+		u.publishWithSum(
+			fmt.Sprintf("https://github.com/kubernetes-sigs/cri-tools/releases/download/v%s/crictl-v%[1]s-linux-%s.tar.gz",
+				p.Version, arch), ".sha256", false,
 			Gzip(Tar(programs("/usr/bin", "")...)))
 	case "kubernetes-cni":
-		u.publishWithSum(fmt.Sprintf("https://github.com/containernetworking/plugins/releases/download/v%s/cni-plugins-linux-%s-v%[1]s.tgz", p.Version, arch), ".sha256", true,
+		u.publishWithSum(
+			fmt.Sprintf("https://github.com/containernetworking/plugins/releases/download/v%s/cni-plugins-linux-%s-v%[1]s.tgz",
+				p.Version, arch), ".sha256", true,
 			Gzip(Tar(append([]Member{{Name: "./"}}, programs("/opt/cni/bin", "./")...)...)))
 	case "cri-o":
-		u.publishWithSum(fmt.Sprintf("https://storage.googleapis.com/cri-o/artifacts/cri-o.%s.v%s.tar.gz", arch, p.Version), ".sha256sum", true,
-			Gzip(Tar(slices.Concat([]Member{{Name: "cri-o/"}, {Name: "cri-o/bin/"}}, programs("/usr/bin", "cri-o/bin/"), programs("/usr/libexec/crio", "cri-o/bin/"))...)))
+		u.publishWithSum(fmt.Sprintf("https://storage.googleapis.com/cri-o/artifacts/cri-o.%s.v%s.tar.gz", arch, p.Version),
+			".sha256sum", true,
+			Gzip(Tar(slices.Concat([]Member{{Name: "cri-o/"}, {Name: "cri-o/bin/"}},
+				programs("/usr/bin", "cri-o/bin/"), programs("/usr/libexec/crio", "cri-o/bin/"))...)))
 	}
 }
 

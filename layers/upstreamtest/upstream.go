@@ -159,7 +159,8 @@ func (u *Upstream) ClusterYAML() string {
 	for _, host := range Registries {
 		text += fmt.Sprintf("  %s: [%s/%s]\n", host, u.URL, host)
 	}
-	return text + fmt.Sprintf("os:\n  arch: %s\n  key: %s\n  mirror: %s\n  mirrors:\n    https://example.com: %[3]s/example.com\n", u.Arch, KeyFile, u.URL)
+	return text + fmt.Sprintf("os:\n  arch: %s\n  key: %s\n  mirror: %s\n  mirrors:\n"+
+		"    https://example.com: %[3]s/example.com\n", u.Arch, KeyFile, u.URL)
 }
 
 // Text returns a value as if a file had given it.
@@ -175,7 +176,8 @@ func (u *Upstream) Spec(dir string, roles ...layers.Role) layers.Spec {
 		mirrors[host] = []string{u.URL + "/" + host}
 	}
 	return layers.Spec{
-		Dir: dir, ClusterName: "test", KubernetesVersion: u.KubernetesVersion, Runtime: layers.CRIO, RegistryMirrors: mirrors, Roles: roles,
+		Dir: dir, ClusterName: "test", KubernetesVersion: u.KubernetesVersion,
+		Runtime: layers.CRIO, RegistryMirrors: mirrors, Roles: roles,
 		OS: layers.OS{
 			Arch: Text(u.Arch), Key: Text(KeyFile), Mirror: Text(u.URL),
 			Mirrors: map[string]yamlfile.Text{"https://example.com": Text(u.URL + "/example.com")},
@@ -191,7 +193,8 @@ func (u *Upstream) Role(name string, payload layers.Payload, definitions ...stri
 		role.Layers = append(role.Layers, Text(layer))
 	}
 	if role.Kubernetes {
-		role.Images = []yamlfile.Text{Text("registry.k8s.io/kube-proxy:v" + u.KubernetesVersion), Text("registry.k8s.io/pause:3.10.1")}
+		role.Images = []yamlfile.Text{Text("registry.k8s.io/kube-proxy:v" + u.KubernetesVersion),
+			Text("registry.k8s.io/pause:3.10.1")}
 	}
 	return role
 }

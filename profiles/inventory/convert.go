@@ -14,11 +14,13 @@ import (
 
 // The groups of Kubespray and openshift-ansible, under their old and new names.
 var (
-	masterGroups = []string{"kube_control_plane", "kube-control-plane", "kube-master", "kube_master", "masters", "new_masters", "master", "control_plane"}
+	masterGroups = []string{"kube_control_plane", "kube-control-plane", "kube-master",
+		"kube_master", "masters", "new_masters", "master", "control_plane"}
 	workerGroups = []string{"kube_node", "kube-node", "nodes", "new_nodes", "workers", "new_workers", "worker"}
 	// Kubespray makes these groups itself, so their group_vars apply though the inventory lacks them.
 	impliedGroups = [][2]string{
-		{"kube_control_plane", "kube-master"}, {"kube_node", "kube-node"}, {"k8s_cluster", "kube_control_plane"}, {"k8s_cluster", "kube_node"},
+		{"kube_control_plane", "kube-master"}, {"kube_node", "kube-node"},
+		{"k8s_cluster", "kube_control_plane"}, {"k8s_cluster", "kube_node"},
 	}
 )
 
@@ -61,7 +63,8 @@ func (a *ansible) convert(d *draft) {
 		d.nodes = append(d.nodes, m.node())
 	}
 	if len(a.hosts) == 0 {
-		d.notes.Add(missing(diag.Pos{File: d.file}, "the nodes: the inventory lists no host, so one master stands in for them").WithHint("list yours under `nodes`"))
+		d.notes.Add(missing(diag.Pos{File: d.file}, "the nodes: the inventory lists no host, so one master stands in for them").
+			WithHint("list yours under `nodes`"))
 	}
 	c.noteUnread()
 }
@@ -90,17 +93,20 @@ func (c *converter) members() (members []member) {
 			for _, g := range h.groups {
 				groups = append(groups, g.name)
 			}
-			c.notes.Add(notImported(h.at, "the host %s (%s) is neither a master nor a worker", h.name, cmp.Or(strings.Join(groups, ", "), "in no group")))
+			c.notes.Add(notImported(h.at, "the host %s (%s) is neither a master nor a worker",
+				h.name, cmp.Or(strings.Join(groups, ", "), "in no group")))
 		}
 		if etcdDiffers == nil && len(c.hosts) > 0 && c.groups["etcd"] != nil && c.isIn(h, "etcd") != m.master {
 			etcdDiffers = h
 		}
 	}
 	if etcdDiffers != nil {
-		c.notes.Add(assumed(etcdDiffers.at, "etcd runs on every master and nowhere else, unlike the group etcd (see %s)", etcdDiffers.name))
+		c.notes.Add(assumed(etcdDiffers.at,
+			"etcd runs on every master and nowhere else, unlike the group etcd (see %s)", etcdDiffers.name))
 	}
 	if len(members) == 0 {
-		c.draft.errorf(diag.Pos{File: c.file}, "list them under kube_control_plane and kube_node, or masters and nodes; a table of machines needs the ending .csv",
+		c.draft.errorf(diag.Pos{File: c.file},
+			"list them under kube_control_plane and kube_node, or masters and nodes; a table of machines needs the ending .csv",
 			"no host is in a group of masters or workers")
 	}
 	return members

@@ -98,10 +98,13 @@ const (
 func findTable(file, text string) (best *table, problems diag.List) {
 	at := diag.Pos{File: file}
 	if firstLine, _, _ := strings.Cut(text, "\n"); strings.Contains(firstLine, "\x00") {
-		return nil, diag.List{diag.Errorf(at, "encoding", "this is neither UTF-8, nor UTF-16 with a byte order mark").WithHint(encodingHint)}
+		return nil, diag.List{diag.Errorf(at, "encoding", "this is neither UTF-8, nor UTF-16 with a byte order mark").
+			WithHint(encodingHint)}
 	}
-	if at.Line = tooWide(text); at.Line != 0 {
-		return nil, diag.List{diag.Errorf(at, "limit", "this row has more than %d cells", maxColumns).WithHint("write one machine to a line")}
+	at.Line = tooWide(text)
+	if at.Line != 0 {
+		return nil, diag.List{diag.Errorf(at, "limit", "this row has more than %d cells", maxColumns).
+			WithHint("write one machine to a line")}
 	}
 	for _, separator := range separators {
 		if t := readTable(text, separator); t != nil && (best == nil || t.known > best.known) {
@@ -171,7 +174,8 @@ func headedBy(r row) *table {
 	t := &table{heading: r}
 	for _, cell := range r.cells {
 		column := columnOf(cell)
-		if t.columns = append(t.columns, column); column != "" {
+		t.columns = append(t.columns, column)
+		if column != "" {
 			t.known++
 		}
 	}
@@ -202,13 +206,15 @@ func (t *table) convert(d *draft) {
 	at := diag.Pos{File: d.file, Line: t.heading.line}
 	if len(t.rows) > maxRows {
 		at.Line = t.rows[maxRows].line
-		d.notes.Add(diag.Errorf(at, "limit", "the table has more than %d rows, and the limit is %d nodes", maxRows, profiles.MaxNodes).
+		d.notes.Add(diag.Errorf(at, "limit",
+			"the table has more than %d rows, and the limit is %d nodes", maxRows, profiles.MaxNodes).
 			WithHint("split the machines over several clusters"))
 		return
 	}
 	t.checkColumns(d, at)
 	if t.err != nil {
-		d.errorf(diag.Pos{File: d.file, Line: t.err.StartLine}, `put a cell with a " in quotes, and double the " inside`, "this row is not valid CSV: %v", t.err.Err)
+		d.errorf(diag.Pos{File: d.file, Line: t.err.StartLine},
+			`put a cell with a " in quotes, and double the " inside`, "this row is not valid CSV: %v", t.err.Err)
 	}
 	for _, r := range t.rows {
 		filled := slices.DeleteFunc(slices.Clone(r.cells), blankCell.MatchString)
@@ -220,7 +226,8 @@ func (t *table) convert(d *draft) {
 			d.notes.Add(notImported(here, "this row is a remark or a total, not a machine"))
 		case !t.checkDecoded(d, r):
 		case len(r.cells) > len(t.columns) && strings.Join(r.cells[len(t.columns):], "") != "":
-			d.errorf(here, "put quotes around a cell that holds the separator", "this row has %d cells, and the heading row %d", len(r.cells), len(t.columns))
+			d.errorf(here, "put quotes around a cell that holds the separator",
+				"this row has %d cells, and the heading row %d", len(r.cells), len(t.columns))
 		default:
 			cells := map[string]string{}
 			for i, cell := range r.cells[:min(len(r.cells), len(t.columns))] {
@@ -243,7 +250,8 @@ func (t *table) checkDecoded(d *draft, r row) bool {
 		if t.columns[i] != "" && strings.Contains(cell, undecoded) {
 			ok = false
 			const format = "the cell %.80q in the column %.80q has a byte that is not UTF-8"
-			d.notes.Add(diag.Errorf(diag.Pos{File: d.file, Line: r.line}, "encoding", format, cell, t.heading.cells[i]).WithHint(encodingHint))
+			d.notes.Add(diag.Errorf(diag.Pos{File: d.file, Line: r.line}, "encoding", format, cell, t.heading.cells[i]).
+				WithHint(encodingHint))
 		}
 	}
 	return ok
@@ -261,7 +269,8 @@ func (t *table) hasError(r row) bool {
 // isRemark does not take the #1 of a column that numbers the rows for a comment.
 func (t *table) isRemark(r row, filled []string) bool {
 	alone := len(filled) == 1
-	return strings.HasPrefix(r.cells[0], "#") && (alone || t.columns[0] != "") || totalCell.MatchString(filled[0]) || alone && t.known > 1 && strings.Contains(filled[0], " ")
+	return strings.HasPrefix(r.cells[0], "#") && (alone || t.columns[0] != "") ||
+		totalCell.MatchString(filled[0]) || alone && t.known > 1 && strings.Contains(filled[0], " ")
 }
 
 func (t *table) checkColumns(d *draft, at diag.Pos) {
@@ -269,7 +278,8 @@ func (t *table) checkColumns(d *draft, at diag.Pos) {
 	for i, column := range t.columns {
 		heading := t.heading.cells[i]
 		if strings.Contains(column, undecoded) {
-			d.notes.Add(diag.Errorf(at, "encoding", "the heading %.80q has a byte that is not UTF-8", heading).WithHint(encodingHint))
+			d.notes.Add(diag.Errorf(at, "encoding", "the heading %.80q has a byte that is not UTF-8", heading).
+				WithHint(encodingHint))
 		} else if first := slices.Index(t.columns, column); column != "" && first < i {
 			d.errorf(at, "rename or remove one", "the columns %.80q and %.80q mean the same", t.heading.cells[first], heading)
 		} else if column == "" && heading != "" {
@@ -277,9 +287,11 @@ func (t *table) checkColumns(d *draft, at diag.Pos) {
 		}
 	}
 	if unknown != nil {
-		d.notes.Add(notImported(at, "%s", counted(unknown, "column", len(unknown))).WithHint("a column headed vars.NAME becomes ${{ vars.NAME }}"))
+		d.notes.Add(notImported(at, "%s", counted(unknown, "column", len(unknown))).
+			WithHint("a column headed vars.NAME becomes ${{ vars.NAME }}"))
 	}
 	if !slices.Contains(t.columns, "role") {
-		d.notes.Add(assumed(at, "there is no role column, so a machine is a master if its name has master, control or cp in it, and else a worker"))
+		d.notes.Add(assumed(at,
+			"there is no role column, so a machine is a master if its name has master, control or cp in it, and else a worker"))
 	}
 }

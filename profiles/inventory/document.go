@@ -28,7 +28,8 @@ type document struct {
 // tree builds YAML from settings, and remembers which made each part.
 type tree map[*yaml.Node]setting
 
-var typedKeys = []string{"version", "kubernetes.vip", "kubernetes.schedulableMasters", "dhcp", "network.vlan", "network.mtu", "kubelet.maxPods"}
+var typedKeys = []string{"version", "kubernetes.vip", "kubernetes.schedulableMasters",
+	"dhcp", "network.vlan", "network.mtu", "kubelet.maxPods"}
 
 func (t tree) mapping(all settings) *yaml.Node {
 	root := &yaml.Node{Kind: yaml.MappingNode}
@@ -36,7 +37,8 @@ func (t tree) mapping(all settings) *yaml.Node {
 		n := root
 		for _, name := range s.path {
 			parent := n
-			if n = yamlfile.Lookup(parent, name); n == nil {
+			n = yamlfile.Lookup(parent, name)
+			if n == nil {
 				key := scalar(name)
 				n = &yaml.Node{Kind: yaml.MappingNode}
 				parent.Content = append(parent.Content, key, n)

@@ -49,7 +49,8 @@ type settings []setting
 
 // add keeps the first value of a key, and each item once.
 func (all *settings) add(s setting) {
-	if !slices.ContainsFunc(*all, func(old setting) bool { return slices.Equal(old.path, s.path) && (!s.item || old.value == s.value) }) {
+	if !slices.ContainsFunc(*all,
+		func(old setting) bool { return slices.Equal(old.path, s.path) && (!s.item || old.value == s.value) }) {
 		*all = append(*all, s)
 	}
 }
@@ -128,7 +129,8 @@ func (d *draft) addPrefixes() {
 		if family.size == 32 && d.PrefixLength > 0 {
 			bits = d.PrefixLength
 		} else if bare != nil {
-			d.notes.Add(assumed(diag.Pos{File: d.file}, "addresses such as %s are on a /%d network", *bare[0], bits).WithHint("correct them in cluster.yaml, or for IPv4 import with --prefix-length"))
+			d.notes.Add(assumed(diag.Pos{File: d.file}, "addresses such as %s are on a /%d network", *bare[0], bits).
+				WithHint("correct them in cluster.yaml, or for IPv4 import with --prefix-length"))
 		}
 		for _, text := range bare {
 			*text = netip.PrefixFrom(netip.MustParseAddr(*text), bits).String()
@@ -171,7 +173,8 @@ const defaultPods, defaultServices = "10.244.0.0/16", "10.96.0.0/12"
 // written out, as some defaults change with the number of nodes.
 func (d *draft) defaults() (all settings) {
 	for _, pair := range [][2]string{
-		{"version", profiles.DefaultVersion.String()}, {"runtime", "crio"}, {"cni", profiles.Flannel}, {"podCIDR", defaultPods}, {"serviceCIDR", defaultServices},
+		{"version", profiles.DefaultVersion.String()}, {"runtime", "crio"},
+		{"cni", profiles.Flannel}, {"podCIDR", defaultPods}, {"serviceCIDR", defaultServices},
 	} {
 		if d.settings.values("kubernetes."+pair[0]) == nil {
 			all.add(setting{path: []string{"kubernetes", pair[0]}}.is(pair[1]))
@@ -196,7 +199,8 @@ func (d *draft) noteGaps() {
 			onDHCP = append(onDHCP, n.name)
 		}
 		for _, key := range []string{"network.gateway", "network.dns"} {
-			if n.addresses != nil && n.settings.values("dhcp") == nil && len(n.settings.values(key))+len(d.settings.values(key)) == 0 {
+			if n.addresses != nil && n.settings.values("dhcp") == nil &&
+				len(n.settings.values(key))+len(d.settings.values(key)) == 0 {
 				lacking[key] = append(lacking[key], n.name)
 			}
 		}
@@ -207,10 +211,12 @@ func (d *draft) noteGaps() {
 	at = diag.Pos{File: profiles.ClusterFileName}
 	for _, key := range []string{"network.gateway", "network.dns"} {
 		if lacking[key] != nil {
-			d.notes.Add(missing(at, "%s, for the static address of %s", key, counted(lacking[key], "node", 5)).WithHint("set it, or `dhcp: true` on nodes whose address is a reservation"))
+			d.notes.Add(missing(at, "%s, for the static address of %s", key, counted(lacking[key], "node", 5)).
+				WithHint("set it, or `dhcp: true` on nodes whose address is a reservation"))
 		}
 	}
-	d.notes.Add(missing(at, "sshKeys, without which nobody can log in").WithHint("add a line from a file such as ~/.ssh/id_ed25519.pub"))
+	d.notes.Add(missing(at, "sshKeys, without which nobody can log in").
+		WithHint("add a line from a file such as ~/.ssh/id_ed25519.pub"))
 }
 
 // profiles returns a file for each role that is not built in.
@@ -225,7 +231,8 @@ func (d *draft) profiles() map[string][]byte {
 		if slices.Contains([]string{"lb", "loadbalancer", "load-balancer", "haproxy", "bastion", "etcd", "nfs"}, n.role) {
 			text, kind = "version: 1\n", "plain Fedora CoreOS, outside Kubernetes"
 		}
-		if files[name] = []byte(text); !roleName.MatchString(n.role) {
+		files[name] = []byte(text)
+		if !roleName.MatchString(n.role) {
 			d.errorf(n.at, "use at most 50 letters, digits and hyphens", "%.80q cannot be a role's name", n.role)
 		} else if !d.hasProfile(n.role) {
 			d.notes.Add(assumed(n.at, "the role %s is %s; see %s", n.role, kind, name))
@@ -240,7 +247,8 @@ var roleName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,48}[a-z0-9])?$`)
 func (n *node) all() settings {
 	all := settings{{path: []string{"name"}, value: n.name, at: n.at}, {path: []string{"role"}, value: n.role, at: n.at}}
 	for _, address := range n.addresses {
-		all = append(all, setting{path: []string{"address"}, value: address, item: len(n.addresses) > 1, at: cmp.Or(n.addressAt, n.at)})
+		all = append(all,
+			setting{path: []string{"address"}, value: address, item: len(n.addresses) > 1, at: cmp.Or(n.addressAt, n.at)})
 	}
 	return append(all, n.settings...)
 }

@@ -38,7 +38,8 @@ func (a *ansible) readINI(file, text string) {
 		switch section := iniSection.FindStringSubmatch(line); {
 		case line == "" || line[0] == '#' || line[0] == ';':
 		case section != nil:
-			switch current, kind = a.group(section[1]), section[2]; kind {
+			current, kind = a.group(section[1]), section[2]
+			switch kind {
 			case "", "hosts", "children":
 				declared[current.name] = true
 			case "vars":
@@ -79,15 +80,18 @@ func (a *ansible) readHostLine(g *group, line string, at diag.Pos) {
 		a.errorf(at, "close the quote", "this line ends inside quotes, or with a backslash")
 		return
 	}
-	if len(words) == 0 || words[0] == "" || words[0] == "---" || strings.HasSuffix(words[0], ":") || strings.ContainsAny(words[0], "=,;`") {
-		a.errorf(at, "variables belong under [GROUP:vars]; give a YAML inventory the ending .yaml, and a table the ending .csv", "this line does not start with a host's name")
+	if len(words) == 0 || words[0] == "" || words[0] == "---" ||
+		strings.HasSuffix(words[0], ":") || strings.ContainsAny(words[0], "=,;`") {
+		a.errorf(at, "variables belong under [GROUP:vars]; give a YAML inventory the ending .yaml, and a table the ending .csv",
+			"this line does not start with a host's name")
 		return
 	}
 	var variables []*variable
 	for i, word := range words[1:] {
 		name, value, ok := strings.Cut(word, "=")
 		if !ok || name == "" {
-			a.errorf(at, "write no space around =, and put quotes around a value with spaces", "word %d of this line is not NAME=VALUE", i+2)
+			a.errorf(at, "write no space around =, and put quotes around a value with spaces",
+				"word %d of this line is not NAME=VALUE", i+2)
 			return
 		}
 		variables = append(variables, &variable{name, iniValue(value), at})

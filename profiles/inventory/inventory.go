@@ -134,7 +134,8 @@ func readFile(path string) ([]byte, diag.List) {
 		data, err = io.ReadAll(io.LimitReader(f, yamlfile.MaxBytes+1))
 	}
 	if err != nil {
-		return nil, diag.List{diag.Errorf(diag.Pos{File: path}, "missing-file", "cannot read it: %v", errors.Unwrap(err)).WithHint("name the inventory's own file, such as hosts.yaml or inventory.ini")}
+		return nil, diag.List{diag.Errorf(diag.Pos{File: path}, "missing-file", "cannot read it: %v", errors.Unwrap(err)).
+			WithHint("name the inventory's own file, such as hosts.yaml or inventory.ini")}
 	}
 	if len(data) > yamlfile.MaxBytes {
 		return nil, diag.List{yamlfile.TooLarge(path)}

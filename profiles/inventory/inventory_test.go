@@ -72,27 +72,33 @@ func TestNotesNameWhatWasLeftOut(t *testing.T) {
 		"all.yml:4:1: warning: missing: the user and password in http_proxy",
 		"k8s-cluster.yml:8:1: warning: not carried over: a value of kube_image_repo",
 		"inventory.ini:8: warning: not carried over: the host bastion",
-		"inventory.ini:40: warning: not carried over: node_labels: the kubelet refuses to start with the label kubernetes.io/role",
+		"inventory.ini:40: warning: not carried over: node_labels: "+
+			"the kubelet refuses to start with the label kubernetes.io/role",
 		"on a /24 network", "DHCP for 2 nodes: web10, web12", "missing: network.gateway")
 }
 
 func TestTablesAsSpreadsheetsSaveThem(t *testing.T) {
-	const plain = "name,role,mac,address,vlan\nm1,master,52:54:00:00:00:01,192.0.2.11/24,10\nw1,worker,52:54:00:00:01:01,192.0.2.21/24,10\n"
+	const plain = "name,role,mac,address,vlan\nm1,master,52:54:00:00:00:01,192.0.2.11/24,10\n" +
+		"w1,worker,52:54:00:00:01:01,192.0.2.21/24,10\n"
 	var wide bytes.Buffer
-	if err := binary.Write(&wide, binary.LittleEndian, utf16.Encode([]rune("\ufeff"+strings.ReplaceAll(plain, ",", "\t")))); err != nil {
+	if err := binary.Write(&wide, binary.LittleEndian,
+		utf16.Encode([]rune("\ufeff"+strings.ReplaceAll(plain, ",", "\t")))); err != nil {
 		t.Fatal(err)
 	}
 	want := body(mustRead(t, saved(t, "a.csv", plain)))
 	wantAll(t, want, `{name: w1, role: worker, address: 192.0.2.21/24, mac: "52:54:00:00:01:01"}`, "vlan: 10")
 	for name, text := range map[string]string{
-		"excel.csv":    "\ufeffsep=;\r\n" + strings.NewReplacer(",", ";", "\n", "\r\n").Replace(plain),
-		"unicode.txt":  wide.String(),
-		"titles.csv":   "Name:,Our \"lab\"\nServer\n,,,,\n" + strings.Replace(plain, "\nw1", "\n,,,,\n\nRack 2,,,,\nw1", 1) + "Total,2,,,\n",
+		"excel.csv":   "\ufeffsep=;\r\n" + strings.NewReplacer(",", ";", "\n", "\r\n").Replace(plain),
+		"unicode.txt": wide.String(),
+		"titles.csv": "Name:,Our \"lab\"\nServer\n,,,,\n" +
+			strings.Replace(plain, "\nw1", "\n,,,,\n\nRack 2,,,,\nw1", 1) + "Total,2,,,\n",
 		"repeated.csv": strings.Replace(plain, "\nw1", "\nname,role,mac,address,vlan\n#w0,worker\nw1", 1),
 		"exponent.csv": strings.ReplaceAll(plain, ",10\n", ",1.0E+01\n"),
-		"headings.csv": "#,VLAN ID, IP Address ,Netmask,Host Name,MAC (eth0),Node Role,BMC password\n#1,010,192.0.2.11,255.255.255.0,M1,'52:54:00:00:00:01,Control Plane,hunter2\n" +
+		"headings.csv": "#,VLAN ID, IP Address ,Netmask,Host Name,MAC (eth0),Node Role,BMC password\n" +
+			"#1,010,192.0.2.11,255.255.255.0,M1,'52:54:00:00:00:01,Control Plane,hunter2\n" +
 			"#2,10.0,192.0.2.21,24,W1,\"=\"\"52:54:00:00:01:01\"\"\",Worker Node,hunter2\n",
-		"windows.csv": "Salle n\xb0 2\nname,role,mac,address,vlan,Propri\xe9taire\nm1,master,52:54:00:00:00:01,192.0.2.11/24,10,Ren\xe9\n" +
+		"windows.csv": "Salle n\xb0 2\nname,role,mac,address,vlan,Propri\xe9taire\n" +
+			"m1,master,52:54:00:00:00:01,192.0.2.11/24,10,Ren\xe9\n" +
 			"# d\xe9mont\xe9\nw1,worker,52:54:00:00:01:01,192.0.2.21/24,10,\"\x80 5\xe9\"\n",
 		"stray.txt":   "\ufeff" + strings.Replace(plain, "\nw1", "\n# \xff\nw1", 1),
 		"no-role.csv": "name,mac,ip,vlan\nmaster1,52:54:00:00:00:01,192.0.2.11,10\nw1,52:54:00:00:01:01,192.0.2.21,10\n",
@@ -109,26 +115,42 @@ func TestSettings(t *testing.T) {
 		name, text string
 		want       []string
 	}{
-		{"old.ini", lone + "kube_version=v1.19.7\ncontainer_manager=docker\nkube_network_plugin=calico", []string{"version: 1.36.6", "1.19 is not supported", "runtime: containerd", "cni: none", `"calico" is not built in`}},
-		{"vip.ini", lone + "kube_vip_enabled=true\nkube_vip_controlplane_enabled=True\nkube_vip_address='192.0.2.10' # free", []string{"endpoint: 192.0.2.10\n", "vip: true"}},
-		{"dual.ini", lone + "ipv6_stack=true\nkube_pods_subnet_ipv6=fd85::1:0/112", []string{`podCIDR: [10.244.0.0/16, "fd00:10:244::/56"]`, `address: [192.0.2.11/24, "2001:db8::11/64"]`}},
-		{"proxy.ini", lone + "http_proxy=http://hunter2@proxy.example.com:3128", []string{`http: "http://proxy.example.com:3128"`}},
-		{"mirror.ini", lone + "containerd_registries_mirrors=[{'prefix': 'quay.io', 'mirrors': [{'host': 'https://a:hunter2@m.example.com'}]}]\nadditional_sysctl=[{'name': 'vm.swappiness', 'value': 1}]",
+		{"old.ini", lone + "kube_version=v1.19.7\ncontainer_manager=docker\nkube_network_plugin=calico",
+			[]string{"version: 1.36.6", "1.19 is not supported", "runtime: containerd", "cni: none", `"calico" is not built in`}},
+		{"vip.ini", lone + "kube_vip_enabled=true\nkube_vip_controlplane_enabled=True\nkube_vip_address='192.0.2.10' # free",
+			[]string{"endpoint: 192.0.2.10\n", "vip: true"}},
+		{"dual.ini", lone + "ipv6_stack=true\nkube_pods_subnet_ipv6=fd85::1:0/112",
+			[]string{`podCIDR: [10.244.0.0/16, "fd00:10:244::/56"]`, `address: [192.0.2.11/24, "2001:db8::11/64"]`}},
+		{"proxy.ini", lone + "http_proxy=http://hunter2@proxy.example.com:3128",
+			[]string{`http: "http://proxy.example.com:3128"`}},
+		{"mirror.ini", lone + "containerd_registries_mirrors=[{'prefix': 'quay.io', 'mirrors': [{'host': " +
+			"'https://a:hunter2@m.example.com'}]}]\nadditional_sysctl=[{'name': 'vm.swappiness', 'value': 1}]",
 			[]string{`quay.io: ["https://m.example.com"]`, "vm.swappiness: '1'"}},
-		{"path.ini", lone + "containerd_registries_mirrors=[{'prefix': 'quay.io', 'mirrors': [{'host': 'https://m.example.com/v2/quay', 'override_path': true, 'skip_verify': true}]}]",
+		{"path.ini", lone + "containerd_registries_mirrors=[{'prefix': 'quay.io', 'mirrors': " +
+			"[{'host': 'https://m.example.com/v2/quay', 'override_path': true, 'skip_verify': true}]}]",
 			[]string{`quay.io: ["https://m.example.com/quay"]`, "skip_verify in"}},
-		{"claim.ini", lone + "kube_kubeadm_apiserver_extra_args={'oidc-required-claim': 'sub=urn:a@hunter2'}", []string{"that may hold a password"}},
+		{"claim.ini", lone + "kube_kubeadm_apiserver_extra_args={'oidc-required-claim': 'sub=urn:a@hunter2'}",
+			[]string{"that may hold a password"}},
 		{"loop.ini", lone + "dns_domain={{ dns_domain }}{{ dns_domain }}", []string{"a value of dns_domain"}},
-		{"edge.ini", "[masters]\n192.0.2.255\n[nodes]\nBig_One ansible_host=192.0.2.7", []string{"{name: node-192-0-2-255, role: master, address: 192.0.2.255/23}", "{name: big-one, role: worker, address: 192.0.2.7/23}"}},
-		{"three", "[masters]\nm[1:3]\n[nodes]\nm[1:3]\nw1 openshift_node_group_name=node-config-infra", []string{"schedulableMasters: false", "infra: 'true'", "needed to render: 3 masters need an endpoint", "needed to render: the master m2 needs a fixed address"}},
-		{"vault.yml", "kube-master:\n  hosts:\n    m1:\n      http_proxy: !vault |\n        hunter2\n", []string{"a value of http_proxy that is encrypted"}},
-		{"list.json", `{"_meta": {"hostvars": {"m1": {"ip": "192.0.2.11"}}}, "all": {"children": ["kube_control_plane"]}, "kube_control_plane": {"hosts": ["m1"]}}`, []string{"{name: m1, role: master, address: 192.0.2.11/24}"}},
-		{"own.csv", "name,role,ip,dhcp,disk serial,uuid,vars.rack\nm1,master+worker,192.0.2.11,yes,S1,4c4c4544-0042-3510-8052-b4c04f385931,a: 1\nlb1,lb",
-			[]string{"dhcp: true", "disks: {install: {serial: S1}}", "uuid: 4c4c4544-", `vars: {rack: "a: 1"}`, "schedulableMasters: true", "the role lb is plain Fedora CoreOS"}},
+		{"edge.ini", "[masters]\n192.0.2.255\n[nodes]\nBig_One ansible_host=192.0.2.7",
+			[]string{"{name: node-192-0-2-255, role: master, address: 192.0.2.255/23}",
+				"{name: big-one, role: worker, address: 192.0.2.7/23}"}},
+		{"three", "[masters]\nm[1:3]\n[nodes]\nm[1:3]\nw1 openshift_node_group_name=node-config-infra",
+			[]string{"schedulableMasters: false", "infra: 'true'", "needed to render: 3 masters need an endpoint",
+				"needed to render: the master m2 needs a fixed address"}},
+		{"vault.yml", "kube-master:\n  hosts:\n    m1:\n      http_proxy: !vault |\n        hunter2\n",
+			[]string{"a value of http_proxy that is encrypted"}},
+		{"list.json",
+			`{"_meta": {"hostvars": {"m1": {"ip": "192.0.2.11"}}}, "all": {"children": ["kube_control_plane"]}, "kube_control_plane": {"hosts": ["m1"]}}`, []string{"{name: m1, role: master, address: 192.0.2.11/24}"}},
+		{"own.csv", "name,role,ip,dhcp,disk serial,uuid,vars.rack\n" +
+			"m1,master+worker,192.0.2.11,yes,S1,4c4c4544-0042-3510-8052-b4c04f385931,a: 1\nlb1,lb",
+			[]string{"dhcp: true", "disks: {install: {serial: S1}}", "uuid: 4c4c4544-",
+				`vars: {rack: "a: 1"}`, "schedulableMasters: true", "the role lb is plain Fedora CoreOS"}},
 	} {
 		result := mustRead(t, saved(t, c.name, c.text))
 		all := string(result.Files["cluster.yaml"]) + result.Notes.Error()
-		if wantAll(t, all, c.want...); strings.Contains(all, "hunter2") {
+		wantAll(t, all, c.want...)
+		if strings.Contains(all, "hunter2") {
 			t.Errorf("%s: a password is in\n%s", c.name, all)
 		}
 	}
@@ -140,9 +162,11 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		{"a.csv", heading + "m1,master,52:54:00:00:01", `a.csv:2: error: "52:54:00:00:01" is not a MAC address`},
 		{"a.csv", heading + "m1,master,5.254E+11", "a.csv:2: error: the spreadsheet has rounded the mac"},
 		{"a.csv", heading + "m1,master\n#REF!,worker", "a.csv:3: error: a cell of this row holds a spreadsheet's error"},
-		{"a.csv", heading + "m1,master,,192.0.2.1\n\nw1,worker,,192.0.2.1", "a.csv:4: error: the address 192.0.2.1 is already used at "},
+		{"a.csv", heading + "m1,master,,192.0.2.1\n\nw1,worker,,192.0.2.1",
+			"a.csv:4: error: the address 192.0.2.1 is already used at "},
 		{"a.csv", heading + "m1,master\nw1,wroker", `a.csv:3: error: unknown role "wroker"`},
-		{"a.csv", heading + "m1,master\na1,access control", "a.csv:3: error: the role \"access control\" may or may not mean a master"},
+		{"a.csv", heading + "m1,master\na1,access control",
+			"a.csv:3: error: the role \"access control\" may or may not mean a master"},
 		{"a.csv", heading + "m1,master\nm2,", "a.csv:3: error: this machine has no role"},
 		{"a.csv", heading + "m1,../../x", `cannot be a role's name`},
 		{"a.csv", heading + "m1,\"master\nw1,worker", "a.csv:2: error: this row is not valid CSV"},
@@ -151,7 +175,8 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		{"a.csv", "name,disk\nmaster,500 GB", "does not say which disk to install to"},
 		{"a.csv", "name,mtu\nmaster,9.000", "a.csv:2: error:"},
 		{"a.csv", "m1,master\n", "no row has a heading"},
-		{"a.csv", "name,vars.site\nmaster,K\xf6ln", "a.csv:2: error: the cell \"K\ufffdln\" in the column \"vars.site\" has a byte that is not UTF-8"},
+		{"a.csv", "name,vars.site\nmaster,K\xf6ln",
+			"a.csv:2: error: the cell \"K\ufffdln\" in the column \"vars.site\" has a byte that is not UTF-8"},
 		{"a.csv", "\ufeffname,MAC\nmaster,52:54:00:00:00:01\xa0", `in the column "MAC" has a byte that is not UTF-8`},
 		{"a.csv", "name,vars.gr\xf6\xdfe\nmaster,1", "a.csv:1: error: the heading"},
 		{"a.csv", "n\x00a\x00m\x00e\x00", "nor UTF-16 with a byte order mark"},
@@ -170,7 +195,8 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		{"a.yaml", "masters:\n  m1:", `a.yaml:2:3: error: the group "masters" has the unknown key "m1"`},
 	} {
 		_, err := Read(saved(t, c[0], c[1]), Options{Check: kube.Check, Dir: t.TempDir()})
-		if _, input := errors.AsType[diag.List](err); !input || !strings.Contains(err.Error(), c[2]) || strings.Contains(err.Error(), "hunter2") {
+		if _, input := errors.AsType[diag.List](err); !input ||
+			!strings.Contains(err.Error(), c[2]) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%.200q: got %.400v, want %s", c[1], err, c[2])
 		}
 	}
@@ -190,7 +216,8 @@ func TestWriteReplacesNothing(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if written, err := result.Write(t.Context(), dir); err != nil || !slices.Equal(written, []string{filepath.Join(dir, "cluster.yaml")}) {
+	if written, err := result.Write(t.Context(), dir); err != nil ||
+		!slices.Equal(written, []string{filepath.Join(dir, "cluster.yaml")}) {
 		t.Errorf("wrote %q: %v", written, err)
 	}
 	if _, err := result.Write(t.Context(), dir); err == nil || !strings.Contains(err.Error(), "[exists]") {

@@ -45,7 +45,8 @@ func (m machine) node(columns []string) *node {
 			cell = wholeNumber(cell)
 		}
 		if roundedNumber.MatchString(cell) {
-			m.errorf(m.at, "format the column as text, and enter the value again", "the spreadsheet has rounded the %s to %s", column, cell)
+			m.errorf(m.at, "format the column as text, and enter the value again",
+				"the spreadsheet has rounded the %s to %s", column, cell)
 		} else {
 			m.settingsOf(n, column, cell)
 		}
@@ -64,26 +65,31 @@ func wholeNumber(cell string) string {
 }
 
 func (m machine) role() string {
-	cell := strings.NewReplacer("control plane", "master", "control-plane", "master", "control_plane", "master").Replace(strings.ToLower(m.cells["role"]))
+	cell := strings.NewReplacer("control plane", "master", "control-plane", "master", "control_plane", "master").
+		Replace(strings.ToLower(m.cells["role"]))
 	words := strings.FieldsFunc(cell, func(r rune) bool { return strings.ContainsRune(" ,;|+/&", r) })
 	has := func(names ...string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(names, word) })
 	}
-	masters, workers := slices.Concat(masterGroups, []string{"controlplane", "kube_master", "control", "cp"}), slices.Concat(workerGroups, []string{"compute"})
+	masters, workers := slices.Concat(masterGroups, []string{"controlplane", "kube_master", "control", "cp"}),
+		slices.Concat(workerGroups, []string{"compute"})
 	master, worker := has(masters...), has(workers...)
 	unknown := func(word string) bool {
 		return !slices.Contains(slices.Concat(masters, workers, strings.Fields("etcd node and k8s kubernetes")), word)
 	}
 	switch role := strings.ReplaceAll(strings.Join(words, "-"), "_", "-"); {
 	case role == "":
-		m.errorf(m.at, "write master, worker or a role of your own in every row; a merged cell fills only its first", "this machine has no role")
+		m.errorf(m.at, "write master, worker or a role of your own in every row; a merged cell fills only its first",
+			"this machine has no role")
 	case master && slices.ContainsFunc(words, unknown): // a master gets the cluster's keys
-		m.errorf(m.at, "write master, or a role of your own as one word", "the role %.80q may or may not mean a master", m.cells["role"])
+		m.errorf(m.at, "write master, or a role of your own as one word",
+			"the role %.80q may or may not mean a master", m.cells["role"])
 	case master:
 		m.schedulableMasters = m.schedulableMasters || worker
 		return "master"
 	case !worker && role != "node":
-		if hint := diag.Suggest(role, []string{"master", "worker", "controlplane"}); strings.HasPrefix(hint, "did you mean") && !m.hasProfile(role) {
+		if hint := diag.Suggest(role, []string{"master", "worker", "controlplane"}); strings.HasPrefix(hint, "did you mean") &&
+			!m.hasProfile(role) {
 			m.errorf(m.at, hint, "unknown role %.80q", m.cells["role"])
 		}
 		return role
@@ -105,7 +111,8 @@ func (m machine) addresses() (addresses []string) {
 		}
 	}
 	if mask != "" && err != nil {
-		m.errorf(m.at, "write a length such as 24, or a mask such as 255.255.255.0", "%.80q is not a prefix length or a netmask", mask)
+		m.errorf(m.at, "write a length such as 24, or a mask such as 255.255.255.0",
+			"%.80q is not a prefix length or a netmask", mask)
 	}
 	for _, text := range splitList(m.cells["address"] + " " + m.cells["address6"]) {
 		if addr, notBare := netip.ParseAddr(text); notBare == nil && err == nil && addr.Is4() == (bits <= 32) {
@@ -159,7 +166,8 @@ func (m machine) disk(cell string) setting {
 	case wwnStart.MatchString(cell):
 		by = "wwn"
 	case !strings.HasPrefix(cell, "/"):
-		m.errorf(m.at, "write a path or a WWN; head a column of serial numbers `disk serial`, and rename one of sizes", "%.80q does not say which disk to install to", cell)
+		m.errorf(m.at, "write a path or a WWN; head a column of serial numbers `disk serial`, and rename one of sizes",
+			"%.80q does not say which disk to install to", cell)
 	}
 	return setting{path: []string{"disks", "install", by}, at: m.at}.is(cell)
 }

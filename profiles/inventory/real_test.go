@@ -55,11 +55,13 @@ func compareWithAnsible(t *testing.T, file string) {
 	} else {
 		a.readINI(file, string(data))
 	}
-	if a.readVariableFiles(filepath.Dir(file)); a.problems.HasErrors() {
+	a.readVariableFiles(filepath.Dir(file))
+	if a.problems.HasErrors() {
 		t.Fatal(a.problems)
 	}
 	cmd := exec.Command("ansible-inventory", "-i", file, "--list")
-	cmd.Env = append(os.Environ(), "LC_ALL=C.UTF-8", "ANSIBLE_HOME="+t.TempDir(), "ANSIBLE_INVENTORY_ENABLED="+plugin, "ANSIBLE_INVENTORY_UNPARSED_FAILED=true")
+	cmd.Env = append(os.Environ(), "LC_ALL=C.UTF-8", "ANSIBLE_HOME="+t.TempDir(),
+		"ANSIBLE_INVENTORY_ENABLED="+plugin, "ANSIBLE_INVENTORY_UNPARSED_FAILED=true")
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	output, err := cmd.Output()
@@ -102,7 +104,8 @@ func compareWithAnsible(t *testing.T, file string) {
 			}
 			want[name] = asText(document.Content[0])
 		}
-		for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(got)), maps.Keys(want))))) {
+		for _, name := range slices.Compact(
+			slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(got)), maps.Keys(want))))) {
 			if !reflect.DeepEqual(got[name], want[name]) {
 				t.Errorf("%s of %s is %v; Ansible has %v", name, h.name, got[name], want[name])
 			}
@@ -121,8 +124,10 @@ func TestRealAnsibleAgrees(t *testing.T) {
 	}
 	dir := nodetest.Project(t, map[string]string{
 		"hosts.yaml": strings.Replace(string(yamlSample), "52:54:00:00:00:01", `"52:54:00:00:00:01"`, 1),
-		"odd/hosts": "solo x=1\n; remark\n[a] # remark\nr[1:2]-[y:B] x='two words' y=\"'quoted'\" # z=3\n[2001:db8::1]:22\n2001:db8::2\nn[:2]\np[1:2]:2222\n[b]\nn1\n[c:children]\nb # remark\n" +
-			"[a:vars]\nv = a\nw=text # kept\nq=\"text\" # dropped\nnumber=5 # dropped\n[b:vars]\nv=b\n[c:vars]\nv=c\nu=c\n[ungrouped:vars]\nv=none\n",
+		"odd/hosts": "solo x=1\n; remark\n[a] # remark\nr[1:2]-[y:B] x='two words' y=\"'quoted'\" # z=3\n" +
+			"[2001:db8::1]:22\n2001:db8::2\nn[:2]\np[1:2]:2222\n[b]\nn1\n[c:children]\nb # remark\n" +
+			"[a:vars]\nv = a\nw=text # kept\nq=\"text\" # dropped\nnumber=5 # dropped\n" +
+			"[b:vars]\nv=b\n[c:vars]\nv=c\nu=c\n[ungrouped:vars]\nv=none\n",
 		"odd/group_vars/all":       "u: all\n",
 		"odd/group_vars/a/1.yml":   "f: first\nx: group\n",
 		"odd/group_vars/a/2.json":  `{"f": "second"}`,
@@ -167,7 +172,8 @@ func TestRealPublicInventories(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			file := filepath.Join(root, name)
 			result, dir := mustRead(t, file), t.TempDir()
-			if masters := strings.Count(body(result), "role: master"); masters != want.masters || result.Nodes-masters != want.workers {
+			if masters := strings.Count(body(result), "role: master"); masters != want.masters ||
+				result.Nodes-masters != want.workers {
 				t.Errorf("%d masters among %d nodes", masters, result.Nodes)
 			}
 			wantAll(t, string(result.Files["cluster.yaml"]), want.holds, want.needs)

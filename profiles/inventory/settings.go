@@ -52,7 +52,8 @@ func (v view) cluster(master *host) {
 		v.copy(s, "kubernetes.kubeProxy", "kube_proxy_mode")
 	}
 	v.copy(s, "kubernetes.imageRepository", "kube_image_repo")
-	v.copyLists(s, "kubernetes.apiServer.certSANs", "supplementary_addresses_in_ssl_keys", "openshift_master_cluster_public_hostname")
+	v.copyLists(s, "kubernetes.apiServer.certSANs",
+		"supplementary_addresses_in_ssl_keys", "openshift_master_cluster_public_hostname")
 	v.flags()
 	v.mirrors()
 }
@@ -61,7 +62,8 @@ func (v view) endpoint(master *host) {
 	name, from := v.text("apiserver_loadbalancer_domain_name", "openshift_master_cluster_hostname")
 	var address, port string
 	if balancer := v.find("loadbalancer_apiserver"); balancer != nil {
-		address, port = v.part(balancer, yamlfile.Lookup(balancer.value, "address")), v.part(balancer, yamlfile.Lookup(balancer.value, "port"))
+		address, port = v.part(balancer, yamlfile.Lookup(balancer.value, "address")),
+			v.part(balancer, yamlfile.Lookup(balancer.value, "port"))
 		from = balancer
 	}
 	vip := false
@@ -215,7 +217,8 @@ func (v view) nodeSettings(s *settings) {
 	v.copy(s, "kubelet.maxPods", "kubelet_max_pods")
 	if from := v.find("additional_sysctl"); from != nil {
 		for _, item := range from.value.Content {
-			if name, value := v.part(from, yamlfile.Lookup(item, "name")), v.part(from, yamlfile.Lookup(item, "value")); name != "" && value != "" {
+			if name, value := v.part(from, yamlfile.Lookup(item, "name")),
+				v.part(from, yamlfile.Lookup(item, "value")); name != "" && value != "" {
 				s.add(from.setting("sysctls", name).is(value))
 			}
 		}
@@ -227,7 +230,8 @@ func (v view) nodeSettings(s *settings) {
 func (v view) labels(s *settings) {
 	label := func(key, value string, from *variable) {
 		// Every node gets the label of its role by itself.
-		if role, _ := strings.CutPrefix(key, "node-role.kubernetes.io/"); role == key || !slices.Contains([]string{"master", "control-plane", "worker"}, role) {
+		if role, _ := strings.CutPrefix(key, "node-role.kubernetes.io/"); role == key ||
+			!slices.Contains([]string{"master", "control-plane", "worker"}, role) {
 			s.add(from.setting("labels", key).is(value))
 		}
 	}
@@ -239,7 +243,8 @@ func (v view) labels(s *settings) {
 	}
 	if defined := v.find("openshift_node_groups"); defined != nil {
 		for _, item := range defined.value.Content {
-			if labels := yamlfile.Lookup(item, "labels"); labels != nil && v.part(defined, yamlfile.Lookup(item, "name")) == name {
+			if labels := yamlfile.Lookup(item, "labels"); labels != nil &&
+				v.part(defined, yamlfile.Lookup(item, "name")) == name {
 				for _, text := range labels.Content {
 					if key, value, ok := strings.Cut(v.part(defined, text), "="); ok {
 						label(key, value, defined)

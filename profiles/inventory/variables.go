@@ -63,16 +63,19 @@ func (v view) part(of *variable, n *yaml.Node) string {
 	}
 	text, ok := v.resolve(n, 0)
 	if !ok {
-		v.notes.Add(notImported(of.at, "a value of %s that is encrypted, is a template that only Ansible can fill in, or has an unexpected form", of.name))
+		v.notes.Add(notImported(of.at,
+			"a value of %s that is encrypted, is a template that only Ansible can fill in, or has an unexpected form", of.name))
 		return ""
 	}
 	// A URL's user may be a token too, and the scheme may be left out.
-	if before, after, found := cutLast(text, "@"); found && (strings.Contains(before, ":") || strings.Contains(of.name, "proxy")) {
+	if before, after, found := cutLast(text, "@"); found &&
+		(strings.Contains(before, ":") || strings.Contains(of.name, "proxy")) {
 		if !strings.Contains(before, "://") && !strings.Contains(of.name, "proxy") {
 			v.notes.Add(notImported(of.at, "a value of %s that may hold a password", of.name))
 			return ""
 		}
-		v.notes.Add(missing(of.at, "the user and password in %s, which are never copied", of.name).WithHint("add them yourself, if the project stays private"))
+		v.notes.Add(missing(of.at, "the user and password in %s, which are never copied", of.name).
+			WithHint("add them yourself, if the project stays private"))
 		if scheme, _, ok := strings.Cut(before, "://"); ok {
 			return scheme + "://" + after
 		}
@@ -108,7 +111,8 @@ func isTrue(text string) bool {
 
 // list reads a list, or text with commas.
 func (v view) list(names ...string) (items []string, found *variable) {
-	if found = v.find(names...); found == nil {
+	found = v.find(names...)
+	if found == nil {
 		return nil, nil
 	}
 	if found.value.Kind != yaml.SequenceNode {

@@ -47,13 +47,15 @@ func members(n *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 
 func (a *ansible) readYAML(file string, data []byte) {
 	root, problems := yamlfile.Parse(file, data)
-	if a.problems.Add(problems...); root == nil {
+	a.problems.Add(problems...)
+	if root == nil {
 		return
 	}
 	at := yamlfile.PosOf(file, root)
 	switch {
 	case root.Kind != yaml.MappingNode:
-		a.errorf(at, "an inventory maps groups to their `hosts`, `children` and `vars`; a playbook is not one", "this is not an inventory")
+		a.errorf(at, "an inventory maps groups to their `hosts`, `children` and `vars`; a playbook is not one",
+			"this is not an inventory")
 		return
 	case yamlfile.Lookup(root, "plugin") != nil:
 		a.errorf(at, "run `ansible-inventory -i FILE --list > hosts.json`, and import that", "this inventory is made by a plugin")
@@ -72,7 +74,8 @@ func (a *ansible) readYAML(file string, data []byte) {
 func (a *ansible) readGroup(file string, name, body *yaml.Node) *group {
 	g := a.group(name.Value)
 	if body != nil && body.Kind != yaml.MappingNode && !yamlfile.IsNull(body) {
-		a.errorf(yamlfile.PosOf(file, name), "put hosts under `hosts:`, and variables under `vars:`", "%.80q is not a group", name.Value)
+		a.errorf(yamlfile.PosOf(file, name), "put hosts under `hosts:`, and variables under `vars:`",
+			"%.80q is not a group", name.Value)
 	}
 	for key, value := range pairs(body) {
 		switch key.Value {
@@ -92,7 +95,8 @@ func (a *ansible) readGroup(file string, name, body *yaml.Node) *group {
 				}
 			}
 		default:
-			a.errorf(yamlfile.PosOf(file, key), "check the indentation: a group has `hosts`, `children` and `vars`", "the group %.80q has the unknown key %.80q", g.name, key.Value)
+			a.errorf(yamlfile.PosOf(file, key), "check the indentation: a group has `hosts`, `children` and `vars`",
+				"the group %.80q has the unknown key %.80q", g.name, key.Value)
 		}
 	}
 	return g

@@ -73,9 +73,11 @@ func (c card) send(to net.HardwareAddr, parts ...gopacket.SerializableLayer) []b
 		kind = layers.EthernetTypeIPv6
 	}
 	if c.vlan != 0 {
-		parts, kind = append([]gopacket.SerializableLayer{&layers.Dot1Q{VLANIdentifier: c.vlan, Type: kind}}, parts...), layers.EthernetTypeDot1Q
+		parts, kind = append([]gopacket.SerializableLayer{&layers.Dot1Q{VLANIdentifier: c.vlan, Type: kind}}, parts...),
+			layers.EthernetTypeDot1Q
 	}
-	b := serialize(c.t, append([]gopacket.SerializableLayer{&layers.Ethernet{SrcMAC: c.mac, DstMAC: to, EthernetType: kind}}, parts...)...)
+	b := serialize(c.t,
+		append([]gopacket.SerializableLayer{&layers.Ethernet{SrcMAC: c.mac, DstMAC: to, EthernetType: kind}}, parts...)...)
 	_, err := c.conn.Write(append(be.AppendUint32(nil, uint32(len(b))), b...))
 	must(c.t, err)
 	return b

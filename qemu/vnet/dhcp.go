@@ -71,7 +71,8 @@ func (n *Network) addressOf(guest string) (netip.Addr, bool) {
 	}
 	// The latest is the system's, should the firmware have used another card of a bond.
 	for _, l := range slices.Backward(n.leases) {
-		if l.Guest == guest && l.VLAN == main.VLAN && !l.Time.IsZero() && (len(main.MACs) == 0 || slices.Contains(main.MACs, l.MAC)) {
+		if l.Guest == guest && l.VLAN == main.VLAN && !l.Time.IsZero() &&
+			(len(main.MACs) == 0 || slices.Contains(main.MACs, l.MAC)) {
 			return l.Address.Addr(), true
 		}
 	}

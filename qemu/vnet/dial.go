@@ -52,7 +52,8 @@ func (n *Network) dial(ctx context.Context, network, address string) (net.Conn, 
 	f := newFlow(e, peer)
 	c, err := n.open(ctx, f)
 	if err == nil {
-		if err = n.awaitAnswer(ctx, f); err == nil {
+		err = n.awaitAnswer(ctx, f)
+		if err == nil {
 			return c, nil
 		}
 		c.Close()
@@ -93,7 +94,8 @@ func (n *Network) find(ctx context.Context, addr netip.Addr) (peer sender, err e
 	defer cancel()
 	for round, found := 0, false; ; round++ {
 		n.locked(func() {
-			if peer, found = n.neighbours[addr]; !found && round%int(time.Second/findInterval) == 0 {
+			peer, found = n.neighbours[addr]
+			if !found && round%int(time.Second/findInterval) == 0 {
 				n.solicit(addr)
 			}
 		})

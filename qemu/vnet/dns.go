@@ -77,9 +77,11 @@ func (n *Network) respond(q query, code dnsmessage.RCode, addresses []netip.Addr
 		switch {
 		case len(message.Answers) == mostAnswers:
 		case addr.Is4() && q.question.Type == dnsmessage.TypeA:
-			message.Answers = append(message.Answers, dnsmessage.Resource{Header: header, Body: &dnsmessage.AResource{A: addr.As4()}})
+			message.Answers = append(message.Answers,
+				dnsmessage.Resource{Header: header, Body: &dnsmessage.AResource{A: addr.As4()}})
 		case addr.Is6() && q.question.Type == dnsmessage.TypeAAAA:
-			message.Answers = append(message.Answers, dnsmessage.Resource{Header: header, Body: &dnsmessage.AAAAResource{AAAA: addr.As16()}})
+			message.Answers = append(message.Answers,
+				dnsmessage.Resource{Header: header, Body: &dnsmessage.AAAAResource{AAAA: addr.As16()}})
 		}
 	}
 	if data, err := message.Pack(); err == nil {

@@ -193,7 +193,8 @@ func (n *Network) finish(f *flow, done *bool) {
 	if *done {
 		return
 	}
-	if *done = true; f.guestDone && f.stackDone {
+	*done = true
+	if f.guestDone && f.stackDone {
 		time.AfterFunc(linger, func() { n.locked(func() { n.end(f) }) })
 	}
 }

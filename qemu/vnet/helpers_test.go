@@ -16,7 +16,8 @@ const (
 // site has two subnets of each family, a VLAN without a gateway, and a VIP.
 func site() Config {
 	return Config{Shared: addresses("192.0.2.10"), Interfaces: []Interface{
-		{Guest: "m1", MACs: []string{m1MAC}, Addresses: prefixes("192.0.2.11/24", "2001:db8::11/64"), Gateways: addresses("192.0.2.1", "2001:db8::1"), DNS: addresses("192.0.2.53", "198.51.100.53")},
+		{Guest: "m1", MACs: []string{m1MAC}, Addresses: prefixes("192.0.2.11/24", "2001:db8::11/64"),
+			Gateways: addresses("192.0.2.1", "2001:db8::1"), DNS: addresses("192.0.2.53", "198.51.100.53")},
 		{Guest: "m2", Addresses: prefixes("192.0.2.12/24")},
 		{Guest: "m2", VLAN: 20, Addresses: prefixes("172.20.0.12/24")},
 		{Guest: "w1", Addresses: prefixes("10.1.0.21/16", "2001:db8:1::21/64"), Gateways: addresses("10.1.0.1", "2001:db8:1::1")},

@@ -59,12 +59,14 @@ func TestRealInternet(t *testing.T) {
 				t.Errorf("Internet is %t, and %s answers %v, %v", open, server, found, err)
 			}
 		}
-		wantAttempts(t, n, "m1 tried 203.0.113.9:7 (tcp)", "m1 tried 203.0.113.9:8 (tcp)", "m1 looked up www.example.com", "m1 tried 203.0.113.9:5353 (udp)")
+		wantAttempts(t, n, "m1 tried 203.0.113.9:7 (tcp)", "m1 tried 203.0.113.9:8 (tcp)",
+			"m1 looked up www.example.com", "m1 tried 203.0.113.9:5353 (udp)")
 	}
 }
 
 func resolverAt(dial func(network, address string) (net.Conn, error), server string) *net.Resolver {
-	return &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) { return dial("udp", server) }}
+	return &net.Resolver{PreferGo: true,
+		Dial: func(context.Context, string, string) (net.Conn, error) { return dial("udp", server) }}
 }
 
 func answerEveryName(socket net.PacketConn, addr netip.Addr) {
@@ -76,7 +78,8 @@ func answerEveryName(socket net.PacketConn, addr netip.Addr) {
 		}
 		m.Response, m.RecursionAvailable = true, true
 		if q := m.Questions[0]; q.Type == dnsmessage.TypeA {
-			m.Answers = []dnsmessage.Resource{{Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class}, Body: &dnsmessage.AResource{A: addr.As4()}}}
+			m.Answers = []dnsmessage.Resource{{Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class},
+				Body: &dnsmessage.AResource{A: addr.As4()}}}
 		}
 		answer, _ := m.Pack()
 		socket.WriteTo(answer, from)

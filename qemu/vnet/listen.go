@@ -47,7 +47,8 @@ func (n *Network) vacancies(address string) (found []netip.AddrPort, err error) 
 	}
 	addresses := n.known(host)
 	if addresses == nil {
-		if addresses = n.claimEachFamily(); addresses == nil {
+		addresses = n.claimEachFamily()
+		if addresses == nil {
 			return nil, errors.New("no address is free")
 		}
 		n.names[canonical(host)] = addresses

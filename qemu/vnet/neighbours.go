@@ -92,7 +92,8 @@ func arp(operation uint16, fromMAC mac, from netip.Addr, toMAC mac, to netip.Add
 
 func (n *Network) handleARP(from sender, b []byte) {
 	var a layers.ARP
-	if !decode(&a, b) || a.AddrType != layers.LinkTypeEthernet || a.Protocol != etherIPv4 || a.HwAddressSize != 6 || a.ProtAddressSize != 4 {
+	if !decode(&a, b) || a.AddrType != layers.LinkTypeEthernet ||
+		a.Protocol != etherIPv4 || a.HwAddressSize != 6 || a.ProtAddressSize != 4 {
 		return
 	}
 	asker, target := addressFrom(a.SourceProtAddress), addressFrom(a.DstProtAddress)

@@ -130,7 +130,8 @@ func (p packet) bytes() []byte {
 		be.PutUint16(payload[at:], 0xffff) // zero would mean that there is none
 	}
 	if p.dst.Is4() {
-		return encode(&layers.IPv4{Version: 4, Flags: layers.IPv4DontFragment, TTL: hops, Protocol: p.protocol, SrcIP: src, DstIP: dst}, payload)
+		return encode(&layers.IPv4{Version: 4, Flags: layers.IPv4DontFragment,
+			TTL: hops, Protocol: p.protocol, SrcIP: src, DstIP: dst}, payload)
 	}
 	return encode(&layers.IPv6{Version: 6, HopLimit: hops, NextHeader: p.protocol, SrcIP: src, DstIP: dst}, payload)
 }

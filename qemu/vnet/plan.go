@@ -87,7 +87,8 @@ func (p *plan) add(in Interface) error {
 	}
 	for _, address := range in.Addresses {
 		if in.DHCP && address.Addr().Is6() {
-			return fmt.Errorf("handing out %s by DHCPv6 or router advertisement: %w; make the address static", address.Addr(), errors.ErrUnsupported)
+			return fmt.Errorf("handing out %s by DHCPv6 or router advertisement: %w; make the address static",
+				address.Addr(), errors.ErrUnsupported)
 		}
 		if other := p.guests[address.Addr()]; other != "" && other != in.Guest {
 			return fmt.Errorf("%s has the address %s too", other, address.Addr())

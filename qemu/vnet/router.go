@@ -24,7 +24,8 @@ func (n *Network) route(from sender, f frame) {
 	}
 	whole := !p.fragment && len(p.payload) >= udpHeader // no protocol here has a shorter header
 	switch {
-	case whole && p.src.Is6() && p.protocol == protocolICMPv6 && (p.payload[0] == neighbourSolicitation || p.payload[0] == neighbourAdvertisement):
+	case whole && p.src.Is6() && p.protocol == protocolICMPv6 &&
+		(p.payload[0] == neighbourSolicitation || p.payload[0] == neighbourAdvertisement):
 		n.handleDiscovery(from, p)
 	case whole && p.src.Is4() && p.protocol == protocolUDP && p.ends().ours.Port() == dhcpPort:
 		n.handleDHCP(from, p.payload[udpHeader:])

@@ -20,7 +20,8 @@ func dhcpMessage(hardware net.HardwareAddr, kind layers.DHCPMsgType, options ...
 
 func (c card) dhcp(kind layers.DHCPMsgType, options ...layers.DHCPOption) (net.IP, map[layers.DHCPOpt][]byte) {
 	c.t.Helper()
-	c.send(layers.EthernetBroadcast, ipHeader("0.0.0.0", "255.255.255.255", protocolUDP), &layers.UDP{SrcPort: 68, DstPort: 67}, dhcpMessage(c.mac, kind, options...))
+	c.send(layers.EthernetBroadcast, ipHeader("0.0.0.0", "255.255.255.255", protocolUDP),
+		&layers.UDP{SrcPort: 68, DstPort: 67}, dhcpMessage(c.mac, kind, options...))
 	answer, found := reply[*layers.DHCPv4](c), map[layers.DHCPOpt][]byte{}
 	for _, option := range answer.Options {
 		found[option.Type] = option.Data
@@ -34,7 +35,8 @@ func (c card) lease() string {
 	offered, _ := c.dhcp(layers.DHCPMsgTypeDiscover)
 	got, options := c.dhcp(layers.DHCPMsgTypeRequest, layers.NewDHCPOption(layers.DHCPOptRequestIP, offered))
 	bits, _ := net.IPMask(options[layers.DHCPOptSubnetMask]).Size()
-	return fmt.Sprintf("%s/%d via %s dns %s", got, bits, net.IP(options[layers.DHCPOptRouter]), net.IP(options[layers.DHCPOptDNS][:4]))
+	return fmt.Sprintf("%s/%d via %s dns %s", got, bits,
+		net.IP(options[layers.DHCPOptRouter]), net.IP(options[layers.DHCPOptDNS][:4]))
 }
 
 func TestLeases(t *testing.T) {
@@ -82,7 +84,8 @@ func TestBootURLIsForIPXEAlone(t *testing.T) {
 	n.SetBootURL("http://boot/all")
 	n.SetBootURL("http://boot/m1", "m1")
 	for want, c := range map[string]card{"http://boot/m1": plug(t, n, "m1", m1MAC), "http://boot/all": plug(t, n, "m2", m2MAC)} {
-		if _, options := c.dhcp(layers.DHCPMsgTypeDiscover, layers.NewDHCPOption(userClass, []byte("iPXE"))); string(options[bootFile]) != want {
+		if _, options := c.dhcp(layers.DHCPMsgTypeDiscover,
+			layers.NewDHCPOption(userClass, []byte("iPXE"))); string(options[bootFile]) != want {
 			t.Errorf("got %q, want %s", options[bootFile], want)
 		}
 		if p := c.next(); layerOf[*layers.ICMPv6RouterAdvertisement](t, p).RouterLifetime != 0 || p.Data()[0] != 0x33 {
@@ -117,7 +120,8 @@ func TestDNS(t *testing.T) {
 		{"\x1b[2J.example", layers.DNSTypeA, "Non-Existent Domain"},
 	} {
 		for server, client := range map[string]string{"198.51.100.53": "192.0.2.11", "2001:db8::1": "2001:db8::11"} {
-			m1.send(routerMAC[:], ipHeader(client, server, protocolUDP), &layers.UDP{SrcPort: 4000, DstPort: 53}, dnsQuery(c.name, c.kind))
+			m1.send(routerMAC[:], ipHeader(client, server, protocolUDP),
+				&layers.UDP{SrcPort: 4000, DstPort: 53}, dnsQuery(c.name, c.kind))
 			answer := reply[*layers.DNS](m1)
 			got := answer.ResponseCode.String()
 			for _, record := range answer.Answers {
@@ -137,7 +141,8 @@ func TestAttemptsAreRefusedCountedAndToldOnce(t *testing.T) {
 	n := bare(t, config)
 	m1 := plug(t, n, "m1", m1MAC)
 	for range 3 {
-		m1.send(routerMAC[:], ipHeader("192.0.2.11", "203.0.113.9", protocolTCP), &layers.TCP{SrcPort: 4000, DstPort: 443, SYN: true, Seq: 41})
+		m1.send(routerMAC[:], ipHeader("192.0.2.11", "203.0.113.9", protocolTCP),
+			&layers.TCP{SrcPort: 4000, DstPort: 443, SYN: true, Seq: 41})
 		if got := reply[*layers.TCP](m1); !got.RST || !got.ACK || got.Ack != 42 || got.DstPort != 4000 {
 			t.Errorf("%+v", got)
 		}

@@ -83,7 +83,8 @@ func TestRouterAnswersARP(t *testing.T) {
 	a := plug(t, n, "m2", m2MAC)
 	for target, c := range map[string]card{"192.0.2.1": a, "192.0.2.53": a, "172.20.0.254": a.on(20)} {
 		c.askARP("192.0.2.12", target)
-		if got := reply[*layers.ARP](c); got.Operation != layers.ARPReply || mac(got.SourceHwAddress) != routerMAC || net.IP(got.SourceProtAddress).String() != target {
+		if got := reply[*layers.ARP](c); got.Operation != layers.ARPReply ||
+			mac(got.SourceHwAddress) != routerMAC || net.IP(got.SourceProtAddress).String() != target {
 			t.Errorf("%s: %+v", target, got)
 		}
 	}
@@ -118,10 +119,12 @@ func TestRouterAnswersIPv6(t *testing.T) {
 	}
 	solicit("::", "2001:db8::11")
 	solicit("2001:db8::11", "2001:db8::1")
-	if got := reply[*layers.ICMPv6NeighborAdvertisement](a); got.TargetAddress.String() != "2001:db8::1" || !got.Solicited() || mac(got.Options[0].Data) != routerMAC {
+	if got := reply[*layers.ICMPv6NeighborAdvertisement](a); got.TargetAddress.String() != "2001:db8::1" ||
+		!got.Solicited() || mac(got.Options[0].Data) != routerMAC {
 		t.Errorf("%+v", got)
 	}
-	a.send(routerMAC[:], ipHeader("2001:db8::11", "2001:db8::1", protocolICMPv6), icmp(layers.ICMPv6TypeEchoRequest), &layers.ICMPv6Echo{SeqNumber: 5})
+	a.send(routerMAC[:], ipHeader("2001:db8::11", "2001:db8::1", protocolICMPv6),
+		icmp(layers.ICMPv6TypeEchoRequest), &layers.ICMPv6Echo{SeqNumber: 5})
 	if got := reply[*layers.ICMPv6](a); got.TypeCode.Type() != layers.ICMPv6TypeEchoReply {
 		t.Errorf("%+v", got)
 	}
@@ -132,7 +135,8 @@ func TestRoutingAcrossVLANsAndToAMovingAddress(t *testing.T) {
 	w1, m1, m2 := plug(t, n, "w1", w1MAC), plug(t, n, "m1", m1MAC), plug(t, n, "m2", m2MAC)
 	w1.send(routerMAC[:], ipHeader("10.1.0.21", "172.20.0.12", protocolICMP), ping(1))
 	question := m2.next()
-	if layerOf[*layers.Dot1Q](t, question).VLANIdentifier != 20 || net.IP(layerOf[*layers.ARP](t, question).DstProtAddress).String() != "172.20.0.12" {
+	if layerOf[*layers.Dot1Q](t, question).VLANIdentifier != 20 ||
+		net.IP(layerOf[*layers.ARP](t, question).DstProtAddress).String() != "172.20.0.12" {
 		t.Fatal(question)
 	}
 	m2.on(20).askARP("172.20.0.12", "172.20.0.12")
@@ -156,8 +160,10 @@ func FuzzFrames(f *testing.F) {
 		{v4, ipHeader("192.0.2.11", "192.0.2.1", protocolTCP), &layers.TCP{DstPort: 80, SYN: true}},
 		{v4, ipHeader("192.0.2.11", "10.1.0.21", protocolICMP), ping(1)},
 		{v4, ipHeader("192.0.2.11", "192.0.2.1", protocolUDP), udp(53), dnsQuery("example.com", layers.DNSTypeA)},
-		{v4, ipHeader("0.0.0.0", "255.255.255.255", protocolUDP), udp(67), dhcpMessage(make([]byte, 6), layers.DHCPMsgTypeDiscover)},
-		{v6, ipHeader("2001:db8::11", "2001:db8::1", protocolICMPv6), &layers.ICMPv6{TypeCode: neighbourSolicitation << 8}, gopacket.Payload(make([]byte, 20))},
+		{v4, ipHeader("0.0.0.0", "255.255.255.255", protocolUDP), udp(67),
+			dhcpMessage(make([]byte, 6), layers.DHCPMsgTypeDiscover)},
+		{v6, ipHeader("2001:db8::11", "2001:db8::1", protocolICMPv6),
+			&layers.ICMPv6{TypeCode: neighbourSolicitation << 8}, gopacket.Payload(make([]byte, 20))},
 	} {
 		ethernet := parts[0].(*layers.Ethernet)
 		ethernet.SrcMAC, ethernet.DstMAC = make([]byte, 6), routerMAC[:]

@@ -34,8 +34,10 @@ func TestRealTCPInEveryDirection(t *testing.T) {
 }
 
 func TestRealGuestWithoutNeighbours(t *testing.T) {
-	n := start(t, Config{Interfaces: []Interface{{Guest: "m1", Addresses: prefixes("192.0.2.11/32"), Gateways: addresses("172.31.1.1")}}})
-	m1 := newKernel(t, n, "m1", "link set eth0 mtu 576", "address add 192.0.2.11/32 dev eth0", "route add default via 172.31.1.1 dev eth0 onlink")
+	n := start(t,
+		Config{Interfaces: []Interface{{Guest: "m1", Addresses: prefixes("192.0.2.11/32"), Gateways: addresses("172.31.1.1")}}})
+	m1 := newKernel(t, n, "m1", "link set eth0 mtu 576", "address add 192.0.2.11/32 dev eth0",
+		"route add default via 172.31.1.1 dev eth0 onlink")
 	m1.echo(t, ":7")
 	l, err := n.Listen("files.example.com:7")
 	must(t, err)

@@ -19,7 +19,8 @@ import (
 // passwordHash matches what crypt(5) makes, and what locks an account.
 var passwordHash = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(strings.ReplaceAll(`^([!*].*|x?|\$(y|gy)\$B+\$B*\$B{43}|\$7\$B{11,}\$B{43}|\$2[abxy]\$\d\d\$B{53}|`+
-		`\$6\$(rounds=\d+\$)?[^$:\s]{0,16}\$B{86}|\$5\$(rounds=\d+\$)?[^$:\s]{0,16}\$B{43}|\$1\$[^$:\s]{0,8}\$B{22})$`, "B", "[./0-9A-Za-z]"))
+		`\$6\$(rounds=\d+\$)?[^$:\s]{0,16}\$B{86}|\$5\$(rounds=\d+\$)?[^$:\s]{0,16}\$B{43}|\$1\$[^$:\s]{0,8}\$B{22})$`,
+		"B", "[./0-9A-Za-z]"))
 })
 
 // users finds accounts that Ignition cannot make, or that nobody can log in to.
@@ -32,7 +33,8 @@ func users(n *model.Node) {
 		}
 		judgeAccountName(n, e)
 		for _, key := range u.SSHAuthorizedKeys {
-			if place := e.Place("sshAuthorizedKeys", ignition.Item{Value: string(key)}); !place.BuiltIn && place.Written == string(key) {
+			if place := e.Place("sshAuthorizedKeys", ignition.Item{Value: string(key)}); !place.BuiltIn &&
+				place.Written == string(key) {
 				for i, line := range strings.Split(string(key), "\n") {
 					judgeKey(n, line, place.At(i+1), "the user "+u.Name, u.Name)
 				}
@@ -41,7 +43,8 @@ func users(n *model.Node) {
 		if hash := u.PasswordHash; hash != nil && !passwordHash().MatchString(*hash) {
 			n.Report(placeholder(n, *hash, diag.Errorf(e.Place("passwordHash").Pos, "account-password",
 				"the `password_hash` of %s is not a whole hash, so no password works", u.Name).
-				WithHint("make one with `mkpasswd --method=yescrypt` or `openssl passwd -6`, and keep a shell from expanding its $ signs")), u.Name)
+				WithHint("make one with `mkpasswd --method=yescrypt` or `openssl passwd -6`, "+
+					"and keep a shell from expanding its $ signs")), u.Name)
 		}
 		userGroups(n, e, u)
 		if u.Shell != nil && path.IsAbs(*u.Shell) {
@@ -52,7 +55,8 @@ func users(n *model.Node) {
 		}
 		if u.UID != nil {
 			if first, taken := ids[*u.UID]; taken {
-				n.Report(diag.Errorf(e.Place("uid").Pos, "account-id", "%s has the UID of %s: %s", u.Name, first, ignitionFails).WithHint("give each user its own"), u.Name)
+				n.Report(diag.Errorf(e.Place("uid").Pos, "account-id", "%s has the UID of %s: %s", u.Name, first, ignitionFails).
+					WithHint("give each user its own"), u.Name)
 			}
 			ids[*u.UID] = u.Name
 		}
@@ -69,8 +73,10 @@ var accountName = regexp.MustCompile(`^[A-Za-z0-9_.][-A-Za-z0-9_.]*\$?$`)
 
 func judgeAccountName(n *model.Node, e *ignition.Entry) {
 	if !accountName.MatchString(e.Name) || strings.Trim(e.Name, "0123456789") == "" {
-		f := diag.Errorf(e.Place("name").Pos, "account-name", "%.80q cannot be the name of a %s: %s", e.Name, e.Kind(), ignitionFails)
-		n.Report(placeholder(n, e.Name, f.WithHint("use ASCII letters, digits, hyphens, dots and underscores; a full name goes in `gecos`")), e.Name)
+		f := diag.Errorf(e.Place("name").Pos, "account-name",
+			"%.80q cannot be the name of a %s: %s", e.Name, e.Kind(), ignitionFails)
+		n.Report(placeholder(n, e.Name,
+			f.WithHint("use ASCII letters, digits, hyphens, dots and underscores; a full name goes in `gecos`")), e.Name)
 	}
 }
 
@@ -88,22 +94,26 @@ func placeholder(n *model.Node, value string, f diag.Finding) diag.Finding {
 
 // judgeKey never quotes the key, which may be a private one.
 func judgeKey(n *model.Node, line string, at diag.Pos, whose string, subjects ...string) {
-	if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+	line = strings.TrimSpace(line)
+	if line == "" || line[0] == '#' {
 		return
 	}
 	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line))
 	if err != nil || !slices.Contains(strings.Fields(line), key.Type()) {
-		n.Report(placeholder(n, line, diag.Errorf(at, "account-ssh-key", "this is not a whole SSH public key: sshd ignores it, and it does not let %s in", whose).
+		n.Report(placeholder(n, line, diag.Errorf(at, "account-ssh-key",
+			"this is not a whole SSH public key: sshd ignores it, and it does not let %s in", whose).
 			WithHint("paste the one line of the .pub file, from its type to its comment")), subjects...)
 	} else if key.Type() == "ssh-dss" {
-		n.Report(diag.Errorf(at, "account-ssh-key", "OpenSSH no longer takes DSA keys, so this one does not let %s in", whose).WithHint("make another with `ssh-keygen -t ed25519`"), subjects...)
+		n.Report(diag.Errorf(at, "account-ssh-key", "OpenSSH no longer takes DSA keys, so this one does not let %s in", whose).
+			WithHint("make another with `ssh-keygen -t ed25519`"), subjects...)
 	}
 }
 
 func userGroups(n *model.Node, e *ignition.Entry, u types.PasswdUser) {
 	missing := func(name string, at diag.Pos) model.Presence {
 		presence := n.HasAccountInIgnition(model.Group, name)
-		n.ReportMissing(presence, diag.Errorf(at, "account-group", "%s is to be in the group %s, which does not exist: %s", u.Name, name, ignitionFails).
+		n.ReportMissing(presence, diag.Errorf(at, "account-group",
+			"%s is to be in the group %s, which does not exist: %s", u.Name, name, ignitionFails).
 			WithHint("add it under `passwd.groups`; for sudo, use wheel"), name, u.Name)
 		return presence
 	}
@@ -116,9 +126,11 @@ func userGroups(n *model.Node, e *ignition.Entry, u types.PasswdUser) {
 		declared, _ := n.Declares(model.Group, name)
 		_, notNumber := strconv.Atoi(name)
 		if missing(name, at) == model.Present && !declared && notNumber != nil && !model.IsGroupInEtc(name) {
-			n.Report(diag.Errorf(at, "account-group", "%s is to be in the group %s, which is in /usr/lib/group, where useradd does not look: %s",
+			n.Report(diag.Errorf(at, "account-group",
+				"%s is to be in the group %s, which is in /usr/lib/group, where useradd does not look: %s",
 				u.Name, name, ignitionFails).
-				WithHint("drop it here, and have a unit copy the group's line to /etc/group and then run usermod; for a service, use SupplementaryGroups="), name, u.Name)
+				WithHint("drop it here, and have a unit copy the group's line to /etc/group and then run usermod; "+
+					"for a service, use SupplementaryGroups="), name, u.Name)
 		}
 	}
 }
@@ -131,7 +143,8 @@ func owners(n *model.Node) {
 			if kind := model.Account(kind); name != "" && !reported[name] {
 				presence := n.HasAccountInIgnition(kind, name)
 				reported[name] = presence == model.Absent
-				n.ReportMissing(presence, diag.Errorf(f.Entry.Place(kind.String(), "name").Pos, "account-owner", "%s is to belong to the %s %s, which does not exist yet: %s", f.Path, kind, name, ignitionFails).
+				n.ReportMissing(presence, diag.Errorf(f.Entry.Place(kind.String(), "name").Pos, "account-owner",
+					"%s is to belong to the %s %s, which does not exist yet: %s", f.Path, kind, name, ignitionFails).
 					WithHint("add it under `passwd.%ss`, or give a numeric `id`", kind), f.Path, name)
 			}
 		}

@@ -19,7 +19,8 @@ func indent(text string, spaces int) string {
 }
 
 func config(pieces ...piece) (text string) {
-	for _, group := range []struct{ name, lists string }{{"passwd", "users groups"}, {"storage", "filesystems directories files links"}, {"systemd", "units"}, {"kernel_arguments", "should_exist should_not_exist"}} {
+	for _, group := range []struct{ name, lists string }{{"passwd", "users groups"}, {"storage",
+		"filesystems directories files links"}, {"systemd", "units"}, {"kernel_arguments", "should_exist should_not_exist"}} {
 		var lists string
 		for list := range strings.FieldsSeq(group.lists) {
 			var items string
@@ -40,7 +41,8 @@ func config(pieces ...piece) (text string) {
 }
 
 func file(path string, mode int, text string, more ...string) piece {
-	return piece{"files", fmt.Sprintf("path: %s\nmode: %#o\n%scontents:\n  inline: |\n%s", path, mode, strings.Join(append(more, ""), "\n"), indent(text, 4))}
+	return piece{"files", fmt.Sprintf("path: %s\nmode: %#o\n%scontents:\n  inline: |\n%s",
+		path, mode, strings.Join(append(more, ""), "\n"), indent(text, 4))}
 }
 
 func unit(name, text string) piece {

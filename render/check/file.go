@@ -51,7 +51,8 @@ func (f File) With(whole bool, use func(*ignition.Fragment) diag.List) diag.List
 	}
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return diag.List{diag.Errorf(diag.Pos{File: dir}, "missing-file", "cannot open the folder of local files").WithHint("name an existing folder with --files-dir")}
+		return diag.List{diag.Errorf(diag.Pos{File: dir}, "missing-file", "cannot open the folder of local files").
+			WithHint("name an existing folder with --files-dir")}
 	}
 	defer root.Close()
 	prefix := filepath.ToSlash(filepath.Clean(dir)) + "/"

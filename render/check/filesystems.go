@@ -38,7 +38,8 @@ func filesystems(n *model.Node) {
 			continue
 		}
 		holdsFiles := slices.ContainsFunc(n.Files, func(f *model.File) bool { return model.Under(f.Real, where) })
-		f := diag.Errorf(at, "filesystem-not-mounted", "only Ignition mounts %s: the booted node does not, and writes to the root filesystem instead", where)
+		f := diag.Errorf(at, "filesystem-not-mounted",
+			"only Ignition mounts %s: the booted node does not, and writes to the root filesystem instead", where)
 		if holdsFiles {
 			f.Message = "only Ignition mounts " + where + ": on the booted node, the files written there are out of sight"
 		}
@@ -48,10 +49,13 @@ func filesystems(n *model.Node) {
 
 func judgeMountPoint(n *model.Node, where string, at diag.Pos) (diag.Finding, bool) {
 	if real := n.Resolve(where); real != where {
-		return diag.Errorf(at, "path-through-link", "%s is reached through a link, and neither Ignition nor systemd mounts anything there", where).WithHint("use %s", real), true
+		return diag.Errorf(at, "path-through-link",
+			"%s is reached through a link, and neither Ignition nor systemd mounts anything there", where).
+			WithHint("use %s", real), true
 	}
 	_, stock := n.System.Holds("/" + strings.Split(where+"/", "/")[1])
-	return diag.Errorf(at, "path-top-level", "the mount point %s needs a new folder in /, which is read-only", where).WithHint("use /var/mnt%s", where), !stock
+	return diag.Errorf(at, "path-top-level", "the mount point %s needs a new folder in /, which is read-only", where).
+		WithHint("use /var/mnt%s", where), !stock
 }
 
 func isMounted(n *model.Node, where string) bool {
@@ -59,7 +63,8 @@ func isMounted(n *model.Node, where string) bool {
 		return true
 	}
 	fstab := n.File("/etc/fstab")
-	if fstab != nil && slices.ContainsFunc(strings.Fields(fstab.Text), func(field string) bool { return model.Canonical(field) == where }) {
+	if fstab != nil &&
+		slices.ContainsFunc(strings.Fields(fstab.Text), func(field string) bool { return model.Canonical(field) == where }) {
 		return true
 	}
 	// A misnamed unit has a finding of its own.

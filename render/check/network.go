@@ -19,15 +19,20 @@ func keyfiles(n *model.Node) {
 		switch {
 		case isDecimal(f) || n.IsChmodded(f.Real):
 		case f.Mode&0o077 != 0:
-			n.Report(diag.Errorf(f.ModePos(), "keyfile-mode", "%s has the mode %04o: %s", f.Path, f.Mode, skipped).WithHint("set `mode: 0600`"), f.Path)
+			n.Report(diag.Errorf(f.ModePos(), "keyfile-mode", "%s has the mode %04o: %s", f.Path, f.Mode, skipped).
+				WithHint("set `mode: 0600`"), f.Path)
 		case f.User != "":
-			n.Report(diag.Errorf(f.Pos, "keyfile-mode", "%s does not belong to root: %s", f.Path, skipped).WithHint("remove `user`"), f.Path)
+			n.Report(diag.Errorf(f.Pos, "keyfile-mode", "%s does not belong to root: %s", f.Path, skipped).
+				WithHint("remove `user`"), f.Path)
 		}
 		keyfileAddresses(n, f)
 	}
 	for _, f := range n.Dir("/etc/NetworkManager/dispatcher.d") {
-		if f.Kind == model.Regular && !isDecimal(f) && strings.HasPrefix(f.Text, "#!") && (f.Mode&0o100 == 0 || f.Mode&0o022 != 0 || f.User != "") {
-			n.Report(diag.Errorf(f.ModePos(), "keyfile-mode", "NetworkManager skips %s, as it runs only executable scripts that root alone can write", f.Path).WithHint("set `mode: 0755`, and no `user`"), f.Path)
+		if f.Kind == model.Regular && !isDecimal(f) && strings.HasPrefix(f.Text, "#!") &&
+			(f.Mode&0o100 == 0 || f.Mode&0o022 != 0 || f.User != "") {
+			n.Report(diag.Errorf(f.ModePos(), "keyfile-mode",
+				"NetworkManager skips %s, as it runs only executable scripts that root alone can write", f.Path).
+				WithHint("set `mode: 0755`, and no `user`"), f.Path)
 		}
 	}
 }
@@ -36,8 +41,9 @@ func keyfileAddresses(n *model.Node, f *model.File) {
 	addresses := model.KeyfileAddresses(f)
 	for _, address := range addresses {
 		if !address.Prefix.IsValid() {
-			n.Report(placeholder(n, address.Text, diag.Errorf(address.Pos, "keyfile-address", "NetworkManager ignores the address %s in %s", address.Text, f.Path).
-				WithHint("write ADDRESS/LENGTH, and perhaps ,GATEWAY, in the section of its family")), f.Path)
+			n.Report(placeholder(n, address.Text,
+				diag.Errorf(address.Pos, "keyfile-address", "NetworkManager ignores the address %s in %s", address.Text, f.Path).
+					WithHint("write ADDRESS/LENGTH, and perhaps ,GATEWAY, in the section of its family")), f.Path)
 		}
 	}
 	settings := model.ParseUnit(f).Settings
@@ -45,8 +51,11 @@ func keyfileAddresses(n *model.Node, f *model.File) {
 		hasAddress := func(other model.Setting) bool {
 			return other.Section == s.Section && strings.HasPrefix(other.Key, "address")
 		}
-		if f.Known && oneOf(s.Section, "ipv4", "ipv6") && s.Key == "method" && s.Value == "manual" && !slices.ContainsFunc(settings, hasAddress) {
-			n.Report(diag.Errorf(s.Pos(), "keyfile-address", "%s has method=manual and no address, so NetworkManager refuses the profile", f.Path).WithHint("add address1=ADDRESS/LENGTH"), f.Path)
+		if f.Known && oneOf(s.Section, "ipv4", "ipv6") && s.Key == "method" &&
+			s.Value == "manual" && !slices.ContainsFunc(settings, hasAddress) {
+			n.Report(diag.Errorf(s.Pos(), "keyfile-address",
+				"%s has method=manual and no address, so NetworkManager refuses the profile", f.Path).
+				WithHint("add address1=ADDRESS/LENGTH"), f.Path)
 		}
 	}
 }
@@ -63,8 +72,10 @@ func overlappingNetworks(n *model.Node) {
 		}
 		cluster := func(kind string, prefixes []netip.Prefix) {
 			if k := slices.IndexFunc(prefixes, own.Prefix.Overlaps); k >= 0 {
-				n.Report(diag.Errorf(own.Pos, "network-overlap", "%s in %s is on the network %s, which overlaps the %s network %s: traffic for one goes to the other",
-					own.Prefix, own.File.Path, own.Prefix.Masked(), kind, prefixes[k]).WithHint("move one of them; the cluster's are podCIDR and serviceCIDR in cluster.yaml"), own.File.Path)
+				n.Report(diag.Errorf(own.Pos, "network-overlap",
+					"%s in %s is on the network %s, which overlaps the %s network %s: traffic for one goes to the other",
+					own.Prefix, own.File.Path, own.Prefix.Masked(), kind, prefixes[k]).
+					WithHint("move one of them; the cluster's are podCIDR and serviceCIDR in cluster.yaml"), own.File.Path)
 			}
 		}
 		if n.IsKubernetes() {
@@ -73,8 +84,11 @@ func overlappingNetworks(n *model.Node) {
 		}
 		for k, other := range networks {
 			earlier := k < i || other.File == nil || other.File.BuiltIn
-			if earlier && other.File != own.File && (other.Interface != own.Interface || own.Interface == "") && other.Prefix.Overlaps(own.Prefix) && !own.Prefix.Addr().IsLinkLocalUnicast() {
-				n.Report(diag.Warnf(own.Pos, "network-overlap", "%s puts a second interface on the network %s, so replies may leave by the wrong one", own.File.Path, other.Prefix.Masked()).
+			if earlier && other.File != own.File && (other.Interface != own.Interface || own.Interface == "") &&
+				other.Prefix.Overlaps(own.Prefix) && !own.Prefix.Addr().IsLinkLocalUnicast() {
+				n.Report(diag.Warnf(own.Pos, "network-overlap",
+					"%s puts a second interface on the network %s, "+
+						"so replies may leave by the wrong one", own.File.Path, other.Prefix.Masked()).
 					WithHint("bond the interfaces, or give each a network of its own"), own.File.Path)
 			}
 		}

@@ -13,18 +13,25 @@ import (
 
 // stockOrder has chains of units that every boot starts, each waiting for the one before it.
 var stockOrder = []string{
-	"local-fs-pre.target var.mount local-fs.target systemd-tmpfiles-setup.service sysinit.target basic.target multi-user.target graphical.target",
-	"swap.target sysinit.target", "cryptsetup.target sysinit.target", "systemd-udevd.service sysinit.target", "systemd-journald.service sysinit.target",
-	"systemd-modules-load.service systemd-sysctl.service sysinit.target", "systemd-sysusers.service systemd-tmpfiles-setup.service",
-	"sysinit.target dbus.socket sockets.target basic.target", "paths.target basic.target", "slices.target basic.target", "timers.target",
-	"basic.target NetworkManager.service network.target network-online.target", "network-pre.target NetworkManager.service NetworkManager-wait-online.service network-online.target",
+	"local-fs-pre.target var.mount local-fs.target systemd-tmpfiles-setup.service " +
+		"sysinit.target basic.target multi-user.target graphical.target",
+	"swap.target sysinit.target", "cryptsetup.target sysinit.target",
+	"systemd-udevd.service sysinit.target", "systemd-journald.service sysinit.target",
+	"systemd-modules-load.service systemd-sysctl.service sysinit.target",
+	"systemd-sysusers.service systemd-tmpfiles-setup.service",
+	"sysinit.target dbus.socket sockets.target basic.target",
+	"paths.target basic.target", "slices.target basic.target", "timers.target",
+	"basic.target NetworkManager.service network.target network-online.target",
+	"network-pre.target NetworkManager.service NetworkManager-wait-online.service network-online.target",
 	"network.target sshd.service multi-user.target", "basic.target chronyd.service multi-user.target",
-	"remote-fs-pre.target remote-fs.target systemd-user-sessions.service getty.target multi-user.target", "network.target systemd-user-sessions.service",
+	"remote-fs-pre.target remote-fs.target systemd-user-sessions.service getty.target multi-user.target",
+	"network.target systemd-user-sessions.service",
 	"network-online.target docker.service", "network.target containerd.service docker.service", "basic.target time-sync.target",
 }
 
 // onDemand are the units of stockOrder that start only if something wants them.
-var onDemand = []string{"network-online.target", "NetworkManager-wait-online.service", "docker.service", "containerd.service", "graphical.target", "time-sync.target"}
+var onDemand = []string{"network-online.target", "NetworkManager-wait-online.service",
+	"docker.service", "containerd.service", "graphical.target", "time-sync.target"}
 
 // wait says that a unit starts after another.
 type wait struct {
@@ -62,8 +69,11 @@ func orderingCycles(n *model.Node) {
 					for _, member := range cycle {
 						reported[member] = true
 					}
-					n.Report(diag.Errorf(w.at, "unit-cycle", "%s waits for itself, so systemd drops one of these from the boot: %s", name, strings.Join(append([]string{name}, cycle...), " → ")).
-						WithHint("each waits for the next: a target for what it wants, and most units for sysinit.target; drop an After= or Before=, or set DefaultDependencies=no"), cycle...)
+					n.Report(diag.Errorf(w.at, "unit-cycle",
+						"%s waits for itself, so systemd drops one of these from the boot: %s",
+						name, strings.Join(append([]string{name}, cycle...), " → ")).
+						WithHint("each waits for the next: a target for what it wants, and most units for sysinit.target; "+
+							"drop an After= or Before=, or set DefaultDependencies=no"), cycle...)
 				}
 			}
 		}
@@ -76,7 +86,8 @@ func newOrder(n *model.Node) *order {
 		names := strings.Fields(chain)
 		for i, name := range names {
 			// A unit of the user's replaces the OS's.
-			if o.started[name] = !slices.Contains(onDemand, name); i > 0 && !o.replaced(name) && !o.replaced(names[i-1]) {
+			o.started[name] = !slices.Contains(onDemand, name)
+			if i > 0 && !o.replaced(name) && !o.replaced(names[i-1]) {
 				o.add(name, names[i-1], diag.Pos{})
 			}
 		}
@@ -144,7 +155,8 @@ func (o *order) start() {
 var alias = strings.NewReplacer("default.target", "multi-user.target")
 
 func (o *order) add(name, after string, at diag.Pos) {
-	if name, after = alias.Replace(name), alias.Replace(after); strings.HasPrefix(at.File, "(") {
+	name, after = alias.Replace(name), alias.Replace(after)
+	if strings.HasPrefix(at.File, "(") {
 		at = diag.Pos{}
 	}
 	if name != after {
@@ -159,7 +171,8 @@ func hasDefaults(u *model.Unit) bool {
 
 func isRemote(u *model.Unit) bool {
 	return slices.Contains(strings.Split(u.Value("Mount", "Options"), ","), "_netdev") ||
-		oneOf(strings.TrimPrefix(u.Value("Mount", "Type"), "fuse."), "nfs", "nfs4", "cifs", "smb3", "ceph", "glusterfs", "sshfs", "davfs", "lustre", "ocfs2", "gfs2")
+		oneOf(strings.TrimPrefix(u.Value("Mount", "Type"), "fuse."), "nfs", "nfs4", "cifs",
+			"smb3", "ceph", "glusterfs", "sshfs", "davfs", "lustre", "ocfs2", "gfs2")
 }
 
 func (o *order) addUnit(u *model.Unit) {
@@ -211,7 +224,8 @@ func defaultOrder(u *model.Unit) (after, before string) {
 	case "automount":
 		return "local-fs-pre.target", "local-fs.target"
 	case "mount":
-		if after, before = "local-fs-pre.target", "local-fs.target"; isRemote(u) {
+		after, before = "local-fs-pre.target", "local-fs.target"
+		if isRemote(u) {
 			after, before = "remote-fs-pre.target network.target network-online.target", "remote-fs.target"
 		}
 		if slices.Contains(strings.Split(u.Value("Mount", "Options"), ","), "nofail") {
@@ -227,7 +241,8 @@ func (o *order) addWant(target, name string) {
 		target = "multi-user.target"
 	}
 	u, own := o.node.Unit(name), o.node.Unit(target)
-	if path.Ext(target) != ".target" || u == nil || u.File == nil || !hasDefaults(u) || own != nil && !hasDefaults(own) || oneOf(target, "local-fs.target", "remote-fs.target", "timers.target") {
+	if path.Ext(target) != ".target" || u == nil || u.File == nil || !hasDefaults(u) ||
+		own != nil && !hasDefaults(own) || oneOf(target, "local-fs.target", "remote-fs.target", "timers.target") {
 		return
 	}
 	if !slices.ContainsFunc(o.waits[name], func(w wait) bool { return w.after == target }) {

@@ -24,7 +24,8 @@ func chain(length int, first string) string {
 func TestALongChainIsACycleOnlyIfItCloses(t *testing.T) {
 	want(t, checktest.Stock(t, check.Rules, chain(200, "network.target")))
 	findings := checktest.Stock(t, check.Rules, chain(200, "u99.service"))
-	if want(t, findings, "site.bu:7 error unit-cycle"); len(findings) == 1 && strings.Count(findings[0].Message, "→") != 100 {
+	want(t, findings, "site.bu:7 error unit-cycle")
+	if len(findings) == 1 && strings.Count(findings[0].Message, "→") != 100 {
 		t.Errorf("the cycle has not 100 units: %s", findings[0].Message)
 	}
 }

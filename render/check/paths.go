@@ -24,29 +24,37 @@ func writablePaths(n *model.Node) {
 	for _, f := range ownFiles(n) {
 		_, stock := n.System.Holds(f.Real)
 		switch {
-		case model.UnderAny(f.Real, "/etc", "/var") && !model.UnderAny(f.Real, "/var/run", "/var/lock") || model.UnderAny(f.Real, mounts...):
+		case model.UnderAny(f.Real, "/etc", "/var") && !model.UnderAny(f.Real, "/var/run", "/var/lock") ||
+			model.UnderAny(f.Real, mounts...):
 		case model.UnderAny(f.Real, "/tmp", "/run", "/dev", "/var/run", "/var/lock", "/proc", "/sys"):
 			hint := "write it under /etc or /var, or have a file in /etc/tmpfiles.d make it on each boot"
 			if model.Under(f.Real, "/proc/sys") {
 				hint = "use `sysctls`, or a file in /etc/sysctl.d"
 			}
-			n.Report(diag.Errorf(f.Pos, "path-volatile", "%s is where the booted node mounts another filesystem: Ignition fails, or what it wrote is out of sight", f.Path).WithHint("%s", hint), f.Path)
+			n.Report(diag.Errorf(f.Pos, "path-volatile",
+				"%s is where the booted node mounts another filesystem: Ignition fails, "+
+					"or what it wrote is out of sight", f.Path).WithHint("%s", hint), f.Path)
 		case model.Under(f.Real, "/boot"):
-			n.Report(diag.Errorf(f.Pos, "path-read-only", "%s is on the boot partition, which is not mounted for Ignition", f.Path).
+			n.Report(diag.Errorf(f.Pos, "path-read-only",
+				"%s is on the boot partition, which is not mounted for Ignition", f.Path).
 				WithHint("add /dev/disk/by-label/boot to `storage.filesystems`, with `path: /boot` and `format: ext4`"), f.Path)
 		case stock && model.Canonical(f.Real) != f.Real:
-			n.Report(diag.Errorf(f.Pos, "path-through-link", "%s is the OS's own link to %s: %s", f.Path, model.Canonical(f.Real), ignitionFails).WithHint("use %s", model.Canonical(f.Real)), f.Path)
+			n.Report(diag.Errorf(f.Pos, "path-through-link", "%s is the OS's own link to %s: %s", f.Path,
+				model.Canonical(f.Real), ignitionFails).WithHint("use %s", model.Canonical(f.Real)), f.Path)
 		case model.UnderAny(f.Real, "/usr", "/sysroot") || stock:
-			n.Report(diag.Errorf(f.Pos, "path-read-only", "%s is in the read-only OS: %s", f.Path, ignitionFails).WithHint("write it to %s, or put it in a layer", writableTwin(f.Real)), f.Path)
+			n.Report(diag.Errorf(f.Pos, "path-read-only", "%s is in the read-only OS: %s", f.Path, ignitionFails).
+				WithHint("write it to %s, or put it in a layer", writableTwin(f.Real)), f.Path)
 		default:
-			n.Report(diag.Errorf(f.Pos, "path-top-level", "%s needs a new entry in /, which is read-only: %s", f.Path, ignitionFails).WithHint("use /var%s", f.Real), f.Path)
+			n.Report(diag.Errorf(f.Pos, "path-top-level", "%s needs a new entry in /, which is read-only: %s",
+				f.Path, ignitionFails).WithHint("use /var%s", f.Real), f.Path)
 		}
 	}
 }
 
 func writableTwin(real string) string {
 	rest, inLib := strings.CutPrefix(real, "/usr/lib/")
-	if folder, _, _ := strings.Cut(rest, "/"); inLib && (strings.HasSuffix(folder, ".d") || oneOf(folder, "systemd", "udev", "NetworkManager")) {
+	if folder, _, _ := strings.Cut(rest, "/"); inLib &&
+		(strings.HasSuffix(folder, ".d") || oneOf(folder, "systemd", "udev", "NetworkManager")) {
 		return "/etc/" + rest
 	}
 	return "/usr/local" + strings.TrimPrefix(real, "/usr")
@@ -64,12 +72,15 @@ func existingPaths(n *model.Node) {
 		}
 		switch node, sets := nodeOf(f); {
 		case model.IsLikelyStock(f.Real) && sets && !isTrue(node.Overwrite):
-			n.Report(diag.Warnf(f.Pos, "path-exists", "the OS probably has %s, and `overwrite` is not set: if so, %s", f.Path, ignitionFails).WithHint("add `overwrite: true`"), f.Path)
+			n.Report(diag.Warnf(f.Pos, "path-exists", "the OS probably has %s, and `overwrite` is not set: if so, %s",
+				f.Path, ignitionFails).WithHint("add `overwrite: true`"), f.Path)
 		case !exists || !model.UnderAny(f.Real, "/etc", "/var"):
 		case kind == model.Directory && isTrue(node.Overwrite) && strings.Count(f.Real, "/") <= 2 && model.Under(f.Real, "/etc"):
-			n.Report(diag.Warnf(f.Pos, "path-exists", "with `overwrite: true`, Ignition deletes all that the OS has in %s", f.Path).WithHint("remove `overwrite`"), f.Path)
+			n.Report(diag.Warnf(f.Pos, "path-exists", "with `overwrite: true`, Ignition deletes all that the OS has in %s",
+				f.Path).WithHint("remove `overwrite`"), f.Path)
 		case !isTrue(node.Overwrite) && (f.Kind != kind || sets):
-			n.Report(diag.Errorf(f.Pos, "path-exists", "%s exists already, and `overwrite` is not set: %s", f.Path, ignitionFails).
+			n.Report(diag.Errorf(f.Pos, "path-exists",
+				"%s exists already, and `overwrite` is not set: %s", f.Path, ignitionFails).
 				WithHint("add `overwrite: true`, or use `append` or a drop-in folder"), f.Path)
 		}
 		clashes(n, f)
@@ -91,8 +102,10 @@ func nodeOf(f *model.File) (node types.Node, sets bool) {
 // clashes finds another entry, or a file of the OS, in the way of f.
 func clashes(n *model.Node, f *model.File) {
 	for _, other := range n.Files {
-		if other.Real == f.Real && other.Path != f.Path && (other.BuiltIn || n.Written(f.Real) == f) && other.Entry.Kind() != ignition.KindUnit {
-			n.Report(diag.Errorf(f.Pos, "path-through-link", "%s and %s are one path on the node: %s", f.Path, other.Path, ignitionFails).
+		if other.Real == f.Real && other.Path != f.Path &&
+			(other.BuiltIn || n.Written(f.Real) == f) && other.Entry.Kind() != ignition.KindUnit {
+			n.Report(diag.Errorf(f.Pos, "path-through-link",
+				"%s and %s are one path on the node: %s", f.Path, other.Path, ignitionFails).
 				WithHint("spell both as %s, so that they merge", other.Path), f.Path)
 		}
 	}
@@ -102,17 +115,21 @@ func clashes(n *model.Node, f *model.File) {
 			kind, exists = above.Kind, true
 		}
 		if exists && kind == model.Regular {
-			n.Report(diag.Errorf(f.Pos, "path-exists", "%s lies below %s, which is a file: %s", f.Path, dir, ignitionFails).WithHint("choose another path for one of them"), f.Path)
+			n.Report(diag.Errorf(f.Pos, "path-exists", "%s lies below %s, which is a file: %s", f.Path, dir, ignitionFails).
+				WithHint("choose another path for one of them"), f.Path)
 		}
 	}
-	if f.Kind == model.Link && isTrue(f.Entry.Ignition().Storage.Links[0].Hard) && path.IsAbs(f.Target) && n.File(f.Target) == nil && !model.Under(f.Target, "/usr") {
-		n.ReportMissing(n.Exists(f.Target), diag.Errorf(f.Pos, "path-missing", "the hard link %s leads to %s, which nothing provides: %s", f.Path, f.Target, ignitionFails).
+	if f.Kind == model.Link && isTrue(f.Entry.Ignition().Storage.Links[0].Hard) &&
+		path.IsAbs(f.Target) && n.File(f.Target) == nil && !model.Under(f.Target, "/usr") {
+		n.ReportMissing(n.Exists(f.Target), diag.Errorf(f.Pos, "path-missing",
+			"the hard link %s leads to %s, which nothing provides: %s", f.Path, f.Target, ignitionFails).
 			WithHint("write the target too"), f.Path)
 	}
 }
 
 // octalLooking are the modes that people mean when they leave out the zero.
-var octalLooking = []int{400, 440, 444, 500, 544, 550, 554, 555, 600, 604, 640, 644, 655, 660, 664, 666, 700, 701, 705, 710, 711, 740, 744, 750, 751, 754, 755, 764, 770, 771, 774, 775, 777,
+var octalLooking = []int{400, 440, 444, 500, 544, 550, 554, 555, 600, 604, 640, 644, 655, 660,
+	664, 666, 700, 701, 705, 710, 711, 740, 744, 750, 751, 754, 755, 764, 770, 771, 774, 775, 777,
 	1755, 1770, 1775, 1777, 2750, 2755, 2770, 2775}
 
 // decimalMode returns a mode as it is written, if that lacks its leading zero. The
@@ -136,7 +153,8 @@ func modes(n *model.Node) {
 	for _, f := range ownFiles(n) {
 		if mode, decimal := decimalMode(f); decimal {
 			meant, _ := strconv.ParseInt(strconv.Itoa(mode), 8, 0)
-			n.Report(diag.Errorf(f.ModePos(), "path-decimal-mode", "the mode %d of %s is decimal, so it gets the permissions %04o", mode, f.Path, f.Mode).
+			n.Report(diag.Errorf(f.ModePos(), "path-decimal-mode",
+				"the mode %d of %s is decimal, so it gets the permissions %04o", mode, f.Path, f.Mode).
 				WithHint("write 0%d in Butane, or %d in JSON", mode, meant), f.Path)
 		}
 	}
@@ -156,8 +174,10 @@ func homes(n *model.Node) {
 			}
 			reported[dir] = true
 			written := strings.TrimSuffix(path.Clean(f.Path), f.Real[len(dir):])
-			n.Report(diag.Warnf(f.Pos, "path-home-owner", "%s will belong to root, so %s cannot write to it, and rootless Podman and user units fail", written, user).
-				WithHint("list it and each folder below it under `storage.directories`, with `user` and `group` set to %s", user), written, f.Path)
+			n.Report(diag.Warnf(f.Pos, "path-home-owner",
+				"%s will belong to root, so %s cannot write to it, and rootless Podman and user units fail", written, user).
+				WithHint("list it and each folder below it under `storage.directories`, with `user` and `group` set to %s", user),
+				written, f.Path)
 		}
 	}
 }
@@ -168,7 +188,8 @@ func firstOfRoots(n *model.Node, user, home string, f *model.File) (found string
 	if f.Kind == model.Directory {
 		dir = f.Real
 	}
-	hasKeys := user == "core" || slices.ContainsFunc(n.Users(), func(u types.PasswdUser) bool { return u.Name == user && len(u.SSHAuthorizedKeys) > 0 })
+	hasKeys := user == "core" ||
+		slices.ContainsFunc(n.Users(), func(u types.PasswdUser) bool { return u.Name == user && len(u.SSHAuthorizedKeys) > 0 })
 	for ; dir != home; dir = path.Dir(dir) {
 		declared := n.Written(dir)
 		if declared != nil && declared.User == "" || declared == nil && !(hasKeys && model.Under(dir, home+"/.ssh")) {
@@ -176,7 +197,8 @@ func firstOfRoots(n *model.Node, user, home string, f *model.File) (found string
 		}
 	}
 	if slices.ContainsFunc(n.Calls(), func(c model.Call) bool {
-		return c.Name() == "chown" && slices.ContainsFunc(c.Words, func(w model.Word) bool { return model.Under(model.Canonical(w.Text), home) })
+		return c.Name() == "chown" &&
+			slices.ContainsFunc(c.Words, func(w model.Word) bool { return model.Under(model.Canonical(w.Text), home) })
 	}) {
 		return ""
 	}
@@ -190,16 +212,19 @@ func contents(n *model.Node) {
 			continue
 		}
 		resource := f.Entry.Ignition().Storage.Files[0].Contents
-		if resource.Source == nil || !strings.HasPrefix(*resource.Source, "data:") || f.Known && resource.Verification.Hash == nil {
+		if resource.Source == nil || !strings.HasPrefix(*resource.Source, "data:") ||
+			f.Known && resource.Verification.Hash == nil {
 			continue
 		}
 		data, ok := ignition.Data(resource)
 		sums := []string{fmt.Sprintf("sha256-%x", sha256.Sum256(data)), fmt.Sprintf("sha512-%x", sha512.Sum512(data))}
 		if hash := resource.Verification.Hash; ok && hash != nil && !slices.Contains(sums, strings.ToLower(*hash)) {
-			n.Report(diag.Errorf(f.Entry.Place("contents", "verification", "hash").Pos, "path-contents", "the contents of %s do not have this hash: %s", f.Path, ignitionFails).
+			n.Report(diag.Errorf(f.Entry.Place("contents", "verification", "hash").Pos,
+				"path-contents", "the contents of %s do not have this hash: %s", f.Path, ignitionFails).
 				WithHint("remove `verification`, which embedded contents do not need"), f.Path)
 		} else if !ok && len(data) < 1<<20 && resource.Compression != nil {
-			n.Report(diag.Errorf(f.Entry.Place("contents", "compression").Pos, "path-contents", "the contents of %s are not gzip: %s", f.Path, ignitionFails).
+			n.Report(diag.Errorf(f.Entry.Place("contents", "compression").Pos,
+				"path-contents", "the contents of %s are not gzip: %s", f.Path, ignitionFails).
 				WithHint("remove `compression`, which describes the source and does not compress it"), f.Path)
 		}
 	}

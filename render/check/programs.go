@@ -15,8 +15,10 @@ var (
 	// foreignManagers install packages on other systems.
 	foreignManagers = []string{"apt", "apt-get", "dpkg", "apk", "zypper", "pacman", "microdnf", "snap", "emerge"}
 	standIns        = map[string]string{
-		"wget": "curl", "vim": "vi", "nc": "socat", "ncat": "socat", "netcat": "socat", "unzip": "bsdtar", "ntpdate": "chronyc", "semanage": "semodule or chcon",
-		"firewall-cmd": "nft", "crontab": "a timer unit", "service": "systemctl", "docker-compose": "Quadlet files", "podman-compose": "Quadlet files",
+		"wget": "curl", "vim": "vi", "nc": "socat", "ncat": "socat", "netcat": "socat",
+		"unzip": "bsdtar", "ntpdate": "chronyc", "semanage": "semodule or chcon",
+		"firewall-cmd": "nft", "crontab": "a timer unit", "service": "systemctl",
+		"docker-compose": "Quadlet files", "podman-compose": "Quadlet files",
 	}
 )
 
@@ -24,7 +26,8 @@ var (
 func programs(n *model.Node) {
 	for _, c := range n.Calls() {
 		name := c.Words[0].Text
-		if c.Words[0].Unknown || strings.ContainsAny(name, "$\r") || strings.Contains(name, "/") && !path.IsAbs(name) || isAskedFor(n, c) {
+		if c.Words[0].Unknown || strings.ContainsAny(name, "$\r") ||
+			strings.Contains(name, "/") && !path.IsAbs(name) || isAskedFor(n, c) {
 			continue
 		}
 		f, presence := n.Program(name, c.Path)
@@ -47,7 +50,8 @@ func mustRun(c model.Call) bool {
 }
 
 func isInstalled(f *model.File) bool {
-	return f.Mode&0o111 != 0 && (oneOf(path.Base(f.Dir()), "bin", "sbin") || model.Under(f.Real, "/etc/NetworkManager/dispatcher.d"))
+	return f.Mode&0o111 != 0 &&
+		(oneOf(path.Base(f.Dir()), "bin", "sbin") || model.Under(f.Real, "/etc/NetworkManager/dispatcher.d"))
 }
 
 // isAskedFor reports whether the unit is skipped when the call's program is absent.
@@ -58,7 +62,8 @@ func isAskedFor(n *model.Node, c model.Call) bool {
 // isConditional reports whether a unit runs only if a path exists.
 func isConditional(n *model.Node, u *model.Unit, name string) bool {
 	return slices.ContainsFunc(u.Settings, func(s model.Setting) bool {
-		return oneOf(s.Key, "ConditionPathExists", "ConditionFileIsExecutable", "ConditionFileNotEmpty", "ConditionPathIsDirectory") &&
+		return oneOf(s.Key, "ConditionPathExists", "ConditionFileIsExecutable",
+			"ConditionFileNotEmpty", "ConditionPathIsDirectory") &&
 			n.Resolve(strings.TrimPrefix(s.Value, "|")) == n.Resolve(name) && n.File(name) == nil
 	})
 }
@@ -72,9 +77,11 @@ func missingProgram(n *model.Node, c model.Call) diag.Finding {
 		outcome = "the script cannot start"
 	}
 	if elsewhere := sameName(n, c.Name()); elsewhere != "" && path.IsAbs(name) {
-		return diag.Errorf(at, "program-missing", "%s runs %s, which nothing provides: %s", c.Caller(), name, outcome).WithHint("the node has %s: use that path", elsewhere)
+		return diag.Errorf(at, "program-missing", "%s runs %s, which nothing provides: %s", c.Caller(), name, outcome).
+			WithHint("the node has %s: use that path", elsewhere)
 	} else if elsewhere != "" {
-		return diag.Errorf(at, "program-not-on-path", "%s runs %s, and %s is not on its PATH: %s", c.Caller(), name, elsewhere, outcome).
+		return diag.Errorf(at, "program-not-on-path",
+			"%s runs %s, and %s is not on its PATH: %s", c.Caller(), name, elsewhere, outcome).
 			WithHint("write the full path, or put the program in /usr/local/bin")
 	}
 	switch {
@@ -82,7 +89,8 @@ func missingProgram(n *model.Node, c model.Call) diag.Finding {
 		return diag.Errorf(at, "no-python", "%s runs %s, and Fedora CoreOS has no Python: %s", c.Caller(), name, outcome).
 			WithHint("run it in a container, or add python3 and the modules to a layer's `packages`")
 	case slices.Contains(foreignManagers, c.Name()):
-		return diag.Errorf(at, "package-manager", "%s runs %s, which Fedora CoreOS does not have: %s", c.Caller(), name, outcome).WithHint(bakePackages)
+		return diag.Errorf(at, "package-manager", "%s runs %s, which Fedora CoreOS does not have: %s", c.Caller(), name, outcome).
+			WithHint(bakePackages)
 	}
 	f := diag.Errorf(at, "program-missing", "%s runs %s, which nothing provides: %s", c.Caller(), name, outcome)
 	if other := standIns[c.Name()]; other != "" {
@@ -94,7 +102,8 @@ func missingProgram(n *model.Node, c model.Call) diag.Finding {
 // sameName returns the path of a program that has this name, or "".
 func sameName(n *model.Node, name string) string {
 	for _, f := range n.AllFiles() {
-		if f.Kind != model.Directory && f.Name() == name && (f.Mode&0o111 != 0 || strings.HasPrefix(f.Text, "#!")) && n.Exists(f.Real) == model.Present {
+		if f.Kind != model.Directory && f.Name() == name &&
+			(f.Mode&0o111 != 0 || strings.HasPrefix(f.Text, "#!")) && n.Exists(f.Real) == model.Present {
 			return f.Path
 		}
 	}
@@ -118,16 +127,21 @@ func executable(n *model.Node, c model.Call, f *model.File) {
 	}
 	switch {
 	case f.Kind == model.Directory:
-		report(diag.Errorf(c.Words[0].Pos, "program-not-executable", "%s runs %s, which is a folder", c.Caller(), f.Path).WithHint("name the program in it"))
+		report(diag.Errorf(c.Words[0].Pos, "program-not-executable", "%s runs %s, which is a folder", c.Caller(), f.Path).
+			WithHint("name the program in it"))
 	case n.IsChmodded(f.Real) || isDecimal(f):
 	case f.Mode&0o111 == 0:
-		report(diag.Errorf(f.ModePos(), "program-not-executable", "%s has the mode %04o, so %s cannot execute it", f.Path, f.Mode, c.Caller()).WithHint("set `mode: 0755`"))
+		report(diag.Errorf(f.ModePos(), "program-not-executable", "%s has the mode %04o, so %s cannot execute it",
+			f.Path, f.Mode, c.Caller()).WithHint("set `mode: 0755`"))
 	case f.Mode&0o011 == 0 && f.User == "" && !oneOf(user, "", "root", "0"):
-		report(diag.Errorf(f.ModePos(), "program-not-executable", "only root may execute %s, and %s runs as %s", f.Path, c.Unit.Name, user).WithHint("set `mode: 0755`"))
+		report(diag.Errorf(f.ModePos(), "program-not-executable", "only root may execute %s, and %s runs as %s",
+			f.Path, c.Unit.Name, user).WithHint("set `mode: 0755`"))
 	}
 	// A shell runs a file without #! itself.
-	if c.How == model.BySystemd && f.Kind == model.Regular && f.Known && !strings.HasPrefix(f.Text, "#!") && !strings.HasPrefix(f.Text, "\x7fELF") {
-		report(diag.Errorf(f.At(1), "script-no-shebang", "%s does not start with #!, so %s fails with 203/EXEC", f.Path, c.Unit.Name).
+	if c.How == model.BySystemd && f.Kind == model.Regular && f.Known &&
+		!strings.HasPrefix(f.Text, "#!") && !strings.HasPrefix(f.Text, "\x7fELF") {
+		report(diag.Errorf(f.At(1), "script-no-shebang",
+			"%s does not start with #!, so %s fails with 203/EXEC", f.Path, c.Unit.Name).
 			WithHint("make #!/usr/bin/bash the very first line, with no blank line, space or byte order mark before it"))
 	}
 }
@@ -155,14 +169,17 @@ func lineEnds(n *model.Node) {
 		}
 		const hint = "save it with LF line ends; in git, `* text=auto eol=lf` in .gitattributes keeps them"
 		interpreter := model.Interpreter(f)
-		isShell := read[f] || slices.ContainsFunc(interpreter, func(w model.Word) bool { return oneOf(path.Base(w.Text), "sh", "bash") })
+		isShell := read[f] ||
+			slices.ContainsFunc(interpreter, func(w model.Word) bool { return oneOf(path.Base(w.Text), "sh", "bash") })
 		if len(interpreter) > 0 && strings.HasSuffix(interpreter[len(interpreter)-1].Text, "\r") {
 			n.Report(unless(f.Mode&0o111 == 0 && !read[f], diag.Errorf(f.At(1), "script-crlf",
-				"%s has CRLF line ends: the carriage return becomes part of the interpreter's name and of each command", f.Path).WithHint(hint)), f.Path)
+				"%s has CRLF line ends: the carriage return becomes part of the interpreter's name and of each command", f.Path).
+				WithHint(hint)), f.Path)
 		} else if returns := strings.Count(f.Text, "\r\n"); isShell && returns > 0 {
 			// A few may be meant, in a here-document.
 			n.Report(unless(2*returns < strings.Count(f.Text, "\n"), diag.Errorf(f.Find("\r\n"), "script-crlf",
-				"%s has CRLF line ends: the shell takes the carriage return for part of each command", f.Path).WithHint(hint)), f.Path)
+				"%s has CRLF line ends: the shell takes the carriage return for part of each command", f.Path).WithHint(hint)),
+				f.Path)
 		}
 	}
 }

@@ -34,7 +34,8 @@ func want(t *testing.T, findings diag.List, expected ...string) {
 
 func TestBuiltInRolesAreClean(t *testing.T) {
 	for _, payload := range []string{"image", "extension", "download"} {
-		for _, kubernetes := range []string{"runtime: crio, cni: flannel", "runtime: containerd, cni: bridge", "runtime: containerd, cni: none"} {
+		for _, kubernetes := range []string{"runtime: crio, cni: flannel",
+			"runtime: containerd, cni: bridge", "runtime: containerd, cni: none"} {
 			if payload != "download" {
 				kubernetes += ", vip: true"
 			}
@@ -86,13 +87,16 @@ systemd:
             Nicee=1`),
 		"local.sh":  "#!/bin/sh\n\npip install x\n",
 		"tree/a.sh": "true\n/usr/bin/unzip x\n",
-		"a.service": "[Service]\nType=oneshot\nExecStart=/opt/bin/local\nExecStart=/opt/bin/expanded\nExecStart=bash /etc/site/a.sh\nUser=app" + install,
-	}), "a.bu:11 error program-missing", "a.service:6 error unit-missing-account", "b.bu:2 error program-not-executable", "b.bu:10 error unit-unknown-key",
+		"a.service": "[Service]\nType=oneshot\nExecStart=/opt/bin/local\n" +
+			"ExecStart=/opt/bin/expanded\nExecStart=bash /etc/site/a.sh\nUser=app" + install,
+	}), "a.bu:11 error program-missing", "a.service:6 error unit-missing-account",
+		"b.bu:2 error program-not-executable", "b.bu:10 error unit-unknown-key",
 		"local.sh:3 error no-python", "tree/a.sh:2 error program-missing")
 }
 
 func TestNodesShareAFindingOnlyIfTheyHaveIt(t *testing.T) {
-	cluster := "version: 1\nbutane: [all.bu]\nnetwork: {gateway: 10.1.9.9, dns: [10.1.9.9]}\nnodes:\n  - {name: m1, role: master, address: 10.1.0.1/16}\n"
+	cluster := "version: 1\nbutane: [all.bu]\nnetwork: {gateway: 10.1.9.9, dns: [10.1.9.9]}\n" +
+		"nodes:\n  - {name: m1, role: master, address: 10.1.0.1/16}\n"
 	for i := range 50 {
 		cluster += fmt.Sprintf("  - {name: w%d, role: worker, address: 10.1.1.%d/16}\n", i, i+1)
 	}
@@ -101,7 +105,8 @@ func TestNodesShareAFindingOnlyIfTheyHaveIt(t *testing.T) {
 		"all.bu":       checktest.Butane(config(file("/usr/share/a", 0o644, "${{ node.role }}"))),
 		"odd.bu":       checktest.Butane(config(file("/tmp/a", 0o644, "x"))),
 	})
-	if want(t, findings, "all.bu:3 error path-read-only", "odd.bu:3 error path-volatile"); len(findings) == 2 && findings[1].Node != "odd" {
+	want(t, findings, "all.bu:3 error path-read-only", "odd.bu:3 error path-volatile")
+	if len(findings) == 2 && findings[1].Node != "odd" {
 		t.Errorf("the finding is about %q", findings[1].Node)
 	}
 }
@@ -122,7 +127,9 @@ func TestWaivers(t *testing.T) {
 		"rule: account-owner, path: '[a'":            {owner, program, "cluster.yaml:3 error bad-value"},
 	} {
 		t.Run(waiver, func(t *testing.T) {
-			want(t, checktest.Project(t, check.Rules, map[string]string{"a.bu": fragment, "cluster.yaml": "version: 1\nbutane: [a.bu]\nwaivers: [{" + waiver + ", reason: tested}]\n"}), expected...)
+			want(t,
+				checktest.Project(t, check.Rules, map[string]string{"a.bu": fragment,
+					"cluster.yaml": "version: 1\nbutane: [a.bu]\nwaivers: [{" + waiver + ", reason: tested}]\n"}), expected...)
 		})
 	}
 }
@@ -145,13 +152,15 @@ func TestLayersAndTheLockSayWhatPrograms(t *testing.T) {
 		"profiles/plain.yaml": "version: 1\nlayers: [tools]\nbutane: [a.bu]\n",
 		"layers/tools.yaml":   "version: 1\nfiles: [{path: /usr/bin/own, local: own, mode: '0755'}]\n",
 		"layers/own":          "#!/bin/sh\n",
-		"profiles/a.bu":       checktest.Butane(config(service("Type=oneshot", "ExecStart=own", "ExecStart=wget", "ExecStart=jq"))),
+		"profiles/a.bu": checktest.Butane(
+			config(service("Type=oneshot", "ExecStart=own", "ExecStart=wget", "ExecStart=jq"))),
 	}
 	want(t, checktest.Project(t, check.Rules, files), "profiles/a.bu:9 error program-missing")
 
 	lock := lockfile.Lock{
 		Version: lockfile.Version, Roles: []lockfile.Role{{Name: "plain"}},
-		OS:   lockfile.OS{Inputs: lockfile.OSInputs(layers.OS{}), Arch: "x86_64", Image: lockfile.Image{Reference: "example.com/os", Digest: "sha256:" + emptySum, Manifest: "sha256:" + emptySum}},
+		OS: lockfile.OS{Inputs: lockfile.OSInputs(layers.OS{}), Arch: "x86_64",
+			Image: lockfile.Image{Reference: "example.com/os", Digest: "sha256:" + emptySum, Manifest: "sha256:" + emptySum}},
 		Base: lockfile.Contents{Programs: map[string]lockfile.Words{"/usr/bin": "sh wget"}, Units: "multi-user.target"},
 	}
 	text, err := lock.Marshal()
@@ -182,7 +191,8 @@ func TestIgnitionFile(t *testing.T) {
 		 "source": "data:;base64,`+base64.StdEncoding.EncodeToString(packed.Bytes())+`"}}]},
 	"systemd": {"units": [{"name": "a.service", "enabled": true,
 		"contents": "[Service]\nExecStart=/opt/bin/a\n"}]}
-}`), "site.bu:4 error account-password", "site.bu:7 error path-decimal-mode", "site.bu:9 error no-python", "site.bu:11 error unit-no-install")
+}`), "site.bu:4 error account-password", "site.bu:7 error path-decimal-mode",
+			"site.bu:9 error no-python", "site.bu:11 error unit-no-install")
 	}
 	want(t, checktest.Stock(t, check.Rules, "{\"ignition\": {\n\"version\": \"3.4.0\",}}"), "site.bu:2 error ignition")
 	want(t, checktest.Stock(t, check.Rules, "{\"ignition\": {\n\"version\": \"2.2.0\"}}"), "site.bu:2 error ignition")
@@ -193,14 +203,16 @@ func TestALoneFileIsJudgedAsAWholeConfig(t *testing.T) {
 	want(t, checktest.Stock(t, check.Rules, layering), "site.bu:14 warning layering")
 	kubelet := config(service("ExecStart=/usr/bin/kubelet"))
 	want(t, checktest.Stock(t, check.Rules, kubelet), "site.bu:7 error program-missing")
-	want(t, checktest.Stock(t, check.Rules, kubelet+"ignition: {config: {merge: [{source: 'https://example.com/a.ign'}]}}"), "site.bu:7 warning program-missing")
+	want(t, checktest.Stock(t, check.Rules, kubelet+"ignition: {config: {merge: [{source: 'https://example.com/a.ign'}]}}"),
+		"site.bu:7 warning program-missing")
 	want(t, checktest.Stock(t, check.Rules, config(idle("a", "[Service]"))), "site.bu:3 error ignition")
 	want(t, checktest.Stock(t, check.Rules, "ignition: {config: {replace: {source: 'https://example.com/a.ign'}}}"))
 }
 
 func TestSecretsStayOutOfFindings(t *testing.T) {
-	findings := checktest.Stock(t, check.Rules, config(piece{"users", "name: ops\npassword_hash: hunter2\nssh_authorized_keys: [hunter2]"},
-		file("/etc/systemd/system/sshd.service.d/a.conf", 0o644, "[Service]\nEnvironment=A=b hunter2\nhunter2")))
+	findings := checktest.Stock(t, check.Rules,
+		config(piece{"users", "name: ops\npassword_hash: hunter2\nssh_authorized_keys: [hunter2]"},
+			file("/etc/systemd/system/sshd.service.d/a.conf", 0o644, "[Service]\nEnvironment=A=b hunter2\nhunter2")))
 	if len(findings) != 4 || strings.Contains(findings.Error(), "hunter2") {
 		t.Error(findings)
 	}
@@ -208,7 +220,8 @@ func TestSecretsStayOutOfFindings(t *testing.T) {
 
 // BenchmarkNode is what the rules add to rendering one more worker.
 func BenchmarkNode(b *testing.B) {
-	cluster := "version: 1\nnetwork: {gateway: 10.1.9.9, dns: [10.1.9.9]}\nnodes:\n  - {name: m1, role: master, address: 10.1.0.1/16}\n"
+	cluster := "version: 1\nnetwork: {gateway: 10.1.9.9, dns: [10.1.9.9]}\n" +
+		"nodes:\n  - {name: m1, role: master, address: 10.1.0.1/16}\n"
 	for i := range 250 {
 		cluster += fmt.Sprintf("  - {name: w%d, role: worker, address: 10.1.1.%d/16}\n", i, i+1)
 	}

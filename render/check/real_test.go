@@ -55,7 +55,8 @@ func verify(t *testing.T, text string) string {
 	}
 	// The host's own units are not on trial.
 	return strings.Join(slices.DeleteFunc(strings.Split(string(output), "\n"), func(line string) bool {
-		return !strings.Contains(line, "ordering cycle") && !slices.ContainsFunc(names[4:], func(name string) bool { return strings.Contains(line, name) })
+		return !strings.Contains(line, "ordering cycle") &&
+			!slices.ContainsFunc(names[4:], func(name string) bool { return strings.Contains(line, name) })
 	}), "\n")
 }
 
@@ -79,7 +80,8 @@ func TestRealSystemdKnowsNoOtherKey(t *testing.T) {
 	for _, section := range strings.Split("\n"+string(output), "\n[")[1:] {
 		name, _, _ := strings.Cut(section, "]")
 		if !slices.Contains([]string{"Unit", "Install", "Scope"}, name) {
-			pieces = append(pieces, idle("var-a."+strings.ToLower(name), "["+regexp.MustCompile(`=.*`).ReplaceAllString(section, "=")))
+			pieces = append(pieces,
+				idle("var-a."+strings.ToLower(name), "["+regexp.MustCompile(`=.*`).ReplaceAllString(section, "=")))
 		} else if name != "Scope" {
 			pieces = append(pieces, idle(name+".target", "["+regexp.MustCompile(`=.*`).ReplaceAllString(section, "=")))
 		}
@@ -114,7 +116,8 @@ func TestRealPublicConfigsGetNoFalseAlarm(t *testing.T) {
 	got, warnings := map[string]string{}, map[string]int{}
 	for _, name := range names {
 		verdict := check.NewVerdict()
-		for _, f := range append(check.New(nil, time.Now(), check.Rules).Stock(check.File{Name: name}, verdict, nil), verdict.Findings()...) {
+		for _, f := range append(check.New(nil, time.Now(), check.Rules).
+			Stock(check.File{Name: name}, verdict, nil), verdict.Findings()...) {
 			if base := filepath.Base(name); f.Severity == diag.Warning {
 				warnings[f.Rule]++
 			} else if got[base] = f.Rule; publicErrors[base] != f.Rule {

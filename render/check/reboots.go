@@ -25,8 +25,10 @@ func packagesAndReboots(n *model.Node) {
 		}
 	}
 	for _, u := range ownUnits(n) {
-		if s, set := u.Last("Unit", "SuccessAction"); set && u.Starts && (strings.Contains(s.Value, "reboot") || strings.HasPrefix(s.Value, "kexec")) {
-			n.Report(unless(!startsAtBoot(n, u), inRole(n, diag.Errorf(s.Pos(), "reboot", "%s reboots the node when it is done", u.Name).WithHint(bakeInstead))), u.Name)
+		if s, set := u.Last("Unit", "SuccessAction"); set && u.Starts &&
+			(strings.Contains(s.Value, "reboot") || strings.HasPrefix(s.Value, "kexec")) {
+			n.Report(unless(!startsAtBoot(n, u), inRole(n,
+				diag.Errorf(s.Pos(), "reboot", "%s reboots the node when it is done", u.Name).WithHint(bakeInstead))), u.Name)
 		}
 	}
 }
@@ -41,27 +43,34 @@ func judgeChange(n *model.Node, c model.Call) (f diag.Finding, found bool) {
 		}
 		return ""
 	}
-	changes := verb("install", "uninstall", "remove", "erase", "override", "rebase", "switch", "upgrade", "update", "deploy", "reinstall", "groupinstall", "localinstall", "in")
+	changes := verb("install", "uninstall", "remove", "erase", "override", "rebase", "switch",
+		"upgrade", "update", "deploy", "reinstall", "groupinstall", "localinstall", "in")
 	rpmChanges := slices.ContainsFunc(args, func(arg string) bool {
 		return oneOf(arg, "--install", "--upgrade") || strings.HasPrefix(arg, "-i") || strings.HasPrefix(arg, "-U")
 	}) && !slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-q") })
 	switch {
 	case oneOf(name, "dnf", "dnf5", "yum") && changes != "" || name == "rpm" && rpmChanges:
-		f = diag.Errorf(at, "package-manager", "%s installs packages with %s, which fails as /usr is read-only", c.Caller(), name).WithHint(bakePackages)
+		f = diag.Errorf(at, "package-manager", "%s installs packages with %s, which fails as /usr is read-only",
+			c.Caller(), name).WithHint(bakePackages)
 		return unless(verb("--transient") != "" || c.Optional, f), true
 	case oneOf(name, "rpm-ostree", "bootc") && changes != "" && verb("--check", "--preview") == "":
-		f = diag.Errorf(at, "layering", "%s runs %s: the node needs a mirror, and then a reboot, before it is usable", c.Caller(), changes).WithHint(bakePackages)
+		f = diag.Errorf(at, "layering", "%s runs %s: the node needs a mirror, and then a reboot, before it is usable",
+			c.Caller(), changes).WithHint(bakePackages)
 		if verb("-A", "--apply-live") != "" {
-			f.Message = c.Caller() + " runs " + changes + ": the node needs a mirror before it is usable, and a live system cannot do it at all"
+			f.Message = c.Caller() + " runs " + changes +
+				": the node needs a mirror before it is usable, and a live system cannot do it at all"
 		}
 	case name == "rpm-ostree" && verb("kargs", "initramfs") != "" && len(args) > 1 || name == "grubby" && verb("--info") == "":
-		f = diag.Errorf(at, "kernel-arguments", "%s changes how the kernel boots with %s %s, which takes a reboot", c.Caller(), name, strings.Join(args, " ")).WithHint(bakeArguments)
+		f = diag.Errorf(at, "kernel-arguments", "%s changes how the kernel boots with %s %s, which takes a reboot",
+			c.Caller(), name, strings.Join(args, " ")).WithHint(bakeArguments)
 	case name == "reboot", name == "systemctl" && verb("reboot", "kexec", "soft-reboot", "reboot.target") != "",
-		name == "shutdown" && verb("-r", "--reboot") != "", name == "kexec" && verb("-e", "--exec") != "", oneOf(name, "init", "telinit") && verb("6") != "":
+		name == "shutdown" && verb("-r", "--reboot") != "", name == "kexec" && verb("-e", "--exec") != "",
+		oneOf(name, "init", "telinit") && verb("6") != "":
 		if c.Unit == nil || !startsAtBoot(n, c.Unit) || strings.HasPrefix(c.Key, "ExecStop") {
 			return f, false // maintenance, which is the user's to schedule
 		}
-		f = diag.Errorf(at, "reboot", "%s reboots the node with `%s`", c.Caller(), strings.Join(model.Texts(c.Words), " ")).WithHint(bakeInstead)
+		f = diag.Errorf(at, "reboot", "%s reboots the node with `%s`", c.Caller(), strings.Join(model.Texts(c.Words), " ")).
+			WithHint(bakeInstead)
 	default:
 		return f, false
 	}
@@ -74,7 +83,8 @@ func startsAtBoot(n *model.Node, u *model.Unit) bool {
 		return true
 	}
 	return u.Starts && !slices.ContainsFunc(n.Units(), func(other *model.Unit) bool {
-		waits := other.Value("Timer", "OnBootSec") == "" && other.Value("Timer", "OnStartupSec") == "" && other.Value("Timer", "OnActiveSec") == ""
+		waits := other.Value("Timer", "OnBootSec") == "" &&
+			other.Value("Timer", "OnStartupSec") == "" && other.Value("Timer", "OnActiveSec") == ""
 		return other.Triggers() == u.Name && waits || slices.Contains(model.Texts(other.Names("Unit", "OnFailure")), u.Name)
 	})
 }
@@ -88,15 +98,18 @@ func kernelArguments(n *model.Node) {
 		arguments := e.Ignition().KernelArguments
 		report := func(key, argument, verb, hint string) {
 			n.Report(diag.Warnf(e.Place(key, ignition.Item{Value: argument}).Pos, "kernel-arguments",
-				"to %s the kernel argument %s, Ignition reboots the node, and a live boot fails", verb, redact.Text(argument)).WithHint("%s", hint), argument)
+				"to %s the kernel argument %s, Ignition reboots the node, and a live boot fails", verb, redact.Text(argument)).
+				WithHint("%s", hint), argument)
 		}
 		for _, argument := range arguments.ShouldExist {
-			if !slices.Contains(n.System.KernelArguments, string(argument)) && !slices.Contains(stockArguments, string(argument)) {
+			if !slices.Contains(n.System.KernelArguments, string(argument)) &&
+				!slices.Contains(stockArguments, string(argument)) {
 				report("shouldExist", string(argument), "add", bakeArguments)
 			}
 		}
 		for _, argument := range arguments.ShouldNotExist {
-			report("shouldNotExist", string(argument), "remove", "bake an argument that overrides it, with `kernelArguments` in the role's profile")
+			report("shouldNotExist", string(argument), "remove",
+				"bake an argument that overrides it, with `kernelArguments` in the role's profile")
 		}
 	}
 }
@@ -118,12 +131,17 @@ func zincati(n *model.Node) {
 			enabled, at = *config.Updates.Enabled, f.Find("enabled")
 		}
 		if u.Masked && (config.Updates.Enabled == nil || enabled) {
-			n.Report(diag.Warnf(f.Find("updates"), "zincati", "%s sets up updates that would reboot the node; it does nothing while zincati.service is masked", f.Path).WithHint(hint), f.Path, u.Name)
+			n.Report(diag.Warnf(f.Find("updates"), "zincati",
+				"%s sets up updates that would reboot the node; it does nothing while zincati.service is masked", f.Path).
+				WithHint(hint), f.Path, u.Name)
 		}
 	}
 	if enabled && !u.Masked {
-		n.Report(diag.Errorf(at, "zincati", "zincati.service is on again: it updates the OS and reboots the node, without draining it").WithHint(hint), u.Name)
+		n.Report(diag.Errorf(at, "zincati",
+			"zincati.service is on again: it updates the OS and reboots the node, without draining it").WithHint(hint), u.Name)
 	} else if !u.Masked {
-		n.Report(diag.Warnf(u.Pos, "zincati", "zincati.service is unmasked, and only a setting in /etc/zincati/config.d keeps it from rebooting the node").WithHint(hint), u.Name)
+		n.Report(diag.Warnf(u.Pos, "zincati",
+			"zincati.service is unmasked, and only a setting in /etc/zincati/config.d keeps it from rebooting the node").
+			WithHint(hint), u.Name)
 	}
 }

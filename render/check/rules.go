@@ -41,7 +41,8 @@ func inRole(n *model.Node, f diag.Finding) diag.Finding { return unless(n.Spec =
 
 // ownFiles returns the files that the user has Ignition write, without units.
 func ownFiles(n *model.Node) []*model.File {
-	return slices.DeleteFunc(slices.Clone(n.Files), func(f *model.File) bool { return f.BuiltIn || f.Entry.Kind() == ignition.KindUnit })
+	return slices.DeleteFunc(slices.Clone(n.Files),
+		func(f *model.File) bool { return f.BuiltIn || f.Entry.Kind() == ignition.KindUnit })
 }
 
 // ownUnits returns the units in which the user has a part, and that are not masked.

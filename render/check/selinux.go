@@ -21,9 +21,11 @@ func selinuxOff(n *model.Node) {
 	report := func(at diag.Pos, what, mode string, subjects ...string) {
 		switch strings.ToLower(mode) {
 		case "disabled", "selinux=0":
-			n.Report(diag.Errorf(at, "selinux-off", "%s turns SELinux off: %s", what, unlabelled).WithHint(keepEnforcing), subjects...)
+			n.Report(diag.Errorf(at, "selinux-off", "%s turns SELinux off: %s", what, unlabelled).WithHint(keepEnforcing),
+				subjects...)
 		case "permissive", "enforcing=0", "0":
-			n.Report(diag.Warnf(at, "selinux-off", "%s makes SELinux permissive, so nothing confines containers", what).WithHint(keepEnforcing), subjects...)
+			n.Report(diag.Warnf(at, "selinux-off", "%s makes SELinux permissive, so nothing confines containers", what).
+				WithHint(keepEnforcing), subjects...)
 		}
 	}
 	if f := n.File(selinuxConfig); f != nil {
@@ -54,7 +56,8 @@ func selinuxOff(n *model.Node) {
 		case c.Name() == "sed" && (strings.Contains(line, selinuxConfig) || strings.Contains(line, "/etc/sysconfig/selinux")):
 			mode := "" // the replacement comes last
 			for _, candidate := range []string{"disabled", "permissive", "enforcing"} {
-				if strings.LastIndex(line, candidate) > strings.LastIndex(line, mode) || mode == "" && strings.Contains(line, candidate) {
+				if strings.LastIndex(line, candidate) > strings.LastIndex(line, mode) ||
+					mode == "" && strings.Contains(line, candidate) {
 					mode = candidate
 				}
 			}
@@ -104,8 +107,10 @@ func selinuxLabels(n *model.Node) {
 		}
 		real := n.Resolve(c.Words[0].Text)
 		if name, sure := label(real); name != "" && n.File(real) != nil && !n.IsRelabelled(real) {
-			n.Report(unless(!sure || !c.Runs(), diag.Errorf(c.Words[0].Pos, "selinux-label", "SELinux labels %s as %s, which systemd may not execute: %s fails with 203/EXEC",
-				c.Words[0].Text, name, c.Unit.Name).WithHint("move it to /usr/local/bin, or start it through its interpreter: /usr/bin/bash %s", c.Words[0].Text)), c.Subjects()...)
+			n.Report(unless(!sure || !c.Runs(), diag.Errorf(c.Words[0].Pos, "selinux-label",
+				"SELinux labels %s as %s, which systemd may not execute: %s fails with 203/EXEC",
+				c.Words[0].Text, name, c.Unit.Name).WithHint("move it to /usr/local/bin, "+
+				"or start it through its interpreter: /usr/bin/bash %s", c.Words[0].Text)), c.Subjects()...)
 		}
 	}
 	inHome := func(real string) bool {
@@ -114,12 +119,14 @@ func selinuxLabels(n *model.Node) {
 	for _, u := range ownUnits(n) {
 		for _, s := range u.List("Service", "EnvironmentFile") {
 			if name := strings.TrimPrefix(s.Value, "-"); inHome(n.Resolve(name)) {
-				n.Report(unless(!u.Starts || name != s.Value, diag.Errorf(s.Pos(), "selinux-label", "SELinux keeps systemd from reading %s in a home folder, so %s does not get its variables", name, u.Name).
+				n.Report(unless(!u.Starts || name != s.Value, diag.Errorf(s.Pos(), "selinux-label",
+					"SELinux keeps systemd from reading %s in a home folder, so %s does not get its variables", name, u.Name).
 					WithHint("move the file under /etc")), name, u.Name)
 			}
 		}
 		if u.File != nil && inHome(u.File.Real) {
-			n.Report(diag.Errorf(u.Pos, "selinux-label", "SELinux keeps systemd from reading %s in a home folder, so %s does not load", u.File.Path, u.Name).
+			n.Report(diag.Errorf(u.Pos, "selinux-label",
+				"SELinux keeps systemd from reading %s in a home folder, so %s does not load", u.File.Path, u.Name).
 				WithHint("write the unit under `systemd.units`"), u.File.Path, u.Name)
 		}
 	}
@@ -131,12 +138,17 @@ func containerVolumes(n *model.Node) {
 		real := n.Resolve(v.Source)
 		switch {
 		case v.Has("z", "Z") && isSystemPath(n, real):
-			n.Report(diag.Errorf(v.Pos, "selinux-relabel", "%s has %s relabelled for containers, after which the node's own services may not read it", by, v.Source).
-				WithHint("drop :z and add --security-opt label=disable, or mount a folder of the container's own"), append([]string{v.Source}, subjects...)...)
+			n.Report(diag.Errorf(v.Pos, "selinux-relabel",
+				"%s has %s relabelled for containers, after which the node's own services may not read it", by, v.Source).
+				WithHint("drop :z and add --security-opt label=disable, or mount a folder of the container's own"),
+				append([]string{v.Source}, subjects...)...)
 		case v.Has("z", "Z", "O") || unconfined || !isEnforcing(n) || n.IsRelabelled(real) || n.Exists(real) != model.Present:
-		case model.Under(real, "/var") && !model.UnderAny(real, "/var/usrlocal", "/var/opt", "/var/mnt", "/var/lib/kubelet", "/var/lib/containers") && !isMountPoint(n, real):
-			n.Report(diag.Warnf(v.Pos, "selinux-label", "SELinux keeps the container of %s from using %s: permission denied", by, v.Source).
-				WithHint("add :z to the volume, if the folder is the container's own"), append([]string{v.Source}, subjects...)...)
+		case model.Under(real, "/var") && !model.UnderAny(real, "/var/usrlocal", "/var/opt",
+			"/var/mnt", "/var/lib/kubelet", "/var/lib/containers") && !isMountPoint(n, real):
+			n.Report(diag.Warnf(v.Pos, "selinux-label",
+				"SELinux keeps the container of %s from using %s: permission denied", by, v.Source).
+				WithHint("add :z to the volume, if the folder is the container's own"),
+				append([]string{v.Source}, subjects...)...)
 		}
 	}
 	for _, c := range ownCalls(n) {
@@ -152,7 +164,8 @@ func containerVolumes(n *model.Node) {
 }
 
 func isUnconfined(arguments string) bool {
-	return slices.ContainsFunc([]string{"--privileged", "label=", "label:", "SecurityLabel", "$"}, func(mark string) bool { return strings.Contains(arguments, mark) })
+	return slices.ContainsFunc([]string{"--privileged", "label=", "label:", "SecurityLabel", "$"},
+		func(mark string) bool { return strings.Contains(arguments, mark) })
 }
 
 func isMountPoint(n *model.Node, real string) bool {
@@ -164,8 +177,10 @@ func isMountPoint(n *model.Node, real string) bool {
 
 // isSystemPath reports whether the OS itself depends on a path's label.
 func isSystemPath(n *model.Node, real string) bool {
-	if model.UnderAny(real, "/usr", "/boot", "/sys", "/proc", "/etc/systemd", "/etc/ssh", "/etc/selinux", "/etc/NetworkManager", "/run/systemd", "/run/dbus", "/var/log/journal") ||
-		oneOf(real, "/var/lib/containers", "/etc/pki/tls", "/etc/pki/ca-trust", "/etc/ssl/certs", "/etc/pki/tls/certs") || path.Base(real) == ".ssh" {
+	if model.UnderAny(real, "/usr", "/boot", "/sys", "/proc", "/etc/systemd", "/etc/ssh",
+		"/etc/selinux", "/etc/NetworkManager", "/run/systemd", "/run/dbus", "/var/log/journal") ||
+		oneOf(real, "/var/lib/containers", "/etc/pki/tls", "/etc/pki/ca-trust", "/etc/ssl/certs", "/etc/pki/tls/certs") ||
+		path.Base(real) == ".ssh" {
 		return true
 	}
 	_, stock := n.System.Holds(real)

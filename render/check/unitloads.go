@@ -49,7 +49,8 @@ func judgeService(u *model.Unit) diag.List {
 		kind = ""
 	}
 	count := len(starts)
-	if u.File == nil && model.IsStockDaemon(u.Name) && !slices.ContainsFunc(u.Settings, func(s model.Setting) bool { return s.Key == "ExecStart" && s.Value == "" }) {
+	if u.File == nil && model.IsStockDaemon(u.Name) &&
+		!slices.ContainsFunc(u.Settings, func(s model.Setting) bool { return s.Key == "ExecStart" && s.Value == "" }) {
 		count++
 	} else if !u.IsWhole() && (u.File != nil || !model.IsStockDaemon(u.Name)) {
 		return nil
@@ -64,11 +65,14 @@ func judgeService(u *model.Unit) diag.List {
 		if starts[len(starts)-1].File != u.File {
 			hint = "put an empty ExecStart= line before it, which drops the earlier command"
 		}
-		return diag.List{diag.Errorf(at, "unit-second-execstart", "systemd refuses %s, as it has a second ExecStart= and is not Type=oneshot", u.Name).WithHint("%s", hint)}
-	case count == 0 && (kind != "oneshot" || !ends && (len(u.Commands("ExecStop")) == 0 || !model.IsTrue(u.Value("Service", "RemainAfterExit")))):
+		return diag.List{diag.Errorf(at, "unit-second-execstart",
+			"systemd refuses %s, as it has a second ExecStart= and is not Type=oneshot", u.Name).WithHint("%s", hint)}
+	case count == 0 && (kind != "oneshot" ||
+		!ends && (len(u.Commands("ExecStop")) == 0 || !model.IsTrue(u.Value("Service", "RemainAfterExit")))):
 		return refusal(u, at, "it has no ExecStart=", "add one to its [Service] section")
 	case kind == "oneshot" && oneOf(restart, "always", "on-success"):
-		return refusal(u, lastOwn(u, "Restart", "Type"), "Type=oneshot does not allow Restart="+restart, "use Restart=on-failure, or a timer")
+		return refusal(u, lastOwn(u, "Restart", "Type"),
+			"Type=oneshot does not allow Restart="+restart, "use Restart=on-failure, or a timer")
 	case kind == "dbus" && u.IsWhole() && u.Value("Service", "BusName") == "":
 		return refusal(u, lastOwn(u, "Type"), "Type=dbus needs BusName=", "add it, or use Type=exec")
 	}
@@ -86,9 +90,13 @@ func judgeCommands(u *model.Unit) (findings diag.List) {
 			switch {
 			case c.File.BuiltIn || strings.Contains(c.Prefix, "|"):
 			case !closed:
-				findings.Add(unless(c.MayFail(), refusal(u, c.Pos(), "a quote in "+key+"= is not closed", `close it; to go on to the next line, end this one with \`)[0]))
+				findings.Add(unless(c.MayFail(),
+					refusal(u, c.Pos(), "a quote in "+key+"= is not closed",
+						`close it; to go on to the next line, end this one with \`)[0]))
 			case strings.HasPrefix(program.Text, "$"):
-				findings.Add(diag.Errorf(program.Pos, "unit-shell-syntax", "systemd expands no variable in a program's name, so %s fails", u.Name).WithHint("write the path, or start with /usr/bin/env"))
+				findings.Add(diag.Errorf(program.Pos, "unit-shell-syntax",
+					"systemd expands no variable in a program's name, so %s fails", u.Name).
+					WithHint("write the path, or start with /usr/bin/env"))
 			case !program.Unknown && strings.Contains(program.Text, "/") && !path.IsAbs(program.Text):
 				findings.Add(unless(c.MayFail(), refusal(u, c.Pos(), program.Text+" is a relative path", "write it in full")[0]))
 			case !oneOf(path.Base(program.Text), "ssh", "watch", "su", "runuser", "expr", "test"):
@@ -102,7 +110,8 @@ func judgeCommands(u *model.Unit) (findings diag.List) {
 func judgeOperators(u *model.Unit, c model.Command) diag.List {
 	for _, w := range c.Words[1:] {
 		if slices.Contains(shellOperators, w.Text) && strings.Contains(c.Value+" ", " "+w.Text+" ") {
-			return diag.List{diag.Errorf(w.Pos, "unit-shell-syntax", "systemd is no shell: in %s, %s gets %s as an argument", u.Name, c.Words[0].Text, w.Text).
+			return diag.List{diag.Errorf(w.Pos, "unit-shell-syntax",
+				"systemd is no shell: in %s, %s gets %s as an argument", u.Name, c.Words[0].Text, w.Text).
 				WithHint("wrap the line in /usr/bin/bash -c '...'")}
 		}
 	}
@@ -110,8 +119,10 @@ func judgeOperators(u *model.Unit, c model.Command) diag.List {
 }
 
 func judgeQuadlet(u *model.Unit) diag.List {
-	if path.Ext(u.File.Real) == ".container" && u.File.Known && u.Value("Container", "Image") == "" && u.Value("Container", "Rootfs") == "" {
-		return diag.List{diag.Errorf(u.Pos, "unit-refused", "Podman makes no %s of %s, as it has no Image=", u.Name, u.File.Path).WithHint("add one to its [Container] section")}
+	if path.Ext(u.File.Real) == ".container" && u.File.Known &&
+		u.Value("Container", "Image") == "" && u.Value("Container", "Rootfs") == "" {
+		return diag.List{diag.Errorf(u.Pos, "unit-refused", "Podman makes no %s of %s, as it has no Image=", u.Name, u.File.Path).
+			WithHint("add one to its [Container] section")}
 	}
 	return nil
 }
@@ -119,7 +130,8 @@ func judgeQuadlet(u *model.Unit) diag.List {
 func judgeOtherUnit(n *model.Node, u *model.Unit) diag.List {
 	has := func(section string, prefixes ...string) bool {
 		return slices.ContainsFunc(u.Settings, func(s model.Setting) bool {
-			return s.Section == section && len(u.List(section, s.Key)) > 0 && slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(s.Key, p) })
+			return s.Section == section && len(u.List(section, s.Key)) > 0 &&
+				slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(s.Key, p) })
 		})
 	}
 	switch u.Type() {
@@ -160,7 +172,8 @@ func judgeMountName(n *model.Node, u *model.Unit, section, key string) diag.List
 	where.Text = path.Clean(where.Text)
 	at := lastOwn(u, key)
 	if right := unit.UnitNamePathEscape(where.Text) + "." + u.Type(); right != u.Name && set {
-		return diag.List{diag.Errorf(at, "unit-mount-name", "systemd refuses %s, as its name does not follow from %s=%s", u.Name, key, s.Value).
+		return diag.List{diag.Errorf(at, "unit-mount-name",
+			"systemd refuses %s, as its name does not follow from %s=%s", u.Name, key, s.Value).
 			WithHint("name the unit %s", unit.UnitNamePathEscape(n.Resolve(where.Text))+"."+u.Type())}
 	}
 	if f, bad := judgeMountPoint(n, where.Text, at); bad && section != "Swap" {

@@ -55,8 +55,10 @@ func neededFiles(n *model.Node, u *model.Unit) {
 	}
 	for _, s := range u.List("Service", "EnvironmentFile") {
 		makers := n.Makers(s.Value)
-		if path.IsAbs(s.Value) && n.File(s.Value) == nil && n.Exists(s.Value) != model.Present && makers != nil && !slices.ContainsFunc(makers, func(m *model.Unit) bool { return m != u }) {
-			n.Report(diag.Warnf(s.Pos(), "unit-missing-file", "only %s itself writes %s, and systemd reads that before the unit's first command", u.Name, s.Value).
+		if path.IsAbs(s.Value) && n.File(s.Value) == nil && n.Exists(s.Value) != model.Present &&
+			makers != nil && !slices.ContainsFunc(makers, func(m *model.Unit) bool { return m != u }) {
+			n.Report(diag.Warnf(s.Pos(), "unit-missing-file",
+				"only %s itself writes %s, and systemd reads that before the unit's first command", u.Name, s.Value).
 				WithHint("write EnvironmentFile=-%s", s.Value), s.Value, u.Name)
 		}
 	}
@@ -65,15 +67,19 @@ func neededFiles(n *model.Node, u *model.Unit) {
 // need ignores a path that starts with -, as systemd then does without it.
 func need(n *model.Node, u *model.Unit, name model.Word, what, outcome string) {
 	if !name.Unknown && path.IsAbs(name.Text) && !strings.ContainsAny(name.Text, "*?[$") && !isConditional(n, u, name.Text) {
-		n.ReportMissing(n.Exists(name.Text), unless(!u.Starts, diag.Errorf(name.Pos, "unit-missing-file", "%s needs %s %s, which nothing provides: %s", u.Name, what, name.Text, outcome).
-			WithHint("add it under `storage`; for a setting of systemd's, a - before the path makes it optional")), name.Text, u.Name)
+		n.ReportMissing(n.Exists(name.Text),
+			unless(!u.Starts, diag.Errorf(name.Pos, "unit-missing-file",
+				"%s needs %s %s, which nothing provides: %s", u.Name, what, name.Text, outcome).
+				WithHint("add it under `storage`; for a setting of systemd's, a - before the path makes it optional")),
+			name.Text, u.Name)
 	}
 }
 
 // needVolume only warns, as the OS makes more folders than are described.
 func needVolume(n *model.Node, u *model.Unit, v model.Volume) {
 	if u.Starts && n.Exists(v.Source) == model.Absent && !isConditional(n, u, v.Source) {
-		n.Report(diag.Warnf(v.Pos, "unit-missing-file", "%s mounts %s, which nothing provides: podman does not make it, and fails", u.Name, v.Source).
+		n.Report(diag.Warnf(v.Pos, "unit-missing-file",
+			"%s mounts %s, which nothing provides: podman does not make it, and fails", u.Name, v.Source).
 			WithHint("add it under `storage.directories` or `storage.files`"), v.Source, u.Name)
 	}
 }
@@ -93,8 +99,10 @@ func neededAccounts(n *model.Node, u *model.Unit) {
 		}
 		for name := range strings.FieldsSeq(s.Value) {
 			if w := u.Specify(model.Word{Text: name}); !w.Unknown {
-				n.ReportMissing(n.HasAccount(kind, w.Text), unless(!u.Starts, diag.Errorf(s.Pos(), "unit-missing-account", "%s needs the %s %s, which nothing creates: it fails with %s", u.Name, kind, w.Text, status).
-					WithHint("add it under `passwd.%ss`, or set DynamicUser=yes", kind)), w.Text, u.Name)
+				n.ReportMissing(n.HasAccount(kind, w.Text),
+					unless(!u.Starts, diag.Errorf(s.Pos(), "unit-missing-account",
+						"%s needs the %s %s, which nothing creates: it fails with %s", u.Name, kind, w.Text, status).
+						WithHint("add it under `passwd.%ss`, or set DynamicUser=yes", kind)), w.Text, u.Name)
 			}
 		}
 	}
@@ -126,9 +134,11 @@ func judgeDependency(n *model.Node, u *model.Unit, name model.Word, verb string)
 		if strings.HasPrefix(at.File, "(") {
 			at = other.Pos
 		}
-		n.Report(diag.Errorf(at, "unit-masked", "%s %s %s, which is masked, so it does not start", u.Name, verb, name.Text).WithHint("set `mask: false` for %s, or drop the dependency", name.Text), u.Name, name.Text)
+		n.Report(diag.Errorf(at, "unit-masked", "%s %s %s, which is masked, so it does not start", u.Name, verb, name.Text).
+			WithHint("set `mask: false` for %s, or drop the dependency", name.Text), u.Name, name.Text)
 	case !strings.HasPrefix(name.Pos.File, "("):
-		f := diag.Errorf(name.Pos, "unit-missing", "%s %s %s, which does not exist, so it does not start", u.Name, verb, name.Text)
+		f := diag.Errorf(name.Pos, "unit-missing",
+			"%s %s %s, which does not exist, so it does not start", u.Name, verb, name.Text)
 		needUnit(n, name.Text, f, u.Name, name.Text)
 	}
 }
@@ -162,17 +172,20 @@ func enabling(n *model.Node) {
 		asked, linked := u.Enabled, false
 		for _, want := range u.WantedBy {
 			asked, linked = true, linked || u.Entry == nil && !u.Quadlet
-			f := diag.Errorf(want.Pos, "unit-missing", "%s is to start with %s, which does not exist, so it never does", u.Name, want.By)
+			f := diag.Errorf(want.Pos, "unit-missing",
+				"%s is to start with %s, which does not exist, so it never does", u.Name, want.By)
 			needUnit(n, want.By, f, u.Name, want.By)
 		}
 		switch {
 		case u.Masked:
 			maskedAndEnabled(n, u)
 		case u.File == nil && asked:
-			f := diag.Errorf(u.Pos, "unit-missing", "%s is enabled and does not exist: Ignition reports success, and nothing starts", u.Name)
+			f := diag.Errorf(u.Pos, "unit-missing",
+				"%s is enabled and does not exist: Ignition reports success, and nothing starts", u.Name)
 			needUnit(n, u.Name, f, u.Name)
 		case u.File == nil && len(u.Dropins) > 0:
-			needUnit(n, u.Name, diag.Warnf(u.Pos, "unit-missing", "%s does not exist, so its drop-ins do nothing", u.Name), u.Name)
+			needUnit(n, u.Name,
+				diag.Warnf(u.Pos, "unit-missing", "%s does not exist, so its drop-ins do nothing", u.Name), u.Name)
 		case u.File != nil && u.File.Known && !linked:
 			installing(n, u)
 		}
@@ -189,7 +202,8 @@ func maskedAndEnabled(n *model.Node, u *model.Unit) {
 		if u.Entry.Place("mask").BuiltIn {
 			hint = "imgforge masks it on these nodes; if you do want it, add `mask: false`"
 		}
-		n.Report(diag.Errorf(enabled.Pos, "unit-masked", "%s is enabled and masked, so it never starts", u.Name).WithHint("%s", hint), u.Name)
+		n.Report(diag.Errorf(enabled.Pos, "unit-masked", "%s is enabled and masked, so it never starts", u.Name).
+			WithHint("%s", hint), u.Name)
 	}
 }
 
@@ -204,24 +218,29 @@ func installing(n *model.Node, u *model.Unit) {
 		if u.File.Entry != u.Entry {
 			at = u.Pos
 		}
-		f := diag.Errorf(at, "unit-no-install", "%s is enabled and has no [Install] section that says when to start it, so it does not", u.Name)
+		f := diag.Errorf(at, "unit-no-install",
+			"%s is enabled and has no [Install] section that says when to start it, so it does not", u.Name)
 		if u.Starts || isNamedInCall(n, u) {
-			f = diag.Warnf(at, "unit-no-install", "enabling %s does nothing, as it has no [Install] section; another unit starts it", u.Name)
+			f = diag.Warnf(at, "unit-no-install",
+				"enabling %s does nothing, as it has no [Install] section; another unit starts it", u.Name)
 		}
-		target := map[string]string{"timer": "timers", "socket": "sockets", "mount": "local-fs", "automount": "local-fs", "swap": "swap", "path": "paths"}[u.Type()]
+		target := map[string]string{"timer": "timers", "socket": "sockets", "mount": "local-fs",
+			"automount": "local-fs", "swap": "swap", "path": "paths"}[u.Type()]
 		if target == "" {
 			target = "multi-user"
 		}
 		n.Report(f.WithHint("add [Install] with WantedBy=%s.target, or remove `enabled`", target), u.Name)
 	case wanted && !u.Starts && !u.IsTemplate() && !isNamedInCall(n, u) && n.System.HasStockUnit(u.Name) != model.Present &&
 		(u.Entry == nil || u.Entry.Ignition().Systemd.Units[0].Enabled == nil) && u.File.Entry != nil:
-		n.Report(diag.Warnf(u.Pos, "unit-not-enabled", "%s has an [Install] section and is not enabled, so it never starts", u.Name).
+		n.Report(diag.Warnf(u.Pos, "unit-not-enabled",
+			"%s has an [Install] section and is not enabled, so it never starts", u.Name).
 			WithHint("list it under `systemd.units` with `enabled: true`, or with `enabled: false` if that is meant"), u.Name)
 	}
 }
 
 func isNamedInCall(n *model.Node, u *model.Unit) bool {
 	return slices.ContainsFunc(n.Calls(), func(c model.Call) bool {
-		return c.Name() == "systemctl" && c.Unit != u && slices.ContainsFunc(c.Args(), func(arg string) bool { return arg == u.Name || arg+".service" == u.Name })
+		return c.Name() == "systemctl" && c.Unit != u &&
+			slices.ContainsFunc(c.Args(), func(arg string) bool { return arg == u.Name || arg+".service" == u.Name })
 	})
 }

@@ -48,7 +48,8 @@ var (
 	}
 	booleans = []string{"1", "yes", "y", "true", "t", "on", "0", "no", "n", "false", "f", "off"}
 	timeSpan = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(infinity|(\+?[0-9]*\.?[0-9]+\s*(usec|us|µs|μs|msec|ms|seconds?|sec|s|minutes?|min|m|hours?|hr|h|days?|d|weeks?|w|months?|M|years?|y)?\s*)+)$`)
+		return regexp.MustCompile(
+			`^(infinity|(\+?[0-9]*\.?[0-9]+\s*(usec|us|µs|μs|msec|ms|seconds?|sec|s|minutes?|min|m|hours?|hr|h|days?|d|weeks?|w|months?|M|years?|y)?\s*)+)$`)
 	})
 )
 
@@ -67,9 +68,11 @@ func unitSyntax(n *model.Node) {
 	}
 	for _, f := range ownFiles(n) {
 		folder := path.Base(f.Dir())
-		if f.Kind == model.Regular && path.Dir(f.Dir()) == "/etc/systemd/system" && model.IsUnitName(strings.TrimSuffix(folder, ".d")) && path.Ext(folder) == ".d" && path.Ext(f.Real) != ".conf" &&
+		if f.Kind == model.Regular && path.Dir(f.Dir()) == "/etc/systemd/system" &&
+			model.IsUnitName(strings.TrimSuffix(folder, ".d")) && path.Ext(folder) == ".d" && path.Ext(f.Real) != ".conf" &&
 			len(model.ParseUnit(f).Sections) > 0 {
-			n.Report(diag.Errorf(f.Pos, "unit-syntax", "systemd ignores %s, as a drop-in's name must end in .conf", f.Path).WithHint("rename it"), f.Path)
+			n.Report(diag.Errorf(f.Pos, "unit-syntax", "systemd ignores %s, as a drop-in's name must end in .conf", f.Path).
+				WithHint("rename it"), f.Path)
 		}
 	}
 }
@@ -79,19 +82,22 @@ func judgeUnitFile(u *model.Unit, f *model.File) (findings diag.List) {
 	parsed := model.ParseUnit(f)
 	for _, s := range parsed.Stray {
 		// The line may be anything, even a secret.
-		findings.Add(diag.Errorf(s.Pos(), "unit-syntax", "systemd ignores this line of %s, which is neither a [Section] nor Key=value", u.Name).
+		findings.Add(diag.Errorf(s.Pos(), "unit-syntax",
+			"systemd ignores this line of %s, which is neither a [Section] nor Key=value", u.Name).
 			WithHint(`to continue the line above, end that with \ and no space after it`))
 	}
 	for _, s := range parsed.Sections {
 		if !slices.Contains(sections, s.Section) && !strings.HasPrefix(s.Section, "X-") && !u.Quadlet {
-			findings.Add(diag.Errorf(s.Pos(), "unit-unknown-key", "systemd ignores the section [%s] of %s", s.Section, u.Name).WithHint("%s", diag.Suggest(s.Section, sections)))
+			findings.Add(diag.Errorf(s.Pos(), "unit-unknown-key", "systemd ignores the section [%s] of %s", s.Section, u.Name).
+				WithHint("%s", diag.Suggest(s.Section, sections)))
 		}
 	}
 	for _, s := range parsed.Settings {
 		kind, known := unitKeys()[s.Section][s.Key]
 		switch {
 		case s.Section == "":
-			findings.Add(diag.Errorf(s.Pos(), "unit-syntax", "systemd ignores %s= in %s, as no [Section] comes before it", s.Key, u.Name).WithHint("start with [%s]", sectionOf(s.Key, sections)))
+			findings.Add(diag.Errorf(s.Pos(), "unit-syntax", "systemd ignores %s= in %s, as no [Section] comes before it",
+				s.Key, u.Name).WithHint("start with [%s]", sectionOf(s.Key, sections)))
 		case !slices.Contains(sections, s.Section) || strings.HasPrefix(s.Key, "X-"):
 		case !known:
 			findings.Add(unknownKey(u, s, sections))
@@ -130,7 +136,8 @@ func unknownKey(u *model.Unit, s model.Setting, sections []string) diag.Finding 
 
 func judgeValue(u *model.Unit, s model.Setting, kind string) diag.List {
 	if unittext.UnknownSpecifier(s.Section, s.Key, s.Value) { // the value may hold a password
-		return diag.List{diag.Errorf(s.Pos(), "unit-bad-value", "systemd cannot use %s= in %s, as it has a %% that is no specifier", s.Key, u.Name).
+		return diag.List{diag.Errorf(s.Pos(), "unit-bad-value",
+			"systemd cannot use %s= in %s, as it has a %% that is no specifier", s.Key, u.Name).
 			WithHint("write %%%% for a percent sign")}
 	}
 	var hint string
@@ -148,7 +155,8 @@ func judgeValue(u *model.Unit, s model.Setting, kind string) diag.List {
 		words, _ := s.Words()
 		for _, w := range words {
 			if name, _, assigns := strings.Cut(w.Text, "="); !assigns || strings.HasPrefix(name, "-") {
-				return diag.List{diag.Errorf(w.Pos, "unit-bad-value", "systemd cuts Environment= in %s at each space, and ignores what is then no NAME=value", u.Name).
+				return diag.List{diag.Errorf(w.Pos, "unit-bad-value",
+					"systemd cuts Environment= in %s at each space, and ignores what is then no NAME=value", u.Name).
 					WithHint(`put quotes around the whole assignment: Environment="NAME=one two"`)}
 			}
 		}
@@ -159,5 +167,6 @@ func judgeValue(u *model.Unit, s model.Setting, kind string) diag.List {
 	if strings.Contains(s.Value, " #") {
 		hint = "a comment needs a line of its own"
 	}
-	return diag.List{diag.Errorf(s.Pos(), "unit-bad-value", "systemd ignores %s=%s in %s", s.Key, s.Value, u.Name).WithHint("%s", hint)}
+	return diag.List{diag.Errorf(s.Pos(), "unit-bad-value", "systemd ignores %s=%s in %s", s.Key, s.Value, u.Name).
+		WithHint("%s", hint)}
 }

@@ -73,7 +73,8 @@ func (v *Verdict) Unused() (problems diag.List) {
 func validate(w profiles.Waiver) diag.List {
 	_, problems := rules.Find(w.Rule.Value, w.Rule.Pos)
 	if _, err := path.Match(w.Path.Value, ""); err != nil {
-		problems.Add(diag.Errorf(w.Path.Pos, "bad-value", "%q is not a valid pattern", w.Path.Value).WithHint(`put \ before a [ that is part of the name`))
+		problems.Add(diag.Errorf(w.Path.Pos, "bad-value", "%q is not a valid pattern", w.Path.Value).
+			WithHint(`put \ before a [ that is part of the name`))
 	}
 	return problems
 }
@@ -113,7 +114,8 @@ func ReadWaivers(name string, data []byte) (waivers []profiles.Waiver, problems 
 	problems.Add(yamlfile.Decode(name, root, &file)...)
 	for _, item := range file.Waivers {
 		if w := item.Value; w.Rule.Value == "" || w.Path.Value == "" || w.Reason.Value == "" {
-			problems.Add(diag.Errorf(item.Pos, "missing-key", "a waiver needs `rule`, `path` and `reason`").WithHint("say what is waived, and why it does no harm"))
+			problems.Add(diag.Errorf(item.Pos, "missing-key", "a waiver needs `rule`, `path` and `reason`").
+				WithHint("say what is waived, and why it does no harm"))
 		}
 		waivers = append(waivers, item.Value)
 	}

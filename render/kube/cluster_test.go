@@ -108,14 +108,16 @@ func register(t *testing.T, m machine, name string, labels ...string) {
 	for i, label := range labels {
 		labels[i] = strings.Replace(label, "=", `: "`, 1) + `"`
 	}
-	m.write(t, "/tmp/node.yaml", "apiVersion: v1\nkind: Node\nmetadata: {name: "+name+", labels: {kubernetes.io/os: linux, "+strings.Join(labels, ", ")+"}}")
+	m.write(t, "/tmp/node.yaml", "apiVersion: v1\nkind: Node\nmetadata: {name: "+
+		name+", labels: {kubernetes.io/os: linux, "+strings.Join(labels, ", ")+"}}")
 	m.admin(t, "create --validate=false --filename=/tmp/node.yaml --as-group=system:nodes --as=system:node:"+name)
 }
 
 func checkRoleLabels(t *testing.T, m machine, apply *process) {
 	register(t, m, "m1")
 	apply.says(t, "node/m1 patched")
-	register(t, m, "late", "role.node.kubernetes.io/storage=fast", "role.node.kubernetes.io/control-plane=", "role.node.kubernetes.io/master=")
+	register(t, m, "late", "role.node.kubernetes.io/storage=fast",
+		"role.node.kubernetes.io/control-plane=", "role.node.kubernetes.io/master=")
 	apply.says(t, "node/late patched")
 	for selector, want := range map[string]string{"control-plane": "node/m1", "storage=fast": "node/late", "master": ""} {
 		if got := m.admin(t, "get nodes --output=name --selector=node-role.kubernetes.io/"+selector); got != want {
@@ -123,7 +125,8 @@ func checkRoleLabels(t *testing.T, m machine, apply *process) {
 		}
 	}
 	m.admin(t, "label node late node-role.kubernetes.io/storage-")
-	apply.until(t, "a removed label to return", m.prints("late", kubectl("admin", "get nodes --selector=node-role.kubernetes.io/storage=fast")...))
+	apply.until(t, "a removed label to return",
+		m.prints("late", kubectl("admin", "get nodes --selector=node-role.kubernetes.io/storage=fast")...))
 }
 
 func checkApplyingAgain(t *testing.T, m machine) {
@@ -146,7 +149,8 @@ func checkApplyingAgain(t *testing.T, m machine) {
 		t.Errorf("existing objects count as failures:\n%s", out)
 	}
 	m.admin(t, "get widget first")
-	if m.admin(t, identities) != before || m.admin(t, "get configmap coredns --namespace=kube-system --output=jsonpath={.data.Corefile}") != "edited" {
+	if m.admin(t, identities) != before ||
+		m.admin(t, "get configmap coredns --namespace=kube-system --output=jsonpath={.data.Corefile}") != "edited" {
 		t.Error("an existing object was replaced or reverted")
 	}
 }
@@ -163,7 +167,8 @@ func checkSecrets(t *testing.T, m machine) {
 			stored += m.read(t, "/var/lib/etcd/member/wal/"+log.Name())
 		}
 	}
-	if !strings.Contains(stored, "plain-to-see") || !strings.Contains(stored, "k8s:enc:secretbox:v1:key1:") || strings.Contains(stored, password) {
+	if !strings.Contains(stored, "plain-to-see") ||
+		!strings.Contains(stored, "k8s:enc:secretbox:v1:key1:") || strings.Contains(stored, password) {
 		t.Error("etcd must hold the ConfigMap in the clear, and the Secret encrypted")
 	}
 	audit := m.read(t, "/var/log/kube-apiserver/audit.log")
@@ -177,7 +182,8 @@ func checkSecrets(t *testing.T, m machine) {
 func checkKubeProxy(t *testing.T, m machine) {
 	const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
 	for _, key := range []string{"config", "kubeconfig"} {
-		m.write(t, "/var/lib/kube-proxy/"+key+".conf", m.admin(t, `get configmap kube-proxy --namespace=kube-system --output=jsonpath={.data.`+key+`\.conf}`))
+		m.write(t, "/var/lib/kube-proxy/"+key+".conf",
+			m.admin(t, `get configmap kube-proxy --namespace=kube-system --output=jsonpath={.data.`+key+`\.conf}`))
 	}
 	m.write(t, account+"token", m.admin(t, "create token kube-proxy --namespace=kube-system"))
 	m.write(t, account+"ca.crt", m.read(t, "/etc/kubernetes/pki/ca.crt"))
@@ -187,7 +193,8 @@ func checkKubeProxy(t *testing.T, m machine) {
 	if out := p.output(); strings.Contains(out, "lenient") || strings.Contains(out, "strict") {
 		t.Errorf("kube-proxy does not know every field:\n%s", out)
 	}
-	parse(t, m.read(t, "/tmp/understood.yaml")).want(t, "KubeProxyConfiguration.", facts{"mode": "iptables", "clusterCIDR": "10.244.0.0/16"})
+	parse(t, m.read(t, "/tmp/understood.yaml")).
+		want(t, "KubeProxyConfiguration.", facts{"mode": "iptables", "clusterCIDR": "10.244.0.0/16"})
 }
 
 func TestRealDefaultMaster(t *testing.T) {
@@ -196,7 +203,8 @@ func TestRealDefaultMaster(t *testing.T) {
 	m.startControlPlane(t)
 	apply := m.startUnit(t, applyUnit)
 	apply.says(t, applied)
-	apply.until(t, "the API server to advertise the address that it got", m.prints("192.0.2.77", kubectl("admin", "get endpointslice kubernetes")...))
+	apply.until(t, "the API server to advertise the address that it got",
+		m.prints("192.0.2.77", kubectl("admin", "get endpointslice kubernetes")...))
 	m.tmpfiles(t)
 	contains(t, m.run(t, kubectl("kubelet", "auth whoami")...), "system:node:master")
 }
@@ -226,8 +234,10 @@ nodes: [{name: m1, role: master, address: "2001:db8::11/64"}]
 	apply := m.startUnit(t, applyUnit)
 	apply.says(t, applied)
 	register(t, m, "m1")
-	apply.until(t, "the annotation that kubeadm 1.33 needs", m.prints(`cri-socket":"unix:///var/run/crio/crio.sock`, kubectl("admin", "get node m1 --output=jsonpath={.metadata.annotations}")...))
-	apply.until(t, "a part of the pod network", m.prints("fd00:10::/64", kubectl("admin", "get node m1 --output=jsonpath={.spec.podCIDR}")...))
+	apply.until(t, "the annotation that kubeadm 1.33 needs", m.prints(`cri-socket":"unix:///var/run/crio/crio.sock`,
+		kubectl("admin", "get node m1 --output=jsonpath={.metadata.annotations}")...))
+	apply.until(t, "a part of the pod network",
+		m.prints("fd00:10::/64", kubectl("admin", "get node m1 --output=jsonpath={.spec.podCIDR}")...))
 
 	worker := link.boot(t, nodes["worker"], "2001:db8::99/64")
 	checkPoolKubelet(t, worker)
@@ -235,7 +245,9 @@ nodes: [{name: m1, role: master, address: "2001:db8::11/64"}]
 }
 
 // authority makes a root, or an intermediate if it has a parent.
-func authority(t *testing.T, name string, parent *x509.Certificate, parentKey *ecdsa.PrivateKey) (*x509.Certificate, *ecdsa.PrivateKey) {
+func authority(
+	t *testing.T, name string, parent *x509.Certificate, parentKey *ecdsa.PrivateKey,
+) (*x509.Certificate, *ecdsa.PrivateKey) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
 	template := &x509.Certificate{

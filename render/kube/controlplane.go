@@ -135,14 +135,17 @@ func (c *Cluster) apiServer(n *profiles.Node) component {
 	// in the family of the address that it binds.
 	if addr := n.Address(); addr.IsValid() {
 		server.baseArgs["advertise-address"] = addr.String()
-		server.annotations = map[string]string{"kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint": strings.TrimPrefix(c.ownServer(n), "https://")}
+		server.annotations = map[string]string{
+			"kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint": strings.TrimPrefix(c.ownServer(n), "https://"),
+		}
 	} else if c.ServiceCIDRs[0].Addr().Is6() {
 		server.extraArgs["bind-address"] = "::"
 	}
 	maps.Copy(server.extraArgs, c.apiServerSecurityFlags())
 	user := c.File.APIServer.ExtraArgs
 	// The API server exits if a plugin is both enabled and disabled, or if it is given authorizers in two ways.
-	server.baseArgs["enable-admission-plugins"] = strings.Join(without([]string{"NodeRestriction"}, splitList(user["disable-admission-plugins"].Value)), ",")
+	server.baseArgs["enable-admission-plugins"] = strings.Join(without([]string{"NodeRestriction"},
+		splitList(user["disable-admission-plugins"].Value)), ",")
 	if user["authorization-config"].IsSet() {
 		delete(server.baseArgs, "authorization-mode")
 	}

@@ -63,7 +63,8 @@ func (m machine) passes(t *testing.T, name, probe string) bool {
 		return true
 	}
 	host := net.JoinHostPort(f[get+"host"], f[c+"ports["+f[get+"port"]+"].containerPort"])
-	_, err := m.try("curl", "--silent", "--fail", "--insecure", "--max-time", "10", fmt.Sprint(strings.ToLower(f[get+"scheme"]), "://", host, f[get+"path"]))
+	_, err := m.try("curl", "--silent", "--fail", "--insecure", "--max-time", "10",
+		fmt.Sprint(strings.ToLower(f[get+"scheme"]), "://", host, f[get+"path"]))
 	return err == nil
 }
 

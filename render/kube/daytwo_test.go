@@ -41,7 +41,8 @@ nodes: [{name: m1, role: master, address: 192.0.2.11/24}]
 
 			const serving = "/etc/kubernetes/pki/apiserver.crt"
 			m.kubeadm(t, renderedKubeadmConfig, "certs renew all")
-			if renewed := certificate(t, m.read(t, serving)); renewed.Equal(certificate(t, node.Text(t, serving))) || keyType(renewed) != c.key {
+			if renewed := certificate(t, m.read(t, serving)); renewed.Equal(certificate(t, node.Text(t, serving))) ||
+				keyType(renewed) != c.key {
 				t.Errorf("want a new certificate with %s, got %s", c.key, keyType(renewed))
 			}
 			for _, d := range compare(describeTree(t, node.Tree(t)), describeTree(t, m.root)) {
@@ -53,7 +54,8 @@ nodes: [{name: m1, role: master, address: 192.0.2.11/24}]
 			if c.node == "master" {
 				return // kubeadm would write the address of the day into the pods
 			}
-			contains(t, m.kubeadm(t, renderedKubeadmConfig, "config images list"), "registry.example.com/db/etcd:v3.6.17", "registry.example.com/dns/coredns:v1.13.0")
+			contains(t, m.kubeadm(t, renderedKubeadmConfig, "config images list"),
+				"registry.example.com/db/etcd:v3.6.17", "registry.example.com/dns/coredns:v1.13.0")
 			// An upgrade writes the pods in this way.
 			must(t, os.RemoveAll(m.path(manifests)))
 			for _, phase := range []string{"etcd local", "control-plane all"} {

@@ -49,11 +49,13 @@ var differences = []struct {
 		"image */etcd:v3.6.14: listed |",
 		"image */etcd:3.6.5-0:  | listed",
 	}},
-	{"masters boot apart, so etcd counts as started before it has a quorum", []string{"Pod/etcd.*.startupProbe.httpGet.path: /livez | /readyz"}},
+	{"masters boot apart, so etcd counts as started before it has a quorum",
+		[]string{"Pod/etcd.*.startupProbe.httpGet.path: /livez | /readyz"}},
 	{"etcd must never start without data", []string{"Pod/etcd.*.command[--initial-cluster-state]: existing |"}},
 	{"a node with a slow clock must accept the certificates", []string{"* hours backdated: 48 | 0"}},
 	{"the API server's kubelet client has rights on kubelets alone, as in newer kubeadm", []string{
-		"pki/apiserver-kubelet-client.crt subject: CN=kube-apiserver-kubelet-client | CN=kube-apiserver-kubelet-client,O=kubeadm:cluster-admins",
+		"pki/apiserver-kubelet-client.crt subject: " +
+			"CN=kube-apiserver-kubelet-client | CN=kube-apiserver-kubelet-client,O=kubeadm:cluster-admins",
 	}},
 	{"a master is reached on loopback, and at its address in either family", []string{
 		"pki/apiserver.crt SAN localhost: listed |",
@@ -62,10 +64,12 @@ var differences = []struct {
 		"pki/*.crt SAN 192.0.2.11: listed |",
 	}},
 	{"etcd's loopback address is 127.0.0.1 in every cluster", []string{
-		"Pod/etcd.*.command[--listen-client-urls]: https://127.0.0.1:2379,https://[2001:db8::11]:2379 | https://[::1]:2379,https://[2001:db8::11]:2379",
+		"Pod/etcd.*.command[--listen-client-urls]: " +
+			"https://127.0.0.1:2379,https://[2001:db8::11]:2379 | https://[::1]:2379,https://[2001:db8::11]:2379",
 		"Pod/kube-apiserver.*.command[--etcd-servers]: https://127.0.0.1:2379 | https://[::1]:2379",
 	}},
-	{"probes follow --secure-port, where kubeadm's would fail", []string{"Pod/kube-scheduler.*.ports[probe-port].containerPort: 10300 | 10259"}},
+	{"probes follow --secure-port, where kubeadm's would fail",
+		[]string{"Pod/kube-scheduler.*.ports[probe-port].containerPort: 10300 | 10259"}},
 	{"the kubelet starts in the rotating layout that kubeadm moves it to later, with one kubeconfig for all nodes", []string{
 		"kubelet.conf Config.*s[kubelet*].*: * |",
 		"kubelet.conf Config.*s[system:node:m1*].*:  | *",
@@ -73,7 +77,8 @@ var differences = []struct {
 		"file bootstrap-kubelet.conf: -rw------- |",
 		"file pki/kubelet-client.pem: -rw------- |",
 	}},
-	{"a node's own kubelet settings must outlive kubeadm upgrade", []string{"file kubelet.conf.d/50-imgforge.conf: -rw------- |"}},
+	{"a node's own kubelet settings must outlive kubeadm upgrade",
+		[]string{"file kubelet.conf.d/50-imgforge.conf: -rw------- |"}},
 	{"kubeadm must find its configuration while the API is down", []string{"file kubeadm.yaml: -rw------- |"}},
 	{"newer kube-proxy warns unless its mode is stated", []string{"ConfigMap/kube-proxy.*.mode: iptables |"}},
 	{"kubeadm spells out a default", []string{
@@ -92,7 +97,8 @@ var differences = []struct {
 func intended(line string, seen map[string]bool) (listed bool) {
 	for _, d := range differences {
 		for _, pattern := range d.patterns {
-			if regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, `[^|]*`) + "$").MatchString(strings.TrimSpace(line)) {
+			if regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, `[^|]*`) + "$").
+				MatchString(strings.TrimSpace(line)) {
 				seen[pattern], listed = true, true
 			}
 		}

@@ -22,23 +22,28 @@ const (
 // unknown field, and exits over one of the wrong type.
 func (c *Cluster) checkKubelet(file string, settings *yaml.Node) (problems diag.List) {
 	if settings.Kind != yaml.MappingNode {
-		return diag.List{diag.Errorf(yamlfile.PosOf(file, settings), "wrong-type", "kubelet must be a mapping").WithHint("write KubeletConfiguration fields, such as `maxPods: 60`")}
+		return diag.List{diag.Errorf(yamlfile.PosOf(file, settings), "wrong-type", "kubelet must be a mapping").
+			WithHint("write KubeletConfiguration fields, such as `maxPods: 60`")}
 	}
 	for pair := range slices.Chunk(settings.Content, 2) {
 		name, value, at := pair[0].Value, pair[1], yamlfile.PosOf(file, pair[0])
 		switch field, known := kubeletFields[name]; {
 		case name == "apiVersion" || name == "kind" || name == "registerWithTaints":
-			problems.Add(diag.Errorf(at, "unknown-key", "imgforge sets the kubelet's %s", name).WithHint("remove it; taints go under `taints`"))
+			problems.Add(diag.Errorf(at, "unknown-key", "imgforge sets the kubelet's %s", name).
+				WithHint("remove it; taints go under `taints`"))
 		case !known:
-			f := diag.Errorf(at, "unknown-key", "the kubelet has no setting %q", name).WithHint("%s", diag.Suggest(name, slices.Collect(maps.Keys(kubeletFields))))
+			f := diag.Errorf(at, "unknown-key", "the kubelet has no setting %q", name).
+				WithHint("%s", diag.Suggest(name, slices.Collect(maps.Keys(kubeletFields))))
 			if !c.knowsAllFields() {
 				f.Severity = diag.Warning
 			}
 			problems.Add(f)
 		case !c.hasKubeletField(field):
-			problems.Add(diag.Errorf(at, "unknown-key", "the kubelet has %s only from Kubernetes 1.%d", name, field.since).WithHint("remove it, or raise kubernetes.version"))
+			problems.Add(diag.Errorf(at, "unknown-key", "the kubelet has %s only from Kubernetes 1.%d", name, field.since).
+				WithHint("remove it, or raise kubernetes.version"))
 		case !yamlfile.IsNull(value) && !field.kind.accepts(value):
-			problems.Add(diag.Errorf(yamlfile.PosOf(file, value), "wrong-type", "the kubelet's %s must be %s", name, field.kind).WithHint("see the KubeletConfiguration reference"))
+			problems.Add(diag.Errorf(yamlfile.PosOf(file, value), "wrong-type", "the kubelet's %s must be %s", name, field.kind).
+				WithHint("see the KubeletConfiguration reference"))
 		default:
 			problems.Add(checkEntries(file, name, value)...)
 		}
@@ -56,7 +61,8 @@ func checkEntries(file, name string, value *yaml.Node) (problems diag.List) {
 	}
 	for pair := range slices.Chunk(value.Content, 2) {
 		if !yamlfile.IsNull(pair[1]) && !want.accepts(pair[1]) {
-			problems.Add(diag.Errorf(yamlfile.PosOf(file, pair[1]), "wrong-type", "%q in the kubelet's %s must be %s", pair[0].Value, name, want).WithHint("see the KubeletConfiguration reference"))
+			problems.Add(diag.Errorf(yamlfile.PosOf(file, pair[1]), "wrong-type", "%q in the kubelet's %s must be %s",
+				pair[0].Value, name, want).WithHint("see the KubeletConfiguration reference"))
 		}
 	}
 	return problems
@@ -84,7 +90,8 @@ func (t fieldType) accepts(n *yaml.Node) bool {
 
 // kubeletDropIn holds the user's `kubelet` settings and the node's taints.
 func kubeletDropIn(n *profiles.Node) ignition.File {
-	f := file(configDir+"/kubelet.conf.d/50-imgforge.conf", 0o600, "apiVersion: "+kubeletAPIVersion+"\nkind: "+kubeletKind+"\n", "kubelet settings and taints")
+	f := file(configDir+"/kubelet.conf.d/50-imgforge.conf", 0o600,
+		"apiVersion: "+kubeletAPIVersion+"\nkind: "+kubeletKind+"\n", "kubelet settings and taints")
 	if taints := n.ParsedTaints(); taints != nil {
 		f.Text += marshal(map[string][]profiles.Taint{"registerWithTaints": taints})
 		f.Origin.Pos = n.Taints[len(n.Taints)-1].Pos

@@ -19,9 +19,10 @@ type Secrets struct {
 	Tokens       []secrets.Token // of every role that has one
 }
 
-var fromStore = regexp.MustCompile(`^/etc/(ssh/ssh_host_ed25519_key(\.pub)?|imgforge/manifests/(10-cluster|20-token-.*)\.yaml|kubernetes/(` +
-	`(admin|super-admin|controller-manager|scheduler|kubelet|bootstrap-kubelet)\.conf|apiserver/encryption\.yaml|pki/(` +
-	`kubelet-client\.pem|sa\.(key|pub)|(ca|front-proxy-(ca|client)|apiserver(-kubelet-client|-etcd-client)?|etcd/(ca|server|peer|healthcheck-client))\.(crt|key))))$`)
+var fromStore = regexp.MustCompile(
+	`^/etc/(ssh/ssh_host_ed25519_key(\.pub)?|imgforge/manifests/(10-cluster|20-token-.*)\.yaml|kubernetes/(` +
+		`(admin|super-admin|controller-manager|scheduler|kubelet|bootstrap-kubelet)\.conf|apiserver/encryption\.yaml|pki/(` +
+		`kubelet-client\.pem|sa\.(key|pub)|(ca|front-proxy-(ca|client)|apiserver(-kubelet-client|-etcd-client)?|etcd/(ca|server|peer|healthcheck-client))\.(crt|key))))$`)
 
 // FromStore reports whether the node's file at path holds anything that the secret store made.
 func FromStore(path string) bool { return fromStore.MatchString(path) }
@@ -62,7 +63,8 @@ func (c *Cluster) SharedFiles(s Secrets) []ignition.File {
 func (c *Cluster) NodeFiles(n *profiles.Node, s Secrets, rejoin bool) []ignition.File {
 	files := slices.Concat(c.kubeletIdentity(n, s), c.kubeletSettings(n), c.kubeletDefaults(n))
 	if n.Role.Master {
-		files = slices.Concat(files, c.masterPKI(n, s), c.staticPods(n), c.apiServerFiles(s), c.kubeadmFiles(n), c.objectFiles(n, s),
+		files = slices.Concat(files, c.masterPKI(n, s), c.staticPods(n),
+			c.apiServerFiles(s), c.kubeadmFiles(n), c.objectFiles(n, s),
 			c.membershipFiles(n, rejoin))
 	}
 	return files

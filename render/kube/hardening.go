@@ -79,7 +79,8 @@ func (c *Cluster) configuresAdmission() bool {
 func (c *Cluster) apiServerSecurityFiles() (files []ignition.File) {
 	if c.limitsAnonymous() {
 		text := execute("authentication.yaml", c.authenticationAPIVersion())
-		files = append(files, from(c.File.Hardened.Pos, file(authenticationFile, 0o600, text, "limits anonymous requests to the health paths")))
+		files = append(files,
+			from(c.File.Hardened.Pos, file(authenticationFile, 0o600, text, "limits anonymous requests to the health paths")))
 	}
 	if c.configuresAdmission() {
 		text := execute("admission.yaml", c.PodSecurity)
@@ -123,5 +124,6 @@ func (c *Cluster) kubeletDefaults(n *profiles.Node) []ignition.File {
 		}
 		text += "systemReserved: {cpu: 50m, memory: " + memory + ", ephemeral-storage: 1Gi, pid: \"1000\"}\n"
 	}
-	return []ignition.File{from(c.File.Hardened.Pos, file(KubeletDefaults, 0o600, text, "graceful shutdown, and resources for the OS"))}
+	return []ignition.File{from(c.File.Hardened.Pos,
+		file(KubeletDefaults, 0o600, text, "graceful shutdown, and resources for the OS"))}
 }

@@ -12,7 +12,8 @@ import (
 // anonymousStatus returns the HTTP status that a request without a credential gets.
 func (m machine) anonymousStatus(t *testing.T, path string) string {
 	t.Helper()
-	return m.run(t, "curl", "--silent", "--insecure", "--output", "/dev/null", "--write-out", "%{http_code}", "https://127.0.0.1:6443"+path)
+	return m.run(t, "curl", "--silent", "--insecure", "--output", "/dev/null",
+		"--write-out", "%{http_code}", "https://127.0.0.1:6443"+path)
 }
 
 // refusal returns what kubectl says as it fails, or "" if it succeeds.
@@ -36,7 +37,8 @@ func checkSecureDefaults(t *testing.T, m machine) {
 		server := " --insecure-skip-tls-verify --server=https://127.0.0.1:" + port
 		m.admin(t, "get --raw=/metrics"+server)
 		contains(t, m.refusal("admin", "get --raw=/debug/pprof/cmdline"+server), "NotFound")
-		if _, err := m.try("curl", "--silent", "--insecure", "--tls-max", "1.2", "https://127.0.0.1:"+port+"/healthz"); err == nil {
+		if _, err := m.try("curl", "--silent", "--insecure", "--tls-max",
+			"1.2", "https://127.0.0.1:"+port+"/healthz"); err == nil {
 			t.Errorf("port %s speaks TLS 1.2", port)
 		}
 	}
@@ -67,7 +69,8 @@ func checkRevokedAdmin(t *testing.T, m machine) {
 	apply := m.startUnit(t, applyUnit)
 	apply.says(t, "admin.conf has no rights")
 	contains(t, m.refusal("admin", "get nodes"), "Forbidden")
-	m.run(t, kubectl("super-admin", "create clusterrolebinding kubeadm:cluster-admins --clusterrole=cluster-admin --group=kubeadm:cluster-admins")...)
+	m.run(t, kubectl("super-admin",
+		"create clusterrolebinding kubeadm:cluster-admins --clusterrole=cluster-admin --group=kubeadm:cluster-admins")...)
 	apply.until(t, "the rights to return", m.prints("m1", kubectl("admin", "get nodes")...))
 }
 
@@ -124,8 +127,10 @@ storage:
 		kubectl("admin", "get pods --namespace=kube-system --output=jsonpath={.items[*].spec.containers[*].imagePullPolicy}")...))
 
 	register(t, m, "w1")
-	contains(t, m.refusal("admin", "label node w1 node-role.kubernetes.io/control-plane= --as-group=system:nodes --as=system:node:w1"),
+	contains(t,
+		m.refusal("admin", "label node w1 node-role.kubernetes.io/control-plane= --as-group=system:nodes --as=system:node:w1"),
 		"not allowed to modify labels")
 	contains(t, m.run(t, "curl", "--silent", "http://127.0.0.1:2381/metrics"),
-		`etcd_server_feature_enabled{name="InitialCorruptCheck",stage="ALPHA"} 1`, `etcd_server_feature_enabled{name="StopGRPCServiceOnDefrag",stage="ALPHA"} 1`)
+		`etcd_server_feature_enabled{name="InitialCorruptCheck",stage="ALPHA"} 1`,
+		`etcd_server_feature_enabled{name="StopGRPCServiceOnDefrag",stage="ALPHA"} 1`)
 }

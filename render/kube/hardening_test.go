@@ -33,10 +33,12 @@ func TestEveryClusterGetsWhatStopsNoWorkload(t *testing.T) {
 		wantFlags(t, n, component, facts{"profiling": "false", "tls-min-version": ""})
 	}
 	wantFlags(t, n, "kube-apiserver", facts{
-		"audit-log-maxbackup": "10", "authentication-config": "", "admission-control-config-file": "", "service-account-extend-token-expiration": "",
+		"audit-log-maxbackup": "10", "authentication-config": "",
+		"admission-control-config-file": "", "service-account-extend-token-expiration": "",
 	})
 	wantFlags(t, n, "etcd", facts{"feature-gates": "InitialCorruptCheck=true", "tls-min-version": ""})
-	parse(t, n.Text(t, kubeletFile)).want(t, "KubeletConfiguration.", facts{"enableProfilingHandler": "false", "seccompDefault": "", "tlsMinVersion": ""})
+	parse(t, n.Text(t, kubeletFile)).
+		want(t, "KubeletConfiguration.", facts{"enableProfilingHandler": "false", "seccompDefault": "", "tlsMinVersion": ""})
 	for _, path := range []string{kubeletFile, kubeadmDropIn} {
 		if mode := n.Files[path].Mode; mode != 0o600 {
 			t.Errorf("%s has mode %o", path, mode)
@@ -50,10 +52,13 @@ func TestEveryClusterGetsWhatStopsNoWorkload(t *testing.T) {
 
 func TestANewClusterIsHardened(t *testing.T) {
 	n := master(t, "")
-	wantFlags(t, n, "kube-apiserver", facts{"service-account-extend-token-expiration": "false", "tls-min-version": "VersionTLS13"})
+	wantFlags(t, n, "kube-apiserver",
+		facts{"service-account-extend-token-expiration": "false", "tls-min-version": "VersionTLS13"})
 	wantFlags(t, n, "etcd", facts{"tls-min-version": "TLS1.3"})
-	parse(t, n.Text(t, kubeletFile)).want(t, "KubeletConfiguration.", facts{"seccompDefault": "true", "tlsMinVersion": "VersionTLS13"})
-	parse(t, n.Text(t, kube.KubeletDefaults)).want(t, "KubeletConfiguration.", facts{"shutdownGracePeriod": "30s", "systemReserved.memory": "512Mi"})
+	parse(t, n.Text(t, kubeletFile)).
+		want(t, "KubeletConfiguration.", facts{"seccompDefault": "true", "tlsMinVersion": "VersionTLS13"})
+	parse(t, n.Text(t, kube.KubeletDefaults)).
+		want(t, "KubeletConfiguration.", facts{"shutdownGracePeriod": "30s", "systemReserved.memory": "512Mi"})
 	contains(t, n.Text(t, kube.AdmissionFile), "enforce: baseline\n")
 	contains(t, master(t, "kubernetes: {podSecurity: restricted}").Text(t, kube.AdmissionFile), "enforce: restricted\n")
 	for version, want := range map[string]string{"1.33.4": "v1beta1", "1.34.3": "v1"} {
@@ -73,22 +78,28 @@ func TestDefaultsGiveWayToWhatTheyWouldContradict(t *testing.T) {
 		}
 	}
 	for _, flag := range []string{"anonymous-auth: true", "oidc-client-id: k8s"} {
-		wantFlags(t, master(t, "kubernetes: {apiServer: {extraArgs: {"+flag+"}}}"), "kube-apiserver", facts{"authentication-config": ""})
+		wantFlags(t, master(t, "kubernetes: {apiServer: {extraArgs: {"+flag+"}}}"),
+			"kube-apiserver", facts{"authentication-config": ""})
 	}
-	wantFlags(t, master(t, "kubernetes: {etcd: {extraArgs: {cipher-suites: TLS_AES_128_GCM_SHA256}}}"), "etcd", facts{"tls-min-version": ""})
+	wantFlags(t, master(t, "kubernetes: {etcd: {extraArgs: {cipher-suites: TLS_AES_128_GCM_SHA256}}}"),
+		"etcd", facts{"tls-min-version": ""})
 }
 
 func TestListFlagsMerge(t *testing.T) {
 	keys := map[string]string{"kube-apiserver": "apiServer", "kube-controller-manager": "controllerManager", "etcd": "etcd"}
 	for _, c := range []struct{ component, written, flag, want string }{
-		{"kube-apiserver", "enable-admission-plugins: AlwaysPullImages", "enable-admission-plugins", "NodeRestriction,AlwaysPullImages"},
-		{"kube-apiserver", "enable-admission-plugins: 'AlwaysPullImages, NodeRestriction,'", "enable-admission-plugins", "AlwaysPullImages,NodeRestriction"},
-		{"kube-apiserver", "enable-admission-plugins: AlwaysPullImages, disable-admission-plugins: NodeRestriction", "enable-admission-plugins", "AlwaysPullImages"},
+		{"kube-apiserver", "enable-admission-plugins: AlwaysPullImages",
+			"enable-admission-plugins", "NodeRestriction,AlwaysPullImages"},
+		{"kube-apiserver", "enable-admission-plugins: 'AlwaysPullImages, NodeRestriction,'",
+			"enable-admission-plugins", "AlwaysPullImages,NodeRestriction"},
+		{"kube-apiserver", "enable-admission-plugins: AlwaysPullImages, disable-admission-plugins: NodeRestriction",
+			"enable-admission-plugins", "AlwaysPullImages"},
 		{"kube-apiserver", "authorization-mode: Webhook", "authorization-mode", "Node,RBAC,Webhook"},
 		{"kube-apiserver", "authorization-mode: 'Node,Webhook,RBAC'", "authorization-mode", "Node,Webhook,RBAC"},
 		{"kube-apiserver", "requestheader-allowed-names: gateway", "requestheader-allowed-names", "front-proxy-client,gateway"},
 		{"kube-controller-manager", "controllers: -tokencleaner", "controllers", "-tokencleaner,*,bootstrapsigner"},
-		{"etcd", "feature-gates: LeaseCheckpoint=true", "feature-gates", "InitialCorruptCheck=true,CompactHashCheck=true,LeaseCheckpoint=true"},
+		{"etcd", "feature-gates: LeaseCheckpoint=true", "feature-gates",
+			"InitialCorruptCheck=true,CompactHashCheck=true,LeaseCheckpoint=true"},
 		{"etcd", "feature-gates: CompactHashCheck=false", "feature-gates", "InitialCorruptCheck=true,CompactHashCheck=false"},
 	} {
 		n := master(t, "kubernetes: {"+keys[c.component]+": {extraArgs: {"+c.written+"}}}")
@@ -114,14 +125,17 @@ func TestKubeadmIsToldOfOtherImages(t *testing.T) {
 	n := master(t, `kubernetes: {images: {etcd: "registry.example.com/etcd`+digest+`", coredns: "registry.example.com/dns:1"}}`)
 	contains(t, n.Text(t, "/etc/kubernetes/patches/etcd.yaml"), "image: registry.example.com/etcd"+digest)
 	contains(t, n.Text(t, "/etc/kubernetes/kubeadm.yaml"), "dns:\n  disabled: true\n")
-	contains(t, master(t, "").Text(t, "/etc/kubernetes/kubeadm.yaml"), "imageRepository: registry.k8s.io\n    imageTag: v3.6.14\n")
+	contains(t, master(t, "").Text(t, "/etc/kubernetes/kubeadm.yaml"),
+		"imageRepository: registry.k8s.io\n    imageTag: v3.6.14\n")
 }
 
 func TestFlannel(t *testing.T) {
 	const flannel = "DaemonSet/kube-flannel-ds.spec.template.spec.containers[kube-flannel]."
 	for settings, want := range map[string]facts{
-		"": {"readinessProbe.httpGet.path": "/readyz", "env[EVENT_QUEUE_DEPTH].value": "5000", "env[KUBERNETES_SERVICE_HOST].value": ""},
-		"kubeProxy: none, endpoint: 'api.example.com:443'": {"env[KUBERNETES_SERVICE_HOST].value": "api.example.com", "env[KUBERNETES_SERVICE_PORT].value": "443"},
+		"": {"readinessProbe.httpGet.path": "/readyz",
+			"env[EVENT_QUEUE_DEPTH].value": "5000", "env[KUBERNETES_SERVICE_HOST].value": ""},
+		"kubeProxy: none, endpoint: 'api.example.com:443'": {"env[KUBERNETES_SERVICE_HOST].value": "api.example.com",
+			"env[KUBERNETES_SERVICE_PORT].value": "443"},
 		"kubeProxy: none": {"env[KUBERNETES_SERVICE_HOST].value": "127.0.0.1", "env[KUBERNETES_SERVICE_PORT].value": "6443"},
 		"images: {flannel: 'registry.example.com/flannel:v0.26.0'}": {"readinessProbe.httpGet.path": ""},
 	} {

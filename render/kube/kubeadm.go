@@ -108,7 +108,8 @@ func (c *Cluster) clusterConfiguration() string {
 	if c.Endpoint.Host != "" {
 		k.ControlPlaneEndpoint = c.Endpoint.String()
 	}
-	k.Networking.DNSDomain, k.Networking.PodSubnet, k.Networking.ServiceSubnet = c.Domain, profiles.Join(c.PodCIDRs), profiles.Join(c.ServiceCIDRs)
+	k.Networking.DNSDomain, k.Networking.PodSubnet, k.Networking.ServiceSubnet = c.Domain,
+		profiles.Join(c.PodCIDRs), profiles.Join(c.ServiceCIDRs)
 	master := c.project.Masters[0] // extras are the same on all
 	k.Etcd.Local = extras{DataDir: etcdDataDir, ExtraArgs: c.etcd(master).extras().ExtraArgs}
 	k.Etcd.Local.Image, _ = imageForKubeadm(c.etcdImage(), "etcd") // the patch has any other image
@@ -116,7 +117,8 @@ func (c *Cluster) clusterConfiguration() string {
 		dns, expressible := imageForKubeadm(own.Value, "coredns")
 		k.DNS.Image, k.DNS.Disabled = dns, !expressible // kubeadm then leaves CoreDNS alone
 	}
-	k.APIServer, k.ControllerManager, k.Scheduler = c.apiServer(master).extras(), c.controllerManager().extras(), c.scheduler().extras()
+	k.APIServer, k.ControllerManager, k.Scheduler = c.apiServer(master).extras(),
+		c.controllerManager().extras(), c.scheduler().extras()
 	k.APIServer.CertSANs = []string{"localhost", "127.0.0.1", "::1"}
 	for _, name := range c.File.APIServer.CertSANs {
 		k.APIServer.CertSANs = append(k.APIServer.CertSANs, strings.ToLower(name.Value))
@@ -166,9 +168,11 @@ func (c *Cluster) kubeadmFiles(n *profiles.Node) []ignition.File {
 	local.LocalAPIEndpoint.BindPort = c.Port
 	local.NodeRegistration.Name, local.NodeRegistration.CRISocket = n.Name, c.Socket()
 	local.Patches.Directory = patchDir // kubeadm refuses --patches beside --config
-	files := []ignition.File{file(configDir+"/kubeadm.yaml", 0o600, marshal(local)+"---\n"+c.clusterConfiguration(), "for kubeadm's --config")}
+	files := []ignition.File{file(configDir+"/kubeadm.yaml", 0o600,
+		marshal(local)+"---\n"+c.clusterConfiguration(), "for kubeadm's --config")}
 	for _, component := range c.components(n) {
-		files = append(files, file(patchDir+"/"+component.name+".yaml", 0o600, component.patch(), "for kubeadm upgrade's --patches"))
+		files = append(files,
+			file(patchDir+"/"+component.name+".yaml", 0o600, component.patch(), "for kubeadm upgrade's --patches"))
 	}
 	return files
 }

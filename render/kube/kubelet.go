@@ -116,7 +116,8 @@ func (c *Cluster) kubeletIdentity(n *profiles.Node, s Secrets) []ignition.File {
 	credential := s.Credentials[kubeletClient]
 	return []ignition.File{
 		file(firstCertificate, 0o600, credential.CertificatePEM+credential.KeyPEM, "the kubelet's first certificate and key"),
-		file("/etc/tmpfiles.d/imgforge-kubelet.conf", 0o644, "d /var/lib/kubelet/pki 0755 root root -\nL "+currentCertificate+" - - - - "+firstCertificate+"\n", "lets the kubelet rotate its certificate"),
+		file("/etc/tmpfiles.d/imgforge-kubelet.conf", 0o644, "d /var/lib/kubelet/pki 0755 root root -\nL "+
+			currentCertificate+" - - - - "+firstCertificate+"\n", "lets the kubelet rotate its certificate"),
 		file(configDir+"/kubelet.conf", 0o600, kubeconfig(currentCertificate), "the kubelet's kubeconfig"),
 		file(bootstrapPath, 0o600, kubeconfig(firstCertificate), "recovers from an expired rotated certificate"),
 	}
@@ -145,7 +146,8 @@ func (c *Cluster) kubeletSettings(n *profiles.Node) []ignition.File {
 		flags = append(flags, "--node-labels="+strings.Join(labels, ","))
 	}
 	return []ignition.File{
-		from(n.Pos, file("/var/lib/kubelet/kubeadm-flags.env", 0o644, `KUBELET_KUBEADM_ARGS="`+strings.Join(flags, " ")+"\"\n", "the node's name, address and labels")),
+		from(n.Pos, file("/var/lib/kubelet/kubeadm-flags.env", 0o644,
+			`KUBELET_KUBEADM_ARGS="`+strings.Join(flags, " ")+"\"\n", "the node's name, address and labels")),
 		kubeletDropIn(n),
 	}
 }

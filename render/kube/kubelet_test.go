@@ -63,7 +63,8 @@ func (m machine) getsCertificate(t *testing.T, more ...string) string {
 	for range 5 {
 		p := m.startUnit(t, "kubelet.service.d/10-kubeadm.conf", more...)
 		p.until(t, "a new certificate", func() bool { return stored() || !p.running() })
-		if p.stop(); stored() {
+		p.stop()
+		if stored() {
 			return p.output()
 		}
 	}

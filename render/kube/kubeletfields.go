@@ -166,7 +166,8 @@ type members map[string]fieldType
 
 var (
 	evictionSignals = members{
-		"memory.available": text, "allocatableMemory.available": text, "pid.available": text, "nodefs.available": text, "nodefs.inodesFree": text,
+		"memory.available": text, "allocatableMemory.available": text,
+		"pid.available": text, "nodefs.available": text, "nodefs.inodesFree": text,
 		"imagefs.available": text, "imagefs.inodesFree": text, "containerfs.available": text, "containerfs.inodesFree": text,
 	}
 	reservable = members{"cpu": text, "memory": text, "ephemeral-storage": text, "pid": text}
@@ -175,19 +176,20 @@ var (
 
 // kubeletMembers are the keys of nested mappings, and of the items of lists.
 var kubeletMembers = map[string]members{
-	"authentication":                   {"x509": mapping, "webhook": mapping, "anonymous": mapping},
-	"authentication.x509":              {"clientCAFile": text},
-	"authentication.webhook":           {"enabled": boolean, "cacheTTL": duration},
-	"authentication.anonymous":         {"enabled": boolean},
-	"authorization":                    {"mode": text, "webhook": mapping},
-	"authorization.webhook":            {"cacheAuthorizedTTL": duration, "cacheUnauthorizedTTL": duration},
-	"crashLoopBackOff":                 {"maxContainerRestartPeriod": duration},
-	"evictionHard":                     evictionSignals,
-	"evictionMinimumReclaim":           evictionSignals,
-	"evictionSoft":                     evictionSignals,
-	"evictionSoftGracePeriod":          evictionSignals,
-	"kubeReserved":                     reservable,
-	"logging":                          {"format": text, "flushFrequency": text, "verbosity": integer, "vmodule": list, "options": mapping},
+	"authentication":           {"x509": mapping, "webhook": mapping, "anonymous": mapping},
+	"authentication.x509":      {"clientCAFile": text},
+	"authentication.webhook":   {"enabled": boolean, "cacheTTL": duration},
+	"authentication.anonymous": {"enabled": boolean},
+	"authorization":            {"mode": text, "webhook": mapping},
+	"authorization.webhook":    {"cacheAuthorizedTTL": duration, "cacheUnauthorizedTTL": duration},
+	"crashLoopBackOff":         {"maxContainerRestartPeriod": duration},
+	"evictionHard":             evictionSignals,
+	"evictionMinimumReclaim":   evictionSignals,
+	"evictionSoft":             evictionSignals,
+	"evictionSoftGracePeriod":  evictionSignals,
+	"kubeReserved":             reservable,
+	"logging": {"format": text, "flushFrequency": text,
+		"verbosity": integer, "vmodule": list, "options": mapping},
 	"logging.options":                  {"text": mapping, "json": mapping},
 	"logging.options.json":             logRouting,
 	"logging.options.text":             logRouting,
@@ -228,7 +230,9 @@ func CheckKubeletFile(file string, config *yaml.Node, version profiles.Version) 
 		}
 		for _, value := range values {
 			if tag := value.ShortTag(); tag == "!!int" || tag == "!!float" || tag == "!!bool" {
-				problems.Add(diag.Errorf(yamlfile.PosOf(file, value), "wrong-type", "%s in the kubelet's %s is not text, so the kubelet exits", value.Value, name).WithHint("put quotes around it"))
+				problems.Add(diag.Errorf(yamlfile.PosOf(file, value), "wrong-type",
+					"%s in the kubelet's %s is not text, so the kubelet exits", value.Value, name).
+					WithHint("put quotes around it"))
 			}
 		}
 	}
@@ -249,7 +253,8 @@ func checkKubeletValue(file, path string, value *yaml.Node) (problems diag.List)
 	known, choices := kubeletMembers[path], kubeletChoices[path]
 	switch {
 	case choices != nil && value.Value != "" && !yamlfile.IsNull(value) && !slices.Contains(choices, value.Value):
-		problems.Add(diag.Errorf(yamlfile.PosOf(file, value), "bad-value", "the kubelet exits if %s is %q", path, value.Value).WithHint("%s", diag.Suggest(value.Value, choices)))
+		problems.Add(diag.Errorf(yamlfile.PosOf(file, value), "bad-value", "the kubelet exits if %s is %q", path, value.Value).
+			WithHint("%s", diag.Suggest(value.Value, choices)))
 	case known != nil && value.Kind == yaml.SequenceNode:
 		for _, item := range value.Content {
 			problems.Add(checkKubeletValue(file, path, item)...)
@@ -259,10 +264,12 @@ func checkKubeletValue(file, path string, value *yaml.Node) (problems diag.List)
 			name := path + "." + pair[0].Value
 			switch kind, ok := known[pair[0].Value]; {
 			case !ok:
-				problems.Add(diag.Errorf(yamlfile.PosOf(file, pair[0]), "unknown-key", "the kubelet has no setting %q", name).WithHint("%s", diag.Suggest(pair[0].Value, slices.Collect(maps.Keys(known)))))
+				problems.Add(diag.Errorf(yamlfile.PosOf(file, pair[0]), "unknown-key", "the kubelet has no setting %q", name).
+					WithHint("%s", diag.Suggest(pair[0].Value, slices.Collect(maps.Keys(known)))))
 			case kubeletFields[path].kind == textByKey || yamlfile.IsNull(pair[1]): // checkEntries has the first
 			case !kind.accepts(pair[1]):
-				problems.Add(diag.Errorf(yamlfile.PosOf(file, pair[1]), "wrong-type", "the kubelet's %s must be %s", name, kind).WithHint("see the KubeletConfiguration reference"))
+				problems.Add(diag.Errorf(yamlfile.PosOf(file, pair[1]), "wrong-type", "the kubelet's %s must be %s", name, kind).
+					WithHint("see the KubeletConfiguration reference"))
 			default:
 				problems.Add(checkKubeletValue(file, name, pair[1])...)
 			}

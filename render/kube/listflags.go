@@ -30,7 +30,8 @@ func itemName(item string) string {
 
 func splitList(value string) (items []string) {
 	for item := range strings.SplitSeq(value, ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}

@@ -24,7 +24,8 @@ import (
 const patience = 3 * time.Minute
 
 // programs are what a machine has in /programs, beside the host's /usr/bin.
-var programs = []string{"etcd", "kubeadm", "kubectl", "kubelet", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"}
+var programs = []string{"etcd", "kubeadm", "kubectl", "kubelet",
+	"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -156,7 +157,8 @@ func (m machine) with(env ...string) machine {
 }
 
 func (m machine) command(ctx context.Context, args ...string) *exec.Cmd {
-	argv := m.enter(slices.Concat([]string{"unshare", "--root", m.root, "/usr/bin/env", "-i", "PATH=/programs:/usr/bin:/bin", "HOME=/tmp"}, m.env, args)...)
+	argv := m.enter(slices.Concat([]string{"unshare", "--root", m.root, "/usr/bin/env",
+		"-i", "PATH=/programs:/usr/bin:/bin", "HOME=/tmp"}, m.env, args)...)
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }

@@ -37,7 +37,8 @@ func (c *Cluster) checkMembershipFlags() (problems diag.List) {
 	flags := c.File.Etcd.ExtraArgs
 	for _, name := range []string{"initial-cluster", "initial-cluster-state", "initial-cluster-token"} {
 		if flag, set := flags[name]; set {
-			problems.Add(diag.Warnf(flag.Pos, "no-effect", "etcd's %s has no effect: a master finds out at boot whether to form or join", name).
+			problems.Add(diag.Warnf(flag.Pos, "no-effect",
+				"etcd's %s has no effect: a master finds out at boot whether to form or join", name).
 				WithHint("remove it"))
 		}
 	}
@@ -99,7 +100,8 @@ const firstStartSecurity = `{"namespace_options":{"network":2,"pid":1},"selinux_
 
 // firstStartPod is the sandbox in which crictl runs etcd for the first time.
 const firstStartPod = `{"metadata":{"name":"etcd-first-start","namespace":"imgforge","uid":"etcd-first-start"},` +
-	`"log_directory":"/run/imgforge-etcd","linux":{"cgroup_parent":"system.slice","security_context":` + firstStartSecurity + "}}\n"
+	`"log_directory":"/run/imgforge-etcd","linux":{"cgroup_parent":"system.slice","security_context":` +
+	firstStartSecurity + "}}\n"
 
 // firstStartContainer returns etcd as crictl reads a container: with the static pod's
 // image, flags and volumes, but with scratch folders and no client port on the network.

@@ -30,19 +30,26 @@ kubernetes:
 		"command[--audit-log-maxage]": "7", "command[--allow-privileged]": "false", "command[--profiling]": "false",
 		"volumeMounts[site].mountPath": "/etc/site", "volumeMounts[site].readOnly": "true",
 	})
-	server.want(t, "Pod/kube-apiserver.spec.volumes", facts{"[audit-log].hostPath.path": "/var/audit", "[site].hostPath.path": "/etc/site"})
-	podOf(t, n, "etcd").want(t, containerOf("etcd"), facts{"livenessProbe.httpGet.host": "127.0.0.1", "ports[probe-port].containerPort": "2400"})
-	parse(t, n.Text(t, clusterObjects)).want(t, "ConfigMap/kubeadm-config.data.ClusterConfiguration:ClusterConfiguration.apiServer.", facts{
-		"extraArgs[profiling].value": "false", "extraVolumes[site].hostPath": "/etc/site",
-	})
+	server.want(t, "Pod/kube-apiserver.spec.volumes",
+		facts{"[audit-log].hostPath.path": "/var/audit", "[site].hostPath.path": "/etc/site"})
+	podOf(t, n, "etcd").
+		want(t, containerOf("etcd"), facts{"livenessProbe.httpGet.host": "127.0.0.1", "ports[probe-port].containerPort": "2400"})
+	parse(t, n.Text(t, clusterObjects)).
+		want(t, "ConfigMap/kubeadm-config.data.ClusterConfiguration:ClusterConfiguration.apiServer.", facts{
+			"extraArgs[profiling].value": "false", "extraVolumes[site].hostPath": "/etc/site",
+		})
 }
 
 func TestTextStaysText(t *testing.T) {
-	for _, text := range []string{`a: b # c`, `"'{[&*!|>%@`, "yes", "0755", "null", " padded ", "{{.Server}}", `back\slash`, "$HOME", "é\u2028---"} {
-		n := renderNodes(t, fmt.Sprintf("version: 1\nkubelet: {providerID: %[1]s}\nkubernetes: {apiServer: {extraArgs: {oidc-client-id: %[1]s}}}", strconv.QuoteToASCII(text)))["master"]
+	for _, text := range []string{`a: b # c`, `"'{[&*!|>%@`, "yes", "0755",
+		"null", " padded ", "{{.Server}}", `back\slash`, "$HOME", "é\u2028---"} {
+		n := renderNodes(t,
+			fmt.Sprintf("version: 1\nkubelet: {providerID: %[1]s}\nkubernetes: {apiServer: {extraArgs: {oidc-client-id: %[1]s}}}",
+				strconv.QuoteToASCII(text)))["master"]
 		podOf(t, n, "kube-apiserver").want(t, containerOf("kube-apiserver"), facts{"command[--oidc-client-id]": text})
 		parse(t, n.Text(t, kubeletDropIn)).want(t, "KubeletConfiguration.", facts{"providerID": text})
-		parse(t, n.Text(t, clusterObjects)).want(t, "ConfigMap/kubeadm-config.data.ClusterConfiguration:", facts{"ClusterConfiguration.apiServer.extraArgs[oidc-client-id].value": text})
+		parse(t, n.Text(t, clusterObjects)).want(t, "ConfigMap/kubeadm-config.data.ClusterConfiguration:",
+			facts{"ClusterConfiguration.apiServer.extraArgs[oidc-client-id].value": text})
 	}
 	n := renderNodes(t, "version: 1\nkubernetes: {apiServer: {extraArgs: {oidc-client-id: 'a$$b$(C)'}}}")["master"]
 	podOf(t, n, "kube-apiserver").want(t, containerOf("kube-apiserver"), facts{"command[--oidc-client-id]": "a$$$$b$$(C)"})
@@ -57,9 +64,11 @@ name: "%[1]s"
 nodes: [{name: "%[1]s-%[1]s", role: master}]
 taints: ["%[1]s=%[1]s:NoSchedule"]
 kubelet: {providerID: "%[1]s"}
-kubernetes: {apiServer: {extraArgs: {oidc-client-id: "%[1]s"}, extraVolumes: [{name: "%[1]s", hostPath: /srv}]}}`, word))[word+"-"+word]
+kubernetes: {apiServer: {extraArgs: {oidc-client-id: "%[1]s"}, extraVolumes: [{name: "%[1]s", hostPath: /srv}]}}`, word))[word+
+			"-"+word]
 		for path, file := range n.Files {
-			if (strings.HasPrefix(path, "/etc/kubernetes/") || path == clusterObjects) && strings.Contains(file.Text, ": "+word+"\n") {
+			if (strings.HasPrefix(path, "/etc/kubernetes/") || path == clusterObjects) &&
+				strings.Contains(file.Text, ": "+word+"\n") {
 				t.Errorf("%s has %s without quotes", path, word)
 			}
 		}
@@ -68,13 +77,16 @@ kubernetes: {apiServer: {extraArgs: {oidc-client-id: "%[1]s"}, extraVolumes: [{n
 
 func TestKubeletSettingsMergeInOrder(t *testing.T) {
 	nodes := nodetest.Render(t, nodetest.Project(t, map[string]string{
-		"profiles/worker.yaml": "version: 1\nkubelet: {maxPods: 60, kubeReserved: &r {memory: 1Gi}, systemReserved: *r, allowedUnsafeSysctls: [net.b]}",
-		"cluster.yaml": twoNodes + `  - {name: w2, role: worker, address: 192.0.2.22/24, kubelet: {maxPods: 70, kubeReserved: {cpu: 2}}, taints: ["a=true:NoExecute"]}
+		"profiles/worker.yaml": "version: 1\nkubelet: {maxPods: 60, kubeReserved: " +
+			"&r {memory: 1Gi}, systemReserved: *r, allowedUnsafeSysctls: [net.b]}",
+		"cluster.yaml": twoNodes +
+			`  - {name: w2, role: worker, address: 192.0.2.22/24, kubelet: {maxPods: 70, kubeReserved: {cpu: 2}}, taints: ["a=true:NoExecute"]}
 kubelet: {maxPods: 50, kubeReserved: {cpu: 1}, allowedUnsafeSysctls: [net.a, net.c]}`,
 	}))
 	for name, want := range map[string]facts{
 		"m1": {"maxPods": "50", "kubeReserved.cpu": "1", "kubeReserved.memory": "", "allowedUnsafeSysctls[1]": "net.c"},
-		"w1": {"maxPods": "60", "kubeReserved.cpu": "1", "systemReserved.memory": "1Gi", "allowedUnsafeSysctls[0]": "net.b", "allowedUnsafeSysctls[1]": ""},
+		"w1": {"maxPods": "60", "kubeReserved.cpu": "1", "systemReserved.memory": "1Gi",
+			"allowedUnsafeSysctls[0]": "net.b", "allowedUnsafeSysctls[1]": ""},
 		"w2": {"maxPods": "70", "kubeReserved.cpu": "2", "kubeReserved.memory": "1Gi", "registerWithTaints[0].value": "true"},
 	} {
 		parse(t, nodes[name].Text(t, kubeletDropIn)).want(t, "KubeletConfiguration.", want)
@@ -83,10 +95,12 @@ kubelet: {maxPods: 50, kubeReserved: {cpu: 1}, allowedUnsafeSysctls: [net.a, net
 }
 
 func TestWorkersHoldNoKeyButTheirOwn(t *testing.T) {
-	nodes := nodetest.Render(t, nodetest.Project(t, map[string]string{"cluster.yaml": twoNodes, "profiles/batch.yaml": "version: 1\nextends: worker"}))
+	nodes := nodetest.Render(t,
+		nodetest.Project(t, map[string]string{"cluster.yaml": twoNodes, "profiles/batch.yaml": "version: 1\nextends: worker"}))
 	for name, want := range map[string]string{"w1": "/etc/kubernetes/pki/kubelet-client.pem", "batch": ""} {
 		for path, file := range nodes[name].Files {
-			holdsKey := strings.Contains(file.Text, "PRIVATE KEY") || strings.Contains(file.Text, "client-key-data") || strings.Contains(file.Text, "secretbox")
+			holdsKey := strings.Contains(file.Text, "PRIVATE KEY") ||
+				strings.Contains(file.Text, "client-key-data") || strings.Contains(file.Text, "secretbox")
 			if holdsKey != (path == want) && !strings.HasPrefix(path, "/etc/ssh/") {
 				t.Errorf("%s: does %s hold a key? %t", name, path, holdsKey)
 			}
@@ -112,19 +126,23 @@ func TestWhatFedoraCoreOSNeeds(t *testing.T) {
 			}
 		}
 	}
-	parse(t, n.Text(t, clusterObjects)).want(t, "DaemonSet/kube-flannel-ds.spec.template.spec.", facts{"securityContext.seLinuxOptions.type": "spc_t"})
+	parse(t, n.Text(t, clusterObjects)).
+		want(t, "DaemonSet/kube-flannel-ds.spec.template.spec.", facts{"securityContext.seLinuxOptions.type": "spc_t"})
 }
 
 func TestAddonsAreNeverStaticPods(t *testing.T) {
-	const addon = "apiVersion: v1\nkind: Pod\nmetadata: {name: mine}\nspec: {containers: [{name: c, image: registry.example.com/c:1}]}\n"
-	for name, n := range nodetest.Render(t, nodetest.Project(t, map[string]string{"cluster.yaml": twoNodes, "addons/my pod.yaml": addon})) {
+	const addon = "apiVersion: v1\nkind: Pod\nmetadata: {name: mine}\n" +
+		"spec: {containers: [{name: c, image: registry.example.com/c:1}]}\n"
+	for name, n := range nodetest.Render(t,
+		nodetest.Project(t, map[string]string{"cluster.yaml": twoNodes, "addons/my pod.yaml": addon})) {
 		var places []string
 		for path, file := range n.Files {
 			if strings.Contains(file.Text, "name: mine") {
 				places = append(places, path)
 			}
 		}
-		if got, want := strings.Join(places, " "), map[string]string{"m1": "/etc/imgforge/manifests/50-0000-my-pod.yaml"}[name]; got != want {
+		if got, want := strings.Join(places, " "),
+			map[string]string{"m1": "/etc/imgforge/manifests/50-0000-my-pod.yaml"}[name]; got != want {
 			t.Errorf("%s has the addon at %q, want %q", name, got, want)
 		}
 	}
@@ -134,11 +152,13 @@ func TestOnlyALoneMasterLoadsImagesLater(t *testing.T) {
 	const path = "/etc/imgforge/later-images"
 	nodes := renderNodes(t, twoNodes)
 	later := nodes["m1"].Text(t, path)
-	if lines := strings.Fields(later); len(lines) != 4 || !strings.Contains(later, "/kube-proxy:") || strings.Contains(later, "/pause:") {
+	if lines := strings.Fields(later); len(lines) != 4 ||
+		!strings.Contains(later, "/kube-proxy:") || strings.Contains(later, "/pause:") {
 		t.Errorf("want CoreDNS, kube-proxy and flannel's two images, got %q", lines)
 	}
 	several := renderNodes(t, "version: 1\nkubernetes: {endpoint: 192.0.2.10}\nnodes:\n"+
-		"- {name: m1, role: master, address: 192.0.2.11/24}\n- {name: m2, role: master, address: 192.0.2.12/24}\n- {name: m3, role: master, address: 192.0.2.13/24}\n")
+		"- {name: m1, role: master, address: 192.0.2.11/24}\n"+
+		"- {name: m2, role: master, address: 192.0.2.12/24}\n- {name: m3, role: master, address: 192.0.2.13/24}\n")
 	if _, has := several["m1"].Files[path]; has {
 		t.Error("one of several masters leaves images for later")
 	}

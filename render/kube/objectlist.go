@@ -50,7 +50,8 @@ func Objects(text string) (objects []Object) {
 			continue
 		}
 		kind, namespace, name := field(root, "kind"), field(root, "metadata", "namespace"), field(root, "metadata", "name")
-		sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %s %s", path.Dir(field(root, "apiVersion")), kind, cmp.Or(namespace, "default"), name))
+		sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %s %s",
+			path.Dir(field(root, "apiVersion")), kind, cmp.Or(namespace, "default"), name))
 		o.ID, o.Title = fmt.Sprintf("%x", sum[:8]), kind+" "+path.Join(namespace, name)
 		objects = append(objects, o)
 	}

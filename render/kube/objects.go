@@ -95,18 +95,21 @@ func (c *Cluster) objectFiles(n *profiles.Node, s Secrets) []ignition.File {
 		parts = append(parts, execute("flannel.yaml", v))
 	}
 	parts = append(parts, execute("coredns.yaml", v))
-	files := []ignition.File{file(ObjectDir+"/10-cluster.yaml", 0o600, strings.Join(parts, "---\n"), "RBAC, kubeadm's ConfigMaps, kube-proxy, the CNI and CoreDNS")}
+	files := []ignition.File{file(ObjectDir+"/10-cluster.yaml", 0o600, strings.Join(parts, "---\n"),
+		"RBAC, kubeadm's ConfigMaps, kube-proxy, the CNI and CoreDNS")}
 	for _, token := range s.Tokens {
 		files = append(files, file(TokenPath(token.Role), 0o600, TokenSecret(token), "a role's bootstrap token"))
 	}
 	for i, addon := range c.project.Addons {
 		name := fmt.Sprintf("%s/50-%04d-%s", ObjectDir, i, unsafeInName.ReplaceAllString(path.Base(addon.File), "-"))
-		files = append(files, from(diag.Pos{File: addon.File, Line: 1, Column: 1}, file(name, 0o600, withoutLists(addon.Text), "addon")))
+		files = append(files,
+			from(diag.Pos{File: addon.File, Line: 1, Column: 1}, file(name, 0o600, withoutLists(addon.Text), "addon")))
 	}
 	files = append(files, c.objectIndex(files), c.applySettings(n))
 	// Another master could create the objects first, and this one would then pull their images.
 	if len(c.project.Masters) == 1 && n.Role.Payload != layers.PayloadDownload {
-		files = append(files, file(layers.LaterImages, 0o644, strings.Join(c.objectImages(), "\n")+"\n", "the images to load beside the starting control plane"))
+		files = append(files, file(layers.LaterImages, 0o644, strings.Join(c.objectImages(), "\n")+"\n",
+			"the images to load beside the starting control plane"))
 	}
 	return files
 }

@@ -94,7 +94,8 @@ func (m machine) kubeadm(t *testing.T, config, args string) string {
 
 // fedora returns an empty node with the folders that kubeadm looks for on Fedora.
 func fedora() *nodetest.Node {
-	return &nodetest.Node{Files: map[string]nodetest.File{"/etc/pki/ca-trust/README": {Mode: 0o644}, "/etc/pki/tls/certs/README": {Mode: 0o644}}}
+	return &nodetest.Node{Files: map[string]nodetest.File{"/etc/pki/ca-trust/README": {Mode: 0o644},
+		"/etc/pki/tls/certs/README": {Mode: 0o644}}}
 }
 
 func TestRealKubeadmWritesTheSame(t *testing.T) {
@@ -118,7 +119,8 @@ func TestRealKubeadmWritesTheSame(t *testing.T) {
 		}
 		theirs := describeTree(t, m.root)
 		for _, addon := range []string{"kube-proxy", "coredns"} {
-			maps.Copy(theirs, parse(t, strings.TrimPrefix(m.kubeadm(t, "/kubeadm.yaml", "init phase addon "+addon+" --print-manifest"), "---")))
+			maps.Copy(theirs,
+				parse(t, strings.TrimPrefix(m.kubeadm(t, "/kubeadm.yaml", "init phase addon "+addon+" --print-manifest"), "---")))
 		}
 		for image := range strings.FieldsSeq(m.kubeadm(t, "/kubeadm.yaml", "config images list")) {
 			theirs["image "+image] = "listed"
@@ -156,25 +158,27 @@ func describeTree(t *testing.T, root string) facts {
 		must(t, err)
 		return string(data)
 	}
-	must(t, fs.WalkDir(os.DirFS(filepath.Join(root, "etc/kubernetes")), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		info, err := entry.Info()
-		must(t, err)
-		f["file "+name] = info.Mode().String()
-		switch text := read("etc/kubernetes/" + name); {
-		case strings.HasSuffix(name, ".crt"):
-			f.addPair(t, name, text, read("etc/kubernetes/"+strings.TrimSuffix(name, "crt")+"key"), read)
-		case strings.HasPrefix(name, "manifests/"):
-			maps.Copy(f, parse(t, text))
-		case strings.HasSuffix(name, ".conf") && !strings.Contains(name, "/") && name != "bootstrap-kubelet.conf":
-			f.addKubeconfig(t, name, text, read)
-		}
-		return nil
-	}))
+	must(t,
+		fs.WalkDir(os.DirFS(filepath.Join(root, "etc/kubernetes")), ".", func(name string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() {
+				return err
+			}
+			info, err := entry.Info()
+			must(t, err)
+			f["file "+name] = info.Mode().String()
+			switch text := read("etc/kubernetes/" + name); {
+			case strings.HasSuffix(name, ".crt"):
+				f.addPair(t, name, text, read("etc/kubernetes/"+strings.TrimSuffix(name, "crt")+"key"), read)
+			case strings.HasPrefix(name, "manifests/"):
+				maps.Copy(f, parse(t, text))
+			case strings.HasSuffix(name, ".conf") && !strings.Contains(name, "/") && name != "bootstrap-kubelet.conf":
+				f.addKubeconfig(t, name, text, read)
+			}
+			return nil
+		}))
 	maps.Copy(f, parse(t, read("var/lib/kubelet/config.yaml")))
-	f["instance-config.yaml"] = parse(t, "kind: K\n"+strings.ReplaceAll(read("var/lib/kubelet/instance-config.yaml"), "kind:", "was:"))["K.containerRuntimeEndpoint"]
+	f["instance-config.yaml"] = parse(t, "kind: K\n"+
+		strings.ReplaceAll(read("var/lib/kubelet/instance-config.yaml"), "kind:", "was:"))["K.containerRuntimeEndpoint"]
 	return f
 }
 

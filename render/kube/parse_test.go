@@ -69,7 +69,8 @@ func (f facts) add(t *testing.T, path string, value any) {
 		if _, twice := f[path]; twice {
 			t.Errorf("%s occurs twice", path)
 		}
-		if !strings.HasPrefix(path, "ConfigMap/") || !strings.HasPrefix(text, "apiVersion:") && !strings.Contains(text, "\napiVersion:") {
+		if !strings.HasPrefix(path, "ConfigMap/") ||
+			!strings.HasPrefix(text, "apiVersion:") && !strings.Contains(text, "\napiVersion:") {
 			f[path] = text
 			return
 		}

@@ -19,12 +19,14 @@ const (
 )
 
 // Admin is the certificate of the cluster's administrator.
-var Admin = secrets.Request{Name: "admin", Signer: secrets.CA, CommonName: "kubernetes-admin", Organization: []string{clusterAdmins}, Client: true}
+var Admin = secrets.Request{Name: "admin", Signer: secrets.CA,
+	CommonName: "kubernetes-admin", Organization: []string{clusterAdmins}, Client: true}
 
 // kubeconfigClients end up in /etc/kubernetes/NAME.conf.
 var kubeconfigClients = []secrets.Request{
 	Admin,
-	{Name: "super-admin", Signer: secrets.CA, CommonName: "kubernetes-super-admin", Organization: []string{"system:masters"}, Client: true},
+	{Name: "super-admin", Signer: secrets.CA, CommonName: "kubernetes-super-admin",
+		Organization: []string{"system:masters"}, Client: true},
 	{Name: "controller-manager", Signer: secrets.CA, CommonName: "system:kube-controller-manager", Client: true},
 	{Name: "scheduler", Signer: secrets.CA, CommonName: "system:kube-scheduler", Client: true},
 }
@@ -34,7 +36,8 @@ func (c *Cluster) Requests(n *profiles.Node) []secrets.Request {
 	if !n.Role.Kubernetes {
 		return nil
 	}
-	kubelet := []secrets.Request{{Name: kubeletClient, Signer: secrets.CA, CommonName: "system:node:" + n.Name, Organization: []string{"system:nodes"}, Client: true}}
+	kubelet := []secrets.Request{{Name: kubeletClient, Signer: secrets.CA,
+		CommonName: "system:node:" + n.Name, Organization: []string{"system:nodes"}, Client: true}}
 	if !n.Role.Master {
 		return kubelet
 	}
@@ -47,7 +50,8 @@ func (c *Cluster) masterPairs(n *profiles.Node) []secrets.Request {
 	for _, address := range n.Addresses {
 		own = append(own, address.Addr().String())
 	}
-	api := slices.Concat(own, []string{"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + c.Domain, c.serviceAddress(1).String()})
+	api := slices.Concat(own, []string{"kubernetes", "kubernetes.default", "kubernetes.default.svc",
+		"kubernetes.default.svc." + c.Domain, c.serviceAddress(1).String()})
 	for _, name := range c.File.APIServer.CertSANs {
 		api = append(api, strings.ToLower(strings.TrimSpace(name.Value)))
 	}

@@ -65,7 +65,8 @@ func (c component) with(user profiles.ComponentFile) component {
 	}
 	for _, item := range user.ExtraVolumes {
 		v := item.Value
-		c.extraVolumes = addVolumes(c.extraVolumes, volume{v.Name.Value, v.HostPath.Value, v.MountPath.Or(v.HostPath.Value), v.ReadOnly, v.PathType.Value})
+		c.extraVolumes = addVolumes(c.extraVolumes,
+			volume{v.Name.Value, v.HostPath.Value, v.MountPath.Or(v.HostPath.Value), v.ReadOnly, v.PathType.Value})
 	}
 	c.health = c.health.at(c.extraArgs["bind-address"], c.extraArgs["secure-port"])
 	return c
@@ -97,7 +98,8 @@ func expanded(text string) string { return strings.ReplaceAll(text, "$$", "$") }
 func addVolumes(volumes []volume, later ...volume) []volume {
 	volumes = slices.Clone(volumes)
 	for _, v := range later {
-		volumes = append(slices.DeleteFunc(volumes, func(old volume) bool { return old.Name == v.Name || old.MountPath == v.MountPath }), v)
+		volumes = append(slices.DeleteFunc(volumes,
+			func(old volume) bool { return old.Name == v.Name || old.MountPath == v.MountPath }), v)
 	}
 	return volumes
 }

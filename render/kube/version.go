@@ -39,9 +39,11 @@ func (c *Cluster) checkVersion() diag.List {
 	switch v := c.Version; {
 	case v.Value.Minor < profiles.OldestMinor:
 		return diag.List{diag.Errorf(v.Pos, "kubernetes-version",
-			"Kubernetes 1.%d is not supported", v.Value.Minor).WithHint("choose from 1.%d to 1.%d", profiles.OldestMinor, profiles.NewestMinor)}
+			"Kubernetes 1.%d is not supported", v.Value.Minor).
+			WithHint("choose from 1.%d to 1.%d", profiles.OldestMinor, profiles.NewestMinor)}
 	case v.Value.Minor > profiles.NewestMinor:
-		return diag.List{diag.Warnf(v.Pos, "kubernetes-version", "Kubernetes 1.%d is newer than this imgforge knows; it gets the images and flags of 1.%d",
+		return diag.List{diag.Warnf(v.Pos, "kubernetes-version",
+			"Kubernetes 1.%d is newer than this imgforge knows; it gets the images and flags of 1.%d",
 			v.Value.Minor, profiles.NewestMinor).
 			WithHint("upgrade imgforge, or compare with `kubeadm config images list` and set kubernetes.images")}
 	}

@@ -46,8 +46,10 @@ func TestEachMinorGetsItsImagesAndFlags(t *testing.T) {
 			podOf(t, n, "etcd").want(t, containerOf("etcd"), facts{"image": "registry.k8s.io/etcd:" + c.etcd})
 			podOf(t, n, "etcd").want(t, containerOf("etcd"), etcdFlags(strings.HasPrefix(c.etcd, "v3.5.")))
 			parse(t, n.Text(t, clusterObjects)).want(t, "", facts{
-				"Deployment/coredns.spec.template.spec.containers[coredns].image":      "registry.k8s.io/coredns/coredns:" + c.coreDNS,
-				"DaemonSet/kube-proxy.spec.template.spec.containers[kube-proxy].image": "registry.k8s.io/kube-proxy:v" + c.version,
+				"Deployment/coredns.spec.template.spec.containers[coredns].image": "registry.k8s.io/coredns/coredns:" +
+					c.coreDNS,
+				"DaemonSet/kube-proxy.spec.template.spec.containers[kube-proxy].image": "registry.k8s.io/kube-proxy:v" +
+					c.version,
 			})
 			contains(t, n.Text(t, "/etc/crio/crio.conf.d/50-imgforge.conf"), `"registry.k8s.io/pause:`+c.pause+`"`)
 			contains(t, n.Text(t, "/etc/imgforge/apply.env"), "CRI_SOCKET="+c.socket+"\n")
@@ -70,7 +72,8 @@ func TestEtcdFlagsFollowItsImage(t *testing.T) {
 		`{version: 1.33.4, images: {etcd: "registry.example.com:3000/etcd@sha256:` + strings.Repeat("a", 64) + `"}}`: true,
 		`{version: 1.34.3, images: {etcd: "registry.example.com/etcd:ours"}}`:                                        false,
 	} {
-		podOf(t, renderNodes(t, "version: 1\nkubernetes: "+settings)["master"], "etcd").want(t, containerOf("etcd"), etcdFlags(experimental))
+		podOf(t, renderNodes(t, "version: 1\nkubernetes: "+settings)["master"], "etcd").
+			want(t, containerOf("etcd"), etcdFlags(experimental))
 	}
 }
 
@@ -92,7 +95,8 @@ func TestFindings(t *testing.T) {
 		{"kubelet: {shutdownGracePeriod: 30}", []string{"cluster.yaml:2:32: error", "a duration"}},
 		{"kubelet: {kind: Pod}", []string{"cluster.yaml:2:11: error", "imgforge sets"}},
 		{"kubelet: [maxPods]", []string{"cluster.yaml:2:10: error", "mapping"}},
-		{"kubelet: {mergeDefaultEvictionSettings: true}\nkubernetes: {version: 1.32.3}", []string{"cluster.yaml:2:11: error", "only from Kubernetes 1.33"}},
+		{"kubelet: {mergeDefaultEvictionSettings: true}\nkubernetes: {version: 1.32.3}",
+			[]string{"cluster.yaml:2:11: error", "only from Kubernetes 1.33"}},
 		{"kubelet: {featureGates: {NodeSwap: maybe}}", []string{"cluster.yaml:2:36: error", "true or false"}},
 		{"kubelet: {kubeReserved: {cpu: [1]}}", []string{"cluster.yaml:2:31: error", "text"}},
 	} {

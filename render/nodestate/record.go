@@ -76,5 +76,6 @@ func (r *Recorder) Add(config, lasting *ignition.Config) *ignition.Config {
 		}
 		record.WriteString(lines)
 	}
-	return config.WithFile(ignition.File{Path: RecordPath, Mode: RecordMode, Text: record.String(), Origin: ignition.Origin{Note: "tells `imgforge apply` what this config wrote"}})
+	return config.WithFile(ignition.File{Path: RecordPath, Mode: RecordMode, Text: record.String(),
+		Origin: ignition.Origin{Note: "tells `imgforge apply` what this config wrote"}})
 }

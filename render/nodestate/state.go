@@ -171,7 +171,8 @@ func unitItems(u types.Unit) (items []Item) {
 		items = append(items, file.With(*u.Contents))
 	}
 	for _, dropin := range u.Dropins {
-		if file.Name = UnitDir + u.Name + ".d/" + dropin.Name; dropin.Contents != nil {
+		file.Name = UnitDir + u.Name + ".d/" + dropin.Name
+		if dropin.Contents != nil {
 			items = append(items, file.With(*dropin.Contents))
 		}
 	}

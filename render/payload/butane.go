@@ -53,7 +53,8 @@ type (
 )
 
 var (
-	unitTypes    = []string{".service", ".socket", ".device", ".mount", ".automount", ".swap", ".target", ".path", ".timer", ".slice", ".scope"}
+	unitTypes = []string{".service", ".socket", ".device", ".mount",
+		".automount", ".swap", ".target", ".path", ".timer", ".slice", ".scope"}
 	dependencies = map[string]string{".wants": "Wants", ".requires": "Requires", ".upholds": "Upholds"}
 )
 
@@ -107,7 +108,8 @@ func (c *butaneConfig) addNode(e imagerecord.EtcEntry) {
 		node.Overwrite, node.Mode, node.Target = true, nil, e.Target
 		c.Storage.Links = append(c.Storage.Links, node)
 	default:
-		node.Overwrite, node.Contents = true, &butaneContents{Source: "data:;base64," + base64.StdEncoding.EncodeToString(e.Contents)}
+		node.Overwrite, node.Contents = true,
+			&butaneContents{Source: "data:;base64," + base64.StdEncoding.EncodeToString(e.Contents)}
 		if len(e.Contents) > 0 && utf8.Valid(e.Contents) {
 			node.Contents = &butaneContents{Inline: string(e.Contents)}
 		}

@@ -59,7 +59,8 @@ func downloadFragment(spec layers.Spec, role layers.Role) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &download{config: butaneConfig{Variant: "fcos", Version: butaneVersion}, os: spec.OS, claimed: map[string]diag.Pos{}, lists: map[string]string{}}
+	d := &download{config: butaneConfig{Variant: "fcos", Version: butaneVersion},
+		os: spec.OS, claimed: map[string]diag.Pos{}, lists: map[string]string{}}
 	anchors := slices.Clone(role.TrustAnchors)
 	for _, layer := range definitions {
 		anchors = append(anchors, layer.Certificates...)
@@ -106,7 +107,8 @@ func downloadLayers(spec layers.Spec, role layers.Role) ([]lockfile.PlanLayer, e
 }
 
 func (d *download) addFile(f layers.File) {
-	entry := imagerecord.EtcEntry{Path: d.claim(f.Path, f.Pos), Type: imagerecord.TypeFile, Mode: layers.Permissions(f.Mode), Contents: f.Content}
+	entry := imagerecord.EtcEntry{Path: d.claim(f.Path, f.Pos),
+		Type: imagerecord.TypeFile, Mode: layers.Permissions(f.Mode), Contents: f.Content}
 	if f.Link != "" {
 		entry.Type, entry.Target = imagerecord.TypeLink, f.Link
 	}
@@ -130,15 +132,18 @@ func (d *download) addFetched(f lockfile.Fetched) {
 			list += fmt.Sprintf("%04o\t%s\t%s\n", layers.Permissions(f.Mode), member, d.claim(target, f.Pos))
 		}
 	}
-	if d.lists[archive] += list; list == "" {
-		d.problems.Add(diag.Errorf(f.Pos, "stale-lock", "the lock has no member %q of %s", f.Member, f.Locked.URL).WithHint("run `imgforge lock --update`"))
+	d.lists[archive] += list
+	if list == "" {
+		d.problems.Add(diag.Errorf(f.Pos, "stale-lock", "the lock has no member %q of %s", f.Member, f.Locked.URL).
+			WithHint("run `imgforge lock --update`"))
 	}
 }
 
 func (d *download) fetch(locked lockfile.Download, path string, mode uint32) {
 	d.config.Storage.Files = append(d.config.Storage.Files, butaneNode{
 		Path: path, Overwrite: true, Mode: &mode,
-		Contents: &butaneContents{Source: d.os.Mirrored(locked.URL), Verification: map[string]string{"hash": "sha256-" + locked.SHA256}},
+		Contents: &butaneContents{Source: d.os.Mirrored(locked.URL),
+			Verification: map[string]string{"hash": "sha256-" + locked.SHA256}},
 	})
 }
 
@@ -148,9 +153,11 @@ func (d *download) fetch(locked lockfile.Download, path string, mode uint32) {
 func (d *download) claim(path string, at diag.Pos) string {
 	moved, ok := Writable(path)
 	if !ok {
-		d.problems.Add(diag.Errorf(at, "bad-path", "`payload: download` cannot write %s", path).WithHint("choose a path under /usr/local, /opt, /etc or /var"))
+		d.problems.Add(diag.Errorf(at, "bad-path", "`payload: download` cannot write %s", path).
+			WithHint("choose a path under /usr/local, /opt, /etc or /var"))
 	} else if earlier, taken := d.claimed[moved]; taken {
-		d.problems.Add(diag.Errorf(at, "file-conflict", "with `payload: download` this goes to %s, as does %s", moved, earlier).WithHint("remove one of the two"))
+		d.problems.Add(diag.Errorf(at, "file-conflict", "with `payload: download` this goes to %s, as does %s", moved, earlier).
+			WithHint("remove one of the two"))
 	}
 	d.claimed[moved] = at
 	return moved

@@ -44,7 +44,8 @@ func TestRealUnpack(t *testing.T) {
 	w, _ := archive.Create("dir/zipped")
 	w.Write([]byte("from zip"))
 	archive.Close()
-	tarred := upstreamtest.Tar(upstreamtest.Member{Name: odd, Content: "odd", Mode: 0o4777}, upstreamtest.Member{Name: "unwanted"})
+	tarred := upstreamtest.Tar(upstreamtest.Member{Name: odd, Content: "odd", Mode: 0o4777},
+		upstreamtest.Member{Name: "unwanted"})
 	u.Publish("https://example.com/a.zip", zipped.Bytes())
 	u.Publish("https://example.com/b.tar", tarred)
 	writeSiteLayer(spec, fmt.Sprintf(`downloads:
@@ -57,7 +58,9 @@ func TestRealUnpack(t *testing.T) {
 	// run ends half-way, as a power cut would end it.
 	tools := t.TempDir()
 	os.WriteFile(tools+"/selinuxenabled", []byte("#!/bin/sh\n"), 0o755)
-	os.WriteFile(tools+"/restorecon", []byte("#!/bin/sh\ncase $2 in */firewall) mkdir cut 2>/dev/null && exit 9 ;; esac\nprintf '%s\\n' \"$2\" >>labelled\n"), 0o755)
+	os.WriteFile(tools+"/restorecon",
+		[]byte("#!/bin/sh\ncase $2 in */firewall) mkdir cut 2>/dev/null && exit 9 ;; esac\nprintf '%s\\n' \"$2\" >>labelled\n"),
+		0o755)
 	for run, fails := range []bool{true, false, false} {
 		cmd := exec.Command(root+unpackProgram, root+unpackDir)
 		cmd.Dir, cmd.Env = tools, []string{"PATH=" + tools + ":" + os.Getenv("PATH")}
@@ -68,16 +71,21 @@ func TestRealUnpack(t *testing.T) {
 
 	labelled, _ := os.ReadFile(tools + "/labelled")
 	for path, want := range map[string]string{
-		"/var/usrlocal/bin/crio": "-rwxr-xr-x #!/bin/sh\necho crio\n", "/var/usrlocal/bin/pinns": "-rwxr-xr-x #!/bin/sh\necho pinns\n",
-		"/var/usrlocal/bin/crictl": "-rwxr-xr-x #!/bin/sh\necho crictl\n", "/var/opt/cni/bin/portmap": "-rwxr-xr-x #!/bin/sh\necho portmap\n",
-		"/etc/site/zipped": "-rw------- from zip", "/var/usrlocal/share/" + odd: "-rw-r--r-- odd", "/var/opt/again": "-rw-r--r-- odd",
+		"/var/usrlocal/bin/crio":     "-rwxr-xr-x #!/bin/sh\necho crio\n",
+		"/var/usrlocal/bin/pinns":    "-rwxr-xr-x #!/bin/sh\necho pinns\n",
+		"/var/usrlocal/bin/crictl":   "-rwxr-xr-x #!/bin/sh\necho crictl\n",
+		"/var/opt/cni/bin/portmap":   "-rwxr-xr-x #!/bin/sh\necho portmap\n",
+		"/etc/site/zipped":           "-rw------- from zip",
+		"/var/usrlocal/share/" + odd: "-rw-r--r-- odd", "/var/opt/again": "-rw-r--r-- odd",
 	} {
 		contents, _ := os.ReadFile(root + path)
-		if info, err := os.Stat(root + path); err != nil || fmt.Sprintf("%s %s", info.Mode(), contents) != want || !bytes.Contains(labelled, []byte(root+path+"\n")) {
+		if info, err := os.Stat(root + path); err != nil || fmt.Sprintf("%s %s", info.Mode(), contents) != want ||
+			!bytes.Contains(labelled, []byte(root+path+"\n")) {
 			t.Errorf("%s: %v, %v, %q; relabelled:\n%s", path, info, err, contents, labelled)
 		}
 	}
-	for _, pattern := range []string{root + unpackDir + "/*", root + "/var/*/*/*.imgforge-new", root + "/var/usrlocal/bin/conmon", tools + "/injected"} {
+	for _, pattern := range []string{root + unpackDir + "/*", root + "/var/*/*/*.imgforge-new",
+		root + "/var/usrlocal/bin/conmon", tools + "/injected"} {
 		if left, _ := filepath.Glob(pattern); left != nil {
 			t.Errorf("it left %v", left)
 		}
@@ -87,8 +95,10 @@ func TestRealUnpack(t *testing.T) {
 func TestRealUnpackUnit(t *testing.T) {
 	dir := t.TempDir()
 	os.WriteFile(dir+"/imgforge-unpack.service", []byte(strings.Replace(unpackUnit, unpackProgram, "/bin/true", 1)), 0o644)
-	os.WriteFile(dir+"/user.service", []byte("[Unit]\nWants=imgforge-unpack.service basic.target\n[Service]\nExecStart=/bin/true\n"), 0o644)
-	if out, err := exec.Command("systemd-analyze", "verify", dir+"/user.service", dir+"/imgforge-unpack.service").CombinedOutput(); err != nil || bytes.Contains(out, []byte("imgforge-unpack")) {
+	os.WriteFile(dir+"/user.service",
+		[]byte("[Unit]\nWants=imgforge-unpack.service basic.target\n[Service]\nExecStart=/bin/true\n"), 0o644)
+	if out, err := exec.Command("systemd-analyze", "verify", dir+"/user.service",
+		dir+"/imgforge-unpack.service").CombinedOutput(); err != nil || bytes.Contains(out, []byte("imgforge-unpack")) {
 		t.Errorf("%v: %s", err, out)
 	}
 }

@@ -48,7 +48,8 @@ func downloadConfig(t *testing.T, u *upstreamtest.Upstream, spec layers.Spec) ty
 	if requests := u.Requests(); err != nil || requests != nil {
 		t.Fatalf("got %v, after the requests %v", err, requests)
 	}
-	translated, report, err := butane.TranslateBytes(fragment, common.TranslateBytesOptions{TranslateOptions: common.TranslateOptions{NoResourceAutoCompression: true}})
+	translated, report, err := butane.TranslateBytes(fragment,
+		common.TranslateBytesOptions{TranslateOptions: common.TranslateOptions{NoResourceAutoCompression: true}})
 	if err != nil || len(report.Entries) > 0 {
 		t.Fatalf("%v: %s\n%s", err, report, fragment)
 	}
@@ -109,8 +110,10 @@ func TestDownloadFragment(t *testing.T) {
 	if want := []string{
 		"/etc/pki/ca-trust/source/anchors/corp.pem 644", "/etc/sysctl.d/site.conf 644",
 		"/var/usrlocal/bin/imgforge-unpack 755", "/var/usrlocal/bin/k -> kubectl",
-		"/var/usrlocal/bin/kubeadm 755", "/var/usrlocal/bin/kubectl 755", "/var/usrlocal/bin/kubelet 755", "/var/usrlocal/share/site/motd 644",
-		"ARCHIVE.tar.gz 600", "ARCHIVE.tar.gz 600", "ARCHIVE.tar.gz 600", "ARCHIVE.tar.gz.list 644", "ARCHIVE.tar.gz.list 644", "ARCHIVE.tar.gz.list 644",
+		"/var/usrlocal/bin/kubeadm 755", "/var/usrlocal/bin/kubectl 755",
+		"/var/usrlocal/bin/kubelet 755", "/var/usrlocal/share/site/motd 644",
+		"ARCHIVE.tar.gz 600", "ARCHIVE.tar.gz 600", "ARCHIVE.tar.gz 600",
+		"ARCHIVE.tar.gz.list 644", "ARCHIVE.tar.gz.list 644", "ARCHIVE.tar.gz.list 644",
 		"imgforge-unpack.service true", "site.service false",
 	}; !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)

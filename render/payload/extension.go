@@ -32,7 +32,8 @@ func extensionFragment(spec layers.Spec, role layers.Role, in Inputs) ([]byte, e
 		config.Storage.Links = []butaneNode{node}
 	} else {
 		node.Mode = new(uint32(0o644))
-		node.Contents = &butaneContents{Source: source, Verification: map[string]string{"hash": strings.Replace(artifact.Digest, ":", "-", 1)}}
+		node.Contents = &butaneContents{Source: source,
+			Verification: map[string]string{"hash": strings.Replace(artifact.Digest, ":", "-", 1)}}
 		config.Storage.Files = []butaneNode{node}
 	}
 	named(&config.Systemd.Units, "systemd-sysext.service").Enabled = true
@@ -48,8 +49,10 @@ func extensionSource(spec layers.Spec, role layers.Role, in Inputs) (string, err
 	file, at := imagerecord.Extension.Name(role.Name), spec.OS.ExtensionURL.Pos
 	folder := cmp.Or(in.ExtensionURL, spec.OS.ExtensionURL.Value)
 	if folder == "" {
-		return "", diag.Errorf(diag.Pos{File: "cluster.yaml"}, "no-extension-url", "role %s has `payload: extension`, and its nodes need a URL to fetch it from", role.Name).
-			WithHint("put images/%s from the output folder on a web server, and set os.extensionURL to the URL of its folder", file).Err()
+		return "", diag.Errorf(diag.Pos{File: "cluster.yaml"}, "no-extension-url",
+			"role %s has `payload: extension`, and its nodes need a URL to fetch it from", role.Name).
+			WithHint("put images/%s from the output folder on a web server, and set os.extensionURL to the URL of its folder",
+				file).Err()
 	}
 	if strings.HasPrefix(in.ExtensionURL, localScheme) {
 		return folder + "/" + file, nil

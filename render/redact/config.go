@@ -63,7 +63,8 @@ func (r Redactor) entry(e *ignition.Entry) *ignition.Entry {
 	i := &c.Ignition
 	i.Proxy.HTTPProxy, i.Proxy.HTTPSProxy = r.masked(i.Proxy.HTTPProxy), r.masked(i.Proxy.HTTPSProxy)
 	i.Config.Merge = each(i.Config.Merge, func(s *types.Resource) { r.resource(s, "", 0) })
-	i.Security.TLS.CertificateAuthorities = each(i.Security.TLS.CertificateAuthorities, func(s *types.Resource) { r.resource(s, "", 0o644) })
+	i.Security.TLS.CertificateAuthorities = each(i.Security.TLS.CertificateAuthorities,
+		func(s *types.Resource) { r.resource(s, "", 0o644) })
 	for _, list := range []*[]types.KernelArgument{&c.KernelArguments.ShouldExist, &c.KernelArguments.ShouldNotExist} {
 		*list = each(*list, func(a *types.KernelArgument) { *a = types.KernelArgument(r.Text(string(*a))) })
 	}

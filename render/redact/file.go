@@ -16,11 +16,13 @@ var (
 	// A file is hidden whole if its name says so, or if only its owner may read it and its format is not known.
 	secretFile = regexp.MustCompile(`(?i)(\.key|\.keytab|\.p12|\.pfx|keyfile|shadow|/\.?(ht|pg)?pass(wd|word)?s?|` +
 		`[/._-](secret|token|password|passphrase|credential)s?(\.(txt|csv))?)$|^/etc/(luks|cryptsetup-keys\.d|credstore)`)
-	knownFile = regexp.MustCompile(`^/etc/(kubernetes/(manifests/(etcd|kube-apiserver|kube-controller-manager|kube-scheduler)\.yaml$|` +
-		`patches/|kubeadm\.yaml$|apiserver/audit-policy\.yaml$)|imgforge/(manifests/|proxy\.env$))|\.nmconnection$|/authorized_keys\.d/`)
+	knownFile = regexp.MustCompile(
+		`^/etc/(kubernetes/(manifests/(etcd|kube-apiserver|kube-controller-manager|kube-scheduler)\.yaml$|` +
+			`patches/|kubeadm\.yaml$|apiserver/audit-policy\.yaml$)|imgforge/(manifests/|proxy\.env$))|\.nmconnection$|/authorized_keys\.d/`)
 	// settingsFile matches the settings that imgforge makes private because the CIS benchmark asks for it, and not for a secret.
-	settingsFile = regexp.MustCompile(`^/var/lib/kubelet/(instance-)?config\.yaml$|^/etc/systemd/system/kubelet\.service\.d/10-kubeadm\.conf$|` +
-		`^/etc/kubernetes/(kubelet\.conf\.d/(00-imgforge-defaults|50-imgforge)\.conf|apiserver/(admission|authentication)\.yaml)$`)
+	settingsFile = regexp.MustCompile(
+		`^/var/lib/kubelet/(instance-)?config\.yaml$|^/etc/systemd/system/kubelet\.service\.d/10-kubeadm\.conf$|` +
+			`^/etc/kubernetes/(kubelet\.conf\.d/(00-imgforge-defaults|50-imgforge)\.conf|apiserver/(admission|authentication)\.yaml)$`)
 )
 
 var (
@@ -80,7 +82,8 @@ func describe(block string, stable bool) string {
 		lines = append(lines, "(for "+address.String()+")")
 	}
 	if !stable {
-		lines = append(lines, fmt.Sprintf("(valid until %s, sha256 %.6x)", c.NotAfter.UTC().Format("2006-01-02 15:04 MST"), sha256.Sum256(c.Raw)))
+		lines = append(lines,
+			fmt.Sprintf("(valid until %s, sha256 %.6x)", c.NotAfter.UTC().Format("2006-01-02 15:04 MST"), sha256.Sum256(c.Raw)))
 	}
 	return strings.Join(lines, "\n")
 }

@@ -127,7 +127,8 @@ func valueBelow(line string, n named, rest []string) int {
 	next := strings.TrimSpace(rest[first])
 	isFlag := strings.HasPrefix(n.name, "--") && !strings.HasSuffix(strings.TrimSpace(line), ":")
 	switch {
-	case isFlag && (strings.HasPrefix(strings.TrimLeft(strings.TrimPrefix(next, "- "), ` "'`), "-") || mappingLine.MatchString(next)):
+	case isFlag &&
+		(strings.HasPrefix(strings.TrimLeft(strings.TrimPrefix(next, "- "), ` "'`), "-") || mappingLine.MatchString(next)):
 		return 0 // it takes no value
 	case isContinued(line):
 		return continued(rest)
@@ -135,7 +136,8 @@ func valueBelow(line string, n named, rest []string) int {
 		return first + 1
 	case isFlag:
 		return 0
-	case mappingLine.MatchString(next) && !valueLine.MatchString(next) && (!allSecret.MatchString(n.name) || schemaLine.MatchString(next)):
+	case mappingLine.MatchString(next) && !valueLine.MatchString(next) &&
+		(!allSecret.MatchString(n.name) || schemaLine.MatchString(next)):
 		return 0
 	case indentOf(rest[first]) > column(line, n):
 		return deeper(rest, column(line, n))
@@ -155,7 +157,8 @@ func continuation(line string, n named, value string, rest []string) int {
 	switch {
 	case isContinued(line):
 		return continued(rest)
-	case (quote == `"` || quote == `'`) && strings.Count(strings.ReplaceAll(value, `\`+quote, ""), quote)%2 == 1 && startsLine(line, n):
+	case (quote == `"` || quote == `'`) &&
+		strings.Count(strings.ReplaceAll(value, `\`+quote, ""), quote)%2 == 1 && startsLine(line, n):
 		return slices.IndexFunc(rest, func(l string) bool { return strings.Contains(l, quote) }) + 1
 	case quote == "|" || quote == ">" || startsLine(line, n) && strings.HasSuffix(line[:n.value], ": "):
 		return deeper(rest, column(line, n))

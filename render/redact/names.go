@@ -8,10 +8,12 @@ import (
 
 var (
 	// secretName matches the name of a setting that holds a secret, unless harmlessName does.
-	secretName = regexp.MustCompile(`(?i:passw(or)?d|passphrase|secret|token|credential|[a-z][_.-]?key|psk|signature|authority-data|certificate-data|` +
-		`(^|[_.-])(pass|pw|pwd|pin|auth|authorization|key|sig)$|(root|bind)pw$)|[a-z](Pass|Pw|Pwd|Pin)$`)
-	harmlessName = regexp.MustCompile(`(?i)(files?|path|dir|name|ref|mode|type|flags|ttl|timeout|lifetime|seconds|mgmt|authentication|` +
-		`topologyKey|gpgkey|keymap|keyboard|map-keys|labelKeys|(token|key)-id|sshKeys|authorized_?keys|root_max(keys|bytes))$|^(-*enable|-*use-|key$)`)
+	secretName = regexp.MustCompile(
+		`(?i:passw(or)?d|passphrase|secret|token|credential|[a-z][_.-]?key|psk|signature|authority-data|certificate-data|` +
+			`(^|[_.-])(pass|pw|pwd|pin|auth|authorization|key|sig)$|(root|bind)pw$)|[a-z](Pass|Pw|Pwd|Pin)$`)
+	harmlessName = regexp.MustCompile(
+		`(?i)(files?|path|dir|name|ref|mode|type|flags|ttl|timeout|lifetime|seconds|mgmt|authentication|` +
+			`topologyKey|gpgkey|keymap|keyboard|map-keys|labelKeys|(token|key)-id|sshKeys|authorized_?keys|root_max(keys|bytes))$|^(-*enable|-*use-|key$)`)
 	// Each secret name has one of these, which are far quicker to look for.
 	secretStems = []string{"pass", "secret", "token", "credential", "key", "psk", "sig", "-data", "pw", "pin", "auth"}
 

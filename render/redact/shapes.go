@@ -8,7 +8,8 @@ import (
 var privateKey = regexp.MustCompile(`(?s)-----BEGIN [A-Za-z0-9 ]*(PRIVATE KEY|Static key).*?(-----END [A-Za-z0-9 ]*-----|\z)`)
 
 func (r Redactor) hidePrivateKeys(text string) string {
-	return privateKey.ReplaceAllStringFunc(text, func(key string) string { return r.placeholder("(a private key)", shapeTag, key) })
+	return privateKey.ReplaceAllStringFunc(text,
+		func(key string) string { return r.placeholder("(a private key)", shapeTag, key) })
 }
 
 // shape is a secret that is known without a name and an equals sign.
@@ -52,7 +53,8 @@ var shapes = []shape{
 	newShape(`(?i)`+secretFlag+`["']?,[ \t]*("[^"\n]*"|'[^'\n]*'|[^\s,\]-][^\s,\]]*)`, "--"),
 	newShape(`(?i)(?:^[ \t]*(?:auth_pass|password|requirepass|masterauth|bindpw|rootpw)|\blogin \S+ password)[ \t]+`+argument,
 		"pass", "masterauth", "bindpw", "rootpw"),
-	newShape(`(?i)^[ \t]*[\w.-]*(?:passw(?:or)?d|passphrase|secret|psk)[ \t]+`+argument+`[ \t;\r]*$`, "passw", "passphrase", "secret ", "secret\t", "psk"),
+	newShape(`(?i)^[ \t]*[\w.-]*(?:passw(?:or)?d|passphrase|secret|psk)[ \t]+`+argument+`[ \t;\r]*$`,
+		"passw", "passphrase", "secret ", "secret\t", "psk"),
 }
 
 // hideShapes hides the shapes in one line.

@@ -98,7 +98,8 @@ func (r Redactor) hideFormerValues(removed, added []string) {
 	known := setOf(tagsOf(removed))
 	var frames []frame
 	for _, line := range added {
-		fresh := slices.DeleteFunc(variablePlaceholder.FindAllStringSubmatchIndex(line, -1), func(at []int) bool { return known[line[at[2]:at[3]]] })
+		fresh := slices.DeleteFunc(variablePlaceholder.FindAllStringSubmatchIndex(line, -1),
+			func(at []int) bool { return known[line[at[2]:at[3]]] })
 		if len(fresh) > 0 {
 			frames = append(frames, frame{line[:fresh[0][0]], line[fresh[len(fresh)-1][1]:]})
 		}

@@ -48,7 +48,8 @@ var licenceFile = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice|unlicense|
 
 // licences gathers the notices of the modules that are linked in, which their terms ask of a binary.
 func licences(target string) ([]byte, error) {
-	listed, err := goFor(target, "list", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Path}} {{.Version}}\t{{.Dir}}{{end}}{{end}}", mainPackage)
+	listed, err := goFor(target, "list", "-deps", "-f",
+		"{{with .Module}}{{if not .Main}}{{.Path}} {{.Version}}\t{{.Dir}}{{end}}{{end}}", mainPackage)
 	if err != nil {
 		return nil, err
 	}

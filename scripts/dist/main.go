@@ -73,7 +73,8 @@ func pack(version, target string) (name string, data []byte, err error) {
 	if err != nil {
 		return "", nil, err
 	}
-	if version = cmp.Or(version, info.Main.Version); !validVersion.MatchString(version) {
+	version = cmp.Or(version, info.Main.Version)
+	if !validVersion.MatchString(version) {
 		return "", nil, errors.New("git does not know this folder's version: run `make dist VERSION=v1.2.3`")
 	}
 	modified := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -99,7 +100,8 @@ func build(version, target string) ([]byte, error) {
 	}
 	defer os.RemoveAll(temp)
 	path := filepath.Join(temp, programName)
-	if _, err := goFor(target, "build", "-trimpath", "-ldflags", "-s -w -X "+versionVariable+"="+version, "-o", path, mainPackage); err != nil {
+	if _, err := goFor(target, "build", "-trimpath", "-ldflags",
+		"-s -w -X "+versionVariable+"="+version, "-o", path, mainPackage); err != nil {
 		return nil, err
 	}
 	return os.ReadFile(path)
@@ -112,7 +114,8 @@ func goFor(target string, args ...string) ([]byte, error) {
 		return nil, errors.New("write a target as OS/ARCH")
 	}
 	cmd := exec.Command("go", args...)
-	cmd.Env = append(os.Environ(), "GOOS="+system, "GOARCH="+arch, "CGO_ENABLED=0", "GOAMD64=v1", "GOARM64=v8.0", "GOFIPS140=off", "GOEXPERIMENT=", "GOFLAGS=-mod=readonly", "GOWORK=off")
+	cmd.Env = append(os.Environ(), "GOOS="+system, "GOARCH="+arch, "CGO_ENABLED=0", "GOAMD64=v1",
+		"GOARM64=v8.0", "GOFIPS140=off", "GOEXPERIMENT=", "GOFLAGS=-mod=readonly", "GOWORK=off")
 	cmd.Stderr = os.Stderr
 	return cmd.Output()
 }

@@ -19,8 +19,10 @@ func refusals(t *testing.T, p pair) {
 		{"cluster.yaml", "kubernetes:\n", "kubernetes:\n  serviceCIDR: 10.97.0.0/16\n", "only a new cluster"},
 		{"cluster.yaml", "192.0.2.11/24", "192.0.2.14/24", "etcd knows its members by their addresses"},
 		{siteBu, "storage:\n", "passwd: {users: [{name: ops}]}\nstorage:\n", "user ops takes a reinstall"},
-		{siteBu, "storage:\n", "storage:\n  filesystems: [{device: /dev/disk/by-id/wwn-1, format: xfs}]\n", "wwn-1 takes a reinstall"},
-		{siteBu, "storage:\n", "kernel_arguments: {should_exist: [site.test]}\nstorage:\n", "the kernel argument site.test must be enabled first"},
+		{siteBu, "storage:\n", "storage:\n  filesystems: [{device: /dev/disk/by-id/wwn-1, format: xfs}]\n",
+			"wwn-1 takes a reinstall"},
+		{siteBu, "storage:\n", "kernel_arguments: {should_exist: [site.test]}\nstorage:\n",
+			"the kernel argument site.test must be enabled first"},
 	} {
 		changed := p.copy(t)
 		changed.remove("imgforge.lock") // it is for another version and runtime
@@ -73,7 +75,8 @@ func noAPI(t *testing.T, p pair) {
 		{p.w1, "6443", "the API does not answer"},
 		{p.m1, "10259", "fails its probe at https://127.0.0.1:10259/readyz"},
 	} {
-		before, rule := snapshot(c.node), " OUTPUT --protocol tcp --dport "+c.port+" --match conntrack --ctstate NEW --jump REJECT"
+		before, rule := snapshot(c.node), " OUTPUT --protocol tcp --dport "+
+			c.port+" --match conntrack --ctstate NEW --jump REJECT"
 		c.node.Must("iptables --insert" + rule)
 		contains(t, p.imgforge(1, "apply --yes --timeout=2s --node "+c.node.Name), "was rolled back", c.fault)
 		c.node.Must("iptables --delete" + rule)
@@ -115,7 +118,8 @@ func lostConnection(t *testing.T, p pair) {
 	p.keep()
 
 	before := snapshot(p.w1)
-	contains(t, p.whileHeld(3, "--timeout=6s", func(func()) { p.w1.Must("iptables --insert" + reset + "; rm /run/hold") }), "lost the connection")
+	contains(t, p.whileHeld(3, "--timeout=6s", func(func()) { p.w1.Must("iptables --insert" + reset + "; rm /run/hold") }),
+		"lost the connection")
 	p.w1.Await(isUndone)
 	p.w1.Must("iptables --flush INPUT")
 	isStill(t, p.w1, before)

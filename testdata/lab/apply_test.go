@@ -43,8 +43,10 @@ func TestLabApply(t *testing.T) {
 	p := newProject(t, "m1", "w1")
 	p.write(siteBu, firstSite)
 	p.write("addons/a.yaml", firstObjects)
-	p.write("addons/b.json", `{"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "listed"}}]}`)
-	p.write("addons/c.yaml", "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: stays, namespace: stray}}")
+	p.write("addons/b.json",
+		`{"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "listed"}}]}`)
+	p.write("addons/c.yaml",
+		"{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: stays, namespace: stray}}")
 	c := p.cluster("m1", "w1")
 	c.powerOn("m1", "w1")
 	c.awaitReady("m1", "w1")
@@ -115,7 +117,8 @@ func (p pair) changeSite() {
 	p.edit(siteBu, "0644, contents: {inline: \"LEVEL=", "0664, contents: {inline: \"LEVEL=7")
 	p.edit(siteBu, "first-sesame", "second-sesame")
 	p.edit(siteBu, "old.service", "new.service")
-	p.edit(siteBu, "storage:\n", "storage:\n  directories: [{path: /var/site, mode: 0750}]\n  links: [{path: /etc/site.link, target: /nowhere}]\n")
+	p.edit(siteBu, "storage:\n",
+		"storage:\n  directories: [{path: /var/site, mode: 0750}]\n  links: [{path: /etc/site.link, target: /nowhere}]\n")
 	p.edit(siteBu, "systemd-resolved.service, enabled: true", "rpcbind.service, mask: true")
 	p.set("", "sysctls: {net.core.somaxconn: 777}")
 	p.set("kubelet", "maxPods: 61")
@@ -123,11 +126,13 @@ func (p pair) changeSite() {
 
 func likeAFirstBoot(t *testing.T, p pair) {
 	// The lab has no SELinux, so these say only that it would be asked.
-	p.w1.Must(`cd /usr/local/bin; ln -s /usr/bin/true selinuxenabled; printf '#!/bin/sh\necho "$*" >>/run/labelled\n' >restorecon; chmod +x restorecon`)
+	p.w1.Must(
+		`cd /usr/local/bin; ln -s /usr/bin/true selinuxenabled; printf '#!/bin/sh\necho "$*" >>/run/labelled\n' >restorecon; chmod +x restorecon`)
 	const processes = "systemctl show --property=MainPID --value containerd kubelet agent"
 	before, former := snapshot(p.w1), strings.Fields(p.w1.Must(processes))
 	p.changeSite()
-	contains(t, p.imgforge(0, "apply --role worker --dry-run"), "- file /etc/gone.conf", "+LEVEL=7", "+PASSWORD=(hidden, changed)",
+	contains(t, p.imgforge(0, "apply --role worker --dry-run"),
+		"- file /etc/gone.conf", "+LEVEL=7", "+PASSWORD=(hidden, changed)",
 		"0644 0:0 -> file 0664 0:0) (a hidden value): restart agent.service",
 		"restart systemd-sysctl.service", "restart kubelet.service", "unless the OS enables it", "!sesame", "!drift")
 	contains(t, p.imgforge(1, "apply --node w1"), "not-confirmed")
@@ -138,7 +143,8 @@ func likeAFirstBoot(t *testing.T, p pair) {
 	if now := strings.Fields(p.w1.Must(processes)); now[0] != former[0] || now[1] == former[1] || now[2] == former[2] {
 		t.Errorf("the runtime, the kubelet and the agent were the processes %s, and are %s", former, now)
 	}
-	contains(t, p.w1.Must("cat /run/labelled; ls /etc/imgforge/transaction"), "-F /etc/agent.env\n", "-F /etc/motd\n", "-F /var/site\n", "!\nold\n")
+	contains(t, p.w1.Must("cat /run/labelled; ls /etc/imgforge/transaction"),
+		"-F /etc/agent.env\n", "-F /etc/motd\n", "-F /var/site\n", "!\nold\n")
 	applied := snapshot(p.w1)
 	contains(t, strings.Join(applied, "\n"), "somaxconn 777", "old inactive", "new active", "systemd-resolved active")
 
@@ -154,10 +160,12 @@ func likeAFirstBoot(t *testing.T, p pair) {
 }
 
 func drift(t *testing.T, p pair) {
-	contains(t, p.imgforge(0, "apply --all"), "m1 at 192.0.2.11:22: up to date", "w1 at 192.0.2.21:22: up to date", "!drift", "!note")
+	contains(t, p.imgforge(0, "apply --all"), "m1 at 192.0.2.11:22: up to date",
+		"w1 at 192.0.2.21:22: up to date", "!drift", "!note")
 	p.w1.Must("echo 'not ours' >/etc/kubernetes/theirs")
 	want := snapshot(p.w1)
-	p.w1.Must("echo LEVEL=9 >/etc/agent.env; systemctl disable --quiet old.service; chmod 600 /etc/kubernetes/pki/ca.crt; rm /etc/gone.conf")
+	p.w1.Must("echo LEVEL=9 >/etc/agent.env; systemctl disable --quiet old.service; " +
+		"chmod 600 /etc/kubernetes/pki/ca.crt; rm /etc/gone.conf")
 
 	out := p.imgforge(0, "apply --node w1 --yes --json")
 	var report struct {
@@ -236,7 +244,8 @@ func objects(t *testing.T, p pair) {
 	p.m1.Must("systemctl stop imgforge-apply; kubectl delete configmap imgforge-objects --namespace=kube-system")
 	p.write("addons/a.yaml", good)
 	p.edit("addons/c.yaml", ", namespace: stray", "")
-	contains(t, p.imgforge(0, "apply --node m1 --yes --prune"), "ConfigMap deleted was deleted from the cluster, and stays deleted")
+	contains(t, p.imgforge(0, "apply --node m1 --yes --prune"),
+		"ConfigMap deleted was deleted from the cluster, and stays deleted")
 	has(`added changed {"a":"new","theirs":"y"}`)
 	p.m1.Must("kubectl get clusterrole stays")
 	p.keep()

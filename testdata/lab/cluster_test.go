@@ -65,7 +65,8 @@ func (c *cluster) provide(name string, image *lab.Image) {
 		config := nodetest.Parse(c.t, n.Config)
 		pki := func(name string) string { return config.Text(c.t, "/etc/kubernetes/pki/"+name) }
 		c.etcd = newClient(c.t, pki("etcd/ca.crt"), pki("etcd/healthcheck-client.crt"), pki("etcd/healthcheck-client.key"))
-		c.api = newClient(c.t, pki("ca.crt"), embedded(c.t, config, "client-certificate-data"), embedded(c.t, config, "client-key-data"))
+		c.api = newClient(c.t, pki("ca.crt"), embedded(c.t, config, "client-certificate-data"),
+			embedded(c.t, config, "client-key-data"))
 	}
 }
 
@@ -150,7 +151,8 @@ func (c *cluster) awaitVoters(masters ...string) (ids map[string]string) {
 					voters, ids[m.Name] = append(voters, m.Name), m.ID
 				}
 			}
-			if slices.Sort(voters); !slices.Equal(voters, masters) || len(list.Members) != len(masters) {
+			slices.Sort(voters)
+			if !slices.Equal(voters, masters) || len(list.Members) != len(masters) {
 				return fmt.Errorf("%s has %+v", master, list.Members)
 			}
 		}
@@ -168,7 +170,8 @@ func (c *cluster) awaitReady(names ...string) {
 			var node struct {
 				Status struct{ Conditions []condition }
 			}
-			if err := c.askAPI(vip, "/api/v1/nodes/"+name, "", &node); err != nil || slices.Contains(node.Status.Conditions, condition{"Ready", "True"}) {
+			if err := c.askAPI(vip, "/api/v1/nodes/"+name, "", &node); err != nil ||
+				slices.Contains(node.Status.Conditions, condition{"Ready", "True"}) {
 				return err
 			}
 			return fmt.Errorf("it has %v", node.Status.Conditions)

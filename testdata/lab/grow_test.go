@@ -31,9 +31,11 @@ func TestLabOneMasterGrowsToThreeUnderAWorkload(t *testing.T) {
 	c := newCluster(t, "m1", "w1")
 	c.powerOn("m1", "w1")
 	c.awaitReady("m1", "w1")
-	c.nodes["m1"].Await(`kubectl run workload --image=` + rig.ToolboxImage + ` --overrides='{"spec":{"nodeName":"w1"}}' --command -- sleep infinity`)
+	c.nodes["m1"].Await(`kubectl run workload --image=` + rig.ToolboxImage +
+		` --overrides='{"spec":{"nodeName":"w1"}}' --command -- sleep infinity`)
 	// The name is CoreDNS's answer, and kube-proxy leads both to it and to the API.
-	const reachAPI = "kubectl exec workload -- curl --silent --fail --insecure --max-time 5 https://kubernetes.default.svc.cluster.local/livez"
+	const reachAPI = "kubectl exec workload -- curl --silent --fail --insecure " +
+		"--max-time 5 https://kubernetes.default.svc.cluster.local/livez"
 	const identity = "kubectl get pod workload --output=jsonpath='{.status.containerStatuses[0].containerID}'"
 	c.nodes["m1"].Await(reachAPI)
 	before := c.nodes["m1"].Must(identity)
@@ -71,7 +73,8 @@ func TestLabClusterOfTheFirstReleaseGrows(t *testing.T) {
 
 	// Now it is safe to lose its data, even on the disk that the first release installed.
 	former := c.awaitVoters(threeMasters...)["m1"]
-	c.nodes["m1"].Must("systemctl stop kubelet; crictl stop $(crictl ps --quiet --name=etcd); rm -r /var/lib/etcd/member; sync -f /var")
+	c.nodes["m1"].Must(
+		"systemctl stop kubelet; crictl stop $(crictl ps --quiet --name=etcd); rm -r /var/lib/etcd/member; sync -f /var")
 	c.cutPower("m1")
 	c.powerOn("m1")
 	c.nodes["m1"].AwaitConsole("m1 is a voting member")

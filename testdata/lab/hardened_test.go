@@ -31,12 +31,14 @@ func TestLongPodsStopInOrderAtAShutdown(t *testing.T) {
 	c.awaitReady("m1", "w1")
 	m1 := c.nodes["m1"]
 	// The pod takes three seconds to stop, and then exits with a status that no signal gives.
-	m1.Await(`kubectl run workload --image=` + rig.ToolboxImage + ` --restart=Never --overrides='{"spec":{"nodeName":"w1"}}' --command -- ` +
+	m1.Await(`kubectl run workload --image=` + rig.ToolboxImage +
+		` --restart=Never --overrides='{"spec":{"nodeName":"w1"}}' --command -- ` +
 		`sh -c 'trap "sleep 3; exit 42" TERM; echo up; while :; do sleep 1; done'`)
 	m1.Await("kubectl logs workload | grep up")
 
 	c.nodes["w1"].Must("systemd-run --on-active=1 systemctl poweroff")
-	contains(t, m1.Await("kubectl get pod workload --output=json | jq -e '.status | select(.containerStatuses[0].state.terminated)'"),
+	contains(t,
+		m1.Await("kubectl get pod workload --output=json | jq -e '.status | select(.containerStatuses[0].state.terminated)'"),
 		"imminent node shutdown", `"exitCode": 42`)
 }
 
@@ -51,7 +53,8 @@ func TestLongALateMasterDoesNotWaitOutTheBackOff(t *testing.T) {
 	c.powerOn("m1")
 	m1.Await("crictl ps --quiet --name=etcd | grep .")
 	etcd := m1.Must("crictl ps --quiet --name=etcd")
-	const backOff = "journalctl --boot --unit=kubelet | grep 'restarting failed container=kube-apiserver' | grep --max-count=1 'back-off "
+	const backOff = "journalctl --boot --unit=kubelet | grep 'restarting " +
+		"failed container=kube-apiserver' | grep --max-count=1 'back-off "
 	m1.Await(backOff + "1m20s'")
 	m1.Await(backOff + "2m40s'")
 

@@ -25,7 +25,8 @@ func kernelSettings() map[string]string {
 	for _, pattern := range []string{"/proc/sys/[fkv]*/*", "/proc/sys/[fkv]*/*/*", "/sys/module/nf_conntrack/parameters/*"} {
 		paths, _ := filepath.Glob(pattern) // the patterns are valid
 		for _, path := range paths {
-			if info, err := os.Stat(path); err == nil && info.Mode()&0o600 == 0o600 && !slices.Contains(ownDoing, filepath.Base(path)) {
+			if info, err := os.Stat(path); err == nil && info.Mode()&0o600 == 0o600 &&
+				!slices.Contains(ownDoing, filepath.Base(path)) {
 				value, _ := os.ReadFile(path) // some cannot be read
 				settings[path] = string(value)
 			}

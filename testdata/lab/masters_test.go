@@ -31,7 +31,8 @@ func TestLabMastersStartInAnyOrder(t *testing.T) {
 			c.powerOn(names[2])
 			c.awaitVoters(threeMasters...)
 			contains(t, c.nodes["m1"].Console(), "m1 forms the cluster")
-			contains(t, c.nodes["m2"].Console()+c.nodes["m3"].Console(), "!forms the cluster", "m2 joins etcd as a learner", "m3 joins etcd as a learner")
+			contains(t, c.nodes["m2"].Console()+c.nodes["m3"].Console(), "!forms the cluster",
+				"m2 joins etcd as a learner", "m3 joins etcd as a learner")
 		})
 	}
 }
@@ -144,7 +145,8 @@ func TestLongMastersGoOnWithoutOneThatNeverComes(t *testing.T) {
 	c.edit("cluster.yaml", nodesYAML(threeMasters), nodesYAML([]string{"m2", "m3", "m4"}))
 	restartsEtcd := c.copy(t)
 	restartsEtcd.set("kubernetes", "etcd: {extraArgs: {snapshot-count: 5000}}")
-	contains(t, restartsEtcd.imgforge(1, "apply --node m2 --yes"), "m2 was not changed", "of etcd's 3 members, m1 is not healthy", "imgforge etcd forget m1")
+	contains(t, restartsEtcd.imgforge(1, "apply --node m2 --yes"), "m2 was not changed",
+		"of etcd's 3 members, m1 is not healthy", "imgforge etcd forget m1")
 
 	contains(t, c.imgforge(1, "etcd members"), "not healthy, not in cluster.yaml", "m4: unreachable")
 	c.imgforge(0, "etcd forget m1 --yes")
@@ -160,7 +162,8 @@ func TestLabLoneMasterKeepsADatabaseWithoutItsLog(t *testing.T) {
 	before := c.awaitVoters("m1")
 	m1.Must("mv /var/lib/etcd/member/wal /var/wal")
 	// A power cut can also empty the keys that the kubelet has just made.
-	m1.Must("cd /var/lib/kubelet/pki; truncate --size=0 kubelet.key kubelet-client-new.pem; ln -sf kubelet-client-new.pem kubelet-client-current.pem; sync -f .")
+	m1.Must("cd /var/lib/kubelet/pki; truncate --size=0 kubelet.key kubelet-client-new.pem; " +
+		"ln -sf kubelet-client-new.pem kubelet-client-current.pem; sync -f .")
 	m1.CutPower()
 	m1.PowerOn()
 	m1.AwaitConsole("has etcd's database, but the log is missing")

@@ -183,9 +183,11 @@ func (n *Node) Run(script string) (string, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, "nsenter", "--target", strconv.Itoa(pid), "--mount", "--pid", "--net", "--uts", "--ipc", "--cgroup",
+	cmd := exec.CommandContext(ctx, "nsenter", "--target", strconv.Itoa(pid),
+		"--mount", "--pid", "--net", "--uts", "--ipc", "--cgroup",
 		"/usr/bin/bash", "-euo", "pipefail", "-c", script)
-	cmd.Env = []string{"PATH=/usr/local/bin:/usr/bin:/usr/sbin", "HOME=/root", "KUBECONFIG=/etc/kubernetes/admin.conf", "KUBECACHEDIR=/run/kube"}
+	cmd.Env = []string{"PATH=/usr/local/bin:/usr/bin:/usr/sbin", "HOME=/root",
+		"KUBECONFIG=/etc/kubernetes/admin.conf", "KUBECACHEDIR=/run/kube"}
 	return output(cmd)
 }
 

@@ -49,7 +49,8 @@ func randomFaults(t *testing.T, seed uint64, steps int) {
 	}
 	f.heal()
 	w.verify(threeMasters...)
-	if t.Log(f.counts); f.counts["cut"]*f.counts["wipe"]*f.counts["partition"] == 0 {
+	t.Log(f.counts)
+	if f.counts["cut"]*f.counts["wipe"]*f.counts["partition"] == 0 {
 		t.Error("the sequence lacks a kind of fault")
 	}
 }

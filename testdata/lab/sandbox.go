@@ -37,7 +37,8 @@ func Main(tests func() int) int {
 	case "janitor":
 		err = runSandbox()
 	default:
-		if err = furnishSandbox(); err == nil {
+		err = furnishSandbox()
+		if err == nil {
 			return tests()
 		}
 	}

@@ -72,7 +72,8 @@ func newSite(t rpmtest.T) (s *site, err error) {
 	} {
 		err = errors.Join(err, os.WriteFile(filepath.Join(s.seed(), name), []byte(text), 0o644))
 	}
-	return s, errors.Join(err, runFirstRelease(s.seed(), "kubeconfig", "--output", s.dir+"/admin.kubeconfig"), runFirstRelease(s.seed(), "lock"))
+	return s, errors.Join(err, runFirstRelease(s.seed(), "kubeconfig", "--output", s.dir+"/admin.kubeconfig"),
+		runFirstRelease(s.seed(), "lock"))
 }
 
 // clusterYAML lists nodes: m1 to m9 are masters, and w1 to w9 workers. Tests add keys to its sections.

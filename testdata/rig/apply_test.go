@@ -27,7 +27,8 @@ func TestLongApply(t *testing.T) {
 	}
 	apply := func(status int, parts ...string) {
 		t.Helper()
-		plan, code := p.try(t, "apply", "--node=m1", "--yes", "--ssh-key", key.File, "--address", access.SSH["m1"], "--timeout=6m", "--settle=15s")
+		plan, code := p.try(t, "apply", "--node=m1", "--yes", "--ssh-key",
+			key.File, "--address", access.SSH["m1"], "--timeout=6m", "--settle=15s")
 		t.Log(plan)
 		if code != status {
 			t.Fatalf("apply exited with %d, want %d", code, status)
@@ -41,7 +42,8 @@ func TestLongApply(t *testing.T) {
 	const (
 		ready     = `kubectl --kubeconfig=/etc/kubernetes/admin.conf get node m1 --output='jsonpath={range .status.conditions[?(@.type=="Ready")]}{.status} since {.lastTransitionTime}{end}'`
 		identity  = "cat /proc/sys/kernel/random/boot_id; " + ready
-		scheduler = "cat /etc/kubernetes/manifests/kube-scheduler.yaml /etc/imgforge/record | sha256sum; curl --silent --insecure https://127.0.0.1:10259/readyz"
+		scheduler = "cat /etc/kubernetes/manifests/kube-scheduler.yaml /etc/imgforge/record | sha256sum; " +
+			"curl --silent --insecure https://127.0.0.1:10259/readyz"
 	)
 	before, firstCertificate := on(identity), servedCertificate(t, access.API)
 	staysReady := func() {
@@ -60,7 +62,8 @@ func TestLongApply(t *testing.T) {
 	p.imgforge(t, "render")
 	ignition, err := os.ReadFile(p.dir + "/out/m1.ign")
 	must(t, err)
-	if served := servedCertificate(t, access.API); served == firstCertificate || served != nodetest.Parse(t, ignition).Text(t, "/etc/kubernetes/pki/apiserver.crt") {
+	if served := servedCertificate(t, access.API); served == firstCertificate ||
+		served != nodetest.Parse(t, ignition).Text(t, "/etc/kubernetes/pki/apiserver.crt") {
 		t.Error("the API server does not serve the renewed certificate")
 	}
 	if got := on("cat /proc/sys/vm/swappiness"); got != "7" {
@@ -72,7 +75,8 @@ func TestLongApply(t *testing.T) {
 	s.kubernetes = "  scheduler: {extraArgs: {logging-format: morse}}\n" // check knows the flag, but not its values
 	p.configure(t, s)
 	apply(1, "restart pod/kube-scheduler")
-	if now := on(scheduler); now != good || !strings.HasSuffix(now, "ok") || on("cat /etc/imgforge/transaction/state") != "undone" {
+	if now := on(scheduler); now != good || !strings.HasSuffix(now, "ok") ||
+		on("cat /etc/imgforge/transaction/state") != "undone" {
 		t.Errorf("the scheduler was %q, and is %q", good, now)
 	}
 	staysReady()

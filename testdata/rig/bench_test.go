@@ -62,7 +62,8 @@ systemd:
 // BenchmarkPowerOnToReady boots in pairs, as a machine's speed drifts.
 func BenchmarkPowerOnToReady(b *testing.B) {
 	rendered := newProject(b, settings{cluster: baked + loneMaster})
-	kubeadm := newProject(b, settings{cluster: baked + loneMaster + "    butane: [kubeadm.bu]\n", files: map[string]string{"kubeadm.bu": withKubeadm}})
+	kubeadm := newProject(b,
+		settings{cluster: baked + loneMaster + "    butane: [kubeadm.bu]\n", files: map[string]string{"kubeadm.bu": withKubeadm}})
 	var ours, theirs, ratios, usable []float64
 	for b.Loop() {
 		a, k := timeBoot(b, "rendered", rendered), timeBoot(b, "kubeadm", kubeadm)

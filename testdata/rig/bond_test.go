@@ -52,7 +52,8 @@ systemd:
 func bootOnVLAN(t *testing.T, node string, trunkMACs ...string) string {
 	const spareMAC, uuid = "52:54:00:00:03:09", "0a1b2c3d-1122-3344-5566-778899aabbcc"
 	p := newProject(t, settings{
-		cluster: baked + "network: {gateway: 192.0.2.1, dns: [192.0.2.1]}\nnodes:\n  - {name: m1, role: master, address: 192.0.2.11/24}\n" +
+		cluster: baked +
+			"network: {gateway: 192.0.2.1, dns: [192.0.2.1]}\nnodes:\n  - {name: m1, role: master, address: 192.0.2.11/24}\n" +
 			"  - {name: p1, role: plain, uuid: " + uuid + ", address: 192.0.2.31/24, " + node + "}\n",
 		files: map[string]string{"profiles/plain.yaml": "version: 1\nbutane: [plain.bu]\n", "profiles/plain.bu": reportNetwork},
 	})
@@ -61,7 +62,8 @@ func bootOnVLAN(t *testing.T, node string, trunkMACs ...string) string {
 
 	lab := netboottest.NewLab(t)
 	lab.AddTrunk(10)
-	lab.Router.Dnsmasq("--dhcp-range=192.0.2.100,192.0.2.120", "--dhcp-option=option:router,192.0.2.254", "--dhcp-option=option:dns-server,192.0.2.253")
+	lab.Router.Dnsmasq("--dhcp-range=192.0.2.100,192.0.2.120",
+		"--dhcp-option=option:router,192.0.2.254", "--dhcp-option=option:dns-server,192.0.2.253")
 	p.serveOn(t, lab, "--release", "always")
 	config := qemu.Config{MemoryMiB: 3072, CPUs: 1, UUID: uuid}
 	for _, mac := range trunkMACs {

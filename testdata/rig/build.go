@@ -103,7 +103,8 @@ func (p places) prune(s stage) error {
 	}
 	var others []os.FileInfo
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && strings.HasPrefix(info.Name(), s.name+"-") && info.Name() != filepath.Base(p.stages[s.name]) {
+		if info, err := entry.Info(); err == nil && strings.HasPrefix(info.Name(), s.name+"-") &&
+			info.Name() != filepath.Base(p.stages[s.name]) {
 			others = append(others, info)
 		}
 	}

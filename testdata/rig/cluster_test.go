@@ -106,7 +106,8 @@ func TestLongFaultsFailWithTheirCause(t *testing.T) {
 			"Before=kubelet.service", `cd /etc/kubernetes/pki && rm ca.crt`, "crash-loop", "/etc/kubernetes/pki/ca.crt",
 		},
 		"an image that is not preloaded": {
-			"Before=kubelet.service", `sed -i "s|image: .*|image: registry.example.com/absent:1|" /etc/kubernetes/manifests/etcd.yaml`,
+			"Before=kubelet.service",
+			`sed -i "s|image: .*|image: registry.example.com/absent:1|" /etc/kubernetes/manifests/etcd.yaml`,
 			"image-pull", "registry.example.com/absent:1",
 		},
 	} {
@@ -135,7 +136,8 @@ systemd:
 			if report.Passed || f == nil {
 				t.Fatal("the boot passed")
 			}
-			if told := f.Message + "\n" + strings.Join(f.Lines, "\n"); string(f.Cause) != c.cause || !strings.Contains(told, c.mention) {
+			if told := f.Message + "\n" + strings.Join(f.Lines, "\n"); string(f.Cause) != c.cause ||
+				!strings.Contains(told, c.mention) {
 				t.Errorf("got the cause %s, want %s and a mention of %s:\n%s", f.Cause, c.cause, c.mention, told)
 			}
 		})

@@ -41,8 +41,10 @@ func containers(p places) []container {
 		{ref: "registry.k8s.io/etcd:v3.6.14", programs: map[string]string{"usr/local/bin/etcd": p.tool("etcd")}},
 		// The first release's projects ask for this tag.
 		{ref: "registry.k8s.io/etcd:3.6.5-0", programs: map[string]string{"usr/local/bin/etcd": p.tool("etcd")}},
-		{ref: "registry.k8s.io/pause:3.10.1", programs: map[string]string{"pause": p.in("programs", "pause")}, entrypoint: "/pause", user: "65535:65535"},
-		{ref: "registry.k8s.io/coredns/coredns:v1.12.1", programs: map[string]string{"coredns": p.in("programs", "coredns")}, entrypoint: "/coredns"},
+		{ref: "registry.k8s.io/pause:3.10.1", programs: map[string]string{"pause": p.in("programs", "pause")},
+			entrypoint: "/pause", user: "65535:65535"},
+		{ref: "registry.k8s.io/coredns/coredns:v1.12.1",
+			programs: map[string]string{"coredns": p.in("programs", "coredns")}, entrypoint: "/coredns"},
 		{ref: ToolboxImage, programs: p.debianPrograms("usr/bin/", "sh", "cat", "curl", "getent", "ip", "ping", "sleep")},
 	}
 	if p.extraProgram("flanneld") != "" {
@@ -51,7 +53,8 @@ func containers(p places) []container {
 		if installer := p.extraProgram("install-conf"); installer != "" {
 			daemon["opt/bin/install-conf"] = installer
 		}
-		all = append(all, container{ref: flannelImage, programs: daemon, iptables: true}, container{ref: flannelPluginImage, programs: plugin})
+		all = append(all, container{ref: flannelImage, programs: daemon, iptables: true},
+			container{ref: flannelPluginImage, programs: plugin})
 	}
 	return all
 }
@@ -82,7 +85,8 @@ func (p places) extraProgram(name string) string {
 
 // describeContainerPrograms knows the programs that no stage makes by size and time.
 func describeContainerPrograms(p places, w io.Writer) error {
-	programs := []string{p.tool("etcd"), p.tool("kube-apiserver"), p.tool("kube-controller-manager"), p.tool("kube-scheduler"), p.tool("kube-proxy")}
+	programs := []string{p.tool("etcd"), p.tool("kube-apiserver"),
+		p.tool("kube-controller-manager"), p.tool("kube-scheduler"), p.tool("kube-proxy")}
 	if p.extra != "" {
 		entries, err := os.ReadDir(p.extra)
 		if err != nil {
@@ -139,7 +143,8 @@ func (c container) image(p places, scratch string) (v1.Image, error) {
 	if c.entrypoint != "" {
 		config.Config.Entrypoint = []string{c.entrypoint}
 	}
-	image, err := mutate.ConfigFile(mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON), config)
+	image, err := mutate.ConfigFile(mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1),
+		types.OCIConfigJSON), config)
 	if err != nil {
 		return nil, err
 	}
@@ -152,7 +157,8 @@ func (c container) contents(p places) (files, links map[string]string, err error
 	files, links = maps.Clone(c.programs), map[string]string{"bin": "usr/bin", "sbin": "usr/sbin"}
 	if c.iptables {
 		maps.Copy(files, p.debianPrograms("usr/sbin/", "xtables-nft-multi", "nft"))
-		for _, name := range []string{"iptables", "iptables-save", "iptables-restore", "ip6tables", "ip6tables-save", "ip6tables-restore"} {
+		for _, name := range []string{"iptables", "iptables-save",
+			"iptables-restore", "ip6tables", "ip6tables-save", "ip6tables-restore"} {
 			links["usr/sbin/"+name] = "xtables-nft-multi"
 		}
 		extensions, err := os.ReadDir(filepath.Join(root, libraryDir, "xtables"))

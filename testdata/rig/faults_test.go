@@ -36,20 +36,25 @@ func renderWaived(t *testing.T, fragment string, rules ...string) qemu.Config {
 		found = append(found, f.Rule)
 		waivers += fmt.Sprintf("  - {rule: %s, path: %s, reason: to see it fail}\n", f.Rule, f.File)
 	}
-	if slices.Sort(found); code != 1 || !slices.Equal(found, rules) {
+	slices.Sort(found)
+	if code != 1 || !slices.Equal(found, rules) {
 		t.Fatalf("render exited with %d and the rules %q, want 1 and %q", code, found, rules)
 	}
 	write(t, p.dir+"/profiles/plain.yaml", profile+waivers)
 	p.imgforge(t, "render", "--role", "plain")
-	return qemu.Config{Disks: []qemu.Disk{{Path: overlay(t, open(t).QEMUDisk), Format: "qcow2"}}, Ignition: p.dir + "/out/plain.ign", NICs: []qemu.NIC{{}}}
+	return qemu.Config{Disks: []qemu.Disk{{Path: overlay(t, open(t).QEMUDisk), Format: "qcow2"}},
+		Ignition: p.dir + "/out/plain.ign", NICs: []qemu.NIC{{}}}
 }
 
 func TestLongFaultsInUnitsFailAsTheMessagesSay(t *testing.T) {
-	found := bootAndCut(t, renderWaived(t, unitFaults, "keyfile-mode", "program-missing", "program-not-executable", "script-crlf", "script-no-shebang",
-		"unit-cycle", "unit-missing", "unit-missing-account", "unit-missing-file", "unit-mount-name", "unit-no-install", "unit-refused", "unit-second-execstart"))
+	found := bootAndCut(t, renderWaived(t, unitFaults, "keyfile-mode",
+		"program-missing", "program-not-executable", "script-crlf", "script-no-shebang",
+		"unit-cycle", "unit-missing", "unit-missing-account", "unit-missing-file",
+		"unit-mount-name", "unit-no-install", "unit-refused", "unit-second-execstart"))
 	const cannotExecute, refused = "ExecMainStatus=203", "LoadState=bad-setting"
 	want := facts{
-		"sound": "Result=success.*ActiveState=active", "missing": cannotExecute, "mode": cannotExecute, "crlf": cannotExecute, "shebang": cannotExecute,
+		"sound": "Result=success.*ActiveState=active", "missing": cannotExecute,
+		"mode": cannotExecute, "crlf": cannotExecute, "shebang": cannotExecute,
 		"user": "ExecMainStatus=217", "envfile": "Result=resources", "second": refused, "oneshot": refused, "mount": refused,
 		"absent": "LoadState=not-found", "noinstall": "ExecMainStartTimestampMonotonic=0 .*ActiveState=inactive",
 		"cycle": "deleted to break ordering cycle", "profiles": `^(?:(?:sound|lo|Wired connection \d) ?)+$`,
@@ -63,10 +68,13 @@ func TestLongFaultsInUnitsFailAsTheMessagesSay(t *testing.T) {
 
 func TestLongFaultsInIgnitionStopTheBoot(t *testing.T) {
 	report := newProject(t, settings{cluster: "payload: download\n", files: map[string]string{
-		"profiles/plain.yaml": "version: 1\nbutane: [fault.bu]\nwaivers: [{rule: path-exists, path: /etc/login.defs, reason: to see it fail}]\n",
-		"profiles/fault.bu":   "variant: fcos\nversion: 1.6.0\nstorage:\n  files: [{path: /etc/login.defs, contents: {inline: x}}]\n",
+		"profiles/plain.yaml": "version: 1\nbutane: [fault.bu]\n" +
+			"waivers: [{rule: path-exists, path: /etc/login.defs, reason: to see it fail}]\n",
+		"profiles/fault.bu": "variant: fcos\nversion: 1.6.0\nstorage:\n" +
+			"  files: [{path: /etc/login.defs, contents: {inline: x}}]\n",
 	}}).test(t, "--role", "plain")
-	if f := report.Failure; f == nil || f.Cause != boottest.CauseIgnition || !strings.Contains(f.Message, "exists there already and overwrite is false") {
+	if f := report.Failure; f == nil || f.Cause != boottest.CauseIgnition ||
+		!strings.Contains(f.Message, "exists there already and overwrite is false") {
 		t.Fatal(report.Text())
 	}
 }

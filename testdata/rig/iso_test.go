@@ -36,7 +36,8 @@ func TestRigPublicISOsReadBack(t *testing.T) {
 					t.Errorf("the kernel arguments are %q, want %q", got, want)
 				}
 				config := run(t, installer, "iso", "ignition", "show", iso)
-				keyfile := nodetest.Parse(t, []byte(config)).Text(t, "/etc/NetworkManager/system-connections/imgforge-main.nmconnection")
+				keyfile := nodetest.Parse(t, []byte(config)).
+					Text(t, "/etc/NetworkManager/system-connections/imgforge-main.nmconnection")
 				if !strings.Contains(run(t, installer, "iso", "network", "extract", iso), keyfile) {
 					t.Error("the initramfs lacks the node's keyfile")
 				}
@@ -59,7 +60,8 @@ func TestRigPublicISOsReadBack(t *testing.T) {
 			})
 			t.Run("with the extension", func(t *testing.T) {
 				p.imgforge(t, build...)
-				if config := readBack(t); !strings.Contains(config, `"/run/media/iso/imgforge/worker.sysext.raw"`) || strings.Contains(config, "http://192.0.2.1") {
+				if config := readBack(t); !strings.Contains(config, `"/run/media/iso/imgforge/worker.sysext.raw"`) ||
+					strings.Contains(config, "http://192.0.2.1") {
 					t.Error("the config does not take the extension from the ISO")
 				}
 				carried := filepath.Join(t.TempDir(), "extension")
@@ -91,9 +93,11 @@ func projectWithISO(t *testing.T, iso string) project {
 	p := project{dir: t.TempDir()}
 	u.WriteKey(p.dir)
 	write(t, p.dir+"/large", "small for now")
-	write(t, p.dir+"/large.bu", "variant: fcos\nversion: 1.5.0\nkernel_arguments: {should_exist: [from.role]}\nstorage: {files: [{path: /etc/large, contents: {local: large}}]}\n")
+	write(t, p.dir+"/large.bu", "variant: fcos\nversion: 1.5.0\nkernel_arguments: {should_exist: [from.role]}\n"+
+		"storage: {files: [{path: /etc/large, contents: {local: large}}]}\n")
 	write(t, p.dir+"/cluster.yaml", "version: 1\npayload: extension\nkubernetes: {version: "+u.KubernetesVersion+"}\n"+loneMaster+
-		"  - {name: w1, role: worker, address: 192.0.2.21/24, butane: [large.bu]}\n"+u.ClusterYAML()+"  extensionURL: http://192.0.2.1/images\n")
+		"  - {name: w1, role: worker, address: 192.0.2.21/24, butane: [large.bu]}\n"+
+		u.ClusterYAML()+"  extensionURL: http://192.0.2.1/images\n")
 	return p
 }
 
@@ -112,16 +116,20 @@ func bootRecords(t *testing.T, iso string) (records string) {
 // The ISO stays first in the boot order. It asks for a reinstall, so it is the medium that could do most harm.
 func TestRigInstallingISOInstallsOnce(t *testing.T) {
 	p := newProject(t, settings{
-		cluster: "payload: download\n" + lan + "nodes:\n  - {name: m1, role: master}\n  - {name: p1, role: plain, disks: {install: {serial: root}}}\n",
-		files:   map[string]string{"profiles/plain.yaml": "version: 1\nbutane: [plain.bu]\n", "profiles/plain.bu": bootCounter},
+		cluster: "payload: download\n" + lan +
+			"nodes:\n  - {name: m1, role: master}\n  - {name: p1, role: plain, disks: {install: {serial: root}}}\n",
+		files: map[string]string{"profiles/plain.yaml": "version: 1\nbutane: [plain.bu]\n", "profiles/plain.bu": bootCounter},
 	})
-	p.imgforge(t, "build", "--node", "p1", "--format", "iso", "--reinstall", "--karg", "console=ttyS0", "--karg", "norandmaps", "--karg", "highres=off")
+	p.imgforge(t, "build", "--node", "p1", "--format", "iso", "--reinstall",
+		"--karg", "console=ttyS0", "--karg", "norandmaps", "--karg", "highres=off")
 	disk := filepath.Join(t.TempDir(), "blank.raw")
 	run(t, "truncate", "--size", "8G", disk)
-	config := qemu.Config{CPUs: 1, Disks: []qemu.Disk{{Path: p.dir + "/out/images/nodes/p1.iso", CDROM: true}, {Path: disk, Serial: "root"}}}
+	config := qemu.Config{CPUs: 1,
+		Disks: []qemu.Disk{{Path: p.dir + "/out/images/nodes/p1.iso", CDROM: true}, {Path: disk, Serial: "root"}}}
 
 	bootThrough(t, config, `imgforge: installing to /dev/vda`, `Install complete`, `reboot: Restarting system`)
-	bootThrough(t, config, `is already installed, and is left alone`, `Command line:.* ignition\.firstboot.* ostree=`, `BOOT 1 of p1`)
+	bootThrough(t, config, `is already installed, and is left alone`,
+		`Command line:.* ignition\.firstboot.* ostree=`, `BOOT 1 of p1`)
 	second := `BOOT 2 of p1`
 	if !onFCOS { // a node without Kubernetes keeps the OS's swap, which Fedora has only from release 45
 		second += ` with swap on /dev/zram0`
@@ -164,7 +172,8 @@ func bootThrough(t *testing.T, config qemu.Config, lines ...string) {
 		match, err := vm.Await(ctx, regexp.MustCompile("("+line+")|"+lastLine.String()))
 		if err != nil || match[1] == "" {
 			console, _ := os.ReadFile(log.Name())
-			t.Fatalf("the machine did not print %q (%v, %q) after:\n%s", line, err, match, bytes.ToValidUTF8(console[max(len(console)-8000, 0):], nil))
+			t.Fatalf("the machine did not print %q (%v, %q) after:\n%s", line, err,
+				match, bytes.ToValidUTF8(console[max(len(console)-8000, 0):], nil))
 		}
 		t.Logf("%4.0f s: %s", time.Since(start).Seconds(), line)
 	}

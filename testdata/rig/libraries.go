@@ -32,7 +32,8 @@ func addLibraries(found map[string]string, program string, roots ...string) erro
 		if found[name] != "" {
 			continue
 		}
-		if found[name] = findIn(roots, filepath.Join(libraryDir, name)); found[name] == "" {
+		found[name] = findIn(roots, filepath.Join(libraryDir, name))
+		if found[name] == "" {
 			return fmt.Errorf("%s needs %s, which the rig does not have", program, name)
 		}
 		if err := addLibraries(found, found[name], roots...); err != nil {

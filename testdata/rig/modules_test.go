@@ -11,7 +11,8 @@ import (
 )
 
 // The rig's OS lacks these modules. can-raw needs can, and pcspkr drives a device of every PC.
-var addedModules = []string{"net/can/can.ko.xz", "net/can/can-raw.ko.xz", "net/can/can-bcm.ko.xz", "drivers/input/misc/pcspkr.ko.xz"}
+var addedModules = []string{"net/can/can.ko.xz", "net/can/can-raw.ko.xz",
+	"net/can/can-bcm.ko.xz", "drivers/input/misc/pcspkr.ko.xz"}
 
 // A live boot takes the extension, whatever the payload.
 func TestLongExtensionLoadsAddedModules(t *testing.T) {

@@ -51,7 +51,8 @@ const (
 // serveOn starts `imgforge serve` with ProxyDHCP and TFTP.
 func (p project) serveOn(t *testing.T, lab *netboottest.Lab, args ...string) *netboottest.Process {
 	t.Helper()
-	server := lab.Server.Start(p.command(t, append([]string{"serve", "--interface", netboottest.Link, serialConsole, fixedAddresses, coarseTimers}, args...)...))
+	server := lab.Server.Start(p.command(t,
+		append([]string{"serve", "--interface", netboottest.Link, serialConsole, fixedAddresses, coarseTimers}, args...)...))
 	server.URL()
 	return server
 }
@@ -145,7 +146,8 @@ func TestLongNetbootInstallsOnce(t *testing.T) {
 	// The disk comes after the network, whose card has no ROM: the firmware's own PXE must fetch iPXE.
 	config := qemu.Config{UEFI: true, MemoryMiB: 4096, Args: []string{
 		"-global", "virtio-net-pci.romfile=", "-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=no",
-		"-drive", "if=none,id=root,format=raw,cache=unsafe,discard=unmap,file=" + disk, "-device", "virtio-blk-pci,drive=root,serial=root,bootindex=9",
+		"-drive", "if=none,id=root,format=raw,cache=unsafe,discard=unmap,file=" +
+			disk, "-device", "virtio-blk-pci,drive=root,serial=root,bootindex=9",
 	}}
 	const mac, sentToDisk = "52:54:00:00:00:01", "imgforge: already installed"
 	lab := netboottest.NewLab(t)

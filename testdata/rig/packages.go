@@ -17,7 +17,8 @@ func isProgram(f rpmtest.File) bool { return f.Mode.IsRegular() && f.Mode&0o111 
 // contents fills the fixtures' packages with real programs and libraries.
 func (p places) contents() rpmtest.Contents {
 	contents := rpmtest.Contents{}
-	for _, pkg := range slices.Concat(rpmtest.Kubernetes(KubernetesVersion, arch, nil), rpmtest.CRIO(KubernetesVersion, arch, nil), rpmtest.Fedora(arch, nil)) {
+	for _, pkg := range slices.Concat(rpmtest.Kubernetes(KubernetesVersion, arch, nil),
+		rpmtest.CRIO(KubernetesVersion, arch, nil), rpmtest.Fedora(arch, nil)) {
 		for _, file := range pkg.Files {
 			if isProgram(file) {
 				contents[file.Path] = p.realFile(file.Path)
@@ -42,7 +43,8 @@ func (p places) realFile(packagedPath string) string {
 	case "/usr/libexec/crio/":
 		return findIn([]string{p.in("debian", "root/usr/bin"), p.in("debian", "root/usr/sbin")}, name)
 	default:
-		return findIn([]string{layered("usr/sbin"), layered("usr/bin"), p.stages["programs"], filepath.Join(p.tools, "bin")}, name)
+		return findIn([]string{layered("usr/sbin"), layered("usr/bin"), p.stages["programs"], filepath.Join(p.tools, "bin")},
+			name)
 	}
 }
 
@@ -59,7 +61,8 @@ var agentPackage = rpmtest.Package{Name: AgentPackage, Files: []rpmtest.File{
 func (p places) fedoraPackages() ([]rpmtest.Package, error) {
 	packages := rpmtest.Fedora(arch, p.contents())
 	provided := func(soname string) bool {
-		return slices.ContainsFunc(packages, func(p rpmtest.Package) bool { return slices.Contains(p.Provides, soname+"()(64bit)") })
+		return slices.ContainsFunc(packages,
+			func(p rpmtest.Package) bool { return slices.Contains(p.Provides, soname+"()(64bit)") })
 	}
 	for i := range packages {
 		pkg, libraries := &packages[i], map[string]string{}

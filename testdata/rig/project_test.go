@@ -103,7 +103,8 @@ func (p project) start(t testing.TB) *boottest.Cluster {
 	client, err := fetch.New(options)
 	must(t, err)
 	t.Cleanup(func() { client.Close() })
-	cluster, err := boottest.Start(t.Context(), boottest.Options{Dir: p.dir, OutDir: p.dir + "/out", LogDir: t.ArtifactDir(), Client: client, Progress: t.Output()})
+	cluster, err := boottest.Start(t.Context(),
+		boottest.Options{Dir: p.dir, OutDir: p.dir + "/out", LogDir: t.ArtifactDir(), Client: client, Progress: t.Output()})
 	must(t, err)
 	t.Cleanup(cluster.Close)
 	report, err := cluster.Verify(t.Context())

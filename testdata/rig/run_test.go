@@ -33,7 +33,8 @@ nodes:
 func TestLongRunOffersSSHAndDiesWithItsMachines(t *testing.T) {
 	p, program, logs := newProject(t, bastion), filepath.Join(t.TempDir(), "imgforge"), filepath.Join(t.ArtifactDir(), "my logs")
 	run(t, "go", "build", "-o", program, "../../cmd/imgforge")
-	cmd := exec.CommandContext(t.Context(), program, "-C", p.dir, "run", "--json", "--node", "b1", "--boot", "pxe", "--cpus", "2", "--logs", logs)
+	cmd := exec.CommandContext(t.Context(), program, "-C", p.dir, "run",
+		"--json", "--node", "b1", "--boot", "pxe", "--cpus", "2", "--logs", logs)
 	cmd.Stderr = t.Output()
 	stdout, err := cmd.StdoutPipe()
 	must(t, err)
@@ -48,7 +49,8 @@ func TestLongRunOffersSSHAndDiesWithItsMachines(t *testing.T) {
 	if !strings.Contains(report.Text(), "dns time.example.com") {
 		t.Errorf("the look-up is not listed: %+v", report.Contacts)
 	}
-	seen := run(t, "ssh", "-F", report.Access.SSHConfig, "-o", "BatchMode=yes", "b1", "ip -o address show eno1 && findmnt -no SOURCE /var")
+	seen := run(t, "ssh", "-F", report.Access.SSHConfig, "-o", "BatchMode=yes",
+		"b1", "ip -o address show eno1 && findmnt -no SOURCE /var")
 	if !strings.Contains(seen, "192.0.2.31/24") || !strings.Contains(seen, "/dev/vda") {
 		t.Errorf("over SSH: %s", seen)
 	}

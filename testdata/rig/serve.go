@@ -28,8 +28,10 @@ func (r *Rig) Serve(t rpmtest.T) *upstreamtest.Upstream {
 	u := upstreamtest.New(t, upstreamtest.Options{
 		Arch: arch, KubernetesVersion: KubernetesVersion, Base: base, Contents: r.places.contents(),
 		Artifacts: map[string]string{
-			"metal/pxe/kernel": r.Kernel, "metal/pxe/initramfs": r.Initramfs, "metal/pxe/rootfs": r.Rootfs, "metal/iso/disk": r.ISO,
-			"metal/raw.xz/disk": r.places.in("compressed", "metal.raw.xz"), "qemu/qcow2.xz/disk": r.places.in("compressed", "qemu.qcow2.xz"),
+			"metal/pxe/kernel": r.Kernel, "metal/pxe/initramfs": r.Initramfs,
+			"metal/pxe/rootfs": r.Rootfs, "metal/iso/disk": r.ISO,
+			"metal/raw.xz/disk":  r.places.in("compressed", "metal.raw.xz"),
+			"qemu/qcow2.xz/disk": r.places.in("compressed", "qemu.qcow2.xz"),
 		},
 	})
 	u.SetRepository(u.FedoraURL(), u.OSKey, append(packages, agentPackage)...)

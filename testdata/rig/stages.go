@@ -34,7 +34,8 @@ var stages = []stage{
 	{name: "live", needs: []string{"tree", "disk"}},
 	{name: "compressed", needs: []string{"disk"}},
 	{name: "layered", needs: []string{"debian"}},
-	{name: "containers", needs: []string{"debian", "programs"}, sources: []string{"containers.go", "layer.go", "libraries.go"}, inputs: describeContainerPrograms, make: makeContainers},
+	{name: "containers", needs: []string{"debian", "programs"}, sources: []string{"containers.go", "layer.go", "libraries.go"},
+		inputs: describeContainerPrograms, make: makeContainers},
 }
 
 func (s stage) script() string { return filepath.Join("recipe", s.name+".sh") }

@@ -23,8 +23,11 @@ func Dnsmasq(site *netboot.Site, loaders pxe.Loaders, subnet netip.Addr, dir str
 	}
 	tree.add("tftp/"+pxe.ScriptFile, tftpScript(site))
 	common := fmt.Sprintf("enable-tftp\ntftp-root=\"%s/tftp\"\n", dir) + ipxeTags()
-	tree.add("dnsmasq.conf", []byte("# Written by imgforge export, for a dnsmasq that has a dhcp-range.\n"+common+dhcpSettings(site, loaders)))
-	tree.add("dnsmasq-proxy.conf", []byte("# Written by imgforge export, for a dnsmasq beside another DHCP server.\nport=0\n"+common+proxySettings(loaders, subnet)))
+	tree.add("dnsmasq.conf",
+		[]byte("# Written by imgforge export, for a dnsmasq that has a dhcp-range.\n"+common+dhcpSettings(site, loaders)))
+	tree.add("dnsmasq-proxy.conf",
+		[]byte("# Written by imgforge export, for a dnsmasq beside another DHCP server.\nport=0\n"+
+			common+proxySettings(loaders, subnet)))
 	tree.add("dnsmasq-http.conf", []byte(httpSettings(site, loaders)))
 	return tree, nil
 }
@@ -33,14 +36,16 @@ func Dnsmasq(site *netboot.Site, loaders pxe.Loaders, subnet netip.Addr, dir str
 // Only a Matchbox has the first of the two, which must be preferred to Matchbox's own.
 func tftpScript(site *netboot.Site) []byte {
 	const fetch = "imgfetch --name entry "
-	return []byte("#!ipxe\n" + fetch + site.URL + "/" + MatchboxEntry + " || " + fetch + site.URL + "/" + pxe.ScriptFile + "\nchain --autofree entry\n")
+	return []byte("#!ipxe\n" + fetch + site.URL + "/" + MatchboxEntry + " || " +
+		fetch + site.URL + "/" + pxe.ScriptFile + "\nchain --autofree entry\n")
 }
 
 // ipxeTags sets the tag ipxe-linux for an iPXE that can fetch and start a kernel. dnsmasq
 // looks for a feature's number anywhere in the option, so it may overrate a ROM but never underrates one.
 func ipxeTags() string {
 	var b strings.Builder
-	b.WriteString("# Once an iPXE runs that can boot Linux, it is sent to the script, and not to itself.\ndhcp-userclass=set:ipxe,iPXE\n")
+	b.WriteString("# Once an iPXE runs that can boot Linux, it is sent to the script, and not to itself.\n" +
+		"dhcp-userclass=set:ipxe,iPXE\n")
 	match := func(tag string, features ...int) {
 		for _, feature := range features {
 			fmt.Fprintf(&b, "dhcp-match=set:%s,%d,%d\n", tag, pxe.FeaturesOption, feature)

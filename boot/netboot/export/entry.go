@@ -16,7 +16,8 @@ const MatchboxEntry = "assets/imgforge.ipxe"
 // of the one that boots, and does not escape the serial number. It sends the same labels, for other
 // groups' sake, and the serial number in hex too, as iPXE up to 2.0 leaves a plus sign for Matchbox to read as a space.
 func matchboxEntry(site *netboot.Site) []byte {
-	const more = "&" + serialInHex + "=${serial:hexraw}&domain=${domain:uristring}&hostname=${hostname:uristring}&arch=${buildarch:uristring}"
+	const more = "&" + serialInHex +
+		"=${serial:hexraw}&domain=${domain:uristring}&hostname=${hostname:uristring}&arch=${buildarch:uristring}"
 	return []byte(entryStart(site) + "chain " + site.URL + "/ipxe?" + netboot.IdentityQuery + more + "\n")
 }
 
@@ -47,7 +48,8 @@ func uuidCheck(site *netboot.Site) string {
 			continue
 		}
 		for _, mac := range m.MACs {
-			fmt.Fprintf(&b, "iseq ${netX/mac} %s && set listed-uuid %s && set swapped-uuid %s && goto compare ||\n", mac, m.UUID, netboot.OtherByteOrder(m.UUID))
+			fmt.Fprintf(&b, "iseq ${netX/mac} %s && set listed-uuid %s && set swapped-uuid %s && goto compare ||\n",
+				mac, m.UUID, netboot.OtherByteOrder(m.UUID))
 		}
 	}
 	if b.Len() == 0 {

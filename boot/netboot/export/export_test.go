@@ -10,9 +10,11 @@ import (
 
 func testSite(spec string) *netboot.Site {
 	site := &netboot.Site{Cluster: "lab", URL: "http://s", Assets: map[string]netboot.Asset{"kernel": {Data: []byte("k")}}}
-	boot := netboot.Boot{Kernel: "http://s/assets/kernel", Arguments: []string{"initrd=main"}, Initrds: []netboot.Initrd{{Name: "main", URL: "http://s/i"}}}
+	boot := netboot.Boot{Kernel: "http://s/assets/kernel", Arguments: []string{"initrd=main"},
+		Initrds: []netboot.Initrd{{Name: "main", URL: "http://s/i"}}}
 	config := []byte(`{"ignition":{"version":"` + spec + `"}}`)
-	site.Add(&netboot.Machine{Name: "m1", MACs: []string{"52:54:00:00:00:01"}, Serial: "../x", Install: true, Boot: boot, Ignition: config})
+	site.Add(&netboot.Machine{Name: "m1", MACs: []string{"52:54:00:00:00:01"},
+		Serial: "../x", Install: true, Boot: boot, Ignition: config})
 	site.Add(&netboot.Machine{Name: "m2", MACs: []string{"52:54:00:00:00:02"}, Install: true, Boot: boot, Ignition: config})
 	return site
 }
@@ -25,7 +27,8 @@ func TestAnInstalledNodeIsSentToItsDiskAndItsKeysStayHere(t *testing.T) {
 	if err == nil {
 		err = tree.Write(t.Context(), dir, Origin{})
 	}
-	const want = "nginx.conf www/assets/kernel www/boot.ipxe www/ignition/m1.ign www/ipxe/mac-52-54-00-00-00-01.ipxe www/ipxe/mac-52-54-00-00-00-02.ipxe www/ipxe/serial-2e2e2f78.ipxe"
+	const want = "nginx.conf www/assets/kernel www/boot.ipxe www/ignition/m1.ign " +
+		"www/ipxe/mac-52-54-00-00-00-01.ipxe www/ipxe/mac-52-54-00-00-00-02.ipxe www/ipxe/serial-2e2e2f78.ipxe"
 	if got := strings.Join(tree.Names(), " "); got != want || err != nil {
 		t.Fatalf("%s, %v", got, err)
 	}
@@ -49,7 +52,8 @@ func TestAMachineThatLacksAnAssetGetsNoKernel(t *testing.T) {
 	}
 	matchbox, err := Matchbox(site, onlyM2)
 	for _, f := range []File{static["www/ipxe/mac-52-54-00-00-00-01.ipxe"], matchbox["profiles/lab-m1.json"]} {
-		if !strings.Contains(string(f.Data), "/assets/not-built") || strings.Contains(string(f.Data), "/assets/kernel") || err != nil {
+		if !strings.Contains(string(f.Data), "/assets/not-built") ||
+			strings.Contains(string(f.Data), "/assets/kernel") || err != nil {
 			t.Errorf("%s, %v", f.Data, err)
 		}
 	}
@@ -57,7 +61,8 @@ func TestAMachineThatLacksAnAssetGetsNoKernel(t *testing.T) {
 
 func TestMatchbox(t *testing.T) {
 	tree, err := Matchbox(testSite("3.4.0"), onlyM2)
-	const want = "assets/imgforge.ipxe assets/kernel groups/lab-m1.json groups/lab-m1_serial.json groups/lab-m1_serialhex.json groups/lab-m2.json " +
+	const want = "assets/imgforge.ipxe assets/kernel groups/lab-m1.json " +
+		"groups/lab-m1_serial.json groups/lab-m1_serialhex.json groups/lab-m2.json " +
 		"ignition/lab-m1.ign profiles/lab-m1.json"
 	if got := strings.Join(tree.Names(), " "); got != want || err != nil {
 		t.Fatalf("%s, %v", got, err)
@@ -85,7 +90,8 @@ func TestANodeThatThePoolCouldTakeIsNamed(t *testing.T) {
 		t.Errorf("without a pool: %v", warnings)
 	}
 	site.Pool = &netboot.Machine{Role: "pool"}
-	if warnings := Warnings(site, onlyM2, "/srv"); len(warnings) != 2 || !strings.HasPrefix(warnings[1].Message, "m3 is known only by its serial number") {
+	if warnings := Warnings(site, onlyM2, "/srv"); len(warnings) != 2 ||
+		!strings.HasPrefix(warnings[1].Message, "m3 is known only by its serial number") {
 		t.Errorf("with a pool: %v", warnings)
 	}
 }

@@ -56,10 +56,12 @@ func Matchbox(site *netboot.Site, installed Installed) (Tree, error) {
 		if err := json.Unmarshal(m.Ignition, &config); err != nil {
 			return nil, err
 		} else if config.Ignition.Version > matchboxSpec {
-			problems.Add(diag.Errorf(diag.Pos{}, "butane-version", "%s needs Ignition %s, which Matchbox would serve as an empty config", name, config.Ignition.Version).
+			problems.Add(diag.Errorf(diag.Pos{}, "butane-version",
+				"%s needs Ignition %s, which Matchbox would serve as an empty config", name, config.Ignition.Version).
 				WithHint("use only what Butane 1.5.0 has in its fragments, or export --to static"))
 		}
-		profile := matchboxProfile{id, name, id + ".ign", matchboxBoot{Kernel: guarded(site, m).Boot.Kernel, Args: m.Boot.Arguments}}
+		profile := matchboxProfile{id, name, id + ".ign",
+			matchboxBoot{Kernel: guarded(site, m).Boot.Kernel, Args: m.Boot.Arguments}}
 		for _, initrd := range m.Boot.Initrds {
 			profile.Boot.Initrd = append(profile.Boot.Initrd, "--name "+initrd.Name+" "+initrd.URL)
 		}

@@ -97,7 +97,8 @@ func nginxSettings(site *netboot.Site, root string) ([]byte, error) {
 	quote := func(text string) string { return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(text) + `"` }
 	var b strings.Builder
 	b.WriteString("# Written by imgforge export. Include it in a server block.\n")
-	fmt.Fprintf(&b, "location %s {\n    alias %s;\n    autoindex off;\n    sendfile on;\n}\n", quote(base.Path+"/"), quote(root+"/"))
+	fmt.Fprintf(&b, "location %s {\n    alias %s;\n    autoindex off;\n    sendfile on;\n}\n",
+		quote(base.Path+"/"), quote(root+"/"))
 	// The configs of a later export stay shut until nginx has read its settings.
 	fmt.Fprintf(&b, "location ^~ %s {\n    deny all;\n}\n", quote(base.Path+"/ignition/"))
 	for _, m := range site.All() {

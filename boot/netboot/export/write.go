@@ -247,7 +247,8 @@ func (f File) copyTo(w io.Writer) error {
 // It fails, and removes nothing, if dir holds a file that no export put there.
 func clean(dir string, earlier marker) (present []string, err error) {
 	if earlier.Version > markerVersion {
-		return nil, diag.Errorf(diag.Pos{File: filepath.Join(dir, markerName)}, "format-version", "a later imgforge wrote this export").
+		return nil, diag.Errorf(diag.Pos{File: filepath.Join(dir, markerName)},
+			"format-version", "a later imgforge wrote this export").
 			WithHint("upgrade imgforge").Err()
 	}
 	slices.Sort(earlier.Files)
@@ -268,7 +269,8 @@ func clean(dir string, earlier marker) (present []string, err error) {
 		case entry.IsDir() || temporary || name == markerName && earlier.Version > 0:
 			return nil
 		case !ours:
-			return diag.Errorf(diag.Pos{File: file}, "exists", "an export replaces its whole folder, and this file is not from an export").
+			return diag.Errorf(diag.Pos{File: file}, "exists",
+				"an export replaces its whole folder, and this file is not from an export").
 				WithHint("export to a folder of its own, and copy from there").Err()
 		}
 		present = append(present, filepath.ToSlash(name))

@@ -57,7 +57,8 @@ func TestAnExportWorksInsideItsFolder(t *testing.T) {
 	must(t, os.Chmod(dir+"/www/ignition", 0o710))
 	must(t, configs("new", "m1").Write(t.Context(), dir, Origin{}))
 
-	if got, want := listing(t, parent), "site/.gitignore site/.imgforge-export.json site/empty site/www/ignition/m1.ign"; got != want {
+	if got, want := listing(t, parent),
+		"site/.gitignore site/.imgforge-export.json site/empty site/www/ignition/m1.ign"; got != want {
 		t.Errorf("got %s", got)
 	}
 	after, err := os.Stat(dir)
@@ -98,7 +99,8 @@ func TestAKilledExportLeavesTheOldOneAndIsFinishedByTheNext(t *testing.T) {
 		t.Errorf("the notices are %s", got)
 	}
 	must(t, configs("new", "m2").Write(t.Context(), dir, Origin{Masters: []string{"m2"}}))
-	want := "pipe project/state/.gitignore project/state/exports.json site/.gitignore site/.imgforge-export.json site/www/assets site/www/ignition/m2.ign"
+	want := "pipe project/state/.gitignore project/state/exports.json site/.gitignore " +
+		"site/.imgforge-export.json site/www/assets site/www/ignition/m2.ign"
 	if got := listing(t, parent); got != want {
 		t.Errorf("got %s", got)
 	}
@@ -110,7 +112,8 @@ func TestAnExportOfVersion1IsStaleAndIsReplaced(t *testing.T) {
 	must(t, os.MkdirAll(dir+"/ignition", 0o755))
 	must(t, os.WriteFile(dir+"/ignition/m1.ign", nil, 0o600))
 	must(t, os.WriteFile(dir+"/"+markerName, []byte(`{"version":1,"files":["ignition/m1.ign"]}`), 0o600))
-	if got := fmt.Sprint(Stale(project, project+"/out", []string{"m1"})); !strings.Contains(got, dir+" is stale: an earlier imgforge") {
+	if got := fmt.Sprint(Stale(project, project+"/out", []string{"m1"})); !strings.Contains(got,
+		dir+" is stale: an earlier imgforge") {
 		t.Errorf("the notices are %s", got)
 	}
 	must(t, configs("new", "m1").Write(t.Context(), dir, Origin{Masters: []string{"m1"}}))

@@ -35,10 +35,12 @@ func (t Table[T]) Read(dir string) (map[string]T, error) {
 	at := diag.Pos{File: Folder + "/" + string(t)}
 	switch err := json.Unmarshal(data, &file); {
 	case file.Version > tableVersion:
-		return nil, diag.Errorf(at, "format-version", "this imgforge reads version %d of this file, not %d", tableVersion, file.Version).
+		return nil, diag.Errorf(at, "format-version",
+			"this imgforge reads version %d of this file, not %d", tableVersion, file.Version).
 			WithHint("upgrade imgforge").Err()
 	case err != nil || file.Version != tableVersion || file.Entries == nil:
-		return nil, diag.Errorf(at, "damaged-journal", "this file cannot be read").WithHint("restore it, or delete it to forget what it held").Err()
+		return nil, diag.Errorf(at, "damaged-journal", "this file cannot be read").
+			WithHint("restore it, or delete it to forget what it held").Err()
 	}
 	return file.Entries, nil
 }

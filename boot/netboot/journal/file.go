@@ -57,7 +57,8 @@ func (j *Journal) locked(work func() error) error {
 		err = j.file.Truncate(j.offset.Load())
 	}
 	if err == nil && j.unended {
-		if _, err = j.file.WriteString("\n"); err == nil {
+		_, err = j.file.WriteString("\n")
+		if err == nil {
 			_, err = j.catchUp()
 		}
 	}
@@ -107,10 +108,12 @@ func (j *Journal) applyLine(line []byte) error {
 	case j.lines == 0 && json.Unmarshal(line, &h) == nil && h.Version == formatVersion:
 		return nil
 	case h.Version > formatVersion:
-		return diag.Errorf(at, "format-version", "this imgforge reads journals of version %d, not %d", formatVersion, h.Version).WithHint("upgrade imgforge").Err()
+		return diag.Errorf(at, "format-version", "this imgforge reads journals of version %d, not %d", formatVersion, h.Version).
+			WithHint("upgrade imgforge").Err()
 	}
 	return diag.Errorf(at, "damaged-journal", "this line of the journal cannot be read").
-		WithHint("mend it, or restore the file; without the line, a config might be released again or a machine reinstalled").Err()
+		WithHint(
+			"mend it, or restore the file; without the line, a config might be released again or a machine reinstalled").Err()
 }
 
 func (j *Journal) write(e Event) error {
@@ -128,7 +131,8 @@ func (j *Journal) writeLine(value any) error {
 		return err
 	}
 	_, err = j.file.Write(append(line, '\n'))
-	if j.writeFailed = err != nil; err != nil {
+	j.writeFailed = err != nil
+	if err != nil {
 		return err
 	}
 	j.lines++

@@ -161,13 +161,15 @@ func (j *Journal) Decide(decide func(*State) Decision) (d Decision, written bool
 	}
 	j.mu.Lock()
 	if size == j.offset.Load() {
-		if d = decide(&j.state); d.Kind == "" || d.Routine && j.floods.absorb(d.Event) {
+		d = decide(&j.state)
+		if d.Kind == "" || d.Routine && j.floods.absorb(d.Event) {
 			j.mu.Unlock()
 			return d, false, nil
 		}
 	}
 	err = j.locked(func() error {
-		if d = decide(&j.state); d.Kind == "" || d.Routine && j.floods.absorb(d.Event) {
+		d = decide(&j.state)
+		if d.Kind == "" || d.Routine && j.floods.absorb(d.Event) {
 			return nil
 		}
 		j.floods.note(d.Event)

@@ -61,7 +61,8 @@ func TestACutWriteLosesNoWholeLine(t *testing.T) {
 		state, err := Read(dir)
 		check(t, err)
 		text, _ := os.ReadFile(path)
-		if !strings.HasPrefix(string(text), whole) || state.Nodes["w1"].Installed.IsZero() || state.Nodes["m1"].Spent() != strings.Contains(whole, "released") {
+		if !strings.HasPrefix(string(text), whole) || state.Nodes["w1"].Installed.IsZero() ||
+			state.Nodes["m1"].Spent() != strings.Contains(whole, "released") {
 			t.Fatalf("cut at %d:\n%s", size, text)
 		}
 	}
@@ -116,7 +117,8 @@ func TestWritersDecideInTurn(t *testing.T) {
 			}
 		})
 	}
-	if group.Wait(); releases.Load() != 20 {
+	group.Wait()
+	if releases.Load() != 20 {
 		t.Errorf("%d releases of 20 configs", releases.Load())
 	}
 }
@@ -141,19 +143,22 @@ func TestStrangersAreBounded(t *testing.T) {
 	state, limiter, written := newState(), floods{}, 0
 	for i := range 10 * maxStrangers {
 		e := Event{Time: noon.Add(time.Duration(i)), Kind: Asked, Identity: netboot.Identity{Serial: fmt.Sprint(i)}}
-		if state.apply(e); !limiter.absorb(e) {
+		state.apply(e)
+		if !limiter.absorb(e) {
 			limiter.note(e)
 			written++
 		}
 	}
-	if _, latest := state.Strangers[fmt.Sprint(10*maxStrangers-1)]; !latest || len(state.Strangers) > maxStrangers || written > mostGuises+mostAlike {
+	if _, latest := state.Strangers[fmt.Sprint(10*maxStrangers-1)]; !latest ||
+		len(state.Strangers) > maxStrangers || written > mostGuises+mostAlike {
 		t.Errorf("%d are kept (the latest: %t), and %d written", len(state.Strangers), latest, written)
 	}
 }
 
 func TestAReinstallThatDoesNotHappenChangesNothing(t *testing.T) {
 	at := func(hour int) time.Time { return noon.Add(time.Duration(hour) * time.Hour) }
-	reinstall, reopen := Event{Time: at(2), Kind: Reinstall, Node: "m1", Until: at(4)}, Event{Time: at(2), Kind: Opened, Until: at(9)}
+	reinstall, reopen := Event{Time: at(2), Kind: Reinstall, Node: "m1",
+		Until: at(4)}, Event{Time: at(2), Kind: Opened, Until: at(9)}
 	for name, test := range map[string]struct {
 		events    []Event
 		now       time.Time
@@ -169,7 +174,8 @@ func TestAReinstallThatDoesNotHappenChangesNothing(t *testing.T) {
 		check(t, Append(dir, test.events...))
 		state, err := Read(dir)
 		check(t, err)
-		if r := state.Of(&netboot.Machine{Name: "m1"}, test.now); r.Installed.IsZero() == test.installed || r.Spent() == (name == "pending") {
+		if r := state.Of(&netboot.Machine{Name: "m1"}, test.now); r.Installed.IsZero() == test.installed ||
+			r.Spent() == (name == "pending") {
 			t.Errorf("%s: %+v", name, r)
 		}
 	}

@@ -139,7 +139,8 @@ func (s *State) apply(e Event) (known bool) {
 	case e.Node != "":
 		r := s.Nodes[e.Node]
 		known = r.apply(e)
-		if s.Nodes[e.Node] = r; e.Kind == Released {
+		s.Nodes[e.Node] = r
+		if e.Kind == Released {
 			s.releasedAs[e.Identity.String()] = e.Node
 		}
 	case e.Kind == Opened || e.Kind == Closed:
@@ -166,7 +167,8 @@ func merged(now, before netboot.Identity) netboot.Identity {
 func (s *State) setWindow(e Event) {
 	s.Until = e.Until
 	for name, r := range s.Nodes {
-		if r.Until = (time.Time{}); e.Kind == Closed {
+		r.Until = (time.Time{})
+		if e.Kind == Closed {
 			r.Again, r.Request = time.Time{}, ""
 		}
 		s.Nodes[name] = r
@@ -177,7 +179,8 @@ func (s *State) forgetStrangers() {
 	if len(s.Strangers) <= maxStrangers {
 		return
 	}
-	oldest := slices.SortedFunc(maps.Keys(s.Strangers), func(a, b string) int { return s.Strangers[a].Seen.Compare(s.Strangers[b].Seen) })
+	oldest := slices.SortedFunc(maps.Keys(s.Strangers),
+		func(a, b string) int { return s.Strangers[a].Seen.Compare(s.Strangers[b].Seen) })
 	for _, name := range oldest[:maxStrangers/10] {
 		delete(s.Strangers, name)
 	}

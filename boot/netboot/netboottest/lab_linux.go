@@ -67,7 +67,8 @@ func (h *Host) Output(cmd *exec.Cmd) string {
 	var stdout []byte
 	var err error
 	cmd.Stderr = &stderr
-	if h.Do(func() { stdout, err = cmd.Output() }); err != nil {
+	h.Do(func() { stdout, err = cmd.Output() })
+	if err != nil {
 		h.t.Fatalf("%q: %v\n%s", cmd.Args, err, &stderr)
 	}
 	return string(stdout)
@@ -97,7 +98,9 @@ func (h *Host) Dnsmasq(settings ...string) *Process {
 	if err != nil {
 		program = "/usr/sbin/dnsmasq"
 	}
-	p := h.Start(exec.Command(program, append([]string{"--no-daemon", "--conf-file=/dev/null", "--port=0", "--leasefile-ro", "--no-ping", "--log-facility=-"}, settings...)...))
+	p := h.Start(exec.Command(program,
+		append([]string{"--no-daemon", "--conf-file=/dev/null", "--port=0", "--leasefile-ro", "--no-ping", "--log-facility=-"},
+			settings...)...))
 	p.Await("DHCP, (IP range|proxy)")
 	return p
 }
@@ -155,7 +158,8 @@ func (l *Lab) Boot(mac string, config qemu.Config) *Machine {
 		l.t.Fatal(err)
 	}
 	config.Console = io.MultiWriter(m.Console, log)
-	if l.Server.Do(func() { m.VM, err = qemu.Start(l.t.Context(), config) }); err != nil {
+	l.Server.Do(func() { m.VM, err = qemu.Start(l.t.Context(), config) })
+	if err != nil {
 		l.t.Fatal(err)
 	}
 	l.t.Cleanup(func() {
@@ -163,7 +167,8 @@ func (l *Lab) Boot(mac string, config qemu.Config) *Machine {
 		console := m.Console.String()
 		log.Close()
 		if l.t.Failed() {
-			l.t.Logf("console of %s:\n%s", mac, strings.ReplaceAll(strings.ToValidUTF8(console[max(len(console)-5000, 0):], ""), "\x1b", ""))
+			l.t.Logf("console of %s:\n%s", mac,
+				strings.ReplaceAll(strings.ToValidUTF8(console[max(len(console)-5000, 0):], ""), "\x1b", ""))
 		}
 	})
 	return m

@@ -106,7 +106,8 @@ func (p *Process) URL() string {
 func Nginx(t testing.TB, server string) *exec.Cmd {
 	t.Helper()
 	dir := t.TempDir()
-	settings := "daemon off;\npid nginx.pid;\nerror_log stderr notice;\nworker_processes auto;\nevents {}\nhttp {\naccess_log off;\nkeepalive_requests 1000000;\n"
+	settings := "daemon off;\npid nginx.pid;\nerror_log stderr notice;\n" +
+		"worker_processes auto;\nevents {}\nhttp {\naccess_log off;\nkeepalive_requests 1000000;\n"
 	if os.Geteuid() == 0 { // an export's configs are its owner's alone
 		settings = "user root;\n" + settings
 	}

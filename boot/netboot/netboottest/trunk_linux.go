@@ -29,7 +29,8 @@ func (l *Lab) AddTrunk(vlan uint16) {
 	})
 	go forward(tagged, plain, func(frame []byte) []byte {
 		const withoutPriority = 0x0fff
-		if binary.BigEndian.Uint16(frame[macsLength:]) != tagType || binary.BigEndian.Uint16(frame[macsLength+2:])&withoutPriority != vlan {
+		if binary.BigEndian.Uint16(frame[macsLength:]) != tagType ||
+			binary.BigEndian.Uint16(frame[macsLength+2:])&withoutPriority != vlan {
 			return nil
 		}
 		return slices.Delete(frame, macsLength, macsLength+tagLength)

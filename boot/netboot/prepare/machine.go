@@ -52,11 +52,13 @@ func (b *builder) refuseSecret(path string) error {
 	}
 	target := resolve(path)
 	secret := slices.Contains([]string{".ign", ".bu"}, filepath.Ext(target))
-	for _, folder := range []string{filepath.Join(b.Dir, "secrets"), filepath.Join(b.Dir, "state"), filepath.Join(b.OutDir, "images", "nodes")} {
+	for _, folder := range []string{filepath.Join(b.Dir, "secrets"),
+		filepath.Join(b.Dir, "state"), filepath.Join(b.OutDir, "images", "nodes")} {
 		secret = secret || strings.HasPrefix(target, resolve(folder)+string(filepath.Separator))
 	}
 	if secret {
-		return diag.Errorf(diag.Pos{File: path}, "unsafe-asset", "this file is served to anyone, and it leads to %s", target).WithHint("remove the link, and build again").Err()
+		return diag.Errorf(diag.Pos{File: path}, "unsafe-asset", "this file is served to anyone, and it leads to %s", target).
+			WithHint("remove the link, and build again").Err()
 	}
 	return nil
 }
@@ -85,7 +87,8 @@ func (b *builder) finish(r render.Rendered, list assets) (err error) {
 	if disk.Missing { // no file has this digest, so the config is valid and installs nothing
 		disk.SHA256 = strings.Repeat("0", 64)
 	}
-	installer := media.Installer{Node: r.Node, Config: r.Config, DiskURL: b.assetURL(disk.Name), DiskSHA256: disk.SHA256, Extra: b.KernelArguments}
+	installer := media.Installer{Node: r.Node, Config: r.Config,
+		DiskURL: b.assetURL(disk.Name), DiskSHA256: disk.SHA256, Extra: b.KernelArguments}
 	if b.Token != nil {
 		m.Token = b.Token(m.Name)
 		installer.DoneURL = b.URL + "/installed?" + m.Query() + "&token=" + m.Token

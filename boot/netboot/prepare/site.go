@@ -81,7 +81,8 @@ func Site(ctx context.Context, o Options) (Result, error) {
 		}
 	}
 	for _, missing := range b.Site.Missing {
-		b.Warnings.Add(diag.Warnf(diag.Pos{}, "missing-asset", "%s is missing, so the machines that need it cannot boot", missing.Name).
+		b.Warnings.Add(diag.Warnf(diag.Pos{}, "missing-asset",
+			"%s is missing, so the machines that need it cannot boot", missing.Name).
 			WithHint("run `%s`", missing.Command))
 	}
 	b.Warnings, b.Notices = append(b.Warnings, w.Warnings...).Sorted(), w.Notices
@@ -154,11 +155,13 @@ func (b *builder) choose(w *render.Workspace, install bool) (nodes []*profiles.N
 		problems.Add(diag.Errorf(nodes[0].Pos, "live-release",
 			"%s has no disks.install, so it boots live and needs its keys at every boot (live nodes: %d)",
 			nodes[0].Name, len(nodes)).
-			WithHint("set disks.install, or accept with `--release always` that whoever can pose as a node gets its keys at any time"))
+			WithHint("set disks.install, " +
+				"or accept with `--release always` that whoever can pose as a node gets its keys at any time"))
 	}
 	if !install && b.Pool != "" {
 		pool, bad := b.pool(w.Project)
-		if problems.Add(bad...); bad == nil {
+		problems.Add(bad...)
+		if bad == nil {
 			nodes = append(nodes, pool)
 		}
 	}

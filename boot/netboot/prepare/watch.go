@@ -25,7 +25,8 @@ func TakeFingerprint(dir, outDir string) Fingerprint {
 	inputs, secrets := fnv.New64a(), fnv.New64a()
 	walk(inputs, dir, func(name string, info fs.FileInfo) bool {
 		base := filepath.Base(name)
-		return base == ".git" || os.SameFile(info, out) || slices.Contains([]string{"secrets", "pki", "out", journal.Folder}, name) ||
+		return base == ".git" || os.SameFile(info, out) ||
+			slices.Contains([]string{"secrets", "pki", "out", journal.Folder}, name) ||
 			strings.HasSuffix(base, ".log") || base == "nohup.out" // such as our own
 	})
 	// Builds end by writing their records, which lie here.

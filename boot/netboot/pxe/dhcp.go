@@ -92,7 +92,8 @@ func asksForBootFile(request *dhcpv4.DHCPv4, port int) bool {
 	if port == bootPort {
 		wanted = []dhcpv4.MessageType{dhcpv4.MessageTypeRequest, dhcpv4.MessageTypeInform}
 	}
-	return request.OpCode == dhcpv4.OpcodeBootRequest && request.HWType == iana.HWTypeEthernet && len(request.ClientHWAddr) == 6 &&
+	return request.OpCode == dhcpv4.OpcodeBootRequest &&
+		request.HWType == iana.HWTypeEthernet && len(request.ClientHWAddr) == 6 &&
 		slices.Contains(wanted, request.MessageType()) && vendorClass(request) != ""
 }
 

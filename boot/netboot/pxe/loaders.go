@@ -42,7 +42,8 @@ var Firmwares = []Firmware{
 	{
 		Name: "UEFI x86_64", File: "ipxe-x86_64.efi", Codes: []uint16{7, 9}, HTTPCode: 16, machine: 0x8664,
 		candidates: []string{
-			"snponly.efi", "ipxe-snponly-x86_64.efi", "x86_64/snponly.efi", "x86_64-efi/snponly.efi", "bin-x86_64-efi/snponly.efi",
+			"snponly.efi", "ipxe-snponly-x86_64.efi", "x86_64/snponly.efi",
+			"x86_64-efi/snponly.efi", "bin-x86_64-efi/snponly.efi",
 			"ipxe-x86_64.efi", "ipxe-amd64.efi", "ipxe.efi", "x86_64/ipxe.efi", "x86_64-efi/ipxe.efi", "bin-x86_64-efi/ipxe.efi",
 		},
 		signed: signedFiles{"x86_64-sb/snponly.efi", "x86_64-sb/shimx64.efi", netboot.FedoraShimX64},
@@ -83,7 +84,8 @@ func FindLoaders(dir string) (Loaders, diag.List) {
 		}
 		problems.Add(loaders.addSigned(f, folders)...)
 		if loaders[f.File] == nil {
-			problems.Add(diag.Warnf(diag.Pos{File: dir}, "no-ipxe", "there is no iPXE for %s, so such machines boot only if their firmware is iPXE", f.Name).
+			problems.Add(diag.Warnf(diag.Pos{File: dir}, "no-ipxe",
+				"there is no iPXE for %s, so such machines boot only if their firmware is iPXE", f.Name).
 				WithHint("put %s in a folder with the others, and name it with --ipxe", f.File))
 		}
 	}
@@ -133,7 +135,8 @@ func (f Firmware) find(folders []string, names ...string) []byte {
 // builds of one name, and keeps a link to some other file from being served.
 func (f Firmware) runs(program []byte) bool {
 	if f.machine == 0 {
-		return bytes.Contains(program, []byte("PXE")) && bytes.IndexByte(program, 0) >= 0 && !bytes.HasPrefix(program, []byte("MZ"))
+		return bytes.Contains(program, []byte("PXE")) &&
+			bytes.IndexByte(program, 0) >= 0 && !bytes.HasPrefix(program, []byte("MZ"))
 	}
 	if len(program) < 64 || !bytes.HasPrefix(program, []byte("MZ")) {
 		return false
@@ -159,7 +162,8 @@ func (l Loaders) HasShim() bool {
 
 // fileFor returns the name of the first program for a value of DHCP option 93.
 func (l Loaders) fileFor(code uint16) (string, error) {
-	i := slices.IndexFunc(Firmwares, func(f Firmware) bool { return slices.Contains(f.Codes, code) || code != biosCode && code == f.HTTPCode })
+	i := slices.IndexFunc(Firmwares,
+		func(f Firmware) bool { return slices.Contains(f.Codes, code) || code != biosCode && code == f.HTTPCode })
 	if i < 0 {
 		return "", fmt.Errorf("firmware of type %d is not supported", code)
 	}

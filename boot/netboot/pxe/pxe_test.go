@@ -24,7 +24,8 @@ import (
 func testServer() *Server {
 	return &Server{
 		Address: netip.MustParseAddr("192.0.2.2"), URL: "http://192.0.2.2:8080", Log: slog.New(slog.DiscardHandler),
-		Loaders: Loaders{"undionly.kpxe": bytes.Repeat([]byte("bios"), 512), "ipxe-x86_64.efi": []byte("x64"), "ipxe-arm64.efi": []byte("arm")},
+		Loaders: Loaders{"undionly.kpxe": bytes.Repeat([]byte("bios"), 512),
+			"ipxe-x86_64.efi": []byte("x64"), "ipxe-arm64.efi": []byte("arm")},
 		Answers: prometheus.NewCounter(prometheus.CounterOpts{}), Transfers: prometheus.NewCounter(prometheus.CounterOpts{}),
 	}
 }
@@ -58,15 +59,16 @@ func TestAnswers(t *testing.T) {
 		port   int
 		want   string
 	}{
-		"BIOS":                      {pxeRequest(discover, 0, ""), dhcpPort, "undionly.kpxe"},
-		"BIOS, again":               {pxeRequest(request, 0, ""), bootPort, "undionly.kpxe"},
-		"UEFI is told to ask":       {pxeRequest(discover, 7, ""), dhcpPort, ""},
-		"UEFI":                      {pxeRequest(request, 7, ""), bootPort, "ipxe-x86_64.efi"},
-		"UEFI's other code":         {pxeRequest(request, 9, ""), bootPort, "ipxe-x86_64.efi"},
-		"arm64":                     {pxeRequest(request, 11, ""), bootPort, "ipxe-arm64.efi"},
-		"iPXE":                      {pxeRequest(discover, 0, "iPXE"), dhcpPort, script},
-		"iPXE, by RFC 3004":         {pxeRequest(discover, 11, "\x04iPXE"), dhcpPort, script},
-		"a ROM that can boot Linux": {pxeRequest(discover, 0, "iPXE", withFeatures(FeatureHTTP, FeatureBzImage)), dhcpPort, script},
+		"BIOS":                {pxeRequest(discover, 0, ""), dhcpPort, "undionly.kpxe"},
+		"BIOS, again":         {pxeRequest(request, 0, ""), bootPort, "undionly.kpxe"},
+		"UEFI is told to ask": {pxeRequest(discover, 7, ""), dhcpPort, ""},
+		"UEFI":                {pxeRequest(request, 7, ""), bootPort, "ipxe-x86_64.efi"},
+		"UEFI's other code":   {pxeRequest(request, 9, ""), bootPort, "ipxe-x86_64.efi"},
+		"arm64":               {pxeRequest(request, 11, ""), bootPort, "ipxe-arm64.efi"},
+		"iPXE":                {pxeRequest(discover, 0, "iPXE"), dhcpPort, script},
+		"iPXE, by RFC 3004":   {pxeRequest(discover, 11, "\x04iPXE"), dhcpPort, script},
+		"a ROM that can boot Linux": {pxeRequest(discover, 0, "iPXE", withFeatures(FeatureHTTP, FeatureBzImage)),
+			dhcpPort, script},
 		"the same on UEFI":          {pxeRequest(discover, 7, "iPXE", withFeatures(FeatureHTTP, FeatureEFI)), dhcpPort, script},
 		"a ROM without HTTP":        {pxeRequest(discover, 0, "iPXE", withFeatures(FeatureBzImage)), dhcpPort, "undionly.kpxe"},
 		"a ROM without bzImage":     {pxeRequest(discover, 0, "iPXE", withFeatures(FeatureHTTP)), dhcpPort, "undionly.kpxe"},
@@ -74,12 +76,14 @@ func TestAnswers(t *testing.T) {
 		"a ROM with none to follow": {pxeRequest(discover, 6, "iPXE", withFeatures(FeatureEFI)), dhcpPort, script},
 		"32-bit UEFI":               {pxeRequest(discover, 6, ""), dhcpPort, silence},
 		"a request for a lease":     {pxeRequest(request, 0, ""), dhcpPort, silence},
-		"an operating system":       {pxeRequest(discover, 0, "", dhcpv4.WithoutOption(dhcpv4.OptionClassIdentifier)), dhcpPort, silence},
-		"another server's reply":    {append([]byte{2}, pxeRequest(discover, 0, "")[1:]...), dhcpPort, silence},
+		"an operating system": {pxeRequest(discover, 0, "", dhcpv4.WithoutOption(dhcpv4.OptionClassIdentifier)),
+			dhcpPort, silence},
+		"another server's reply": {append([]byte{2}, pxeRequest(discover, 0, "")[1:]...), dhcpPort, silence},
 	} {
 		got := silence
 		if reply, err := testServer().answer(test.packet, test.port); err == nil {
-			if got = reply.BootFileName; reply.ClassIdentifier() != "PXEClient" || len(reply.Options.Get(dhcpv4.OptionClientMachineIdentifier)) != 17 {
+			got = reply.BootFileName
+			if reply.ClassIdentifier() != "PXEClient" || len(reply.Options.Get(dhcpv4.OptionClientMachineIdentifier)) != 17 {
 				t.Errorf("%s: firmware would ignore %s", name, reply.Summary())
 			}
 		}
@@ -102,7 +106,8 @@ func TestHTTPBoot(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if reply.ClassIdentifier() != "HTTPClient" || reply.BootFileName+reply.BootFileNameOption() != s.URL+"/assets/ipxe/"+file {
+			if reply.ClassIdentifier() != "HTTPClient" ||
+				reply.BootFileName+reply.BootFileNameOption() != s.URL+"/assets/ipxe/"+file {
 				t.Errorf("firmware of type %d gets %s", code, reply.Summary())
 			}
 		}
@@ -149,7 +154,8 @@ func TestTFTP(t *testing.T) {
 	}
 	defer raw.Close()
 	for _, packet := range []string{
-		"", "\x00", "\x00\x01", "\x00\x01no end", "\x00\x09what", "\x00\x04\x00\x01", "\x00\x05\x00\x00", "\x00\x06a\x00", "\x00\x01" + strings.Repeat("a", 2000),
+		"", "\x00", "\x00\x01", "\x00\x01no end", "\x00\x09what", "\x00\x04\x00\x01",
+		"\x00\x05\x00\x00", "\x00\x06a\x00", "\x00\x01" + strings.Repeat("a", 2000),
 		"\x00\x01undionly.kpxe\x00octet\x00blksize\x00-1\x00tsize\x00" + strings.Repeat("9", 600), // and then never answers
 		"\x00\x01undionly.kpxe\x00octet\x00blksize\x0099999999999999999999\x00",
 	} {
@@ -185,14 +191,16 @@ func TestTFTP(t *testing.T) {
 
 // program returns the start of a UEFI program for a kind of processor.
 func program(machine uint16) string {
-	return "MZ" + strings.Repeat("\x00", 58) + "\x40\x00\x00\x00PE\x00\x00" + string(binary.LittleEndian.AppendUint16(nil, machine))
+	return "MZ" + strings.Repeat("\x00", 58) + "\x40\x00\x00\x00PE\x00\x00" +
+		string(binary.LittleEndian.AppendUint16(nil, machine))
 }
 
 func TestSecureBootStartsWithTheShim(t *testing.T) {
 	dir := t.TempDir()
 	put := func(name string) {
 		path := filepath.Join(dir, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(program(0x8664)+name), 0o600)); err != nil {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700),
+			os.WriteFile(path, []byte(program(0x8664)+name), 0o600)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -209,7 +217,8 @@ func TestSecureBootStartsWithTheShim(t *testing.T) {
 		t.Errorf("firmware starts %q: %v, %v", first, err, problems)
 	}
 	for name, want := range map[string]string{
-		"ipxe-x86_64-shim.efi": "x86_64-sb/shimx64.efi", "ipxe-x86_64.efi": "x86_64-sb/snponly.efi", "fedora/shimx64.efi": "fedora/shimx64.efi",
+		"ipxe-x86_64-shim.efi": "x86_64-sb/shimx64.efi",
+		"ipxe-x86_64.efi":      "x86_64-sb/snponly.efi", "fedora/shimx64.efi": "fedora/shimx64.efi",
 	} {
 		if string(loaders[name]) != program(0x8664)+want {
 			t.Errorf("%s is %q, want %s", name, loaders[name], want)
@@ -222,13 +231,15 @@ func TestLoadersAreKnownByTheirContents(t *testing.T) {
 	if _, problems := FindLoaders(dir); !problems.HasErrors() {
 		t.Error("an empty folder will do")
 	}
-	for name, text := range map[string]string{"snponly.efi": program(0xaa64), "ipxe.efi": program(0x8664), "undionly.kpxe": `{"ignition": "PXE"}`} {
+	for name, text := range map[string]string{"snponly.efi": program(0xaa64),
+		"ipxe.efi": program(0x8664), "undionly.kpxe": `{"ignition": "PXE"}`} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
 	loaders, problems := FindLoaders(dir)
-	if len(loaders) != 2 || string(loaders["ipxe-arm64.efi"]) != program(0xaa64) || string(loaders["ipxe-x86_64.efi"]) != program(0x8664) ||
+	if len(loaders) != 2 || string(loaders["ipxe-arm64.efi"]) != program(0xaa64) ||
+		string(loaders["ipxe-x86_64.efi"]) != program(0x8664) ||
 		len(problems) != 1 || !strings.Contains(problems[0].Message, "BIOS") {
 		t.Errorf("%q\n%v", loaders, problems)
 	}

@@ -35,7 +35,8 @@ type Server struct {
 func InterfaceAddress(link *net.Interface, preferred netip.Addr) (found netip.Addr, err error) {
 	addresses, err := link.Addrs()
 	for _, a := range addresses {
-		if prefix, err := netip.ParsePrefix(a.String()); err == nil && prefix.Addr().Is4() && (!found.IsValid() || prefix.Addr() == preferred) {
+		if prefix, err := netip.ParsePrefix(a.String()); err == nil &&
+			prefix.Addr().Is4() && (!found.IsValid() || prefix.Addr() == preferred) {
 			found = prefix.Addr()
 		}
 	}

@@ -38,7 +38,8 @@ type Requests struct {
 	LoseData bool
 	// Cluster, if set, asks the cluster's API. It is called only if the answer matters.
 	Cluster func(*journal.State) status.Readiness
-	// Unseen, if set, returns the masters that were added to the cluster and may never have joined. It too is called only if need be.
+	// Unseen, if set, returns the masters that were added to the cluster and may never have joined. It too is called only if need
+	// be.
 	Unseen func() ([]string, error)
 }
 
@@ -70,7 +71,8 @@ func (r Requests) ByMedium(ctx context.Context, nodes []string, until time.Time)
 	}
 	for _, m := range machines {
 		if !m.Install {
-			return media.Reinstall{}, diag.Errorf(diag.Pos{}, "not-installed", "%s has no disks.install, so it cannot be reinstalled", m.Name).Err()
+			return media.Reinstall{}, diag.Errorf(diag.Pos{}, "not-installed",
+				"%s has no disks.install, so it cannot be reinstalled", m.Name).Err()
 		}
 	}
 	err = r.admit(ctx, machines, func(entries map[string]entry) error {
@@ -179,7 +181,9 @@ func (r Requests) checkQuorum(erased []*netboot.Machine, state *journal.State, e
 }
 
 // doubts returns a reason for each of the masters that are left and may not have the data.
-func (r Requests) doubts(left, masters []*netboot.Machine, state *journal.State, entries map[string]entry) (reasons []string, err error) {
+func (r Requests) doubts(
+	left, masters []*netboot.Machine, state *journal.State, entries map[string]entry,
+) (reasons []string, err error) {
 	var cluster status.Readiness
 	if r.Cluster != nil {
 		cluster = r.Cluster(state)

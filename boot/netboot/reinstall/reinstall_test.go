@@ -126,7 +126,8 @@ func TestOfRacingRequestsOneIsTaken(t *testing.T) {
 			}
 		})
 	}
-	if group.Wait(); taken.Load() != 1 {
+	group.Wait()
+	if taken.Load() != 1 {
 		t.Errorf("%d were taken", taken.Load())
 	}
 }

@@ -29,7 +29,9 @@ func (s *Server) asset(r request) int {
 		if len(a.machine.Missing) > 0 { // booting would spend its config for nothing
 			return r.fail(http.StatusNotFound, a.machine.Missing[0].String())
 		}
-		if _, err := s.record(r, func(*journal.State) journal.Decision { return a.decision(journal.Booting, "", false) }); err != nil {
+		if _, err := s.record(r, func(*journal.State) journal.Decision {
+			return a.decision(journal.Booting, "", false)
+		}); err != nil {
 			return s.unavailable(r, err)
 		}
 	}
@@ -85,7 +87,8 @@ func (w *watchedWriter) ReadFrom(src io.Reader) (int64, error) {
 			return w.sent, err
 		}
 		n, err := io.CopyN(w.ResponseWriter, all.R, min(step, all.N))
-		if w.sent, all.N = w.sent+n, all.N-n; err != nil {
+		w.sent, all.N = w.sent+n, all.N-n
+		if err != nil {
 			return w.sent, err
 		}
 	}

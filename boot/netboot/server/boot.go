@@ -43,7 +43,8 @@ func (s *Server) identify(r request) (asker, error) {
 	}
 	a := asker{identity: id, address: r.client, now: s.Now()}
 	a.machine, a.mismatch = r.site.Find(id)
-	if a.listed = a.machine != nil; !a.listed {
+	a.listed = a.machine != nil
+	if !a.listed {
 		a.machine = r.site.Pool
 	}
 	return a, nil
@@ -53,7 +54,8 @@ func (s *Server) identify(r request) (asker, error) {
 // decisions only a refusal is recorded.
 func (s *Server) record(r request, decide func(*journal.State) journal.Decision) (d journal.Decision, err error) {
 	recorded, written, err := s.Journal.Decide(func(state *journal.State) journal.Decision {
-		if d = decide(state); r.Method == http.MethodHead && d.Kind != journal.Refused {
+		d = decide(state)
+		if r.Method == http.MethodHead && d.Kind != journal.Refused {
 			return journal.Decision{}
 		}
 		return d
@@ -175,7 +177,8 @@ func (s *Server) installed(r request) int {
 	if err != nil {
 		return r.fail(http.StatusBadRequest, err.Error())
 	}
-	if !a.listed || a.machine.Token == "" || subtle.ConstantTimeCompare([]byte(r.URL.Query().Get("token")), []byte(a.machine.Token)) != 1 {
+	if !a.listed || a.machine.Token == "" ||
+		subtle.ConstantTimeCompare([]byte(r.URL.Query().Get("token")), []byte(a.machine.Token)) != 1 {
 		return r.fail(http.StatusForbidden, "wrong token")
 	}
 	var released bool
@@ -185,7 +188,8 @@ func (s *Server) installed(r request) int {
 	}
 	_, err = s.record(r, func(state *journal.State) journal.Decision {
 		record := state.Of(a.machine, a.now)
-		if released = record.Holder.IsValid(); !released || !record.Installed.IsZero() {
+		released = record.Holder.IsValid()
+		if !released || !record.Installed.IsZero() {
 			return journal.Decision{}
 		}
 		return journal.Decision{Event: a.decision(journal.Installed, reason, false).Event}

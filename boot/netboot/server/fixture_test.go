@@ -60,9 +60,11 @@ func start(t *testing.T, o Options) *fixture {
 	info, err := os.Stat(path)
 	check(t, err)
 	site := &netboot.Site{Cluster: "lab", Assets: map[string]netboot.Asset{"kernel": {Path: path, Info: info}}}
-	boot := netboot.Boot{Kernel: "http://server/assets/kernel", Arguments: []string{"a", "b"}, Initrds: []netboot.Initrd{{Name: "main", URL: "http://server/i"}}}
+	boot := netboot.Boot{Kernel: "http://server/assets/kernel", Arguments: []string{"a", "b"},
+		Initrds: []netboot.Initrd{{Name: "main", URL: "http://server/i"}}}
 	for i, name := range []string{"fixed", "roaming", "live"} {
-		m := &netboot.Machine{Name: name, MACs: []string{"52:54:00:00:00:0" + string(rune('1'+i))}, Serial: "S-" + name, Install: name != "live", Token: "of-" + name, Boot: boot, Ignition: config}
+		m := &netboot.Machine{Name: name, MACs: []string{"52:54:00:00:00:0" + string(rune('1'+i))},
+			Serial: "S-" + name, Install: name != "live", Token: "of-" + name, Boot: boot, Ignition: config}
 		m.Erasing = func(request string) ([]byte, error) {
 			return slices.Concat(config, []byte(" erases for "+request)), nil
 		}

@@ -18,13 +18,15 @@ func TestAssets(t *testing.T) {
 	f := start(t, always)
 	f.want("", "GET /assets/kernel?"+live, 200, string(f.kernel))
 	f.awaitMetric(`imgforge_nodes{stage="booting"} 1`)
-	if code, body := f.ask("", "GET /assets/kernel", "Range", "bytes=1000-2200000"); code != 206 || !bytes.Equal(body, f.kernel[1000:2200001]) {
+	if code, body := f.ask("", "GET /assets/kernel", "Range", "bytes=1000-2200000"); code != 206 ||
+		!bytes.Equal(body, f.kernel[1000:2200001]) {
 		t.Errorf("a range: %d, %d bytes", code, len(body))
 	}
 	if code, _ := f.ask("", "GET /assets/kernel", "Range", "bytes=99999999-"); code != 416 {
 		t.Errorf("a range beyond the end: %d", code)
 	}
-	if head, _ := io.ReadAll(f.dial("HEAD /assets/kernel HTTP/1.0\r\n\r\n")); !bytes.Contains(head, []byte("Content-Length: 3145745\r\n")) || len(head) > 500 {
+	if head, _ := io.ReadAll(f.dial("HEAD /assets/kernel HTTP/1.0\r\n\r\n")); !bytes.Contains(head,
+		[]byte("Content-Length: 3145745\r\n")) || len(head) > 500 {
 		t.Errorf("HEAD gives %.500q", head)
 	}
 
@@ -36,7 +38,8 @@ func TestAssets(t *testing.T) {
 func TestAMachineThatLacksAnAssetGetsNoKernel(t *testing.T) {
 	f := start(t, always)
 	site := &netboot.Site{Assets: f.Site().Assets}
-	site.Add(&netboot.Machine{Name: "a", Serial: "a", Ignition: config, Missing: []netboot.Missing{{Name: "a.raw", Command: "imgforge build"}}})
+	site.Add(&netboot.Machine{Name: "a", Serial: "a", Ignition: config,
+		Missing: []netboot.Missing{{Name: "a.raw", Command: "imgforge build"}}})
 	site.Lack(site.Machines[0].Missing[0])
 	f.Load(site)
 	const message = "a.raw is missing: run `imgforge build`"
@@ -59,10 +62,13 @@ func TestMalformedRequestsAndTraversal(t *testing.T) {
 		"POST /ignition?" + live + " HTTP/1.0\r\n\r\n":                      "405",
 		"POST /installed HTTP/1.1\r\nHost: h\r\nContent-Length: -1\r\n\r\n": "400",
 		get("/ipxe?mac=" + strings.Repeat("5", 25_000)):                     "431",
-		get("/installed?" + live):                                           "405", get("/ipxe"): "400", get("/ignition?mac=%00"): "400", get("/assets/%zz"): "400",
+		get("/installed?" + live):                                           "405",
+		get("/ipxe"):                                                        "400",
+		get("/ignition?mac=%00"):                                            "400", get("/assets/%zz"): "400",
 	}
 	for _, path := range []string{
-		"", ".", "../state/netboot.jsonl", "state/netboot.jsonl", "%2e%2e/state/netboot.jsonl", "..%2fstate%2fnetboot.jsonl", "..\\state\\netboot.jsonl",
+		"", ".", "../state/netboot.jsonl", "state/netboot.jsonl", "%2e%2e/state/netboot.jsonl",
+		"..%2fstate%2fnetboot.jsonl", "..\\state\\netboot.jsonl",
 		"kernel/../state/netboot.jsonl", "kernel%00", f.dir + "/state/netboot.jsonl", "../ignition?" + live,
 	} {
 		answers[get("/assets/"+path)] = "404"

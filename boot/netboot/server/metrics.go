@@ -75,7 +75,8 @@ func (s *Server) metrics(r request) int {
 	gauge("imgforge_missing_assets", "Assets that are needed and not built.", nil).Set(float64(len(r.site.Missing)))
 	gauge("imgforge_unknown_machines", "Unlisted machines that have asked.", nil).Set(float64(len(report.Unknown)))
 	for _, stage := range status.Stages {
-		gauge("imgforge_nodes", "Listed nodes, by stage.", prometheus.Labels{"stage": string(stage)}).Set(float64(report.Count(stage)))
+		gauge("imgforge_nodes", "Listed nodes, by stage.", prometheus.Labels{"stage": string(stage)}).
+			Set(float64(report.Count(stage)))
 	}
 	w := &watchedWriter{ResponseWriter: r.w}
 	w.Header()["Cache-Control"] = noStore

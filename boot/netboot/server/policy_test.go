@@ -50,7 +50,8 @@ func TestAnInstallHappensOnce(t *testing.T) {
 	f.record(journal.Reinstall, "fixed")
 	f.want(fixedAt, "GET /ipxe?"+fixed, 200, bootScript)
 	f.want(fixedAt, "GET /ignition?"+fixed, 200, string(config))
-	if text := f.journalText(); strings.Count(text, `"released"`) != 2 || strings.Count(text, `"refused"`) != 3 || strings.Count(text, `"installed"`) != 1 || strings.Contains(text+f.log.String(), "of-fixed") {
+	if text := f.journalText(); strings.Count(text, `"released"`) != 2 || strings.Count(text, `"refused"`) != 3 ||
+		strings.Count(text, `"installed"`) != 1 || strings.Contains(text+f.log.String(), "of-fixed") {
 		t.Errorf("the journal is:\n%s", text)
 	}
 }
@@ -124,17 +125,20 @@ func TestOnlyAReinstallLetsAnInstallerErase(t *testing.T) {
 		"closing all": func() { f.record(journal.Closed, "") },
 		"its lapse":   func() { f.ahead.Add(int64(time.Hour)); f.record(journal.Opened, "fixed") },
 		"a retry": func() {
-			retry := journal.Event{Time: f.Now(), Kind: journal.Reinstall, Node: "fixed", Until: f.Now().Add(time.Hour), Reason: netboot.ReasonUnlessInstalled}
+			retry := journal.Event{Time: f.Now(), Kind: journal.Reinstall, Node: "fixed",
+				Until: f.Now().Add(time.Hour), Reason: netboot.ReasonUnlessInstalled}
 			check(t, journal.Append(f.dir, retry))
 		},
 	} {
 		f.record(journal.Reinstall, "fixed")
 		first := request()
-		if f.restart(); seen[first] || request() != first {
+		f.restart()
+		if seen[first] || request() != first {
 			t.Errorf("the request %q is not new, or changes between two boots", first)
 		}
 		seen[first] = true
-		if end(); request() != "" {
+		end()
+		if request() != "" {
 			t.Errorf("the request outlasts %s", name)
 		}
 	}
@@ -238,7 +242,8 @@ func TestRacingAskersGetOneConfig(t *testing.T) {
 				}
 			})
 		}
-		if group.Wait(); whole.Load() != 1 || refused.Load() != 7 {
+		group.Wait()
+		if whole.Load() != 1 || refused.Load() != 7 {
 			t.Fatalf("%d got the config, and %d were refused", whole.Load(), refused.Load())
 		}
 	}
@@ -263,7 +268,8 @@ func TestACutTransferMayBeRetried(t *testing.T) {
 			f.want("192.0.2.66", "GET /ignition?"+roaming, 403, "already released")
 			f.want("192.0.2.100", "GET /ipxe?"+roaming, 200, bootScript)
 			// A range would let a client take the config in pieces, none of them final.
-			if code, body := f.ask("192.0.2.100", "GET /ignition?"+roaming, "Range", "bytes=5000-"); code != 200 || !bytes.Equal(body, config) {
+			if code, body := f.ask("192.0.2.100", "GET /ignition?"+roaming, "Range", "bytes=5000-"); code != 200 ||
+				!bytes.Equal(body, config) {
 				t.Errorf("the retry: %d, %d bytes", code, len(body))
 			}
 			f.want("192.0.2.100", "GET /ignition?"+roaming, 403, "already released")
@@ -281,7 +287,8 @@ func TestTLS(t *testing.T) {
 		response, err := authority.Client().Get(strings.Replace(f.url, "http", "https", 1) + "/ignition?" + roaming)
 		check(t, err)
 		body, err := io.ReadAll(response.Body)
-		if response.Body.Close(); err != nil || response.StatusCode != want || bytes.Equal(body, config) != (want == http.StatusOK) {
+		response.Body.Close()
+		if err != nil || response.StatusCode != want || bytes.Equal(body, config) != (want == http.StatusOK) {
 			t.Errorf("%s, %d bytes, %v; want %d", response.Status, len(body), err, want)
 		}
 	}

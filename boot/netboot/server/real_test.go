@@ -25,23 +25,28 @@ func busy(t *testing.T) *fixture {
 	f.want(fixedAt, "POST /installed?token=of-fixed&"+fixed, 200, "")
 	f.want("192.0.2.66", "GET /ignition?"+fixed, 403, "")
 	f.want("192.0.2.100", "GET /ipxe?"+roaming, 200, "")
-	f.want("192.0.2.101", "GET /ipxe?mac=52:54:00:00:09:09&serial=%3Cimg%20src=x%20onerror=document.title=1%3E%3C/table%3E%22", 404, "")
+	f.want("192.0.2.101",
+		"GET /ipxe?mac=52:54:00:00:09:09&serial=%3Cimg%20src=x%20onerror=document.title=1%3E%3C/table%3E%22", 404, "")
 	return f
 }
 
 func TestRealChromiumShowsThePage(t *testing.T) {
 	f := busy(t)
 	picture := filepath.Join(t.ArtifactDir(), "page.png")
-	args := strings.Fields("--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --window-size=1280,640 --dump-dom")
+	args := strings.Fields("--headless --disable-gpu --disable-quic --no-first-run " +
+		"--disable-background-networking --disable-component-update --disable-sync --window-size=1280,640 --dump-dom")
 	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox")
 	}
-	args = append(args, "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--user-data-dir="+t.TempDir(), "--screenshot="+picture, f.url)
+	args = append(args, "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+		"--user-data-dir="+t.TempDir(), "--screenshot="+picture, f.url)
 	page, err := exec.CommandContext(t.Context(), "chromium", args...).Output()
 	check(t, err)
 	for _, want := range []string{
-		"<title>lab · imgforge</title>", `<td data-stage="installed">`, `<td data-stage="asked">`, `<td data-stage="not seen">`, "Second asker for fixed",
-		`<td class="long">&lt;img src=x onerror=document.title=1&gt;&lt;/table&gt;"</td>`, "<code>imgforge build --role worker --format pxe</code>",
+		"<title>lab · imgforge</title>", `<td data-stage="installed">`,
+		`<td data-stage="asked">`, `<td data-stage="not seen">`, "Second asker for fixed",
+		`<td class="long">&lt;img src=x onerror=document.title=1&gt;&lt;/table&gt;"</td>`,
+		"<code>imgforge build --role worker --format pxe</code>",
 	} {
 		if !bytes.Contains(page, []byte(want)) {
 			t.Errorf("the browser's document lacks %s:\n%s", want, page)
@@ -63,7 +68,8 @@ func TestRealPrometheusParserReadsTheMetrics(t *testing.T) {
 	samples, err := parser.Output()
 	check(t, err)
 	for _, want := range []string{
-		"counter imgforge_http_requests_total ignition 403 1\n", "counter imgforge_releases_total 1\n", "counter imgforge_second_askers_total 1\n",
+		"counter imgforge_http_requests_total ignition 403 1\n",
+		"counter imgforge_releases_total 1\n", "counter imgforge_second_askers_total 1\n",
 		"gauge imgforge_nodes not seen 1\n", "gauge imgforge_unknown_machines 1\n", "gauge imgforge_missing_assets 1\n",
 	} {
 		if !bytes.Contains(samples, []byte(want)) || bytes.Contains(samples, []byte("unknown imgforge")) {

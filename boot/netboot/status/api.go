@@ -82,7 +82,8 @@ func Started(site *netboot.Site, state *journal.State) bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(site.Machines, func(m *netboot.Machine) bool { return m.Kubernetes && state.Nodes[m.Name].Holder.IsValid() })
+	return slices.ContainsFunc(site.Machines,
+		func(m *netboot.Machine) bool { return m.Kubernetes && state.Nodes[m.Name].Holder.IsValid() })
 }
 
 // Ask returns what the cluster says now.

@@ -22,7 +22,8 @@ func TestCertsCheckFailsOnWhatIsNotValidYet(t *testing.T) {
 	var said bytes.Buffer
 	status := cli.Run(t.Context(), []string{"-C", dir, "certs", "check"}, &said, &said)
 	for _, file := range []string{"secrets/cluster/ca.crt", "secrets/nodes/master.pem", "out/master.ign"} {
-		if _, line, _ := strings.Cut(said.String(), file+": "); status != 1 || !strings.Contains(strings.Split(line, "\n")[0], "is not valid before") {
+		if _, line, _ := strings.Cut(said.String(), file+": "); status != 1 ||
+			!strings.Contains(strings.Split(line, "\n")[0], "is not valid before") {
 			t.Errorf("exit status %d, or no word of %s:\n%s", status, file, &said)
 		}
 	}

@@ -17,8 +17,9 @@ func TestExamples(t *testing.T) {
 		node    string
 		network []string
 	}{
-		"lab":        {1, "lab", nil},
-		"datacenter": {23, "s4", []string{"mode=802.3ad", "interface-name=eno2", "id=10\n", "192.0.2.204/24", "id=20\n", "198.51.100.204/24"}},
+		"lab": {1, "lab", nil},
+		"datacenter": {23, "s4",
+			[]string{"mode=802.3ad", "interface-name=eno2", "id=10\n", "192.0.2.204/24", "id=20\n", "198.51.100.204/24"}},
 	}
 	examples := must(filepath.Glob("../../../examples/*/cluster.yaml"))
 	if len(examples) != len(want) {
@@ -38,7 +39,8 @@ func TestExamples(t *testing.T) {
 				t.Errorf("render says:\n%s%s", stdout, stderr)
 			}
 			var network string
-			for path, file := range nodetest.Parse(t, must(os.ReadFile(filepath.Join(dir, "out", want[name].node+".ign")))).Files {
+			for path, file := range nodetest.Parse(t,
+				must(os.ReadFile(filepath.Join(dir, "out", want[name].node+".ign")))).Files {
 				if strings.HasPrefix(path, keyfiles) {
 					network += file.Text
 				}

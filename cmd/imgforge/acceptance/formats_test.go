@@ -93,12 +93,15 @@ func wantFormat1Nodes(t *testing.T, dir string, made map[string]string) {
 	const kubernetes = "/etc/kubernetes/"
 	for node, files := range map[string]map[string]string{
 		"m1": {
-			kubernetes + "pki/ca.key": made["ca.key"], kubernetes + "pki/etcd/ca.key": made["etcd-ca.key"], kubernetes + "pki/front-proxy-ca.crt": made["front-proxy-ca.crt"],
-			kubernetes + "pki/sa.key": made["sa.key"], kubernetes + "pki/apiserver.crt": made["m1/apiserver.crt"], kubernetes + "pki/etcd/peer.key": made["m1/etcd/peer.key"],
+			kubernetes + "pki/ca.key": made["ca.key"], kubernetes + "pki/etcd/ca.key": made["etcd-ca.key"],
+			kubernetes + "pki/front-proxy-ca.crt": made["front-proxy-ca.crt"],
+			kubernetes + "pki/sa.key":             made["sa.key"], kubernetes + "pki/apiserver.crt": made["m1/apiserver.crt"],
+			kubernetes + "pki/etcd/peer.key":             made["m1/etcd/peer.key"],
 			kubernetes + "manifests/kube-apiserver.yaml": "--event-ttl=4h", kubernetes + "manifests/etcd.yaml": "/etcd:3.6.5-0\n",
 			"/etc/ssh/ssh_host_ed25519_key": made["m1/ssh-host"],
 		},
-		"s1":     {kubernetes + "pki/kubelet-client.pem": made["s1/kubelet.key"], "/etc/motd.d/rack": "s1 of first is in rack a2"},
+		"s1": {kubernetes + "pki/kubelet-client.pem": made["s1/kubelet.key"],
+			"/etc/motd.d/rack": "s1 of first is in rack a2"},
 		"worker": {kubernetes + "bootstrap-kubelet.conf": made["token-id"] + "." + made["token-secret"]},
 		"lb1":    {"/etc/ssh/ssh_host_ed25519_key": made["lb1/ssh-host"]},
 	} {
@@ -115,7 +118,8 @@ func wantFormat1Nodes(t *testing.T, dir string, made map[string]string) {
 			t.Errorf("a running cluster has been given %s", later)
 		}
 	}
-	for node, parts := range map[string][]string{"m1": {made["encryption"], "name: team"}, "lb1": {"https://example.com/tool", toolDigest}} {
+	for node, parts := range map[string][]string{"m1": {made["encryption"], "name: team"},
+		"lb1": {"https://example.com/tool", toolDigest}} {
 		for _, want := range parts {
 			if !strings.Contains(filesOf(dir + "/out")[node+".bu"], want) {
 				t.Errorf("%s lacks %.20s", node, want)

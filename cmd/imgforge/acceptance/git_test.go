@@ -30,10 +30,12 @@ func init() {
 // newTeam returns a home folder with keys from the real programs.
 func newTeam(t *testing.T) (home string) {
 	home = t.TempDir()
-	for name, value := range map[string]string{"HOME": home, "XDG_CONFIG_HOME": "", "IMGFORGE_AGE_KEY": "", "IMGFORGE_AGE_IDENTITY": "", "GIT_CONFIG_NOSYSTEM": "1"} {
+	for name, value := range map[string]string{"HOME": home, "XDG_CONFIG_HOME": "",
+		"IMGFORGE_AGE_KEY": "", "IMGFORGE_AGE_IDENTITY": "", "GIT_CONFIG_NOSYSTEM": "1"} {
 		t.Setenv(name, value)
 	}
-	write(home+"/.gitconfig", []byte("[user]\nname = test\nemail = test@example.com\n[core]\nautocrlf = true\nsafecrlf = false\n"))
+	write(home+"/.gitconfig",
+		[]byte("[user]\nname = test\nemail = test@example.com\n[core]\nautocrlf = true\nsafecrlf = false\n"))
 	must(0, os.Mkdir(home+"/.ssh", 0o700))
 	run(t, home, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "alice", "-f", ".ssh/id_ed25519")
 	run(t, home, "ssh-keygen", "-q", "-t", "rsa", "-b", "2048", "-N", "", "-C", "bob", "-f", "bob")
@@ -58,21 +60,25 @@ func TestRealEncryptedProjectInGit(t *testing.T) {
 	}
 	plain := filesOf(origin + "/secrets")
 	write(origin+"/secrets/own-ca.key", []byte("PRIVATE KEY"))
-	imgforge(t, origin, "secrets", "encrypt", "-r", home+"/.ssh/id_ed25519.pub", "-r", strings.TrimSpace(filesOf(home)["bob.pub"]), "-R", home+"/carol.pub")
+	imgforge(t, origin, "secrets", "encrypt", "-r", home+"/.ssh/id_ed25519.pub",
+		"-r", strings.TrimSpace(filesOf(home)["bob.pub"]), "-R", home+"/carol.pub")
 	write(origin+"/secrets/encrypted/cluster/ca.key", []byte("PRIVATE KEY"))
-	if commit(origin); strings.Contains(run(t, origin, "git", "log", "-p", "--text"), "PRIVATE KEY") {
+	commit(origin)
+	if strings.Contains(run(t, origin, "git", "log", "-p", "--text"), "PRIVATE KEY") {
 		t.Error("git took a plain file")
 	}
 
 	run(t, home, "git", "clone", "-q", "file://"+origin, clone)
 	for _, identity := range []string{".ssh/id_ed25519", "bob", "carol"} {
 		run(t, home, "age", "-d", "-i", identity, "-o", "store-key", clone+"/secrets/encrypted/key.age")
-		if _, printed := imgforge(t, clone, "render", "--age-identity", filepath.Join(home, identity)); strings.Contains(printed, "secrets") {
+		if _, printed := imgforge(t, clone, "render", "--age-identity",
+			filepath.Join(home, identity)); strings.Contains(printed, "secrets") {
 			t.Errorf("the clone's render says:\n%s", printed)
 		}
 	}
 	for name, want := range plain {
-		if strings.Contains(name, "/") && run(t, home, "age", "-d", "-i", "store-key", clone+"/secrets/encrypted/"+name+".age") != want {
+		if strings.Contains(name, "/") &&
+			run(t, home, "age", "-d", "-i", "store-key", clone+"/secrets/encrypted/"+name+".age") != want {
 			t.Errorf("age reads another %s", name)
 		}
 	}
@@ -89,7 +95,8 @@ func TestRealEncryptedProjectInGit(t *testing.T) {
 	}
 
 	stdout, stderr := imgforge(t, clone, "secrets", "encrypt", "--remove", "bob")
-	if status, _ := imgforge(t, clone, "secrets", "status"); status != stdout || strings.Contains(status, "bob") || !strings.Contains(status, "alice") || !strings.Contains(stderr, "old commits") {
+	if status, _ := imgforge(t, clone, "secrets", "status"); status != stdout || strings.Contains(status, "bob") ||
+		!strings.Contains(status, "alice") || !strings.Contains(stderr, "old commits") {
 		t.Errorf("after the removal:\n%s%s", status, stderr)
 	}
 	if exec.Command("age", "-d", "-i", home+"/bob", clone+"/secrets/encrypted/key.age").Run() == nil ||
@@ -98,7 +105,8 @@ func TestRealEncryptedProjectInGit(t *testing.T) {
 	}
 	commit(clone)
 	imgforge(t, clone, "secrets", "decrypt")
-	if changes := commit(clone); strings.Contains("\n"+changes, "\nA") || filesOf(clone)["secrets/cluster/ca.key"] != plain["cluster/ca.key"] {
+	if changes := commit(clone); strings.Contains("\n"+changes, "\nA") ||
+		filesOf(clone)["secrets/cluster/ca.key"] != plain["cluster/ca.key"] {
 		t.Errorf("the key is lost, or git sees:\n%s", changes)
 	}
 }
@@ -129,15 +137,18 @@ func TestRealUserCertificate(t *testing.T) {
 	dir := t.TempDir()
 	imgforge(t, dir, "render")
 	config, _ := imgforge(t, dir, "kubeconfig", "--user", "alice@example.com", "--group", "dev", "--group", "ops", "--ttl", "2h")
-	write(dir+"/alice.crt", must(base64.StdEncoding.DecodeString(regexp.MustCompile(`client-certificate-data: (\S+)`).FindStringSubmatch(config)[1])))
-	if subject := run(t, dir, "openssl", "x509", "-in", "alice.crt", "-noout", "-subject", "-nameopt", "compat"); subject != "subject=/O=dev+O=ops/CN=alice@example.com\n" {
+	write(dir+"/alice.crt",
+		must(base64.StdEncoding.DecodeString(regexp.MustCompile(`client-certificate-data: (\S+)`).FindStringSubmatch(config)[1])))
+	if subject := run(t, dir, "openssl", "x509", "-in", "alice.crt", "-noout", "-subject",
+		"-nameopt", "compat"); subject != "subject=/O=dev+O=ops/CN=alice@example.com\n" {
 		t.Error(subject)
 	}
 	// A renewed authority still vouches for it.
 	for range 2 {
 		for after, valid := range map[time.Duration]bool{time.Hour: true, 121 * time.Minute: false} {
 			at := fmt.Sprint(time.Now().Add(after).Unix())
-			if err := exec.Command("openssl", "verify", "-CAfile", dir+"/pki/ca.crt", "-purpose", "sslclient", "-attime", at, dir+"/alice.crt").Run(); (err == nil) != valid {
+			if err := exec.Command("openssl", "verify", "-CAfile", dir+"/pki/ca.crt", "-purpose",
+				"sslclient", "-attime", at, dir+"/alice.crt").Run(); (err == nil) != valid {
 				t.Errorf("after %s: %v", after, err)
 			}
 		}

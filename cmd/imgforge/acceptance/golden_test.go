@@ -40,24 +40,30 @@ func goldenCases() []goldenCase {
 	render := []string{"render"}
 	var cases []goldenCase
 	for minor := 32; minor <= 38; minor++ {
-		cases = append(cases, goldenCase{name: fmt.Sprint("kubernetes-1.", minor), version: fmt.Sprintf("1.%d.1", minor), payload: "image", commands: render})
+		cases = append(cases, goldenCase{name: fmt.Sprint("kubernetes-1.", minor),
+			version: fmt.Sprintf("1.%d.1", minor), payload: "image", commands: render})
 	}
 	for _, runtime := range []string{"crio", "containerd"} {
 		settings := "runtime: " + runtime
 		cases = append(cases,
 			goldenCase{name: runtime + "-image", kubernetes: settings, payload: "image", commands: render},
-			goldenCase{name: runtime + "-extension", kubernetes: settings, payload: "extension", commands: []string{"build --role master --role worker --role batch", "render"}},
-			goldenCase{name: runtime + "-download", kubernetes: settings, payload: "download", commands: []string{"lock --role master --role worker --role batch", "render"}})
+			goldenCase{name: runtime + "-extension", kubernetes: settings, payload: "extension",
+				commands: []string{"build --role master --role worker --role batch", "render"}},
+			goldenCase{name: runtime + "-download", kubernetes: settings, payload: "download",
+				commands: []string{"lock --role master --role worker --role batch", "render"}})
 	}
 	const install, keepVar = ", disks: {install: {path: /dev/sda}}", ", disks: {var: {serial: S4EWNX0R123456}}"
 	return append(cases,
-		goldenCase{name: "not-hardened", kubernetes: "hardened: false, podSecurity: privileged", payload: "image", commands: render},
-		goldenCase{name: "vip-bridge", kubernetes: "vip: true, kubeProxy: nftables, cni: bridge", payload: "image", commands: render},
+		goldenCase{name: "not-hardened", kubernetes: "hardened: false, podSecurity: privileged",
+			payload: "image", commands: render},
+		goldenCase{name: "vip-bridge", kubernetes: "vip: true, kubeProxy: nftables, cni: bridge",
+			payload: "image", commands: render},
 		goldenCase{name: "boot-rejoin", payload: "image", commands: []string{"render --node m1 --rejoin"}},
 		goldenCase{name: "boot-pxe-live", payload: "image", w1: keepVar, results: "out/images/nodes",
 			commands: []string{"build --format pxe --node w1 --url http://192.0.2.2/set"}},
 		goldenCase{name: "boot-export", payload: "extension", m1: install, w1: keepVar, results: "site",
-			commands: []string{"build --role master --role worker --role batch", "export --to static --url http://192.0.2.2/lab --pool batch PROJECT/site"}})
+			commands: []string{"build --role master --role worker --role batch",
+				"export --to static --url http://192.0.2.2/lab --pool batch PROJECT/site"}})
 }
 
 // TestGolden compares what nodes are given with testdata/golden. The files m1.txt, w1.txt and batch.txt hold
@@ -90,7 +96,8 @@ func wantGolden(t *testing.T, name, got string) {
 		must(0, os.WriteFile(goldenDir+name, []byte(got), 0o644))
 	}
 	if want := string(must(os.ReadFile(goldenDir + name))); got != want {
-		t.Errorf("the render has changed. If that is meant, run this test with -update.\n%s", udiff.Unified(name, "now", want, got))
+		t.Errorf("the render has changed. If that is meant, run this test with -update.\n%s",
+			udiff.Unified(name, "now", want, got))
 	}
 }
 
@@ -134,7 +141,8 @@ func (c goldenCase) run(t *testing.T) map[string]description {
 		defer upstream.Close()
 		containerd := rpmtest.Package{Name: "containerd", Files: []rpmtest.File{
 			{Path: "/usr/bin/containerd", Mode: 0o755}, {Path: "/usr/bin/ctr", Mode: 0o755},
-			{Path: "/usr/lib/systemd/system/containerd.service", Content: "[Service]\nExecStart=/usr/bin/containerd\n[Install]\nWantedBy=multi-user.target\n"},
+			{Path: "/usr/lib/systemd/system/containerd.service",
+				Content: "[Service]\nExecStart=/usr/bin/containerd\n[Install]\nWantedBy=multi-user.target\n"},
 		}}
 		upstream.AddRelease("44.20260801.3.0", upstream.BaseImage(append(rpmtest.Base(upstream.Arch), containerd)...))
 		upstream.WriteKey(dir)
@@ -212,7 +220,8 @@ var masks = []struct {
 	with    string
 }{
 	{regexp.MustCompile(`(?s)-----BEGIN ([A-Z ]+)-----.*?-----END [A-Z ]+-----`), "($1)"},
-	{regexp.MustCompile(`(-data: |secret: "|token-id: "|token: |ssh-ed25519 |bootstrap-token-|;base64,)[-A-Za-z0-9+/=.]+`), "$1(masked)"},
+	{regexp.MustCompile(`(-data: |secret: "|token-id: "|token: |ssh-ed25519 |bootstrap-token-|;base64,)[-A-Za-z0-9+/=.]+`),
+		"$1(masked)"},
 	{regexp.MustCompile(`\b[0-9a-f]{16,}\b`), "(digest)"},
 	{regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:]+Z`), "(time)"},
 	{regexp.MustCompile(`127\.0\.0\.1:[3-6]\d{4}`), "(mirror)"},

@@ -3,9 +3,6 @@ package acceptance
 import (
 	"go/parser"
 	"go/token"
-	"io/fs"
-	"os"
-	"path"
 	"strconv"
 	"strings"
 	"testing"
@@ -29,34 +26,21 @@ var stages = map[string]int{
 
 // Tests are exempt, as a test of a low stage often renders a whole project.
 func TestEachStageImportsOnlyThoseBelowIt(t *testing.T) {
-	source, imports := os.DirFS(repository), 0
-	err := fs.WalkDir(source, ".", func(name string, _ fs.DirEntry, err error) error {
-		if err != nil || path.Ext(name) != ".go" || strings.HasSuffix(name, "_test.go") {
-			return err
+	for name, text := range sourceFiles(t, ".go") {
+		if strings.HasSuffix(name, "_test.go") {
+			continue
 		}
 		from, _, _ := strings.Cut(name, "/")
 		height, known := stages[from]
 		if !known {
 			t.Errorf("%s is in no stage; see docs/architecture.md", name)
 		}
-		file, err := parser.ParseFile(token.NewFileSet(), path.Join(repository, name), nil, parser.ImportsOnly)
-		if err != nil {
-			return err
-		}
-		for _, spec := range file.Imports {
+		for _, spec := range must(parser.ParseFile(token.NewFileSet(), name, text, parser.ImportsOnly)).Imports {
 			imported, ours := strings.CutPrefix(must(strconv.Unquote(spec.Path.Value)), module)
-			if !ours {
-				continue
-			}
-			imports++
 			to, _, _ := strings.Cut(imported, "/")
-			if to != from && stages[to] >= height {
+			if ours && to != from && stages[to] >= height {
 				t.Errorf("%s imports %s, which is not below %s/", name, imported, from)
 			}
 		}
-		return nil
-	})
-	if err != nil || imports == 0 {
-		t.Fatalf("read %d imports: %v", imports, err)
 	}
 }

@@ -41,7 +41,8 @@ func TestRealRelease(t *testing.T) {
 	run(t, first, "make", "install", "GOBIN="+filepath.Join(work, "bin"))
 	run(t, first, "make", "dist", "TARGETS="+target)
 
-	run(t, work, "sh", "-c", `umask 077 && git clone -q "file://$0" "$1" && TZ=Asia/Tokyo make -C "$1" dist "TARGETS=$2"`, first, second, target)
+	run(t, work, "sh", "-c", `umask 077 && git clone -q "file://$0" "$1" && TZ=Asia/Tokyo make -C "$1" dist "TARGETS=$2"`,
+		first, second, target)
 	if built := filesOf(first + "/dist"); len(built) != 2 || !maps.Equal(built, filesOf(second+"/dist")) {
 		t.Error("two builds of one commit differ")
 	}
@@ -64,7 +65,8 @@ func TestRealRelease(t *testing.T) {
 	run(t, unpacked, "bash", "-c", ". completions/imgforge.bash && complete -p imgforge")
 	t.Setenv("IMGFORGE_CACHE", t.TempDir())
 	for _, program := range []string{unpacked + "/imgforge", work + "/bin/imgforge"} {
-		if printed := run(t, work, program, "version"); !strings.HasPrefix(printed, "imgforge "+version+" (") || !strings.Contains(printed, "butane v") {
+		if printed := run(t, work, program, "version"); !strings.HasPrefix(printed, "imgforge "+version+" (") ||
+			!strings.Contains(printed, "butane v") {
 			t.Errorf("%s says %s", program, printed)
 		}
 		wantStatic(t, program)

@@ -24,7 +24,8 @@ func wantNoKeyStaged(t *testing.T, repository string) map[string]bool {
 	run(t, repository, "git", "add", "-A")
 	staged := map[string]bool{}
 	for name := range strings.SplitSeq(strings.TrimSuffix(run(t, repository, "git", "ls-files", "-z"), "\x00"), "\x00") {
-		if staged[name] = true; anyKey.Match(must(os.ReadFile(filepath.Join(repository, name)))) {
+		staged[name] = true
+		if anyKey.Match(must(os.ReadFile(filepath.Join(repository, name)))) {
 			t.Errorf("git staged %s", name)
 		}
 	}
@@ -42,9 +43,12 @@ func TestRealGitStagesNoKey(t *testing.T) {
 		if gitFirst {
 			run(t, repository, "git", "init", "-q")
 		}
-		write(dir+"/cluster.yaml", []byte("version: 1\nkubernetes: {cni: flannel}\nnetwork: {gateway: 192.0.2.1, dns: [192.0.2.1]}\n"+
-			"pki: {ca: {certificate: pki/own.crt, key: pki/own.key}}\nnodes: [{name: m1, role: master, address: 192.0.2.11/24}]\n"))
-		run(t, dir, "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=own", "-days", "999",
+		write(dir+"/cluster.yaml",
+			[]byte("version: 1\nkubernetes: {cni: flannel}\nnetwork: {gateway: 192.0.2.1, dns: [192.0.2.1]}\n"+
+				"pki: {ca: {certificate: pki/own.crt, key: pki/own.key}}\n"+
+				"nodes: [{name: m1, role: master, address: 192.0.2.11/24}]\n"))
+		run(t, dir, "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
+			"ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=own", "-days", "999",
 			"-keyout", "pki/own.key", "-out", "pki/own.crt")
 		for _, folder := range []string{"out", "secrets"} {
 			write(filepath.Join(dir, folder, ".gitignore"), []byte("*.log"))
@@ -58,10 +62,12 @@ func TestRealGitStagesNoKey(t *testing.T) {
 		for _, file := range []string{"admin.kubeconfig", "../#admin", "!x *", "build/trailing "} {
 			imgforge(t, dir, "kubeconfig", "--output", dir+"/"+file)
 		}
-		for file, args := range map[string][]string{"redirected.kubeconfig": {"kubeconfig"}, "redirected.json": {"render", "--node", "m1", "--stdout"}} {
+		for file, args := range map[string][]string{"redirected.kubeconfig": {"kubeconfig"},
+			"redirected.json": {"render", "--node", "m1", "--stdout"}} {
 			stdout := must(os.Create(filepath.Join(dir, file)))
 			status := cli.Run(t.Context(), append([]string{"-C", dir}, args...), stdout, t.Output())
-			if must(0, stdout.Close()); status != 0 || !anyKey.Match(must(os.ReadFile(stdout.Name()))) {
+			must(0, stdout.Close())
+			if status != 0 || !anyKey.Match(must(os.ReadFile(stdout.Name()))) {
 				t.Errorf("%q: exit status %d, or no key", args, status)
 			}
 		}
@@ -85,7 +91,8 @@ func TestRealGitStagesNoKey(t *testing.T) {
 func fails(t *testing.T, rule, dir string, args ...string) (stderr string) {
 	t.Helper()
 	var errs bytes.Buffer
-	if status := cli.Run(t.Context(), append([]string{"-C", dir}, args...), t.Output(), &errs); status != 1 || !strings.Contains(errs.String(), "["+rule+"]") {
+	if status := cli.Run(t.Context(), append([]string{"-C", dir}, args...), t.Output(), &errs); status != 1 ||
+		!strings.Contains(errs.String(), "["+rule+"]") {
 		t.Errorf("%q: exit status %d, want 1 and [%s]\n%s", args, status, rule, &errs)
 	}
 	return errs.String()
@@ -141,7 +148,8 @@ func TestRealMergeOfTwoChangesOfRecipients(t *testing.T) {
 		fails(t, "other-store-key", dir, "secrets", "repair", "--age-identity", home+"/bob")
 		run(t, home, "age", "-d", "-i", "bob", "-o", "bobs-key", dir+"/secrets/encrypted/key.age")
 		recipients, said := imgforge(t, dir, "secrets", "repair")
-		if strings.Count(recipients, "\n") != 2 || !strings.Contains(recipients, "alice") || strings.Count(said, "left out") != 2 {
+		if strings.Count(recipients, "\n") != 2 || !strings.Contains(recipients, "alice") ||
+			strings.Count(said, "left out") != 2 {
 			t.Errorf("repair says:\n%s%s", recipients, said)
 		}
 		commit()
@@ -150,10 +158,12 @@ func TestRealMergeOfTwoChangesOfRecipients(t *testing.T) {
 				run(t, home, "sh", "-c", `! age -d -i bob -i bobs-key -i carol "$0" >/dev/null`, dir+"/secrets/encrypted/"+name)
 			}
 		}
-		if _, said := imgforge(t, dir, "render"); strings.Contains(said, "warning") || !maps.Equal(rendered, filesOf(dir+"/out")) {
+		if _, said := imgforge(t, dir, "render"); strings.Contains(said, "warning") ||
+			!maps.Equal(rendered, filesOf(dir+"/out")) {
 			t.Errorf("the repaired store renders something else:\n%s", said)
 		}
-		if _, said := imgforge(t, dir, "secrets", "repair"); !strings.Contains(said, "Nothing to repair") || run(t, dir, "git", "status", "--short") != "" {
+		if _, said := imgforge(t, dir, "secrets", "repair"); !strings.Contains(said, "Nothing to repair") ||
+			run(t, dir, "git", "status", "--short") != "" {
 			t.Errorf("a second repair did something:\n%s", said)
 		}
 	}

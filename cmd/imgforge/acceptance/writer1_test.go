@@ -34,7 +34,8 @@ type writer1 struct {
 }
 
 func newWriter1() *writer1 {
-	return &writer1{time.Now().UTC().Truncate(time.Second), map[string]*ecdsa.PrivateKey{}, map[string]*x509.Certificate{}, map[string]string{}}
+	return &writer1{time.Now().UTC().Truncate(time.Second), map[string]*ecdsa.PrivateKey{},
+		map[string]*x509.Certificate{}, map[string]string{}}
 }
 
 const day = 24 * time.Hour
@@ -42,7 +43,8 @@ const day = 24 * time.Hour
 // block records a PEM block, and returns it with the given Name header.
 func (w *writer1) block(id, kind, header string, der []byte) string {
 	b := &pem.Block{Type: kind, Bytes: der}
-	if w.made[id] = string(pem.EncodeToMemory(b)); header != "" {
+	w.made[id] = string(pem.EncodeToMemory(b))
+	if header != "" {
 		b.Headers = map[string]string{"Name": header}
 	}
 	return string(pem.EncodeToMemory(b))
@@ -63,14 +65,16 @@ func (w *writer1) sign(name, signer string, days time.Duration, c *x509.Certific
 	c.NotBefore, c.NotAfter, c.BasicConstraintsValid = w.now.Add(-2*day), w.now.Add(days*day), true
 	c.KeyUsage |= x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment
 	w.certificates[name] = c
-	w.certificates[name] = must(x509.ParseCertificate(must(x509.CreateCertificate(rand.Reader, c, w.certificates[signer], w.privateKey(name).Public(), w.privateKey(signer)))))
+	w.certificates[name] = must(x509.ParseCertificate(
+		must(x509.CreateCertificate(rand.Reader, c, w.certificates[signer], w.privateKey(name).Public(), w.privateKey(signer)))))
 }
 
 func (w *writer1) Key(name string) string { return w.key(name, "") }
 
 func (w *writer1) Authority(name, commonName string) string {
 	if w.certificates[name] == nil {
-		w.sign(name, name, 3650, &x509.Certificate{Subject: pkix.Name{CommonName: commonName}, DNSNames: []string{commonName}, IsCA: true, KeyUsage: x509.KeyUsageCertSign})
+		w.sign(name, name, 3650, &x509.Certificate{Subject: pkix.Name{CommonName: commonName},
+			DNSNames: []string{commonName}, IsCA: true, KeyUsage: x509.KeyUsageCertSign})
 	}
 	return w.block(name+".crt", "CERTIFICATE", "", w.certificates[name].Raw)
 }
@@ -78,7 +82,8 @@ func (w *writer1) Authority(name, commonName string) string {
 func (w *writer1) Pair(holder, name, signer, usage, commonName, groups, hosts string) string {
 	c := &x509.Certificate{Subject: pkix.Name{CommonName: commonName, Organization: strings.Fields(groups)}}
 	for _, word := range strings.Fields(usage) {
-		c.ExtKeyUsage = append(c.ExtKeyUsage, map[string]x509.ExtKeyUsage{"server": x509.ExtKeyUsageServerAuth, "client": x509.ExtKeyUsageClientAuth}[word])
+		c.ExtKeyUsage = append(c.ExtKeyUsage,
+			map[string]x509.ExtKeyUsage{"server": x509.ExtKeyUsageServerAuth, "client": x509.ExtKeyUsageClientAuth}[word])
 	}
 	for _, host := range strings.Fields(hosts) {
 		if ip := net.ParseIP(host); ip != nil {

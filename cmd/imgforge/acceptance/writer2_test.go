@@ -35,7 +35,8 @@ func (w writer2) Pair(holder, name, signer, usage, commonName, groups, hosts str
 	c, authority := w.certificates[id], w.certificates[signer]
 	c.NotBefore = authority.NotBefore
 	der := must(x509.CreateCertificate(rand.Reader, c, authority, w.privateKey(id).Public(), w.privateKey(signer)))
-	return withHeaders(w.block(id+".crt", "CERTIFICATE", name, der), map[string]string{"Issued": w.now.Format(time.RFC3339)}) + w.key(id, name)
+	return withHeaders(w.block(id+".crt", "CERTIFICATE", name, der), map[string]string{"Issued": w.now.Format(time.RFC3339)}) +
+		w.key(id, name)
 }
 
 func (w writer2) HostKey(holder, machine, removed string) string {

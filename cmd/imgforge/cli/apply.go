@@ -60,7 +60,8 @@ that takes a reinstall, is refused. A first boot never needs this.`,
 	f.add(cmd)
 	flags.DurationVar(&f.client.Timeout, "timeout", 5*time.Minute, "how long a node may take to be healthy again")
 	flags.DurationVar(&f.client.Settle, "settle", 20*time.Second, "how long it must then stay so")
-	flags.BoolVar(&f.client.NoWait, "no-wait", false, "check neither health nor etcd's quorum, as for a cluster whose certificates have all expired")
+	flags.BoolVar(&f.client.NoWait, "no-wait", false,
+		"check neither health nor etcd's quorum, as for a cluster whose certificates have all expired")
 	flags.BoolVar(&f.client.Prune, "prune", false, "delete the API objects that the project no longer has")
 	flags.BoolVar(&f.client.AllowOlder, "allow-older", false, "change a node even if this checkout is older than what it has")
 	cmd.MarkFlagsMutuallyExclusive("role", "node", "all")
@@ -79,7 +80,8 @@ type appliedNode struct {
 	Status string `json:"status"`
 }
 
-var appliedStatus = map[apply.Outcome]string{apply.Kept: "applied", apply.Refused: "refused", apply.Undone: "rolled-back", apply.Unwell: "unhealthy", apply.Stuck: "unhealthy"}
+var appliedStatus = map[apply.Outcome]string{apply.Kept: "applied", apply.Refused: "refused",
+	apply.Undone: "rolled-back", apply.Unwell: "unhealthy", apply.Stuck: "unhealthy"}
 
 func (a *app) apply(ctx context.Context, f applyFlags, stdin io.Reader) error {
 	targets, err := a.applyTargets(ctx, f)
@@ -199,7 +201,8 @@ func (a *app) carryOut(ctx context.Context, f applyFlags, nodes []appliedNode, s
 		if _, err := io.WriteString(out, n.Describe(&printer)); err != nil {
 			return err
 		}
-		if refusals.Add(n.Refusals...); n.Status == "planned" {
+		refusals.Add(n.Refusals...)
+		if n.Status == "planned" {
 			pending = append(pending, &nodes[i])
 		}
 	}
@@ -211,13 +214,15 @@ func (a *app) carryOut(ctx context.Context, f applyFlags, nodes []appliedNode, s
 	}
 	for i, n := range pending {
 		outcome, err := f.client.Apply(ctx, n.Plan)
-		if n.Status = cmp.Or(appliedStatus[outcome], "unknown"); err != nil {
+		n.Status = cmp.Or(appliedStatus[outcome], "unknown")
+		if err != nil {
 			if left := len(pending) - i - 1; left > 0 {
 				a.notef("Stopped; nodes not yet changed: %d.", left)
 			}
 			return err
 		}
-		fmt.Fprintf(out, "%s: applied%s\n", n.Node, map[diff.Cost]string{diff.Reboot: "; drain and reboot it for all changes to take effect"}[n.Cost])
+		fmt.Fprintf(out, "%s: applied%s\n", n.Node,
+			map[diff.Cost]string{diff.Reboot: "; drain and reboot it for all changes to take effect"}[n.Cost])
 	}
 	return nil
 }

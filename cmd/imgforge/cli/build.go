@@ -125,7 +125,9 @@ func (a *app) printBuilt(r build.Result) error {
 }
 
 // chooseRoles returns the named roles or, if none is, those with nodes that suit.
-func (a *app) chooseRoles(ctx context.Context, names []string, suits func(layers.Role) bool) (spec layers.Spec, roles []layers.Role, err error) {
+func (a *app) chooseRoles(
+	ctx context.Context, names []string, suits func(layers.Role) bool,
+) (spec layers.Spec, roles []layers.Role, err error) {
 	var chosen []string // by their main names
 	err = a.withProject(func(w *render.Workspace) (err error) {
 		for _, name := range names {

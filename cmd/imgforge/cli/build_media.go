@@ -30,7 +30,8 @@ type mediaOptions struct {
 	reinstallFlags
 }
 
-var mediaFlags = []string{"node", "rejoin", "platform", "url", "karg", "size", "origin", "reinstall", "reinstall-for", reinstall.LossFlag}
+var mediaFlags = []string{"node", "rejoin", "platform", "url", "karg",
+	"size", "origin", "reinstall", "reinstall-for", reinstall.LossFlag}
 
 func (o *mediaOptions) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
@@ -38,7 +39,8 @@ func (o *mediaOptions) addTo(cmd *cobra.Command) {
 	flags.BoolVar(&o.Rejoin, "rejoin", false, "the node is a master that joins the running cluster, and never forms one")
 	flags.BoolVar(&o.reinstall, "reinstall", false, "let the node's ISO or PXE set ERASE its installation, once")
 	o.reinstallFlags.add(cmd)
-	flags.StringVar(&o.Platform, "platform", "", "a disk's Ignition `platform`, such as openstack or proxmoxve (default: qemu for qcow2, metal for raw)")
+	flags.StringVar(&o.Platform, "platform", "",
+		"a disk's Ignition `platform`, such as openstack or proxmoxve (default: qemu for qcow2, metal for raw)")
 	flags.StringVar(&o.URL, "url", "", "the `URL` at which machines find the PXE set, or for other media out/images")
 	flags.StringArrayVar(&o.KernelArguments, "karg", nil, "a further kernel `argument`, such as console=ttyS0; may be repeated")
 	flags.StringVar(&o.size, "size", "", "a disk's `size`, such as 40G (default: 10G for qcow2, the least for raw)")
@@ -58,7 +60,8 @@ func (o mediaOptions) requests(roles []string, format imagerecord.Format) (reque
 		}
 		o.Size = int64(size)
 	}
-	if o.Format = format; len(o.nodes) > 0 {
+	o.Format = format
+	if len(o.nodes) > 0 {
 		o.Node = o.nodes[0]
 	}
 	switch err := o.Check(); {

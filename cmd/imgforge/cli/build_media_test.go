@@ -31,13 +31,15 @@ func TestBuildMedia(t *testing.T) {
 		}
 	}
 	err := json.Unmarshal([]byte(p.run(0, "--json --offline "+set+"w1")), &printed)
-	if err != nil || len(printed.Artifacts) != 1 || len(printed.Media) != 1 || printed.Media[0].Node != "w1" || !printed.Media[0].Unchanged {
+	if err != nil || len(printed.Artifacts) != 1 || len(printed.Media) != 1 ||
+		printed.Media[0].Node != "w1" || !printed.Media[0].Unchanged {
 		t.Errorf("%+v, %v", printed, err)
 	}
 }
 
 func TestDiskSizes(t *testing.T) {
-	for text, want := range map[string]int64{"40G": 40 << 30, "40g": 40 << 30, "40GiB": 40 << 30, "40GB": 40e9, "1.5T": 3 << 39, "4096": 4096} {
+	for text, want := range map[string]int64{"40G": 40 << 30, "40g": 40 << 30,
+		"40GiB": 40 << 30, "40GB": 40e9, "1.5T": 3 << 39, "4096": 4096} {
 		if requests, err := (mediaOptions{size: text}).requests(nil, "raw"); err != nil || requests[0].Size != want {
 			t.Errorf("%s: %+v, %v", text, requests, err)
 		}

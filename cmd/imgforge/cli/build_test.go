@@ -36,7 +36,8 @@ func newBuildProject(t *testing.T) *buildProject {
 	p := &buildProject{t, t.TempDir(), t.TempDir(), upstreamtest.New(t, upstreamtest.Options{})}
 	t.Cleanup(p.upstream.Close)
 	for key, value := range map[string]string{
-		"HOME": p.home, "IMGFORGE_CACHE": p.home + "/cache", "XDG_RUNTIME_DIR": p.home + "/run", "XDG_CONFIG_HOME": "", "DOCKER_CONFIG": "", "REGISTRY_AUTH_FILE": "",
+		"HOME": p.home, "IMGFORGE_CACHE": p.home + "/cache", "XDG_RUNTIME_DIR": p.home + "/run",
+		"XDG_CONFIG_HOME": "", "DOCKER_CONFIG": "", "REGISTRY_AUTH_FILE": "",
 	} {
 		t.Setenv(key, value)
 	}
@@ -90,7 +91,8 @@ func TestBuildCommand(t *testing.T) {
 	p := newBuildProject(t)
 	p.run(exitUsage, "build --format ocl", `unknown format "ocl"`, "oci")
 	p.run(exitInput, "build --role wroker", "wroker", "worker")
-	if out := p.run(exitOK, "build"); strings.Count(out, "  built\n") != 2 || !strings.Contains(out, "worker.oci  "+p.digest("worker", imagerecord.OCI)) {
+	if out := p.run(exitOK, "build"); strings.Count(out, "  built\n") != 2 ||
+		!strings.Contains(out, "worker.oci  "+p.digest("worker", imagerecord.OCI)) {
 		t.Errorf("the first build printed:\n%s", out)
 	}
 	var report struct {
@@ -99,7 +101,8 @@ func TestBuildCommand(t *testing.T) {
 			Unchanged bool
 		}
 	}
-	if err := json.Unmarshal([]byte(p.run(exitOK, "build --json --offline --role control-plane")), &report); err != nil || fmt.Sprint(report) != "{[{master true}]}" {
+	if err := json.Unmarshal([]byte(p.run(exitOK, "build --json --offline --role control-plane")), &report); err != nil ||
+		fmt.Sprint(report) != "{[{master true}]}" {
 		t.Errorf("the second build reported %v, %v", report, err)
 	}
 	p.write(p.dir+"/out/images/worker.oci/index.json", "")
@@ -121,7 +124,8 @@ func TestRenderFetchesTheBuiltExtension(t *testing.T) {
 	p.run(exitInput, "render --node w1 --stdout", "imgforge build --role worker --format extension")
 	p.run(exitOK, "build", "worker.sysext.raw", "master.sysext.raw")
 	p.run(exitOK, "render --node w1 --stdout", "http://192.0.2.1/images/worker.sysext.raw",
-		strings.Replace(p.digest("worker", imagerecord.Extension), ":", "-", 1), "imgforge-images.service", "/etc/crio/policy.json")
+		strings.Replace(p.digest("worker", imagerecord.Extension), ":",
+			"-", 1), "imgforge-images.service", "/etc/crio/policy.json")
 	p.run(exitOK, "render")
 	p.write(p.dir+"/layers/site.yaml", "version: 1\nfiles: [{path: /usr/share/a, inline: a}]\n")
 	p.write(p.dir+"/profiles/worker.yaml", "version: 1\nlayers: [site]\n")
@@ -144,7 +148,8 @@ func TestPushCommand(t *testing.T) {
 	defer server.Close()
 	host := server.Listener.Addr().String()
 	logIn := func(file string) {
-		p.write(p.home+file, fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, host, base64.StdEncoding.EncodeToString([]byte("ops:hunter2"))))
+		p.write(p.home+file,
+			fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, host, base64.StdEncoding.EncodeToString([]byte("ops:hunter2"))))
 	}
 	check := func(reference, role string, referrers int) {
 		t.Helper()
@@ -157,7 +162,8 @@ func TestPushCommand(t *testing.T) {
 		if err := validate.Image(image); err != nil || digest.String() != p.digest(role, imagerecord.OCI) {
 			t.Errorf("%s is %s: %v", reference, digest, err)
 		}
-		index, err := remote.Referrers(tag.Digest(digest.String()), remote.WithAuth(login), remote.WithFilter("artifactType", "application/spdx+json"))
+		index, err := remote.Referrers(tag.Digest(digest.String()), remote.WithAuth(login),
+			remote.WithFilter("artifactType", "application/spdx+json"))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -22,7 +22,8 @@ import (
 func init() { register(newBundleCommand) }
 
 func newBundleCommand(a *app) *cobra.Command {
-	return commandGroup("bundle", "Carry everything in the lock across an air gap", newBundleCreateCommand(a), newBundleLoadCommand(a))
+	return commandGroup("bundle", "Carry everything in the lock across an air gap",
+		newBundleCreateCommand(a), newBundleLoadCommand(a))
 }
 
 type bundleReport struct {
@@ -50,7 +51,8 @@ func newBundleCreateCommand(a *app) *cobra.Command {
 			return a.createBundle(cmd.Context(), strings.Join(args, ""), media)
 		},
 	}
-	cmd.Flags().StringSliceVar(&media, "media", []string{"all"}, "the `kinds` of the OS's disks and boot files to carry: "+strings.Join(mediaKinds, ", "))
+	cmd.Flags().StringSliceVar(&media, "media", []string{"all"},
+		"the `kinds` of the OS's disks and boot files to carry: "+strings.Join(mediaKinds, ", "))
 	return cmd
 }
 
@@ -107,7 +109,8 @@ A project that has no lock gets the bundle's.`,
 
 func (a *app) loadBundle(ctx context.Context, file string, replace bool) error {
 	if info, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) || err == nil && info.IsDir() {
-		return diag.Errorf(diag.Pos{File: file}, "missing-file", "there is no such bundle").WithHint("name the file that `imgforge bundle create` wrote").Err()
+		return diag.Errorf(diag.Pos{File: file}, "missing-file", "there is no such bundle").
+			WithHint("name the file that `imgforge bundle create` wrote").Err()
 	}
 	f, err := os.Open(file)
 	if err != nil {
@@ -132,7 +135,8 @@ func (a *app) loadBundle(ctx context.Context, file string, replace bool) error {
 		a.notef("wrote the bundle's lock to %s", filepath.Join(a.dir, lockfile.FileName))
 	} else if !a.hasLock(lock) {
 		report.Lock = "different"
-		a.notef("%s", diag.Warnf(diag.Pos{File: lockfile.FileName}, "other-lock", "the bundle was made from another lock, so --offline may miss files").
+		a.notef("%s", diag.Warnf(diag.Pos{File: lockfile.FileName}, "other-lock",
+			"the bundle was made from another lock, so --offline may miss files").
 			WithHint("load it again with --replace-lock to use the bundle's"))
 	}
 	return a.printBundle("loaded", report)
@@ -153,6 +157,7 @@ func (a *app) printBundle(verb string, report bundleReport) error {
 	if a.json {
 		return a.printJSON(report)
 	}
-	_, err := fmt.Fprintf(a.stdout, "%s %s: %s\nsha256: %s\n", verb, report.File, filesAndSize(report.Files, report.Bytes), report.SHA256)
+	_, err := fmt.Fprintf(a.stdout, "%s %s: %s\nsha256: %s\n", verb,
+		report.File, filesAndSize(report.Files, report.Bytes), report.SHA256)
 	return err
 }

@@ -61,7 +61,8 @@ func (a *app) certsExpiries(ctx context.Context, choice certsChoice) (all []rend
 		if err != nil {
 			return err
 		}
-		if all, err = w.Expiries(ctx); nodes != nil {
+		all, err = w.Expiries(ctx)
+		if nodes != nil {
 			chosen := map[string]bool{}
 			for _, n := range nodes {
 				chosen[n.Output()] = true
@@ -108,7 +109,8 @@ func (a *app) printCerts(all []render.Expiry) error {
 		if e.Unused {
 			left += " (unused)"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", e.Kind, diag.Printable(cmp.Or(e.Holder, "-")), diag.Printable(e.Name), secrets.Date(e.Expires), left)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", e.Kind, diag.Printable(cmp.Or(e.Holder, "-")),
+			diag.Printable(e.Name), secrets.Date(e.Expires), left)
 	}
 	return table.Flush()
 }
@@ -175,7 +177,8 @@ func certsDue(all []render.Expiry, now time.Time, within, tokensWithin time.Dura
 			window = tokensWithin
 		}
 		if !e.Unused && !e.Expires.After(now.Add(window)) {
-			if due[e.File] = append(due[e.File], e); len(due[e.File]) == 1 {
+			due[e.File] = append(due[e.File], e)
+			if len(due[e.File]) == 1 {
 				files = append(files, e.File)
 			}
 		}
@@ -219,9 +222,11 @@ func certsDescribe(e render.Expiry) (what, hint string) {
 	case secrets.KindUser:
 		return "the certificate of the user " + e.Holder, hint + ", then `imgforge kubeconfig`"
 	case secrets.KindToken:
-		return "the bootstrap token of the role " + e.Holder, hint + "; if it is new, give tokens a shorter time with --tokens-within"
+		return "the bootstrap token of the role " + e.Holder, hint +
+			"; if it is new, give tokens a shorter time with --tokens-within"
 	case render.KindMedium:
-		return fmt.Sprintf("a credential in this %s medium of %s", e.Name, e.Holder), "once the store's are renewed, " + hint + "; or delete it with its .medium.json"
+		return fmt.Sprintf("a credential in this %s medium of %s", e.Name, e.Holder), "once the store's are renewed, " +
+			hint + "; or delete it with its .medium.json"
 	}
 	return "a credential in this config of " + e.Holder, "once the store's are renewed, " + hint
 }
@@ -244,7 +249,8 @@ The old ones stay valid until they expire.`,
 			}
 			var renewed []render.Expiry
 			err := a.withProject(func(w *render.Workspace) (err error) {
-				if renewal.Nodes, err = choice.nodes(w); err == nil {
+				renewal.Nodes, err = choice.nodes(w)
+				if err == nil {
 					renewed, err = w.Renew(cmd.Context(), renewal)
 				}
 				return err
@@ -268,7 +274,8 @@ func adviseRenewal(renewed []render.Expiry) string {
 	if len(renewed) == 0 {
 		return "Nothing to renew."
 	}
-	advice := []string{"", "Renewed in secrets/ only. Next:", "  - Running nodes: imgforge apply; it also gives the cluster new tokens, through the masters.",
+	advice := []string{"", "Renewed in secrets/ only. Next:",
+		"  - Running nodes: imgforge apply; it also gives the cluster new tokens, through the masters.",
 		"  - Configs and media: imgforge render, and build again those that hold a node's keys."}
 	has := func(kind secrets.Kind) bool {
 		return slices.ContainsFunc(renewed, func(e render.Expiry) bool { return e.Kind == kind })

@@ -72,7 +72,8 @@ func (a *app) diff(ctx context.Context, o diff.Options, summary bool) (changed b
 			untold, err = w.UntoldMasters(o.Role, o.Node)
 		}
 		report = diffReport{
-			Changed: len(nodes)+len(untold) > 0, NoSecrets: o.NoSecrets, Compared: compared, Nodes: append([]diff.Node{}, nodes...), Untold: untold,
+			Changed: len(nodes)+len(untold) > 0, NoSecrets: o.NoSecrets,
+			Compared: compared, Nodes: append([]diff.Node{}, nodes...), Untold: untold,
 			Notices: append([]string{}, w.Notices...), Findings: w.Warnings.Sorted(),
 		}
 		return err
@@ -95,7 +96,8 @@ func (a *app) diff(ctx context.Context, o diff.Options, summary bool) (changed b
 		}
 	}
 	for _, master := range report.Untold {
-		fmt.Fprintf(&out, "%s: not yet told that the masters are %s; run `imgforge apply --node %[1]s`\n", master.Node, strings.Join(master.Masters, ", "))
+		fmt.Fprintf(&out, "%s: not yet told that the masters are %s; run `imgforge apply --node %[1]s`\n",
+			master.Node, strings.Join(master.Masters, ", "))
 	}
 	if _, err := fmt.Fprint(a.stdout, out.String()); err != nil {
 		return false, err

@@ -49,7 +49,8 @@ func TestSchemaAcceptsInitAndRefusesSlips(t *testing.T) {
 	if err := validate(t, "cluster", string(text)); err != nil {
 		t.Error(err)
 	}
-	for _, slip := range []string{"name: a", "version: 1\nnode: []", "version: 1\npayload: iso", "version: 1\nnodes: [{name: a}]", "version: 1\nnetwork: {mtu: big}"} {
+	for _, slip := range []string{"name: a", "version: 1\nnode: []", "version: 1\npayload: iso",
+		"version: 1\nnodes: [{name: a}]", "version: 1\nnetwork: {mtu: big}"} {
 		if validate(t, "cluster", slip) == nil {
 			t.Errorf("the schema accepts %q", slip)
 		}

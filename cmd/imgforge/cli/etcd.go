@@ -89,7 +89,8 @@ func (a *app) printSurvey(s *apply.Survey) error {
 	}
 	if holders := s.VIPHolders(); len(holders) > 1 {
 		whole = false
-		fmt.Fprintf(&text, "%s all hold the virtual address: let VRRP (IP protocol 112) pass between the masters, and run `imgforge apply` on each\n",
+		fmt.Fprintf(&text, "%s all hold the virtual address: "+
+			"let VRRP (IP protocol 112) pass between the masters, and run `imgforge apply` on each\n",
 			strings.Join(holders, ", "))
 	}
 	if err == nil && a.json {
@@ -129,7 +130,8 @@ silent one, which may have it: --new-cluster lets them form an empty cluster wit
 		},
 	}
 	f.add(cmd)
-	cmd.Flags().BoolVar(&f.newCluster, "new-cluster", false, "if no running master has data, form an empty cluster: whatever NODE holds is lost")
+	cmd.Flags().BoolVar(&f.newCluster, "new-cluster", false,
+		"if no running master has data, form an empty cluster: whatever NODE holds is lost")
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "show the plan, and change nothing")
 	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask before changing")
 	return cmd

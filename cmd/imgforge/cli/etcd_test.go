@@ -12,7 +12,8 @@ func TestTwoHoldersOfTheVIPAreAFault(t *testing.T) {
 		var stdout strings.Builder
 		err := (&app{stdout: &stdout}).printSurvey(&apply.Survey{
 			Members: []apply.Member{{Name: "m1", Healthy: true, Listed: true}, {Name: "m2", Healthy: true, Listed: true}},
-			Masters: []apply.MasterReport{{Name: "m1", State: apply.InQuorum, HoldsVIP: true}, {Name: "m2", State: apply.InQuorum, HoldsVIP: second}},
+			Masters: []apply.MasterReport{{Name: "m1", State: apply.InQuorum, HoldsVIP: true},
+				{Name: "m2", State: apply.InQuorum, HoldsVIP: second}},
 		})
 		if (err != nil) != second || strings.Contains(stdout.String(), "m1, m2 all hold the virtual address") != second {
 			t.Errorf("m2 holds it too: %t; %v, after:\n%s", second, err, &stdout)

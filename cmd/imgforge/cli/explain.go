@@ -30,8 +30,9 @@ secret store is not opened. The values of vars are hidden, and so are other secr
 where their name or shape gives them away.
 
 Without --node, say what the rule in a message's [brackets] means.`,
-		Example: "  imgforge explain --node m1 /etc/hostname\n  imgforge explain --node w1 kubelet.maxPods\n  imgforge explain unknown-key",
-		Args:    cobra.MaximumNArgs(1),
+		Example: "  imgforge explain --node m1 /etc/hostname\n" +
+			"  imgforge explain --node w1 kubelet.maxPods\n  imgforge explain unknown-key",
+		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch subject := append(args, "")[0]; {
 			case node != "":
@@ -117,7 +118,8 @@ func (e *explanation) fill(settings []yamlfile.Setting, config *ignition.Config,
 	}
 	for _, entry := range config.Entries {
 		unitPath := "/etc/systemd/system/" + entry.Name
-		if matches(entry.Name, "/") || entry.Kind() == ignition.KindUnit && (matches(unitPath, "/") || strings.HasPrefix(subject, unitPath+".d")) {
+		if matches(entry.Name, "/") ||
+			entry.Kind() == ignition.KindUnit && (matches(unitPath, "/") || strings.HasPrefix(subject, unitPath+".d")) {
 			explained := explainedEntry{Kind: entry.Kind(), Name: entry.Name, Origins: entry.Origins}
 			if mode, set := entry.Mode(); set {
 				explained.Mode = fmt.Sprintf("%04o", mode)
@@ -138,7 +140,8 @@ func (a *app) printExplanation(e explanation) error {
 		fmt.Fprintf(table, "setting\t%s = %.60s\t%s\n", diag.Printable(s.Key), diag.Printable(s.Value), s.Pos)
 	}
 	for _, entry := range e.Entries {
-		fmt.Fprintf(table, "%s\t%s\t%s\n", entry.Kind, diag.Printable(strings.TrimSpace(entry.Name+" "+entry.Mode)), entry.Origins[0])
+		fmt.Fprintf(table, "%s\t%s\t%s\n", entry.Kind,
+			diag.Printable(strings.TrimSpace(entry.Name+" "+entry.Mode)), entry.Origins[0])
 		for _, origin := range entry.Origins[1:] {
 			fmt.Fprintf(table, "\t  changed by\t%s\n", origin)
 		}

@@ -46,8 +46,9 @@ func newExportCommand(a *app) *cobra.Command {
 
 The first two hold the nodes' private keys, and no release policy guards them there.
 Their installers erase no installation, but for the nodes that --reinstall names, once.`,
-		Example: "  imgforge export --to static --url http://192.0.2.2/lab /srv/lab\n  imgforge export --to dnsmasq --url http://192.0.2.2:8080",
-		Args:    cobra.MaximumNArgs(1),
+		Example: "  imgforge export --to static --url http://192.0.2.2/lab /srv/lab\n" +
+			"  imgforge export --to dnsmasq --url http://192.0.2.2:8080",
+		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case !slices.Contains([]string{"static", "matchbox", "dnsmasq"}, f.to):
@@ -56,7 +57,8 @@ Their installers erase no installation, but for the nodes that --reinstall names
 				return usagef("--url must say where machines will reach the server, such as http://192.0.2.2:8080")
 			case f.to != "dnsmasq" && f.subnet != "":
 				return usagef("--subnet is for --to dnsmasq")
-			case f.to == "dnsmasq" && (f.pool != "" || f.kernelArguments != nil || f.rejoin != "" || f.reinstall != nil || f.erase != reinstallFlags{}):
+			case f.to == "dnsmasq" &&
+				(f.pool != "" || f.kernelArguments != nil || f.rejoin != "" || f.reinstall != nil || f.erase != reinstallFlags{}):
 				return usagef("--pool, --rejoin, --reinstall and --kernel-argument are for the server that dnsmasq leads to")
 			}
 			dir, err := filepath.Abs(append(args, export.DefaultDir(a.outDir(), f.to))[0])
@@ -68,9 +70,11 @@ Their installers erase no installation, but for the nodes that --reinstall names
 	}
 	f.add(cmd)
 	f.erase.add(cmd)
-	cmd.Flags().StringSliceVar(&f.reinstall, "reinstall", nil, "let this `node`'s installer ERASE its installation, once; may be repeated")
+	cmd.Flags().StringSliceVar(&f.reinstall, "reinstall", nil,
+		"let this `node`'s installer ERASE its installation, once; may be repeated")
 	cmd.Flags().StringVar(&f.to, "to", "", "the `kind` of server: static, matchbox or dnsmasq")
-	cmd.Flags().StringVar(&f.subnet, "subnet", "", "the `network` on which dnsmasq acts as a proxy (default: that of a node's or the URL's address)")
+	cmd.Flags().StringVar(&f.subnet, "subnet", "",
+		"the `network` on which dnsmasq acts as a proxy (default: that of a node's or the URL's address)")
 	return cmd
 }
 
@@ -90,14 +94,17 @@ func (a *app) export(ctx context.Context, f exportFlags, o prepare.Options, dir 
 	if err != nil {
 		return err
 	}
-	if a.printFindings(warnings); a.json {
+	a.printFindings(warnings)
+	if a.json {
 		return a.printJSON(exportReport{f.to, dir, tree.Names(), warnings.Sorted()})
 	}
 	_, err = fmt.Fprintf(a.stdout, "wrote %s (%d files)\n", dir, len(tree))
 	return err
 }
 
-func (a *app) exportSite(ctx context.Context, f exportFlags, o prepare.Options, dir string) (tree export.Tree, warnings diag.List, err error) {
+func (a *app) exportSite(
+	ctx context.Context, f exportFlags, o prepare.Options, dir string,
+) (tree export.Tree, warnings diag.List, err error) {
 	if f.to == "static" {
 		o.ConfigPath = export.StaticConfigPath
 	}
@@ -129,7 +136,8 @@ func (a *app) exportSite(ctx context.Context, f exportFlags, o prepare.Options, 
 		tree, err = export.Static(result.Site, installed, dir)
 	} else {
 		tree, err = export.Matchbox(result.Site, installed)
-		a.notef("notice: point iPXE at %s/%s: Matchbox's own boot.ipxe can mistake one machine for another", o.URL, export.MatchboxEntry)
+		a.notef("notice: point iPXE at %s/%s: Matchbox's own boot.ipxe can mistake one machine for another",
+			o.URL, export.MatchboxEntry)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -151,7 +159,9 @@ func (a *app) projectOwner() string {
 }
 
 // armExport gives installers the reinstalls that --reinstall or `serve reinstall` asked for, and returns their nodes.
-func (a *app) armExport(ctx context.Context, f exportFlags, site *netboot.Site, state *journal.State) (erased map[string]bool, err error) {
+func (a *app) armExport(
+	ctx context.Context, f exportFlags, site *netboot.Site, state *journal.State,
+) (erased map[string]bool, err error) {
 	asked, err := a.askReinstall(ctx, f.reinstall, f.erase)
 	if err != nil {
 		return nil, err
@@ -165,7 +175,8 @@ func (a *app) armExport(ctx context.Context, f exportFlags, site *netboot.Site, 
 		if err == nil && request.ID != "" && m.Ignition != nil {
 			m.Ignition, err = request.AddTo(m.Ignition)
 			erased[m.Name] = true
-			a.notef("notice: %s: a boot from this export before %s ERASES its installation, once", m.Name, status.When(request.Until))
+			a.notef("notice: %s: a boot from this export before %s ERASES its installation, once",
+				m.Name, status.When(request.Until))
 		}
 		if err != nil {
 			return nil, err
@@ -210,7 +221,8 @@ func proxySubnet(flag string, site *netboot.Site) (netip.Addr, error) {
 	}
 	server, _ := url.Parse(site.URL)                 // which has been checked
 	address, _ := netip.ParseAddr(server.Hostname()) // it may be a name
-	if found := cmp.Or(slices.DeleteFunc(append(candidates, address), func(a netip.Addr) bool { return !a.Is4() })...); found.IsValid() {
+	if found := cmp.Or(slices.DeleteFunc(append(candidates, address),
+		func(a netip.Addr) bool { return !a.Is4() })...); found.IsValid() {
 		return found, nil
 	}
 	return netip.Addr{}, usagef("neither --url nor a node has an IPv4 address: name the machines' network with --subnet")

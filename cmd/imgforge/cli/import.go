@@ -63,7 +63,8 @@ password, and replaces no file.`,
 			return a.printImport(importReport{written, result.Nodes, len(blocking) == 0, slices.Concat(result.Notes, blocking)})
 		},
 	}
-	cmd.Flags().IntVar(&options.PrefixLength, "prefix-length", 0, "the prefix `length` of IPv4 addresses that have none (default: 24, or less if that cannot be)")
+	cmd.Flags().IntVar(&options.PrefixLength, "prefix-length", 0,
+		"the prefix `length` of IPv4 addresses that have none (default: 24, or less if that cannot be)")
 	cmd.Flags().BoolVar(&stdout, "stdout", false, "print cluster.yaml instead of writing files")
 	return cmd
 }
@@ -100,7 +101,8 @@ func (a *app) printImport(report importReport) error {
 	if report.Renders {
 		a.notef("\nNodes: %d. Next: check the list at the top of cluster.yaml, and run `imgforge render`.", report.Nodes)
 	} else {
-		a.notef("\nNodes: %d. Next: supply in cluster.yaml what the errors above ask for, and run `imgforge render`.", report.Nodes)
+		a.notef("\nNodes: %d. Next: supply in cluster.yaml what the errors above ask for, and run `imgforge render`.",
+			report.Nodes)
 	}
 	return nil
 }

@@ -24,12 +24,14 @@ func newInitCommand(a *app) *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if masters < 1 || masters > profiles.MaxMasters || workers < 0 || workers > profiles.MaxWorkers {
-				return usagef("init writes 1 to %d masters and 0 to %d workers; list any more in cluster.yaml", profiles.MaxMasters, profiles.MaxWorkers)
+				return usagef("init writes 1 to %d masters and 0 to %d workers; list any more in cluster.yaml",
+					profiles.MaxMasters, profiles.MaxWorkers)
 			}
 			if dhcp && masters+workers > 1 {
 				return usagef("--dhcp is for a lone master: other nodes need a fixed address at which to reach it")
 			}
-			written, err := profiles.Scaffold(cmd.Context(), a.dir, profiles.ScaffoldOptions{Masters: masters, Workers: workers, DHCP: dhcp})
+			written, err := profiles.Scaffold(cmd.Context(), a.dir,
+				profiles.ScaffoldOptions{Masters: masters, Workers: workers, DHCP: dhcp})
 			if err != nil {
 				return err
 			}

@@ -16,7 +16,8 @@ import (
 // carries those keys to every command.
 func withKeyring(ctx context.Context, root *cobra.Command) context.Context {
 	keyring := &secrets.Keyring{Passphrase: func(file string) ([]byte, error) { return askPassphrase(ctx, file) }}
-	root.PersistentFlags().StringArrayVar(&keyring.Files, "age-identity", nil, "an age or SSH private key `file` that opens encrypted secrets (default: $IMGFORGE_AGE_IDENTITY, or the usual places)")
+	root.PersistentFlags().StringArrayVar(&keyring.Files, "age-identity", nil,
+		"an age or SSH private key `file` that opens encrypted secrets (default: $IMGFORGE_AGE_IDENTITY, or the usual places)")
 	return secrets.WithKeyring(ctx, keyring)
 }
 

@@ -39,7 +39,8 @@ func newKubeconfigCommand(a *app) *cobra.Command {
 		Long: `Print the administrator's kubeconfig. With --user or --ttl it gets a new certificate
 that is not kept and lasts --ttl. A user may do what RBAC grants to that name and
 its groups. Kubernetes cannot revoke a certificate, so keep --ttl short.`,
-		Example: "  imgforge kubeconfig --output lab.kubeconfig\n  imgforge kubeconfig --server 192.0.2.57 --output lab.kubeconfig\n" +
+		Example: "  imgforge kubeconfig --output lab.kubeconfig\n" +
+			"  imgforge kubeconfig --server 192.0.2.57 --output lab.kubeconfig\n" +
 			"  imgforge kubeconfig --user alice --group developers --ttl 8h --output alice.kubeconfig",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -53,11 +54,14 @@ its groups. Kubernetes cannot revoke a certificate, so keep --ttl short.`,
 				var override *profiles.Endpoint
 				if cmd.Flags().Changed("server") {
 					endpoint, ok := profiles.ParseEndpoint(server, w.Cluster.Port)
-					if override = &endpoint; !ok {
+					override = &endpoint
+					if !ok {
 						return usagef("--server %q is not a name or address, with an optional port", server)
 					}
 				} else if w.Cluster.Endpoint.Host == "" {
-					w.Notices = append(w.Notices, "the master is on DHCP, so this kubeconfig works only on it; from elsewhere, pass its address as --server")
+					w.Notices = append(w.Notices,
+						"the master is on DHCP, so this kubeconfig works only on it; "+
+							"from elsewhere, pass its address as --server")
 				}
 				if !transient {
 					report.Kubeconfig, report.Expires, err = w.Kubeconfig(cmd.Context(), override)
@@ -77,7 +81,8 @@ its groups. Kubernetes cannot revoke a certificate, so keep --ttl short.`,
 	cmd.Flags().StringArrayVar(&user.Groups, "group", nil, "put the user in this `group`; may be repeated")
 	cmd.Flags().Var(&ttl, "ttl", "how long that certificate lasts; without --user, it is the administrator's")
 	cmd.Flags().StringVar(&server, "server", "", "reach the API at this `address` instead of the endpoint")
-	cmd.Flags().StringVarP(&output, "output", "o", "", "write this `file`, with mode 0600 and ignored by git, instead of printing")
+	cmd.Flags().
+		StringVarP(&output, "output", "o", "", "write this `file`, with mode 0600 and ignored by git, instead of printing")
 	cmd.Flags().BoolVar(&force, "force", false, "let --output replace a file with other contents")
 	return cmd
 }
@@ -118,7 +123,8 @@ func (a *app) deliverKubeconfig(ctx context.Context, report kubeconfigReport, ou
 			return usagef("--output %s is not a file; leave the flag out to print the kubeconfig", output)
 		}
 		if old, _ := os.ReadFile(output); len(old) > 0 && string(old) != text && !force {
-			return diag.Errorf(diag.Pos{File: output}, "exists", "the file holds something else").WithHint("choose another name, or replace it with --force").Err()
+			return diag.Errorf(diag.Pos{File: output}, "exists", "the file holds something else").
+				WithHint("choose another name, or replace it with --force").Err()
 		}
 		if err := gitignore.Files(ctx, filepath.Dir(output), filepath.Base(output)); err != nil {
 			return err

@@ -34,7 +34,8 @@ func (p *mirroredProject) moveToNewMachine() {
 	p.dir = p.t.TempDir()
 	p.t.Setenv("IMGFORGE_CACHE", p.t.TempDir())
 	p.WriteKey(p.dir)
-	p.write("cluster.yaml", "version: 1\nkubernetes: {version: 1.34.3}\nnodes: [{name: m1, role: master, address: 192.0.2.11/24}]\n"+p.ClusterYAML())
+	p.write("cluster.yaml",
+		"version: 1\nkubernetes: {version: 1.34.3}\nnodes: [{name: m1, role: master, address: 192.0.2.11/24}]\n"+p.ClusterYAML())
 }
 
 func (p *mirroredProject) write(name, text string) {
@@ -62,7 +63,8 @@ func (p *mirroredProject) run(line string, status int, patterns ...string) (stdo
 func TestLockCommand(t *testing.T) {
 	p := newMirroredProject(t)
 	p.run("lock --offline", exitInput, `stable.json is not in the cache`)
-	p.run("lock", exitOK, `\+ package +kubelet 1\.34\.3-`, `\+ image +registry\.k8s\.io/pause:\S+ sha256:[0-9a-f]{12}\n`, "trusting the key "+p.VendorKey.Fingerprint(), "now holds: 1 role, 14 packages")
+	p.run("lock", exitOK, `\+ package +kubelet 1\.34\.3-`, `\+ image +registry\.k8s\.io/pause:\S+ sha256:[0-9a-f]{12}\n`,
+		"trusting the key "+p.VendorKey.Fingerprint(), "now holds: 1 role, 14 packages")
 	p.run("lock --offline", exitOK, `^imgforge.lock is up to date`)
 
 	p.AddKubernetes("1.34.3", "1.34.4")
@@ -70,7 +72,8 @@ func TestLockCommand(t *testing.T) {
 	p.run("lock --update cri-o", exitOK, `^~ package +cri-o 1\.34\.3-\S+ -> 1\.34\.4-\S+\nimgforge.lock now holds`)
 	var report lockReport
 	if err := json.Unmarshal(p.run("lock --update --json", exitOK), &report); err != nil || len(report.Changes) != 1 ||
-		report.Changes[0] != (lockfile.Change{Kind: "os", Name: "release", From: upstreamtest.FirstRelease, To: "44.20260801.3.0"}) {
+		report.Changes[0] != (lockfile.Change{Kind: "os", Name: "release",
+			From: upstreamtest.FirstRelease, To: "44.20260801.3.0"}) {
 		t.Errorf("got %+v, %v", report, err)
 	}
 	p.run("lock --update=kublet", exitInput, `did you mean .kubelet`)
@@ -95,7 +98,8 @@ func TestDownloadPayloadNeedsOnlyALock(t *testing.T) {
 	p.write("profiles/master.yaml", "version: 1\npayload: download\n")
 	p.run("render --node m1 --stdout", exitInput, "run `imgforge lock`")
 	p.run("lock", exitOK, `0 packages, 6 downloads`)
-	p.run("render --node m1 --stdout", exitOK, p.URL+`/dl.k8s.io/release/v1.34.3/bin/linux/amd64/kubelet`, `imgforge-unpack.service`)
+	p.run("render --node m1 --stdout", exitOK,
+		p.URL+`/dl.k8s.io/release/v1.34.3/bin/linux/amd64/kubelet`, `imgforge-unpack.service`)
 }
 
 func TestBundleAndCacheCommands(t *testing.T) {
@@ -121,7 +125,8 @@ func TestBundleAndCacheCommands(t *testing.T) {
 	if lockfile.Exists(p.dir) {
 		t.Error("a bad bundle left its lock")
 	}
-	if json.Unmarshal(p.run("bundle load --json "+file, exitOK), &loaded); loaded.BundleSummary != created.BundleSummary || loaded.Lock != "written" {
+	json.Unmarshal(p.run("bundle load --json "+file, exitOK), &loaded)
+	if loaded.BundleSummary != created.BundleSummary || loaded.Lock != "written" {
 		t.Errorf("created %+v, loaded %+v", created, loaded)
 	}
 	p.run("--offline build --role master --format oci", exitOK)

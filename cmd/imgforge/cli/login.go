@@ -25,8 +25,10 @@ type loginFlags struct {
 
 func (f *loginFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringArrayVar(&f.addresses, "address", nil, "reach a node at `[NODE=]HOST[:PORT]` (repeatable; default: its address, or else its name)")
-	flags.StringArrayVar(&f.keys.Files, "ssh-key", nil, "log in with this private key's `file` (repeatable; default: ssh-agent and ~/.ssh/id_*)")
+	flags.StringArrayVar(&f.addresses, "address", nil,
+		"reach a node at `[NODE=]HOST[:PORT]` (repeatable; default: its address, or else its name)")
+	flags.StringArrayVar(&f.keys.Files, "ssh-key", nil,
+		"log in with this private key's `file` (repeatable; default: ssh-agent and ~/.ssh/id_*)")
 	flags.StringVar(&f.client.User, "ssh-user", "core", "log in as this `user`, who may use sudo")
 }
 

@@ -55,7 +55,8 @@ func docsExamples(t *testing.T, page string) (clusters []string, files map[strin
 		default:
 			name = "cluster.yaml"
 			for line := range strings.Lines(docsBasics) {
-				if key, _, _ := strings.Cut(line, " "); !strings.Contains("\n"+contents, "\n"+key) && (key == "version:" || strings.Contains(contents, "address:")) {
+				if key, _, _ := strings.Cut(line, " "); !strings.Contains("\n"+contents, "\n"+key) &&
+					(key == "version:" || strings.Contains(contents, "address:")) {
 					contents = line + contents
 				}
 			}
@@ -83,13 +84,15 @@ func docsComplete(t *testing.T, files map[string]string, clusters []string, upst
 	if err != nil {
 		t.Fatal(err)
 	}
-	standIns := map[string]string{".asc": string(upstream.VendorKey.Public()), ".pem": store.Authorities[secrets.CA].CertificatePEM}
+	standIns := map[string]string{".asc": string(upstream.VendorKey.Public()),
+		".pem": store.Authorities[secrets.CA].CertificatePEM}
 	var fragments, layers []string
 	for name, contents := range maps.Clone(files) {
 		lists := regexp.MustCompile(`butane:[^#]*` + regexp.QuoteMeta(path.Base(name))).MatchString
 		if layer, ok := strings.CutPrefix(name, "layers/"); ok {
 			layers = append(layers, strings.TrimSuffix(layer, ".yaml"))
-		} else if path.Ext(name) == ".bu" && !slices.ContainsFunc(slices.AppendSeq(slices.Clone(clusters), maps.Values(files)), lists) {
+		} else if path.Ext(name) == ".bu" &&
+			!slices.ContainsFunc(slices.AppendSeq(slices.Clone(clusters), maps.Values(files)), lists) {
 			fragments = append(fragments, "../"+name)
 		}
 		for _, match := range docsLocal.FindAllStringSubmatch(contents, -1) {
@@ -99,7 +102,8 @@ func docsComplete(t *testing.T, files map[string]string, clusters []string, upst
 		}
 	}
 	if len(fragments)+len(layers) > 0 {
-		files["profiles/everything.yaml"] = fmt.Sprintf("version: 1\nextends: worker\nbutane: [%s]\nlayers: [%s]\n", strings.Join(fragments, ", "), strings.Join(layers, ", "))
+		files["profiles/everything.yaml"] = fmt.Sprintf("version: 1\nextends: worker\nbutane: [%s]\nlayers: [%s]\n",
+			strings.Join(fragments, ", "), strings.Join(layers, ", "))
 	}
 }
 
@@ -163,11 +167,13 @@ func TestExamplesInTheDocs(t *testing.T) {
 				docsRun(t, "-C", projects[len(projects)-1], "render")
 				rendered++
 			}
-			if projects = append(projects, docsProject(t, docsCluster, files, upstream)); len(clusters) == 0 {
+			projects = append(projects, docsProject(t, docsCluster, files, upstream))
+			if len(clusters) == 0 {
 				docsRun(t, "-C", projects[0], "render")
 			}
 			for name, contents := range files {
-				if role, ok := strings.CutSuffix(strings.TrimPrefix(name, "profiles/"), ".yaml"); ok && path.Dir(name) == "profiles" && role != "base" && !strings.Contains(contents, "abstract: true") {
+				if role, ok := strings.CutSuffix(strings.TrimPrefix(name, "profiles/"), ".yaml"); ok &&
+					path.Dir(name) == "profiles" && role != "base" && !strings.Contains(contents, "abstract: true") {
 					var stderr strings.Builder
 					if !slices.ContainsFunc(projects, func(dir string) bool {
 						return cli.Run(t.Context(), []string{"-C", dir, "render", "--role", role}, io.Discard, &stderr) == 0

@@ -27,7 +27,8 @@ func newPushCommand(a *app) *cobra.Command {
 HOST/PATH:TAG. Docker Hub has no nested names, so docker.io/me/os becomes
 docker.io/me/os-ROLE. The tag defaults to latest. Put http:// in front for a
 registry without TLS. Log in first with podman login or docker login.`,
-		Example: "  imgforge push registry.example.com/os:v1\n  imgforge push --role worker --sbom registry.example.com/worker:v1",
+		Example: "  imgforge push registry.example.com/os:v1\n" +
+			"  imgforge push --role worker --sbom registry.example.com/worker:v1",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return usagef("push takes one destination, such as registry.example.com/os:v1")
@@ -41,7 +42,8 @@ registry without TLS. Log in first with podman login or docker login.`,
 			return a.push(cmd.Context(), roles, args[0], withSBOM)
 		},
 	}
-	cmd.Flags().StringSliceVar(&roles, "role", nil, "a `role` to push; may be repeated (default: all that have nodes and payload: image)")
+	cmd.Flags().
+		StringSliceVar(&roles, "role", nil, "a `role` to push; may be repeated (default: all that have nodes and payload: image)")
 	cmd.Flags().BoolVar(&withSBOM, "sbom", false, "attach each image's SBOM as an OCI referrer")
 	a.completeFromProject(cmd)
 	return cmd
@@ -60,7 +62,8 @@ func (a *app) push(ctx context.Context, names []string, destination string, with
 		return err
 	}
 	if len(roles) == 0 {
-		return diag.Errorf(diag.Pos{}, "nothing-to-push", "no role with nodes has `payload: image`").WithHint("name a role with --role").Err()
+		return diag.Errorf(diag.Pos{}, "nothing-to-push", "no role with nodes has `payload: image`").
+			WithHint("name a role with --role").Err()
 	}
 	images := make([]pushedImage, len(roles))
 	for i, role := range roles {

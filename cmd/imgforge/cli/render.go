@@ -143,7 +143,8 @@ func (a *app) render(ctx context.Context, f renderFlags) error {
 			report.KnownHosts, report.NoSecrets = "", true
 			advice = []string{
 				"These files are for review, and cannot be booted. They hold none of the keys and tokens that imgforge makes.",
-				"Secrets of your own are hidden only where their name or shape gives them away, so read the files before you share them.",
+				"Secrets of your own are hidden only where their name or shape gives them away, " +
+					"so read the files before you share them.",
 			}
 		}
 		return nil
@@ -178,10 +179,12 @@ func (a *app) render(ctx context.Context, f renderFlags) error {
 }
 
 func (a *app) reportRender(w *render.Workspace, result *render.Rendering, changed []bool) renderReport {
-	report := renderReport{Nodes: []renderedNode{}, KnownHosts: filepath.Join(a.outDir(), render.KnownHosts), Notices: append([]string{}, w.Notices...), Findings: w.Warnings.Sorted()}
+	report := renderReport{Nodes: []renderedNode{}, KnownHosts: filepath.Join(a.outDir(), render.KnownHosts),
+		Notices: append([]string{}, w.Notices...), Findings: w.Warnings.Sorted()}
 	for i, r := range result.Nodes {
 		n, base := r.Node, filepath.Join(a.outDir(), r.Node.Output())
-		report.Nodes = append(report.Nodes, renderedNode{n.Output(), n.Role.Name, n.IsPool(), n.Role.Payload, base + ".ign", base + ".bu", changed[i], r.Expires})
+		report.Nodes = append(report.Nodes,
+			renderedNode{n.Output(), n.Role.Name, n.IsPool(), n.Role.Payload, base + ".ign", base + ".bu", changed[i], r.Expires})
 	}
 	return report
 }
@@ -200,10 +203,12 @@ func (a *app) adviseRender(p *profiles.Project, result *render.Rendering, rejoin
 			add("%s", payloadAdvice(role))
 		}
 		if rejoin {
-			add("Make sure that the former %s is off, and boot this config on an empty disk. It waits for the other masters to have a quorum.", r.Node.Name)
+			add("Make sure that the former %s is off, and boot this config on an empty disk. "+
+				"It waits for the other masters to have a quorum.", r.Node.Name)
 		}
 		if r.Token != nil {
-			add("The pool %s joins with a token of %s. Masters that booted from an older config need `imgforge apply --role master`.",
+			add("The pool %s joins with a token of %s. "+
+				"Masters that booted from an older config need `imgforge apply --role master`.",
 				r.Token.Role, secrets.Date(r.Token.Issued))
 		}
 		if !r.Expires.IsZero() && (first.Node == nil || r.Expires.Before(first.Expires)) {
@@ -211,7 +216,8 @@ func (a *app) adviseRender(p *profiles.Project, result *render.Rendering, rejoin
 		}
 	}
 	if first.Node != nil {
-		add("Boot before %s, when the credentials in %s.ign expire; after that, render again.", secrets.Date(first.Expires), first.Node.Output())
+		add("Boot before %s, when the credentials in %s.ign expire; after that, render again.",
+			secrets.Date(first.Expires), first.Node.Output())
 		if p.Kubernetes.Endpoint.Host == "" {
 			add("Reach the cluster: imgforge kubeconfig --server ADDRESS, with the address that DHCP gave the master.")
 		} else {
@@ -221,7 +227,8 @@ func (a *app) adviseRender(p *profiles.Project, result *render.Rendering, rejoin
 	if slices.ContainsFunc(result.Nodes, func(r render.Rendered) bool {
 		return !slices.ContainsFunc(r.Config.Entries, (*ignition.Entry).HasLogin)
 	}) {
-		add("There is no SSH key yet, so nobody can log in: add one under sshKeys in cluster.yaml (`imgforge init` starts that file).")
+		add("There is no SSH key yet, so nobody can log in: " +
+			"add one under sshKeys in cluster.yaml (`imgforge init` starts that file).")
 	} else {
 		add("Log in: ssh -o UserKnownHostsFile=%s core@NODE", filepath.Join(a.outDir(), render.KnownHosts))
 	}
@@ -233,9 +240,12 @@ func payloadAdvice(role *profiles.Role) string {
 	case len(role.Pool.Layers) == 0:
 		return fmt.Sprintf("The role %s boots on stock Fedora CoreOS.", role.Name)
 	case role.Payload == layers.PayloadExtension:
-		return fmt.Sprintf("The role %s has payload extension: boot stock Fedora CoreOS, with its extension served at os.extensionURL.", role.Name)
+		return fmt.Sprintf("The role %s has payload extension: boot stock Fedora CoreOS, "+
+			"with its extension served at os.extensionURL.", role.Name)
 	case role.Payload == layers.PayloadDownload:
-		return fmt.Sprintf("The role %s has payload download: boot stock Fedora CoreOS, on a network that reaches upstream's files and images.", role.Name)
+		return fmt.Sprintf("The role %s has payload download: boot stock Fedora CoreOS, "+
+			"on a network that reaches upstream's files and images.", role.Name)
 	}
-	return fmt.Sprintf("The role %s has payload image: boot the image from `imgforge build --role %[1]s`, which takes `--format qcow2`, `raw`, `iso` or `pxe` (for stock Fedora CoreOS, set `payload: download`).", role.Name)
+	return fmt.Sprintf("The role %s has payload image: boot the image from `imgforge build --role %[1]s`, "+
+		"which takes `--format qcow2`, `raw`, `iso` or `pxe` (for stock Fedora CoreOS, set `payload: download`).", role.Name)
 }

@@ -12,9 +12,10 @@ func init() { register(newSchemaCommand) }
 
 func newSchemaCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:       "schema [cluster|profile|layer]",
-		Short:     "Print the JSON Schema of a project's files, for editors",
-		Example:   "  imgforge schema > cluster.schema.json\n  # then, at the top of cluster.yaml:\n  # yaml-language-server: $schema=cluster.schema.json",
+		Use:   "schema [cluster|profile|layer]",
+		Short: "Print the JSON Schema of a project's files, for editors",
+		Example: "  imgforge schema > cluster.schema.json\n  # then, at the top of cluster.yaml:\n" +
+			"  # yaml-language-server: $schema=cluster.schema.json",
 		ValidArgs: []string{"cluster", "profile", "layer"},
 		Args:      cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
 		RunE: func(_ *cobra.Command, args []string) error {

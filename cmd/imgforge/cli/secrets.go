@@ -17,7 +17,8 @@ func init() { register(newSecretsCommand) }
 
 func newSecretsCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "secrets", Short: "Encrypt the secret store, so that it can live in git"}
-	cmd.AddCommand(newSecretsEncryptCommand(a), newSecretsDecryptCommand(a), newSecretsStatusCommand(a), newSecretsRepairCommand(a))
+	cmd.AddCommand(newSecretsEncryptCommand(a), newSecretsDecryptCommand(a),
+		newSecretsStatusCommand(a), newSecretsRepairCommand(a))
 	return cmd
 }
 
@@ -58,8 +59,9 @@ encrypted store, add and remove recipients. With no flag, finish a change that w
 Every command then needs the private key of one recipient. It comes from --age-identity; else
 from $IMGFORGE_AGE_KEY (the key itself) and $IMGFORGE_AGE_IDENTITY (paths); else from
 imgforge/identity, age/keys.txt or sops/age/keys.txt in ~/.config, or id_ed25519 or id_rsa in ~/.ssh.`,
-		Example: "  imgforge secrets encrypt --recipient ~/.ssh/id_ed25519.pub --recipient team.txt\n  imgforge secrets encrypt --remove bob@example.com",
-		Args:    cobra.NoArgs,
+		Example: "  imgforge secrets encrypt --recipient ~/.ssh/id_ed25519.pub --recipient team.txt\n" +
+			"  imgforge secrets encrypt --remove bob@example.com",
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if change.Add, err = secretsRecipients("--recipient", append(add, addFiles...)); err != nil {
 				return err
@@ -78,7 +80,8 @@ imgforge/identity, age/keys.txt or sops/age/keys.txt in ~/.config, or id_ed25519
 			if len(remove) > 0 {
 				defer a.notef("%s", secretsRemovalNote)
 			} else if len(recipients) == 1 {
-				defer a.notef("\nLose that one key and the cluster's secrets are lost: add a second recipient, and keep its key elsewhere.")
+				defer a.notef(
+					"\nLose that one key and the cluster's secrets are lost: add a second recipient, and keep its key elsewhere.")
 			}
 			return a.printSecrets(recipients)
 		},
@@ -100,11 +103,13 @@ func secretsRecipients(flag string, values []string) (all []secrets.Recipient, e
 		}
 		data, err := os.ReadFile(value)
 		if err != nil {
-			if flag == "--remove" && value != "" && !strings.Contains(value, "PRIVATE KEY") && !strings.Contains(value, "SECRET-KEY") {
+			if flag == "--remove" && value != "" && !strings.Contains(value, "PRIVATE KEY") &&
+				!strings.Contains(value, "SECRET-KEY") {
 				all = append(all, secrets.Recipient{Comment: value})
 				continue
 			}
-			return nil, diag.Errorf(diag.Pos{}, "bad-recipient", "%s number %d names no file that can be read, and as a key %v", flag, i+1, notKey).Err()
+			return nil, diag.Errorf(diag.Pos{}, "bad-recipient",
+				"%s number %d names no file that can be read, and as a key %v", flag, i+1, notKey).Err()
 		}
 		text, problems := yamlfile.PlainText(value, data)
 		if problems != nil {
@@ -173,7 +178,8 @@ have removed the others. It works during the merge, and after it.`,
 				return err
 			}
 			for _, r := range repaired.Dropped {
-				a.notef("notice: left out %s, a recipient on only one branch; `imgforge secrets encrypt --recipient` adds one", diag.Printable(r.String()))
+				a.notef("notice: left out %s, a recipient on only one branch; `imgforge secrets encrypt --recipient` adds one",
+					diag.Printable(r.String()))
 			}
 			if repaired.Needed {
 				defer a.notef("\nEvery secret opens again. Commit secrets/.")

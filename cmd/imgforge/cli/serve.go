@@ -36,14 +36,17 @@ type siteFlags struct {
 func (f *siteFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.url, "url", "", "the `URL` at which machines reach the server")
 	cmd.Flags().StringVar(&f.pool, "pool", "", "boot unknown machines live, as workers of this `role`")
-	cmd.Flags().StringVar(&f.ipxe, "ipxe", "", "take iPXE's programs and any shims from this `folder`, and offer them over HTTP too")
+	cmd.Flags().
+		StringVar(&f.ipxe, "ipxe", "", "take iPXE's programs and any shims from this `folder`, and offer them over HTTP too")
 	cmd.Flags().StringVar(&f.rejoin, "rejoin", "", "have this `master` join the running cluster, and never form one")
-	cmd.Flags().StringArrayVar(&f.kernelArguments, "kernel-argument", nil, "add this `argument`, such as console=ttyS0; repeatable")
+	cmd.Flags().
+		StringArrayVar(&f.kernelArguments, "kernel-argument", nil, "add this `argument`, such as console=ttyS0; repeatable")
 }
 
 // withSiteOptions runs work with what the flags say of rendering a site.
 func (a *app) withSiteOptions(f siteFlags, work func(prepare.Options) error) (err error) {
-	o := prepare.Options{Dir: a.dir, OutDir: a.outDir(), Now: a.now, Pool: f.pool, Rejoin: f.rejoin, KernelArguments: f.kernelArguments}
+	o := prepare.Options{Dir: a.dir, OutDir: a.outDir(), Now: a.now,
+		Pool: f.pool, Rejoin: f.rejoin, KernelArguments: f.kernelArguments}
 	if f.url != "" {
 		if o.URL, err = daemon.ParseURL(f.url); err != nil {
 			return usagef("--url: %v", err)
@@ -77,14 +80,16 @@ With --interface, the server also answers PXE and UEFI HTTP boot beside your DHC
 func newServeCommand(a *app) *cobra.Command {
 	var f serveFlags
 	cmd := &cobra.Command{
-		Use: "serve [--listen ADDR] [--interface NAME]", Short: "Boot machines from the network", Long: serveHelp, Args: cobra.NoArgs,
+		Use:   "serve [--listen ADDR] [--interface NAME]",
+		Short: "Boot machines from the network", Long: serveHelp, Args: cobra.NoArgs,
 		Example: "  imgforge serve --interface eth1 --window 1h\n  imgforge serve --listen 192.0.2.2:8080 --release always",
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), f) },
 	}
 	f.add(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&f.listen, "listen", "", "the `address` for HTTP (default: port 8080 of --interface, or of 127.0.0.1)")
-	flags.StringVar(&f.release, "release", string(netboot.Once), "how often a config is given out: once, or always, which live nodes need")
+	flags.StringVar(&f.release, "release", string(netboot.Once),
+		"how often a config is given out: once, or always, which live nodes need")
 	flags.DurationVar(&f.window, "window", 0, "open the release window for this long, such as 1h")
 	flags.BoolVar(&f.anyAddress, "any-address", false, "release a config to other addresses than its node's")
 	flags.StringSliceVar(&f.proxies, "trusted-proxy", nil, "believe X-Forwarded-For from this `address` or network; repeatable")
@@ -164,7 +169,8 @@ func (a *app) serverOptions(f serveFlags) (o server.Options, err error) {
 	if f.certificate != "" {
 		pair, err := tls.LoadX509KeyPair(f.certificate, f.key)
 		if err != nil {
-			return o, diag.Errorf(diag.Pos{File: f.certificate}, "bad-certificate", "cannot serve TLS: %v", err).WithHint("give a certificate and its unencrypted key, as PEM").Err()
+			return o, diag.Errorf(diag.Pos{File: f.certificate}, "bad-certificate", "cannot serve TLS: %v", err).
+				WithHint("give a certificate and its unencrypted key, as PEM").Err()
 		}
 		o.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
 	}
@@ -192,7 +198,8 @@ func (a *app) serveWhere(o *daemon.Options, f serveFlags) error {
 	if err != nil || notPort != nil {
 		return usagef("--listen %q is not an address and port, such as 192.0.2.2:8080", f.listen)
 	}
-	if o.Host, o.Port = host, int(number); f.link == "" {
+	o.Host, o.Port = host, int(number)
+	if f.link == "" {
 		return nil
 	}
 	link, err := net.InterfaceByName(f.link)

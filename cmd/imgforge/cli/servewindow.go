@@ -24,7 +24,8 @@ any such node, unless that disk holds an installation.`,
 }
 
 func newServeCloseCommand(a *app) *cobra.Command {
-	return a.journalCommand(journal.Closed, &cobra.Command{Use: "close [NODE...]", Short: "Close the release window, for these nodes or for all"})
+	return a.journalCommand(journal.Closed,
+		&cobra.Command{Use: "close [NODE...]", Short: "Close the release window, for these nodes or for all"})
 }
 
 type windowReport struct {
@@ -40,7 +41,8 @@ func (a *app) journalCommand(kind journal.Kind, cmd *cobra.Command) *cobra.Comma
 	cmd.RunE = func(_ *cobra.Command, nodes []string) error {
 		e := journal.Event{Time: a.now(), Kind: kind}
 		if kind != journal.Closed {
-			if e.Until = e.Time.Add(length); length <= 0 {
+			e.Until = e.Time.Add(length)
+			if length <= 0 {
 				return usagef("--for needs a time such as 30m")
 			}
 		}

@@ -53,7 +53,8 @@ func (a *app) netbootStatus(ctx context.Context, server string) (report status.R
 	var override *profiles.Endpoint
 	if server != "" {
 		endpoint, ok := profiles.ParseEndpoint(server, w.Cluster.Port)
-		if override = &endpoint; !ok {
+		override = &endpoint
+		if !ok {
 			return report, usagef("--server %q is not a name or address, with an optional port", server)
 		}
 	}
@@ -65,7 +66,8 @@ func (a *app) netbootStatus(ctx context.Context, server string) (report status.R
 	var readiness status.Readiness
 	if !a.offline && (override != nil || status.Started(site, state)) {
 		api, err := prepare.API(ctx, w, override)
-		if closeProject(); err != nil {
+		closeProject()
+		if err != nil {
 			readiness.Error = err.Error()
 		} else {
 			readiness = api.Ask(ctx, state)

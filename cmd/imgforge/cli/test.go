@@ -32,8 +32,9 @@ MAC and IP addresses. It builds whatever is missing first.
 It asserts one boot, no failed unit, nothing pulled, every node Ready, a pod that
 runs and reaches others, and the profiles' own tests. It stops at the first
 failure, and shows the lines that explain it.`,
-		Example: "  imgforge test\n  imgforge test --role worker --boot worker=pxe --firmware uefi\n  imgforge test --node m1 --boot iso --power-cut",
-		Args:    cobra.NoArgs,
+		Example: "  imgforge test\n  imgforge test --role worker --boot worker=pxe --firmware uefi\n" +
+			"  imgforge test --node m1 --boot iso --power-cut",
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("until") && until != "ready" {
 				return usagef("--until takes only `ready`")
@@ -80,12 +81,16 @@ func (f *bootFlags) addTo(cmd *cobra.Command) {
 	f.given = flags.Changed
 	flags.StringSliceVar(&o.Roles, "role", nil, "boot this `role`'s nodes, or one machine if it has none; may be repeated")
 	flags.StringSliceVar(&o.Nodes, "node", nil, "boot this `node`; may be repeated (default: every listed node)")
-	flags.StringSliceVar(&f.boots, "boot", nil, "boot from this `[NAME=]source`: disk (default), pxe or iso; NAME is a node or a role")
-	flags.StringSliceVar(&f.memory, "memory", nil, "memory, as `[NAME=]MiB` (default: 3072 for a master, else 2048; 2048 more for pxe and iso)")
+	flags.StringSliceVar(&f.boots, "boot", nil,
+		"boot from this `[NAME=]source`: disk (default), pxe or iso; NAME is a node or a role")
+	flags.StringSliceVar(&f.memory, "memory", nil,
+		"memory, as `[NAME=]MiB` (default: 3072 for a master, else 2048; 2048 more for pxe and iso)")
 	flags.StringSliceVar(&f.cpus, "cpus", nil, "processors, as `[NAME=]number` (default: 2 for a master, else 1)")
 	flags.StringVar(&f.firmware, "firmware", "bios", "the `firmware`: bios or uefi; aarch64 has only uefi")
-	flags.StringVar(&o.Accelerator, "accelerator", "", "QEMU's `accelerator`: kvm, hvf, or tcg to emulate (default: whichever works)")
-	flags.DurationVar(&o.Timeout, "timeout", 0, "the `time` that a boot and its checks may take (default: 10m, or 30m when emulating)")
+	flags.StringVar(&o.Accelerator, "accelerator", "",
+		"QEMU's `accelerator`: kvm, hvf, or tcg to emulate (default: whichever works)")
+	flags.DurationVar(&o.Timeout, "timeout", 0,
+		"the `time` that a boot and its checks may take (default: 10m, or 30m when emulating)")
 	flags.StringVar(&o.LogDir, "logs", "", "the `folder` for logs and reports (default: "+cmd.Name()+" among the results)")
 	for flag, values := range map[string][]string{"boot": bootSources, "firmware": firmwares, "accelerator": accelerators} {
 		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
@@ -102,7 +107,8 @@ func (f bootFlags) parse() (o boottest.Options, err error) {
 		return o, usagef("unknown accelerator %q; %s", o.Accelerator, diag.Suggest(o.Accelerator, accelerators))
 	case o.Timeout < 0:
 		return o, usagef("--timeout cannot be negative")
-	case slices.Contains(slices.Concat(o.Roles, o.Nodes), "") || f.given("role") && len(o.Roles) == 0 || f.given("node") && len(o.Nodes) == 0:
+	case slices.Contains(slices.Concat(o.Roles, o.Nodes), "") ||
+		f.given("role") && len(o.Roles) == 0 || f.given("node") && len(o.Nodes) == 0:
 		return o, usagef("--role and --node need a name")
 	}
 	o.Boot, err = byNodeOrRole("boot", f.boots, "disk, pxe or iso", func(text string) (boottest.Boot, bool) {
@@ -111,7 +117,8 @@ func (f bootFlags) parse() (o boottest.Options, err error) {
 	if err != nil {
 		return o, err
 	}
-	if o.MemoryMiB, err = byNodeOrRole("memory", f.memory, "a number of MiB, at least 512", numberBetween(512, 1<<20)); err != nil {
+	if o.MemoryMiB, err = byNodeOrRole("memory", f.memory,
+		"a number of MiB, at least 512", numberBetween(512, 1<<20)); err != nil {
 		return o, err
 	}
 	o.CPUs, err = byNodeOrRole("cpus", f.cpus, "a number from 1 to 255", numberBetween(1, 255))
@@ -143,7 +150,9 @@ func numberBetween(least, most int) func(string) (int, bool) {
 }
 
 // withCluster powers the machines on for work, which also gets the folder of logs.
-func (a *app) withCluster(ctx context.Context, flags bootFlags, command string, work func(*boottest.Cluster, string) error) error {
+func (a *app) withCluster(
+	ctx context.Context, flags bootFlags, command string, work func(*boottest.Cluster, string) error,
+) error {
 	o, err := flags.parse()
 	if err != nil {
 		return err
@@ -159,7 +168,8 @@ func (a *app) withCluster(ctx context.Context, flags bootFlags, command string, 
 		return err
 	}
 	defer cluster.Close()
-	if err = work(cluster, o.LogDir); ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
+	err = work(cluster, o.LogDir)
+	if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
 		return fmt.Errorf("interrupted; the logs are in %s", o.LogDir)
 	}
 	return err

@@ -23,7 +23,8 @@ type versionInfo struct {
 }
 
 func currentVersion() versionInfo {
-	v := versionInfo{Version: cmp.Or(releaseVersion, "devel"), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
+	v := versionInfo{Version: cmp.Or(releaseVersion, "devel"),
+		Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
 	build, ok := debug.ReadBuildInfo()
 	if !ok {
 		return v
@@ -49,7 +50,8 @@ func newVersionCommand(a *app) *cobra.Command {
 			if a.json {
 				return a.printJSON(v)
 			}
-			_, err := fmt.Fprintf(a.stdout, "imgforge %s (%s, %s)\nbutane %s\nignition %s\n", v.Version, v.Go, v.Platform, v.Butane, v.Ignition)
+			_, err := fmt.Fprintf(a.stdout, "imgforge %s (%s, %s)\nbutane %s\nignition %s\n",
+				v.Version, v.Go, v.Platform, v.Butane, v.Ignition)
 			return err
 		},
 	}

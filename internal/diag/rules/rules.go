@@ -75,7 +75,8 @@ func Page() string {
 		fmt.Fprintf(&page, "\n## %s\n\n| Rule | Meaning |\n| --- | --- |\n", title)
 		for _, rule := range rest {
 			if belongs(rule) {
-				fmt.Fprintf(&page, "| `%s` | %s |\n", rule.Name, strings.ReplaceAll(strings.TrimSpace(rule.Meaning+" "+rule.Fix), "|", `\|`))
+				fmt.Fprintf(&page, "| `%s` | %s |\n", rule.Name,
+					strings.ReplaceAll(strings.TrimSpace(rule.Meaning+" "+rule.Fix), "|", `\|`))
 			}
 		}
 		rest = slices.DeleteFunc(rest, belongs)

@@ -19,7 +19,8 @@ const sampleStream = `{"stream": "stable", "architectures": {"x86_64": {"artifac
 
 func TestParseRelease(t *testing.T) {
 	release, err := ParseRelease("s.json", []byte(sampleStream), "x86_64")
-	if got, want := fmt.Sprint(release, err), "{stable 44.1 [{metal/pxe/kernel https://example.com/k  ab } {qemu/qcow2.xz/disk https://example.com/q   cd}]} <nil>"; got != want {
+	if got, want := fmt.Sprint(release, err), "{stable 44.1 [{metal/pxe/kernel https://example.com/k  "+
+		"ab } {qemu/qcow2.xz/disk https://example.com/q   cd}]} <nil>"; got != want {
 		t.Errorf("got %s\nwant %s", got, want)
 	}
 	for data, want := range map[string]string{
@@ -98,7 +99,8 @@ func TestVerifyImage(t *testing.T) {
 			"an edited claim":    bytes.Replace(sign(signer, good), []byte(":stable"), []byte(":stabel"), 1),
 			"no signature":       []byte(good),
 		} {
-			if err := VerifyImage(signature, image, digest, public); err == nil || !strings.Contains(err.Error(), "[bad-signature]") {
+			if err := VerifyImage(signature, image, digest, public); err == nil ||
+				!strings.Contains(err.Error(), "[bad-signature]") {
 				t.Errorf("%s, %s: got %v", form, fault, err)
 			}
 		}

@@ -76,12 +76,14 @@ func ParseRelease(name string, data []byte, arch string) (Release, error) {
 	for _, p := range []struct {
 		name string
 		platform
-	}{{"metal", found.Artifacts.Metal}, {"qemu", found.Artifacts.QEMU}, {"metal", found.Media.Metal}, {"qemu", found.Media.QEMU}} {
+	}{{"metal", found.Artifacts.Metal}, {"qemu", found.Artifacts.QEMU},
+		{"metal", found.Media.Metal}, {"qemu", found.Media.QEMU}} {
 		if release.Version == "" {
 			release.Version = p.Release
 		}
 		if p.Release != "" && p.Release != release.Version {
-			return Release{}, badMetadata(name, "its metal release is %s and its qemu release %s; choose one with os.release", release.Version, p.Release)
+			return Release{}, badMetadata(name,
+				"its metal release is %s and its qemu release %s; choose one with os.release", release.Version, p.Release)
 		}
 		release.Artifacts = slices.Concat(release.Artifacts, p.Formats.list(p.name), p.Artifacts.list(p.name))
 	}
@@ -121,7 +123,8 @@ type IndexEntry struct {
 
 // ParseIndex reads a releases.json. name is for messages.
 func ParseIndex(name string, data []byte) (index Index, err error) {
-	if err = decode(name, data, &index); err == nil && len(index.Releases) == 0 {
+	err = decode(name, data, &index)
+	if err == nil && len(index.Releases) == 0 {
 		err = badMetadata(name, "it lists no release")
 	}
 	return index, err

@@ -43,7 +43,8 @@ func SignatureURL(reference, digest string, n int) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%s/prod/signatures/oci/%s@%s/signature-%d", builds, parsed.Context().RepositoryStr(), strings.Replace(digest, ":", "=", 1), n), nil
+	return fmt.Sprintf("%s/prod/signatures/oci/%s@%s/signature-%d", builds,
+		parsed.Context().RepositoryStr(), strings.Replace(digest, ":", "=", 1), n), nil
 }
 
 // claim is what a containers-signature(5) signs.

@@ -33,7 +33,8 @@ func (b Base) Resolve(p string) (string, bool) {
 			resolved = next
 			continue
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return "", false
 		}
 		if path.IsAbs(target) {

@@ -106,7 +106,8 @@ func (l *Layer) linkOpt() {
 func (t *Tree) claimOpt(p string, kind fs.FileMode, by *Source) {
 	have, ok := t.opt[p]
 	if ok && have.Mode != kind {
-		t.problems.Add(diag.Errorf(by.Pos, "file-conflict", "%s and %s are in different layers, and only one of them keeps data in %s",
+		t.problems.Add(diag.Errorf(by.Pos, "file-conflict",
+			"%s and %s are in different layers, and only one of them keeps data in %s",
 			have.owner(), by.Name, p).WithHint("put both in one layer, as /opt and /var/opt are one folder on the node"))
 	}
 	t.opt[p] = claim{Entry: Entry{Mode: kind}, by: by}

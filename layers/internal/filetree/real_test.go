@@ -27,12 +27,14 @@ func TestRealTmpfilesBringsPathsBack(t *testing.T) {
 	if text, err := os.ReadFile(root + "/var/lib/seed"); string(text) != "xx" {
 		t.Errorf("the file: %q, %v", text, err)
 	}
-	for path, want := range map[string]string{"/var/opt/" + odd: "/usr/lib/opt/" + odd, "/var/usrlocal/bin/tool": "/usr/lib/usrlocal/bin/tool"} {
+	for path, want := range map[string]string{"/var/opt/" + odd: "/usr/lib/opt/" + odd,
+		"/var/usrlocal/bin/tool": "/usr/lib/usrlocal/bin/tool"} {
 		if got, err := os.Readlink(root + path); got != want {
 			t.Errorf("%s leads to %q, %v", path, got, err)
 		}
 		// Nodes keep these links through updates and rollbacks, so the targets must never change.
-		if text, err := os.ReadFile(root + want); err == nil && string(text) != "x" || err != nil && !errors.Is(err, syscall.EISDIR) {
+		if text, err := os.ReadFile(root + want); err == nil && string(text) != "x" ||
+			err != nil && !errors.Is(err, syscall.EISDIR) {
 			t.Errorf("%s holds %q, %v", want, text, err)
 		}
 	}
@@ -42,7 +44,8 @@ func TestRealTmpfilesBringsPathsBack(t *testing.T) {
 func TestRealFirstBootGivesAnAccountItsFolders(t *testing.T) {
 	want := map[string]fs.FileMode{"/var/opt/own": fs.ModeDir | 0o750}
 	var entries []Entry
-	for _, p := range []string{"/srv/agent", "/home/agent", "/root/agent", "/mnt/agent", "/usr/local/agent", "/opt/cni/agent", "/var/lib/agent",
+	for _, p := range []string{"/srv/agent", "/home/agent", "/root/agent",
+		"/mnt/agent", "/usr/local/agent", "/opt/cni/agent", "/var/lib/agent",
 		"/var/opt/agent", "/var/opt/agent/data", "/opt/vendor/log"} {
 		entries = append(entries, Entry{Path: p, Mode: fs.ModeDir | 0o750, User: "agent", Group: "agent"})
 		want[p] = fs.ModeDir | 0o750
@@ -53,10 +56,12 @@ func TestRealFirstBootGivesAnAccountItsFolders(t *testing.T) {
 	data.User, data.Group, want[data.Path] = "agent", "agent", 0o644
 	entries = append(entries, file("/opt/agent/bin/tool", "x"), file("/opt/vendor/tool", "x"), file("/opt/own/tool", "x"))
 	tree := New(fedora())
-	root := deploy(t, tree.Add("l", pkg("p", append(entries, seed, data, file("/srv/agent/roots/file", "x"), file("/usr/local/agent/bin/tool", "x"))...),
+	root := deploy(t, tree.Add("l",
+		pkg("p", append(entries, seed, data, file("/srv/agent/roots/file", "x"), file("/usr/local/agent/bin/tool", "x"))...),
 		Generated("/usr/lib/sysusers.d/agent.conf", 0o644, "u agent -\n"),
 		Generated("/usr/lib/tmpfiles.d/agent.conf", 0o644, "d /var/opt/own 0750 agent agent\n"),
-		Generated("/usr/lib/tmpfiles.d/base.conf", 0o644, "d /var/home\nd /var/roothome\nd /var/opt\nd /var/srv\nd /var/usrlocal\nd /var/mnt\n")))
+		Generated("/usr/lib/tmpfiles.d/base.conf", 0o644,
+			"d /var/home\nd /var/roothome\nd /var/opt\nd /var/srv\nd /var/usrlocal\nd /var/mnt\n")))
 	if err := tree.Err(); err != nil {
 		t.Fatal(err)
 	}
@@ -65,7 +70,8 @@ func TestRealFirstBootGivesAnAccountItsFolders(t *testing.T) {
 	}
 	run(t, "systemd-sysusers", "--root", root)
 	// As in systemd's own unit, 73 passes: it will not go back into root's folders below the account's.
-	if out, err := exec.Command("systemd-tmpfiles", "--create", "--boot", "--root", root).CombinedOutput(); err != nil && err.Error() != "exit status 73" {
+	if out, err := exec.Command("systemd-tmpfiles", "--create", "--boot", "--root", root).CombinedOutput(); err != nil &&
+		err.Error() != "exit status 73" {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	account := strings.Split(run(t, "grep", "^agent:", root+"/etc/passwd"), ":")

@@ -14,7 +14,8 @@ import (
 )
 
 func tmpfilesLine(action, p string, e Entry) string {
-	return fmt.Sprintf("%s %s %04o %s %s -", action, tmpfilesPath(p), e.Permissions(), cmp.Or(e.User, "root"), cmp.Or(e.Group, "root"))
+	return fmt.Sprintf("%s %s %04o %s %s -", action, tmpfilesPath(p),
+		e.Permissions(), cmp.Or(e.User, "root"), cmp.Or(e.Group, "root"))
 }
 
 func tmpfilesLink(p, target string) string {
@@ -78,7 +79,8 @@ func (b Base) stateLine(action, p string, e Entry) (string, error) {
 }
 
 // tmpfilesFields matches a line's type, path, mode, user and group, with what lies between them.
-var tmpfilesFields = regexp.MustCompile(`^(\s*[^#\s]\S*\s+["']?)(/[^\s"']*)((?:[^\s"']*|[^"']*["'])\s+\S+\s+(\S+)(?:\s+(\S+))?.*)`)
+var tmpfilesFields = regexp.MustCompile(
+	`^(\s*[^#\s]\S*\s+["']?)(/[^\s"']*)((?:[^\s"']*|[^"']*["'])\s+\S+\s+(\S+)(?:\s+(\S+))?.*)`)
 
 // withLatePaths applies latePath to each line of a file of tmpfiles.d.
 func (b Base) withLatePaths(text string) (string, error) {

@@ -149,7 +149,8 @@ func (l *Layer) setOwner(e *Entry, to placement, source *Source) bool {
 	case ownerIsIrrelevant(*e):
 		return true
 	}
-	l.tree.problems.Add(diag.Errorf(source.Pos, "unknown-owner", "%s: %s belongs to %q, which has no fixed number in the image, and its mode needs that owner",
+	l.tree.problems.Add(diag.Errorf(source.Pos, "unknown-owner",
+		"%s: %s belongs to %q, which has no fixed number in the image, and its mode needs that owner",
 		source.Name, e.Path, cmp.Or(e.User, "root")+":"+cmp.Or(e.Group, "root")).
 		WithHint("give the account a fixed ID in the package's sysusers.d file, or build with --format containerfile"))
 	return false
@@ -178,7 +179,8 @@ func (t *Tree) claim(e Entry, by *Source) bool {
 			if Under(e.Path, "/etc") {
 				hint = "to replace a file in /etc, write it from a Butane fragment with `overwrite: true`"
 			}
-			t.problems.Add(diag.Errorf(by.Pos, "file-conflict", "%s: the base image already has a different %s", by.Name, e.Path).WithHint("%s", hint))
+			t.problems.Add(diag.Errorf(by.Pos, "file-conflict", "%s: the base image already has a different %s", by.Name, e.Path).
+				WithHint("%s", hint))
 		}
 		return false
 	}
@@ -199,7 +201,8 @@ func (t *Tree) claim(e Entry, by *Source) bool {
 
 // claimState records the owner of a path that is made at boot.
 func (t *Tree) claimState(p string, e Entry, by *Source) {
-	if e.Path = p; !t.InBase(p) {
+	e.Path = p
+	if !t.InBase(p) {
 		t.claim(e, by)
 	}
 }
@@ -215,7 +218,8 @@ func (t *Tree) claimParents(p string, by *Source) bool {
 		if !ok {
 			t.claims[dir] = claim{Entry: Entry{Path: dir, Mode: fs.ModeDir | 0o755}, by: by, implied: true}
 		} else if !have.Mode.IsDir() {
-			t.problems.Add(diag.Errorf(by.Pos, "file-conflict", "%s: %s needs %s to be a folder, but it is a file or link from %s", by.Name, p, dir, have.owner()))
+			t.problems.Add(diag.Errorf(by.Pos, "file-conflict",
+				"%s: %s needs %s to be a folder, but it is a file or link from %s", by.Name, p, dir, have.owner()))
 			return false
 		}
 	}

@@ -25,7 +25,8 @@ func file(path, text string) Entry {
 func fedora() Base {
 	b := Base{Entries: map[string]Entry{}, Users: map[string]int{"chrony": 994}, Groups: map[string]int{"chrony": 992}}
 	for _, e := range []Entry{
-		dir("/usr"), {Path: "/usr/bin", Mode: fs.ModeDir | 0o555}, dir("/usr/lib"), dir("/etc"), dir("/var"), dir("/run"), dir("/boot"),
+		dir("/usr"), {Path: "/usr/bin", Mode: fs.ModeDir | 0o555},
+		dir("/usr/lib"), dir("/etc"), dir("/var"), dir("/run"), dir("/boot"),
 		link("/usr/sbin", "bin"), link("/opt", "var/opt"), link("/usr/local", "../var/usrlocal"), link("/home", "var/home"),
 		link("/srv", "var/srv"), link("/mnt", "var/mnt"), link("/root", "var/roothome"), link("/media", "run/media"),
 		link("/var/run", "../run"), link("/usr/loop", "/usr/loop"), file("/usr/bin/bash", "bash"), file("/etc/hosts", "hosts"),
@@ -81,41 +82,56 @@ func TestPlacement(t *testing.T) {
 		entries []Entry
 		want    files
 	}{
-		"merged usr": {[]Entry{file("/sbin/a", "x"), file("/usr/sbin/b", "x"), dir("/usr/sbin"), dir("/lib64"), file("/lib64/c", "x")},
+		"merged usr": {[]Entry{file("/sbin/a", "x"), file("/usr/sbin/b", "x"),
+			dir("/usr/sbin"), dir("/lib64"), file("/lib64/c", "x")},
 			files{"/usr/bin/a": "x", "/usr/bin/b": "x", "/usr/lib64/c": "x"}},
-		"link to itself": {[]Entry{file("/usr/bin/ip", "x"), link("/usr/sbin/ip", "../bin/ip"), link("/bin/ip", "/usr/bin/ip")}, files{"/usr/bin/ip": "x"}},
-		"usr/etc":        {[]Entry{file("/usr/etc/a", "x")}, files{"/etc/a": "x"}},
-		"CNI plugins":    {[]Entry{dir("/opt/cni/bin"), file("/opt/cni/bin/bridge", "x")}, files{"/usr/libexec/cni/bridge": "x"}},
-		"own networks": {[]Entry{file("/etc/cni/net.d/100-crio-bridge.conflist", "x"), file("/etc/cni/net.d/200-loopback.conflist", "x"), file("/etc/cni/net.d/00-multus.conf", "x")},
+		"link to itself": {[]Entry{file("/usr/bin/ip", "x"), link("/usr/sbin/ip", "../bin/ip"), link("/bin/ip", "/usr/bin/ip")},
+			files{"/usr/bin/ip": "x"}},
+		"usr/etc":     {[]Entry{file("/usr/etc/a", "x")}, files{"/etc/a": "x"}},
+		"CNI plugins": {[]Entry{dir("/opt/cni/bin"), file("/opt/cni/bin/bridge", "x")}, files{"/usr/libexec/cni/bridge": "x"}},
+		"own networks": {[]Entry{file("/etc/cni/net.d/100-crio-bridge.conflist", "x"),
+			file("/etc/cni/net.d/200-loopback.conflist", "x"), file("/etc/cni/net.d/00-multus.conf", "x")},
 			files{"/etc/cni/net.d/00-multus.conf": "x"}},
-		"opt": {[]Entry{dir("/opt"), file("/opt/v/bin/a", "x"), link("/opt/v/a", "bin/a"), link("/opt/v/sh", "../../../usr/bin/bash")},
-			files{"/usr/lib/opt/v/bin/a": "x", "/usr/lib/opt/v/a": "-> bin/a", "/usr/lib/opt/v/sh": "-> /usr/bin/bash", conf: "L /var/opt/v - - - - /usr/lib/opt/v\n"}},
+		"opt": {[]Entry{dir("/opt"), file("/opt/v/bin/a", "x"),
+			link("/opt/v/a", "bin/a"), link("/opt/v/sh", "../../../usr/bin/bash")},
+			files{"/usr/lib/opt/v/bin/a": "x", "/usr/lib/opt/v/a": "-> bin/a",
+				"/usr/lib/opt/v/sh": "-> /usr/bin/bash", conf: "L /var/opt/v - - - - /usr/lib/opt/v\n"}},
 		"var/opt": {[]Entry{dir("/var/opt"), owned(dir("/var/opt/v"), "kube"), file("/var/opt/v/seed", "x")},
-			files{"/usr/lib/opt/v/seed": "x", conf: "C /var/opt/v/seed 0644 root root - /usr/lib/opt/v/seed\nd /opt/v 0755 kube kube -\n"}},
+			files{"/usr/lib/opt/v/seed": "x",
+				conf: "C /var/opt/v/seed 0644 root root - /usr/lib/opt/v/seed\nd /opt/v 0755 kube kube -\n"}},
 		"opt beside var/opt": {[]Entry{dir("/opt/v"), file("/opt/v/bin/a", "x"), dir("/var/opt/v/data"), file("/opt/w/a", "x")},
 			files{"/usr/lib/opt/v/bin/a": "x", "/usr/lib/opt/w/a": "x",
-				conf: "L /var/opt/v/bin - - - - /usr/lib/opt/v/bin\nL /var/opt/w - - - - /usr/lib/opt/w\nd /var/opt/v/data 0755 root root -\n"}},
+				conf: "L /var/opt/v/bin - - - - /usr/lib/opt/v/bin\n" +
+					"L /var/opt/w - - - - /usr/lib/opt/w\nd /var/opt/v/data 0755 root root -\n"}},
 		"an account's empty folder in opt": {[]Entry{file("/opt/v/a", "x"), owned(dir("/opt/v/log"), "kube")},
 			files{"/usr/lib/opt/v/a": "x", conf: "L /var/opt/v/a - - - - /usr/lib/opt/v/a\nd /opt/v/log 0755 kube kube -\n"}},
 		"an account's files that all may read": {[]Entry{owned(dir("/opt/v"), "kube"), owned(file("/opt/v/a", "x"), "kube")},
 			files{"/usr/lib/opt/v/a": "x", conf: "L /var/opt/v - - - - /usr/lib/opt/v\n"}},
 		"opt/cni stays a folder": {[]Entry{dir("/opt/cni"), file("/opt/cni/a", "x")},
-			files{"/usr/lib/opt/cni/a": "x", conf: "L /var/opt/cni/a - - - - /usr/lib/opt/cni/a\nd /var/opt/cni 0755 root root -\n"}},
+			files{"/usr/lib/opt/cni/a": "x",
+				conf: "L /var/opt/cni/a - - - - /usr/lib/opt/cni/a\nd /var/opt/cni 0755 root root -\n"}},
 		"usr/local": {[]Entry{file("/usr/local/bin/a", "x")},
-			files{"/usr/usrlocal/bin/a": "x", "/usr/lib/usrlocal": "-> ../usrlocal", conf: "L /var/usrlocal/bin/a - - - - /usr/lib/usrlocal/bin/a\n"}},
+			files{"/usr/usrlocal/bin/a": "x", "/usr/lib/usrlocal": "-> ../usrlocal",
+				conf: "L /var/usrlocal/bin/a - - - - /usr/lib/usrlocal/bin/a\n"}},
 		"an account's own, where the initramfs looks": {
 			[]Entry{owned(dir("/srv/a"), "kube"), owned(file("/home/a/b c", "x"), "kube"), owned(dir("/usr/local/a"), "kube")},
 			files{"/usr/share/factory/var/home/a/b c": "x",
 				conf: `C "/home/a/b c" 0644 kube kube - /usr/share/factory/var/home/a/b\x20c` +
 					"\nd /srv/a 0755 kube kube -\nd /usr/local/a 0755 kube kube -\n"}},
-		"var": {[]Entry{dir("/var"), owned(dir("/var/lib/a"), "kube"), file("/var/lib/a/seed", "x"), link("/var/lib/b", "a"), dir("/var/run/a")},
+		"var": {[]Entry{dir("/var"), owned(dir("/var/lib/a"), "kube"),
+			file("/var/lib/a/seed", "x"), link("/var/lib/b", "a"), dir("/var/run/a")},
 			files{"/usr/share/factory/var/lib/a/seed": "x",
-				conf: "C /var/lib/a/seed 0644 root root -\nL /var/lib/b - - - - a\nd /run/a 0755 root root -\nd /var/lib/a 0755 kube kube -\n"}},
-		"home":             {[]Entry{file("/home/core/a", "x")}, files{"/usr/share/factory/var/home/core/a": "x", conf: "C /var/home/core/a 0644 root root -\n"}},
-		"late owner":       {[]Entry{owned(file("/etc/a", "x"), "kube")}, files{"/etc/a": "x", conf: "z /etc/a 0644 kube kube -\n"}},
+				conf: "C /var/lib/a/seed 0644 root root -\nL /var/lib/b - - - - a\n" +
+					"d /run/a 0755 root root -\nd /var/lib/a 0755 kube kube -\n"}},
+		"home": {[]Entry{file("/home/core/a", "x")},
+			files{"/usr/share/factory/var/home/core/a": "x", conf: "C /var/home/core/a 0644 root root -\n"}},
+		"late owner": {[]Entry{owned(file("/etc/a", "x"), "kube")},
+			files{"/etc/a": "x", conf: "z /etc/a 0644 kube kube -\n"}},
 		"same as the base": {[]Entry{file("/etc/hosts", "hosts"), dir("/boot")}, files{}},
-		"hard links":       {[]Entry{file("/usr/bin/b", "x"), second(file("/sbin/a", "x"), "/usr/bin/b")}, files{"/usr/bin/b": "x", "/usr/bin/a": "= /usr/bin/b"}},
-		"hard link to a dropped file": {[]Entry{file("/etc/cni/net.d/bridge", "x"), second(file("/usr/share/a", "x"), "/etc/cni/net.d/bridge")},
+		"hard links": {[]Entry{file("/usr/bin/b", "x"), second(file("/sbin/a", "x"), "/usr/bin/b")},
+			files{"/usr/bin/b": "x", "/usr/bin/a": "= /usr/bin/b"}},
+		"hard link to a dropped file": {[]Entry{file("/etc/cni/net.d/bridge", "x"),
+			second(file("/usr/share/a", "x"), "/etc/cni/net.d/bridge")},
 			files{"/usr/share/a": "x"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -174,7 +190,8 @@ func TestOwnersAndFolderModes(t *testing.T) {
 	for _, e := range first.Entries() {
 		got[e.Path] = [3]int{int(e.Permissions()), e.UID, e.GID}
 	}
-	want := map[string][3]int{"/etc": {0o755}, "/etc/private": {0o700}, "/etc/private/a": {0o644}, "/usr": {0o755}, "/usr/bin": {0o555}, "/usr/bin/tool": {0o644, 994, 992}}
+	want := map[string][3]int{"/etc": {0o755}, "/etc/private": {0o700}, "/etc/private/a": {0o644},
+		"/usr": {0o755}, "/usr/bin": {0o555}, "/usr/bin/tool": {0o644, 994, 992}}
 	if !maps.Equal(got, want) {
 		t.Errorf("got  %v\nwant %v", got, want)
 	}
@@ -197,29 +214,37 @@ func TestRefusals(t *testing.T) {
 	media := dir("/var/media/a")
 	media.User = "kube"
 	for want, sources := range map[string][]*Source{
-		`"/var/media/a" must belong to root`:                           {pkg("p", media)},
-		"names /var/media/a, which must belong to root":                {Generated("/usr/lib/tmpfiles.d/a.conf", 0o644, "d /var/media/a - kube")},
-		"only one of them keeps data in /var/opt/v":                    {pkg("p", file("/opt/v/a", "1")), pkg("q", dir("/var/opt/v/data"))},
-		"write /srv for /var/srv":                                      {Generated("/etc/tmpfiles.d/a.conf", 0o644, "d /var/srv/a - kube")},
-		"/usr/bin/a has two owners: p and q":                           {pkg("p", file("/usr/bin/a", "1")), pkg("q", file("/sbin/a", "2"))},
-		"/usr/libexec/cni/a has two owners":                            {pkg("p", file("/opt/cni/bin/a", "1")), pkg("q", file("/usr/libexec/cni/a", "2"))},
-		"/usr/x has two owners":                                        {pkg("p", file("/usr/x/a", "1")), pkg("q", link("/usr/x", "/etc"))},
-		"/var/lib/a has two owners":                                    {pkg("p", link("/var/lib/a", "b")), pkg("q", dir("/var/lib/a"))},
-		"needs /usr/x to be a folder, but it is a file or link from p": {pkg("p", link("/usr/x", "/etc")), pkg("q", file("/usr/x/a", "1"))},
-		"it is a file or link from the base image":                     {pkg("p", file("/usr/bin/bash/a", "1"))},
-		"the base image already has a different /usr/bin/bash":         {pkg("p", file("/bin/bash", "other"))},
-		"`overwrite: true`":                                            {pkg("p", file("/etc/hosts", "other"))},
-		`has ".." in it`:                                               {pkg("p", file("/usr/../etc/a", "1"))},
-		"not an absolute path":                                         {pkg("p", file("usr/a", "1"))},
-		"not printable UTF-8":                                          {pkg("p", file("/usr/\xff", "1"))},
-		"deletes a file":                                               {pkg("p", file("/usr/bin/.wh.bash", ""))},
-		"device, pipe or socket":                                       {pkg("p", Entry{Path: "/usr/a", Mode: fs.ModeNamedPipe})},
-		`"/boot/a" is outside /usr`:                                    {pkg("p", file("/boot/a", "1"))},
-		`"/run/a" is outside /usr`:                                     {pkg("p", file("/run/a", "1"))},
-		"loop of links":                                                {pkg("p", file("/usr/loop/a", "1"))},
-		`belongs to "root:kube"`:                                       {pkg("p", late)},
-		`belongs to "kube:root"`:                                       {pkg("p", setuid)},
-		`/var/a belongs to`:                                            {pkg("p", forged)},
+		`"/var/media/a" must belong to root`: {pkg("p", media)},
+		"names /var/media/a, which must belong to root": {Generated("/usr/lib/tmpfiles.d/a.conf",
+			0o644, "d /var/media/a - kube")},
+		"only one of them keeps data in /var/opt/v": {pkg("p", file("/opt/v/a", "1")),
+			pkg("q", dir("/var/opt/v/data"))},
+		"write /srv for /var/srv": {Generated("/etc/tmpfiles.d/a.conf",
+			0o644, "d /var/srv/a - kube")},
+		"/usr/bin/a has two owners: p and q": {pkg("p", file("/usr/bin/a", "1")),
+			pkg("q", file("/sbin/a", "2"))},
+		"/usr/libexec/cni/a has two owners": {pkg("p", file("/opt/cni/bin/a", "1")),
+			pkg("q", file("/usr/libexec/cni/a", "2"))},
+		"/usr/x has two owners": {pkg("p", file("/usr/x/a", "1")),
+			pkg("q", link("/usr/x", "/etc"))},
+		"/var/lib/a has two owners": {pkg("p", link("/var/lib/a", "b")),
+			pkg("q", dir("/var/lib/a"))},
+		"needs /usr/x to be a folder, but it is a file or link from p": {pkg("p", link("/usr/x", "/etc")),
+			pkg("q", file("/usr/x/a", "1"))},
+		"it is a file or link from the base image":             {pkg("p", file("/usr/bin/bash/a", "1"))},
+		"the base image already has a different /usr/bin/bash": {pkg("p", file("/bin/bash", "other"))},
+		"`overwrite: true`":         {pkg("p", file("/etc/hosts", "other"))},
+		`has ".." in it`:            {pkg("p", file("/usr/../etc/a", "1"))},
+		"not an absolute path":      {pkg("p", file("usr/a", "1"))},
+		"not printable UTF-8":       {pkg("p", file("/usr/\xff", "1"))},
+		"deletes a file":            {pkg("p", file("/usr/bin/.wh.bash", ""))},
+		"device, pipe or socket":    {pkg("p", Entry{Path: "/usr/a", Mode: fs.ModeNamedPipe})},
+		`"/boot/a" is outside /usr`: {pkg("p", file("/boot/a", "1"))},
+		`"/run/a" is outside /usr`:  {pkg("p", file("/run/a", "1"))},
+		"loop of links":             {pkg("p", file("/usr/loop/a", "1"))},
+		`belongs to "root:kube"`:    {pkg("p", late)},
+		`belongs to "kube:root"`:    {pkg("p", setuid)},
+		`/var/a belongs to`:         {pkg("p", forged)},
 	} {
 		tree := New(fedora())
 		for _, source := range sources {
@@ -274,7 +299,8 @@ func TestWalkChecksContents(t *testing.T) {
 
 // FuzzAdd checks that whatever is accepted lands in /usr or /etc, behind no link.
 func FuzzAdd(f *testing.F) {
-	for _, seed := range []string{"/sbin/a", "/opt", "/opt/cni/bin", "/usr/etc/../x", "/var/run/a", "//usr/./local/a/", "/", "/usr/etc"} {
+	for _, seed := range []string{"/sbin/a", "/opt", "/opt/cni/bin",
+		"/usr/etc/../x", "/var/run/a", "//usr/./local/a/", "/", "/usr/etc"} {
 		f.Add(seed, "../x", uint8(len(seed)))
 	}
 	f.Fuzz(func(t *testing.T, path, target string, kind uint8) {
@@ -286,7 +312,8 @@ func FuzzAdd(f *testing.F) {
 		walked(t, layer)
 		for _, e := range layer.Entries() {
 			resolved, _ := tree.base.Resolve(e.Path)
-			if resolved != e.Path || !slices.ContainsFunc([]string{"/usr", "/etc"}, func(dir string) bool { return Under(e.Path, dir) }) {
+			if resolved != e.Path ||
+				!slices.ContainsFunc([]string{"/usr", "/etc"}, func(dir string) bool { return Under(e.Path, dir) }) {
 				t.Errorf("%q put %q in the layer", path, e.Path)
 			}
 		}

@@ -193,7 +193,8 @@ func (x *index) files() (map[string][]byte, error) {
 			addLine("modules.devname", name, device)
 		}
 	}
-	files["modules.dep.bin"], files["modules.alias.bin"], files["modules.symbols.bin"] = encodeTrie(deps), encodeTrie(aliases), encodeTrie(symbols)
+	files["modules.dep.bin"], files["modules.alias.bin"], files["modules.symbols.bin"] = encodeTrie(deps),
+		encodeTrie(aliases), encodeTrie(symbols)
 	return files, nil
 }
 

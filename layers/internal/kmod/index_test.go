@@ -42,7 +42,8 @@ func TestReplacingAModuleOfTheBase(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := string(files["modules.dep"]); got != "kernel/top.ko: updates/nic.ko extra/compat.ko\nupdates/nic.ko: extra/compat.ko\nextra/compat.ko:\n" {
+	if got := string(files["modules.dep"]); got != "kernel/top.ko: updates/nic.ko extra/compat.ko\n"+
+		"updates/nic.ko: extra/compat.ko\nextra/compat.ko:\n" {
 		t.Errorf("modules.dep is %q", got)
 	}
 	got := string(files["modules.alias"]) + string(files["modules.softdep"])
@@ -54,7 +55,8 @@ func TestReplacingAModuleOfTheBase(t *testing.T) {
 func TestIndexRefusals(t *testing.T) {
 	empty := map[string]string{"modules.dep": ""}
 	for want, added := range map[string][]*Module{
-		"a/x-y.ko and b/x_y.ko.xz are both the module x_y": {read(t, "a/x-y.ko", kmodtest.Module{}), read(t, "b/x_y.ko.xz", kmodtest.Module{})},
+		"a/x-y.ko and b/x_y.ko.xz are both the module x_y": {read(t, "a/x-y.ko", kmodtest.Module{}),
+			read(t, "b/x_y.ko.xz", kmodtest.Module{})},
 		"a.ko depends on itself": {
 			read(t, "a.ko", kmodtest.Module{Exports: []string{"a"}, Imports: []string{"b"}}),
 			read(t, "b.ko", kmodtest.Module{Exports: []string{"b"}, Imports: []string{"a"}}),
@@ -74,7 +76,8 @@ func TestIndexRefusals(t *testing.T) {
 }
 
 func FuzzReadModule(f *testing.F) {
-	f.Add(kmodtest.Module{Release: release, Info: []string{"alias=a[0-1]", "alias=char-major-1-2"}, Exports: []string{"b"}, Imports: []string{"c"}}.Bytes())
+	f.Add(kmodtest.Module{Release: release, Info: []string{"alias=a[0-1]", "alias=char-major-1-2"},
+		Exports: []string{"b"}, Imports: []string{"c"}}.Bytes())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if m, err := ReadModule("a.ko", bytes.NewReader(data)); err == nil {
 			if _, err := indexOver(map[string]string{"modules.dep": ""}, m); err != nil {

@@ -28,7 +28,8 @@ func Release(base filetree.Base) string {
 
 // IsModule reports whether a file is named like a module.
 func IsModule(name string) bool {
-	return slices.ContainsFunc([]string{".ko", ".ko.xz", ".ko.zst", ".ko.gz"}, func(ext string) bool { return strings.HasSuffix(name, ext) })
+	return slices.ContainsFunc([]string{".ko", ".ko.xz", ".ko.zst", ".ko.gz"},
+		func(ext string) bool { return strings.HasSuffix(name, ext) })
 }
 
 // Locate splits the path of a module that depmod would find into its kernel's

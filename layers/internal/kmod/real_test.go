@@ -67,15 +67,18 @@ func TestRealDepmodAgrees(t *testing.T) {
 	needs, addedFiles := map[string][]string{}, map[string][]byte{}
 	for i := range total {
 		name := fmt.Sprintf("kernel/m-%d.ko", i)
-		m := kmodtest.Module{Release: release, Exports: []string{fmt.Sprint("symbol_", i)}, Imports: []string{"printk"}, Info: []string{
-			fmt.Sprint("alias=fs-", i), fmt.Sprintf("alias=usb:v%dd[0-4]*", i%7),
-		}}
+		m := kmodtest.Module{Release: release, Exports: []string{fmt.Sprint("symbol_", i)},
+			Imports: []string{"printk"}, Info: []string{
+				fmt.Sprint("alias=fs-", i), fmt.Sprintf("alias=usb:v%dd[0-4]*", i%7),
+			}}
 		for range min(i, 2) {
 			other := random.IntN(i)
-			m.Imports, needs[name] = append(m.Imports, fmt.Sprint("symbol_", other)), append(needs[name], fmt.Sprintf("kernel/m-%d.ko", other))
+			m.Imports, needs[name] = append(m.Imports, fmt.Sprint("symbol_", other)),
+				append(needs[name], fmt.Sprintf("kernel/m-%d.ko", other))
 		}
 		if i%10 == 9 {
-			m.Info = append(m.Info, "softdep=pre: m-0", fmt.Sprint("alias=devname:node", i), fmt.Sprint("alias=char-major-10-", i))
+			m.Info = append(m.Info, "softdep=pre: m-0",
+				fmt.Sprint("alias=devname:node", i), fmt.Sprint("alias=char-major-10-", i))
 		}
 		whole.write(name, m.Bytes())
 		if i < inBase {
@@ -104,7 +107,8 @@ func TestRealDepmodAgrees(t *testing.T) {
 		}
 	}
 	sorted := func(lines []string) []string { return slices.Compact(slices.Sorted(slices.Values(lines))) }
-	equal("all aliases, symbols and soft dependencies", sorted(ours.modprobe("--showconfig")), sorted(whole.modprobe("--showconfig")))
+	equal("all aliases, symbols and soft dependencies",
+		sorted(ours.modprobe("--showconfig")), sorted(whole.modprobe("--showconfig")))
 	for _, alias := range []string{"usb:v3d2x", "usb:v0d0", "fs-7", "fs_77", "symbol:symbol_9", "symbol:symbol_99"} {
 		equal(alias, ours.modprobe("--resolve-alias", alias), whole.modprobe("--resolve-alias", alias))
 	}

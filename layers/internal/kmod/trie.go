@@ -25,7 +25,8 @@ const (
 
 // encodeTrie returns a binary index: a radix tree of the keys.
 func encodeTrie(records []record) []byte {
-	slices.SortStableFunc(records, func(a, b record) int { return cmp.Or(cmp.Compare(a.key, b.key), cmp.Compare(a.priority, b.priority)) })
+	slices.SortStableFunc(records,
+		func(a, b record) int { return cmp.Or(cmp.Compare(a.key, b.key), cmp.Compare(a.priority, b.priority)) })
 	out, root := appendNode(make([]byte, 12), records, 0)
 	for i, word := range []uint32{trieMagic, trieVersion, root} {
 		binary.BigEndian.PutUint32(out[4*i:], word)

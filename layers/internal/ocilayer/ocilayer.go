@@ -79,7 +79,8 @@ func WriteTar(ctx context.Context, w io.Writer, walk func(context.Context, func(
 }
 
 func header(e filetree.Entry) *tar.Header {
-	h := &tar.Header{Name: e.Path[1:], Mode: int64(e.Permissions()), Uid: e.UID, Gid: e.GID, ModTime: time.Unix(0, 0), Format: tar.FormatPAX}
+	h := &tar.Header{Name: e.Path[1:], Mode: int64(e.Permissions()),
+		Uid: e.UID, Gid: e.GID, ModTime: time.Unix(0, 0), Format: tar.FormatPAX}
 	switch {
 	case e.Mode.IsDir():
 		h.Typeflag, h.Name = tar.TypeDir, h.Name+"/"

@@ -79,7 +79,8 @@ func Sources(runtime layers.Runtime, images []Image) ([]*filetree.Source, error)
 	var names []string
 	var list strings.Builder
 	// The largest first, so that the loader's lanes end together.
-	for _, image := range slices.SortedStableFunc(slices.Values(images), func(a, b Image) int { return cmp.Compare(b.size(), a.size()) }) {
+	for _, image := range slices.SortedStableFunc(slices.Values(images),
+		func(a, b Image) int { return cmp.Compare(b.size(), a.size()) }) {
 		repository, stored, err := storedName(image.Reference)
 		if err != nil {
 			return nil, err
@@ -227,7 +228,8 @@ func units(runtime layers.Runtime) []*filetree.Source {
 const inSpareTime = "Slice=-.slice\nCPUWeight=1\n"
 
 func unit(name, settings, command string, service ...string) []*filetree.Source {
-	text := "[Unit]\n" + settings + "\n[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=" + command + "\n" + strings.Join(service, "")
+	text := "[Unit]\n" + settings + "\n[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=" +
+		command + "\n" + strings.Join(service, "")
 	return []*filetree.Source{
 		filetree.Generated("/usr/lib/systemd/system/"+name, 0o644, text),
 		filetree.Symlink("/usr/lib/systemd/system/multi-user.target.wants/"+name, "../"+name),

@@ -35,9 +35,11 @@ const fileSize = 4321
 // makeImage returns an image of two layers, with a file in each, as a registry
 // would have it. An index also names an architecture that is not at hand.
 func makeImage(t *testing.T, docker, index bool) *registry.Image {
-	manifestType, configType, layerType, indexType := types.OCIManifestSchema1, types.OCIConfigJSON, types.OCILayer, types.OCIImageIndex
+	manifestType, configType, layerType, indexType := types.OCIManifestSchema1,
+		types.OCIConfigJSON, types.OCILayer, types.OCIImageIndex
 	if docker {
-		manifestType, configType, layerType, indexType = types.DockerManifestSchema2, types.DockerConfigJSON, types.DockerLayer, types.DockerManifestList
+		manifestType, configType, layerType, indexType = types.DockerManifestSchema2,
+			types.DockerConfigJSON, types.DockerLayer, types.DockerManifestList
 	}
 	dir := t.TempDir()
 	blob := func(mediaType types.MediaType, data []byte) registry.Blob {
@@ -46,7 +48,8 @@ func makeImage(t *testing.T, docker, index bool) *registry.Image {
 		must(0, errors.Join(err, os.WriteFile(name, data, 0o644)))
 		return registry.Blob{Descriptor: v1.Descriptor{MediaType: mediaType, Digest: digest, Size: size}, Path: name}
 	}
-	image := must(mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}}))
+	image := must(mutate.ConfigFile(empty.Image,
+		&v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}}))
 	image = mutate.ConfigMediaType(mutate.MediaType(image, manifestType), configType)
 	made := &registry.Image{}
 	for range 2 {
@@ -57,8 +60,10 @@ func makeImage(t *testing.T, docker, index bool) *registry.Image {
 	made.Config, made.Manifest = blob(configType, must(image.RawConfigFile())), blob(manifestType, must(image.RawManifest()))
 	if index {
 		own, other := made.Manifest.Descriptor, blob(manifestType, []byte("absent")).Descriptor
-		own.Platform, other.Platform = &v1.Platform{OS: "linux", Architecture: runtime.GOARCH}, &v1.Platform{OS: "linux", Architecture: "s390x"}
-		made.Index = new(blob(indexType, must(json.Marshal(v1.IndexManifest{SchemaVersion: 2, MediaType: indexType, Manifests: []v1.Descriptor{other, own}}))))
+		own.Platform, other.Platform = &v1.Platform{OS: "linux", Architecture: runtime.GOARCH},
+			&v1.Platform{OS: "linux", Architecture: "s390x"}
+		made.Index = new(blob(indexType,
+			must(json.Marshal(v1.IndexManifest{SchemaVersion: 2, MediaType: indexType, Manifests: []v1.Descriptor{other, own}}))))
 	}
 	return made
 }
@@ -85,7 +90,8 @@ func TestCRIOPinsTheNamesThatItStores(t *testing.T) {
 	image := makeImage(t, false, true)
 	digest := "@" + image.Index.Digest.String()
 	var images []Image
-	for _, reference := range []string{"docker.io/nginx:1", "index.docker.io/library/nginx:1", "example.com:5000/a", "example.com/b:1" + digest} {
+	for _, reference := range []string{"docker.io/nginx:1",
+		"index.docker.io/library/nginx:1", "example.com:5000/a", "example.com/b:1" + digest} {
 		images = append(images, Image{reference, image})
 	}
 	root := install(t, layers.CRIO, images...)
@@ -97,7 +103,8 @@ func TestCRIOPinsTheNamesThatItStores(t *testing.T) {
 		}
 	}
 	must(0, toml.Unmarshal(must(os.ReadFile(root+"/etc/crio/crio.conf.d/60-imgforge-images.conf")), &config))
-	if want := []string{"docker.io/library/nginx:1", "example.com:5000/a:latest", "example.com/b" + digest}; !slices.Equal(config.Crio.Image.Pinned, want) {
+	if want := []string{"docker.io/library/nginx:1", "example.com:5000/a:latest",
+		"example.com/b" + digest}; !slices.Equal(config.Crio.Image.Pinned, want) {
 		t.Errorf("pinned %q", config.Crio.Image.Pinned)
 	}
 	if blobs := must(os.ReadDir(root + Dir + "/blobs")); len(blobs) != 5 {
@@ -131,7 +138,8 @@ func TestLoaderRunsBetweenRuntimeAndKubelet(t *testing.T) {
 	} {
 		root := install(t, runtime, Image{"example.com/a:1", makeImage(t, false, false)})
 		text := string(must(os.ReadFile(root + "/usr/lib/systemd/system/multi-user.target.wants/" + Unit)))
-		if slices.ContainsFunc(want, func(line string) bool { return !strings.Contains(text, line) }) || runtime == "" && strings.Contains(text, "Wants=") {
+		if slices.ContainsFunc(want, func(line string) bool { return !strings.Contains(text, line) }) ||
+			runtime == "" && strings.Contains(text, "Wants=") {
 			t.Errorf("with runtime %q:\n%s", runtime, text)
 		}
 	}

@@ -63,7 +63,8 @@ func (n *node) boot(root string) int {
 // unpacked returns the images' files in the store that have a size.
 func (n *node) unpacked(size int64) (files []string) {
 	_ = filepath.WalkDir(n.dir+"/store", func(path string, e fs.DirEntry, err error) error {
-		if info, _ := os.Lstat(path); err == nil && info != nil && strings.HasPrefix(e.Name(), "random_file") && info.Size() == size {
+		if info, _ := os.Lstat(path); err == nil && info != nil &&
+			strings.HasPrefix(e.Name(), "random_file") && info.Size() == size {
 			files = append(files, path)
 		}
 		return nil
@@ -87,7 +88,8 @@ func everyKind(t *testing.T) (images []Image, ids map[string]string) {
 		image := Image{Image: makeImage(t, i&1 != 0, i&2 != 0)}
 		repository := fmt.Sprintf("registry.invalid/team/app%d", i)
 		byDigest := repository + "@" + image.top().Digest.String()
-		if image.Reference = repository + ":1"; i&4 != 0 {
+		image.Reference = repository + ":1"
+		if i&4 != 0 {
 			image.Reference += "@" + image.top().Digest.String()
 		} else {
 			ids[image.Reference] = image.Config.Digest.Hex
@@ -131,10 +133,12 @@ func (n *node) exercise(runtime layers.Runtime, resolve func(name string) string
 	check("after the store was wiped", len(images))
 
 	// A later OS image has the same tag for another image, and a damaged one before it.
-	moved, damaged := Image{images[0].Reference, makeImage(n.t, false, true)}, Image{"registry.invalid/damaged:1", makeImage(n.t, false, false)}
+	moved, damaged := Image{images[0].Reference, makeImage(n.t, false, true)},
+		Image{"registry.invalid/damaged:1", makeImage(n.t, false, false)}
 	root = install(n.t, runtime, damaged, moved)
 	must(0, os.Truncate(root+blobPath(damaged.Layers[0]), 10))
-	if out, err := n.try(root+Loader, n.store, root+Dir, n.dir+"/loader"); err == nil || !strings.Contains(out, "could not load "+damaged.Reference) {
+	if out, err := n.try(root+Loader, n.store, root+Dir, n.dir+"/loader"); err == nil ||
+		!strings.Contains(out, "could not load "+damaged.Reference) {
 		n.t.Errorf("with a damaged image: %v\n%s", err, out)
 	}
 	if got := resolve(moved.Reference); !strings.Contains(got, moved.Config.Digest.Hex) {
@@ -146,7 +150,8 @@ func (n *node) exercise(runtime layers.Runtime, resolve func(name string) string
 // CRI-O and podman share this store, and the code that finds a name in it.
 func TestRealContainersStorage(t *testing.T) {
 	n := newNode(t, "containers-storage")
-	must(0, os.WriteFile(n.dir+"/storage.conf", fmt.Appendf(nil, "[storage]\ndriver = 'overlay'\ngraphroot = '%[1]s/store'\nrunroot = '%[1]s/run'\n", n.dir), 0o644))
+	must(0, os.WriteFile(n.dir+"/storage.conf",
+		fmt.Appendf(nil, "[storage]\ndriver = 'overlay'\ngraphroot = '%[1]s/store'\nrunroot = '%[1]s/run'\n", n.dir), 0o644))
 	n.env = []string{"CONTAINERS_STORAGE_CONF=" + n.dir + "/storage.conf"}
 	podman := []string{"podman", "--tmpdir", n.dir + "/tmp", "--network-config-dir", n.dir + "/net", "--events-backend", "none"}
 	resolve := func(name string) string {
@@ -197,7 +202,8 @@ func (n *node) imageStatus(name string) string {
 	defer transport.CloseIdleConnections()
 	size := byte(len(name)) // a gRPC frame, an ImageStatusRequest and its ImageSpec
 	message := append([]byte{0, 0, 0, 0, size + 4, 0x0a, size + 2, 0x0a, size}, name...)
-	response := must((&http.Client{Transport: transport}).Post("http://localhost/runtime.v1.ImageService/ImageStatus", "application/grpc", bytes.NewReader(message)))
+	response := must((&http.Client{Transport: transport}).Post("http://localhost/runtime.v1.ImageService/ImageStatus",
+		"application/grpc", bytes.NewReader(message)))
 	defer response.Body.Close()
 	return string(must(io.ReadAll(response.Body)))
 }
@@ -208,7 +214,8 @@ func TestRealContainerd(t *testing.T) {
 	stop := n.startContainerd()
 	resolve := func(name string) (status string) {
 		// The CRI plugin learns of an import by an event.
-		for deadline := time.Now().Add(10 * time.Second); len(status) < 64 && time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		for deadline := time.Now().Add(10 * time.Second); len(status) < 64 && time.Now().
+			Before(deadline); time.Sleep(10 * time.Millisecond) {
 			status = n.imageStatus(name)
 		}
 		return status
@@ -218,7 +225,8 @@ func TestRealContainerd(t *testing.T) {
 		must(0, os.RemoveAll(n.dir+"/store"))
 		n.startContainerd()
 	})
-	if pinned := strings.TrimSpace(n.run("ctr", "images", "ls", "--quiet", `labels."io.cri-containerd.pinned"==pinned`)); pinned != last {
+	if pinned := strings.TrimSpace(n.run("ctr", "images", "ls", "--quiet",
+		`labels."io.cri-containerd.pinned"==pinned`)); pinned != last {
 		t.Errorf("pinned: %q, want only what the last OS image holds", pinned)
 	}
 }

@@ -35,9 +35,11 @@ const (
 
 var (
 	databases = []string{"/usr/share/rpm/rpmdb.sqlite", "/usr/lib/sysimage/rpm/rpmdb.sqlite"}
-	texts     = []string{"/usr/lib/os-release", "/etc/os-release", "/usr/lib/passwd", "/etc/passwd", "/usr/lib/group", "/etc/group", "/etc/selinux/config"}
+	texts     = []string{"/usr/lib/os-release", "/etc/os-release", "/usr/lib/passwd",
+		"/etc/passwd", "/usr/lib/group", "/etc/group", "/etc/selinux/config"}
 	// patterns match the other text files that are kept.
-	patterns = []string{"/etc/selinux/*/contexts/files/file_contexts*", "/etc/shells", "/etc/alternatives-admindir/*", "/usr/lib/modules/*/modules.*"}
+	patterns = []string{"/etc/selinux/*/contexts/files/file_contexts*",
+		"/etc/shells", "/etc/alternatives-admindir/*", "/usr/lib/modules/*/modules.*"}
 )
 
 // FS is a flattened image.
@@ -95,7 +97,8 @@ func (f *FS) scan(ctx context.Context, layers []string) error {
 	for _, p := range slices.Collect(maps.Keys(all)) {
 		e := all[p]
 		if filetree.Under(p, "/usr/etc") { // what a deployment's /etc starts as
-			if e.Path = strings.TrimPrefix(p, "/usr"); all[e.Path].Path != "" {
+			e.Path = strings.TrimPrefix(p, "/usr")
+			if all[e.Path].Path != "" {
 				continue
 			}
 			all[e.Path] = e
@@ -140,7 +143,8 @@ func (f *FS) extract(ctx context.Context, layer string, index int, members map[i
 		if err := out.Commit(); err != nil {
 			return err
 		}
-		if delete(members, member); len(members) == 0 {
+		delete(members, member)
+		if len(members) == 0 {
 			return fs.SkipAll
 		}
 		return nil

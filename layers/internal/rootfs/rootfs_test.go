@@ -55,7 +55,8 @@ func TestWhiteouts(t *testing.T) {
 		layer(t, "a/gone: 1", "a/stays: 1", "b/old: 1", "c/d/old: 1", "e/old: 1"),
 		layer(t, "a/.wh.gone", "b/new: 2", "b/.wh..wh..opq", ".wh.c", "e -> a"),
 	}, t.TempDir())
-	if got, want := slices.Sorted(maps.Keys(f.Entries)), []string{"/a", "/a/stays", "/b", "/b/new", "/e"}; !slices.Equal(got, want) {
+	if got, want := slices.Sorted(maps.Keys(f.Entries)), []string{"/a",
+		"/a/stays", "/b", "/b/new", "/e"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -64,15 +65,18 @@ func TestWhiteouts(t *testing.T) {
 func TestOstreeContainer(t *testing.T) {
 	const objects = "sysroot/ostree/repo/objects/"
 	layers := []string{
-		layer(t, objects+"aa.file: ID=fedora\nVERSION_ID=\"44\"\n", "./usr/lib/os-release = "+objects+"aa.file", "etc/os-release -> ../usr/lib/os-release",
-			objects+"bb.file: database", "usr/etc/passwd: core:x:1000:1000::/var/home/core:/bin/bash\n", "usr/lib/passwd: chrony:x:994:992::/:/sbin/nologin\n"),
+		layer(t, objects+"aa.file: ID=fedora\nVERSION_ID=\"44\"\n",
+			"./usr/lib/os-release = "+objects+"aa.file", "etc/os-release -> ../usr/lib/os-release",
+			objects+"bb.file: database", "usr/etc/passwd: core:x:1000:1000::/var/home/core:/bin/bash\n",
+			"usr/lib/passwd: chrony:x:994:992::/:/sbin/nologin\n"),
 		layer(t, "usr/share/rpm/rpmdb.sqlite = "+objects+"bb.file"),
 	}
 	dir := t.TempDir()
 	check := func(when string, f *FS) {
 		t.Helper()
 		database, err := os.ReadFile(f.RPMDB())
-		if string(database) != "database" || f.OSRelease["VERSION_ID"] != "44" || !maps.Equal(f.Users, map[string]int{"core": 1000, "chrony": 994}) {
+		if string(database) != "database" || f.OSRelease["VERSION_ID"] != "44" ||
+			!maps.Equal(f.Users, map[string]int{"core": 1000, "chrony": 994}) {
 			t.Errorf("%s: got %q (%v), %v, %v", when, database, err, f.OSRelease, f.Users)
 		}
 	}

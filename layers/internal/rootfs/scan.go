@@ -110,7 +110,8 @@ func walkLayer(ctx context.Context, layer string, index int, fn func(int, *tar.H
 		} else if err != nil {
 			return badLayer(index, err)
 		}
-		if room -= h.Size; room < 0 {
+		room -= h.Size
+		if room < 0 {
 			return badLayer(index, fmt.Errorf("it unpacks to more than %d GiB", maxLayerBytes>>30))
 		}
 		if err := fn(member, h, archive); err == fs.SkipAll {
@@ -162,7 +163,8 @@ func apply(all map[string]scanned, layer []scanned) {
 
 func inside(p string, dirs map[string]bool) bool {
 	for p != "/" {
-		if p = path.Dir(p); dirs[p] {
+		p = path.Dir(p)
+		if dirs[p] {
 			return true
 		}
 	}

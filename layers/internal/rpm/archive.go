@@ -204,7 +204,8 @@ func (a *Archive) checkSize(packed int64) error {
 		}
 	}
 	if total > limit {
-		return fmt.Errorf("its %d bytes would unpack to %d, more than the %d allowed: it looks like a decompression bomb", packed, total, limit)
+		return fmt.Errorf("its %d bytes would unpack to %d, more than the %d allowed: it looks like a decompression bomb",
+			packed, total, limit)
 	}
 	return nil
 }

@@ -69,16 +69,20 @@ func checkSample(t *testing.T, path string, key *rpmtest.Key) {
 	if err := a.Verify(); err != nil || a.Signer != key.Fingerprint() || a.Package.NEVRA() != "sample-3:1.2-1.x86_64" {
 		t.Errorf("%s by %s: %v", a.Package.NEVRA(), a.Signer, err)
 	}
-	if want := map[string]string{"/etc/sample.conf": "setting", "/usr/bin/a": "program", "/usr/bin/ping": "ping", "/usr/share/doc/empty": ""}; !maps.Equal(contents, want) {
+	if want := map[string]string{"/etc/sample.conf": "setting", "/usr/bin/a": "program",
+		"/usr/bin/ping": "ping", "/usr/share/doc/empty": ""}; !maps.Equal(contents, want) {
 		t.Errorf("contents: %q", contents)
 	}
 	var got []string
 	for _, f := range a.Files {
-		got = append(got, fmt.Sprintf("%v %s:%s %s%s%s %.1s%.1s%.1s", f.Mode, f.Owner, f.Group, f.Link, f.HardLink, f.Caps, fmt.Sprint(f.Config), fmt.Sprint(f.Doc), fmt.Sprint(f.Ghost)))
+		got = append(got, fmt.Sprintf("%v %s:%s %s%s%s %.1s%.1s%.1s", f.Mode, f.Owner, f.Group,
+			f.Link, f.HardLink, f.Caps, fmt.Sprint(f.Config), fmt.Sprint(f.Doc), fmt.Sprint(f.Ghost)))
 	}
 	if want := []string{
-		"-rw-r----- root:daemon  tff", "urwxr-xr-x root:root  fff", "urwxr-xr-x root:root /usr/bin/a fff", "Lrwxrwxrwx root:root a fff",
-		"-rwxr-xr-x root:root cap_net_raw=ep fff", "-rw-r--r-- root:root  ftf", "dtrwxrwx--- daemon:root  fff", "-rw-r--r-- root:root  fft",
+		"-rw-r----- root:daemon  tff", "urwxr-xr-x root:root  fff",
+		"urwxr-xr-x root:root /usr/bin/a fff", "Lrwxrwxrwx root:root a fff",
+		"-rwxr-xr-x root:root cap_net_raw=ep fff", "-rw-r--r-- root:root  ftf",
+		"dtrwxrwx--- daemon:root  fff", "-rw-r--r-- root:root  fft",
 	}; !slices.Equal(got, want) {
 		t.Errorf("files:\n%s", strings.Join(got, "\n"))
 	}
@@ -105,7 +109,8 @@ func signV3(t testing.TB, key *rpmtest.Key, signed []byte) []byte {
 		size--
 	}
 	be := binary.BigEndian
-	body := slices.Concat([]byte{3, 5}, hashed, be.AppendUint64(nil, key.Entity.PrimaryKey.KeyId), []byte{1, 8}, sum[:2], be.AppendUint16(nil, uint16(size)), value)
+	body := slices.Concat([]byte{3, 5}, hashed, be.AppendUint64(nil, key.Entity.PrimaryKey.KeyId),
+		[]byte{1, 8}, sum[:2], be.AppendUint16(nil, uint16(size)), value)
 	return append(be.AppendUint16([]byte{0x89}, uint16(len(body))), body...)
 }
 
@@ -129,17 +134,20 @@ func strippedPayload() (cpio []byte) {
 func TestFormats(t *testing.T) {
 	key, other := rpmtest.NewKey(t), rpmtest.NewKey(t)
 	v4 := rpmtest.RPM(t, sample, key)
-	if _, signatures, err := rpmutils.Verify(bytes.NewReader(v4), openpgp.EntityList{key.Entity}); err != nil || len(signatures) != 1 {
+	if _, signatures, err := rpmutils.Verify(bytes.NewReader(v4), openpgp.EntityList{key.Entity}); err != nil ||
+		len(signatures) != 1 {
 		t.Errorf("a second reader rejects the fixture: %v", err)
 	}
 	v6 := rpmtest.Assemble(t, sample, strippedPayload(), func(signed []byte) []header.Entry {
 		encode := base64.StdEncoding.EncodeToString
-		return []header.Entry{header.Strings(header.OpenPGP, encode([]byte("\xc2\x02\x07\x00")), encode(other.Sign(t, signed)), encode(key.Sign(t, signed)))}
+		return []header.Entry{header.Strings(header.OpenPGP, encode([]byte("\xc2\x02\x07\x00")),
+			encode(other.Sign(t, signed)), encode(key.Sign(t, signed)))}
 	})
 	for name, data := range map[string][]byte{"RPM 4": v4, "RPM 6": v6, "version 3 signature": withV3(t, key)} {
 		t.Run(name, func(t *testing.T) {
 			checkSample(t, save(t, data), key)
-			_, _, err := read(save(t, bytes.Replace(data, []byte("daemon"), []byte("deamon"), 1)), rpm.Trust{Keys: key.Keyring(), AllowUnsigned: true})
+			_, _, err := read(save(t, bytes.Replace(data, []byte("daemon"), []byte("deamon"), 1)),
+				rpm.Trust{Keys: key.Keyring(), AllowUnsigned: true})
 			wantFault(t, "changed", err, "changed after it was signed")
 		})
 	}
@@ -176,10 +184,11 @@ func TestBadPackages(t *testing.T) {
 		return rpmtest.Assemble(t, with(file), cpio, func([]byte) []header.Entry { return nil })
 	}
 	for want, data := range map[string][]byte{
-		"not an RPM file":               []byte("<html>404</html>"),
-		"ends early":                    good[:len(good)-9],
-		"header does not match":         bytes.Replace(good, []byte("linux"), []byte("Linux"), 1),
-		"payload does not match":        append(slices.Clone(good), "\x50\x2a\x4d\x18\x00\x00\x00\x00"...), // a frame that zstd skips
+		"not an RPM file":       []byte("<html>404</html>"),
+		"ends early":            good[:len(good)-9],
+		"header does not match": bytes.Replace(good, []byte("linux"), []byte("Linux"), 1),
+		// a frame that zstd skips
+		"payload does not match":        append(slices.Clone(good), "\x50\x2a\x4d\x18\x00\x00\x00\x00"...),
 		"climbs out":                    rpmtest.RPM(t, with(rpmtest.File{Path: "/usr/../../etc/passwd"}), nil),
 		"not absolute":                  rpmtest.RPM(t, with(rpmtest.File{Path: "etc/passwd"}), nil),
 		"listed twice":                  rpmtest.RPM(t, with(file, file), nil),
@@ -196,9 +205,11 @@ func TestBadPackages(t *testing.T) {
 }
 
 func TestDeclaredBomb(t *testing.T) {
-	data := rpmtest.RPM(t, rpmtest.Package{Name: "a", Files: []rpmtest.File{{Path: "/a", Content: strings.Repeat("x", 0x1234)}}}, nil)
+	data := rpmtest.RPM(t,
+		rpmtest.Package{Name: "a", Files: []rpmtest.File{{Path: "/a", Content: strings.Repeat("x", 0x1234)}}}, nil)
 	data = bytes.Replace(data, []byte("\x00\x00\x12\x34"), []byte("\x7f\x00\x12\x34"), 1)
-	data = bytes.Replace(data, []byte("\x00\x00\x01\x11\x00\x00\x00\x06"), []byte("\x00\x00\x01\x10\x00\x00\x00\x06"), 1) // hide the header's digest
+	// hide the header's digest
+	data = bytes.Replace(data, []byte("\x00\x00\x01\x11\x00\x00\x00\x06"), []byte("\x00\x00\x01\x10\x00\x00\x00\x06"), 1)
 	_, err := rpm.Open(save(t, data), "a.rpm", rpm.Trust{AllowUnsigned: true})
 	wantFault(t, "2 GB", err, "decompression bomb")
 }
@@ -229,7 +240,8 @@ func FuzzPayload(f *testing.F) {
 	f.Add(rpmtest.Payload(f, sample))
 	f.Add(strippedPayload())
 	f.Fuzz(func(t *testing.T, cpio []byte) {
-		_, contents, err := read(save(t, rpmtest.Assemble(t, sample, cpio, func([]byte) []header.Entry { return nil })), rpm.Trust{AllowUnsigned: true})
+		_, contents, err := read(save(t, rpmtest.Assemble(t, sample, cpio, func([]byte) []header.Entry { return nil })),
+			rpm.Trust{AllowUnsigned: true})
 		if err != nil {
 			wantFault(t, "payload", err, "")
 		} else if len(contents) != 4 || contents["/usr/bin/a"] != "program" {

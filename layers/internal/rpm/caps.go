@@ -67,7 +67,8 @@ func applyCapClause(sets map[rune]uint64, clause string) error {
 }
 
 func capMask(names string) (mask uint64, err error) {
-	if names = strings.ToLower(names); names == "" || names == "all" {
+	names = strings.ToLower(names)
+	if names == "" || names == "all" {
 		return 1<<len(capabilities) - 1, nil
 	}
 	for name := range strings.SplitSeq(names, ",") {

@@ -110,7 +110,8 @@ func (c *cpioReader) newcEntry() (*File, int64, error) {
 		return nil, 0, fmt.Errorf("the payload has a name of %d bytes", nameSize)
 	}
 	name, err := c.read(nameSize + -(c.offset+nameSize)&3)
-	if name, _, _ = strings.Cut(name, "\x00"); err != nil || name == "TRAILER!!!" {
+	name, _, _ = strings.Cut(name, "\x00")
+	if err != nil || name == "TRAILER!!!" {
 		return nil, 0, err
 	}
 	f := c.byPath["/"+strings.TrimPrefix(strings.TrimPrefix(name, "./"), "/")]
@@ -172,7 +173,8 @@ func (e *exactReader) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n, err := e.r.Read(p[:min(int64(len(p)), e.n)])
-	if e.n -= int64(n); err == io.EOF && e.n > 0 {
+	e.n -= int64(n)
+	if err == io.EOF && e.n > 0 {
 		err = io.ErrUnexpectedEOF
 	}
 	return n, err

@@ -11,7 +11,8 @@ import (
 )
 
 func TestVersionOrder(t *testing.T) {
-	ascending := strings.Fields("a 0.9 1~~ 1~rc1 1 1-1 1-1.fc44 1-2 1-10 1^ 1^git1 1.a 1.0 1.2 1.10 99999999999999999999 1:0 10:0")
+	ascending := strings.Fields(
+		"a 0.9 1~~ 1~rc1 1 1-1 1-1.fc44 1-2 1-10 1^ 1^git1 1.a 1.0 1.2 1.10 99999999999999999999 1:0 10:0")
 	for i, a := range ascending {
 		for j, b := range ascending {
 			if got := rpm.ParseEVR(a).Compare(rpm.ParseEVR(b)); got != cmp.Compare(i, j) {
@@ -44,10 +45,14 @@ func TestOverlaps(t *testing.T) {
 }
 
 var deps = map[string]string{
-	"ethtool>=6": "ethtool >= 6", " a  ==\t1:2-3 ": "a = 1:2-3", "font(:lang=en)": "font(:lang=en)", "perl(A) => 1": "perl(A) >= 1",
-	"(a()(64bit) or (b >= 1 with b < 2) or c)": "(a()(64bit) or (b >= 1 with b < 2) or c)", "( (a) if b else c )": "(a if b else c)",
-	"": "", "a b": "", "a >": "", ">= 1": "", "a <> 1": "", "a != 1": "", "a\u00a0b": "", "a >= 1, b": "",
-	"(a or b": "", "(a or b and c)": "", "(a if b if c)": "", "(a else b)": "", "()": "", "(a) b": "", "(a >= )": "", strings.Repeat("(", 9999): "",
+	"ethtool>=6": "ethtool >= 6", " a  ==\t1:2-3 ": "a = 1:2-3",
+	"font(:lang=en)": "font(:lang=en)", "perl(A) => 1": "perl(A) >= 1",
+	"(a()(64bit) or (b >= 1 with b < 2) or c)": "(a()(64bit) or (b >= 1 with b < 2) or c)",
+	"( (a) if b else c )":                      "(a if b else c)",
+	"":                                         "", "a b": "", "a >": "",
+	">= 1": "", "a <> 1": "", "a != 1": "", "a\u00a0b": "", "a >= 1, b": "",
+	"(a or b": "", "(a or b and c)": "", "(a if b if c)": "", "(a else b)": "",
+	"()": "", "(a) b": "", "(a >= )": "", strings.Repeat("(", 9999): "",
 }
 
 func TestParseDep(t *testing.T) {

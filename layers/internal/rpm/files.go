@@ -98,7 +98,8 @@ func joinHardLinks(files []File, devices, inodes []uint64) {
 		if !f.hasContent() || id.inode == 0 {
 			continue
 		}
-		if f.HardLink = first[id]; f.HardLink == "" {
+		f.HardLink = first[id]
+		if f.HardLink == "" {
 			first[id] = f.Path
 		}
 	}

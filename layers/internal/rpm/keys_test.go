@@ -17,11 +17,13 @@ func TestParseKeys(t *testing.T) {
 	first, second := rpmtest.NewKey(t), rpmtest.NewKey(t)
 	both := string(slices.Concat(first.Public(), second.Public()))
 	for name, text := range map[string]string{
-		"plain": both, "Windows": "\ufeff" + strings.ReplaceAll(both, "\n", "\r\n"), "described": "Ünser key:\n\n" + both + "end\n",
-		"indented": "  " + strings.ReplaceAll(both, "\n", " \n  "), "no last newline": strings.TrimSpace(both),
+		"plain": both, "Windows": "\ufeff" + strings.ReplaceAll(both, "\n", "\r\n"),
+		"described": "Ünser key:\n\n" + both + "end\n",
+		"indented":  "  " + strings.ReplaceAll(both, "\n", " \n  "), "no last newline": strings.TrimSpace(both),
 	} {
 		keys, err := rpm.ParseKeys([]byte(text))
-		if err != nil || len(keys) != 2 || !bytes.Equal(keys[1].Armored(), second.Public()) || keys[0].UserID() != "Test packages <packages@example.com>" {
+		if err != nil || len(keys) != 2 || !bytes.Equal(keys[1].Armored(), second.Public()) ||
+			keys[0].UserID() != "Test packages <packages@example.com>" {
 			t.Errorf("%s: %d keys, %v", name, len(keys), err)
 		}
 	}
@@ -29,7 +31,8 @@ func TestParseKeys(t *testing.T) {
 	if err := first.Entity.SerializePrivate(&private, nil); err != nil {
 		t.Fatal(err)
 	}
-	for text, want := range map[string]string{"": "no line", "<html>": "no line", both[:300]: "not an OpenPGP", private.String(): "private key"} {
+	for text, want := range map[string]string{"": "no line", "<html>": "no line",
+		both[:300]: "not an OpenPGP", private.String(): "private key"} {
 		if _, err := rpm.ParseKeys([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}

@@ -87,7 +87,8 @@ func paths(h *header.Header) ([]string, error) {
 			return nil, errors.New("the header names a file without a folder")
 		}
 		names[i] = dirs[indexes[i]] + base
-		if total += len(names[i]); total > maxPathBytes {
+		total += len(names[i])
+		if total > maxPathBytes {
 			return nil, errors.New("the header's list of files is too large")
 		}
 	}

@@ -20,8 +20,10 @@ import (
 func TestRealPackages(t *testing.T) {
 	key := rpmtest.NewKey(t)
 	for name, macros := range map[string][]string{
-		"zstd": nil, "xz": {"_binary_payload w1.xzdio"}, "gzip": {"_binary_payload w1.gzdio"}, "bzip2": {"_binary_payload w1.bzdio"},
-		"lzma": {"_binary_payload w1.lzdio"}, "plain": {"_binary_payload w.ufdio"}, "SHA-512": {"_binary_filedigest_algorithm 10"},
+		"zstd": nil, "xz": {"_binary_payload w1.xzdio"},
+		"gzip": {"_binary_payload w1.gzdio"}, "bzip2": {"_binary_payload w1.bzdio"},
+		"lzma": {"_binary_payload w1.lzdio"}, "plain": {"_binary_payload w.ufdio"},
+		"SHA-512": {"_binary_filedigest_algorithm 10"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir, p := t.TempDir(), sample
@@ -34,8 +36,10 @@ func TestRealPackages(t *testing.T) {
 
 func TestRealRPMAcceptsTheFixtures(t *testing.T) {
 	root, key := t.TempDir(), rpmtest.NewKey(t)
-	for _, args := range [][]string{{"--import", save(t, key.Public())}, {"-K", save(t, rpmtest.RPM(t, sample, key)), save(t, withV3(t, key))}} {
-		if out, err := rpmtest.Command(root, args...).CombinedOutput(); err != nil || args[0] == "-K" && bytes.Count(out, []byte("signatures OK")) != 2 {
+	for _, args := range [][]string{{"--import", save(t, key.Public())},
+		{"-K", save(t, rpmtest.RPM(t, sample, key)), save(t, withV3(t, key))}} {
+		if out, err := rpmtest.Command(root, args...).CombinedOutput(); err != nil ||
+			args[0] == "-K" && bytes.Count(out, []byte("signatures OK")) != 2 {
 			t.Errorf("rpm %v: %v\n%s", args, err, out)
 		}
 	}
@@ -58,7 +62,8 @@ func TestRealVersionOrder(t *testing.T) {
 		pairs = append(pairs, [2]string{a, b})
 		fmt.Fprintf(&script, "io.write(rpm.vercmp(%q, %q), ' ')\n", a, b)
 	}
-	out, err := exec.Command("rpm", "--eval", fmt.Sprintf("%%{lua: dofile(%q)}", save(t, []byte(script.String())))).CombinedOutput()
+	out, err := exec.Command("rpm", "--eval",
+		fmt.Sprintf("%%{lua: dofile(%q)}", save(t, []byte(script.String())))).CombinedOutput()
 	answers := strings.Fields(string(out))
 	if err != nil || len(answers) != len(pairs) {
 		t.Fatalf("rpm: %v\n%.500s", err, out)
@@ -72,8 +77,10 @@ func TestRealVersionOrder(t *testing.T) {
 
 func TestRealOverlaps(t *testing.T) {
 	for _, c := range overlaps {
-		p := save(t, rpmtest.RPM(t, rpmtest.Package{Name: "p", Provides: []string{c.provided}, Requires: []string{c.required}}, nil))
-		if out, err := rpmtest.Command(t.TempDir(), "--install", "--test", "--ignorearch", p).CombinedOutput(); (err == nil) != c.want {
+		p := save(t,
+			rpmtest.RPM(t, rpmtest.Package{Name: "p", Provides: []string{c.provided}, Requires: []string{c.required}}, nil))
+		if out, err := rpmtest.Command(t.TempDir(), "--install", "--test",
+			"--ignorearch", p).CombinedOutput(); (err == nil) != c.want {
 			t.Errorf("%+v: rpm: %v\n%s", c, err, out)
 		}
 	}

@@ -131,7 +131,8 @@ func (p *richParser) simple() (Expr, error) {
 		return Expr{}, errors.New("a name is missing")
 	}
 	before := p.rest
-	if d.Op = ops[p.word()]; d.Op == 0 {
+	d.Op = ops[p.word()]
+	if d.Op == 0 {
 		p.rest = before
 	} else if d.Version = p.word(); d.Version == "" {
 		return Expr{}, errors.New("a version is missing")

@@ -87,7 +87,8 @@ func (k Keyring) verify(signed io.Reader, blobs ...[]byte) (string, error) {
 	if len(others) == 0 {
 		return "", untrustedError{fmt.Errorf("the signature cannot be read: %w", unreadable)}
 	}
-	return "", untrustedError{fmt.Errorf("it is signed by the key %s, which is not trusted (trusted: %s)", strings.Join(others, " and "), k.names())}
+	return "", untrustedError{fmt.Errorf("it is signed by the key %s, which is not trusted (trusted: %s)",
+		strings.Join(others, " and "), k.names())}
 }
 
 func (k Keyring) names() string {

@@ -55,10 +55,11 @@ func (r *Repository) readMetalink() (metalink *repodata.Metalink, err error) {
 	if r.Metalink == "" || r.BaseURL != "" && r.os.Mirrored(r.BaseURL) != r.BaseURL {
 		return nil, nil
 	}
-	_, err = r.client.Document(r.ctx, fetch.Document{Name: r.Metalink, Sources: fetch.URLs(r.os.Mirrored(r.Metalink)), Verify: func(data []byte) (err error) {
-		metalink, err = repodata.ParseMetalink(r.Metalink, bytes.NewReader(data))
-		return err
-	}})
+	_, err = r.client.Document(r.ctx,
+		fetch.Document{Name: r.Metalink, Sources: fetch.URLs(r.os.Mirrored(r.Metalink)), Verify: func(data []byte) (err error) {
+			metalink, err = repodata.ParseMetalink(r.Metalink, bytes.NewReader(data))
+			return err
+		}})
 	return metalink, err
 }
 
@@ -70,7 +71,8 @@ func (r *Repository) bases() (bases []string) {
 	if r.BaseURL != "" && !slices.Contains(bases, r.BaseURL) {
 		bases = append(bases, r.BaseURL)
 	}
-	if development := fcos.DevelopmentURL(r.BaseURL); development != "" && !slices.Contains(bases, development) && r.mayAsk(development) {
+	if development := fcos.DevelopmentURL(r.BaseURL); development != "" &&
+		!slices.Contains(bases, development) && r.mayAsk(development) {
 		bases = append(bases, development)
 	}
 	// Those before it have failed once, and may take a timeout to fail again.
@@ -135,7 +137,8 @@ func (r *Repository) address() string {
 // readList fetches one of the lists that the index names, and passes it to parse.
 func (r *Repository) readList(kind string, data repodata.Data, parse func(name string, list io.Reader) error) error {
 	name := "the " + kind + " list of " + r.Name
-	path, err := r.client.File(r.ctx, fetch.File{Name: name, Other: Digest(data.Checksum), Size: data.Size, Sources: r.sources(escape(data.Location))})
+	path, err := r.client.File(r.ctx,
+		fetch.File{Name: name, Other: Digest(data.Checksum), Size: data.Size, Sources: r.sources(escape(data.Location))})
 	if err != nil {
 		return err
 	}
@@ -230,6 +233,7 @@ func escape(location string) string {
 // Digest returns a repository's checksum as fetch takes it. A weak kind gives a
 // digest that fetch refuses.
 func Digest(c rpm.Checksum) fetch.Digest {
-	kinds := map[string]crypto.Hash{"sha224": crypto.SHA224, "sha256": crypto.SHA256, "sha384": crypto.SHA384, "sha512": crypto.SHA512}
+	kinds := map[string]crypto.Hash{"sha224": crypto.SHA224,
+		"sha256": crypto.SHA256, "sha384": crypto.SHA384, "sha512": crypto.SHA512}
 	return fetch.Digest{Hash: kinds[c.Type], Hex: c.Hex}
 }

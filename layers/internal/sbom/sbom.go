@@ -24,7 +24,8 @@ const unknown = "NOASSERTION"
 type Component struct{ spdx.Package }
 
 func component(name, purpose, location, sha256 string) Component {
-	c := Component{spdx.Package{PackageName: name, PrimaryPackagePurpose: purpose, PackageDownloadLocation: publicURL(location), IsFilesAnalyzedTagPresent: true}}
+	c := Component{spdx.Package{PackageName: name, PrimaryPackagePurpose: purpose,
+		PackageDownloadLocation: publicURL(location), IsFilesAnalyzedTagPresent: true}}
 	if sha256 != "" {
 		c.PackageChecksums = []common.Checksum{{Algorithm: common.SHA256, Value: strings.TrimPrefix(sha256, "sha256:")}}
 	}
@@ -109,7 +110,8 @@ type Document struct {
 func (d Document) JSON() ([]byte, error) {
 	doc := &spdx.Document{
 		SPDXVersion: spdx.Version, DataLicense: spdx.DataLicense, SPDXIdentifier: "DOCUMENT", DocumentName: d.Name,
-		DocumentNamespace: "https://spdx.org/spdxdocs/imgforge/" + url.PathEscape(d.Name) + "-" + strings.TrimPrefix(d.Digest, "sha256:"),
+		DocumentNamespace: "https://spdx.org/spdxdocs/imgforge/" +
+			url.PathEscape(d.Name) + "-" + strings.TrimPrefix(d.Digest, "sha256:"),
 		CreationInfo: &spdx.CreationInfo{
 			Creators: []common.Creator{{CreatorType: "Tool", Creator: "imgforge"}},
 			Created:  d.Created.UTC().Format("2006-01-02T15:04:05Z"),
@@ -119,7 +121,8 @@ func (d Document) JSON() ([]byte, error) {
 		c.PackageSPDXIdentifier = common.ElementID(fmt.Sprintf("Package-%d", len(doc.Packages)))
 		doc.Packages = append(doc.Packages, &c.Package)
 		doc.Relationships = append(doc.Relationships, &spdx.Relationship{
-			RefA: common.DocElementID{ElementRefID: owner}, RefB: common.DocElementID{ElementRefID: c.PackageSPDXIdentifier}, Relationship: relationship})
+			RefA: common.DocElementID{ElementRefID: owner},
+			RefB: common.DocElementID{ElementRefID: c.PackageSPDXIdentifier}, Relationship: relationship})
 		return c.PackageSPDXIdentifier
 	}
 	root := add(doc.SPDXIdentifier, common.TypeRelationshipDescribe, component(d.Name, "OPERATING-SYSTEM", "", d.Digest))

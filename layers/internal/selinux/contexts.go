@@ -87,7 +87,8 @@ func (c *Contexts) addRule(place string, fields []string) error {
 		r.anyKind, r.kind, r.label = false, kind, fields[2]
 	}
 	prefix, whole := literalPrefix(r.pattern)
-	if r.prefix = prefix; whole {
+	r.prefix = prefix
+	if whole {
 		c.literals[prefix] = append(c.literals[prefix], r)
 	} else {
 		c.patterns = append(c.patterns, r)

@@ -41,7 +41,8 @@ func TestPrecedence(t *testing.T) {
 		want string
 	}{
 		{"/usr/bin/a.sh", 0, "literal"}, {"/usr/bin/aXsh", 0, "bin"}, {"/usr/bin/a.sh", fs.ModeSymlink, "script"},
-		{"/usr/bin/kubelet", 0o755, "kubelet"}, {"/usr/bin/kubelet", fs.ModeSymlink, "bin"}, {"/usr/bin/kubelet-site", 0, "local"},
+		{"/usr/bin/kubelet", 0o755, "kubelet"}, {"/usr/bin/kubelet", fs.ModeSymlink, "bin"},
+		{"/usr/bin/kubelet-site", 0, "local"},
 		{"/usr/lib64/x/y", fs.ModeDir, "folder"}, {"/usr/lib64/x/y", 0, "usr"}, {"/usr/lib64x/x", fs.ModeDir, "usr"},
 		{"/site/a.sh", 0, "literal"}, {"/sysroot/usr/bin", fs.ModeDir, "bin"}, {"/usr/lib/optional", 0, "optional"},
 		{"/usr/lib/none/a", 0, ""}, {"/etc", fs.ModeDir, ""},
@@ -53,7 +54,8 @@ func TestPrecedence(t *testing.T) {
 }
 
 func TestErrorsNameTheLine(t *testing.T) {
-	for text, want := range map[string]string{"\n/usr": "fc:2: the line has no label", "/usr -x a": `fc:1: unknown file type "-x"`, "/usr/(?!a) a": "fc:1: error parsing regexp"} {
+	for text, want := range map[string]string{"\n/usr": "fc:2: the line has no label",
+		"/usr -x a": `fc:1: unknown file type "-x"`, "/usr/(?!a) a": "fc:1: error parsing regexp"} {
 		c, err := load(map[string]string{"fc": text})
 		if err == nil {
 			_, err = c.Label("/usr/b", 0)

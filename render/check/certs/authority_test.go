@@ -84,7 +84,8 @@ func (p pair) issue(name string, options ...option) pair {
 		p = pair{certificate: template, private: key}
 	}
 	der := must(x509.CreateCertificate(rand.Reader, template, p.certificate, key.Public(), p.private))
-	return pair{encode("CERTIFICATE", der), encode("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key))), must(x509.ParseCertificate(der)), key}
+	return pair{encode("CERTIFICATE", der), encode("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key))),
+		must(x509.ParseCertificate(der)), key}
 }
 
 func encode(label string, der []byte) string {
@@ -97,11 +98,13 @@ func (p pair) at(stem string, others ...string) []string {
 }
 
 func kubeconfig(server, cluster, user string) string {
-	return "apiVersion: v1\nkind: Config\ncurrent-context: x\ncontexts: [{name: x, context: {cluster: c, user: u}}]\nclusters:\n  - name: c\n    cluster:\n      server: " + server +
+	return "apiVersion: v1\nkind: Config\ncurrent-context: x\ncontexts: [{name: x, context: {cluster: c, user: u}}]\n" +
+		"clusters:\n  - name: c\n    cluster:\n      server: " + server +
 		"\n      " + cluster + "\nusers:\n  - name: u\n    user:\n      " + user
 }
 
 func embedded(server, ca, crt, key string) string {
 	data := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
-	return kubeconfig(server, "certificate-authority-data: "+data(ca), "client-certificate-data: "+data(crt)+"\n      client-key-data: "+data(key))
+	return kubeconfig(server, "certificate-authority-data: "+data(ca),
+		"client-certificate-data: "+data(crt)+"\n      client-key-data: "+data(key))
 }

@@ -39,10 +39,13 @@ func (s *survey) checkControlPlane() {
 	}
 	manager, served := s.component(kubernetes.ControllerManager), s.flag(api, "tls-cert-file")
 	for _, t := range []trust{
-		{s.flag(api, "proxy-client-cert-file"), s.flag(api, "requestheader-client-ca-file"), asClient, "aggregated APIs, such as metrics, refuse the API server", false},
+		{s.flag(api, "proxy-client-cert-file"), s.flag(api, "requestheader-client-ca-file"),
+			asClient, "aggregated APIs, such as metrics, refuse the API server", false},
 		{s.flag(api, "kubelet-client-certificate"), s.flag(kubelet, "client-ca-file"), asClient, noLogs, true},
-		{s.flag(kubelet, "tls-cert-file"), s.flag(api, "kubelet-certificate-authority"), asServer, "the API server refuses the kubelet", false},
-		{s.flag(manager, "cluster-signing-cert-file"), s.flag(api, "client-ca-file"), x509.ExtKeyUsageAny, "the API server refuses every kubelet certificate that the cluster signs", false},
+		{s.flag(kubelet, "tls-cert-file"), s.flag(api, "kubelet-certificate-authority"),
+			asServer, "the API server refuses the kubelet", false},
+		{s.flag(manager, "cluster-signing-cert-file"), s.flag(api, "client-ca-file"), x509.ExtKeyUsageAny,
+			"the API server refuses every kubelet certificate that the cluster signs", false},
 		{served, s.flag(manager, "root-ca-file"), asServer, "pods refuse the API server", false},
 	} {
 		s.checkTrust(t)
@@ -80,14 +83,17 @@ func (s *survey) checkEtcd(api, etcd *kubernetes.Process) {
 	local := servers
 	local.Text = strings.Join(slices.DeleteFunc(strings.Split(servers.Text, ","), func(server string) bool {
 		u, err := url.Parse(server)
-		return err != nil || !strings.Contains(listens.Text+",", server+",") && !(isLoopback(u.Hostname()) && strings.Contains(listens.Text, "0.0.0.0:"+u.Port()))
+		return err != nil || !strings.Contains(listens.Text+",", server+",") &&
+			!(isLoopback(u.Hostname()) && strings.Contains(listens.Text, "0.0.0.0:"+u.Port()))
 	}), ",")
 	if local.Text == "" {
 		return
 	}
 	served := s.flag(etcd, "cert-file")
-	s.checkTrust(trust{s.flag(api, "etcd-certfile"), s.flag(etcd, "trusted-ca-file"), asClient, "etcd refuses the API server, which never becomes ready", false})
-	s.checkTrust(trust{served, s.flag(api, "etcd-cafile"), asServer, "the API server refuses etcd, and never becomes ready", false})
+	s.checkTrust(trust{s.flag(api, "etcd-certfile"), s.flag(etcd, "trusted-ca-file"),
+		asClient, "etcd refuses the API server, which never becomes ready", false})
+	s.checkTrust(trust{served, s.flag(api, "etcd-cafile"), asServer,
+		"the API server refuses etcd, and never becomes ready", false})
 	s.checkNames(served, addressesIn(local), "the API server refuses etcd, and never becomes ready", false)
 }
 
@@ -103,8 +109,11 @@ func (s *survey) checkTokenKeys(api *kubernetes.Process, signing *item) {
 		return
 	}
 	if !slices.ContainsFunc(items[1:], func(i *item) bool { return i.material().holds(signing.material().key) }) {
-		s.Report(diag.Errorf(at, "key-mismatch", "%s lacks the public half of %s, so the API server refuses every service account's token", items[1].name, signing.name).
-			WithHint("replace both files together; `openssl pkey -pubout` prints the public half"), signing.subject, items[1].subject)
+		s.Report(diag.Errorf(at, "key-mismatch",
+			"%s lacks the public half of %s, "+
+				"so the API server refuses every service account's token", items[1].name, signing.name).
+			WithHint("replace both files together; `openssl pkey -pubout` prints the public half"),
+			signing.subject, items[1].subject)
 	}
 }
 
@@ -149,7 +158,8 @@ func (s *survey) reaches(server *url.URL) (cluster, local bool) {
 	if host == k.Endpoint.Host && port == strconv.Itoa(k.Endpoint.Port) {
 		return true, api != nil
 	}
-	i := slices.IndexFunc(s.Project.Masters, func(m *profiles.Node) bool { return m.Name == host || m.Address().String() == host })
+	i := slices.IndexFunc(s.Project.Masters,
+		func(m *profiles.Node) bool { return m.Name == host || m.Address().String() == host })
 	cluster = i >= 0 && port == strconv.Itoa(k.Port)
 	return cluster, cluster && api != nil && s.Project.Masters[i].Name == s.Spec.Name
 }

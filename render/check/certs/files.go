@@ -69,7 +69,8 @@ func (s *survey) checkBuiltInKubeconfigs(used map[*model.File]purpose) {
 func (s *survey) checkOtherAnchors() {
 	check := func(name, text string, at diag.Pos) {
 		m := parse(text)
-		s.checkDates(&item{name: name, subject: name, load: func() *material { return m }}, func(int) diag.Pos { return at }, false)
+		s.checkDates(&item{name: name, subject: name, load: func() *material { return m }},
+			func(int) diag.Pos { return at }, false)
 	}
 	for _, layer := range s.System.Layers {
 		for _, c := range layer.Certificates {
@@ -97,20 +98,24 @@ func (s *survey) checkContents(f *model.File, use purpose) {
 	m, self := materialOf(f), fileItem(f)
 	isPEM := use > forUnknown && use != forKubeconfig || looksLikeCredential(f.Real) || strings.HasPrefix(f.Text, "-----BEGIN ")
 	if m.damaged != "" && isPEM {
-		s.Report(diag.Errorf(placeIn(f, m.damagedAt), "certificate-unreadable", "the %s in %s is cut short or damaged, so nothing can load it", strings.ToLower(m.damaged), f.Path).
+		s.Report(diag.Errorf(placeIn(f, m.damagedAt), "certificate-unreadable",
+			"the %s in %s is cut short or damaged, so nothing can load it", strings.ToLower(m.damaged), f.Path).
 			WithHint("copy it again, whole, from its BEGIN line to its END line"), f.Path)
 	}
 	s.checkDates(self, func(offset int) diag.Pos { return placeIn(f, offset) }, !isPEM)
 	if !isPEM || f.Generated {
 		return
 	}
-	if m.hasCertificate && m.key != nil && !slices.ContainsFunc(m.certificates, func(c certificateAt) bool { return sameKey(m.key, c.PublicKey) }) {
+	if m.hasCertificate && m.key != nil &&
+		!slices.ContainsFunc(m.certificates, func(c certificateAt) bool { return sameKey(m.key, c.PublicKey) }) {
 		s.checkPair(self, self)
 	}
 	s.checkNeighbours(f, use)
 	trusted := model.UnderAny(f.Real, append(registryDirs, anchorDir)...)
-	if ending := path.Ext(f.Real); use <= forUnknown && !m.hasCertificate && m.damaged == "" && (ending == ".crt" || ending == ".cert" || model.Under(f.Real, anchorDir)) && s.Makers(f.Real) == nil {
-		s.Report(kubernetes.Doubt(!trusted, diag.Errorf(f.Pos, "certificate-unreadable", "%s holds %s, so it cannot be loaded as a certificate", f.Path, m.summary()).
+	if ending := path.Ext(f.Real); use <= forUnknown && !m.hasCertificate && m.damaged == "" &&
+		(ending == ".crt" || ending == ".cert" || model.Under(f.Real, anchorDir)) && s.Makers(f.Real) == nil {
+		s.Report(kubernetes.Doubt(!trusted, diag.Errorf(f.Pos, "certificate-unreadable",
+			"%s holds %s, so it cannot be loaded as a certificate", f.Path, m.summary()).
 			WithHint("put the whole certificate there, in PEM")), f.Path)
 	}
 }
@@ -126,12 +131,15 @@ func (s *survey) checkDates(i *item, place func(offset int) diag.Pos, doubtful b
 		}
 		// A bundle may keep an old or a coming authority beside the one in use.
 		spare := c.IsCA && slices.ContainsFunc(all, func(other certificateAt) bool { return other.IsCA && isValid(other) })
-		s.Report(kubernetes.Doubt(doubtful || spare, diag.Errorf(place(c.offset), "certificate-expired", "the certificate of %q in %s %s, so every handshake that needs it fails", subjectOf(c.Certificate), i.name, when).
+		s.Report(kubernetes.Doubt(doubtful || spare, diag.Errorf(place(c.offset), "certificate-expired",
+			"the certificate of %q in %s %s, so every handshake that needs it fails", subjectOf(c.Certificate), i.name, when).
 			WithHint("put a current certificate there")), i.subject)
 	}
 	if k := slices.IndexFunc(all, func(c certificateAt) bool { return isValid(c) && c.NotAfter.Sub(s.Now) < notice }); k >= 0 {
 		c := all[k]
-		s.Report(diag.Warnf(place(c.offset), "certificate-expiring", "the certificate of %q in %s expires on %s, and a node that boots later cannot use it", subjectOf(c.Certificate), i.name, date(c.NotAfter)).
+		s.Report(diag.Warnf(place(c.offset), "certificate-expiring",
+			"the certificate of %q in %s expires on %s, "+
+				"and a node that boots later cannot use it", subjectOf(c.Certificate), i.name, date(c.NotAfter)).
 			WithHint("renew it before you provision"), i.subject)
 	}
 }
@@ -215,7 +223,8 @@ func (s *survey) checkMode(f *model.File) {
 	m := materialOf(f)
 	exposed := m.hasKey && !m.encrypted && (f.Mode&0o004 != 0 || m.ssh && f.Group == "")
 	if !exposed && f.Mode&0o004 != 0 && f.Known && isKubeconfig(f) {
-		exposed = slices.ContainsFunc(kubeconfigOf(f).contexts, func(c context) bool { return c.key.material != nil && c.key.material().hasKey })
+		exposed = slices.ContainsFunc(kubeconfigOf(f).contexts,
+			func(c context) bool { return c.key.material != nil && c.key.material().hasKey })
 	}
 	if !exposed {
 		return
@@ -228,8 +237,9 @@ func (s *survey) checkMode(f *model.File) {
 	if inHome {
 		effect = "only the home folder's own mode protects it"
 	}
-	s.Report(kubernetes.Doubt(inHome, diag.Errorf(f.ModePos(), "key-readable", "%s holds a private key and has the mode %04o, so %s", f.Path, f.Mode, effect).
-		WithHint("set `mode: 0600`, with the `user` that needs it as its owner")), f.Path)
+	s.Report(kubernetes.Doubt(inHome,
+		diag.Errorf(f.ModePos(), "key-readable", "%s holds a private key and has the mode %04o, so %s", f.Path, f.Mode, effect).
+			WithHint("set `mode: 0600`, with the `user` that needs it as its owner")), f.Path)
 }
 
 // isShielded reports whether a folder keeps other users from a file, or the node changes its mode.

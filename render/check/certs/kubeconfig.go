@@ -67,10 +67,12 @@ func readKubeconfig(f *model.File) *kubeconfig {
 	r.find("context", current, true)
 	for _, c := range contexts {
 		inUse := r.Value(c, "name").Text == current.Text
-		r.add(r.find("cluster", r.Value(c, "context", "cluster"), inUse), r.find("user", r.Value(c, "context", "user"), inUse), inUse)
+		r.add(r.find("cluster", r.Value(c, "context", "cluster"), inUse),
+			r.find("user", r.Value(c, "context", "user"), inUse), inUse)
 	}
 	if contexts == nil {
-		r.add(yamlfile.Lookup(kubernetes.Items(root, "clusters")[0], "cluster"), r.find("user", r.Value(append(kubernetes.Items(root, "users"), nil)[0], "name"), false), true)
+		r.add(yamlfile.Lookup(kubernetes.Items(root, "clusters")[0], "cluster"),
+			r.find("user", r.Value(append(kubernetes.Items(root, "users"), nil)[0], "name"), false), true)
 	}
 	return &r.kubeconfig
 }
@@ -83,7 +85,8 @@ func (r *kubeconfigReader) fault(at diag.Pos, hint, reason string) {
 func (r *kubeconfigReader) find(kind string, name kubernetes.Value, required bool) *yaml.Node {
 	var known []string
 	for _, entry := range kubernetes.Items(r.Docs[0], kind+"s") {
-		if known = append(known, r.Value(entry, "name").Text); known[len(known)-1] == name.Text {
+		known = append(known, r.Value(entry, "name").Text)
+		if known[len(known)-1] == name.Text {
 			return yamlfile.Lookup(entry, kind)
 		}
 	}
@@ -96,9 +99,11 @@ func (r *kubeconfigReader) find(kind string, name kubernetes.Value, required boo
 func (r *kubeconfigReader) add(cluster, user *yaml.Node, current bool) {
 	c := context{
 		serverAt: r.Value(cluster, "server"), serverName: r.Value(cluster, "tls-server-name"), current: current,
-		authority: r.field(cluster, "certificate-authority"), certificate: r.field(user, "client-certificate"), key: r.field(user, "client-key"),
+		authority:   r.field(cluster, "certificate-authority"),
+		certificate: r.field(user, "client-certificate"), key: r.field(user, "client-key"),
 	}
-	if c.server, _ = url.Parse(c.serverAt.Text); c.server == nil {
+	c.server, _ = url.Parse(c.serverAt.Text)
+	if c.server == nil {
 		c.server = &url.URL{}
 	}
 	if current && c.certificate.Text != "" && c.key.Text == "" {
@@ -140,7 +145,8 @@ func (s *survey) checkKubeconfig(config *item, p *kubernetes.Process) {
 }
 
 func (u kubeconfigUse) checkContext(c context) {
-	authority, certificate, key := u.item(c.authority, forAuthority, c.current), u.item(c.certificate, forCertificate, c.current), u.item(c.key, forKey, c.current)
+	authority, certificate, key := u.item(c.authority, forAuthority, c.current),
+		u.item(c.certificate, forCertificate, c.current), u.item(c.key, forKey, c.current)
 	u.checkPair(certificate, key)
 	// Only a component's failure is sure to keep the node from working.
 	doubtful := !c.current || !u.config.file.BuiltIn && (u.process == nil || !u.process.IsComponent())

@@ -125,7 +125,8 @@ func (m *material) addKey(der []byte, at int) bool {
 
 // isForeign reports whether Go refused something that OpenSSL may well accept.
 func isForeign(err error) bool {
-	return slices.ContainsFunc([]string{"negative serial", "unknown algorithm", "elliptic curve", "ECDSA parameters"}, func(reason string) bool { return strings.Contains(err.Error(), reason) })
+	return slices.ContainsFunc([]string{"negative serial", "unknown algorithm", "elliptic curve", "ECDSA parameters"},
+		func(reason string) bool { return strings.Contains(err.Error(), reason) })
 }
 
 // leaf returns the certificate that a program presents, or nil.
@@ -143,7 +144,8 @@ func sameKey(a, b crypto.PublicKey) bool {
 
 // holds reports whether any certificate or key in m has this public key.
 func (m *material) holds(key crypto.PublicKey) bool {
-	return sameKey(key, m.key) || slices.ContainsFunc(m.publicKeys, func(other crypto.PublicKey) bool { return sameKey(key, other) }) ||
+	return sameKey(key, m.key) ||
+		slices.ContainsFunc(m.publicKeys, func(other crypto.PublicKey) bool { return sameKey(key, other) }) ||
 		slices.ContainsFunc(m.certificates, func(c certificateAt) bool { return sameKey(key, c.PublicKey) })
 }
 

@@ -31,7 +31,8 @@ func addressesIn(f kubernetes.Flag) (all []address) {
 			text = host
 		}
 		ip, err := netip.ParseAddr(text)
-		if f.Unknown || err == nil && ip.IsUnspecified() || strings.Trim(text, "0123456789") == "" || strings.Contains(text, "/") || text == "true" || text == "false" {
+		if f.Unknown || err == nil && ip.IsUnspecified() || strings.Trim(text, "0123456789") == "" ||
+			strings.Contains(text, "/") || text == "true" || text == "false" {
 			continue
 		}
 		a := address{host: text}
@@ -74,7 +75,8 @@ func (s *survey) checkNames(served *item, addresses []address, effect string, do
 	if served.file.Generated {
 		hint = "use a name that the certificate has; for the API server, add it to kubernetes.apiServer.certSANs"
 	}
-	s.Report(kubernetes.Doubt(doubtful, diag.Errorf(at, "certificate-name", "%s has no subject alternative name for %s, so %s", served.name, strings.Join(missing, ", "), effect).WithHint("%s", hint)), served.subject)
+	s.Report(kubernetes.Doubt(doubtful, diag.Errorf(at, "certificate-name", "%s has no subject alternative name for %s, so %s",
+		served.name, strings.Join(missing, ", "), effect).WithHint("%s", hint)), served.subject)
 }
 
 // checkServedNames compares a server's certificate with where its own flags say that it serves.
@@ -82,9 +84,11 @@ func (s *survey) checkServedNames(p *kubernetes.Process, all []reference) {
 	switch p.Program {
 	case kubernetes.Etcd:
 		s.checkNames(s.flag(p, "cert-file"), flagAddresses(p, "advertise-client-urls"), "etcd's clients refuse it", false)
-		s.checkNames(s.flag(p, "peer-cert-file"), flagAddresses(p, "initial-advertise-peer-urls"), "etcd's other members refuse it", false)
+		s.checkNames(s.flag(p, "peer-cert-file"), flagAddresses(p, "initial-advertise-peer-urls"),
+			"etcd's other members refuse it", false)
 		for _, usage := range []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth} {
-			s.checkTrust(trust{s.flag(p, "peer-cert-file"), s.flag(p, "peer-trusted-ca-file"), usage, "etcd's members refuse each other", false})
+			s.checkTrust(trust{s.flag(p, "peer-cert-file"), s.flag(p, "peer-trusted-ca-file"),
+				usage, "etcd's members refuse each other", false})
 		}
 	case kubernetes.Kubelet:
 		if served := s.flag(p, "tls-cert-file"); served != nil {
@@ -92,13 +96,15 @@ func (s *survey) checkServedNames(p *kubernetes.Process, all []reference) {
 			if addresses == nil {
 				addresses = flagAddresses(p, "hostname-override")
 			}
-			s.checkNames(served, addresses, "a client that verifies the kubelet, such as metrics-server, refuses it", !s.verifiesKubelets())
+			s.checkNames(served, addresses,
+				"a client that verifies the kubelet, such as metrics-server, refuses it", !s.verifiesKubelets())
 		}
 	case kubernetes.APIServer:
 		s.checkAPINames(p)
 	default:
 		for _, r := range all {
-			if r.use == forCertificate && !strings.Contains(r.stem, "client") && !strings.Contains(r.stem, "signing") && !p.IsComponent() {
+			if r.use == forCertificate && !strings.Contains(r.stem, "client") &&
+				!strings.Contains(r.stem, "signing") && !p.IsComponent() {
 				s.checkNames(s.open(p, r.Flag), listening(p), "a client that connects there refuses it", true)
 			}
 		}
@@ -109,8 +115,10 @@ func (s *survey) checkServedNames(p *kubernetes.Process, all []reference) {
 func listening(p *kubernetes.Process) (all []address) {
 	for _, f := range slices.Concat(p.Settings, p.Flags) {
 		serves := strings.Contains(f.Name, "listen") || strings.Contains(f.Name, "advertise") || strings.Contains(f.Name, "bind")
-		if serves && !strings.Contains(f.Name, "metrics") && !strings.Contains(f.Name, "health") && !strings.Contains(f.Name, "insecure") {
-			all = append(all, slices.DeleteFunc(addressesIn(f), func(a address) bool { return isLoopback(a.host) || !strings.ContainsAny(a.host, ".:") })...)
+		if serves && !strings.Contains(f.Name, "metrics") &&
+			!strings.Contains(f.Name, "health") && !strings.Contains(f.Name, "insecure") {
+			all = append(all, slices.DeleteFunc(addressesIn(f),
+				func(a address) bool { return isLoopback(a.host) || !strings.ContainsAny(a.host, ".:") })...)
 		}
 	}
 	return all

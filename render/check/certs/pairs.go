@@ -58,7 +58,8 @@ func (s *survey) expect(i *item, use purpose, who string, plainPEM bool) {
 	default:
 		return
 	}
-	s.Report(diag.Errorf(i.at, "certificate-unreadable", "%s %s, so it cannot be loaded as the %s for %s", i.name, problem, want, who).
+	s.Report(diag.Errorf(i.at, "certificate-unreadable",
+		"%s %s, so it cannot be loaded as the %s for %s", i.name, problem, want, who).
 		WithHint("put the whole %s there, in PEM and unencrypted", want), i.subject)
 }
 
@@ -83,7 +84,8 @@ func (s *survey) checkPair(certificate, key *item) {
 	if !own {
 		return
 	}
-	if leaf, public := certificate.material().leaf(), key.material().key; leaf != nil && public != nil && !sameKey(public, leaf.PublicKey) {
+	if leaf, public := certificate.material().leaf(), key.material().key; leaf != nil &&
+		public != nil && !sameKey(public, leaf.PublicKey) {
 		if key.issued && leaf.IsCA && s.isRealAuthority(leaf) {
 			return
 		}
@@ -91,10 +93,12 @@ func (s *survey) checkPair(certificate, key *item) {
 			at = key.file.Pos
 		}
 		hint := "use the key for which the certificate was issued, or issue a certificate for this key"
-		if slices.ContainsFunc(certificate.material().certificates, func(c certificateAt) bool { return sameKey(public, c.PublicKey) }) {
+		if slices.ContainsFunc(certificate.material().certificates,
+			func(c certificateAt) bool { return sameKey(public, c.PublicKey) }) {
 			hint = "put the key's own certificate first, and its authorities after it"
 		}
-		s.Report(diag.Errorf(at, "key-mismatch", "%s is not the key of the certificate in %s, so nothing can load the pair", key.name, certificate.name).WithHint("%s", hint), key.subject, certificate.subject)
+		s.Report(diag.Errorf(at, "key-mismatch", "%s is not the key of the certificate in %s, so nothing can load the pair",
+			key.name, certificate.name).WithHint("%s", hint), key.subject, certificate.subject)
 	}
 }
 
@@ -118,11 +122,14 @@ func (s *survey) checkTrust(t trust) {
 	var f diag.Finding
 	switch {
 	case !t.presented.material().chainsTo(authorities) && !s.holdsForReal(t):
-		f = diag.Errorf(at, "certificate-signer", "%s, issued by %q, is not signed by an authority in %s, so %s", t.presented.name, issuerOf(leaf), t.authorities.name, t.effect).
+		f = diag.Errorf(at, "certificate-signer", "%s, issued by %q, is not signed by an authority in %s, so %s",
+			t.presented.name, issuerOf(leaf), t.authorities.name, t.effect).
 			WithHint("have that authority sign it, append any intermediate certificate to it, or trust its signer too")
 	case !allows(leaf, t.usage):
-		name := map[x509.ExtKeyUsage]string{x509.ExtKeyUsageServerAuth: "serverAuth", x509.ExtKeyUsageClientAuth: "clientAuth"}[t.usage]
-		f = diag.Errorf(at, "certificate-signer", "%s lacks the extended key usage %s, so %s", t.presented.name, name, t.effect).WithHint("issue it again with %s", name)
+		name := map[x509.ExtKeyUsage]string{x509.ExtKeyUsageServerAuth: "serverAuth",
+			x509.ExtKeyUsageClientAuth: "clientAuth"}[t.usage]
+		f = diag.Errorf(at, "certificate-signer", "%s lacks the extended key usage %s, so %s", t.presented.name, name, t.effect).
+			WithHint("issue it again with %s", name)
 	default:
 		return
 	}
@@ -156,5 +163,6 @@ func (s *survey) holdsForReal(t trust) bool {
 
 func allows(c *x509.Certificate, usage x509.ExtKeyUsage) bool {
 	unrestricted := len(c.ExtKeyUsage)+len(c.UnknownExtKeyUsage) == 0
-	return usage == x509.ExtKeyUsageAny || unrestricted || slices.Contains(c.ExtKeyUsage, usage) || slices.Contains(c.ExtKeyUsage, x509.ExtKeyUsageAny)
+	return usage == x509.ExtKeyUsageAny || unrestricted || slices.Contains(c.ExtKeyUsage, usage) ||
+		slices.Contains(c.ExtKeyUsage, x509.ExtKeyUsageAny)
 }

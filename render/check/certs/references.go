@@ -26,11 +26,13 @@ const (
 
 var purposeWords = map[string]purpose{
 	"cert": forCertificate, "crt": forCertificate, "certificate": forCertificate,
-	"ca": forAuthority, "cacert": forAuthority, "cacerts": forAuthority, "rootcert": forAuthority, "authority": forAuthority, "cainfo": forAuthority,
+	"ca": forAuthority, "cacert": forAuthority, "cacerts": forAuthority,
+	"rootcert": forAuthority, "authority": forAuthority, "cainfo": forAuthority,
 	"key": forKey, "cakey": forKey, "privkey": forKey, "kubeconfig": forKubeconfig,
 }
 
-var outputWords = []string{"o", "out", "output", "keyout", "dest", "destination", "target", "write", "save", "dir", "directory", "log", "cache"}
+var outputWords = []string{"o", "out", "output", "keyout", "dest",
+	"destination", "target", "write", "save", "dir", "directory", "log", "cache"}
 
 // classify reads a flag's name. Flags of one stem go together, as --peer-cert-file and --peer-key-file do.
 func classify(name string) (use purpose, stem string, isOutput bool) {
@@ -51,7 +53,8 @@ var credentialEndings = []string{".crt", ".cer", ".cert", ".pem", ".key", ".der"
 func looksLikeCredential(name string) bool { return slices.Contains(credentialEndings, path.Ext(name)) }
 
 // issuers write the files that their flags name.
-var issuers = []string{"acme.sh", "certbot", "cfssl", "getcert", "ipa-getcert", "kubeadm", "lego", "mkcert", "sscg", "ssh-keygen", "step", "tailscale"}
+var issuers = []string{"acme.sh", "certbot", "cfssl", "getcert", "ipa-getcert",
+	"kubeadm", "lego", "mkcert", "sscg", "ssh-keygen", "step", "tailscale"}
 
 // reference is a path that a process will open.
 type reference struct {
@@ -69,7 +72,8 @@ func references(p *kubernetes.Process) (all []reference) {
 			if !path.IsAbs(f.Text) || f.Unknown || strings.ContainsAny(f.Text, ":,*? ") {
 				continue
 			}
-			if last, _ := p.Get(f.Name); p.IsComponent() && last != f && f.Name != kubernetes.Handover && f.Name != "service-account-key-file" {
+			if last, _ := p.Get(f.Name); p.IsComponent() && last != f &&
+				f.Name != kubernetes.Handover && f.Name != "service-account-key-file" {
 				continue
 			}
 			if r := referenceOf(p, f); r.use != forNothing {
@@ -86,12 +90,15 @@ func referenceOf(p *kubernetes.Process, f kubernetes.Flag) reference {
 	switch {
 	case known && f.Name == "config-dir":
 		use = forSettings
-	case isOutput || f.Name == "write-config-to" || f.Name == "lock-file" || p.Program == kubernetes.Kubelet && f.Name == "env-kubeconfig":
+	case isOutput || f.Name == "write-config-to" || f.Name == "lock-file" ||
+		p.Program == kubernetes.Kubelet && f.Name == "env-kubeconfig":
 		use = forNothing
-	case use != forNothing && (known || use == forKubeconfig || looksLikeCredential(f.Text) || use != forKey && strings.HasSuffix(f.Name, "file")):
+	case use != forNothing &&
+		(known || use == forKubeconfig || looksLikeCredential(f.Text) || use != forKey && strings.HasSuffix(f.Name, "file")):
 	case looksLikeCredential(f.Text):
 		use = forUnknown
-	case known && (strings.HasSuffix(f.Name, "config") || strings.HasSuffix(f.Name, "-file")) && !strings.HasSuffix(f.Name, "-id-file"):
+	case known && (strings.HasSuffix(f.Name, "config") || strings.HasSuffix(f.Name, "-file")) &&
+		!strings.HasSuffix(f.Name, "-id-file"):
 		use = forSettings
 	default:
 		use = forNothing
@@ -105,7 +112,8 @@ func operands(p *kubernetes.Process) (flags []kubernetes.Flag) {
 	switch p.Program {
 	case "cat", "trust":
 	case "cp", "install":
-		if read = read[:max(len(read)-1, 0)]; slices.ContainsFunc(p.Flags, func(f kubernetes.Flag) bool { return f.Name != "m" && f.Name != "o" && f.Name != "g" }) {
+		read = read[:max(len(read)-1, 0)]
+		if slices.ContainsFunc(p.Flags, func(f kubernetes.Flag) bool { return f.Name != "m" && f.Name != "o" && f.Name != "g" }) {
 			return nil
 		}
 	default:
@@ -164,7 +172,8 @@ func (s *survey) checkProcess(p *kubernetes.Process) {
 }
 
 // imageFolders hold what an image or the runtime provides.
-var imageFolders = []string{"/etc/ssl", "/etc/pki/tls", "/etc/pki/ca-trust", "/usr", "/tmp", "/dev", "/proc", "/sys", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/etc/passwd", "/etc/group"}
+var imageFolders = []string{"/etc/ssl", "/etc/pki/tls", "/etc/pki/ca-trust", "/usr", "/tmp", "/dev",
+	"/proc", "/sys", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/etc/passwd", "/etc/group"}
 
 func (s *survey) checkPresence(p *kubernetes.Process, r reference) {
 	name, mounted := p.Locate(r.Text)
@@ -179,13 +188,17 @@ func (s *survey) checkPresence(p *kubernetes.Process, r reference) {
 	case r.Name == "bootstrap-kubeconfig" && s.flag(p, "kubeconfig") != nil:
 		return
 	}
-	f := diag.Errorf(r.Pos, "certificate-missing", "%s names %s, and nothing writes that file, so %s fails", r.Label, describe(r.Text, name), user(p)).
+	f := diag.Errorf(r.Pos, "certificate-missing",
+		"%s names %s, and nothing writes that file, so %s fails", r.Label, describe(r.Text, name), user(p)).
 		WithHint("add it under `storage.files`, or correct the path")
 	if r.use == forSettings {
-		f = diag.Errorf(r.Pos, "missing-config", "%s names %s, and nothing writes that, so %s exits at once", r.Label, describe(r.Text, name), p.Program).WithHint("%s", f.Hint)
+		f = diag.Errorf(r.Pos, "missing-config", "%s names %s, and nothing writes that, so %s exits at once",
+			r.Label, describe(r.Text, name), p.Program).WithHint("%s", f.Hint)
 	}
 	doubtful := r.use == forUnknown && r.Name != kubernetes.Handover || p.Pod != nil && (p.Pod.Prepares || p.IsShell()) ||
-		p.Unit != nil && !p.Unit.Starts && p.Unit.File != nil || !s.IsKubernetes() && model.UnderAny(name, "/etc/kubernetes", "/var/lib/kubelet") // kubeadm may come later
+		// kubeadm may come later
+		p.Unit != nil && !p.Unit.Starts && p.Unit.File != nil ||
+		!s.IsKubernetes() && model.UnderAny(name, "/etc/kubernetes", "/var/lib/kubelet")
 	s.ReportMissing(s.Exists(name), kubernetes.Doubt(doubtful, f), name, p.Subject)
 }
 
@@ -227,7 +240,8 @@ func isAwaited(p *kubernetes.Process, name string) bool {
 
 func (s *survey) reportUnmounted(p *kubernetes.Process, r reference) {
 	own := s.File(r.Text)
-	certain := own != nil || model.UnderAny(r.Text, "/etc/kubernetes", "/var/run/secrets/kubernetes.io") || p.IsComponent() && p.Pod != nil
+	certain := own != nil || model.UnderAny(r.Text, "/etc/kubernetes", "/var/run/secrets/kubernetes.io") ||
+		p.IsComponent() && p.Pod != nil
 	if own == nil && model.UnderAny(r.Text, imageFolders...) || !certain && p.Pod == nil {
 		return
 	}
@@ -239,7 +253,9 @@ func (s *survey) reportUnmounted(p *kubernetes.Process, r reference) {
 	}
 	// Among podman's own flags, some name files of the node.
 	if p.Pod != nil || p.Unit.Quadlet || p.IsComponent() {
-		s.Report(kubernetes.Doubt(!certain || p.IsShell(), diag.Errorf(r.Pos, "pod-path", "%s names %s, which no volume provides, so %s cannot open it", r.Label, r.Text, user(p)).WithHint("%s", hint)), r.Text, p.Subject)
+		s.Report(kubernetes.Doubt(!certain || p.IsShell(),
+			diag.Errorf(r.Pos, "pod-path", "%s names %s, which no volume provides, so %s cannot open it",
+				r.Label, r.Text, user(p)).WithHint("%s", hint)), r.Text, p.Subject)
 	}
 }
 
@@ -250,7 +266,8 @@ func (s *survey) checkUnmountedFiles(p *kubernetes.Process, judged []reference) 
 		flags = append(flags, kubernetes.Flag{Label: "an argument", Value: arg})
 	}
 	for _, f := range flags {
-		if _, mounted := p.Locate(f.Text); mounted || !path.IsAbs(f.Text) || model.UnderAny(f.Text, imageFolders...) || slices.ContainsFunc(judged, func(r reference) bool { return r.Flag == f }) {
+		if _, mounted := p.Locate(f.Text); mounted || !path.IsAbs(f.Text) || model.UnderAny(f.Text, imageFolders...) ||
+			slices.ContainsFunc(judged, func(r reference) bool { return r.Flag == f }) {
 			continue
 		}
 		if file := s.File(f.Text); file != nil && !file.BuiltIn && file.Kind == model.Regular {

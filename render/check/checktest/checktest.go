@@ -43,7 +43,8 @@ func Stock(t testing.TB, rules []model.Rule, text string) diag.List {
 func Role(t testing.TB, rules []model.Rule, role, text string) diag.List {
 	t.Helper()
 	return run(t, render.CheckOptions{Rules: rules, Role: role}, map[string]string{
-		"cluster.yaml":               "version: 1\nnetwork: {gateway: 203.0.113.1, dns: [203.0.113.1]}\nnodes:\n  - {name: m1, role: master, address: 203.0.113.11/24}\n  - {name: w1, role: worker, address: 203.0.113.21/24}\n",
+		"cluster.yaml": "version: 1\nnetwork: {gateway: 203.0.113.1, dns: [203.0.113.1]}\nnodes:\n" +
+			"  - {name: m1, role: master, address: 203.0.113.11/24}\n  - {name: w1, role: worker, address: 203.0.113.21/24}\n",
 		"profiles/" + role + ".yaml": "version: 1\nbutane: [../" + Fragment + "]\n",
 		Fragment:                     Butane(text),
 	})

@@ -44,7 +44,8 @@ func checkEtcdTimers(n *model.Node, p *Process) {
 	electionFlag, election := p.number("election-timeout", 1000)
 	if 5*heartbeat > election || election > longestElection {
 		n.Report(diag.Errorf(blame(electionFlag, heartbeatFlag), "conflicting-settings",
-			"etcd exits at once: its election-timeout (%d) must be at least five times its heartbeat-interval (%d), and at most %d",
+			"etcd exits at once: "+
+				"its election-timeout (%d) must be at least five times its heartbeat-interval (%d), and at most %d",
 			election, heartbeat, longestElection).
 			WithHint("set both, such as 250 and 2500 for slow disks"), p.Subject)
 	}
@@ -66,7 +67,8 @@ func checkEtcdPairs(n *model.Node, p *Process) {
 		return
 	}
 	refuse := func(f Flag, other, hint string) {
-		n.Report(diag.Errorf(f.Pos, "conflicting-settings", "etcd exits at once: it takes no %s beside %s", f.Label, other).WithHint("%s", hint), p.Subject)
+		n.Report(diag.Errorf(f.Pos, "conflicting-settings", "etcd exits at once: it takes no %s beside %s", f.Label, other).
+			WithHint("%s", hint), p.Subject)
 	}
 	gates, _ := p.Get("feature-gates")
 	oldestTLS, _ := p.Get("tls-min-version")
@@ -75,7 +77,8 @@ func checkEtcdPairs(n *model.Node, p *Process) {
 		_, hasNewName := p.Get(newName)
 		switch gate := etcdGates[f.Name]; {
 		case gate != "" && strings.Contains(gates.Text, gate):
-			refuse(f, "the feature gate "+gate, "remove the flag: from etcd 3.6, `feature-gates: "+gate+"="+cmp.Or(f.Text, "true")+"` does the same")
+			refuse(f, "the feature gate "+gate,
+				"remove the flag: from etcd 3.6, `feature-gates: "+gate+"="+cmp.Or(f.Text, "true")+"` does the same")
 		case isExperimental && hasNewName:
 			refuse(f, "--"+newName, "from etcd 3.6, write "+newName+" in its place")
 		case f.Name == "cipher-suites" && f.Text != "" && oldestTLS.Text == "TLS1.3":
@@ -106,7 +109,8 @@ func (k *NodeAgent) judgeShutdown() diag.List {
 	}
 	if critical > total {
 		return diag.List{diag.Errorf(blame(criticalFlag, totalFlag), "conflicting-settings",
-			"the kubelet exits at once: shutdownGracePeriodCriticalPods (%s) is a part of shutdownGracePeriod (%s), and cannot be longer", critical, total).
+			"the kubelet exits at once: shutdownGracePeriodCriticalPods (%s) is a part of shutdownGracePeriod (%s), "+
+				"and cannot be longer", critical, total).
 			WithHint("set both, such as 10s and 30s")}
 	}
 	return nil
@@ -119,7 +123,8 @@ func (k *NodeAgent) judgeImageGC() diag.List {
 		return nil
 	}
 	return diag.List{diag.Errorf(blame(highFlag, lowFlag), "conflicting-settings",
-		"the kubelet exits at once: imageGCLowThresholdPercent (%d) must be less than imageGCHighThresholdPercent (%d)", low, high).
+		"the kubelet exits at once: "+
+			"imageGCLowThresholdPercent (%d) must be less than imageGCHighThresholdPercent (%d)", low, high).
 		WithHint("set both, such as 60 and 70")}
 }
 
@@ -135,7 +140,8 @@ func (k *NodeAgent) judgeKernelDefaults(node *profiles.Node) (findings diag.List
 	}
 	for _, name := range slices.Sorted(maps.Keys(kernelDefaults)) {
 		if set := node.Sysctls[name]; set.Value != kernelDefaults[name] {
-			findings.Add(diag.Errorf(set.Pos, "conflicting-settings", "with protectKernelDefaults, the kubelet exits unless %s is %s", name, kernelDefaults[name]).
+			findings.Add(diag.Errorf(set.Pos, "conflicting-settings",
+				"with protectKernelDefaults, the kubelet exits unless %s is %s", name, kernelDefaults[name]).
 				WithHint("remove this sysctl"))
 		}
 	}
@@ -150,12 +156,15 @@ func (k *NodeAgent) judgeServingCertificate(p *profiles.Project) diag.List {
 	authority := p.Kubernetes.File.APIServer.ExtraArgs["kubelet-certificate-authority"]
 	switch {
 	case asks && !hasOwn && !slices.ContainsFunc(p.Addons, hasApprover):
-		return diag.List{diag.Errorf(request.Pos, rule, "nothing approves the serving certificate that the kubelet asks for, so `kubectl logs` and `exec` fail").
-			WithHint("put an approver such as kubelet-csr-approver in addons/, or waive this rule for %s if one comes another way", kubeletUnit)}
+		return diag.List{diag.Errorf(request.Pos, rule,
+			"nothing approves the serving certificate that the kubelet asks for, so `kubectl logs` and `exec` fail").
+			WithHint("put an approver such as kubelet-csr-approver in addons/, "+
+				"or waive this rule for %s if one comes another way", kubeletUnit)}
 	case authority.Value != "" && !asks && !hasOwn:
 		return diag.List{diag.Errorf(authority.Pos, rule,
 			"the API server would refuse the certificate that a kubelet signs for itself, so `kubectl logs` and `exec` fail").
-			WithHint("also set `serverTLSBootstrap: true` under `kubelet`, and put an approver such as kubelet-csr-approver in addons/")}
+			WithHint("also set `serverTLSBootstrap: true` under `kubelet`, " +
+				"and put an approver such as kubelet-csr-approver in addons/")}
 	}
 	return nil
 }

@@ -61,22 +61,27 @@ func judgeAnonymous(n *model.Node, p *Process) diag.List {
 	var f diag.Finding
 	switch {
 	case oidc >= 0 && config.Text != "":
-		f = diag.Errorf(p.Flags[oidc].Pos, "component-flag", "%s exits at once: it takes no %s beside --authentication-config", APIServer, p.Flags[oidc].Label).
+		f = diag.Errorf(p.Flags[oidc].Pos, "component-flag",
+			"%s exits at once: it takes no %s beside --authentication-config", APIServer, p.Flags[oidc].Label).
 			WithHint("describe the issuer under `jwt` in that file")
 	case flag.Text != "" && anonymous != nil:
-		f = diag.Errorf(flag.Pos, "component-flag", "%s exits at once: both --anonymous-auth and %s decide on anonymous requests", APIServer, config.Text).
+		f = diag.Errorf(flag.Pos, "component-flag",
+			"%s exits at once: both --anonymous-auth and %s decide on anonymous requests", APIServer, config.Text).
 			WithHint("remove the flag")
 	case flag.Text != "" && !allowed:
 		f = diag.Errorf(flag.Pos, rule, "without anonymous requests, %s", killed).
 			WithHint("remove the flag: with `hardened: true`, anonymous requests reach only the health paths")
 	case anonymous != nil && (y.Value(anonymous, "enabled").Text != "true" ||
 		paths != nil && !(hasItem(y, paths, "path", "/livez") && hasItem(y, paths, "path", "/readyz"))):
-		f = diag.Errorf(y.At(anonymous), rule, "without anonymous requests to /livez and /readyz, %s", killed).WithHint("write %s", healthPathsOnly)
+		f = diag.Errorf(y.At(anonymous), rule, "without anonymous requests to /livez and /readyz, %s", killed).
+			WithHint("write %s", healthPathsOnly)
 	case !n.Project.Kubernetes.Hardened || allowed:
 		return nil
 	case oidc >= 0:
-		f = diag.Warnf(p.Flags[oidc].Pos, rule, "beside the flags for OIDC, the API server cannot limit anonymous requests to the health paths").
-			WithHint("move the issuer to a file for --authentication-config, with %s; or set `anonymous-auth: true`", healthPathsOnly)
+		f = diag.Warnf(p.Flags[oidc].Pos, rule,
+			"beside the flags for OIDC, the API server cannot limit anonymous requests to the health paths").
+			WithHint("move the issuer to a file for --authentication-config, with %s; or set `anonymous-auth: true`",
+				healthPathsOnly)
 	case doc != nil && anonymous == nil:
 		f = diag.Warnf(config.Pos, rule, "%s replaces the file that limits anonymous requests to the health paths", config.Text).
 			WithHint("add %s to it", healthPathsOnly)
@@ -93,13 +98,15 @@ func judgeAuthorizers(n *model.Node, p *Process) (findings diag.List) {
 	}
 	for _, f := range p.Flags {
 		if f.Name == "authorization-mode" || strings.HasPrefix(f.Name, "authorization-webhook-") {
-			findings.Add(diag.Errorf(f.Pos, "component-flag", "%s exits at once: it takes no %s beside --authorization-config", APIServer, f.Label).
+			findings.Add(diag.Errorf(f.Pos, "component-flag",
+				"%s exits at once: it takes no %s beside --authorization-config", APIServer, f.Label).
 				WithHint("remove the flag, and list every authorizer in that file"))
 		}
 	}
 	for _, needed := range []string{"Node", "RBAC"} {
 		if doc != nil && !hasItem(y, Items(doc, "authorizers"), "type", needed) {
-			findings.Add(diag.Errorf(y.At(doc), "authorizers", "%s lacks the authorizer %s, from which the cluster's own parts have their rights", config.Text, needed).
+			findings.Add(diag.Errorf(y.At(doc), "authorizers",
+				"%s lacks the authorizer %s, from which the cluster's own parts have their rights", config.Text, needed).
 				WithHint("add `{type: %s, name: %s}` to `authorizers`", needed, strings.ToLower(needed)))
 		}
 	}
@@ -116,7 +123,8 @@ func judgeAdmission(n *model.Node, p *Process) (findings diag.List) {
 	}
 	for _, plugin := range configuredPlugins {
 		if f, enabled := p.lists("enable-admission-plugins", plugin); enabled && lacks(plugin) {
-			findings.Add(diag.Errorf(f.Pos, "component-flag", "%s exits at once: the admission plugin %s has no settings", APIServer, plugin).
+			findings.Add(diag.Errorf(f.Pos, "component-flag",
+				"%s exits at once: the admission plugin %s has no settings", APIServer, plugin).
 				WithHint("write an AdmissionConfiguration with a fragment, and name it in admission-control-config-file"))
 		}
 	}
@@ -125,10 +133,12 @@ func judgeAdmission(n *model.Node, p *Process) (findings diag.List) {
 		return findings
 	}
 	if f, disabled := p.lists("disable-admission-plugins", "PodSecurity"); disabled {
-		findings.Add(diag.Errorf(f.Pos, "pod-security", "without the plugin PodSecurity, nothing enforces `podSecurity: %s`", level).
+		findings.Add(diag.Errorf(f.Pos, "pod-security",
+			"without the plugin PodSecurity, nothing enforces `podSecurity: %s`", level).
 			WithHint("take it out of the list, or set `podSecurity: privileged`"))
 	} else if lacks("PodSecurity") {
-		findings.Add(diag.Errorf(config.Pos, "pod-security", "%s replaces the file that enforces `podSecurity: %s`", config.Text, level).
+		findings.Add(diag.Errorf(config.Pos, "pod-security",
+			"%s replaces the file that enforces `podSecurity: %s`", config.Text, level).
 			WithHint("add the plugin PodSecurity to it, as docs/hardening.md shows, or set `podSecurity: privileged`"))
 	}
 	return findings

@@ -23,7 +23,8 @@ func checkCRIOPaths(n *model.Node, files []*model.File) {
 			if !path.IsAbs(dir) {
 				continue
 			}
-			f := diag.Errorf(key.Pos, "runtime-config", "CRI-O does not start: its %s names %s, which the node lacks, and /usr is read-only", name, dir).
+			f := diag.Errorf(key.Pos, "runtime-config",
+				"CRI-O does not start: its %s names %s, which the node lacks, and /usr is read-only", name, dir).
 				WithHint("leave that folder out; plugins can go in /opt/cni/bin")
 			// A config that is no role's brings CRI-O in a way of its own, which may bring the folder too.
 			n.ReportMissing(n.HasOrMakes(dir), Doubt(!n.IsKubernetes(), f), key.file.Path, dir)

@@ -22,5 +22,6 @@ func CheckEndOfLife(n *model.Node) {
 	at := cmp.Or(version.Pos, diag.Pos{File: profiles.ClusterFileName})
 	n.Report(diag.Warnf(at, "end-of-life", "Kubernetes 1.%d reached its end of life on %s, and gets no more security fixes",
 		version.Value.Minor, end.Format(time.DateOnly)).
-		WithHint("raise kubernetes.version; a running cluster can go only to the next minor, 1.%d", version.Value.Minor+1), kubeletUnit)
+		WithHint("raise kubernetes.version; a running cluster can go only to the next minor, 1.%d", version.Value.Minor+1),
+		kubeletUnit)
 }

@@ -22,7 +22,8 @@ func (p *Process) title() string {
 
 // checkFlags judges every flag, imgforge's own too: the user may choose another image.
 func checkFlags(n *model.Node, p *Process) {
-	if p.release.isOlder() || p.Program == Etcd && len(p.Args) > 0 && (p.Args[0].Text == "gateway" || p.Args[0].Text == "grpc-proxy") {
+	if p.release.isOlder() ||
+		p.Program == Etcd && len(p.Args) > 0 && (p.Args[0].Text == "gateway" || p.Args[0].Text == "grpc-proxy") {
 		return
 	}
 	for _, f := range p.Flags {
@@ -37,7 +38,8 @@ func checkFlags(n *model.Node, p *Process) {
 	}
 	for _, arg := range p.Args {
 		if arg.Own && !arg.Unknown && arg.Text != "" && arg.Text != "--" {
-			n.Report(diag.Errorf(arg.Pos, "component-flag", "%s takes only flags, and exits over the word %.60q", p.Program, arg.Text).
+			n.Report(diag.Errorf(arg.Pos, "component-flag",
+				"%s takes only flags, and exits over the word %.60q", p.Program, arg.Text).
 				WithHint("write each flag as --name=value, without spaces"), p.Subject)
 		}
 	}
@@ -70,7 +72,8 @@ func (p *Process) judge(f Flag) diag.List {
 	default:
 		return nil
 	}
-	return diag.List{Doubt(doubtful, diag.Errorf(f.Pos, "component-flag", "%s exits at once: the flag %s %s", p.title(), f.Label, reason).WithHint("%s", hint))}
+	return diag.List{Doubt(doubtful, diag.Errorf(f.Pos, "component-flag",
+		"%s exits at once: the flag %s %s", p.title(), f.Label, reason).WithHint("%s", hint))}
 }
 
 func (p *Process) judgeValue(f Flag) diag.List {
@@ -97,7 +100,8 @@ func (p *Process) judgeValue(f Flag) diag.List {
 		return judgePlugins(f)
 	}
 	if err != nil {
-		return diag.List{diag.Errorf(f.Pos, "component-flag", "%s exits at once: the flag %s needs %s", p.Program, f.Label, want).WithHint("write %s=VALUE", f.Label)}
+		return diag.List{diag.Errorf(f.Pos, "component-flag", "%s exits at once: the flag %s needs %s", p.Program, f.Label, want).
+			WithHint("write %s=VALUE", f.Label)}
 	}
 	return nil
 }
@@ -105,7 +109,8 @@ func (p *Process) judgeValue(f Flag) diag.List {
 func (p *Process) judgeGates(f Flag) (findings diag.List) {
 	for item := range strings.SplitSeq(f.Text, ",") {
 		name, value, _ := strings.Cut(item, "=")
-		if name = strings.TrimSpace(name); p.Program != Kubelet {
+		name = strings.TrimSpace(name)
+		if p.Program != Kubelet {
 			name = strings.TrimPrefix(name, "kube:")
 		}
 		if name != "" {
@@ -122,7 +127,8 @@ func (p *Process) judgeGate(name, value string, at diag.Pos) diag.List {
 	on, err := strconv.ParseBool(value)
 	switch {
 	case reason != "":
-		if near := diag.Suggest(name, gateTable().names(max(p.release.Minor, oldestMinor))); !listed && strings.HasPrefix(near, "did you") {
+		if near := diag.Suggest(name, gateTable().names(max(p.release.Minor, oldestMinor))); !listed &&
+			strings.HasPrefix(near, "did you") {
 			hint = near
 		}
 	case err != nil:
@@ -133,7 +139,8 @@ func (p *Process) judgeGate(name, value string, at diag.Pos) diag.List {
 	default:
 		return nil
 	}
-	return diag.List{Doubt(doubtful, diag.Errorf(at, "feature-gate", "%s exits at once: the feature gate %s %s", p.title(), name, reason).WithHint("%s", hint))}
+	return diag.List{Doubt(doubtful, diag.Errorf(at, "feature-gate",
+		"%s exits at once: the feature gate %s %s", p.title(), name, reason).WithHint("%s", hint))}
 }
 
 // removedPlugins are admission plugins that went before the oldest minor.
@@ -142,7 +149,8 @@ var removedPlugins = []string{"Initializers", "PersistentVolumeLabel", "PodPrese
 func judgePlugins(f Flag) (findings diag.List) {
 	for name := range strings.SplitSeq(f.Text, ",") {
 		if slices.Contains(removedPlugins, name) {
-			findings.Add(diag.Errorf(f.Pos, "component-flag", "%s exits at once: the admission plugin %s in %s was removed", APIServer, name, f.Label).WithHint("take it out of the list"))
+			findings.Add(diag.Errorf(f.Pos, "component-flag", "%s exits at once: the admission plugin %s in %s was removed",
+				APIServer, name, f.Label).WithHint("take it out of the list"))
 		}
 	}
 	return findings
@@ -155,11 +163,15 @@ func judgeLabels(f Flag) (findings diag.List) {
 		switch {
 		case item == "":
 		case profiles.IsReservedLabel(key):
-			findings.Add(diag.Errorf(f.Pos, "reserved-label", "the kubelet may not give its node the label %s, and exits at once", key).
-				WithHint("use a domain of your own; a role label can go under `labels` in the profile, and the masters then set it"))
+			findings.Add(diag.Errorf(f.Pos, "reserved-label",
+				"the kubelet may not give its node the label %s, and exits at once", key).
+				WithHint("use a domain of your own; " +
+					"a role label can go under `labels` in the profile, and the masters then set it"))
 		case !profiles.IsLabel(key, value):
-			findings.Add(diag.Errorf(f.Pos, "component-flag", "the kubelet exits at once: %.80q in %s is not a valid label", item, f.Label).
-				WithHint("write [domain/]name=value, with at most 63 letters, digits, hyphens, dots and underscores in the name and in the value"))
+			findings.Add(diag.Errorf(f.Pos, "component-flag",
+				"the kubelet exits at once: %.80q in %s is not a valid label", item, f.Label).
+				WithHint("write [domain/]name=value, with at most 63 letters, " +
+					"digits, hyphens, dots and underscores in the name and in the value"))
 		}
 	}
 	return findings

@@ -15,10 +15,12 @@ func apiServer(flags string) string { return "kubernetes: {apiServer: {extraArgs
 func TestAPIServerHardening(t *testing.T) {
 	const own = "/etc/kubernetes/apiserver/own.yaml"
 	with := func(text string) []string { return list(file(own, 0o600, text)) }
-	authentication, authorization, admission := "authentication-config: "+own, "authorization-config: "+own, "admission-control-config-file: "+own
+	authentication, authorization, admission := "authentication-config: "+
+		own, "authorization-config: "+own, "admission-control-config-file: "+own
 	const oidc = "oidc-client-id: k8s"
 	run(t, []testCase{
-		{Name: "no anonymous requests", Cluster: apiServer("anonymous-auth: false"), Want: list("error anonymous-access | anonymous-auth | keeps killing")},
+		{Name: "no anonymous requests", Cluster: apiServer("anonymous-auth: false"),
+			Want: list("error anonymous-access | anonymous-auth | keeps killing")},
 		{Name: "all anonymous requests", Cluster: apiServer("anonymous-auth: true, " + oidc)},
 		{Name: "OIDC flags", Cluster: apiServer(oidc), Want: list("warning anonymous-access | oidc | cannot limit")},
 		{Name: "OIDC flags, as ever", Cluster: "kubernetes: {hardened: false, apiServer: {extraArgs: {" + oidc + "}}}"},
@@ -28,16 +30,21 @@ func TestAPIServerHardening(t *testing.T) {
 			Want: list("warning anonymous-access | authentication-config | replaces")},
 		{Name: "a file that refuses", Cluster: apiServer(authentication), Files: with("anonymous: {enabled: false}"),
 			Want: list("error anonymous-access | anonymous: | /livez")},
-		{Name: "a file with one path", Cluster: apiServer(authentication), Files: with("anonymous: {enabled: true, conditions: [{path: /livez}]}"),
-			Want: list("error anonymous-access | anonymous: | /readyz")},
-		{Name: "a file with both", Cluster: apiServer(authentication), Files: with("anonymous: {enabled: true, conditions: [{path: /livez}, {path: /readyz}]}")},
-		{Name: "a file and the flag", Cluster: apiServer("anonymous-auth: true, " + authentication), Files: with("anonymous: {enabled: true}"),
-			Want: list("error component-flag | anonymous-auth | both")},
+		{Name: "a file with one path", Cluster: apiServer(authentication),
+			Files: with("anonymous: {enabled: true, conditions: [{path: /livez}]}"),
+			Want:  list("error anonymous-access | anonymous: | /readyz")},
+		{Name: "a file with both", Cluster: apiServer(authentication),
+			Files: with("anonymous: {enabled: true, conditions: [{path: /livez}, {path: /readyz}]}")},
+		{Name: "a file and the flag", Cluster: apiServer("anonymous-auth: true, " + authentication),
+			Files: with("anonymous: {enabled: true}"),
+			Want:  list("error component-flag | anonymous-auth | both")},
 
 		{Name: "authorizers", Cluster: apiServer(authorization), Files: with("authorizers: [{type: Node}, {type: RBAC}]")},
-		{Name: "no Node", Cluster: apiServer(authorization), Files: with("authorizers: [{type: RBAC}]"), Want: list("error authorizers | authorizers: | Node")},
-		{Name: "authorizers twice", Cluster: apiServer("authorization-mode: RBAC, " + authorization), Files: with("authorizers: [{type: Node}, {type: RBAC}]"),
-			Want: list("error component-flag | authorization-mode | beside --authorization-config")},
+		{Name: "no Node", Cluster: apiServer(authorization), Files: with("authorizers: [{type: RBAC}]"),
+			Want: list("error authorizers | authorizers: | Node")},
+		{Name: "authorizers twice", Cluster: apiServer("authorization-mode: RBAC, " + authorization),
+			Files: with("authorizers: [{type: Node}, {type: RBAC}]"),
+			Want:  list("error component-flag | authorization-mode | beside --authorization-config")},
 
 		{Name: "EventRateLimit alone", Cluster: apiServer("enable-admission-plugins: EventRateLimit"),
 			Want: list("error component-flag | EventRateLimit | no settings")},
@@ -46,31 +53,41 @@ func TestAPIServerHardening(t *testing.T) {
 			Want:  list("error pod-security | admission-control | replaces")},
 		{Name: "beside PodSecurity", Cluster: apiServer("enable-admission-plugins: EventRateLimit, " + admission),
 			Files: with("plugins: [{name: EventRateLimit}, {name: PodSecurity}]")},
-		{Name: "PodSecurity is off", Cluster: apiServer("disable-admission-plugins: PodSecurity"), Want: list("error pod-security | disable | nothing enforces")},
+		{Name: "PodSecurity is off", Cluster: apiServer("disable-admission-plugins: PodSecurity"),
+			Want: list("error pod-security | disable | nothing enforces")},
 	})
 }
 
 func TestSettingsThatMustAgree(t *testing.T) {
 	const verify = "kubernetes: {apiServer: {extraArgs: {kubelet-certificate-authority: /etc/kubernetes/pki/ca.crt}}}"
-	approver := map[string]string{"addons/approver.yaml": "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {name: approver}\n" +
-		"rules: [{apiGroups: [certificates.k8s.io], resources: [signers], resourceNames: [kubernetes.io/kubelet-serving], verbs: [approve]}]\n"}
-	byPriority := file("/etc/kubernetes/kubelet.conf.d/70-more.conf", 0o600, "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"+
-		"shutdownGracePeriodByPodPriority: [{priority: 0, shutdownGracePeriodSeconds: 5}]")
+	approver := map[string]string{"addons/approver.yaml": "apiVersion: rbac.authorization.k8s.io/v1\n" +
+		"kind: ClusterRole\nmetadata: {name: approver}\n" +
+		"rules: [{apiGroups: [certificates.k8s.io], resources: [signers], " +
+		"resourceNames: [kubernetes.io/kubelet-serving], verbs: [approve]}]\n"}
+	byPriority := file("/etc/kubernetes/kubelet.conf.d/70-more.conf", 0o600,
+		"apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"+
+			"shutdownGracePeriodByPodPriority: [{priority: 0, shutdownGracePeriodSeconds: 5}]")
 	run(t, []testCase{
 		{Name: "a heartbeat alone", Cluster: "kubernetes: {etcd: {extraArgs: {heartbeat-interval: 500}}}",
 			Want: list("error conflicting-settings | heartbeat | five times")},
 		{Name: "both timers", Cluster: "kubernetes: {etcd: {extraArgs: {heartbeat-interval: 500, election-timeout: 2500}}}"},
-		{Name: "a long election", Cluster: "kubernetes: {etcd: {extraArgs: {election-timeout: 60000}}}", Want: list("error conflicting-settings | election | 50000")},
+		{Name: "a long election", Cluster: "kubernetes: {etcd: {extraArgs: {election-timeout: 60000}}}",
+			Want: list("error conflicting-settings | election | 50000")},
 		{Name: "critical pods", Cluster: "kubelet: {shutdownGracePeriod: 20s, shutdownGracePeriodCriticalPods: 30s}",
 			Want: list("error conflicting-settings | kubelet: | cannot be longer")},
-		{Name: "critical pods alone", Cluster: "kubelet: {shutdownGracePeriodCriticalPods: 5s}", Want: list("error conflicting-settings | kubelet: | (0s)")},
-		{Name: "a drop-in beside the default", Files: list(byPriority), Want: list("error conflicting-settings | ByPodPriority | 0s")},
-		{Name: "image GC", Cluster: "kubelet: {imageGCHighThresholdPercent: 70}", Want: list("error conflicting-settings | imageGC | (80)")},
+		{Name: "critical pods alone", Cluster: "kubelet: {shutdownGracePeriodCriticalPods: 5s}",
+			Want: list("error conflicting-settings | kubelet: | (0s)")},
+		{Name: "a drop-in beside the default", Files: list(byPriority),
+			Want: list("error conflicting-settings | ByPodPriority | 0s")},
+		{Name: "image GC", Cluster: "kubelet: {imageGCHighThresholdPercent: 70}",
+			Want: list("error conflicting-settings | imageGC | (80)")},
 		{Name: "kernel defaults", Cluster: "kubelet: {protectKernelDefaults: true}"},
 		{Name: "another sysctl", Cluster: "kubelet: {protectKernelDefaults: true}\nsysctls: {kernel.panic: 0}",
 			Want: list("error conflicting-settings | sysctls | kernel.panic is 10")},
-		{Name: "no approver", Cluster: "kubelet: {serverTLSBootstrap: true}", Want: list("error kubelet-certificate | serverTLSBootstrap | nothing approves")},
-		{Name: "self-signed", Cluster: verify, Want: list("error kubelet-certificate | kubelet-certificate-authority | would refuse")},
+		{Name: "no approver", Cluster: "kubelet: {serverTLSBootstrap: true}",
+			Want: list("error kubelet-certificate | serverTLSBootstrap | nothing approves")},
+		{Name: "self-signed", Cluster: verify,
+			Want: list("error kubelet-certificate | kubelet-certificate-authority | would refuse")},
 		{Name: "signed", Cluster: verify + "\nkubelet: {serverTLSBootstrap: true}", Project: approver},
 	})
 }
@@ -82,21 +99,25 @@ func TestFlagsThatEtcdRefusesTogether(t *testing.T) {
 	const hashCheck, notify = "experimental-compact-hash-check-enabled: true", "experimental-watch-progress-notify-interval: 9s"
 	const ciphers = "cipher-suites: TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"
 	run(t, []testCase{
-		{Name: "beside a hardened gate", Cluster: etcd("", hashCheck), Want: list("error conflicting-settings | experimental | CompactHashCheck")},
+		{Name: "beside a hardened gate", Cluster: etcd("", hashCheck),
+			Want: list("error conflicting-settings | experimental | CompactHashCheck")},
 		{Name: "not hardened", Cluster: etcd("hardened: false, ", hashCheck)},
 		{Name: "beside kubeadm's gate", Cluster: etcd("", "experimental-initial-corrupt-check: true"),
 			Want: list("error conflicting-settings | experimental | InitialCorruptCheck")},
-		{Name: "both names", Cluster: etcd("", notify), Want: list("error conflicting-settings | experimental | --watch-progress-notify-interval")},
+		{Name: "both names", Cluster: etcd("", notify),
+			Want: list("error conflicting-settings | experimental | --watch-progress-notify-interval")},
 		{Name: "etcd 3.5", Cluster: etcd("version: 1.33.4, ", hashCheck+", "+notify)},
 		{Name: "ciphers", Cluster: etcd("", ciphers)},
-		{Name: "ciphers for TLS 1.3", Cluster: etcd("", ciphers+", tls-min-version: TLS1.3"), Want: list("error conflicting-settings | cipher-suites | TLS1.3")},
+		{Name: "ciphers for TLS 1.3", Cluster: etcd("", ciphers+", tls-min-version: TLS1.3"),
+			Want: list("error conflicting-settings | cipher-suites | TLS1.3")},
 	})
 }
 
 func TestAddonsMeetPodSecurity(t *testing.T) {
 	agent := func(namespace, spec string) string {
 		return "apiVersion: apps/v1\nkind: DaemonSet\nmetadata: {name: agent, namespace: " + namespace + "}\n" +
-			"spec: {template: {spec: {containers: [{name: a, image: example.org/a:1, resources: {limits: {cpu: 1}}}], " + spec + "}}}\n---\n"
+			"spec: {template: {spec: {containers: [{name: a, image: example.org/a:1, resources: {limits: {cpu: 1}}}], " +
+			spec + "}}}\n---\n"
 	}
 	namespace := func(labels string) string {
 		return "apiVersion: v1\nkind: Namespace\nmetadata: {name: tools, labels: {" + labels + "}}\n"
@@ -110,11 +131,14 @@ func TestAddonsMeetPodSecurity(t *testing.T) {
 		{Name: "no label", Project: addon(agent("tools", "volumes: [{name: v, hostPath: {path: /}}]") + namespace("")),
 			Want: list("error pod-security | apps/v1 | hostPath")},
 		{Name: "a label", Project: addon(agent("tools", onHost) + namespace("pod-security.kubernetes.io/enforce: privileged"))},
-		{Name: "someone else's namespace", Project: addon(agent("tools", onHost)), Want: list("warning pod-security | apps/v1 | Namespace tools")},
+		{Name: "someone else's namespace", Project: addon(agent("tools", onHost)),
+			Want: list("warning pod-security | apps/v1 | Namespace tools")},
 		{Name: "privileged", Cluster: "kubernetes: {podSecurity: privileged}", Project: addon(agent("default", onHost))},
 		{Name: "restricted", Cluster: "kubernetes: {podSecurity: restricted}", Project: addon(agent("default", "")),
 			Want: list("error pod-security | apps/v1 | runAsNonRoot")},
-		{Name: "in a list", Project: addon("apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {hostPID: true}}"),
+		{Name: "in a list",
+			Project: addon("apiVersion: v1\nkind: List\nitems:\n" +
+				"- {apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {hostPID: true}}"),
 			Want: list("error pod-security | kind: Pod | host namespaces")},
 	})
 }

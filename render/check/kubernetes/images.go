@@ -56,16 +56,21 @@ func checkPodImages(n *model.Node, pod *Pod) {
 		image, valid := qualified(written.Text)
 		if !valid || !preloads(n) {
 			if valid && policy.Text == "Never" {
-				n.Report(diag.Warnf(policy.Pos, "image-not-preloaded", "the Pod in %s may not pull %s, and `payload: download` preloads no image", pod.File.Path, written.Text).
+				n.Report(diag.Warnf(policy.Pos, "image-not-preloaded",
+					"the Pod in %s may not pull %s, and `payload: download` preloads no image", pod.File.Path, written.Text).
 					WithHint("write `imagePullPolicy: IfNotPresent`"), image, pod.File.Path)
 			}
 			continue
 		}
 		switch hint := whyNotPreloaded(n, image, foundByLock); {
 		case hint != "" && policy.Text == "Never":
-			n.Report(diag.Warnf(written.Pos, "image-not-preloaded", "the Pod in %s cannot start: %s is not preloaded, and may not be pulled", pod.File.Path, written.Text).WithHint("%s", hint), image, pod.File.Path)
+			n.Report(diag.Warnf(written.Pos, "image-not-preloaded",
+				"the Pod in %s cannot start: %s is not preloaded, and may not be pulled", pod.File.Path, written.Text).
+				WithHint("%s", hint), image, pod.File.Path)
 		case hint != "":
-			n.Report(diag.Warnf(written.Pos, "image-not-preloaded", "%s is not preloaded, so the Pod in %s needs a registry at boot", written.Text, pod.File.Path).WithHint("%s", hint), image, pod.File.Path)
+			n.Report(diag.Warnf(written.Pos, "image-not-preloaded",
+				"%s is not preloaded, so the Pod in %s needs a registry at boot", written.Text, pod.File.Path).
+				WithHint("%s", hint), image, pod.File.Path)
 		}
 		reportAll(n, judgePull(written, policy), image, pod.File.Path)
 	}
@@ -77,9 +82,13 @@ func judgePull(image, policy Value) diag.List {
 	const hint = "write `imagePullPolicy: IfNotPresent`"
 	switch {
 	case policy.Text == "Always":
-		return diag.List{diag.Warnf(policy.Pos, "image-pulled", "with `imagePullPolicy: Always`, %s cannot start without its registry, even if it is preloaded", image.Text).WithHint(hint)}
+		return diag.List{diag.Warnf(policy.Pos, "image-pulled",
+			"with `imagePullPolicy: Always`, %s cannot start without its registry, even if it is preloaded", image.Text).
+			WithHint(hint)}
 	case policy.Text == "" && (tag == "latest" || tag == "" && !strings.Contains(image.Text, "@")):
-		return diag.List{diag.Warnf(image.Pos, "image-pulled", "%s is pulled at every start, even if it is preloaded: that is the default for the tag latest", image.Text).WithHint("name a version, or " + hint)}
+		return diag.List{diag.Warnf(image.Pos, "image-pulled",
+			"%s is pulled at every start, even if it is preloaded: that is the default for the tag latest", image.Text).
+			WithHint("name a version, or " + hint)}
 	}
 	return nil
 }
@@ -87,7 +96,8 @@ func judgePull(image, policy Value) diag.List {
 func checkPauseImage(n *model.Node, key tomlKey) {
 	if image, valid := qualified(key.Text); valid && preloads(n) {
 		if hint := whyNotPreloaded(n, image, false); hint != "" {
-			n.Report(diag.Warnf(key.Pos, "image-not-preloaded", "the pause image %s is not preloaded, so no pod starts without a registry", key.Text).
+			n.Report(diag.Warnf(key.Pos, "image-not-preloaded",
+				"the pause image %s is not preloaded, so no pod starts without a registry", key.Text).
 				WithHint("set kubernetes.images.pause in cluster.yaml instead, or %s", hint), image, key.file.Path)
 		}
 	}
@@ -100,7 +110,8 @@ func checkAddonPulls(n *model.Node) {
 	}
 	for _, addon := range n.Project.Addons {
 		// Most addons need no second reading.
-		if strings.Contains(addon.Text, "Always") || slices.ContainsFunc(addon.Images, func(t profiles.Text) bool { return strings.HasSuffix(t.Value, ":latest") }) {
+		if strings.Contains(addon.Text, "Always") ||
+			slices.ContainsFunc(addon.Images, func(t profiles.Text) bool { return strings.HasSuffix(t.Value, ":latest") }) {
 			docs, _ := yamlfile.ParseAll(addon.File, []byte(addon.Text))
 			for _, doc := range docs {
 				checkPulls(n, addon.File, doc)

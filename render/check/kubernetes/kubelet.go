@@ -142,7 +142,8 @@ func checkKubeletConfig(n *model.Node, k *NodeAgent) {
 	}
 	for _, f := range k.ignored {
 		if strings.Contains(f.Text, kubeletKind) {
-			n.Report(diag.Errorf(f.Pos, "kubelet-config", "the kubelet ignores %s: it reads only the drop-ins that end in .conf", f.Path).WithHint("rename the file"), f.Path)
+			n.Report(diag.Errorf(f.Pos, "kubelet-config", "the kubelet ignores %s: it reads only the drop-ins that end in .conf",
+				f.Path).WithHint("rename the file"), f.Path)
 		}
 	}
 	if !n.IsKubernetes() {
@@ -159,13 +160,17 @@ func (k *NodeAgent) judgeFile(y *YAML) (findings diag.List) {
 	const header = "start it with `apiVersion: " + kubeletAPIVersion + "` and `kind: " + kubeletKind + "`"
 	switch {
 	case y.Syntax != nil:
-		return diag.List{diag.Errorf(y.Syntax.Pos, "kubelet-config", "the kubelet exits at once, as %s is %s", name, y.Syntax.Message).WithHint("%s", y.Syntax.Hint)}
+		return diag.List{diag.Errorf(y.Syntax.Pos, "kubelet-config",
+			"the kubelet exits at once, as %s is %s", name, y.Syntax.Message).WithHint("%s", y.Syntax.Hint)}
 	case len(y.Docs) == 0:
-		return diag.List{diag.Errorf(y.File.Pos, "kubelet-config", "the kubelet exits at once, as %s is empty", name).WithHint("%s", header)}
+		return diag.List{diag.Errorf(y.File.Pos, "kubelet-config", "the kubelet exits at once, as %s is empty", name).
+			WithHint("%s", header)}
 	case y.Value(y.Docs[0], "apiVersion").Text != kubeletAPIVersion || y.Value(y.Docs[0], "kind").Text != kubeletKind:
-		return diag.List{diag.Errorf(y.At(y.Docs[0]), "kubelet-config", "the kubelet exits at once, as %s is not a %s of %s", name, kubeletKind, kubeletAPIVersion).WithHint("%s", header)}
+		return diag.List{diag.Errorf(y.At(y.Docs[0]), "kubelet-config", "the kubelet exits at once, as %s is not a %s of %s",
+			name, kubeletKind, kubeletAPIVersion).WithHint("%s", header)}
 	case len(y.Docs) > 1:
-		findings.Add(diag.Errorf(y.At(y.Docs[1]), "kubelet-config", "the kubelet ignores all but the first document of %s", name).WithHint("merge the documents into one"))
+		findings.Add(diag.Errorf(y.At(y.Docs[1]), "kubelet-config", "the kubelet ignores all but the first document of %s", name).
+			WithHint("merge the documents into one"))
 	}
 	if k.release.isOlder() {
 		return findings
@@ -174,7 +179,8 @@ func (k *NodeAgent) judgeFile(y *YAML) (findings diag.List) {
 	if version.Minor == 0 {
 		version = profiles.Version{Minor: newestMinor + 1} // which makes an unknown field a warning
 	}
-	for _, f := range slices.Concat(kube.CheckKubeletFile(name, y.Docs[0], version), kube.CheckKubeletValues(name, y.Docs[0]), k.judgeGateField(name, y.Docs[0])) {
+	for _, f := range slices.Concat(kube.CheckKubeletFile(name, y.Docs[0], version),
+		kube.CheckKubeletValues(name, y.Docs[0]), k.judgeGateField(name, y.Docs[0])) {
 		f.Message = "in " + name + ", " + f.Message
 		if f.Rule == "unknown-key" {
 			f.Message += ", so it will not take effect"

@@ -32,7 +32,8 @@ func TestAnImageThatTheLockLacks(t *testing.T) {
 		system := model.Stock()
 		system.Preloaded = list(locked)
 		findings := check.New(w.Project, time.Now(), kubernetes.Rules).Node(master, system, config)
-		if len(findings) != want || want > 0 && (findings[0].Rule != "image-not-preloaded" || !strings.Contains(findings[0].Hint, "imgforge lock")) {
+		if len(findings) != want ||
+			want > 0 && (findings[0].Rule != "image-not-preloaded" || !strings.Contains(findings[0].Hint, "imgforge lock")) {
 			t.Errorf("with %s in the lock: %v", locked, findings)
 		}
 	}

@@ -22,7 +22,8 @@ const crio = "CRI-O"
 
 var (
 	crioSource    = regexp.MustCompile(`(?:^|/)(?:cri-o|crio)\b[^ ]*?[-/.:_]v?(1\.\d\d)\b|^cri-o(?: = (?:\d+:)?)?(1\.\d\d)\b`)
-	kubeletSource = regexp.MustCompile(`/v(1\.\d\d)\.\d+/(?:bin/linux/\w+/kubelet|kubernetes-(?:node|server))|core:/stable:/v(1\.\d\d)/|^(?:kubelet = (?:\d+:)?|kubernetes)(1\.\d\d)\b`)
+	kubeletSource = regexp.MustCompile(
+		`/v(1\.\d\d)\.\d+/(?:bin/linux/\w+/kubelet|kubernetes-(?:node|server))|core:/stable:/v(1\.\d\d)/|^(?:kubelet = (?:\d+:)?|kubernetes)(1\.\d\d)\b`)
 )
 
 // claimOf reads a package's requirement or a URL.
@@ -106,6 +107,9 @@ func checkMinors(n *model.Node) {
 	if blamed.subject == "" {
 		blamed = kubelet
 	}
-	n.Report(Doubt(runtime.offered || kubelet.offered, diag.Errorf(blamed.at, "runtime-version", "CRI-O %s (cri-o) would serve the kubelet %s, and it supports only the kubelet of its own minor", runtime.minor, kubelet.minor).
-		WithHint("use one minor for both; in a layer, $kubeminor follows kubernetes.version")), blamed.subject)
+	n.Report(Doubt(runtime.offered || kubelet.offered,
+		diag.Errorf(blamed.at, "runtime-version",
+			"CRI-O %s (cri-o) would serve the kubelet %s, and it supports only the kubelet of its own minor",
+			runtime.minor, kubelet.minor).
+			WithHint("use one minor for both; in a layer, $kubeminor follows kubernetes.version")), blamed.subject)
 }

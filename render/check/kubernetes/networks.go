@@ -38,7 +38,8 @@ func readCNI(f *model.File) (c cniFile) {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			at = f.AtOffset(int(syntax.Offset) - 1)
 		}
-		c.findings.Add(diag.Errorf(at, "runtime-config", "the runtime cannot load the pod network in %s: %v", f.Path, err).WithHint("write one JSON object, without comments or a comma after the last item"))
+		c.findings.Add(diag.Errorf(at, "runtime-config", "the runtime cannot load the pod network in %s: %v", f.Path, err).
+			WithHint("write one JSON object, without comments or a comma after the last item"))
 		return c
 	}
 	y := ReadYAML(f)
@@ -46,7 +47,8 @@ func readCNI(f *model.File) (c cniFile) {
 		for _, plugin := range append(slices.Clip(Items(doc, "plugins")), doc) {
 			kind := y.Value(plugin, "type").Text
 			gateway := y.Value(plugin, "isGateway").Text == "true" || y.Value(plugin, "isDefaultGateway").Text == "true"
-			c.addRanges(y, yamlfile.Lookup(plugin, "ipam"), cniRange{routed: kind == "ptp" || kind == "bridge" && gateway, bridge: y.Value(plugin, "bridge").Text})
+			c.addRanges(y, yamlfile.Lookup(plugin, "ipam"),
+				cniRange{routed: kind == "ptp" || kind == "bridge" && gateway, bridge: y.Value(plugin, "bridge").Text})
 		}
 	}
 	return c
@@ -71,7 +73,8 @@ func (c *cniFile) addRanges(y *YAML, ipam *yaml.Node, r cniRange) {
 func checkCNINetworks(n *model.Node) {
 	var earlier []cniRange
 	for _, f := range n.Files {
-		if f.BuiltIn || !f.Known || !model.Under(f.Real, cniDir) || f.Dir() != cniDir || !slices.Contains([]string{".conf", ".conflist", ".json"}, path.Ext(f.Real)) {
+		if f.BuiltIn || !f.Known || !model.Under(f.Real, cniDir) || f.Dir() != cniDir ||
+			!slices.Contains([]string{".conf", ".conflist", ".json"}, path.Ext(f.Real)) {
 			continue
 		}
 		c := model.Memo(f, readCNI)
@@ -84,7 +87,9 @@ func checkCNINetworks(n *model.Node) {
 			checkAgainstServices(n, what, r.prefix, r.Pos, serviceNetworks(n), f.Path)
 			for _, other := range earlier {
 				if r.routed && other.routed && r.bridge != other.bridge && r.prefix.Overlaps(other.prefix) {
-					n.Report(diag.Warnf(r.Pos, "overlapping-networks", "%s overlaps %s of another CNI network, so only one of the two can be in use", what, other.Text).WithHint(otherRange), f.Path)
+					n.Report(diag.Warnf(r.Pos, "overlapping-networks",
+						"%s overlaps %s of another CNI network, so only one of the two can be in use", what, other.Text).
+						WithHint(otherRange), f.Path)
 				}
 			}
 		}
@@ -104,15 +109,21 @@ func serviceNetworks(n *model.Node) []netip.Prefix {
 func checkAgainstHost(n *model.Node, what string, network netip.Prefix, at diag.Pos, bridge, subject string) {
 	for _, host := range n.HostNetworks() {
 		if host.Prefix.Overlaps(network) && (bridge == "" || host.Interface != bridge) {
-			n.Report(diag.Errorf(at, "overlapping-networks", "%s overlaps the node's network %s, so traffic to that network takes the wrong route", what, host.Prefix.Masked()).WithHint(otherRange), subject)
+			n.Report(diag.Errorf(at, "overlapping-networks",
+				"%s overlaps the node's network %s, "+
+					"so traffic to that network takes the wrong route", what, host.Prefix.Masked()).WithHint(otherRange), subject)
 		}
 	}
 }
 
-func checkAgainstServices(n *model.Node, what string, network netip.Prefix, at diag.Pos, services []netip.Prefix, subject string) {
+func checkAgainstServices(
+	n *model.Node, what string, network netip.Prefix, at diag.Pos, services []netip.Prefix, subject string,
+) {
 	for _, service := range services {
 		if service.Overlaps(network) {
-			n.Report(diag.Errorf(at, "overlapping-networks", "%s overlaps the service network %s, so a pod and a service may get one address", what, service).WithHint(otherRange), subject)
+			n.Report(diag.Errorf(at, "overlapping-networks",
+				"%s overlaps the service network %s, so a pod and a service may get one address", what, service).
+				WithHint(otherRange), subject)
 		}
 	}
 }
@@ -134,8 +145,11 @@ func checkNetworkFlags(n *model.Node, p *Process) {
 		for _, network := range services {
 			what := "the service network " + network.String() + " in " + f.Label
 			checkAgainstHost(n, what, network, f.Pos, "", p.Subject)
-			if own, _ := p.Get("cluster-cidr"); !own.Own && n.IsKubernetes() && slices.ContainsFunc(n.Project.Kubernetes.PodCIDRs, network.Overlaps) {
-				n.Report(diag.Errorf(f.Pos, "overlapping-networks", "%s overlaps kubernetes.podCIDR, so a pod and a service may get one address", what).WithHint(otherRange), p.Subject)
+			if own, _ := p.Get("cluster-cidr"); !own.Own && n.IsKubernetes() &&
+				slices.ContainsFunc(n.Project.Kubernetes.PodCIDRs, network.Overlaps) {
+				n.Report(diag.Errorf(f.Pos, "overlapping-networks",
+					"%s overlaps kubernetes.podCIDR, so a pod and a service may get one address", what).WithHint(otherRange),
+					p.Subject)
 			}
 		}
 	}

@@ -161,7 +161,8 @@ func releaseOf(image, program string) release {
 }
 
 func componentFile(k profiles.KubernetesFile, program string) profiles.ComponentFile {
-	return map[string]profiles.ComponentFile{APIServer: k.APIServer.ComponentFile, ControllerManager: k.ControllerManager, Scheduler: k.Scheduler, Etcd: k.Etcd}[program]
+	return map[string]profiles.ComponentFile{APIServer: k.APIServer.ComponentFile,
+		ControllerManager: k.ControllerManager, Scheduler: k.Scheduler, Etcd: k.Etcd}[program]
 }
 
 // traceExtras gives the flags of a generated pod their places in cluster.yaml.

@@ -58,7 +58,8 @@ func addonObjects(addons []profiles.Addon) (objects []addonObject) {
 
 // checkPodSecurity asks the API server's own policy whether the addons' pods would be admitted.
 func checkPodSecurity(n *model.Node) {
-	if !n.IsKubernetes() || len(n.Project.Masters) == 0 || n.Spec.Name != n.Project.Masters[0].Name || len(n.Project.Addons) == 0 {
+	if !n.IsKubernetes() || len(n.Project.Masters) == 0 ||
+		n.Spec.Name != n.Project.Masters[0].Name || len(n.Project.Addons) == 0 {
 		return
 	}
 	k := n.Project.Kubernetes
@@ -97,10 +98,12 @@ func checkPodSecurity(n *model.Node) {
 		}
 		hint := "give the Namespace " + namespace + " the label `" + api.EnforceLevelLabel + ": privileged` in addons/"
 		if slices.Contains([]string{"default", "kube-public", "kube-node-lease"}, namespace) {
-			hint = "move it to kube-system, or to a Namespace of its own with the label `" + api.EnforceLevelLabel + ": privileged`"
+			hint = "move it to kube-system, or to a Namespace of its own with the label `" +
+				api.EnforceLevelLabel + ": privileged`"
 		}
 		// Whoever makes a namespace that no addon has may give it a label.
-		n.Report(Doubt(!declared, diag.Errorf(yamlfile.PosOf(o.file, o.node), "pod-security", "the %s %s gets no pod, as the level %s in %s forbids: %s",
+		n.Report(Doubt(!declared, diag.Errorf(yamlfile.PosOf(o.file, o.node),
+			"pod-security", "the %s %s gets no pod, as the level %s in %s forbids: %s",
 			o.text("kind"), o.text("metadata", "name"), level, namespace, result.ForbiddenReason()).WithHint("%s", hint)), o.file)
 	}
 }

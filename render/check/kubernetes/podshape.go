@@ -14,12 +14,14 @@ import (
 // The keys of core/v1, up to Kubernetes 1.37.
 var (
 	podKeys  = strings.Fields("apiVersion kind metadata spec status")
-	specKeys = strings.Fields(`volumes initContainers containers ephemeralContainers restartPolicy terminationGracePeriodSeconds activeDeadlineSeconds
+	specKeys = strings.Fields(
+		`volumes initContainers containers ephemeralContainers restartPolicy terminationGracePeriodSeconds activeDeadlineSeconds
 		dnsPolicy nodeSelector serviceAccountName serviceAccount automountServiceAccountToken nodeName hostNetwork hostPID hostIPC shareProcessNamespace
 		securityContext imagePullSecrets hostname subdomain affinity schedulerName tolerations hostAliases priorityClassName priority dnsConfig readinessGates
 		runtimeClassName enableServiceLinks preemptionPolicy overhead topologySpreadConstraints setHostnameAsFQDN os hostUsers schedulingGates resourceClaims
 		resources hostnameOverride workloadRef schedulingGroup evictionResponders`)
-	containerKeys = strings.Fields(`name image command args workingDir ports envFrom env resources resizePolicy restartPolicy restartPolicyRules volumeMounts
+	containerKeys = strings.Fields(
+		`name image command args workingDir ports envFrom env resources resizePolicy restartPolicy restartPolicyRules volumeMounts
 		volumeDevices livenessProbe readinessProbe startupProbe lifecycle terminationMessagePath terminationMessagePolicy imagePullPolicy securityContext stdin stdinOnce tty`)
 )
 
@@ -42,7 +44,8 @@ func (pod *Pod) judgeShape() diag.List {
 		c.refuse(pod.root, "write `apiVersion: v1`", "its apiVersion is not v1")
 	}
 	if !podName.MatchString(pod.Value(pod.root, "metadata", "name").Text) {
-		c.refuse(nearest(pod.root, "metadata", "name"), "use lower-case letters, digits, hyphens and dots", "metadata.name is missing or not valid")
+		c.refuse(nearest(pod.root, "metadata", "name"),
+			"use lower-case letters, digits, hyphens and dots", "metadata.name is missing or not valid")
 	}
 	if len(Items(pod.spec, "containers")) == 0 {
 		c.refuse(nearest(pod.root, "spec", "containers"), "list them under spec.containers", "it has no containers")
@@ -58,7 +61,8 @@ func (pod *Pod) judgeShape() diag.List {
 	for _, container := range containers(pod.spec) {
 		name := pod.Value(container, "name").Text
 		if !containerName.MatchString(name) || names[name] {
-			c.refuse(nearest(container, "name"), "give each container its own name of lower-case letters, digits and hyphens", "a container's name is missing, repeated or not valid")
+			c.refuse(nearest(container, "name"), "give each container its own name of lower-case letters, digits and hyphens",
+				"a container's name is missing, repeated or not valid")
 		}
 		names[name] = true
 		c.container(container)
@@ -71,8 +75,10 @@ func (c *shapeCheck) container(container *yaml.Node) {
 	if c.Value(container, "image").Text == "" {
 		c.refuse(container, "add `image:`", "a container has no image")
 	}
-	if policy := c.Value(container, "imagePullPolicy").Text; !slices.Contains([]string{"", "Always", "IfNotPresent", "Never"}, policy) {
-		c.refuse(nearest(container, "imagePullPolicy"), "write IfNotPresent, Always or Never", "there is no imagePullPolicy "+policy)
+	if policy := c.Value(container,
+		"imagePullPolicy").Text; !slices.Contains([]string{"", "Always", "IfNotPresent", "Never"}, policy) {
+		c.refuse(nearest(container, "imagePullPolicy"),
+			"write IfNotPresent, Always or Never", "there is no imagePullPolicy "+policy)
 	}
 	for _, key := range []string{"command", "args", "env", "ports", "volumeMounts"} {
 		if list := yamlfile.Lookup(container, key); list != nil && list.Kind != yaml.SequenceNode && !yamlfile.IsNull(list) {
@@ -106,13 +112,16 @@ func (c *shapeCheck) keys(mapping *yaml.Node, known []string) {
 	}
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		if key := pair[0].Value; !slices.Contains(known, key) {
-			c.findings.Add(diag.Warnf(c.At(pair[0]), "unknown-key", "the kubelet drops %q from the Pod in %s: a Pod has no such key there", key, c.File.Path).WithHint("%s", diag.Suggest(key, known)))
+			c.findings.Add(diag.Warnf(c.At(pair[0]), "unknown-key",
+				"the kubelet drops %q from the Pod in %s: a Pod has no such key there", key, c.File.Path).
+				WithHint("%s", diag.Suggest(key, known)))
 		}
 	}
 }
 
 func (c *shapeCheck) refuse(n *yaml.Node, hint, reason string) {
-	c.findings.Add(diag.Errorf(c.At(n), "static-pod", "the kubelet refuses the Pod in %s: %s", c.File.Path, reason).WithHint("%s", hint))
+	c.findings.Add(diag.Errorf(c.At(n), "static-pod", "the kubelet refuses the Pod in %s: %s", c.File.Path, reason).
+		WithHint("%s", hint))
 }
 
 // nearest follows keys as far as they lead.

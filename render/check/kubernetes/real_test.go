@@ -33,14 +33,20 @@ func TestRealKubeletAgrees(t *testing.T) {
 	const header = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
 	verdicts := map[bool]int{}
 	for _, input := range []string{
-		"--v 2 -v=3 -v4 --max_pods=50 --fail-swap-on", "--pod-infra-container-image=x", "--network-plugin=cni", "--register-schedulable", "-max-pods=5", "--Max-pods=5",
+		"--v 2 -v=3 -v4 --max_pods=50 --fail-swap-on", "--pod-infra-container-image=x",
+		"--network-plugin=cni", "--register-schedulable", "-max-pods=5", "--Max-pods=5",
 		"--max-pods=many", "--fail-swap-on false", "--sync-frequency=30", "--node-ip",
 		"--node-labels=a=b,node.kubernetes.io/x=,x.kubelet.kubernetes.io/y=z,topology.kubernetes.io/zone=z,notkubernetes.io/a=b,",
-		"--node-labels=node-role.kubernetes.io/db=", "--node-labels=kubernetes.io/role=a", "--node-labels=bare", "--node-labels=a=b/c",
-		"--feature-gates=AppArmor=true", "--feature-gates=NodeSwap=false", "--feature-gates=NodeSwap=true,ImageVolume=1", "--feature-gates=kube:ImageVolume=true",
-		everyNestedKey, "maxPod: 5", "authentication: {anonymous: {enable: false}}", "reservedMemory: [{numa: 0}]", "kubeReserved: {cpu: 1}", "providerID: 7",
-		"failSwapOn: \"no\"", "memorySwap: {swapBehavior: UnlimitedSwap}", "hairpinMode: on-bridge", "topologyManagerScope: node", "featureGates: {CPUManager: true}",
-		"imageGCHighThresholdPercent: 80", "imageGCHighThresholdPercent: 81", "--image-gc-low-threshold=90", "shutdownGracePeriodCriticalPods: 5s",
+		"--node-labels=node-role.kubernetes.io/db=", "--node-labels=kubernetes.io/role=a",
+		"--node-labels=bare", "--node-labels=a=b/c",
+		"--feature-gates=AppArmor=true", "--feature-gates=NodeSwap=false",
+		"--feature-gates=NodeSwap=true,ImageVolume=1", "--feature-gates=kube:ImageVolume=true",
+		everyNestedKey, "maxPod: 5", "authentication: {anonymous: {enable: false}}",
+		"reservedMemory: [{numa: 0}]", "kubeReserved: {cpu: 1}", "providerID: 7",
+		"failSwapOn: \"no\"", "memorySwap: {swapBehavior: UnlimitedSwap}", "hairpinMode: on-bridge",
+		"topologyManagerScope: node", "featureGates: {CPUManager: true}",
+		"imageGCHighThresholdPercent: 80", "imageGCHighThresholdPercent: 81",
+		"--image-gc-low-threshold=90", "shutdownGracePeriodCriticalPods: 5s",
 		"shutdownGracePeriod: 5s\nshutdownGracePeriodCriticalPods: 5s",
 		"shutdownGracePeriod: 5s\nshutdownGracePeriodByPodPriority: [{priority: 1, shutdownGracePeriodSeconds: 1}]",
 	} {
@@ -52,15 +58,18 @@ func TestRealKubeletAgrees(t *testing.T) {
 		if err := os.WriteFile(config, []byte(header+settings), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		words := append(list("--config="+config, "--healthz-port=-7", "--container-runtime-endpoint=unix://"+config), strings.Fields(flags)...)
+		words := append(list("--config="+config, "--healthz-port=-7", "--container-runtime-endpoint=unix://"+config),
+			strings.Fields(flags)...)
 		out, err := exec.CommandContext(t.Context(), "kubelet", words...).CombinedOutput()
 		if len(out) == 0 {
 			t.Fatal(err)
 		}
-		accepted := strings.Count(string(out), "invalid configuration") == 1 && strings.Contains(string(out), "healthzPort (--healthz-port) -7") && !strings.Contains(string(out), "lenient")
+		accepted := strings.Count(string(out), "invalid configuration") == 1 &&
+			strings.Contains(string(out), "healthzPort (--healthz-port) -7") && !strings.Contains(string(out), "lenient")
 		findings, _ := testCase{Role: "worker", Cluster: "kubernetes: {version: 1.34.3, hardened: false}", More: args(flags),
 			Files: list(file("/etc/kubernetes/kubelet.conf.d/70.conf", 0o644, header+settings))}.Check(t, kubernetes.Rules)
-		if verdicts[accepted]++; accepted == findings.HasErrors() {
+		verdicts[accepted]++
+		if accepted == findings.HasErrors() {
 			t.Errorf("%s\nthe kubelet says: %.600s\nthe rules say: %s", input, out, findings)
 		}
 	}
@@ -79,14 +88,18 @@ func TestRealPublicManifests(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		fragment := checktest.Butane("storage:\n  files:\n    - {path: /etc/kubernetes/manifests/cni.yaml, contents: {local: cni.yaml}}")
-		findings := checktest.Project(t, nil, map[string]string{"cluster.yaml": "version: 1\nbutane: [site.bu]\n", "site.bu": fragment, "cni.yaml": string(text)})
+		fragment := checktest.Butane("storage:\n  files:\n" +
+			"    - {path: /etc/kubernetes/manifests/cni.yaml, contents: {local: cni.yaml}}")
+		findings := checktest.Project(t, nil,
+			map[string]string{"cluster.yaml": "version: 1\nbutane: [site.bu]\n", "site.bu": fragment, "cni.yaml": string(text)})
 		if !slices.ContainsFunc(findings, func(f diag.Finding) bool {
-			return f.Rule == "static-not-pod" && f.Severity == diag.Error && f.File == "cni.yaml" && strings.Contains(f.Hint, "addons/")
+			return f.Rule == "static-not-pod" && f.Severity == diag.Error &&
+				f.File == "cni.yaml" && strings.Contains(f.Hint, "addons/")
 		}) {
 			t.Errorf("%s is not refused as a static pod:\n%s", name, findings)
 		}
-		if findings := checktest.Project(t, nil, map[string]string{"cluster.yaml": "version: 1\nkubernetes: {cni: none}\n", "addons/cni.yaml": string(text)}); len(findings) > 0 {
+		if findings := checktest.Project(t, nil, map[string]string{"cluster.yaml": "version: 1\nkubernetes: {cni: none}\n",
+			"addons/cni.yaml": string(text)}); len(findings) > 0 {
 			t.Errorf("%s is not accepted as an addon:\n%s", name, findings)
 		}
 	}

@@ -66,7 +66,8 @@ func checkRuntimeFiles(n *model.Node) {
 		reportAll(n, diag.List(findings), f.Path)
 		checkOverridden(n, f, files[i+1:])
 		if usesRuntime(n, layers.Containerd) {
-			n.Report(diag.Warnf(f.Pos, "no-effect", "%s is for CRI-O, and this cluster runs containerd", f.Path).WithHint("configure containerd in %s", containerdMain), f.Path)
+			n.Report(diag.Warnf(f.Pos, "no-effect", "%s is for CRI-O, and this cluster runs containerd", f.Path).
+				WithHint("configure containerd in %s", containerdMain), f.Path)
 		}
 	}
 	checkCRIOValues(n, files)
@@ -77,8 +78,10 @@ func checkRuntimeFiles(n *model.Node) {
 // checkOverridden finds settings that imgforge's own drop-in takes back.
 func checkOverridden(n *model.Node, f *model.File, later []*model.File) {
 	for _, key := range readTOML(f).keys {
-		if winner, ok := lastKey(later, named(key.path...)); ok && winner.file.Generated && key.kind == "text" && key.Text != winner.Text {
-			n.Report(diag.Warnf(key.Pos, "no-effect", "CRI-O never uses %s = %q, as %s comes later and sets %q", key.name(), key.Text, winner.file.Path, winner.Text).
+		if winner, ok := lastKey(later, named(key.path...)); ok &&
+			winner.file.Generated && key.kind == "text" && key.Text != winner.Text {
+			n.Report(diag.Warnf(key.Pos, "no-effect", "CRI-O never uses %s = %q, as %s comes later and sets %q",
+				key.name(), key.Text, winner.file.Path, winner.Text).
 				WithHint("use a drop-in whose name sorts after %s", winner.file.Name()), f.Path)
 		}
 	}
@@ -95,15 +98,19 @@ var crioChoices = []struct {
 
 func checkCRIOValues(n *model.Node, files []*model.File) {
 	for _, c := range crioChoices {
-		if key, _ := lastKey(files, named("crio", c.table, c.key)); key.kind == "text" && !slices.Contains(c.values, strings.ToLower(key.Text)) {
-			n.Report(diag.Errorf(key.Pos, "runtime-config", "CRI-O does not start with %s = %q", c.key, key.Text).WithHint("%s", diag.Suggest(key.Text, c.values)), key.file.Path)
+		if key, _ := lastKey(files, named("crio", c.table, c.key)); key.kind == "text" &&
+			!slices.Contains(c.values, strings.ToLower(key.Text)) {
+			n.Report(diag.Errorf(key.Pos, "runtime-config", "CRI-O does not start with %s = %q", c.key, key.Text).
+				WithHint("%s", diag.Suggest(key.Text, c.values)), key.file.Path)
 		}
 	}
-	if key, _ := lastKey(files, named("crio", "runtime", "default_runtime")); key.kind == "text" && !slices.Contains([]string{"", "crun", "runc"}, key.Text) {
+	if key, _ := lastKey(files, named("crio", "runtime", "default_runtime")); key.kind == "text" &&
+		!slices.Contains([]string{"", "crun", "runc"}, key.Text) {
 		defines := func(path []string) bool { return len(path) > 4 && path[2] == "runtimes" && path[3] == key.Text }
 		if _, defined := lastKey(files, defines); !defined { // a package's drop-in may
-			n.ReportMissing(n.Exists(crioDropIns+"/"+key.Text), diag.Errorf(key.Pos, "runtime-config", "CRI-O does not start: nothing defines its default_runtime %q", key.Text).
-				WithHint("add [crio.runtime.runtimes.%s] with a runtime_path", key.Text), key.file.Path)
+			n.ReportMissing(n.Exists(crioDropIns+"/"+key.Text),
+				diag.Errorf(key.Pos, "runtime-config", "CRI-O does not start: nothing defines its default_runtime %q", key.Text).
+					WithHint("add [crio.runtime.runtimes.%s] with a runtime_path", key.Text), key.file.Path)
 		}
 	}
 	if key, _ := lastKey(files, named("crio", "image", "pause_image")); key.Own {
@@ -121,8 +128,10 @@ func checkContainerd(n *model.Node) {
 	if !usesRuntime(n, layers.Containerd) {
 		return
 	}
-	if key, _ := lastKey(files, named("disabled_plugins")); slices.Contains(key.items, "cri") || slices.Contains(key.items, "io.containerd.grpc.v1.cri") {
-		n.Report(diag.Errorf(key.Pos, "runtime-config", "with its cri plugin disabled, containerd cannot serve the kubelet").WithHint("remove it from disabled_plugins"), key.file.Path)
+	if key, _ := lastKey(files, named("disabled_plugins")); slices.Contains(key.items, "cri") ||
+		slices.Contains(key.items, "io.containerd.grpc.v1.cri") {
+		n.Report(diag.Errorf(key.Pos, "runtime-config", "with its cri plugin disabled, containerd cannot serve the kubelet").
+			WithHint("remove it from disabled_plugins"), key.file.Path)
 	}
 	isPause := func(path []string) bool {
 		return path[len(path)-1] == "sandbox_image" || named("pinned_images", "sandbox")(path[max(len(path)-2, 0):])
@@ -152,7 +161,8 @@ func runtimeDriver(n *model.Node) (d driver, known bool) {
 	options := named("runtimes", cmp.Or(chosen.Text, "runc"), "options", "SystemdCgroup")
 	key, set := lastKey(files, func(path []string) bool { return options(path[max(len(path)-4, 0):]) })
 	if !set {
-		return driver{Value{Text: "cgroupfs", Pos: files[0].Pos, Own: !files[0].BuiltIn}, "containerd, without SystemdCgroup = true,", files[0].Path, true}, true
+		return driver{Value{Text: "cgroupfs", Pos: files[0].Pos, Own: !files[0].BuiltIn},
+			"containerd, without SystemdCgroup = true,", files[0].Path, true}, true
 	}
 	d = driver{key.Value, "containerd, with SystemdCgroup = " + key.Text + ",", key.file.Path, false}
 	d.Text = map[string]string{"true": "systemd", "false": "cgroupfs"}[key.Text]
@@ -182,7 +192,8 @@ func checkCgroupDrivers(n *model.Node, k *NodeAgent) {
 	const hint = "use systemd for both, as systemd owns the cgroups of Fedora CoreOS"
 	own, set := k.Get("cgroup-driver")
 	if set && strings.HasPrefix(own.Label, "-") && !own.Unknown && own.Text != "systemd" && own.Text != "cgroupfs" {
-		n.Report(diag.Errorf(own.Pos, "cgroup-driver", "the kubelet has no cgroup driver %q", own.Text).WithHint(hint), kubeletUnit)
+		n.Report(diag.Errorf(own.Pos, "cgroup-driver", "the kubelet has no cgroup driver %q", own.Text).WithHint(hint),
+			kubeletUnit)
 	}
 	runtime, known := runtimeDriver(n)
 	if !set || !known || own.Text+runtime.Text != "systemdcgroupfs" && own.Text+runtime.Text != "cgroupfssystemd" {
@@ -192,6 +203,9 @@ func checkCgroupDrivers(n *model.Node, k *NodeAgent) {
 	if own.Own && (own.Text == "cgroupfs" || !runtime.Own) {
 		at, subject = own.Pos, kubeletUnit
 	}
-	n.Report(Doubt(runtime.assumed, diag.Errorf(at, "cgroup-driver", "%s uses the cgroup driver %s and the kubelet %s: no pod starts, unless the kubelet drops its setting and follows the runtime",
-		runtime.runtime, runtime.Text, own.Text).WithHint(hint)), subject)
+	n.Report(Doubt(runtime.assumed,
+		diag.Errorf(at, "cgroup-driver",
+			"%s uses the cgroup driver %s and the kubelet %s: no pod starts, "+
+				"unless the kubelet drops its setting and follows the runtime",
+			runtime.runtime, runtime.Text, own.Text).WithHint(hint)), subject)
 }

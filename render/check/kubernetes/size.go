@@ -12,7 +12,8 @@ import (
 )
 
 // platformLimits has the most bytes of user data, by Ignition's platform ID.
-var platformLimits = map[string]int{"aws": 16 << 10, "azure": 65535, "azurestack": 65535, "gcp": 256 << 10, "openstack": 65535, "virtualbox": 256 << 10}
+var platformLimits = map[string]int{"aws": 16 << 10, "azure": 65535,
+	"azurestack": 65535, "gcp": 256 << 10, "openstack": 65535, "virtualbox": 256 << 10}
 
 // isoLimit is the size of a live ISO's area for a compressed config. No cloud takes more.
 const isoLimit = 256 << 10
@@ -37,7 +38,8 @@ func checkSize(n *model.Node) {
 	const hint = "move large files to a layer or behind a URL, or pass a small config that merges this one from a server"
 	largest, total := &model.File{}, 0
 	for _, f := range n.Files {
-		if total += len(f.Text); len(f.Text) > len(largest.Text) {
+		total += len(f.Text)
+		if len(f.Text) > len(largest.Text) {
 			largest = f
 		}
 	}
@@ -45,7 +47,9 @@ func checkSize(n *model.Node) {
 	if limit, limited := platformLimits[platform]; limited {
 		if size := len(n.Config.AppendIgnition(nil)); size > limit {
 			n.Report(Doubt(platform == "aws", // its user data may be compressed
-				diag.Errorf(largest.Pos, "config-size", "the config has about %d KiB and %s takes %d KiB, so the machine cannot be created; its largest file is %s", size>>10, platform, (limit+1)>>10, largest.Path).WithHint(hint)), largest.Path)
+				diag.Errorf(largest.Pos, "config-size",
+					"the config has about %d KiB and %s takes %d KiB, so the machine cannot be created; its largest file is %s",
+					size>>10, platform, (limit+1)>>10, largest.Path).WithHint(hint)), largest.Path)
 		}
 		return
 	}
@@ -57,7 +61,9 @@ func checkSize(n *model.Node) {
 		packed += int(model.Memo(f, compress))
 	}
 	if packed > isoLimit {
-		n.Report(diag.Warnf(largest.Pos, "config-size", "even compressed, the config is beyond the %d KiB that an ISO can embed, and beyond any cloud's user data; its largest file is %s", isoLimit>>10, largest.Path).
+		n.Report(diag.Warnf(largest.Pos, "config-size",
+			"even compressed, the config is beyond the %d KiB that an ISO can embed, "+
+				"and beyond any cloud's user data; its largest file is %s", isoLimit>>10, largest.Path).
 			WithHint(hint), largest.Path)
 	}
 }

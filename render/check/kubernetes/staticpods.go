@@ -26,7 +26,9 @@ func checkStaticPods(n *model.Node, k *NodeAgent) {
 	for _, f := range files {
 		pod := podOf(n, f)
 		if !f.Generated {
-			findings := model.Memo(f, func(f *model.File) manifestFindings { return manifestFindings(judgeManifest(ReadYAML(f), pod)) })
+			findings := model.Memo(f, func(f *model.File) manifestFindings {
+				return manifestFindings(judgeManifest(ReadYAML(f), pod))
+			})
 			reportAll(n, diag.List(findings), f.Path)
 		}
 		if pod != nil {
@@ -52,7 +54,8 @@ func checkPod(n *model.Node, pod *Pod, names map[string]*Pod) {
 		if own.File.BuiltIn {
 			own, other = other, own
 		}
-		n.Report(diag.Errorf(own.Value(own.root, "metadata", "name").Pos, "static-pod", "%s and %s both hold the Pod %s, and the kubelet runs only one", own.File.Path, other.File.Path, key).
+		n.Report(diag.Errorf(own.Value(own.root, "metadata", "name").Pos, "static-pod",
+			"%s and %s both hold the Pod %s, and the kubelet runs only one", own.File.Path, other.File.Path, key).
 			WithHint("rename one of the Pods, or remove one of the files"), own.File.Path)
 	}
 	names[key] = pod
@@ -78,7 +81,8 @@ func checkUnreadManifests(n *model.Node, k *NodeAgent) {
 		if f.BuiltIn {
 			at, what = cmp.Or(setting.Pos, k.lastOwnPlace()), "the control plane"
 		}
-		n.Report(Doubt(!n.IsKubernetes(), diag.Errorf(at, "static-pod", "%s never starts: the kubelet's staticPodPath is %q, not %s", what, setting.Text, kube.ManifestDir).
+		n.Report(Doubt(!n.IsKubernetes(), diag.Errorf(at, "static-pod",
+			"%s never starts: the kubelet's staticPodPath is %q, not %s", what, setting.Text, kube.ManifestDir).
 			WithHint("set staticPodPath to %s, and keep all static pods there", kube.ManifestDir)), f.Path)
 	}
 }
@@ -107,14 +111,17 @@ func judgeManifest(y *YAML, pod *Pod) (findings diag.List) {
 		} else if strings.EqualFold(kind.Text, "Pod") {
 			hint = "write `kind: Pod`"
 		}
-		return diag.List{diag.Errorf(kind.Pos, "static-not-pod", "nothing in %s runs: it starts with a %s, and the kubelet takes only a Pod from this folder", f.Path, kind.Text).WithHint("%s", hint)}
+		return diag.List{diag.Errorf(kind.Pos, "static-not-pod",
+			"nothing in %s runs: it starts with a %s, and the kubelet takes only a Pod from this folder", f.Path, kind.Text).
+			WithHint("%s", hint)}
 	}
 	for _, doc := range y.Docs[1:] {
 		kind, hint := cmp.Or(y.Value(doc, "kind").Text, "document"), toAddons
 		if kind == "Pod" {
 			hint = "give each Pod a file of its own"
 		}
-		findings.Add(diag.Errorf(cmp.Or(y.Value(doc, "kind").Pos, y.At(doc)), "static-not-pod", "this %s is never created: the kubelet reads only the first document of %s", kind, f.Path).WithHint("%s", hint))
+		findings.Add(diag.Errorf(cmp.Or(y.Value(doc, "kind").Pos, y.At(doc)), "static-not-pod",
+			"this %s is never created: the kubelet reads only the first document of %s", kind, f.Path).WithHint("%s", hint))
 	}
 	return slices.Concat(findings, pod.judgeShape(), pod.judgeReferences())
 }
@@ -126,10 +133,12 @@ func judgeNoObject(y *YAML) diag.List {
 	}
 	meant := strings.Contains(f.Text, "apiVersion") || slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(f.Real))
 	if y.Syntax != nil && meant {
-		return diag.List{diag.Errorf(y.Syntax.Pos, "static-pod", "nothing in %s runs, as it is %s", f.Path, y.Syntax.Message).WithHint("%s", y.Syntax.Hint)}
+		return diag.List{diag.Errorf(y.Syntax.Pos, "static-pod", "nothing in %s runs, as it is %s", f.Path, y.Syntax.Message).
+			WithHint("%s", y.Syntax.Hint)}
 	}
-	return diag.List{Doubt(!meant, diag.Errorf(y.line(1), "static-not-pod", "%s has no `kind: Pod`, so the kubelet only logs an error for it", f.Path).
-		WithHint("keep nothing but Pods in this folder; other objects go in addons/"))}
+	return diag.List{Doubt(!meant,
+		diag.Errorf(y.line(1), "static-not-pod", "%s has no `kind: Pod`, so the kubelet only logs an error for it", f.Path).
+			WithHint("keep nothing but Pods in this folder; other objects go in addons/"))}
 }
 
 // judgeReferences finds what a static pod could get only from the API.
@@ -146,7 +155,8 @@ func (pod *Pod) judgeReferences() (findings diag.List) {
 				name = cmp.Or(name, pod.Value(found.Content[0], key).Text)
 			}
 		}
-		findings.Add(diag.Errorf(pod.At(found), "static-pod-reference", "the static Pod in %s refers to %s through `%s`: the kubelet refuses it or, before 1.34, cannot provide the object",
+		findings.Add(diag.Errorf(pod.At(found), "static-pod-reference",
+			"the static Pod in %s refers to %s through `%s`: the kubelet refuses it or, before 1.34, cannot provide the object",
 			pod.File.Path, strings.TrimSpace(fmt.Sprint("the ", object, " ", name)), keys[len(keys)-1]).
 			WithHint("write the data to a file and mount it as a hostPath, or make the Pod a DaemonSet in addons/"))
 	}
@@ -181,7 +191,8 @@ func (pod *Pod) judgeReferences() (findings diag.List) {
 var volumeObjects = map[string]string{
 	"configMap": "ConfigMap", "secret": "Secret", "azureFile": "Secret", "csi": "CSIDriver", "glusterfs": "Endpoints",
 	"persistentVolumeClaim": "PersistentVolumeClaim", "ephemeral": "PersistentVolumeClaim",
-	"serviceAccountToken": "ServiceAccount", "clusterTrustBundle": "ClusterTrustBundle", "podCertificate": "PodCertificateRequest",
+	"serviceAccountToken": "ServiceAccount", "clusterTrustBundle": "ClusterTrustBundle",
+	"podCertificate": "PodCertificateRequest",
 }
 
 // checkHostPaths finds volumes whose type demands something that the node lacks.
@@ -195,12 +206,14 @@ func checkHostPaths(n *model.Node, pod *Pod) {
 			source.Pos = extraVolumePlace(n, pod, pod.Value(volume, "name").Text)
 		}
 		if f := n.File(source.Text); f != nil && (f.Kind == model.Directory) != (kind == "Directory") {
-			n.Report(diag.Errorf(source.Pos, "pod-path", "the Pod in %s never starts: its hostPath %s is not a %s", pod.File.Path, source.Text, kind).
+			n.Report(diag.Errorf(source.Pos, "pod-path",
+				"the Pod in %s never starts: its hostPath %s is not a %s", pod.File.Path, source.Text, kind).
 				WithHint("correct the volume's type"), source.Text, pod.File.Path)
 		}
 		// Packages and running services make folders of which the model does not know.
 		n.ReportMissing(n.Exists(source.Text), Doubt(kind == "Directory" && !model.Under(source.Text, "/etc"),
-			diag.Errorf(source.Pos, "pod-path", "the Pod in %s never starts: its hostPath %s must exist, and nothing writes it", pod.File.Path, source.Text).
+			diag.Errorf(source.Pos, "pod-path",
+				"the Pod in %s never starts: its hostPath %s must exist, and nothing writes it", pod.File.Path, source.Text).
 				WithHint("add it under `storage`, or use the type %sOrCreate", kind)), source.Text, pod.File.Path)
 	}
 }
@@ -216,7 +229,9 @@ func extraVolumePlace(n *model.Node, pod *Pod, name string) diag.Pos {
 
 // MadeByKubernetes reports whether the kubelet or a runtime makes a path as it runs.
 func MadeByKubernetes(name string) bool {
-	return model.UnderAny(name, "/var/lib/kubelet/pki", "/var/lib/kubelet/pods", "/var/lib/kubelet/plugins", "/var/lib/kubelet/plugins_registry",
-		"/var/lib/kubelet/device-plugins", "/var/lib/kubelet/pod-resources", "/var/log/pods", "/var/log/containers", "/var/lib/containers", "/var/lib/containerd",
+	return model.UnderAny(name, "/var/lib/kubelet/pki", "/var/lib/kubelet/pods",
+		"/var/lib/kubelet/plugins", "/var/lib/kubelet/plugins_registry",
+		"/var/lib/kubelet/device-plugins", "/var/lib/kubelet/pod-resources", "/var/log/pods",
+		"/var/log/containers", "/var/lib/containers", "/var/lib/containerd",
 		"/etc/kubernetes/kubelet.conf")
 }

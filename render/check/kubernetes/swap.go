@@ -35,7 +35,8 @@ func checkSwap(n *model.Node, k *NodeAgent) {
 	}
 	sources = append(sources, commands...)
 	off := swapCommands(n, "swapoff")
-	if len(off) > 0 && (commands == nil || slices.ContainsFunc(off, func(s swapSource) bool { return s.subject == kubeletUnit })) {
+	if len(off) > 0 &&
+		(commands == nil || slices.ContainsFunc(off, func(s swapSource) bool { return s.subject == kubeletUnit })) {
 		return
 	}
 	for _, s := range sources {
@@ -43,8 +44,9 @@ func checkSwap(n *model.Node, k *NodeAgent) {
 		if s.subject == layers.ZramDefaults {
 			remedy = "write an empty " + layers.ZramConfig
 		}
-		n.Report(Doubt(k.partial || s.doubtful, diag.Errorf(s.at, "swap", "%s turns swap on, and the kubelet then refuses to start", s.what).
-			WithHint("%s, or set `failSwapOn: false` under `kubelet` in the profile", remedy)), s.subject)
+		n.Report(Doubt(k.partial || s.doubtful,
+			diag.Errorf(s.at, "swap", "%s turns swap on, and the kubelet then refuses to start", s.what).
+				WithHint("%s, or set `failSwapOn: false` under `kubelet` in the profile", remedy)), s.subject)
 	}
 }
 
@@ -83,7 +85,8 @@ func zramDevices(n *model.Node, files []*model.File) (devices []model.Setting, i
 		value := func(key string) string { return settings[device+" "+key] }
 		units := []string{"systemd-zram-setup@" + device + ".service", "systemd-zram-setup@.service", "dev-" + device + ".swap"}
 		off := value("zram-size") == "0" || slices.ContainsFunc(units, func(unit string) bool { return isMasked(n, unit) })
-		return strings.HasPrefix(device, "zram") && !off && (value("fs-type") == "swap" || value("fs-type")+value("mount-point") == "")
+		return strings.HasPrefix(device, "zram") && !off &&
+			(value("fs-type") == "swap" || value("fs-type")+value("mount-point") == "")
 	}
 }
 
@@ -95,7 +98,8 @@ func zramSwap(n *model.Node) (sources []swapSource) {
 	devices, isSwap := zramDevices(n, files)
 	for _, d := range devices {
 		if isSwap(d.Section) {
-			sources = append(sources, swapSource{what: "the device " + d.Section + " in " + d.File.Path, subject: d.File.Path, at: d.Pos()})
+			sources = append(sources,
+				swapSource{what: "the device " + d.Section + " in " + d.File.Path, subject: d.File.Path, at: d.Pos()})
 		}
 	}
 	return sources
@@ -124,7 +128,8 @@ func stockZramSwap(n *model.Node) []swapSource {
 func swapUnits(n *model.Node) (sources []swapSource) {
 	for _, u := range n.Units() {
 		if u.Starts && u.Type() == "swap" {
-			sources = append(sources, swapSource{what: "the unit " + u.Name + " for " + u.Value("Swap", "What"), subject: u.Name, at: u.Pos})
+			sources = append(sources,
+				swapSource{what: "the unit " + u.Name + " for " + u.Value("Swap", "What"), subject: u.Name, at: u.Pos})
 		}
 	}
 	return sources
@@ -147,10 +152,12 @@ func fstabSwap(n *model.Node) (sources []swapSource) {
 // swapCommands finds the calls of swapon or swapoff at boot that do more than list.
 func swapCommands(n *model.Node, program string) (sources []swapSource) {
 	acts := func(w model.Word) bool {
-		return w.Unknown || path.IsAbs(w.Text) || strings.Contains(w.Text, "=") && w.Text[0] != '-' || slices.Contains([]string{"-a", "--all", "-av", "-va", "-L", "-U"}, w.Text)
+		return w.Unknown || path.IsAbs(w.Text) || strings.Contains(w.Text, "=") && w.Text[0] != '-' ||
+			slices.Contains([]string{"-a", "--all", "-av", "-va", "-L", "-U"}, w.Text)
 	}
 	for _, c := range n.Calls() {
-		if strings.HasSuffix(c.Words[0].Text, program) && c.Name() == program && c.Runs() && strings.HasPrefix(c.Key, "ExecStart") && slices.ContainsFunc(c.Words[1:], acts) {
+		if strings.HasSuffix(c.Words[0].Text, program) && c.Name() == program && c.Runs() &&
+			strings.HasPrefix(c.Key, "ExecStart") && slices.ContainsFunc(c.Words[1:], acts) {
 			sources = append(sources, swapSource{what: program + " in " + c.Caller(), subject: c.Unit.Name, at: c.Words[0].Pos})
 		}
 	}

@@ -29,7 +29,8 @@ func TestFedora45sSwap(t *testing.T) {
 		"undone, with no lock": {fragment: undone, want: "warning"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			files := map[string]string{"cluster.yaml": "version: 1\nbutane: [site.bu]\n" + c.cluster, "site.bu": checktest.Butane(c.fragment)}
+			files := map[string]string{"cluster.yaml": "version: 1\nbutane: [site.bu]\n" + c.cluster,
+				"site.bu": checktest.Butane(c.fragment)}
 			w, err := render.Open(nodetest.Project(t, files), t.TempDir(), time.Now())
 			if err != nil {
 				t.Fatal(err)

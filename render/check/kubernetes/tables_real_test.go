@@ -34,7 +34,8 @@ func TestRealFlagTables(t *testing.T) {
 		shown := map[string]bool{}
 		for _, m := range helpLine.FindAllStringSubmatch(output(t, program, "--help"), -1) {
 			r, listed := flags()[m[1]]
-			if shown[m[1]] = true; !listed || !r.isIn(minor) {
+			shown[m[1]] = true
+			if !listed || !r.isIn(minor) {
 				t.Errorf("%s has --%s, and the table does not", program, m[1])
 			}
 			if program != Etcd && ((m[2] == " duration") != (r.kind == "duration") || m[2] == "" && r.kind != "bool") {
@@ -44,7 +45,8 @@ func TestRealFlagTables(t *testing.T) {
 		for name, r := range flags() {
 			if !shown[name] {
 				out := output(t, program, "--"+name+"=1", "--help")
-				if refused := strings.Contains(out, "unknown flag") || strings.Contains(out, "not defined"); refused == r.isIn(minor) {
+				if refused := strings.Contains(out, "unknown flag") ||
+					strings.Contains(out, "not defined"); refused == r.isIn(minor) {
 					t.Errorf("%s refuses --%s: %t, but the table has %+v", program, name, refused, r)
 				}
 			}
@@ -79,7 +81,8 @@ func TestRealGateTable(t *testing.T) {
 		t.Errorf("the kubelet refuses a gate of the table's: %.300s", out)
 	}
 	for name, r := range gateTable() {
-		if (r.removed != 0 || r.added == realMinor+1) && !r.isIn(realMinor) && !strings.Contains(try(name+"=true"), "unrecognized feature gate") {
+		if (r.removed != 0 || r.added == realMinor+1) && !r.isIn(realMinor) &&
+			!strings.Contains(try(name+"=true"), "unrecognized feature gate") {
 			t.Errorf("the kubelet knows the gate %s, but the table has %+v", name, r)
 		}
 	}

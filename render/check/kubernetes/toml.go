@@ -82,7 +82,8 @@ func (r *tomlReader) add(table []string, e *unstable.Node, kind string) *tomlKey
 }
 
 var tomlKinds = map[unstable.Kind]string{
-	unstable.String: "text", unstable.Bool: "bool", unstable.Integer: "int", unstable.Array: "list", unstable.InlineTable: "table",
+	unstable.String: "text", unstable.Bool: "bool", unstable.Integer: "int",
+	unstable.Array: "list", unstable.InlineTable: "table",
 }
 
 func (r *tomlReader) assignment(table []string, e *unstable.Node) {
@@ -121,14 +122,16 @@ func named(want ...string) func([]string) bool {
 	return func(path []string) bool { return slices.EqualFunc(path, want, strings.EqualFold) }
 }
 
-var kindNames = map[string]string{"table": "a table", "list": "a list", "text": "text in quotes", "bool": "true or false", "int": "a whole number"}
+var kindNames = map[string]string{"table": "a table", "list": "a list",
+	"text": "text in quotes", "bool": "true or false", "int": "a whole number"}
 
 // judgeKeys compares a file with the keys that its reader knows. It reports an
 // unknown table once, and as a warning if lenient is set.
 func judgeKeys(f *model.File, known table, reader string, lenient bool) (findings diag.List) {
 	t := readTOML(f)
 	if t.fault != "" {
-		return diag.List{diag.Errorf(t.faultAt, "runtime-config", "%s does not start, as %s is not valid TOML: %s", reader, f.Path, t.fault).WithHint("check the quotes and brackets here; no key or table may appear twice")}
+		return diag.List{diag.Errorf(t.faultAt, "runtime-config", "%s does not start, as %s is not valid TOML: %s",
+			reader, f.Path, t.fault).WithHint("check the quotes and brackets here; no key or table may appear twice")}
 	}
 	reported := map[string]bool{}
 	for _, key := range t.keys {
@@ -136,9 +139,11 @@ func judgeKeys(f *model.File, known table, reader string, lenient bool) (finding
 		switch {
 		case kind == "" && !reported[name]:
 			reported[name] = true
-			findings.Add(Doubt(lenient, diag.Errorf(key.Pos, "runtime-key", "%s has no setting %s, and silently ignores it in %s", reader, key.name(), f.Path).WithHint("%s", known.advice(name))))
+			findings.Add(Doubt(lenient, diag.Errorf(key.Pos, "runtime-key", "%s has no setting %s, and silently ignores it in %s",
+				reader, key.name(), f.Path).WithHint("%s", known.advice(name))))
 		case kind != "" && kind != "any" && kind != key.kind:
-			findings.Add(diag.Errorf(key.Pos, "runtime-config", "%s does not start, as %s in %s must be %s", reader, key.name(), f.Path, kindNames[kind]).WithHint("correct the value; a list of tables has [[double brackets]]"))
+			findings.Add(diag.Errorf(key.Pos, "runtime-config", "%s does not start, as %s in %s must be %s", reader,
+				key.name(), f.Path, kindNames[kind]).WithHint("correct the value; a list of tables has [[double brackets]]"))
 		}
 	}
 	return findings
@@ -154,7 +159,8 @@ func (t table) resolve(path []string) (name, kind string) {
 			part = "*"
 		}
 		name += strings.ToLower(part) // the decoder folds case
-		if kind = t[name].kind; kind == "" || kind == "any" {
+		kind = t[name].kind
+		if kind == "" || kind == "any" {
 			break
 		}
 	}

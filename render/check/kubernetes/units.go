@@ -19,11 +19,13 @@ func UnitProcesses(n *model.Node) (processes []*Process) {
 	main := map[*model.Unit]*Process{}
 	for _, c := range n.Calls() {
 		isMain := c.How == model.BySystemd && c.Key == "ExecStart"
-		if c.Unit == nil || c.Unit.BuiltIn || c.Optional || isMain && c.Unit.Name == kubeletUnit || !strings.HasPrefix(c.Key, "ExecStart") {
+		if c.Unit == nil || c.Unit.BuiltIn || c.Optional ||
+			isMain && c.Unit.Name == kubeletUnit || !strings.HasPrefix(c.Key, "ExecStart") {
 			continue
 		}
 		p := unitProcess(n, c.Unit, valuesOf(n, c.Words))
-		if p.Script = c.Script; isMain && !p.Contained {
+		p.Script = c.Script
+		if isMain && !p.Contained {
 			main[c.Unit] = p
 		}
 		if !p.IsShell() { // its script's calls follow
@@ -55,7 +57,8 @@ func (p *Process) inherit(n *model.Node, u *model.Unit) {
 	for _, v := range env.Variables {
 		// A variable that a command line uses may be a path in a container, or one to write to.
 		used := slices.ContainsFunc(u.Settings, func(s model.Setting) bool {
-			return strings.Contains(s.Value, "$"+v.Name) || strings.Contains(s.Value, "${"+v.Name) || strings.Contains(s.Value, "--env-file")
+			return strings.Contains(s.Value, "$"+v.Name) ||
+				strings.Contains(s.Value, "${"+v.Name) || strings.Contains(s.Value, "--env-file")
 		})
 		if winner, _ := env.Lookup(v.Name); winner == v && !used {
 			p.setVariable(v.Name, Value{Text: v.Value, Pos: v.Pos, Own: isOwn(v.Pos)})
@@ -84,7 +87,8 @@ func unitProcess(n *model.Node, u *model.Unit, words []Value) *Process {
 	}
 	p.start(words)
 	p.release.etcd = p.Program == Etcd
-	if (p.Program == "podman" || p.Program == "docker") && slices.ContainsFunc(words, func(w Value) bool { return w.Text == "run" || w.Text == "create" }) {
+	if (p.Program == "podman" || p.Program == "docker") &&
+		slices.ContainsFunc(words, func(w Value) bool { return w.Text == "run" || w.Text == "create" }) {
 		return contain(p, words)
 	}
 	return p
@@ -95,7 +99,8 @@ func unitProcess(n *model.Node, u *model.Unit, words []Value) *Process {
 func contain(engine *Process, words []Value) *Process {
 	p := &Process{Program: engine.Program, Subject: engine.Subject, Unit: engine.Unit, Flags: engine.Flags, Contained: true}
 	for i, w := range words {
-		if name, tag := splitImage(w.Text); flagTables[name] != nil && tag != "" && !strings.ContainsAny(w.Text[:1], "-/") && !strings.Contains(w.Text, "=") {
+		if name, tag := splitImage(w.Text); flagTables[name] != nil && tag != "" &&
+			!strings.ContainsAny(w.Text[:1], "-/") && !strings.Contains(w.Text, "=") {
 			p.Flags = nil
 			p.run(w.Text, words[i+1:])
 			break
@@ -134,7 +139,8 @@ func quadletProcess(n *model.Node, u *model.Unit) *Process {
 	for _, v := range words("Environment") {
 		p.assign(v)
 	}
-	if u.Value("Container", "Mount")+u.Value("Container", "PodmanArgs")+u.Value("Container", "Pod")+u.Value("Container", "Secret") != "" {
+	if u.Value("Container", "Mount")+u.Value("Container", "PodmanArgs")+
+		u.Value("Container", "Pod")+u.Value("Container", "Secret") != "" {
 		p.Mounts = append(p.Mounts, Mount{Target: "/"})
 	}
 	return p
@@ -179,8 +185,10 @@ func checkHiddenArguments(n *model.Node) {
 			if winner.InFile != nil {
 				where = winner.InFile.Path
 			}
-			n.Report(diag.Warnf(v.Pos, "no-effect", "the kubelet never gets these flags, as %s is set again in %s", v.Name, where).
-				WithHint("put all of the flags in one assignment of KUBELET_EXTRA_ARGS; an EnvironmentFile wins over Environment="), kubeletUnit)
+			n.Report(diag.Warnf(v.Pos, "no-effect",
+				"the kubelet never gets these flags, as %s is set again in %s", v.Name, where).
+				WithHint("put all of the flags in one assignment of KUBELET_EXTRA_ARGS; "+
+					"an EnvironmentFile wins over Environment="), kubeletUnit)
 		}
 	}
 }

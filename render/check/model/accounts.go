@@ -71,7 +71,8 @@ func (n *Node) HasAccount(kind Account, name string) Presence {
 	for _, f := range n.AllFiles() {
 		lists := strings.HasSuffix(f.Dir(), "/sysusers.d") || f.Real == "/etc/passwd" || f.Real == "/etc/group"
 		words := func(r rune) bool { return strings.ContainsRune(" \t\n:\"", r) }
-		if lists && (!f.Known && f.Text == "" || slices.Contains(strings.FieldsFunc(f.Text, words), name)) || Under(f.Real, "/etc/sssd") || Under(f.Real, "/etc/userdb") {
+		if lists && (!f.Known && f.Text == "" || slices.Contains(strings.FieldsFunc(f.Text, words), name)) ||
+			Under(f.Real, "/etc/sssd") || Under(f.Real, "/etc/userdb") {
 			return Possible
 		}
 	}
@@ -88,7 +89,8 @@ func (n *Node) HasAccount(kind Account, name string) Presence {
 func (n *Node) Homes() map[string]string {
 	homes := map[string]string{"core": "/var/home/core"}
 	for _, u := range n.Users() {
-		if delete(homes, u.Name); u.Name != "root" && valueOr(u.ShouldExist, true) && !isTrue(u.NoCreateHome) {
+		delete(homes, u.Name)
+		if u.Name != "root" && valueOr(u.ShouldExist, true) && !isTrue(u.NoCreateHome) {
 			homes[u.Name] = Canonical(valueOr(u.HomeDir, "/home/"+u.Name))
 		}
 	}

@@ -39,7 +39,8 @@ type described struct {
 }
 
 var description = sync.OnceValue(func() *described {
-	d := &described{base: newContents(), packages: map[string]lockfile.Contents{}, files: set{}, likely: set{}, folders: set{}, generated: set{}, etcGroups: set{}, daemons: set{}, packageFiles: map[string][]string{}}
+	d := &described{base: newContents(), packages: map[string]lockfile.Contents{}, files: set{}, likely: set{},
+		folders: set{}, generated: set{}, etcGroups: set{}, daemons: set{}, packageFiles: map[string][]string{}}
 	var heading []string
 	for line := range strings.Lines(descriptionText) {
 		switch words := strings.Fields(line); {
@@ -69,7 +70,8 @@ func (d *described) add(heading, names []string) {
 	}
 	map[string]set{
 		"programs": d.base.programs, "units": d.base.units, "users": d.base.users, "groups": d.base.groups,
-		"files": d.files, "likely": d.likely, "folders": d.folders, "generated-units": d.generated, "etc-groups": d.etcGroups, "daemons": d.daemons,
+		"files": d.files, "likely": d.likely, "folders": d.folders,
+		"generated-units": d.generated, "etc-groups": d.etcGroups, "daemons": d.daemons,
 	}[heading[0]].add(names)
 }
 

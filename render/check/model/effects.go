@@ -34,8 +34,10 @@ const (
 
 // outputOptions are those whose value a program writes to.
 var outputOptions = map[string][]string{
-	"curl": {"-o", "--output", "--output-dir"}, "wget": {"-O", "-P", "--output-document"}, "tar": {"-C", "--directory"}, "bsdtar": {"-C"},
-	"unzip": {"-d"}, "openssl": {"-out", "-keyout"}, "dd": {"of"}, "ssh-keygen": {"-f"}, "afterburn": {"--attributes", "--hostname"},
+	"curl": {"-o", "--output", "--output-dir"}, "wget": {"-O", "-P", "--output-document"},
+	"tar": {"-C", "--directory"}, "bsdtar": {"-C"},
+	"unzip": {"-d"}, "openssl": {"-out", "-keyout"}, "dd": {"of"},
+	"ssh-keygen": {"-f"}, "afterburn": {"--attributes", "--hostname"},
 	"cp": {"-t", "--target-directory"}, "install": {"-t"}, "mv": {"-t"}, "gpg": {"-o", "--output"},
 }
 
@@ -70,7 +72,8 @@ func (e *effects) addEffects(c Call, own *File) {
 		})
 	default:
 		// A script of the user's may write wherever it is told to.
-		if slices.Contains([]string{"tee", "touch", "git", "truncate", "fallocate", "mkfifo", "gunzip"}, name) || own != nil && !own.BuiltIn && Interpreter(own) != nil {
+		if slices.Contains([]string{"tee", "touch", "git", "truncate", "fallocate", "mkfifo", "gunzip"}, name) ||
+			own != nil && !own.BuiltIn && Interpreter(own) != nil {
 			for _, target := range paths(args) {
 				e.writes(Word{Text: target}, c.Unit)
 			}
@@ -89,7 +92,8 @@ func (e *effects) addContainer(c Call) {
 }
 
 func (e *effects) addVolume(v Volume, by *Unit) {
-	if e.mounted = append(e.mounted, Canonical(v.Source)); !v.Has("ro") {
+	e.mounted = append(e.mounted, Canonical(v.Source))
+	if !v.Has("ro") {
 		e.fills(v.Source, by)
 	}
 }
@@ -102,7 +106,8 @@ func (e *effects) fills(dir string, by *Unit) {
 }
 
 func (e *effects) addUnitEffects(u *Unit) {
-	for key, top := range map[string]string{"StateDirectory": "/var/lib/", "CacheDirectory": "/var/cache/", "LogsDirectory": "/var/log/", "ConfigurationDirectory": "/etc/"} {
+	for key, top := range map[string]string{"StateDirectory": "/var/lib/",
+		"CacheDirectory": "/var/cache/", "LogsDirectory": "/var/log/", "ConfigurationDirectory": "/etc/"} {
 		for _, name := range u.Names("Service", key) {
 			e.written = append(e.written, write{path.Clean(top + name.Text), all, nil})
 		}

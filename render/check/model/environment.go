@@ -45,7 +45,8 @@ func (n *Node) Environment(u *Unit) Environment {
 	}
 	for _, s := range u.List("Service", "EnvironmentFile") {
 		f := n.File(u.Specify(Word{Text: strings.TrimPrefix(s.Value, "-")}).Text)
-		if env.Partial = env.Partial || f == nil || !f.Known; f != nil {
+		env.Partial = env.Partial || f == nil || !f.Known
+		if f != nil {
 			env.Variables = append(env.Variables, ParseEnvironment(f)...)
 		}
 	}
@@ -83,7 +84,8 @@ func environmentValue(text string) (value string, length int) {
 		case quote == 0 && c == '\n':
 			return strings.TrimRight(string(out), " \t\r"), length + 1
 		case c == '\\' && quote != '\'' && length+1 < len(text):
-			if length++; text[length] != '\n' {
+			length++
+			if text[length] != '\n' {
 				out = append(out, text[length])
 			}
 		case quote != 0 && c == quote:

@@ -82,7 +82,8 @@ func (f *File) Lines() iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
 		number := 0
 		for line := range strings.Lines(f.Text) {
-			if number++; !yield(number, strings.TrimRight(line, "\r\n")) {
+			number++
+			if !yield(number, strings.TrimRight(line, "\r\n")) {
 				return
 			}
 		}
@@ -111,7 +112,8 @@ func (f *File) add(text string, place ignition.Place) {
 
 func filesOf(e *ignition.Entry) []*File {
 	if g := e.Generated(); g != nil {
-		return []*File{{Path: g.Path, Real: Canonical(g.Path), Mode: g.Mode, Text: g.Text, Known: true, Pos: g.Origin.Pos, BuiltIn: true, Generated: true, Entry: e}}
+		return []*File{{Path: g.Path, Real: Canonical(g.Path), Mode: g.Mode, Text: g.Text,
+			Known: true, Pos: g.Origin.Pos, BuiltIn: true, Generated: true, Entry: e}}
 	}
 	switch config := e.Ignition(); e.Kind() {
 	case ignition.KindFile:
@@ -133,7 +135,8 @@ func filesOf(e *ignition.Entry) []*File {
 func newFile(e *ignition.Entry, node types.Node, kind Kind, mode int) *File {
 	place := e.Place()
 	return &File{
-		Path: node.Path, Real: canonicalParent(node.Path), Kind: kind, Mode: mode, Pos: place.Pos, BuiltIn: place.BuiltIn, Entry: e,
+		Path: node.Path, Real: canonicalParent(node.Path), Kind: kind,
+		Mode: mode, Pos: place.Pos, BuiltIn: place.BuiltIn, Entry: e,
 		User: owner(node.User.Name, node.User.ID), Group: owner(node.Group.Name, node.Group.ID),
 	}
 }

@@ -62,7 +62,8 @@ func (n *Node) Resolve(name string) string {
 		if link == nil {
 			break
 		}
-		if name = link.Target + rest; !path.IsAbs(name) {
+		name = link.Target + rest
+		if !path.IsAbs(name) {
 			name = link.Dir() + "/" + name
 		}
 	}
@@ -103,7 +104,8 @@ func (n *Node) Dir(dir string) []*File {
 	found := map[string]*File{}
 	for _, files := range [][]*File{n.System.Files, n.Files} {
 		for _, f := range files {
-			if f.Kind != Directory && len(f.Real) > len(dir) && Under(f.Real, dir) && !strings.Contains(f.Real[len(dir)+1:], "/") {
+			if f.Kind != Directory && len(f.Real) > len(dir) &&
+				Under(f.Real, dir) && !strings.Contains(f.Real[len(dir)+1:], "/") {
 				found[f.Real] = f
 			}
 		}

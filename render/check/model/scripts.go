@@ -7,7 +7,8 @@ import (
 )
 
 // ExecKeys are the settings that hold command lines.
-var ExecKeys = []string{"ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost", "ExecReload", "ExecStop", "ExecStopPre", "ExecStopPost"}
+var ExecKeys = []string{"ExecCondition", "ExecStartPre", "ExecStart",
+	"ExecStartPost", "ExecReload", "ExecStop", "ExecStopPre", "ExecStopPost"}
 
 // Call is one run of a program: by a unit, by a script, or by a wrapper such as env.
 type Call struct {
@@ -106,7 +107,8 @@ func (n *Node) scriptSet() *scriptSet {
 
 func (s *scriptSet) addUnit(n *Node, u *Unit) {
 	s.addUnitEffects(u)
-	for _, key := range []string{"RootDirectory", "RootImage", "BindPaths", "BindReadOnlyPaths", "ExtensionImages", "ExtensionDirectories", "MountImages"} {
+	for _, key := range []string{"RootDirectory", "RootImage", "BindPaths",
+		"BindReadOnlyPaths", "ExtensionImages", "ExtensionDirectories", "MountImages"} {
 		if u.Value("Service", key) != "" { // it sees other files than the node's
 			return
 		}
@@ -123,9 +125,11 @@ func (s *scriptSet) addUnit(n *Node, u *Unit) {
 		for _, command := range u.Commands(key) {
 			// systemd expands no variable in the program's own path.
 			words := append(command.Words[:1:1], env.Expand(Command{Prefix: command.Prefix, Words: command.Words[1:]})...)
-			c := Call{Words: words, Unit: u, Key: key, How: BySystemd, Path: searchPath, Optional: command.MayFail(), BuiltIn: command.File.BuiltIn}
+			c := Call{Words: words, Unit: u, Key: key, How: BySystemd, Path: searchPath,
+				Optional: command.MayFail(), BuiltIn: command.File.BuiltIn}
 			if strings.Contains(command.Prefix, "|") { // the line is for the user's shell
-				c.Words = []Word{{Text: "sh", Pos: words[0].Pos}, {Text: "-c"}, {Text: strings.Join(Texts(words), " "), Pos: words[0].Pos}}
+				c.Words = []Word{{Text: "sh", Pos: words[0].Pos}, {Text: "-c"},
+					{Text: strings.Join(Texts(words), " "), Pos: words[0].Pos}}
 			}
 			s.add(n, c, childPath)
 		}
@@ -197,7 +201,8 @@ func (s *scriptSet) addShell(n *Node, c Call) {
 			s.addScript(n, parseScript(w.Text), c, w)
 			return
 		default:
-			if c.Words, c.How = c.Words[i:], AsShellText; path.IsAbs(w.Text) {
+			c.Words, c.How = c.Words[i:], AsShellText
+			if path.IsAbs(w.Text) {
 				s.add(n, c, c.Path)
 			}
 			return
@@ -265,7 +270,8 @@ func (s *scriptSet) addScript(n *Node, parsed *script, outer Call, inline Word) 
 		c := outer
 		c.Words, c.How = make([]Word, len(command.words)), command.how
 		for i, w := range command.words {
-			if c.Words[i] = (Word{w.text, inline.Pos, w.unknown}); inline.Text == "" && outer.Script != nil {
+			c.Words[i] = (Word{w.text, inline.Pos, w.unknown})
+			if inline.Text == "" && outer.Script != nil {
 				c.Words[i].Pos = outer.Script.At(w.line)
 			}
 		}

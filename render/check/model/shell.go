@@ -40,7 +40,8 @@ type context struct{ optional, doubtful bool }
 
 var shellBuiltins = func() set {
 	s := set{}
-	s.add(strings.Fields(`: [ alias bg bind break builtin caller compgen complete compopt continue declare dirs disown echo enable eval exit export
+	s.add(strings.Fields(
+		`: [ alias bg bind break builtin caller compgen complete compopt continue declare dirs disown echo enable eval exit export
 		false fc fg getopts hash help history jobs kill let local logout mapfile popd printf pwd read readarray readonly return set shift shopt suspend
 		test times trap true type typeset ulimit umask unalias unset wait cd pushd . source`))
 	return s
@@ -50,7 +51,8 @@ var asksForOS = regexp.MustCompile(`os-release|_version|-release|lsb_release|una
 
 // parseScript finds nothing in text that is not valid shell.
 func parseScript(text string) *script {
-	s := &script{probed: map[string]bool{}, functions: map[string]bool{}, variables: map[string]*syntax.Word{}, portable: asksForOS.MatchString(text)}
+	s := &script{probed: map[string]bool{}, functions: map[string]bool{},
+		variables: map[string]*syntax.Word{}, portable: asksForOS.MatchString(text)}
 	const longest = 256 << 10 // a longer one is mostly an archive
 	if len(text) > longest {
 		return s
@@ -109,7 +111,8 @@ func (s *script) walk(root syntax.Node, in context) {
 				s.probe(s.word(w).text)
 			}
 		case *syntax.Redirect:
-			if slices.Contains([]syntax.RedirOperator{syntax.RdrOut, syntax.AppOut, syntax.ClbOut, syntax.RdrAll, syntax.AppAll}, node.Op) {
+			if slices.Contains([]syntax.RedirOperator{syntax.RdrOut, syntax.AppOut, syntax.ClbOut, syntax.RdrAll, syntax.AppAll},
+				node.Op) {
 				w := s.word(node.Word)
 				s.redirects = append(s.redirects, Word{Text: w.text, Unknown: w.unknown})
 			}
@@ -139,7 +142,8 @@ func (s *script) list(node *syntax.BinaryCmd, in context) {
 	left, right := in, in
 	next := ""
 	if call, ok := node.Y.Cmd.(*syntax.CallExpr); ok && len(call.Args) > 0 {
-		if next = path.Base(call.Args[0].Lit()); next == "sudo" && len(call.Args) > 1 {
+		next = path.Base(call.Args[0].Lit())
+		if next == "sudo" && len(call.Args) > 1 {
 			next = call.Args[1].Lit()
 		}
 	}
@@ -147,7 +151,8 @@ func (s *script) list(node *syntax.BinaryCmd, in context) {
 	case syntax.OrStmt:
 		left.optional = left.optional || next == "true" || next == ":"
 		// Either of two programs may be all that the script needs.
-		if first, ok := node.X.Cmd.(*syntax.CallExpr); ok && len(first.Args) > 0 && isAlternative(path.Base(first.Args[0].Lit()), next) {
+		if first, ok := node.X.Cmd.(*syntax.CallExpr); ok && len(first.Args) > 0 &&
+			isAlternative(path.Base(first.Args[0].Lit()), next) {
 			left.optional, right.doubtful = true, true
 		}
 	case syntax.Pipe, syntax.PipeAll:
@@ -158,9 +163,10 @@ func (s *script) list(node *syntax.BinaryCmd, in context) {
 }
 
 func isAlternative(a, b string) bool {
-	return a != b && slices.ContainsFunc([][]string{{"curl", "wget"}, {"podman", "docker"}, {"python", "python3"}}, func(group []string) bool {
-		return slices.Contains(group, a) && slices.Contains(group, b)
-	})
+	return a != b &&
+		slices.ContainsFunc([][]string{{"curl", "wget"}, {"podman", "docker"}, {"python", "python3"}}, func(group []string) bool {
+			return slices.Contains(group, a) && slices.Contains(group, b)
+		})
 }
 
 func (s *script) branches(node *syntax.IfClause, in context) {
@@ -192,7 +198,8 @@ func (s *script) call(node *syntax.CallExpr, in context) {
 	}
 	name, args := command.words[0].text, command.words[1:]
 	for i, arg := range args {
-		searches := name == "type" || name == "hash" || name == "which" || name == "command" && strings.EqualFold(args[0].text, "-v")
+		searches := name == "type" || name == "hash" || name == "which" ||
+			name == "command" && strings.EqualFold(args[0].text, "-v")
 		if searches || (name == "[" || name == "test") && i > 0 && slices.Contains(fileTests, args[i-1].text) {
 			s.probe(arg.text)
 		}
@@ -232,7 +239,8 @@ func (s *script) expand(w *shellWord, parts []syntax.WordPart, depth int) {
 		case *syntax.DblQuoted:
 			s.expand(w, part.Parts, depth)
 		case *syntax.ParamExp:
-			plain := part.Param != nil && part.Exp == nil && part.Repl == nil && part.Slice == nil && part.Index == nil && !part.Length && !part.Excl
+			plain := part.Param != nil && part.Exp == nil && part.Repl == nil &&
+				part.Slice == nil && part.Index == nil && !part.Length && !part.Excl
 			if plain && s.variables[part.Param.Value] != nil && depth < deepest && len(w.text) < 4096 {
 				before := len(w.text)
 				s.expand(w, s.variables[part.Param.Value].Parts, depth+1)

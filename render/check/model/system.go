@@ -23,7 +23,8 @@ type System struct {
 	Layers   []layers.Layer
 	// Preloaded are the role's images in the lock, even if that is stale. It is nil if the lock lacks the role.
 	Preloaded []string
-	// Authorities has the PEM of the cluster's real authorities, by the common names of the throwaway ones that may stand in for them.
+	// Authorities has the PEM of the cluster's real authorities, by the common names of the throwaway ones that may stand in for
+	// them.
 	Authorities map[string]string
 	// KernelArguments are those that are baked into the image.
 	KernelArguments []string
@@ -155,7 +156,8 @@ func (s *System) hasProgram(real string) Presence {
 
 func (s *System) has(real string) Presence {
 	switch d := description(); {
-	case isStockFile(real) || s.packageFiles[real] || d.folders[real] || s.added.programs[real] || s.base.programs.has(real, s.base == d.base):
+	case isStockFile(real) || s.packageFiles[real] || d.folders[real] ||
+		s.added.programs[real] || s.base.programs.has(real, s.base == d.base):
 		return Present
 	case UnderAny(real, s.folders...) || UnderAny(real, d.open...):
 		return Possible

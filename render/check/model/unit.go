@@ -62,7 +62,8 @@ func (u *Unit) List(section, key string) (list []Setting) {
 		if s.Key != key || s.Section != section {
 			continue
 		}
-		if list = append(list, s); s.Value == "" {
+		list = append(list, s)
+		if s.Value == "" {
 			list = nil
 		}
 	}

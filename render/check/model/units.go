@@ -14,10 +14,12 @@ import (
 var unitDirs = []string{"/etc/systemd/system", "/var/usrlocal/lib/systemd/system", "/usr/lib/systemd/system"}
 
 var (
-	unitTypes   = []string{".service", ".socket", ".target", ".timer", ".path", ".mount", ".automount", ".swap", ".slice", ".scope", ".device"}
+	unitTypes = []string{".service", ".socket", ".target", ".timer", ".path",
+		".mount", ".automount", ".swap", ".slice", ".scope", ".device"}
 	quadletDirs = []string{"/etc/containers/systemd", "/usr/share/containers/systemd"}
 	// quadletTypes has what the generator adds to the name of each kind of file.
-	quadletTypes = map[string]string{".container": "", ".kube": "", ".volume": "-volume", ".network": "-network", ".pod": "-pod", ".image": "-image", ".build": "-build", ".artifact": "-artifact"}
+	quadletTypes = map[string]string{".container": "", ".kube": "", ".volume": "-volume",
+		".network": "-network", ".pod": "-pod", ".image": "-image", ".build": "-build", ".artifact": "-artifact"}
 )
 
 // IsUnitName reports whether a name ends as a unit's must.
@@ -250,7 +252,8 @@ func (u *Unit) Triggers() string {
 	case "path":
 		named = u.Value("Path", "Unit")
 	case "socket":
-		if named = u.Value("Socket", "Service"); IsTrue(u.Value("Socket", "Accept")) {
+		named = u.Value("Socket", "Service")
+		if IsTrue(u.Value("Socket", "Accept")) {
 			stem += "@"
 		}
 	default:

@@ -32,7 +32,8 @@ var wrappers = map[string]wrapper{
 
 	"systemd-cat":     {valued: "-t --identifier -p --priority"},
 	"systemd-inhibit": {valued: "--what --who --why --mode"},
-	"systemd-run":     {valued: "-u --unit -p --property -E --setenv --uid --gid --description --slice --on-active --on-calendar --on-boot", inert: "-M -H --machine --host"},
+	"systemd-run": {valued: "-u --unit -p --property -E --setenv --uid --gid --description " +
+		"--slice --on-active --on-calendar --on-boot", inert: "-M -H --machine --host"},
 }
 
 // unwrap returns the call that a wrapper makes.
@@ -43,8 +44,10 @@ func unwrap(c Call) (Call, bool) {
 		return c, false
 	}
 	args := c.Words[1:]
-	if i := slices.IndexFunc(args, func(w Word) bool { return w.Text == "-c" || w.Text == "--command" }); i >= 0 && i+1 < len(args) {
-		if name == "su" || name == "runuser" && !slices.Contains(Texts(args[:i]), "-u") || name == "flock" && i > 0 && len(args) == i+2 && !isShell(Call{Words: args[i-1:]}.Name()) {
+	if i := slices.IndexFunc(args, func(w Word) bool { return w.Text == "-c" || w.Text == "--command" }); i >= 0 &&
+		i+1 < len(args) {
+		if name == "su" || name == "runuser" && !slices.Contains(Texts(args[:i]), "-u") ||
+			name == "flock" && i > 0 && len(args) == i+2 && !isShell(Call{Words: args[i-1:]}.Name()) {
 			c.Words = []Word{{Text: "sh", Pos: args[i].Pos}, {Text: "-c"}, args[i+1]}
 			return c, true
 		}

@@ -47,14 +47,16 @@ func (c *Composer) bridgeFiles(n *profiles.Node) []ignition.File {
 		if part.Addr().Is4() {
 			family = "ip"
 		}
-		rules += fmt.Sprintf("    %s saddr %s %[1]s daddr != %[3]s fib daddr type unicast masquerade\n", family, part, c.cluster.PodCIDRs[i])
+		rules += fmt.Sprintf("    %s saddr %s %[1]s daddr != %[3]s fib daddr type unicast masquerade\n",
+			family, part, c.cluster.PodCIDRs[i])
 	}
 	if size := n.Connections[0].MTU; size != 0 {
 		mtu = fmt.Sprintf("\n      \"mtu\": %d,", size)
 	}
 	at := c.cluster.File.CNI.Pos
 	return []ignition.File{
-		file("/etc/cni/net.d/10-imgforge-bridge.conflist", 0o644, fmt.Sprintf(bridgeConfig, mtu, strings.Join(ranges, ", ")), at, "cni: bridge"),
+		file("/etc/cni/net.d/10-imgforge-bridge.conflist", 0o644,
+			fmt.Sprintf(bridgeConfig, mtu, strings.Join(ranges, ", ")), at, "cni: bridge"),
 		file("/etc/imgforge/masquerade.nft", 0o644, fmt.Sprintf(masqueradeRules, rules), at, "cni: bridge"),
 	}
 }

@@ -22,7 +22,8 @@ nodes:
 func TestBridge(t *testing.T) {
 	n := render(t, bridgeCluster)["w1"]
 	conflist := n.Text(t, conflistFile)
-	if !json.Valid([]byte(conflist)) || !strings.Contains(conflist, `[[{"subnet": "10.244.21.0/24"}], [{"subnet": "fd00:244:0:15::/64"}]]`) {
+	if !json.Valid([]byte(conflist)) ||
+		!strings.Contains(conflist, `[[{"subnet": "10.244.21.0/24"}], [{"subnet": "fd00:244:0:15::/64"}]]`) {
 		t.Errorf("conflist:\n%s", conflist)
 	}
 	wantLines(t, conflist, `"mtu": 1400,`)
@@ -35,7 +36,8 @@ func TestBridge(t *testing.T) {
 
 func TestOneMoreNodeRenumbersNone(t *testing.T) {
 	before := render(t, bridgeCluster)
-	after := render(t, strings.Replace(bridgeCluster, "nodes:\n", "nodes:\n- {name: a1, role: worker, address: [192.0.2.5/24, \"2001:db8::5/64\"]}\n", 1))
+	after := render(t, strings.Replace(bridgeCluster, "nodes:\n",
+		"nodes:\n- {name: a1, role: worker, address: [192.0.2.5/24, \"2001:db8::5/64\"]}\n", 1))
 	for _, name := range []string{"m1", "w1"} {
 		if before[name].Text(t, conflistFile) != after[name].Text(t, conflistFile) {
 			t.Errorf("%s was renumbered", name)

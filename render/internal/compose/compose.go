@@ -34,7 +34,8 @@ type roleKey struct {
 
 // New returns a Composer for p.
 func New(p *profiles.Project, cluster *kube.Cluster) *Composer {
-	return &Composer{project: p, cluster: cluster, translator: ignition.NewTranslator(), roleFiles: map[roleKey][]ignition.File{}, entries: map[string][]*ignition.Entry{}}
+	return &Composer{project: p, cluster: cluster, translator: ignition.NewTranslator(),
+		roleFiles: map[roleKey][]ignition.File{}, entries: map[string][]*ignition.Entry{}}
 }
 
 // parts gathers entries in the order in which they merge.
@@ -101,7 +102,9 @@ func withoutReplacedDropIns(builtIn, own []*ignition.Entry) []*ignition.Entry {
 		for _, unit := range e.Ignition().Systemd.Units {
 			for _, dropIn := range unit.Dropins {
 				if dropIn.Contents != nil {
-					builtIn = slices.DeleteFunc(builtIn, func(b *ignition.Entry) bool { return b.Name == nodestate.UnitDir+unit.Name+".d/"+dropIn.Name })
+					builtIn = slices.DeleteFunc(builtIn, func(b *ignition.Entry) bool {
+						return b.Name == nodestate.UnitDir+unit.Name+".d/"+dropIn.Name
+					})
 				}
 			}
 		}
@@ -114,7 +117,8 @@ func (c *Composer) files(n *profiles.Node, s kube.Secrets, rejoin bool) []igniti
 	if c.roleFiles[key] == nil {
 		c.roleFiles[key] = c.mirrorFiles(n.Role)
 		if n.Role.Kubernetes {
-			c.roleFiles[key] = slices.Concat(c.roleFiles[key], c.runtimeFiles(n.Role), zramFiles(n.Role), c.cluster.SharedFiles(s), []ignition.File{c.metadataFile()})
+			c.roleFiles[key] = slices.Concat(c.roleFiles[key], c.runtimeFiles(n.Role),
+				zramFiles(n.Role), c.cluster.SharedFiles(s), []ignition.File{c.metadataFile()})
 		}
 	}
 	files := slices.Concat(c.hostFiles(n, s.HostKey), keyfiles(n), c.proxyFiles(n), c.roleFiles[key])
@@ -166,7 +170,8 @@ func (c *Composer) Images(role *profiles.Role) ([]profiles.Text, diag.List) {
 func (c *Composer) KernelArguments(n *profiles.Node) (*ignition.Config, diag.List) {
 	var p parts
 	c.addFragments(&p, n, n.Fragments)
-	config, problems := c.translator.Merge(slices.DeleteFunc(p.entries, func(e *ignition.Entry) bool { return e.Kind() != ignition.KindKernelArguments }))
+	config, problems := c.translator.Merge(slices.DeleteFunc(p.entries,
+		func(e *ignition.Entry) bool { return e.Kind() != ignition.KindKernelArguments }))
 	return config, about(n, append(p.problems, problems...))
 }
 

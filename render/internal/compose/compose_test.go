@@ -95,7 +95,8 @@ func documented(t *testing.T) (examples []string) {
 		t.Fatal(err)
 	}
 	_, section, _ := strings.Cut(string(page), "\n## Networking\n")
-	for _, match := range regexp.MustCompile("(?s)```yaml\n# cluster.yaml\nversion: 1\n(.*?)```").FindAllStringSubmatch(section, -1) {
+	for _, match := range regexp.MustCompile("(?s)```yaml\n# cluster.yaml\nversion: 1\n(.*?)```").
+		FindAllStringSubmatch(section, -1) {
 		examples = append(examples, match[1])
 	}
 	if len(examples) == 0 {

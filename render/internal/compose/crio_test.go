@@ -22,10 +22,12 @@ func renderDownload(t *testing.T, crioLayer string) *nodetest.Node {
 func TestDownloadedCRIO(t *testing.T) {
 	const policy = "/etc/crio/policy.json"
 	n := renderDownload(t, "")
-	if dirs := parseTOML[crioConfig](t, n.Text(t, crioFile)).Crio.Network.PluginDirs; !slices.Equal(dirs, []string{"/opt/cni/bin"}) {
+	if dirs := parseTOML[crioConfig](t,
+		n.Text(t, crioFile)).Crio.Network.PluginDirs; !slices.Equal(dirs, []string{"/opt/cni/bin"}) {
 		t.Errorf("the plugin folders are %q", dirs)
 	}
-	wantLines(t, n.Text(t, "/etc/crio/crio.conf.d/10-crio.conf"), `signature_policy = "`+policy+`"`, "[crio.runtime.runtimes.runc]")
+	wantLines(t, n.Text(t, "/etc/crio/crio.conf.d/10-crio.conf"),
+		`signature_policy = "`+policy+`"`, "[crio.runtime.runtimes.runc]")
 	wantLines(t, n.Text(t, policy), `{"default": [{"type": "insecureAcceptAnything"}]}`)
 	const strict = `{"default": [{"type": "reject"}]}`
 	wantLines(t, renderDownload(t, "files: [{path: "+policy+", inline: '"+strict+"'}]").Text(t, policy), strict)

@@ -29,7 +29,8 @@ func (c *Composer) hostFiles(n *profiles.Node, hostKey secrets.HostKey) (files [
 			file("/etc/ssh/ssh_host_ed25519_key.pub", 0o644, hostKey.Public+"\n", diag.Pos{}, "SSH host key"))
 	}
 	if modules := n.KernelModules; len(modules) > 0 {
-		files = append(files, file("/etc/modules-load.d/imgforge.conf", 0o644, lines(profiles.Strings(modules)), modules[len(modules)-1].Pos, "kernelModules"))
+		files = append(files, file("/etc/modules-load.d/imgforge.conf", 0o644,
+			lines(profiles.Strings(modules)), modules[len(modules)-1].Pos, "kernelModules"))
 	}
 	if settings := c.sysctls(n); len(settings) > 0 {
 		files = append(files, file("/etc/sysctl.d/90-imgforge.conf", 0o644, lines(settings), diag.Pos{}, "sysctls"))
@@ -38,7 +39,8 @@ func (c *Composer) hostFiles(n *profiles.Node, hostKey secrets.HostKey) (files [
 		files = append(files, file("/etc/chrony.conf", 0o644, chrony(n.TimeServers), n.TimeServers[0].Pos, "timeServers"))
 	}
 	for _, anchor := range n.TrustedCAs {
-		files = append(files, file("/etc/pki/ca-trust/source/anchors/"+anchor.Name, 0o644, string(anchor.PEM), anchor.Pos, "trustedCAs"))
+		files = append(files,
+			file("/etc/pki/ca-trust/source/anchors/"+anchor.Name, 0o644, string(anchor.PEM), anchor.Pos, "trustedCAs"))
 	}
 	return files
 }

@@ -30,7 +30,8 @@ nodes:
 	for path, want := range map[string]string{
 		"/etc/hostname":                     "m1.example.com\n",
 		"/etc/modules-load.d/imgforge.conf": "overlay\nbr_netfilter\nnvme_tcp\n",
-		"/etc/chrony.conf":                  "server ntp.example.com iburst\ndriftfile /var/lib/chrony/drift\nmakestep 1.0 3\nrtcsync\n",
+		"/etc/chrony.conf": "server ntp.example.com iburst\n" +
+			"driftfile /var/lib/chrony/drift\nmakestep 1.0 3\nrtcsync\n",
 		"/etc/sysctl.d/90-imgforge.conf": `fs.inotify.max_user_instances = 99
 fs.inotify.max_user_watches = 524288
 kernel.keys.root_maxbytes = 25000000
@@ -49,14 +50,16 @@ vm.panic_on_oom = 0
 			t.Errorf("%s is %q, want %q", path, got, want)
 		}
 	}
-	if users := n.Config.Passwd.Users; len(users) != 1 || users[0].Name != "core" || !slices.Equal(users[0].SSHAuthorizedKeys, []types.SSHAuthorizedKey{sshKey}) {
+	if users := n.Config.Passwd.Users; len(users) != 1 || users[0].Name != "core" ||
+		!slices.Equal(users[0].SSHAuthorizedKeys, []types.SSHAuthorizedKey{sshKey}) {
 		t.Errorf("users: %+v", users)
 	}
 }
 
 func TestDefaultsLeaveTheOSAlone(t *testing.T) {
 	n := render(t, "")["master"]
-	wantAbsent(t, n, "/etc/chrony.conf", keyfileDir, "/etc/imgforge/proxy.env", "/etc/containers/registries.conf.d/50-", "/etc/pki/", "/etc/keepalived/")
+	wantAbsent(t, n, "/etc/chrony.conf", keyfileDir, "/etc/imgforge/proxy.env",
+		"/etc/containers/registries.conf.d/50-", "/etc/pki/", "/etc/keepalived/")
 	if len(n.Config.Passwd.Users) != 0 {
 		t.Errorf("users: %+v", n.Config.Passwd.Users)
 	}
@@ -85,20 +88,23 @@ func TestPoolNamesItself(t *testing.T) {
 	wantAbsent(t, nodes["pool"], "/etc/hostname", "/etc/ssh/")
 	wantUnits(t, nodes["pool"], "enabled", "imgforge-hostname.service")
 	wantLines(t, nodes["pool"].Text(t, "/etc/systemd/system/imgforge-hostname.service"),
-		"ExecStart=/usr/bin/bash /etc/imgforge/hostname.sh pool", "Before=network-pre.target NetworkManager.service kubelet.service")
+		"ExecStart=/usr/bin/bash /etc/imgforge/hostname.sh pool",
+		"Before=network-pre.target NetworkManager.service kubelet.service")
 	wantUnits(t, nodes["w1"], "", "imgforge-hostname.service")
 }
 
 func TestTrustedCAs(t *testing.T) {
 	public, private, _ := ed25519.GenerateKey(rand.Reader)
-	template := &x509.Certificate{SerialNumber: big.NewInt(1), IsCA: true, BasicConstraintsValid: true, NotAfter: time.Now().AddDate(1, 0, 0)}
+	template := &x509.Certificate{SerialNumber: big.NewInt(1), IsCA: true,
+		BasicConstraintsValid: true, NotAfter: time.Now().AddDate(1, 0, 0)}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	if err != nil {
 		t.Fatal(err)
 	}
 	want := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
 	for _, saved := range []string{string(der), "Our CA\r\n" + strings.ReplaceAll(want, "\n", "\r\n")} {
-		n := nodetest.Render(t, nodetest.Project(t, map[string]string{"cluster.yaml": "version: 1\ntrustedCAs: [corp ca.crt]\n", "corp ca.crt": saved}))["master"]
+		n := nodetest.Render(t, nodetest.Project(t,
+			map[string]string{"cluster.yaml": "version: 1\ntrustedCAs: [corp ca.crt]\n", "corp ca.crt": saved}))["master"]
 		if got := n.Text(t, "/etc/pki/ca-trust/source/anchors/corp-ca.pem"); got != want {
 			t.Errorf("the anchor is %q", got)
 		}
@@ -123,12 +129,14 @@ func TestNothingInstallsRebootsOrWeakens(t *testing.T) {
 			}
 			for path, file := range n.Files {
 				paths = append(paths, path)
-				if word := forbidden.FindString(file.Text); word != "" && (strings.HasPrefix(path, "/etc/systemd/") || strings.HasSuffix(path, ".sh")) {
+				if word := forbidden.FindString(file.Text); word != "" &&
+					(strings.HasPrefix(path, "/etc/systemd/") || strings.HasSuffix(path, ".sh")) {
 					t.Errorf("%s: %s has %q", name, path, word)
 				}
 			}
 			for _, path := range paths {
-				if !strings.HasPrefix(path, "/etc/") && !strings.HasPrefix(path, "/var/") || strings.HasPrefix(path, "/etc/selinux") {
+				if !strings.HasPrefix(path, "/etc/") && !strings.HasPrefix(path, "/var/") ||
+					strings.HasPrefix(path, "/etc/selinux") {
 					t.Errorf("%s writes %s", name, path)
 				}
 			}
@@ -145,7 +153,8 @@ func directories(n *nodetest.Node) (paths []string) {
 
 func TestPlainRoleHasNoKubernetes(t *testing.T) {
 	n := everyKind(t, "containerd")["b1"]
-	wantAbsent(t, n, "/etc/kubernetes", "/var/lib/kubelet", "/etc/cni", "/etc/containerd", "/etc/crictl.yaml", "/etc/sysctl.d", "/etc/modules-load.d")
+	wantAbsent(t, n, "/etc/kubernetes", "/var/lib/kubelet", "/etc/cni",
+		"/etc/containerd", "/etc/crictl.yaml", "/etc/sysctl.d", "/etc/modules-load.d")
 	wantUnits(t, n, "", "kubelet.service", "containerd.service", "docker.service", "imgforge-payload.service")
 	wantLines(t, n.Text(t, "/etc/hostname"), "b1")
 }
@@ -161,8 +170,10 @@ func TestWhatKubernetesNeedsOfTheOS(t *testing.T) {
 			}
 		}
 		wantLines(t, n.Text(t, "/etc/systemd/network/50-imgforge-veth.link"), "Driver=veth", "MACAddressPolicy=none")
-		wantLines(t, n.Text(t, "/etc/systemd/network/50-imgforge-flannel.link"), "OriginalName=flannel* cni*", "MACAddressPolicy=none")
-		unmanaged := strings.Split(parseINI(t, n.Text(t, "/etc/NetworkManager/conf.d/50-imgforge-cni.conf"))["keyfile.unmanaged-devices"], ";")
+		wantLines(t, n.Text(t, "/etc/systemd/network/50-imgforge-flannel.link"),
+			"OriginalName=flannel* cni*", "MACAddressPolicy=none")
+		unmanaged := strings.Split(
+			parseINI(t, n.Text(t, "/etc/NetworkManager/conf.d/50-imgforge-cni.conf"))["keyfile.unmanaged-devices"], ";")
 		for _, pattern := range []string{"cni*", "flannel*", "veth*", "cali*", "cilium_*"} {
 			if !slices.Contains(unmanaged, "interface-name:"+pattern) {
 				t.Errorf("NetworkManager would manage %s", pattern)

@@ -62,8 +62,10 @@ func (c *Composer) keepalivedFiles(n *profiles.Node) []ignition.File {
 	// Of two holders, the one that knows fewer masters gives way. It is the one
 	// that hears the other, while a cluster grows. VRRP reserves 255.
 	priority := min(99+len(c.project.Masters), 254)
-	config := fmt.Sprintf(keepalivedConfig, c.cluster.Port, priority, c.cluster.RouterID, own.Addr(), peers, netip.PrefixFrom(vip, vip.BitLen()))
-	environment := fmt.Sprintf("VIP=%s\nENDPOINT=%s\nADDRESS=%s\nROUTER_ID=%d\n", vip, c.cluster.Endpoint, own.Addr(), c.cluster.RouterID)
+	config := fmt.Sprintf(keepalivedConfig, c.cluster.Port, priority,
+		c.cluster.RouterID, own.Addr(), peers, netip.PrefixFrom(vip, vip.BitLen()))
+	environment := fmt.Sprintf("VIP=%s\nENDPOINT=%s\nADDRESS=%s\nROUTER_ID=%d\n",
+		vip, c.cluster.Endpoint, own.Addr(), c.cluster.RouterID)
 	at := c.cluster.File.VIP.Pos
 	return []ignition.File{
 		file("/etc/keepalived/keepalived.conf", 0o644, config, at, "vip"),

@@ -66,7 +66,8 @@ func (l *vipLab) render(settings string, masters ...string) map[string]*nodetest
 // restart does what keepalived.service does at a boot, or for `apply`.
 func (l *vipLab) restart(name string, n *nodetest.Node) {
 	root := n.Tree(l.t)
-	wait := slices.Concat([]string{"env"}, strings.Fields(n.Text(l.t, vipEnvironment)), []string{"bash", root + "/etc/imgforge/vip-wait.sh"})
+	wait := slices.Concat([]string{"env"}, strings.Fields(n.Text(l.t, vipEnvironment)),
+		[]string{"bash", root + "/etc/imgforge/vip-wait.sh"})
 	l.restartBehind(wait, name, root)
 }
 
@@ -79,7 +80,8 @@ func (l *vipLab) restartAsReleased(name string) {
 
 func (l *vipLab) restartBehind(wrapper []string, name, root string) {
 	config := root + keepalivedFile
-	run(l.t, "", l.in(name, "bash", root+"/etc/imgforge/vip-interface.sh", l.prefix+vipHosts[name], root+"/etc/keepalived/interface.conf")...)
+	run(l.t, "", l.in(name, "bash", root+"/etc/imgforge/vip-interface.sh",
+		l.prefix+vipHosts[name], root+"/etc/keepalived/interface.conf")...)
 	write(l.t, config, strings.ReplaceAll(read(l.t, config), "/etc/keepalived/", root+"/etc/keepalived/"))
 	run(l.t, "", l.in(name, "keepalived", "--config-test", "--use-file", config)...)
 	if l.stopVRRP[name] != nil {
@@ -301,7 +303,8 @@ func TestRealMastersSayThatBothHoldTheVIP(t *testing.T) {
 	if !holds("m1") || holds("m2") {
 		t.Errorf("m1 holds it: %t; m2: %t", holds("m1"), holds("m2"))
 	}
-	run(t, "table ip firewall { chain input { type filter hook input priority 0; meta l4proto 112 drop; }; }", l.in("m2", "nft", "--file", "-")...)
+	run(t, "table ip firewall { chain input { type filter hook input priority 0; meta l4proto 112 drop; }; }",
+		l.in("m2", "nft", "--file", "-")...)
 	eventually(t, "two holders", func() bool { return holds("m1") && holds("m2") })
 }
 

@@ -26,18 +26,22 @@ func wantKeepalived(t *testing.T, n *nodetest.Node, phrases ...string) {
 func TestKeepalived(t *testing.T) {
 	nodes := everyKind(t, "crio")
 	n := nodes["m2"]
-	wantKeepalived(t, n, "unicast_src_ip 192.0.2.12 unicast_peer { 192.0.2.11 192.0.2.13 }", "virtual_ipaddress { 192.0.2.10/32 }",
+	wantKeepalived(t, n, "unicast_src_ip 192.0.2.12 unicast_peer { 192.0.2.11 192.0.2.13 }",
+		"virtual_ipaddress { 192.0.2.10/32 }",
 		"virtual_router_id 10", "priority 102", "garp_master_refresh 5", `https://127.0.0.1:6443/readyz"`)
 	wantLines(t, n.Text(t, vipEnvironment), "VIP=192.0.2.10", "ENDPOINT=192.0.2.10:6443", "ADDRESS=192.0.2.12", "ROUTER_ID=10")
 	wantUnits(t, n, "enabled", "keepalived.service")
-	wantLines(t, n.Text(t, "/etc/systemd/system/keepalived.service"), "Wants=imgforge-vip-selinux.service", "EnvironmentFile="+vipEnvironment,
+	wantLines(t, n.Text(t, "/etc/systemd/system/keepalived.service"),
+		"Wants=imgforge-vip-selinux.service", "EnvironmentFile="+vipEnvironment,
 		"ExecStart=/usr/bin/bash /etc/imgforge/vip-wait.sh /usr/sbin/keepalived --dont-fork --vrrp")
-	wantLines(t, n.Text(t, "/etc/systemd/system/imgforge-vip-selinux.service"), "ExecStart=/usr/sbin/setsebool keepalived_connect_any on")
+	wantLines(t, n.Text(t, "/etc/systemd/system/imgforge-vip-selinux.service"),
+		"ExecStart=/usr/sbin/setsebool keepalived_connect_any on")
 	wantAbsent(t, nodes["w1"], "/etc/keepalived", "/etc/systemd/system/keepalived.service", vipEnvironment)
 }
 
 func TestLoneMasterUsesUnicast(t *testing.T) {
-	n := render(t, "kubernetes: {endpoint: 192.0.2.10, vip: true}\nnodes: [{name: m1, role: master, address: 192.0.2.11/24}]")["m1"]
+	n := render(t,
+		"kubernetes: {endpoint: 192.0.2.10, vip: true}\nnodes: [{name: m1, role: master, address: 192.0.2.11/24}]")["m1"]
 	wantKeepalived(t, n, "unicast_src_ip 192.0.2.11 unicast_peer { 192.0.2.10 }", "priority 100")
 }
 

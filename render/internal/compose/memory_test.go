@@ -38,7 +38,8 @@ func TestAUsersOwnSwapAndOOMDStay(t *testing.T) {
 	wantLines(t, n.Text(t, zramFile), "[zram0]")
 	wantUnits(t, n, "enabled", "systemd-oomd.service")
 	wantUnits(t, n, "", "systemd-oomd.socket")
-	for _, layer := range []string{"packages: [zram-generator-defaults]", "files: [{path: " + zramFile + ", inline: '[zram0]'}]"} {
+	for _, layer := range []string{"packages: [zram-generator-defaults]",
+		"files: [{path: " + zramFile + ", inline: '[zram0]'}]"} {
 		wantAbsent(t, renderWith(t, allowed, "", layer), zramFile)
 	}
 }

@@ -38,7 +38,8 @@ nodes:
 		run(t, "", l.in("m1", strings.Fields(command)...)...)
 	}
 	reaches := func(machine, server string) bool {
-		_, ok := try(t, l.in(machine, "curl", "--silent", "--insecure", "--noproxy", "*", "--max-time", "10", "https://"+server+"/")...)
+		_, ok := try(t,
+			l.in(machine, "curl", "--silent", "--insecure", "--noproxy", "*", "--max-time", "10", "https://"+server+"/")...)
 		return ok
 	}
 	wantOpen := func(machine string, servers ...string) {

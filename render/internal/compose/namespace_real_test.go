@@ -41,7 +41,8 @@ func newLab(t *testing.T) lab {
 	if _, err := bufio.NewReader(stdout).ReadString('\n'); err != nil {
 		t.Fatalf("no namespaces: %v", err)
 	}
-	l := lab{t, []string{"nsenter", "--target", strconv.Itoa(holder.Process.Pid), "--user", "--net", "--mount", "--uts", "--preserve-credentials",
+	l := lab{t, []string{"nsenter", "--target", strconv.Itoa(holder.Process.Pid),
+		"--user", "--net", "--mount", "--uts", "--preserve-credentials",
 		"env", "PATH=" + os.Getenv("PATH") + ":/usr/sbin"}}
 	l.ip("link add name switch up type bridge")
 	return l
@@ -79,7 +80,8 @@ func (l lab) start(machine string, command ...string) (stop func()) {
 	}
 	stop = func() { cmd.Process.Signal(syscall.SIGTERM); cmd.Wait() }
 	l.t.Cleanup(func() {
-		if stop(); l.t.Failed() {
+		stop()
+		if l.t.Failed() {
 			l.t.Logf("%s:\n%s", machine, &log)
 		}
 	})
@@ -118,8 +120,9 @@ func (l lab) addPod(machine, conflist string) {
 	config, _ := json.Marshal(plugin)
 	l.ip("netns add pod-%s", machine)
 	l.ip("-n pod-%s link set dev lo up", machine)
-	run(l.t, string(config), l.in(machine, "env", "CNI_COMMAND=ADD", "CNI_CONTAINERID=pod", "CNI_IFNAME=eth0", "CNI_PATH=/usr/lib/cni",
-		"CNI_NETNS=/run/netns/pod-"+machine, fmt.Sprint("/usr/lib/cni/", plugin["type"]))...)
+	run(l.t, string(config),
+		l.in(machine, "env", "CNI_COMMAND=ADD", "CNI_CONTAINERID=pod", "CNI_IFNAME=eth0", "CNI_PATH=/usr/lib/cni",
+			"CNI_NETNS=/run/netns/pod-"+machine, fmt.Sprint("/usr/lib/cni/", plugin["type"]))...)
 }
 
 // Pods see each other's own addresses, and the world sees their node's.
@@ -147,11 +150,13 @@ func TestRealBridge(t *testing.T) {
 	l.serve("world")
 	l.serve("pod-m1")
 	for server, want := range map[string]string{
-		"10.244.11.2": "10.244.21.2", "[fd00:244:0:b::2]": "fd00:244:0:15::2", "192.0.2.1": "192.0.2.21", "[2001:db8::1]": "2001:db8::21",
+		"10.244.11.2": "10.244.21.2", "[fd00:244:0:b::2]": "fd00:244:0:15::2",
+		"192.0.2.1": "192.0.2.21", "[2001:db8::1]": "2001:db8::21",
 	} {
 		var got string
 		eventually(t, server, func() (ok bool) {
-			got, ok = try(t, l.in("pod-w1", "curl", "--silent", "--insecure", "--noproxy", "*", "--max-time", "2", "https://"+server+":6443/")...)
+			got, ok = try(t, l.in("pod-w1", "curl", "--silent", "--insecure",
+				"--noproxy", "*", "--max-time", "2", "https://"+server+":6443/")...)
 			return ok
 		})
 		if got != want {
@@ -166,7 +171,8 @@ const busAddress = "unix:path=/run/bus"
 func (l lab) networkManager(machine, root string) {
 	l.start(machine, "dbus-daemon", "--session", "--nofork", "--address", busAddress)
 	eventually(l.t, "the bus", func() bool { _, ok := try(l.t, l.in(machine, "test", "-S", "/run/bus")...); return ok })
-	const settings = "[main]\nplugins=keyfile\nrc-manager=unmanaged\nsystemd-resolved=false\nhostname-mode=none\nauth-polkit=false\n"
+	const settings = "[main]\nplugins=keyfile\nrc-manager=unmanaged\n" +
+		"systemd-resolved=false\nhostname-mode=none\nauth-polkit=false\n"
 	config := write(l.t, root+"/NetworkManager.conf", settings+"[keyfile]\npath="+root+keyfileDir+"\n")
 	// A read-only /sys tells it that there is no udev to wait for.
 	l.start(machine, "sh", "-ec", `mount -o remount,bind,ro /sys; exec "$@"`, "sh", "env", "DBUS_SYSTEM_BUS_ADDRESS="+busAddress,
@@ -175,7 +181,9 @@ func (l lab) networkManager(machine, root string) {
 
 // nmcli returns what that program prints, which is nothing of use until NetworkManager has started.
 func (l lab) nmcli(machine, arguments string) string {
-	output, _ := try(l.t, l.in(machine, append([]string{"env", "DBUS_SYSTEM_BUS_ADDRESS=" + busAddress, "LC_ALL=C", "nmcli"}, strings.Fields(arguments)...)...)...)
+	output, _ := try(l.t,
+		l.in(machine, append([]string{"env", "DBUS_SYSTEM_BUS_ADDRESS=" + busAddress, "LC_ALL=C", "nmcli"},
+			strings.Fields(arguments)...)...)...)
 	return output
 }
 

@@ -96,15 +96,18 @@ func TestRealKeyfiles(t *testing.T) {
 
 func TestRealBondOptions(t *testing.T) {
 	for mode, options := range map[string]string{
-		"802.3ad":       "ad_select: count, lacp_rate: 1, min_links: 2, xmit_hash_policy: vlan+srcmac, updelay: 200, downdelay: 200",
-		"active-backup": "fail_over_mac: follow, num_grat_arp: 255, primary: a, primary_reselect: better, all_slaves_active: 1, resend_igmp: 3",
-		"balance-rr":    "packets_per_slave: 2, arp_interval: 100, arp_ip_target: 192.0.2.1, arp_validate: filter_backup",
-		"balance-tlb":   "tlb_dynamic_lb: 1",
-		"balance-alb":   "miimon: 50",
-		"balance-xor":   "miimon: 0",
-		"broadcast":     "arp_interval: 0",
+		"802.3ad": "ad_select: count, lacp_rate: 1, min_links: 2, " +
+			"xmit_hash_policy: vlan+srcmac, updelay: 200, downdelay: 200",
+		"active-backup": "fail_over_mac: follow, num_grat_arp: 255, primary: " +
+			"a, primary_reselect: better, all_slaves_active: 1, resend_igmp: 3",
+		"balance-rr":  "packets_per_slave: 2, arp_interval: 100, arp_ip_target: 192.0.2.1, arp_validate: filter_backup",
+		"balance-tlb": "tlb_dynamic_lb: 1",
+		"balance-alb": "miimon: 50",
+		"balance-xor": "miimon: 0",
+		"broadcast":   "arp_interval: 0",
 	} {
-		n := render(t, "nodes: [{name: b1, role: bastion, network: {bond: {members: [a], mode: "+mode+", options: {"+options+"}}}}]")["b1"]
+		n := render(t,
+			"nodes: [{name: b1, role: bastion, network: {bond: {members: [a], mode: "+mode+", options: {"+options+"}}}}]")["b1"]
 		if got := readByNmcli(t, keyfilesOf(t, n)["main"])["bond.mode"]; got != mode {
 			t.Errorf("the mode is %q, want %s", got, mode)
 		}
@@ -118,7 +121,8 @@ func TestRealContainerdConfig(t *testing.T) {
 	for path, want := range map[string]string{
 		"images/pinned_images/sandbox": pause, "images/registry/config_path": "/etc/containerd/certs.d",
 		"runtime/enable_selinux": "true", "runtime/cni/bin_dirs": "[/opt/cni/bin]", "runtime/cni/conf_dir": "/etc/cni/net.d",
-		"runtime/containerd/runtimes/runc/runtime_type": "io.containerd.runc.v2", "runtime/containerd/runtimes/runc/options/SystemdCgroup": "true",
+		"runtime/containerd/runtimes/runc/runtime_type":          "io.containerd.runc.v2",
+		"runtime/containerd/runtimes/runc/options/SystemdCgroup": "true",
 	} {
 		got := config["plugins"]
 		for key := range strings.SplitSeq("io.containerd.cri.v1."+path, "/") {
@@ -151,7 +155,8 @@ func TestRealMirrors(t *testing.T) {
 		t.Fatal(err)
 	}
 	want, _ := image.RawManifest()
-	root := render(t, containerdCluster+"\nregistryMirrors: {\""+origin+`": ["http://`+mirror+`", "http://`+mirror+`/cache"]}`)["master"].Tree(t)
+	root := render(t, containerdCluster+"\nregistryMirrors: {\""+origin+
+		`": ["http://`+mirror+`", "http://`+mirror+`/cache"]}`)["master"].Tree(t)
 	reference := origin + "/site/app:1"
 	for _, command := range [][]string{
 		{"skopeo", "--registries-conf", root + registriesFile, "inspect", "--raw", "docker://" + reference},
@@ -166,7 +171,8 @@ func TestRealMirrors(t *testing.T) {
 func TestRealHostFiles(t *testing.T) {
 	n := everyKind(t, "crio")["w1"]
 	root := n.Tree(t)
-	wantLines(t, run(t, "", "chronyd", "-p", "-f", root+"/etc/chrony.conf"), "server ntp.example.com iburst", "server 192.0.2.123 iburst", "makestep 1.0 3")
+	wantLines(t, run(t, "", "chronyd", "-p", "-f", root+"/etc/chrony.conf"),
+		"server ntp.example.com iburst", "server 192.0.2.123 iburst", "makestep 1.0 3")
 
 	public := strings.Fields(run(t, "", "ssh-keygen", "-y", "-f", root+hostKeyFile))[1]
 	if !strings.Contains(n.Text(t, hostKeyFile+".pub"), public) {
@@ -178,7 +184,8 @@ func TestRealHostFiles(t *testing.T) {
 
 // unitTree is a node's tree with the OS's targets, and the only programs that its units may name.
 func unitTree(t *testing.T, root string) {
-	for _, program := range strings.Fields("bin/bash bin/cp bin/kill bin/kubelet bin/crio bin/containerd sbin/nft sbin/setsebool sbin/keepalived") {
+	for _, program := range strings.Fields(
+		"bin/bash bin/cp bin/kill bin/kubelet bin/crio bin/containerd sbin/nft sbin/setsebool sbin/keepalived") {
 		write(t, root+"/usr/"+program, "")
 	}
 	write(t, root+"/sbin/modprobe", "") // for containerd's own unit
@@ -186,7 +193,8 @@ func unitTree(t *testing.T, root string) {
 	for _, path := range append(stock, "/lib/systemd/system/containerd.service") {
 		write(t, root+"/usr"+path, read(t, path))
 	}
-	write(t, root+"/usr/lib/systemd/system/NetworkManager.service", "[Unit]\nAfter=network-pre.target\nBefore=network.target\nWants=network.target\n[Service]\nExecStart=/usr/bin/bash\n")
+	write(t, root+"/usr/lib/systemd/system/NetworkManager.service",
+		"[Unit]\nAfter=network-pre.target\nBefore=network.target\nWants=network.target\n[Service]\nExecStart=/usr/bin/bash\n")
 	run(t, "", "chmod", "-R", "a-x+X", root+"/usr/lib")
 	run(t, "", "systemctl", "--root", root, "add-wants", "multi-user.target", "NetworkManager.service")
 }
@@ -199,7 +207,8 @@ func TestRealUnits(t *testing.T) {
 			t.Run(runtime+"/"+name, func(t *testing.T) {
 				root := nodes[name].Tree(t)
 				unitTree(t, root)
-				verify := []string{"systemd-analyze", "verify", "--man=no", "--generators=no", "--root", root, "multi-user.target"}
+				verify := []string{"systemd-analyze", "verify", "--man=no",
+					"--generators=no", "--root", root, "multi-user.target"}
 				for _, unit := range nodes[name].Config.Systemd.Units {
 					enabled := unit.Enabled != nil && *unit.Enabled
 					if enabled {

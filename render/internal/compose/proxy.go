@@ -25,7 +25,8 @@ func (c *Composer) noProxy(n *profiles.Node) []string {
 	for _, connection := range n.Connections {
 		networks = append(networks, connection.Addresses...)
 	}
-	return unique(slices.Concat(direct, texts(networks, func(p netip.Prefix) string { return p.Masked().String() }), profiles.Strings(n.Proxy.NoProxy)))
+	return unique(slices.Concat(direct, texts(networks, func(p netip.Prefix) string { return p.Masked().String() }),
+		profiles.Strings(n.Proxy.NoProxy)))
 }
 
 func unique(items []string) (firsts []string) {
@@ -68,7 +69,8 @@ func (c *Composer) proxyFiles(n *profiles.Node) []ignition.File {
 	set("HTTPS_PROXY", https)
 	set("NO_PROXY", strings.Join(c.noProxy(n), ","))
 	// The URLs may hold a password.
-	return []ignition.File{file("/etc/imgforge/proxy.env", 0o600, lines(settings), cmp.Or(n.Proxy.HTTP.Pos, n.Proxy.HTTPS.Pos), "proxy")}
+	return []ignition.File{file("/etc/imgforge/proxy.env", 0o600,
+		lines(settings), cmp.Or(n.Proxy.HTTP.Pos, n.Proxy.HTTPS.Pos), "proxy")}
 }
 
 // fetching gives Ignition itself the proxy and the trusted authorities, for the given entries.
@@ -87,7 +89,8 @@ func (c *Composer) fetching(n *profiles.Node, entries []*ignition.Entry) ([]*ign
 		f.Authorities = append(f.Authorities, string(anchor.PEM))
 		origin.Pos = cmp.Or(origin.Pos, anchor.Pos)
 	}
-	return c.remember(slices.Concat([]string{f.HTTPProxy, f.HTTPSProxy}, f.NoProxy, f.Authorities), func() ([]*ignition.Entry, diag.List) {
-		return f.Entries(origin)
-	})
+	return c.remember(slices.Concat([]string{f.HTTPProxy, f.HTTPSProxy}, f.NoProxy, f.Authorities),
+		func() ([]*ignition.Entry, diag.List) {
+			return f.Entries(origin)
+		})
 }

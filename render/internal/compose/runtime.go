@@ -39,7 +39,8 @@ func (c *Composer) runtimeFiles(role *profiles.Role) []ignition.File {
 	at := c.cluster.File.Runtime.Pos
 	crictl := file("/etc/crictl.yaml", 0o644, "runtime-endpoint: "+c.cluster.Socket()+"\n", at, "runtime")
 	if c.cluster.Runtime == layers.Containerd {
-		return []ignition.File{crictl, file("/etc/containerd/config.toml", 0o644, fmt.Sprintf(containerdConfig, c.cluster.PauseImage()), at, "runtime")}
+		return []ignition.File{crictl,
+			file("/etc/containerd/config.toml", 0o644, fmt.Sprintf(containerdConfig, c.cluster.PauseImage()), at, "runtime")}
 	}
 	return []ignition.File{crictl, c.crioFile(role)}
 }
@@ -55,17 +56,20 @@ func (c *Composer) mirrorFiles(role *profiles.Role) (files []ignition.File) {
 		for _, mirror := range unique(c.project.RegistryMirrors[registry]) {
 			scheme, location, _ := strings.Cut(mirror, "://")
 			scheme = strings.ToLower(scheme)
-			shared = append(shared, fmt.Sprintf("[[registry.mirror]]\nlocation = %q\ninsecure = %t\n", location, scheme == "http"))
+			shared = append(shared,
+				fmt.Sprintf("[[registry.mirror]]\nlocation = %q\ninsecure = %t\n", location, scheme == "http"))
 			host, prefix, _ := strings.Cut(location, "/")
 			api := strings.TrimSuffix(scheme+"://"+host+"/v2/"+prefix, "/")
 			hosts = append(hosts, fmt.Sprintf("[host.%q]\ncapabilities = [\"pull\", \"resolve\"]\noverride_path = true\n", api))
 		}
 		if role.Kubernetes && c.cluster.Runtime == layers.Containerd {
-			files = append(files, file("/etc/containerd/certs.d/"+registry+"/hosts.toml", 0o644, strings.Join(hosts, "\n"), at, "registryMirrors"))
+			files = append(files,
+				file("/etc/containerd/certs.d/"+registry+"/hosts.toml", 0o644, strings.Join(hosts, "\n"), at, "registryMirrors"))
 		}
 	}
 	if shared != nil {
-		files = append(files, file("/etc/containers/registries.conf.d/50-imgforge.conf", 0o644, strings.Join(shared, "\n"), at, "registryMirrors"))
+		files = append(files,
+			file("/etc/containers/registries.conf.d/50-imgforge.conf", 0o644, strings.Join(shared, "\n"), at, "registryMirrors"))
 	}
 	return files
 }

@@ -100,14 +100,16 @@ func TestMirrors(t *testing.T) {
 	nodes := everyKind(t, "containerd")
 	want := []registry{{"registry.example.com", []mirror{{"mirror.example.com/cache", false}, {"192.0.2.5:5000", true}}}}
 	for _, name := range []string{"w1", "b1"} {
-		if got := parseTOML[struct{ Registry []registry }](t, nodes[name].Text(t, registriesFile)).Registry; !reflect.DeepEqual(got, want) {
+		if got := parseTOML[struct{ Registry []registry }](t,
+			nodes[name].Text(t, registriesFile)).Registry; !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}
 	text := nodes["w1"].Text(t, "/etc/containerd/certs.d/registry.example.com/hosts.toml")
 	hosts := parseTOML[struct{ Host map[string]map[string]any }](t, text).Host
 	const first, second = "https://mirror.example.com/v2/cache", "http://192.0.2.5:5000/v2"
-	if len(hosts) != 2 || hosts[first]["override_path"] != true || hosts[second]["override_path"] != true || strings.Index(text, first) > strings.Index(text, second) {
+	if len(hosts) != 2 || hosts[first]["override_path"] != true || hosts[second]["override_path"] != true ||
+		strings.Index(text, first) > strings.Index(text, second) {
 		t.Errorf("hosts.toml:\n%s", text)
 	}
 }
@@ -124,7 +126,8 @@ func TestProxy(t *testing.T) {
 	for _, unit := range []string{"crio", "containerd", "kubelet", "rpm-ostreed"} {
 		wantLines(t, n.Text(t, "/etc/systemd/system/"+unit+".service.d/20-imgforge-proxy.conf"), "EnvironmentFile="+proxyFile)
 	}
-	if own := n.Config.Ignition.Proxy; own.HTTPProxy == nil || *own.HTTPProxy != url || own.HTTPSProxy != nil || len(own.NoProxy) != strings.Count(direct, ",")+1 {
+	if own := n.Config.Ignition.Proxy; own.HTTPProxy == nil || *own.HTTPProxy != url ||
+		own.HTTPSProxy != nil || len(own.NoProxy) != strings.Count(direct, ",")+1 {
 		t.Errorf("Ignition's proxy: %+v", own)
 	}
 }

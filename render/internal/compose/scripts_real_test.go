@@ -54,11 +54,14 @@ func TestRealPayloadScript(t *testing.T) {
 	root := render(t, "")["master"].Tree(t)
 	issue := root + "/etc/issue.d/payload.issue"
 	check := func(payload string) (string, bool) {
-		return try(t, "env", "ISSUE_FILE="+issue, "PATH="+root+"/bin:/usr/bin:/bin", "bash", root+"/etc/imgforge/check-payload.sh", "master", payload, "present", "absent")
+		return try(t, "env", "ISSUE_FILE="+issue, "PATH="+root+"/bin:/usr/bin:/bin", "bash",
+			root+"/etc/imgforge/check-payload.sh", "master", payload, "present", "absent")
 	}
 	write(t, root+"/bin/present", "")
-	for payload, advice := range map[string]string{"image": "imgforge build --role master", "extension": "systemd-sysext", "download": "imgforge-unpack"} {
-		if out, ok := check(payload); ok || !strings.Contains(out, "Missing: absent.") || !strings.Contains(out, advice) || read(t, issue) != out {
+	for payload, advice := range map[string]string{"image": "imgforge build --role master",
+		"extension": "systemd-sysext", "download": "imgforge-unpack"} {
+		if out, ok := check(payload); ok || !strings.Contains(out, "Missing: absent.") ||
+			!strings.Contains(out, advice) || read(t, issue) != out {
 			t.Errorf("%s: success is %t:\n%s", payload, ok, out)
 		}
 	}

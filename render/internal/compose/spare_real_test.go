@@ -17,7 +17,8 @@ func spareLab(t *testing.T, settings string) lab {
 	l.ip("netns add provisioning")
 	l.ip("-n provisioning link add name lan up type veth peer name eth1 netns b1")
 	l.ip("-n provisioning address add 198.51.100.1/24 dev lan")
-	l.start("provisioning", "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--port=0", "--leasefile-ro", "--no-ping", "--log-facility=-",
+	l.start("provisioning", "dnsmasq", "--no-daemon", "--conf-file=/dev/null",
+		"--port=0", "--leasefile-ro", "--no-ping", "--log-facility=-",
 		"--dhcp-range=198.51.100.100,198.51.100.199", "--dhcp-option=option:dns-server,198.51.100.53")
 	l.networkManager("b1", root)
 	l.awaitState("eth1:connected")
@@ -43,7 +44,8 @@ func TestRealSpareCard(t *testing.T) {
 			t.Parallel()
 			l := spareLab(t, c.settings)
 			l.awaitState("eth0:connected")
-			if routes := trimmedLines(l.ip("-n b1 route show default")); len(routes) != 1 || !strings.Contains(routes[0], "via "+c.gateway+" ") {
+			if routes := trimmedLines(l.ip("-n b1 route show default")); len(routes) != 1 ||
+				!strings.Contains(routes[0], "via "+c.gateway+" ") {
 				t.Errorf("the default routes are %q, want only one through %s", routes, c.gateway)
 			}
 			if servers := strings.TrimSpace(l.nmcli("b1", "--get-values ip4.dns device show")); servers != c.nameServer {

@@ -34,7 +34,8 @@ func (m Module) Bytes() []byte {
 		{".shstrtab", elf.Section64{Type: uint32(elf.SHT_STRTAB)}, nil},
 		{".strtab", elf.Section64{Type: uint32(elf.SHT_STRTAB)}, symbolNames},
 		{".symtab", elf.Section64{Type: uint32(elf.SHT_SYMTAB), Link: 2, Info: 1, Entsize: elf.Sym64Size}, symbols},
-		{".modinfo", elf.Section64{Type: uint32(elf.SHT_PROGBITS)}, join(append([]string{"vermagic=" + m.Release + " SMP mod_unload "}, m.Info...)...)},
+		{".modinfo", elf.Section64{Type: uint32(elf.SHT_PROGBITS)},
+			join(append([]string{"vermagic=" + m.Release + " SMP mod_unload "}, m.Info...)...)},
 		{"__ksymtab_strings", elf.Section64{Type: uint32(elf.SHT_PROGBITS)}, join(m.Exports...)},
 	}
 	names := join("")

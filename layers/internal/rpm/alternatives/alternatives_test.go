@@ -19,7 +19,8 @@ func TestChoice(t *testing.T) {
 	for _, step := range []struct {
 		add  Alternative
 		want string
-	}{{offer("/a", 10), "/a"}, {offer("/b", 10), "/a"}, {offer("/c", 20), "/c"}, {offer("/c", 5), "/a"}, {byHand, "/d"}, {offer("/e", 99), "/d"}} {
+	}{{offer("/a", 10), "/a"}, {offer("/b", 10), "/a"}, {offer("/c", 20), "/c"},
+		{offer("/c", 5), "/a"}, {byHand, "/d"}, {offer("/e", 99), "/d"}} {
 		if err := g.Install(step.add, same); err != nil || g.Current().Target != step.want {
 			t.Errorf("after %v: %s, %v", step.add, g.Current().Target, err)
 		}
@@ -41,10 +42,12 @@ func TestState(t *testing.T) {
 	if got, err := Parse("x", state, "/a", same); err != nil || !reflect.DeepEqual(got, g) {
 		t.Errorf("%v, %v", got, err)
 	}
-	if got, err := Parse("x", state, "/b", same); err != nil || !strings.HasPrefix(got.State(), "manual\n") || got.Current().Target != "/b" {
+	if got, err := Parse("x", state, "/b", same); err != nil ||
+		!strings.HasPrefix(got.State(), "manual\n") || got.Current().Target != "/b" {
 		t.Errorf("with a link that was changed by hand: %v, %v", got, err)
 	}
-	for _, bad := range []string{"", "auto\n/usr/bin/x\n\n/a\nhigh\n", "auto\n/usr/bin/x\n\n/other\n1\n", "auto\n/usr/bin/x\nx-man\n\n/a\n1\n"} {
+	for _, bad := range []string{"", "auto\n/usr/bin/x\n\n/a\nhigh\n",
+		"auto\n/usr/bin/x\n\n/other\n1\n", "auto\n/usr/bin/x\nx-man\n\n/a\n1\n"} {
 		if _, err := Parse("x", bad, "/a", same); err == nil {
 			t.Errorf("accepted %q", bad)
 		}

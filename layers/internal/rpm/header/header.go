@@ -115,7 +115,8 @@ func Parse(blob []byte) (*Header, error) {
 		if err != nil {
 			return nil, fmt.Errorf("header tag %d %w", e.Tag, err)
 		}
-		if used += len(e.data); used > len(data) {
+		used += len(e.data)
+		if used > len(data) {
 			return nil, fmt.Errorf("header tag %d overlaps another", e.Tag)
 		}
 		h.entries[e.Tag] = e

@@ -22,7 +22,8 @@ func TestAmendReplacesAndUnseals(t *testing.T) {
 	if err != nil || !h.Sealed() || amended.Sealed() {
 		t.Fatalf("error: %v; sealed before: %v", err, h.Sealed())
 	}
-	if !slices.Equal(h.Strings(header.BaseNames), []string{"x", ""}) || !slices.Equal(amended.Strings(header.BaseNames), []string{"y"}) ||
+	if !slices.Equal(h.Strings(header.BaseNames), []string{"x", ""}) ||
+		!slices.Equal(amended.Strings(header.BaseNames), []string{"y"}) ||
 		!slices.Equal(amended.Ints(header.FileModes), []uint64{1, 0xffff}) || amended.Ints(header.Name) != nil {
 		t.Errorf("%q", amended.Blob())
 	}

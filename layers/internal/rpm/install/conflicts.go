@@ -50,7 +50,8 @@ func (p *Package) conflicts(base filetree.Base, installed []*rpm.Package) (probl
 		request := cmp.Or(p.NeededBy, p.Package.Name)
 		problems.Add(diag.Errorf(p.At, "file-conflict", "%s conflicts with the base's package %s, which has a different %s",
 			p.describe(), owner.NEVRA(), files).
-			WithHint("the base's packages are never replaced: remove %s from the layer, and see whether %s has what you need", request, owner.Name))
+			WithHint("the base's packages are never replaced: remove %s from the layer, and see whether %s has what you need",
+				request, owner.Name))
 	}
 	return problems
 }
@@ -86,5 +87,6 @@ func WrongKernel(at diag.Pos, kernel, subject string) diag.Finding {
 		return diag.Errorf(at, "kernel-module", "%s, but the base image has no kernel in %s", subject, kmod.Root)
 	}
 	return diag.Errorf(at, "kernel-module", "%s, but the base's kernel is %s", subject, kernel).
-		WithHint("use a module that was built for that kernel and lies in %s/%s, or set os.release to a release with the module's kernel", kmod.Root, kernel)
+		WithHint("use a module that was built for that kernel and lies in %s/%s, "+
+			"or set os.release to a release with the module's kernel", kmod.Root, kernel)
 }

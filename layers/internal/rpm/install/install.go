@@ -56,7 +56,8 @@ func NewPlan(base *rootfs.FS, installed []*rpm.Package, definitions []layers.Lay
 	for _, p := range plan.Packages {
 		var refusal *scriptlet.Refusal
 		p.Effects, refusal = image.Analyze(p.Archive)
-		if refusal != nil && !slices.ContainsFunc(ignored, func(name yamlfile.Text) bool { return name.Value == p.Package.Name }) {
+		if refusal != nil &&
+			!slices.ContainsFunc(ignored, func(name yamlfile.Text) bool { return name.Value == p.Package.Name }) {
 			plan.Refusals.Add(p.explain(refusal))
 		}
 	}
@@ -64,7 +65,8 @@ func NewPlan(base *rootfs.FS, installed []*rpm.Package, definitions []layers.Lay
 }
 
 func (p *Package) explain(r *scriptlet.Refusal) diag.Finding {
-	return diag.Errorf(p.At, "scriptlet", "%s cannot be installed without running its scriptlets: %s", p.describe(), strings.Join(r.Causes, "; ")).
+	return diag.Errorf(p.At, "scriptlet", "%s cannot be installed without running its scriptlets: %s",
+		p.describe(), strings.Join(r.Causes, "; ")).
 		WithHint("`ignoreScriptlets: [%s]` in a layer of the role builds it all the same, but loses %s. "+
 			"Or build with `--format containerfile`, which has podman run them",
 			p.Package.Name, strings.Join(r.Losses, "; and "))

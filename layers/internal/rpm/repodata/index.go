@@ -73,7 +73,8 @@ func (d *document) data(data *Data) error {
 }
 
 func (d *document) checksum(e xml.StartElement, c *rpm.Checksum) error {
-	if c.Type = attribute(e, "type"); c.Type == "sha" {
+	c.Type = attribute(e, "type")
+	if c.Type == "sha" {
 		c.Type = "sha1"
 	}
 	err := d.text(&c.Hex)

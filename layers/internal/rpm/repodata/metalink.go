@@ -34,7 +34,9 @@ func ParseMetalink(name string, r io.Reader) (*Metalink, error) {
 	case err != nil:
 		return nil, err
 	case len(m.Mirrors) == 0:
-		return nil, fault(diag.Pos{File: name}, errors.New("the metalink lists no http or https mirror; the repository may not exist for this release or architecture"))
+		return nil, fault(diag.Pos{File: name},
+			errors.New(
+				"the metalink lists no http or https mirror; the repository may not exist for this release or architecture"))
 	case len(m.checksums) == 0:
 		return nil, fault(diag.Pos{File: name}, errors.New("the metalink has no SHA-256 or SHA-512 of repomd.xml"))
 	}
@@ -50,7 +52,8 @@ func (m *Metalink) visit(d *document, e xml.StartElement) (err error) {
 	switch e.Name.Local {
 	case "hash":
 		var c rpm.Checksum
-		if err = d.checksum(e, &c); c.Valid() && (c.Type == "sha256" || c.Type == "sha512") {
+		err = d.checksum(e, &c)
+		if c.Valid() && (c.Type == "sha256" || c.Type == "sha512") {
 			m.checksums = append(m.checksums, c)
 		}
 		return err

@@ -55,7 +55,8 @@ func (p *primaryReader) foreign() bool {
 }
 
 func (p *primaryReader) count(n int) error {
-	if p.entries += n; p.entries > maxEntries {
+	p.entries += n
+	if p.entries > maxEntries {
 		return errors.New("it lists too many packages, dependencies and files")
 	}
 	return nil
@@ -123,7 +124,8 @@ func (p *primaryReader) formatField(e xml.StartElement) error {
 	return nil
 }
 
-var ops = map[string]rpm.Op{"": 0, "LT": rpm.Less, "LE": rpm.Less | rpm.Equal, "EQ": rpm.Equal, "GE": rpm.Greater | rpm.Equal, "GT": rpm.Greater}
+var ops = map[string]rpm.Op{"": 0, "LT": rpm.Less, "LE": rpm.Less | rpm.Equal,
+	"EQ": rpm.Equal, "GE": rpm.Greater | rpm.Equal, "GT": rpm.Greater}
 
 func (p *primaryReader) deps(into *[]rpm.Dep) error {
 	p.scratch = p.scratch[:0]
@@ -146,7 +148,8 @@ func (p *primaryReader) deps(into *[]rpm.Dep) error {
 }
 
 func version(e xml.StartElement) rpm.EVR {
-	return rpm.EVR{Epoch: strings.TrimLeft(attribute(e, "epoch"), "0"), Version: attribute(e, "ver"), Release: attribute(e, "rel")}
+	return rpm.EVR{Epoch: strings.TrimLeft(attribute(e, "epoch"), "0"),
+		Version: attribute(e, "ver"), Release: attribute(e, "rel")}
 }
 
 func checkPackage(p *rpm.Package) error {

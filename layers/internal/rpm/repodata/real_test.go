@@ -30,7 +30,8 @@ func TestRealPublicFedoraDocuments(t *testing.T) {
 	}
 	text := public(t, "metalink.xml")
 	m, err := repodata.ParseMetalink("metalink.xml", bytes.NewReader(text))
-	if err != nil || len(m.Mirrors) != bytes.Count(text, []byte(`<url protocol="http`)) || !strings.HasPrefix(m.Mirrors[0], "https://") {
+	if err != nil || len(m.Mirrors) != bytes.Count(text, []byte(`<url protocol="http`)) ||
+		!strings.HasPrefix(m.Mirrors[0], "https://") {
 		t.Errorf("%+v, %v", m, err)
 	}
 }
@@ -41,7 +42,8 @@ func BenchmarkPublicFedoraSizedPrimary(b *testing.B) {
 	body := text[strings.Index(text, "<package "):strings.LastIndex(text, "</metadata>")]
 	primary := []byte("<metadata>")
 	for i := range 75_000 / strings.Count(body, "<package ") {
-		primary = append(primary, strings.NewReplacer("<name>", fmt.Sprint("<name>", i), `name="`, fmt.Sprint(`name="`, i%50)).Replace(body)...)
+		primary = append(primary,
+			strings.NewReplacer("<name>", fmt.Sprint("<name>", i), `name="`, fmt.Sprint(`name="`, i%50)).Replace(body)...)
 	}
 	b.SetBytes(int64(len(primary)))
 	primary = rpmtest.Compress(b, "zst", append(primary, "</metadata>"...))

@@ -18,7 +18,8 @@ import (
 
 var packages = []rpmtest.Package{
 	{
-		Name: "a", Epoch: "2", Requires: []string{"(b >= 1 with b < 2)", "c <= 1:2-3"}, Conflicts: []string{"d"}, Obsoletes: []string{"e < 1"},
+		Name: "a", Epoch: "2", Requires: []string{"(b >= 1 with b < 2)", "c <= 1:2-3"},
+		Conflicts: []string{"d"}, Obsoletes: []string{"e < 1"},
 		Files: []rpmtest.File{{Path: "/usr/bin/a"}, {Path: "/usr/share/a&b"}},
 	},
 	{Name: "arm", Arch: "aarch64"},
@@ -43,7 +44,8 @@ func checkRepo(t *testing.T, write func(rpmtest.T, string, rpmtest.RepoOptions, 
 			t.Fatal(err)
 		}
 		primary := content(t, dir, index.Primary.Location)
-		if !strings.HasSuffix(index.Primary.Location, compression) || !index.Primary.Checksum.Matches(primary) || index.Primary.Size != int64(len(primary)) {
+		if !strings.HasSuffix(index.Primary.Location, compression) ||
+			!index.Primary.Checksum.Matches(primary) || index.Primary.Size != int64(len(primary)) {
 			t.Errorf("index: %+v", index)
 		}
 		got, err := repodata.ReadPrimary("primary", bytes.NewReader(primary), "x86_64")
@@ -51,12 +53,15 @@ func checkRepo(t *testing.T, write func(rpmtest.T, string, rpmtest.RepoOptions, 
 			t.Fatalf("%d packages, %v", len(got), err)
 		}
 		a, want := got[0], rpmtest.Describe(t, packages[0])
-		if file := content(t, dir, a.Location); a.NEVRA() != want.NEVRA() || a.License != "MIT" || !a.Checksum.Matches(file) || a.Size != int64(len(file)) ||
-			!slices.Equal(a.Requires, want.Requires) || !slices.Equal(a.Conflicts, want.Conflicts) || !slices.Equal(a.Obsoletes, want.Obsoletes) ||
+		if file := content(t, dir, a.Location); a.NEVRA() != want.NEVRA() ||
+			a.License != "MIT" || !a.Checksum.Matches(file) || a.Size != int64(len(file)) ||
+			!slices.Equal(a.Requires, want.Requires) || !slices.Equal(a.Conflicts, want.Conflicts) ||
+			!slices.Equal(a.Obsoletes, want.Obsoletes) ||
 			!slices.Equal(a.Files, []string{"/usr/bin/a"}) {
 			t.Errorf("%s: %+v", compression, a)
 		}
-		found, err := repodata.FindFiles("filelists", bytes.NewReader(content(t, dir, index.Filelists.Location)), []string{"/usr/share/a&b", "/absent"})
+		found, err := repodata.FindFiles("filelists",
+			bytes.NewReader(content(t, dir, index.Filelists.Location)), []string{"/usr/share/a&b", "/absent"})
 		if err != nil || len(found) != 1 || !slices.Equal(found["/usr/share/a&b"], []string{a.Checksum.Hex}) {
 			t.Errorf("files: %v, %v", found, err)
 		}
@@ -68,7 +73,9 @@ func TestRepository(t *testing.T) { checkRepo(t, rpmtest.Repo) }
 func TestMetalink(t *testing.T) {
 	dir := t.TempDir()
 	rpmtest.Repo(t, dir, rpmtest.RepoOptions{})
-	m, err := repodata.ParseMetalink("metalink", bytes.NewReader(rpmtest.Metalink(t, dir, "http://a.example", "rsync://b.example", "https://d.example/x", "https://c.example")))
+	m, err := repodata.ParseMetalink("metalink",
+		bytes.NewReader(rpmtest.Metalink(t, dir, "http://a.example",
+			"rsync://b.example", "https://d.example/x", "https://c.example")))
 	if err != nil || !slices.Equal(m.Mirrors, []string{"https://d.example/x/", "https://c.example/", "http://a.example/"}) {
 		t.Fatalf("%+v, %v", m, err)
 	}
@@ -104,11 +111,13 @@ func TestBadPrimary(t *testing.T) {
 		{"<metadata>" + strings.Repeat(" ", 9<<20), "bomb"},
 		{string(rpmtest.Compress(t, "zst", []byte("<metadata>"+strings.Repeat("<a/>"+strings.Repeat(" ", 1<<20), 48)))), "bomb"},
 	} {
-		if _, err := repodata.ReadPrimary("primary", strings.NewReader(c[0]), "x86_64"); !errors.As(err, new(diag.List)) || !strings.Contains(err.Error(), c[1]) {
+		if _, err := repodata.ReadPrimary("primary", strings.NewReader(c[0]), "x86_64"); !errors.As(err, new(diag.List)) ||
+			!strings.Contains(err.Error(), c[1]) {
 			t.Errorf("got %v, want %q", err, c[1])
 		}
 	}
-	if _, err := repodata.ReadPrimary("primary", iotest.ErrReader(io.ErrClosedPipe), "x86_64"); !errors.Is(err, io.ErrClosedPipe) {
+	if _, err := repodata.ReadPrimary("primary", iotest.ErrReader(io.ErrClosedPipe),
+		"x86_64"); !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("a failed read gives %v", err)
 	}
 }

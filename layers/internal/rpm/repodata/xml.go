@@ -120,7 +120,8 @@ func (d *document) drain() error {
 func (d *document) Read([]byte) (int, error) { return 0, errors.ErrUnsupported }
 
 func (d *document) ReadByte() (byte, error) {
-	if d.offset++; d.offset > d.limit {
+	d.offset++
+	if d.offset > d.limit {
 		return 0, errors.New("it unpacks to too much: it looks like a decompression bomb")
 	}
 	return d.plain.ReadByte()
@@ -131,7 +132,8 @@ func (d *document) token() (xml.Token, error) {
 	token, err := d.decoder.RawToken()
 	switch token.(type) {
 	case xml.StartElement:
-		if d.depth++; d.depth > maxDepth {
+		d.depth++
+		if d.depth > maxDepth {
 			return nil, errors.New("its elements nest too deeply")
 		}
 	case xml.EndElement:
@@ -166,7 +168,8 @@ func (d *document) text(into *string) error {
 			return err
 		}
 		if data, ok := token.(xml.CharData); ok {
-			if text += string(data); len(text) > maxText {
+			text += string(data)
+			if len(text) > maxText {
 				return errors.New("a value is too long")
 			}
 		}

@@ -64,7 +64,8 @@ func (a Added) installEntries(p *rpm.Package, required map[string]bool) []header
 		header.Int32s(header.InstallColor, installColor), header.Chars(header.FileStates, states...),
 	}
 	if !a.ModTime.IsZero() {
-		entries = append(entries, header.Int32s(header.FileMTimes, slices.Repeat([]uint64{uint64(a.ModTime.Unix())}, len(paths))...))
+		entries = append(entries,
+			header.Int32s(header.FileMTimes, slices.Repeat([]uint64{uint64(a.ModTime.Unix())}, len(paths))...))
 	}
 	if !slices.Equal(paths, p.Files) {
 		entries = append(append(entries, header.Paths(paths)...),
@@ -76,7 +77,8 @@ func (a Added) installEntries(p *rpm.Package, required map[string]bool) []header
 		entries = append(entries,
 			header.Strings(header.ProvideName, append(a.Header.Strings(header.ProvideName), gone...)...),
 			header.Int32s(header.ProvideFlags, append(a.Header.Ints(header.ProvideFlags), make([]uint64, len(gone))...)...),
-			header.Strings(header.ProvideVersion, append(a.Header.Strings(header.ProvideVersion), make([]string, len(gone))...)...))
+			header.Strings(header.ProvideVersion,
+				append(a.Header.Strings(header.ProvideVersion), make([]string, len(gone))...)...))
 	}
 	return entries
 }

@@ -61,7 +61,8 @@ func indexRows(t *testing.T, path string) (all []string) {
 		return values
 	}
 	for _, table := range column("SELECT name FROM sqlite_master WHERE sql LIKE '%FOREIGN KEY%'") {
-		all = append(all, column("SELECT '"+table+" ' || n.key || ' ' || quote(i.key) || ' ' || i.idx FROM '"+table+"' i JOIN Name n USING (hnum)")...)
+		all = append(all, column("SELECT '"+table+" ' || n.key || ' ' || quote(i.key) || ' ' || i.idx FROM '"+
+			table+"' i JOIN Name n USING (hnum)")...)
 	}
 	slices.Sort(all)
 	return all
@@ -71,10 +72,13 @@ func TestRealRPMAcceptsTheDatabase(t *testing.T) {
 	root, repo, key := t.TempDir(), t.TempDir(), rpmtest.NewKey(t)
 	rpmtest.RealRoot(t, root, rpmtest.Base("x86_64")...)
 	contents := rpmtest.RealContents(t)
-	packages := slices.Concat(rpmtest.Kubernetes("1.34.3", "x86_64", contents), rpmtest.CRIO("1.34.2", "x86_64", nil), rpmtest.Fedora("x86_64", contents),
+	packages := slices.Concat(rpmtest.Kubernetes("1.34.3", "x86_64", contents),
+		rpmtest.CRIO("1.34.2", "x86_64", nil), rpmtest.Fedora("x86_64", contents),
 		[]rpmtest.Package{{
-			Name: "odd", Requires: []string{"/opt/cni/bin/bridge", "(socat if ipset else (ethtool or other))"}, Conflicts: []string{"(other unless ipset)"},
-			Scripts: map[string]string{"triggerin -- ipset, socat": ":", "filetriggerin -- /usr/lib": ":", "transfiletriggerin -- /usr/bin /etc": ":"},
+			Name: "odd", Requires: []string{"/opt/cni/bin/bridge",
+				"(socat if ipset else (ethtool or other))"}, Conflicts: []string{"(other unless ipset)"},
+			Scripts: map[string]string{"triggerin -- ipset, socat": ":",
+				"filetriggerin -- /usr/lib": ":", "transfiletriggerin -- /usr/bin /etc": ":"},
 		}})
 	rpmtest.RealRepo(t, repo, rpmtest.RepoOptions{Key: key}, packages...)
 	var added []rpmdb.Added
@@ -104,7 +108,8 @@ func TestRealRPMAcceptsTheDatabase(t *testing.T) {
 		}
 	}
 	check(t, os.WriteFile(root+"/usr/libexec/cni/bridge", []byte("changed"), 0o755))
-	if out, err := rpmtest.Command(root, "-V", "kubernetes-cni").CombinedOutput(); err == nil || !strings.Contains(string(out), "/usr/libexec/cni/bridge") {
+	if out, err := rpmtest.Command(root, "-V", "kubernetes-cni").CombinedOutput(); err == nil ||
+		!strings.Contains(string(out), "/usr/libexec/cni/bridge") {
 		t.Errorf("rpm -V misses a change to a moved file: %s", out)
 	}
 
@@ -113,7 +118,8 @@ func TestRealRPMAcceptsTheDatabase(t *testing.T) {
 		t.Fatalf("rpm --rebuilddb: %v\n%s", err, out)
 	}
 	if theirs := indexRows(t, root+database); len(ours) == 0 || !slices.Equal(ours, theirs) {
-		t.Errorf("the indexes differ from those that rpm rebuilds:\nonly ours: %q\nonly rpm's: %q", without(ours, theirs), without(theirs, ours))
+		t.Errorf("the indexes differ from those that rpm rebuilds:\nonly ours: %q\nonly rpm's: %q",
+			without(ours, theirs), without(theirs, ours))
 	}
 }
 

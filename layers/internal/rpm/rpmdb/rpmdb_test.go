@@ -38,7 +38,8 @@ func place(path string) (string, bool) {
 func TestWriteIsRepeatableAndLeavesTheBaseAlone(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "odd ?#% name")
 	base, first, second := filepath.Join(dir, "base"), filepath.Join(dir, "first"), filepath.Join(dir, "second")
-	rpmtest.Database(t, base, rpmtest.Package{Name: "glibc", Epoch: "2", Provides: []string{"libc = 6"}}, rpmtest.Package{Name: "gpg-pubkey"})
+	rpmtest.Database(t, base, rpmtest.Package{Name: "glibc", Epoch: "2", Provides: []string{"libc = 6"}},
+		rpmtest.Package{Name: "gpg-pubkey"})
 	before := content(t, base)
 	var added []rpmdb.Added
 	for _, p := range rpmtest.Kubernetes("1.34.3", "x86_64", nil) {
@@ -72,7 +73,8 @@ func TestDamagedDatabase(t *testing.T) {
 		check(t, os.WriteFile(base, data, 0o644))
 		_, readErr := rpmdb.Read(base)
 		writeErr := rpmdb.Write(filepath.Join(dir, "out"), base, added)
-		if entries, _ := os.ReadDir(dir); !errors.As(readErr, new(diag.List)) || !errors.As(writeErr, new(diag.List)) || len(entries) != 1 {
+		if entries, _ := os.ReadDir(dir); !errors.As(readErr, new(diag.List)) ||
+			!errors.As(writeErr, new(diag.List)) || len(entries) != 1 {
 			t.Errorf("%s: read: %v; write: %v; files: %v", name, readErr, writeErr, entries)
 		}
 	}

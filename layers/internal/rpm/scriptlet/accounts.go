@@ -25,7 +25,8 @@ var (
 // base64, as the versions of user(), group() and groupmember().
 func (sys *system) declareProvided(provides []rpm.Dep) error {
 	for _, d := range provides {
-		if kind, _, ok := strings.Cut(d.Name, "("); !ok || d.Version == "" || kind != "user" && kind != "group" && kind != "groupmember" {
+		if kind, _, ok := strings.Cut(d.Name, "("); !ok || d.Version == "" ||
+			kind != "user" && kind != "group" && kind != "groupmember" {
 			continue
 		}
 		line, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(d.Version, "="))
@@ -63,7 +64,8 @@ func (sys *system) hasAccount(kind, name string) bool {
 	key := kind + "(" + name + ")"
 	_, inBase := map[string]map[string]int{"user": sys.image.base.Users, "group": sys.image.base.Groups}[kind][name]
 	return name == "root" || inBase || sys.declared[key] ||
-		slices.ContainsFunc(sys.image.packages, func(p *rpm.Package) bool { return p != sys.own.Package && p.Satisfies(rpm.Dep{Name: key}) })
+		slices.ContainsFunc(sys.image.packages,
+			func(p *rpm.Package) bool { return p != sys.own.Package && p.Satisfies(rpm.Dep{Name: key}) })
 }
 
 func (sys *system) accountCommand(name string, args []string, input string) (result, error) {
@@ -85,7 +87,8 @@ func (sys *system) accountCommand(name string, args []string, input string) (res
 		return result{}, sys.join(args[1], args[2:])
 	case name == "systemd-sysusers": // the boot reads the files that the package ships
 		for line := range strings.Lines(input) {
-			if line = strings.TrimSpace(line); line != "" && line[0] != '#' && sys.declare(line) != nil {
+			line = strings.TrimSpace(line)
+			if line != "" && line[0] != '#' && sys.declare(line) != nil {
 				return result{}, errUnknown
 			}
 		}
@@ -117,7 +120,8 @@ func (sys *system) groupadd(args []string) error {
 
 func (sys *system) useradd(args []string) error {
 	var flags pflag.FlagSet
-	for long, short := range map[string]string{"system": "r", "no-create-home": "M", "no-user-group": "N", "user-group": "U", "no-log-init": "l"} {
+	for long, short := range map[string]string{"system": "r", "no-create-home": "M",
+		"no-user-group": "N", "user-group": "U", "no-log-init": "l"} {
 		flags.BoolP(long, short, false, "")
 	}
 	id, group := flags.StringP("uid", "u", "-", ""), flags.StringP("gid", "g", "", "")
@@ -125,8 +129,10 @@ func (sys *system) useradd(args []string) error {
 	home, shell := flags.StringP("home-dir", "d", "/", ""), flags.StringP("shell", "s", "/usr/sbin/nologin", "")
 	flags.StringVar(home, "home", "/", "")
 	name, err := parseAccount(&flags, args)
-	if err != nil || *id != "-" && !accountNumber.MatchString(*id) || !accountPath.MatchString(*home) || !accountPath.MatchString(*shell) ||
-		*group != "" && !accountName.MatchString(*group) && !accountNumber.MatchString(*group) || strings.Contains(*comment, ":") {
+	if err != nil || *id != "-" && !accountNumber.MatchString(*id) ||
+		!accountPath.MatchString(*home) || !accountPath.MatchString(*shell) ||
+		*group != "" && !accountName.MatchString(*group) && !accountNumber.MatchString(*group) ||
+		strings.Contains(*comment, ":") {
 		return errUnknown
 	}
 	if cmp.Or(*group, name) != name {

@@ -27,7 +27,8 @@ func (sys *system) alternatives(args []string) (result, error) {
 	}
 	installed := sys.effects.Alternatives
 	named := func(a alternatives.Alternative) bool { return a.Name == args[1] }
-	own := slices.IndexFunc(installed, func(a alternatives.Alternative) bool { return named(a) && len(args) > 2 && a.Target == args[2] })
+	own := slices.IndexFunc(installed,
+		func(a alternatives.Alternative) bool { return named(a) && len(args) > 2 && a.Target == args[2] })
 	_, inBase := sys.image.base.Entries[path.Join(alternatives.LinkDir, args[1])]
 	switch verb := args[0]; {
 	case verb == "--set" && len(args) == 3 && own >= 0:

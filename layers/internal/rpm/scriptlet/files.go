@@ -97,7 +97,8 @@ func (sys *system) fileCommand(name string, args []string) (result, error) {
 	switch {
 	case name == "readlink" && len(paths) == 1:
 		return sys.readlink(paths[0], options)
-	case name == "mv" && len(paths) == 2 && isShells(paths[0]) && paths[0] != ShellsFile && paths[1] == ShellsFile && sys.made[paths[0]] != nil:
+	case name == "mv" && len(paths) == 2 && isShells(paths[0]) &&
+		paths[0] != ShellsFile && paths[1] == ShellsFile && sys.made[paths[0]] != nil:
 		sys.made[ShellsFile] = sys.made[paths[0]]
 		delete(sys.made, paths[0])
 		return result{}, nil

@@ -98,7 +98,8 @@ func (sys *system) lookup(name string) (*file, error) {
 		return &file{File: rpm.File{Mode: 0o755, Size: 1}}, nil
 	case sys.image.varDirs[name]:
 		return folder(), nil
-	case len(files) > 0 && filetree.Under(name, "/usr") && !slices.ContainsFunc(files, func(f *file) bool { return f.from == sys.own }):
+	case len(files) > 0 && filetree.Under(name, "/usr") &&
+		!slices.ContainsFunc(files, func(f *file) bool { return f.from == sys.own }):
 		return nil, errUnknown // another package's scripts may or may not have made it by now
 	}
 	return nil, nil
@@ -119,7 +120,8 @@ func (sys *system) find(name string, follow bool) (f *file, resolved string, err
 	for links := 0; len(rest) > 0; {
 		next := sys.image.inBase(path.Join(resolved, rest[0]))
 		rest = rest[1:]
-		if f, err = sys.lookup(next); err != nil || links > maxLinks {
+		f, err = sys.lookup(next)
+		if err != nil || links > maxLinks {
 			return nil, "", errUnknown
 		}
 		if f == nil || f.Link == "" || len(rest) == 0 && !follow {

@@ -33,10 +33,12 @@ var (
 
 // lossByCommand says what is lost with the commands that scripts most often stop at or before.
 var lossByCommand = []struct{ commands, loss string }{
-	{"alternatives update-alternatives", "its alternatives, so commands may be missing (add them as `link`s in the layer's `files`)"},
+	{"alternatives update-alternatives",
+		"its alternatives, so commands may be missing (add them as `link`s in the layer's `files`)"},
 	{"useradd groupadd usermod gpasswd adduser", lostAccounts},
 	{"systemctl", "any change to which units are enabled (set that in Butane)"},
-	{"dkms akmods weak-modules", "the kernel modules that it compiles or links (add modules that were built for the base's kernel)"},
+	{"dkms akmods weak-modules",
+		"the kernel modules that it compiles or links (add modules that were built for the base's kernel)"},
 	{"dracut kernel-install grubby grub2-mkconfig", "its changes to the initramfs or the boot loader"},
 	{"openssl ssh-keygen uuidgen", "the keys or IDs that it generates (each node needs its own, from Butane or a unit)"},
 	{"mkfontdir fc-cache update-desktop-database gtk-update-icon-cache install-info mandb texhash xmlcatalog",
@@ -59,7 +61,8 @@ func losses(a *rpm.Archive, s script, err error) []string {
 	if selinuxSteps.MatchString(rest) {
 		found = append(found, selinuxLoss(a))
 		// The macros that install a module also move files, but only those of the policy store.
-		if first, _, _ := strings.Cut(rest, "\n"); selinuxSteps.MatchString(first) && strings.HasSuffix(a.Package.Name, "-selinux") {
+		if first, _, _ := strings.Cut(rest, "\n"); selinuxSteps.MatchString(first) &&
+			strings.HasSuffix(a.Package.Name, "-selinux") {
 			return found
 		}
 	}
@@ -87,5 +90,6 @@ func selinuxLoss(a *rpm.Archive) string {
 	if len(modules) == 0 {
 		return "its SELinux settings, so the base's policy may deny its programs what they need"
 	}
-	return "the SELinux module " + strings.Join(modules, " and ") + ", so only the base's policy applies, which may deny the programs or leave them unconfined"
+	return "the SELinux module " + strings.Join(modules, " and ") +
+		", so only the base's policy applies, which may deny the programs or leave them unconfined"
 }

@@ -85,13 +85,15 @@ func (sys *system) run(s script) error {
 // restoreFiles undoes the removals from that index on, but for files that an alternative has
 // replaced. The rest of a refused script may have been about to put something in their place.
 func (sys *system) restoreFiles(from int) {
-	replaced := slices.DeleteFunc(sys.effects.Removed[from:], func(name string) bool { return sys.made[sys.image.inBase(name)] == nil })
+	replaced := slices.DeleteFunc(sys.effects.Removed[from:],
+		func(name string) bool { return sys.made[sys.image.inBase(name)] == nil })
 	sys.effects.Removed = sys.effects.Removed[:from+len(replaced)]
 }
 
 func onlyLuaComments(body string) bool {
 	for line := range strings.Lines(body) {
-		if line = strings.TrimSpace(line); line != "" && (!strings.HasPrefix(line, "--") || strings.HasPrefix(line, "--[")) {
+		line = strings.TrimSpace(line)
+		if line != "" && (!strings.HasPrefix(line, "--") || strings.HasPrefix(line, "--[")) {
 			return false
 		}
 	}
@@ -120,8 +122,10 @@ func installScripts(h *header.Header, installed []*rpm.Package) []script {
 			return slices.ContainsFunc(p.Files, func(path string) bool { return strings.HasPrefix(path, prefix.Name) })
 		})
 	}
-	plain := triggers{h, header.TriggerName, header.TriggerFlags, header.TriggerVersion, header.TriggerIndex, header.TriggerScripts, header.TriggerProg}
-	file := triggers{h, header.FileTriggerName, header.FileTriggerFlags, 0, header.FileTriggerIndex, header.FileTriggerScripts, header.FileTriggerProg}
+	plain := triggers{h, header.TriggerName, header.TriggerFlags, header.TriggerVersion,
+		header.TriggerIndex, header.TriggerScripts, header.TriggerProg}
+	file := triggers{h, header.FileTriggerName, header.FileTriggerFlags, 0,
+		header.FileTriggerIndex, header.FileTriggerScripts, header.FileTriggerProg}
 	trans := triggers{h, header.TransFileTriggerName, header.TransFileTriggerFlags, 0,
 		header.TransFileTriggerIndex, header.TransFileTriggerScripts, header.TransFileTriggerProg}
 	return slices.Concat(

@@ -18,24 +18,30 @@ import (
 type scripts = map[string]string
 
 var ownFiles = []rpmtest.File{
-	{Path: "/usr/lib/systemd/system/a.service"}, {Path: "/usr/sbin/a.real", Mode: 0o755, Content: "x"}, {Path: "/usr/bin/a.link", Link: "a.real"},
+	{Path: "/usr/lib/systemd/system/a.service"}, {Path: "/usr/sbin/a.real", Mode: 0o755, Content: "x"},
+	{Path: "/usr/bin/a.link", Link: "a.real"},
 	{Path: "/usr/bin/a", Ghost: true}, {Path: "/etc/a.key", Ghost: true}, {Path: "/etc/a.conf", Content: "x"},
 	{Path: "/etc/a", Mode: fs.ModeDir, Owner: "a", Group: "a"}, {Path: "/etc/a/own", Owner: "a", Group: "a"},
-	{Path: "/etc/mixed", Mode: fs.ModeDir, Owner: "a"}, {Path: "/etc/mixed/roots"}, {Path: "/usr/share/selinux/packages/a.pp.bz2"},
+	{Path: "/etc/mixed", Mode: fs.ModeDir, Owner: "a"},
+	{Path: "/etc/mixed/roots"}, {Path: "/usr/share/selinux/packages/a.pp.bz2"},
 }
 
 // analyze adds the package a, beside another, to a small base.
 func analyze(t testing.TB, s scripts, provides ...string) (scriptlet.Effects, *scriptlet.Refusal) {
-	installed := rpmtest.Describe(t, rpmtest.Package{Name: "base", Provides: []string{"group(wheel)"}, Files: []rpmtest.File{{Path: "/usr/bin/tool"}}})
+	installed := rpmtest.Describe(t,
+		rpmtest.Package{Name: "base", Provides: []string{"group(wheel)"}, Files: []rpmtest.File{{Path: "/usr/bin/tool"}}})
 	base := scriptlet.Base{Packages: []*rpm.Package{installed}, Shells: "/bin/sh\n"}
 	base.Entries = map[string]filetree.Entry{
-		"/usr/bin/tool": {Mode: 0o755}, "/usr/sbin": {Mode: fs.ModeSymlink, Link: "bin"}, "/etc/shells": {}, "/etc/selinux/config": {},
-		"/usr/lib/systemd/system/sshd.service": {}, "/usr/lib/systemd/system/getty@.service": {}, "/usr/lib/modules/6.1/vmlinuz": {},
+		"/usr/bin/tool": {Mode: 0o755}, "/usr/sbin": {Mode: fs.ModeSymlink, Link: "bin"},
+		"/etc/shells": {}, "/etc/selinux/config": {},
+		"/usr/lib/systemd/system/sshd.service":   {},
+		"/usr/lib/systemd/system/getty@.service": {}, "/usr/lib/modules/6.1/vmlinuz": {},
 		"/etc/alternatives/tool": {Mode: fs.ModeSymlink, Link: "/usr/bin/tool"},
 	}
 	base.Groups = map[string]int{"docker": 980}
 	a := rpmtest.Open(t, rpmtest.Package{Name: "a", Scripts: s, Provides: provides, Files: ownFiles})
-	b := rpmtest.Open(t, rpmtest.Package{Name: "b", Files: []rpmtest.File{{Path: "/usr/bin/b", Ghost: true}, {Path: "/etc/b.conf"}}})
+	b := rpmtest.Open(t,
+		rpmtest.Package{Name: "b", Files: []rpmtest.File{{Path: "/usr/bin/b", Ghost: true}, {Path: "/etc/b.conf"}}})
 	return scriptlet.NewImage(base, a, b).Analyze(a)
 }
 
@@ -45,7 +51,8 @@ var (
 		scripts scripts
 		want    scriptlet.Effects
 	}{
-		{scripts{"post": "if [ $1 -eq 1 -a -x /usr/bin/systemctl ] ; then\n # first\n /usr/bin/systemctl --no-reload preset a.service &>/dev/null || :\nfi"},
+		{scripts{"post": "if [ $1 -eq 1 -a -x /usr/bin/systemctl ] ; then\n # first\n" +
+			" /usr/bin/systemctl --no-reload preset a.service &>/dev/null || :\nfi"},
 			preset},
 		{scripts{ // the manner of openSUSE's %service_add_pre and %service_add_post
 			"pre": `test -n "$FIRST_ARG" || FIRST_ARG="$1"
@@ -64,11 +71,14 @@ for service in a.service; do
 	fi
 done`,
 		}, preset},
-		{scripts{"post": "/usr/lib/systemd/systemd-update-helper install-user-units u.socket"}, scriptlet.Effects{UserPresets: []string{"u.socket"}}},
-		{scripts{"posttrans": "case $1 in 1) systemctl enable --now a;; *) other;; esac"}, scriptlet.Effects{Enable: []string{"a.service"}}},
+		{scripts{"post": "/usr/lib/systemd/systemd-update-helper install-user-units u.socket"},
+			scriptlet.Effects{UserPresets: []string{"u.socket"}}},
+		{scripts{"posttrans": "case $1 in 1) systemctl enable --now a;; *) other;; esac"},
+			scriptlet.Effects{Enable: []string{"a.service"}}},
 		{scripts{"post -p /sbin/ldconfig": ""}, scriptlet.Effects{Ldconfig: true}},
 		{scripts{"post": "/sbin/ldconfig\nexit 0\nother"}, scriptlet.Effects{Ldconfig: true}},
-		{scripts{"pre": "systemd-sysusers --replace=/usr/lib/sysusers.d/a.conf - <<EOF || :\n# a\nu a - \"The a\"\nm a wheel\nEOF\necho 'g b 7' | systemd-sysusers -"},
+		{scripts{"pre": "systemd-sysusers --replace=/usr/lib/sysusers.d/a.conf - <<EOF || :\n" +
+			"# a\nu a - \"The a\"\nm a wheel\nEOF\necho 'g b 7' | systemd-sysusers -"},
 			scriptlet.Effects{Sysusers: []string{`u a - "The a"`, "m a wheel", "g b 7"}}},
 		{scripts{"pre": `getent group 'a' >/dev/null || groupadd -f -g '77' -r 'a' || :
 if ! getent passwd 'a' >/dev/null; then
@@ -76,12 +86,16 @@ if ! getent passwd 'a' >/dev/null; then
 fi
 id -u b >/dev/null 2>&1 || /usr/sbin/useradd -rM -g a -G wheel b
 if getent group 'wheel' >/dev/null; then usermod -a -G 'wheel' 'a' || :; fi`},
-			scriptlet.Effects{Sysusers: []string{"g a 77", `u a 77 "100%% \"a\"" /var/lib/a /sbin/nologin`, `u b -:a "" / /usr/sbin/nologin`, "m b wheel", "m a wheel"}}},
-		{scripts{"post": "command -v systemd-tmpfiles >/dev/null && systemd-tmpfiles --create a.conf || :\nif [[ $1 -gt 1 || -d /run/systemd/system ]]; then other; fi"},
+			scriptlet.Effects{Sysusers: []string{"g a 77", `u a 77 "100%% \"a\"" /var/lib/a /sbin/nologin`,
+				`u b -:a "" / /usr/sbin/nologin`, "m b wheel", "m a wheel"}}},
+		{scripts{"post": "command -v systemd-tmpfiles >/dev/null && systemd-tmpfiles --create a.conf || :\n" +
+			"if [[ $1 -gt 1 || -d /run/systemd/system ]]; then other; fi"},
 			scriptlet.Effects{}},
-		{scripts{"preun": "other", "postun": "other", "triggerin -- absent": "other", "filetriggerin -- /absent": "other", "pretrans -p <lua>": "-- nothing"},
+		{scripts{"preun": "other", "postun": "other", "triggerin -- absent": "other",
+			"filetriggerin -- /absent": "other", "pretrans -p <lua>": "-- nothing"},
 			scriptlet.Effects{}},
-		{scripts{"post": "if getent group docker; then usermod -aG docker a; fi"}, scriptlet.Effects{Sysusers: []string{"m a docker"}}},
+		{scripts{"post": "if getent group docker; then usermod -aG docker a; fi"},
+			scriptlet.Effects{Sysusers: []string{"m a docker"}}},
 		{scripts{"triggerun -- base": "other"}, scriptlet.Effects{}},
 		{scripts{"post": `if [ -x /usr/sbin/a.real ] && systemd-detect-virt | grep -qi kvm && a.real --probe; then mkdir /mnt/a; fi
 systemd-detect-virt -q --vm && other
@@ -92,22 +106,28 @@ systemctl -q is-active sshd && other
 systemctl is-active a | grep -qx active && other
 systemctl disable --now old-a.service || :
 if [ $old = yes ]; then systemctl enable a; else systemctl preset a; fi`}, preset},
-		{scripts{"post": "[ -S /run/a.sock -o -L /usr/bin/a.real -o -d /etc/a.conf -o -s /etc/a/own -o -x /etc/a.conf -o -e /etc/a.key ] && other"},
+		{scripts{"post": "[ -S /run/a.sock -o -L /usr/bin/a.real -o -d /etc/a.conf " +
+			"-o -s /etc/a/own -o -x /etc/a.conf -o -e /etc/a.key ] && other"},
 			scriptlet.Effects{}},
-		{scripts{"post": "[ -h /sbin/a.link -a -f /bin/a.link -a -x /usr/bin/a.link -a -s /etc/a.conf -a -w /etc/b.conf ] && systemctl preset a"}, preset},
-		{scripts{"pre": "test -e /etc/a.conf && other\nrm -f /etc/a.conf /var/lib/old-a\nmkdir -p /var/lib/rpm-state/a\ntouch /var/lib/rpm-state/a/new",
+		{scripts{"post": "[ -h /sbin/a.link -a -f /bin/a.link -a -x /usr/bin/a.link " +
+			"-a -s /etc/a.conf -a -w /etc/b.conf ] && systemctl preset a"}, preset},
+		{scripts{"pre": "test -e /etc/a.conf && other\nrm -f /etc/a.conf /var/lib/old-a\n" +
+			"mkdir -p /var/lib/rpm-state/a\ntouch /var/lib/rpm-state/a/new",
 			"posttrans": "if rm /var/lib/rpm-state/a/new; then systemctl preset a; fi\nrmdir /var/lib/rpm-state/a"}, preset},
-		{scripts{"post": "depmod -a $(uname -r)\nrestorecon -R /etc/a\nchown -R a:a /etc/a\nchmod 755 /usr/bin/a.real\nkillall -HUP a || :"},
+		{scripts{"post": "depmod -a $(uname -r)\nrestorecon -R /etc/a\n" +
+			"chown -R a:a /etc/a\nchmod 755 /usr/bin/a.real\nkillall -HUP a || :"},
 			scriptlet.Effects{}},
 		{scripts{"post": "for s in /bin/sh /bin/a; do grep -qxF $s /etc/shells || echo $s >> /etc/shells; done"},
 			scriptlet.Effects{Shells: []string{"/bin/a"}}},
-		{scripts{"post": "for d in /bin /usr/bin; do { cat /etc/shells; echo $d/a; } > /etc/shells.tmp && mv /etc/shells{.tmp,}; done"},
+		{scripts{"post": "for d in /bin /usr/bin; do { cat /etc/shells; " +
+			"echo $d/a; } > /etc/shells.tmp && mv /etc/shells{.tmp,}; done"},
 			scriptlet.Effects{Shells: []string{"/bin/a", "/usr/bin/a"}}},
 		{scripts{"pre": "test -L /usr/bin/a || rm -f /usr/bin/a\nalternatives --remove a /usr/bin/a.old",
 			"post": `/usr/sbin/update-alternatives --install /usr/bin/a a /usr/sbin/a.real 10 --family f --slave /usr/bin/a.link a-link /usr/bin/tool
 test "$(readlink -e /usr/bin/a)" = /usr/bin/a.real && alternatives --set a /usr/sbin/a.real`},
 			scriptlet.Effects{Removed: []string{"/usr/bin/a.link"}, Alternatives: []alternatives.Alternative{{
-				Link: alternatives.Link{Path: "/usr/bin/a", Name: "a", Target: "/usr/sbin/a.real"}, Priority: 10, Family: "f", Chosen: true,
+				Link: alternatives.Link{Path: "/usr/bin/a", Name: "a",
+					Target: "/usr/sbin/a.real"}, Priority: 10, Family: "f", Chosen: true,
 				Followers: []alternatives.Link{{Path: "/usr/bin/a.link", Name: "a-link", Target: "/usr/bin/tool"}},
 			}}}},
 		{scripts{"post": "sed -i 's|^#USER=|USER=|' /etc/a.conf\nrm /usr/bin/a.real\n[ -e /usr/bin/a.real ] && other"},
@@ -126,7 +146,8 @@ func TestUsualScriptlets(t *testing.T) {
 
 func TestProvidedUsersComeFirst(t *testing.T) {
 	line := `u a 5 "A" /var/lib/a`
-	got, err := analyze(t, scripts{"pre": "useradd -r a"}, "user(a) = "+base64.StdEncoding.EncodeToString([]byte(line+"\x00")), "group(a)")
+	got, err := analyze(t, scripts{"pre": "useradd -r a"},
+		"user(a) = "+base64.StdEncoding.EncodeToString([]byte(line+"\x00")), "group(a)")
 	if err != nil || !slices.Equal(got.Sysusers, []string{line}) {
 		t.Errorf("%q, %v", got.Sysusers, err)
 	}
@@ -211,8 +232,10 @@ ln -s a/own /etc/a.conf`})
 
 func TestRefusalsSayWhatIsLost(t *testing.T) {
 	for _, c := range []struct{ name, script, want, unwanted string }{
-		{"post", ". /etc/selinux/config\nsemodule -i /usr/share/selinux/packages/a.pp.bz2", "the SELinux module /usr/share/selinux/packages/a.pp.bz2", "users"},
-		{"post", "useradd a\nother\n/usr/sbin/alternatives --install /usr/bin/a a /usr/bin/a.real 1", "its alternatives", "users"},
+		{"post", ". /etc/selinux/config\nsemodule -i /usr/share/selinux/packages/a.pp.bz2",
+			"the SELinux module /usr/share/selinux/packages/a.pp.bz2", "users"},
+		{"post", "useradd a\nother\n/usr/sbin/alternatives --install /usr/bin/a a /usr/bin/a.real 1",
+			"its alternatives", "users"},
 		{"post", "other\n# no semodule here\ngroupadd a", "users and groups", "SELinux"},
 		{"post", "dkms install a/1", "kernel modules that it compiles", "initramfs"},
 		{"posttrans", "dracut -f", "initramfs", "keys"},
@@ -229,7 +252,8 @@ func TestRefusalsSayWhatIsLost(t *testing.T) {
 
 func TestBuiltInPackagesPass(t *testing.T) {
 	var units []string
-	for _, p := range slices.Concat(rpmtest.Kubernetes("1.34.3", "x86_64", nil), rpmtest.CRIO("1.34.2", "x86_64", nil), rpmtest.Fedora("x86_64", nil)) {
+	for _, p := range slices.Concat(rpmtest.Kubernetes("1.34.3", "x86_64", nil),
+		rpmtest.CRIO("1.34.2", "x86_64", nil), rpmtest.Fedora("x86_64", nil)) {
 		a := rpmtest.Open(t, p)
 		effects, err := scriptlet.NewImage(scriptlet.Base{}, a).Analyze(a)
 		if err != nil {
@@ -256,7 +280,8 @@ func FuzzShell(f *testing.F) {
 				t.Error(err)
 			}
 		}
-		if text := strings.Join(slices.Concat(effects.Sysusers, effects.Enable, effects.Shells), ""); strings.ContainsAny(text, "\r\n") {
+		if text := strings.Join(slices.Concat(effects.Sysusers, effects.Enable, effects.Shells),
+			""); strings.ContainsAny(text, "\r\n") {
 			t.Errorf("a line is broken: %q", text)
 		}
 	})

@@ -50,7 +50,8 @@ func program(name string) string {
 }
 
 func (sys *system) call(name string, args []string, input string) (result, error) {
-	switch name = program(name); name {
+	name = program(name)
+	switch name {
 	case ":", "true":
 		return printed(0, ""), nil
 	case "false":

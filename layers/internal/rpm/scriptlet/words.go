@@ -34,7 +34,8 @@ func (sh *shell) fields(words []*syntax.Word) (all []string, err error) {
 		}
 		// Expanding braces changes the word, which a loop needs again.
 		fresh := &syntax.Word{Parts: slices.Clone(word.Parts)}
-		fields, err := expandWith(sh, fresh, func(c *expand.Config, w *syntax.Word) ([]string, error) { return expand.Fields(c, w) })
+		fields, err := expandWith(sh, fresh,
+			func(c *expand.Config, w *syntax.Word) ([]string, error) { return expand.Fields(c, w) })
 		if err != nil {
 			return nil, err
 		}
@@ -86,8 +87,10 @@ func expandWith[T any](sh *shell, word *syntax.Word, how func(*expand.Config, *s
 
 func plainVariable(p *syntax.ParamExp) bool {
 	known := []syntax.ParExpOperator{
-		syntax.DefaultUnset, syntax.DefaultUnsetOrNull, syntax.RemSmallSuffix, syntax.RemLargeSuffix, syntax.RemSmallPrefix, syntax.RemLargePrefix,
+		syntax.DefaultUnset, syntax.DefaultUnsetOrNull, syntax.RemSmallSuffix,
+		syntax.RemLargeSuffix, syntax.RemSmallPrefix, syntax.RemLargePrefix,
 	}
-	return p.Param != nil && p.Param.Value != "@" && p.Param.Value != "*" && !p.Excl && !p.Width && p.Index == nil && p.Slice == nil && p.Repl == nil &&
+	return p.Param != nil && p.Param.Value != "@" && p.Param.Value != "*" &&
+		!p.Excl && !p.Width && p.Index == nil && p.Slice == nil && p.Repl == nil &&
 		(p.Exp == nil || slices.Contains(known, p.Exp.Op))
 }

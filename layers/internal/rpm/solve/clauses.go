@@ -158,7 +158,8 @@ func (p *pool) matching(e rpm.Expr) []*candidate {
 			list = append(list, others...)
 			continue
 		}
-		list = slices.DeleteFunc(list, func(c *candidate) bool { return slices.Contains(others, c) == (e.Operator == rpm.Without) })
+		list = slices.DeleteFunc(list,
+			func(c *candidate) bool { return slices.Contains(others, c) == (e.Operator == rpm.Without) })
 	}
 	return list
 }
@@ -251,7 +252,8 @@ func (p *pool) packageClauses(c *candidate) []*clause {
 	}
 	for _, b := range p.baseErases[c.Name] {
 		if i := slices.IndexFunc(b.Obsoletes, c.Self().Overlaps); i >= 0 {
-			list = append(list, &clause{when: []*candidate{c}, cause: cause{kind: obsoletes, owner: b, dep: b.Obsoletes[i], other: c}})
+			list = append(list,
+				&clause{when: []*candidate{c}, cause: cause{kind: obsoletes, owner: b, dep: b.Obsoletes[i], other: c}})
 		}
 	}
 	for _, d := range c.Conflicts {

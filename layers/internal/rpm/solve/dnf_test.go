@@ -39,8 +39,10 @@ func (d dnf) install(t *testing.T, requests ...string) (added []string, solved b
 	t.Helper()
 	dir := string(d)
 	d.write(t, ".rpmmacros", []byte("%_dbpath "+rpmtest.DatabaseDir+"\n"))
-	d.write(t, "dnf.conf", []byte("[main]\nreposdir=\nplugins=0\nbest=0\nobsoletes=0\ninstall_weak_deps=0\n[test]\nbaseurl=file://"+dir+"/repo\n"))
-	args := append([]string{"dnf", "--config", dir + "/dnf.conf", "--installroot", dir + "/root", "--releasever", "44", "--forcearch", "x86_64", "--assumeno", "install"}, requests...)
+	d.write(t, "dnf.conf",
+		[]byte("[main]\nreposdir=\nplugins=0\nbest=0\nobsoletes=0\ninstall_weak_deps=0\n[test]\nbaseurl=file://"+dir+"/repo\n"))
+	args := append([]string{"dnf", "--config", dir + "/dnf.conf", "--installroot", dir + "/root",
+		"--releasever", "44", "--forcearch", "x86_64", "--assumeno", "install"}, requests...)
 	if os.Geteuid() != 0 {
 		args = append([]string{"unshare", "--map-root-user"}, args...)
 	}
@@ -100,18 +102,21 @@ func TestRealDNFOnRandomRepositories(t *testing.T) {
 		z := newPuzzle(seed)
 		p := z.problem(t)
 		solutions := min(len(minimalSolutions(p)), 2)
-		if kinds[solutions]++; kinds[solutions] > 20+20*solutions {
+		kinds[solutions]++
+		if kinds[solutions] > 20+20*solutions {
 			continue
 		}
 		d := dnf(t.TempDir())
 		rpmtest.Repo(t, string(d)+"/repo", rpmtest.RepoOptions{}, z.available...)
 		rpmtest.Database(t, string(d)+"/root"+rpmtest.DatabaseDir+"/rpmdb.sqlite", append(z.base, anchor)...)
 		verdict := d.judge(t, p, z.requests, solutions == 1)
-		if verdicts[verdict]++; verdict == "wrong" {
+		verdicts[verdict]++
+		if verdict == "wrong" {
 			t.Logf("seed %d: %+v", seed, z)
 		}
 	}
-	if t.Log(verdicts); verdicts["same"] < 10 || verdicts["unsolvable"] < 10 {
+	t.Log(verdicts)
+	if verdicts["same"] < 10 || verdicts["unsolvable"] < 10 {
 		t.Error("the puzzles are too lopsided to prove much")
 	}
 }
@@ -119,11 +124,16 @@ func TestRealDNFOnRandomRepositories(t *testing.T) {
 // publish gives a primary document its namespaces back, and makes it d's repository.
 func (d dnf) publish(t *testing.T, primary []byte) {
 	primary = regexp.MustCompile(` \w+=""`).ReplaceAll(primary, nil)
-	primary = regexp.MustCompile(`<(/?)(entry|provides|requires|conflicts|obsoletes|recommends|suggests|enhances|supplements|sourcerpm)\b`).ReplaceAll(primary, []byte("<${1}rpm:$2"))
-	primary = bytes.Replace(primary, []byte("<metadata"), []byte(`<metadata xmlns="http://linux.duke.edu/metadata/common" xmlns:rpm="http://linux.duke.edu/metadata/rpm"`), 1)
+	primary = regexp.MustCompile(
+		`<(/?)(entry|provides|requires|conflicts|obsoletes|recommends|suggests|enhances|supplements|sourcerpm)\b`).
+		ReplaceAll(primary, []byte("<${1}rpm:$2"))
+	primary = bytes.Replace(primary, []byte("<metadata"),
+		[]byte(`<metadata xmlns="http://linux.duke.edu/metadata/common" xmlns:rpm="http://linux.duke.edu/metadata/rpm"`), 1)
 	d.write(t, "repo/repodata/primary.xml", primary)
-	d.write(t, "repo/repodata/repomd.xml", fmt.Appendf(nil, `<repomd xmlns="http://linux.duke.edu/metadata/repo"><data type="primary">`+
-		`<checksum type="sha256">%x</checksum><location href="repodata/primary.xml"/></data></repomd>`, sha256.Sum256(primary)))
+	d.write(t, "repo/repodata/repomd.xml",
+		fmt.Appendf(nil, `<repomd xmlns="http://linux.duke.edu/metadata/repo"><data type="primary">`+
+			`<checksum type="sha256">%x</checksum><location href="repodata/primary.xml"/></data></repomd>`,
+			sha256.Sum256(primary)))
 }
 
 func TestRealDNFOnPublicFedoraData(t *testing.T) {
@@ -132,7 +142,8 @@ func TestRealDNFOnPublicFedoraData(t *testing.T) {
 		t.Fatal("IMGFORGE_PUBLIC must name the folder that holds repodata/")
 	}
 	verdicts := map[string]int{}
-	for file, request := range map[string]string{"bash": "bash", "libvirt-daemon": "libvirt-daemon", "perl-pathtools": "perl-PathTools"} {
+	for file, request := range map[string]string{"bash": "bash",
+		"libvirt-daemon": "libvirt-daemon", "perl-pathtools": "perl-PathTools"} {
 		primary, err := os.ReadFile(filepath.Join(public, "repodata", file+"-fc32.xml"))
 		if err != nil {
 			t.Fatal(err)

@@ -40,7 +40,8 @@ func (p *pool) explain(r Request, f *failure) diag.Finding {
 	finding := diag.Errorf(r.At, rule, "cannot add %s: %s", r.Dep, strings.Join(e.links, "; "))
 	switch {
 	case e.blamesBase:
-		return finding.WithHint("the base image's packages are never replaced: ask for a version that fits them, or use another release of the OS")
+		return finding.WithHint(
+			"the base image's packages are never replaced: ask for a version that fits them, or use another release of the OS")
 	case len(f.branches) == 0:
 		return finding.WithHint("check the name and the version, or add a repository that has it")
 	}
@@ -120,7 +121,8 @@ func (p *pool) otherVersions(name string) string {
 	for _, c := range rank(name, slices.Clone(p.byName[name])) {
 		builds = append(builds, c.String())
 	}
-	if builds = slices.Compact(builds); len(builds) == 0 {
+	builds = slices.Compact(builds)
+	if len(builds) == 0 {
 		return ""
 	}
 	return " (there is " + strings.Join(builds[:min(len(builds), 2*maxBranches)], ", ") + ")"

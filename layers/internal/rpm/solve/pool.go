@@ -96,7 +96,8 @@ func (p *pool) load(fallback bool) (grown bool, err error) {
 		grown, p.searched[repo] = true, map[string]bool{}
 		for _, pkg := range packages {
 			known := slices.ContainsFunc(p.byName[pkg.Name], func(c *candidate) bool {
-				return c.EVR == pkg.EVR && c.Arch == pkg.Arch && (c.inBase() || c.repo.Priority <= repo.Priority && c.Checksum == pkg.Checksum)
+				return c.EVR == pkg.EVR && c.Arch == pkg.Arch &&
+					(c.inBase() || c.repo.Priority <= repo.Priority && c.Checksum == pkg.Checksum)
 			})
 			if !known && (pkg.Arch == p.arch || pkg.Arch == "noarch") {
 				p.loaded[repo] = append(p.loaded[repo], p.add(pkg, repo))
@@ -155,12 +156,14 @@ func (p *pool) lacksPreferred(name string) bool {
 
 // named returns the packages that d names, the best first.
 func (p *pool) named(d rpm.Dep) []*candidate {
-	return rank(d.Name, slices.DeleteFunc(slices.Clone(p.byName[d.Name]), func(c *candidate) bool { return !d.Overlaps(c.Self()) }))
+	return rank(d.Name,
+		slices.DeleteFunc(slices.Clone(p.byName[d.Name]), func(c *candidate) bool { return !d.Overlaps(c.Self()) }))
 }
 
 // providers returns the packages that provide the simple dependency d, the best first.
 func (p *pool) providers(d rpm.Dep) []*candidate {
-	found := slices.DeleteFunc(slices.Concat(p.byName[d.Name], p.byProvide[d.Name]), func(c *candidate) bool { return !c.Satisfies(d) })
+	found := slices.DeleteFunc(slices.Concat(p.byName[d.Name], p.byProvide[d.Name]),
+		func(c *candidate) bool { return !c.Satisfies(d) })
 	return slices.Compact(rank(d.Name, append(found, p.byFile[d.Name]...)))
 }
 

@@ -43,7 +43,8 @@ func newPuzzle(seed uint64) puzzle {
 			p := rpmtest.Package{Name: name, Version: fmt.Sprint(version + 1)}
 			sometimes(&p.Provides, 3, pick("x y")+" = "+pick("1 2 3"))
 			sometimes(&p.Requires, 1, simple())
-			sometimes(&p.Requires, 3, rich("(%s or %[2]s)", "(%s if %[2]s)", "(%s if %s else %s)", "((%s and %s) or %s)", "(x with %[1]s)", "(x without %[1]s)"))
+			sometimes(&p.Requires, 3, rich("(%s or %[2]s)", "(%s if %[2]s)", "(%s if %s else %s)",
+				"((%s and %s) or %s)", "(x with %[1]s)", "(x without %[1]s)"))
 			sometimes(&p.Conflicts, 8, versioned(pick(names+" x")))
 			sometimes(&p.Conflicts, 16, rich("(%s and %[2]s)", "(%s unless %[2]s)"))
 			if other := pick(names); other != name {
@@ -106,7 +107,8 @@ func valid(p solve.Problem, added []*rpm.Package) bool {
 			return false
 		}
 		for _, b := range system {
-			if a != b && (a.Name == b.Name || slices.ContainsFunc(a.Conflicts, b.Satisfies) || slices.ContainsFunc(a.Obsoletes, b.Self().Overlaps)) {
+			if a != b && (a.Name == b.Name || slices.ContainsFunc(a.Conflicts, b.Satisfies) ||
+				slices.ContainsFunc(a.Obsoletes, b.Self().Overlaps)) {
 				return false
 			}
 		}
@@ -117,7 +119,8 @@ func valid(p solve.Problem, added []*rpm.Package) bool {
 // minimalSolutions returns the valid sets that contain no other.
 func minimalSolutions(p solve.Problem) (solutions [][]*rpm.Package) {
 	available, _ := p.Repos[0].Load()
-	available = slices.DeleteFunc(slices.Clone(available), func(pkg *rpm.Package) bool { return strings.HasPrefix(pkg.Name, "base") })
+	available = slices.DeleteFunc(slices.Clone(available),
+		func(pkg *rpm.Package) bool { return strings.HasPrefix(pkg.Name, "base") })
 	var masks []int
 	for mask := range 1 << len(available) {
 		var set []*rpm.Package

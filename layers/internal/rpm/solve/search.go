@@ -110,7 +110,8 @@ func (s *search) extend() (*failure, error) {
 	if err := s.ctx.Err(); err != nil {
 		return nil, err
 	}
-	if s.steps++; s.steps > maxSteps {
+	s.steps++
+	if s.steps > maxSteps {
 		return nil, diag.Errorf(diag.Pos{}, rule, "the packages' dependencies have too many combinations to search").
 			WithHint("name the wanted versions and providers among the packages").Err()
 	}
@@ -118,7 +119,8 @@ func (s *search) extend() (*failure, error) {
 	if cl == nil {
 		return nil, nil
 	}
-	f := &failure{clause: cl, culprits: slices.Clone(cl.when), byBase: cl.cause.involvesBase() || len(cl.then) == 0 && cl.cause.kind == requires}
+	f := &failure{clause: cl, culprits: slices.Clone(cl.when),
+		byBase: cl.cause.involvesBase() || len(cl.then) == 0 && cl.cause.kind == requires}
 	for _, c := range cl.then {
 		branch, err := s.try(c)
 		if branch == nil || !slices.Contains(branch.culprits, c) {

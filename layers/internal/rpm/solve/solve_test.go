@@ -93,15 +93,19 @@ func TestSolve(t *testing.T) {
 		{"already there", "a 6", "a 7", "a >= 6", ""},
 		{"name before provider", "b 1; p a", "a 1", "a", "a-1"},
 		{"provider", "", "tools 1; p conntrack", "conntrack", "tools-1"},
-		{"file", "sh 1; f /bin/sh", "a 1; r /bin/sh; r /usr/bin/b; r rpmlib(X) <= 1 | b 1; f /usr/bin/b; a noarch", "a", "a-1 b-1"},
+		{"file", "sh 1; f /bin/sh",
+			"a 1; r /bin/sh; r /usr/bin/b; r rpmlib(X) <= 1 | b 1; f /usr/bin/b; a noarch", "a", "a-1 b-1"},
 		{"older build", "lib 1", "a 2; r lib >= 2 | a 1; r lib | lib 2", "a", "a-1"},
 		{"no needless provider", "", "a 1; r x; r y | b 1; p x | c 1; p x; p y | d 1; p y", "a", "a-1 c-1"},
-		{"condition met by the base", "selinux 1", "a 1; r (a-selinux if selinux); r (b if other) | a-selinux 1 | b 1", "a", "a-1 a-selinux-1"},
+		{"condition met by the base", "selinux 1",
+			"a 1; r (a-selinux if selinux); r (b if other) | a-selinux 1 | b 1", "a", "a-1 a-selinux-1"},
 		{"base's condition", "base 1; r (glue if a); r gone", "a 1 | glue 1", "a", "a-1 glue-1"},
 		{"range", "", "a 1; r (b >= 2 with b < 3) | b 1 | b 2 | b 3", "a", "a-1 b-2"},
 		{"conflict with itself", "", "a 1; p x; c x", "a", "a-1"},
-		{"unknown", "", "a 1", "b, a, a > 1", "1: cannot add b: no repository has it for x86_64\n3: cannot add a > 1: no repository has it for x86_64 (there is a-1)"},
-		{"chain", "lib 1", "a 1; r b | b 1; r lib >= 2 | lib 2", "a", "1: cannot add a: a-1 requires b; b-1 requires lib >= 2; lib-2 would replace the base's lib-1"},
+		{"unknown", "", "a 1", "b, a, a > 1", "1: cannot add b: no repository has it for x86_64\n" +
+			"3: cannot add a > 1: no repository has it for x86_64 (there is a-1)"},
+		{"chain", "lib 1", "a 1; r b | b 1; r lib >= 2 | lib 2", "a",
+			"1: cannot add a: a-1 requires b; b-1 requires lib >= 2; lib-2 would replace the base's lib-1"},
 		{"missing", "", "a 1; r b | b 1; r c", "a", "1: cannot add a: a-1 requires b; b-1 requires c, which nothing provides"},
 		{"base conflicts", "b 1; c a", "a 1", "a", "1: cannot add a: the base's b-1 conflicts with a-1"},
 		{"conflicts with base", "b 1", "a 1; c b", "a", "1: cannot add a: a-1 conflicts with the base's b-1"},
@@ -151,7 +155,8 @@ func TestPriorityOutranksVersion(t *testing.T) {
 	p := short(t, "", "cri-o 2", "cri-o")
 	upstream := repo(describe(t, parse("cri-o 1")))
 	upstream.Priority = -1
-	if p.Repos = append(p.Repos, upstream); answer(t, p) != "cri-o-1" {
+	p.Repos = append(p.Repos, upstream)
+	if answer(t, p) != "cri-o-1" {
 		t.Error(answer(t, p))
 	}
 }
@@ -189,7 +194,8 @@ func TestUnrelatedChoicesAreNotRetried(t *testing.T) {
 		available += fmt.Sprintf(" | p%[1]d 1 | p%[1]d 2", i)
 		requests += fmt.Sprintf("p%d, ", i)
 	}
-	if got := answer(t, short(t, "", available, requests+"last")); !strings.HasPrefix(got, "61: cannot add last: last-2 requires gone") {
+	if got := answer(t, short(t, "", available, requests+"last")); !strings.HasPrefix(got,
+		"61: cannot add last: last-2 requires gone") {
 		t.Error(got)
 	}
 }

@@ -37,17 +37,20 @@ type Case struct {
 
 // File returns an item of storage.files.
 func File(path string, mode int, text string) string {
-	return fmt.Sprintf("    - path: %s\n      mode: 0%o\n      overwrite: true\n      contents:\n        inline: |\n%s", path, mode, indent(text, 10))
+	return fmt.Sprintf("    - path: %s\n      mode: 0%o\n      overwrite: true\n      contents:\n        inline: |\n%s",
+		path, mode, indent(text, 10))
 }
 
 // Unit returns a `systemd` section with one enabled unit.
 func Unit(name, text string) string {
-	return "systemd:\n  units:\n    - name: " + name + "\n      enabled: true\n      contents: |\n" + indent(text+"\n[Install]\nWantedBy=multi-user.target", 8)
+	return "systemd:\n  units:\n    - name: " + name + "\n      enabled: true\n      contents: |\n" +
+		indent(text+"\n[Install]\nWantedBy=multi-user.target", 8)
 }
 
 // DropIn returns a `systemd` section that adds lines to a service.
 func DropIn(unit, lines string) string {
-	return "systemd:\n  units:\n    - name: " + unit + "\n      dropins:\n        - name: 70-more.conf\n          contents: |\n" + indent("[Service]\n"+lines, 12)
+	return "systemd:\n  units:\n    - name: " + unit +
+		"\n      dropins:\n        - name: 70-more.conf\n          contents: |\n" + indent("[Service]\n"+lines, 12)
 }
 
 // KubeletArgs returns a `systemd` section that gives the kubelet more flags.
@@ -57,7 +60,8 @@ func KubeletArgs(args string) string {
 
 // Pod returns a manifest with more lines for its container, and for its spec.
 func Pod(container, spec string) string {
-	return "apiVersion: v1\nkind: Pod\nmetadata:\n  name: probe\nspec:\n  containers:\n    - name: probe\n      image: example.org/probe:1\n" + indent(container, 6) + indent(spec, 2)
+	return "apiVersion: v1\nkind: Pod\nmetadata:\n  name: probe\nspec:\n  containers:\n" +
+		"    - name: probe\n      image: example.org/probe:1\n" + indent(container, 6) + indent(spec, 2)
 }
 
 func indent(text string, by int) (out string) {
@@ -78,7 +82,8 @@ func (c Case) Check(t testing.TB, rules []model.Rule) (diag.List, map[string]str
 	if c.Role == Stock {
 		return checktest.Stock(t, rules, fragment), files
 	}
-	files["cluster.yaml"] = "version: 1\nnetwork: {gateway: 203.0.113.1, dns: [203.0.113.1]}\nnodes:\n  - {name: m1, role: master, address: " + Master + "/24}\n  - {name: w1, role: worker, address: " + Worker + "/24}\n" + c.Cluster + "\n"
+	files["cluster.yaml"] = "version: 1\nnetwork: {gateway: 203.0.113.1, dns: [203.0.113.1]}\nnodes:\n  - {name: m1, role: " +
+		"master, address: " + Master + "/24}\n  - {name: w1, role: worker, address: " + Worker + "/24}\n" + c.Cluster + "\n"
 	files["profiles/"+cmp.Or(c.Role, "master")+".yaml"] = "version: 1\nbutane: [../" + checktest.Fragment + "]\n"
 	for name, text := range c.Project {
 		files[name] = text
