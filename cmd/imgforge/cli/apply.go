@@ -19,8 +19,6 @@ import (
 	"github.com/imgforge/imgforge/render"
 )
 
-func init() { register(newApplyCommand) }
-
 type applyFlags struct {
 	role, node       string
 	all, yes, dryRun bool

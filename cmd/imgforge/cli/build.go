@@ -18,8 +18,6 @@ import (
 	"github.com/imgforge/imgforge/render"
 )
 
-func init() { register(newBuildCommand) }
-
 func newBuildCommand(a *app) *cobra.Command {
 	var roles, formats []string
 	var format string

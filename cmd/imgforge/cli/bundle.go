@@ -19,8 +19,6 @@ import (
 	"github.com/imgforge/imgforge/layers/store"
 )
 
-func init() { register(newBundleCommand) }
-
 func newBundleCommand(a *app) *cobra.Command {
 	return commandGroup("bundle", "Carry everything in the lock across an air gap",
 		newBundleCreateCommand(a), newBundleLoadCommand(a))

@@ -15,8 +15,6 @@ import (
 	"github.com/imgforge/imgforge/layers/store"
 )
 
-func init() { register(newCacheCommand) }
-
 // fetchClient returns the client for every download. Defer its Close.
 func (a *app) fetchClient() (*fetch.Client, error) {
 	options, err := fetch.FromEnvironment()

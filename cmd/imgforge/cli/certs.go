@@ -17,8 +17,6 @@ import (
 	"github.com/imgforge/imgforge/render"
 )
 
-func init() { register(newCertsCommand) }
-
 func newCertsCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "certs", Short: "List, check and renew certificates and tokens"}
 	for _, sub := range []*cobra.Command{newCertsListCommand(a), newCertsCheckCommand(a), newCertsRenewCommand(a)} {

@@ -13,8 +13,6 @@ import (
 	"github.com/imgforge/imgforge/render/check"
 )
 
-func init() { register(newCheckCommand) }
-
 type checkFlags struct {
 	role, filesDir, waivers string
 	strict                  bool

@@ -12,8 +12,6 @@ import (
 	"github.com/imgforge/imgforge/render"
 )
 
-func init() { register(newDiffCommand) }
-
 func newDiffCommand(a *app) *cobra.Command {
 	var o diff.Options
 	var exitCode, summary bool

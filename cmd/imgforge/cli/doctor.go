@@ -13,8 +13,6 @@ import (
 	"github.com/imgforge/imgforge/render"
 )
 
-func init() { register(newDoctorCommand) }
-
 func newDoctorCommand(a *app) *cobra.Command {
 	var arch string
 	cmd := &cobra.Command{

@@ -14,8 +14,6 @@ import (
 	"github.com/imgforge/imgforge/render"
 )
 
-func init() { register(newEtcdCommand) }
-
 func newEtcdCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "etcd", Short: "Show etcd's members, or go on without a master"}
 	cmd.AddCommand(newEtcdMembersCommand(a), newEtcdForgetCommand(a))

@@ -17,8 +17,6 @@ import (
 	"github.com/imgforge/imgforge/render/redact"
 )
 
-func init() { register(newExplainCommand) }
-
 func newExplainCommand(a *app) *cobra.Command {
 	var node string
 	cmd := &cobra.Command{

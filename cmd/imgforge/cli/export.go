@@ -24,8 +24,6 @@ import (
 	"github.com/imgforge/imgforge/internal/secrets"
 )
 
-func init() { register(newExportCommand) }
-
 type exportFlags struct {
 	siteFlags
 	to, subnet string

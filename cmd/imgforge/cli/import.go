@@ -14,8 +14,6 @@ import (
 	"github.com/imgforge/imgforge/render/kube"
 )
 
-func init() { register(newImportCommand) }
-
 type importReport struct {
 	Files []string `json:"files"`
 	Nodes int      `json:"nodes"`

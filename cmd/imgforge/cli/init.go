@@ -8,8 +8,6 @@ import (
 	"github.com/imgforge/imgforge/profiles"
 )
 
-func init() { register(newInitCommand) }
-
 type initReport struct {
 	Files []string `json:"files"`
 }

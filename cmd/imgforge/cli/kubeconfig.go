@@ -20,8 +20,6 @@ import (
 	"github.com/imgforge/imgforge/render"
 )
 
-func init() { register(newKubeconfigCommand) }
-
 type kubeconfigReport struct {
 	Kubeconfig string    `json:"kubeconfig,omitempty"`
 	File       string    `json:"file,omitempty"`

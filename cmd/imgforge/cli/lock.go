@@ -18,8 +18,6 @@ import (
 	"github.com/imgforge/imgforge/render"
 )
 
-func init() { register(newLockCommand) }
-
 // everything is the value of a bare --update. Help shows it, as --update[=NAME].
 const everything = "NAME"
 

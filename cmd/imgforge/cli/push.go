@@ -15,8 +15,6 @@ import (
 	"github.com/imgforge/imgforge/layers/registry"
 )
 
-func init() { register(newPushCommand) }
-
 func newPushCommand(a *app) *cobra.Command {
 	var roles []string
 	var withSBOM bool

@@ -18,8 +18,6 @@ import (
 	"github.com/imgforge/imgforge/render"
 )
 
-func init() { register(newRenderCommand) }
-
 type renderFlags struct {
 	role, node                string
 	stdout, noSecrets, rejoin bool

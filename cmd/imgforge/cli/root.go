@@ -21,10 +21,13 @@ const (
 	exitMachine = 3
 )
 
-var commands []func(*app) *cobra.Command
-
-// register adds a command. Each command's file calls it from init.
-func register(command func(*app) *cobra.Command) { commands = append(commands, command) }
+// commands lists every command. Each has a file of its own.
+var commands = []func(*app) *cobra.Command{
+	newApplyCommand, newBuildCommand, newBundleCommand, newCacheCommand, newCertsCommand, newCheckCommand,
+	newDiffCommand, newDoctorCommand, newEtcdCommand, newExplainCommand, newExportCommand, newImportCommand,
+	newInitCommand, newKubeconfigCommand, newLockCommand, newPushCommand, newRenderCommand, newRunCommand,
+	newSchemaCommand, newSecretsCommand, newServeCommand, newStatusCommand, newTestCommand, newVersionCommand,
+}
 
 // usageError is a command line that makes no sense.
 type usageError struct{ error }

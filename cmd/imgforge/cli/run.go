@@ -7,8 +7,6 @@ import (
 	"github.com/imgforge/imgforge/internal/bash"
 )
 
-func init() { register(newRunCommand) }
-
 func newRunCommand(a *app) *cobra.Command {
 	var flags bootFlags
 	cmd := &cobra.Command{

@@ -8,8 +8,6 @@ import (
 	"github.com/imgforge/imgforge/profiles"
 )
 
-func init() { register(newSchemaCommand) }
-
 func newSchemaCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "schema [cluster|profile|layer]",

@@ -13,8 +13,6 @@ import (
 	"github.com/imgforge/imgforge/render"
 )
 
-func init() { register(newSecretsCommand) }
-
 func newSecretsCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "secrets", Short: "Encrypt the secret store, so that it can live in git"}
 	cmd.AddCommand(newSecretsEncryptCommand(a), newSecretsDecryptCommand(a),

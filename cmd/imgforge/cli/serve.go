@@ -25,8 +25,6 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
-func init() { register(newServeCommand) }
-
 // siteFlags are those that serve and export share.
 type siteFlags struct {
 	url, pool, ipxe, rejoin string

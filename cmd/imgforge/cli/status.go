@@ -18,8 +18,6 @@ import (
 	"github.com/imgforge/imgforge/render"
 )
 
-func init() { register(newStatusCommand) }
-
 func newStatusCommand(a *app) *cobra.Command {
 	var server string
 	cmd := &cobra.Command{

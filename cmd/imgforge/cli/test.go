@@ -17,8 +17,6 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
-func init() { register(newTestCommand) }
-
 func newTestCommand(a *app) *cobra.Command {
 	var flags bootFlags
 	var powerCut bool

@@ -9,8 +9,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func init() { register(newVersionCommand) }
-
 // releaseVersion is set by the linker, for a release whose version is not git's.
 var releaseVersion string
 
