@@ -10,16 +10,13 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/projectfs"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
-const (
-	// folder holds a project's layers.
-	folder = "layers"
-	// distribution is the layer whose repositories every layer with packages sees.
-	distribution = "fedora"
-)
+// folder holds a project's layers.
+const folder = "layers"
 
 // Load returns a role's layers in order, each once, with all that is wrong with them.
 func Load(spec Spec, role Role) ([]Layer, diag.List) {
@@ -28,7 +25,7 @@ func Load(spec Spec, role Role) ([]Layer, diag.List) {
 		return nil, problems
 	}
 	defer project.Close()
-	r := &reader{project: project, payload: role.Payload, variables: variablesOf(spec)}
+	r := &reader{project: project, distro: spec.OS.Distro(), payload: role.Payload, variables: variablesOf(spec)}
 	r.findOwn()
 	var loaded []Layer
 	var shared *Layer
@@ -39,7 +36,7 @@ func Load(spec Spec, role Role) ([]Layer, diag.List) {
 		layer := r.layer(name)
 		if len(layer.Packages) > 0 {
 			if shared == nil {
-				shared = new(r.layer(yamlfile.Text{Value: distribution}))
+				shared = new(r.layer(yamlfile.Text{Value: r.distro.RepositoryLayer}))
 			}
 			layer.Repositories = append(layer.Repositories, shared.Repositories...)
 		}
@@ -91,6 +88,7 @@ func Conflicts(layers []Layer) (problems diag.List) {
 type reader struct {
 	project   *projectfs.FS
 	own       map[string]string // the project's layers: name to file
+	distro    *distro.Distro
 	payload   Payload
 	variables map[string]string
 	problems  diag.List
@@ -180,10 +178,10 @@ func (r *reader) convert(name yamlfile.Text, d Definition) Layer {
 	for _, item := range d.Images {
 		layer.Images = append(layer.Images, r.image(item))
 	}
-	if !name.IsSet() && name.Value == distribution &&
-		!reflect.DeepEqual(layer, Layer{Name: distribution, Repositories: layer.Repositories}) {
+	if !name.IsSet() && name.Value == r.distro.RepositoryLayer &&
+		!reflect.DeepEqual(layer, Layer{Name: name.Value, Repositories: layer.Repositories}) {
 		r.fail(d.Version.Pos, "bad-value", "move the rest to a layer of another name",
-			"the layer %s may hold repositories only", distribution)
+			"the layer %s may hold repositories only", name.Value)
 	}
 	if r.payload == PayloadDownload {
 		if len(d.Packages) > 0 && d.Standalone == nil {

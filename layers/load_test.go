@@ -103,7 +103,8 @@ func TestOneMirrorCoversEveryBuiltInURL(t *testing.T) {
 	for _, file := range files {
 		data, _ := fs.ReadFile(BuiltIn(), file)
 		for _, address := range regexp.MustCompile(`https?://\S+`).FindAllString(string(data), -1) {
-			if u, err := url.Parse(address); err != nil || u.Scheme != "https" || !slices.Contains(UpstreamHosts, u.Host) {
+			if u, err := url.Parse(address); err != nil || u.Scheme != "https" ||
+				!slices.Contains(OS{}.UpstreamHosts(), u.Host) {
 				t.Errorf("%s: os.mirror would not cover %s", file, address)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
@@ -25,47 +26,24 @@ type OS struct {
 	ExtensionURL yamlfile.Text            `yaml:"extensionURL" doc:"The URL of the folder from which nodes fetch system extensions."`
 }
 
-// Streams are the names of Fedora's own streams.
-var Streams = []string{"stable", "testing", "next"}
+// toolHosts are the servers from which the built-in layers get Kubernetes and the other tools.
+var toolHosts = []string{"dl.k8s.io", "download.opensuse.org", "github.com", "pkgs.k8s.io", "storage.googleapis.com"}
 
-// UpstreamHosts are the hosts of every built-in URL, and so those that
-// OS.Mirror stands in for.
-var UpstreamHosts = []string{
-	"builds.coreos.fedoraproject.org",
-	"dl.fedoraproject.org",
-	"dl.k8s.io",
-	"download.opensuse.org",
-	"fedoraproject-updates-archive.fedoraproject.org",
-	"fedoraproject.org",
-	"github.com",
-	"mirrors.fedoraproject.org",
-	"pkgs.k8s.io",
-	"storage.googleapis.com",
-}
+// Distro returns the operating system that the nodes run.
+func (o OS) Distro() *distro.Distro { return distro.FCOS }
 
-// Architecture returns x86_64 or aarch64.
-func (o OS) Architecture() string {
-	switch arch := o.Arch.Or("x86_64"); arch {
-	case "amd64":
-		return "x86_64"
-	case "arm64":
-		return "aarch64"
-	default:
-		return arch
-	}
-}
+// Architecture returns the nodes' architecture.
+func (o OS) Architecture() distro.Arch { return distro.ArchNamed(o.Arch.Or(distro.AMD64.String())) }
+
+// StreamOrDefault returns the stream's name, or the URL or path of its metadata.
+func (o OS) StreamOrDefault() string { return o.Stream.Or(o.Distro().Streams[0]) }
+
+// UpstreamHosts returns the hosts of every built-in URL, which are those that OS.Mirror stands in for.
+func (o OS) UpstreamHosts() []string { return slices.Concat(o.Distro().Hosts, toolHosts) }
 
 // UsesStream reports whether stream metadata is read. An image alone needs none.
 func (o OS) UsesStream() bool {
 	return !o.Image.IsSet() || o.Stream.IsSet() || o.Release.IsSet()
-}
-
-// GoArch returns the architecture as Go and OCI spell it: amd64 or arm64.
-func (o OS) GoArch() string {
-	if o.Architecture() == "aarch64" {
-		return "arm64"
-	}
-	return "amd64"
 }
 
 // Mirrored returns the URL to fetch in place of address, which is address itself
@@ -80,7 +58,7 @@ func (o OS) Mirrored(address string) string {
 		}
 	}
 	if rest, ok := strings.CutPrefix(address, "https://"); ok && best == "" && o.Mirror.IsSet() {
-		if host, _, _ := strings.Cut(rest, "/"); slices.Contains(UpstreamHosts, host) {
+		if host, _, _ := strings.Cut(rest, "/"); slices.Contains(o.UpstreamHosts(), host) {
 			return strings.TrimRight(o.Mirror.Value, "/") + "/" + rest
 		}
 	}
@@ -91,13 +69,14 @@ var releasePattern = regexp.MustCompile(`^[0-9][0-9A-Za-z._-]*$`)
 
 // Validate reports what is wrong with the section, without reading anything.
 func (o OS) Validate() (problems diag.List) {
-	if arch := o.Architecture(); arch != "x86_64" && arch != "aarch64" {
+	if arch := o.Architecture(); !arch.IsKnown() {
 		problems.Add(diag.Errorf(o.Arch.Pos, "bad-value", "unknown architecture %q", arch).
-			WithHint("%s", diag.Suggest(arch, []string{"x86_64", "aarch64"})))
+			WithHint("%s", diag.Suggest(arch.String(), []string{distro.AMD64.String(), distro.ARM64.String()})))
 	}
-	if stream := o.Stream.Or("stable"); !strings.ContainsAny(stream, "/.") && !slices.Contains(Streams, stream) {
+	stream, streams := o.StreamOrDefault(), o.Distro().Streams
+	if !strings.ContainsAny(stream, "/.") && !slices.Contains(streams, stream) {
 		problems.Add(diag.Errorf(o.Stream.Pos, "bad-value", "unknown stream %q", stream).
-			WithHint("%s", diag.Suggest(stream, Streams)))
+			WithHint("%s", diag.Suggest(stream, streams)))
 	}
 	if o.Release.IsSet() && !releasePattern.MatchString(o.Release.Value) {
 		problems.Add(diag.Errorf(o.Release.Pos, "bad-value", "%q is not a release", o.Release.Value).

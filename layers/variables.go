@@ -24,9 +24,9 @@ func variablesOf(spec Spec) map[string]string {
 		minor = minor[:i]
 	}
 	return map[string]string{
-		"basearch":    spec.OS.Architecture(),
-		"arch":        spec.OS.Architecture(),
-		"goarch":      spec.OS.GoArch(),
+		"basearch":    spec.OS.Architecture().String(),
+		"arch":        spec.OS.Architecture().String(),
+		"goarch":      spec.OS.Architecture().GoName(),
 		"kubeversion": spec.KubernetesVersion,
 		"kubeminor":   minor,
 	}

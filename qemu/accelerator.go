@@ -31,17 +31,17 @@ func Accelerator(ctx context.Context, arch string) (string, error) {
 	if _, err := a.program(); err != nil {
 		return "", err
 	}
-	if known, ok := accelerators.Load(a.name); ok {
+	if known, ok := accelerators.Load(a.String()); ok {
 		return known.(string), nil
 	}
 	found := map[string]string{"linux": "kvm", "darwin": "hvf"}[runtime.GOOS]
-	if found == "" || a.goarch != runtime.GOARCH || trial(ctx, a, found) != nil {
+	if found == "" || a.GoName() != runtime.GOARCH || trial(ctx, a, found) != nil {
 		found = "tcg"
 	}
 	if ctx.Err() != nil {
 		return "", context.Cause(ctx)
 	}
-	accelerators.Store(a.name, found)
+	accelerators.Store(a.String(), found)
 	return found, nil
 }
 
@@ -56,8 +56,8 @@ func trial(ctx context.Context, arch architecture, accelerator string) error {
 	if err := os.WriteFile(program, arch.trial(), 0o600); err != nil {
 		return err
 	}
-	config := Config{Arch: arch.name, Accelerator: accelerator, MemoryMiB: 128}
-	if arch.hasBIOS {
+	config := Config{Arch: arch.String(), Accelerator: accelerator, MemoryMiB: 128}
+	if arch.HasBIOS() {
 		config.Disks = []Disk{{Path: program, ReadOnly: true}}
 	} else {
 		config.Kernel = program

@@ -6,15 +6,16 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+
+	"github.com/imgforge/imgforge/internal/distro"
 )
 
 // architecture holds all that differs between kinds of machine.
 type architecture struct {
-	name, goarch string
-	machine      string
-	emulatedCPU  string
-	v2Features   string // what emulatedCPU lacks of x86-64-v2
-	hasBIOS      bool
+	distro.Arch
+	machine     string
+	emulatedCPU string
+	v2Features  string // what emulatedCPU lacks of x86-64-v2
 	// uefi lists pairs of code and variables, relative to a share folder, as
 	// Debian, Fedora, Arch and QEMU itself install them.
 	uefi [][2]string
@@ -23,7 +24,7 @@ type architecture struct {
 }
 
 var architectures = []architecture{{
-	name: "x86_64", goarch: "amd64", hasBIOS: true,
+	Arch: distro.AMD64,
 	// Without graphics the firmware and iPXE speak on the serial port.
 	machine: "q35,graphics=off",
 	// Vector instructions cost more to emulate than they save.
@@ -37,7 +38,7 @@ var architectures = []architecture{{
 	},
 	trial: trialBootSector,
 }, {
-	name: "aarch64", goarch: "arm64",
+	Arch:        distro.ARM64,
 	machine:     "virt,gic-version=max",
 	emulatedCPU: "cortex-a72",
 	uefi: [][2]string{
@@ -50,7 +51,7 @@ var architectures = []architecture{{
 
 func findArchitecture(name string) (architecture, error) {
 	for _, arch := range architectures {
-		if arch.name == cmp.Or(name, "x86_64") {
+		if arch.Arch == cmp.Or(distro.Arch(name), distro.AMD64) {
 			return arch, nil
 		}
 	}
@@ -58,7 +59,7 @@ func findArchitecture(name string) (architecture, error) {
 }
 
 func (a architecture) program() (string, error) {
-	path, err := exec.LookPath("qemu-system-" + a.name)
+	path, err := exec.LookPath("qemu-system-" + a.String())
 	if err != nil {
 		return "", fmt.Errorf("QEMU is not installed: %w", err)
 	}
@@ -84,11 +85,11 @@ func Firmware(arch string) (code, variables string, err error) {
 		}
 	}
 	return "", "", fmt.Errorf("no UEFI firmware for %s, such as /usr/share/%s: install your system's OVMF or edk2 package",
-		a.name, a.uefi[0][0])
+		a.String(), a.uefi[0][0])
 }
 
 func (a architecture) uefiArgs() ([]string, error) {
-	code, variables, err := Firmware(a.name)
+	code, variables, err := Firmware(a.String())
 	if err != nil {
 		return nil, err
 	}

@@ -124,7 +124,7 @@ func (c Config) command(arch architecture, parallel bool) (args []string, files 
 }
 
 func (c Config) bootArgs(arch architecture) (args []string, err error) {
-	if c.UEFI || !arch.hasBIOS && c.Kernel == "" {
+	if c.UEFI || !arch.HasBIOS() && c.Kernel == "" {
 		if args, err = arch.uefiArgs(); err != nil {
 			return nil, err
 		}

@@ -121,9 +121,9 @@ func TestRealHaltedGuestEnds(t *testing.T) {
 // The boot tests need a thread for each of a master's CPUs, so scripts/install-tools must give them a QEMU that is new enough.
 func TestRealTheTestsQEMUEmulatesInParallel(t *testing.T) {
 	for _, arch := range architectures {
-		parallel, err := EmulatesInParallel(patience(t), arch.name)
+		parallel, err := EmulatesInParallel(patience(t), arch.String())
 		if !parallel || err != nil {
-			t.Errorf("%s: parallel is %t, with the error %v", arch.name, parallel, err)
+			t.Errorf("%s: parallel is %t, with the error %v", arch.String(), parallel, err)
 		}
 	}
 }
@@ -172,7 +172,7 @@ func TestRealSocketCarriesNetworkBoot(t *testing.T) {
 func TestRealTrial(t *testing.T) {
 	for _, arch := range architectures {
 		if err := trial(patience(t), arch, "tcg"); err != nil {
-			t.Errorf("%s under emulation: %v", arch.name, err)
+			t.Errorf("%s under emulation: %v", arch.String(), err)
 		}
 	}
 	if trial(patience(t), architectures[0], "absent") == nil {

@@ -43,13 +43,13 @@ func Start(ctx context.Context, config Config) (*VM, error) {
 		return nil, err
 	}
 	if config.Accelerator == "" {
-		if config.Accelerator, err = Accelerator(ctx, arch.name); err != nil {
+		if config.Accelerator, err = Accelerator(ctx, arch.String()); err != nil {
 			return nil, err
 		}
 	}
 	parallel := false
 	if config.Accelerator == "tcg" {
-		parallel, err = EmulatesInParallel(ctx, arch.name)
+		parallel, err = EmulatesInParallel(ctx, arch.String())
 		if err != nil {
 			return nil, err
 		}

@@ -11,7 +11,7 @@ import (
 // startQEMU plugs a machine into the network, and starts it with the probe.
 func (c *Cluster) startQEMU(ctx context.Context, m *machine) (g guest, err error) {
 	config := qemu.Config{
-		Arch: c.project.OS.Architecture(), Accelerator: c.options.Accelerator, UEFI: c.options.UEFI,
+		Arch: c.project.OS.Architecture().String(), Accelerator: c.options.Accelerator, UEFI: c.options.UEFI,
 		CPUs: m.cpus, MemoryMiB: m.memoryMiB, UUID: m.node.UUID, Serial: m.node.Serial,
 		Disks: m.disks, Console: m.console, Credentials: probeCredentials(m.files),
 		// An 802.3ad bond uses no card whose speed it does not know.

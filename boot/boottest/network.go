@@ -43,7 +43,7 @@ func (s bootServer) urlFor(m *machine) string {
 }
 
 func (c *Cluster) startNetwork() (err error) {
-	config := vnet.Config{Arch: c.project.OS.Architecture(), Internet: c.options.Internet, OnAttempt: c.attempted}
+	config := vnet.Config{Arch: c.project.OS.Architecture().String(), Internet: c.options.Internet, OnAttempt: c.attempted}
 	for _, m := range c.machines {
 		config.Interfaces = append(config.Interfaces, m.interfaces...)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/lockfile"
 	"github.com/imgforge/imgforge/layers/resolve"
@@ -72,7 +73,7 @@ func (c *Cluster) withProject(work func(*render.Workspace) error) error {
 // checkHost settles the accelerator and the firmware.
 func (c *Cluster) checkHost() (err error) {
 	arch, o := c.project.OS.Architecture(), &c.options
-	if arch != "x86_64" {
+	if !arch.HasBIOS() {
 		o.UEFI = true
 		for _, m := range c.machines {
 			if m.boot == PXE {
@@ -82,10 +83,10 @@ func (c *Cluster) checkHost() (err error) {
 		}
 	}
 	if o.Accelerator == "" {
-		o.Accelerator, err = qemu.Accelerator(c.ctx, arch)
+		o.Accelerator, err = qemu.Accelerator(c.ctx, arch.String())
 	}
 	if err == nil && o.UEFI {
-		_, _, err = qemu.Firmware(arch)
+		_, _, err = qemu.Firmware(arch.String())
 	}
 	if err != nil {
 		return fmt.Errorf("%w\n  hint: `imgforge doctor` says what to install", err)
@@ -97,8 +98,8 @@ func (c *Cluster) checkHost() (err error) {
 }
 
 // noteEmulation says why the machines will be slow.
-func (c *Cluster) noteEmulation(arch string) error {
-	parallel, err := qemu.EmulatesInParallel(c.ctx, arch)
+func (c *Cluster) noteEmulation(arch distro.Arch) error {
+	parallel, err := qemu.EmulatesInParallel(c.ctx, arch.String())
 	if err != nil {
 		return fmt.Errorf("%w\n  hint: `imgforge doctor` says what to install", err)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/layers/lockfile"
 	"github.com/imgforge/imgforge/render/payload"
 )
@@ -42,7 +43,7 @@ func programsOf(plan lockfile.Plan, downloads bool) (programs []string) {
 	programs = slices.DeleteFunc(programs, func(p string) bool { return !slices.Contains(programDirs, path.Dir(p)) })
 	if downloads {
 		for i, p := range programs {
-			programs[i], _ = payload.Writable(p)
+			programs[i], _ = payload.Writable(distro.FCOS, p)
 		}
 	}
 	slices.Sort(programs)

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/lockfile"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/qemu/vnet"
@@ -115,7 +114,7 @@ func (s *site) allowDownloads(n *profiles.Node, plan lockfile.Plan, o Options) e
 		switch u, err := url.Parse(text); {
 		case err != nil:
 			return err
-		case slices.Contains(layers.UpstreamHosts, u.Hostname()):
+		case slices.Contains(s.project.OS.UpstreamHosts(), u.Hostname()):
 			refuse(text, "os.mirror")
 		case o.Client.Offline() && !isLoopback(u.Hostname()):
 			return diag.Errorf(n.Payload.Pos, "offline", "%s has `payload: download`, and would fetch from %s",

@@ -10,13 +10,14 @@ import (
 	"os"
 	"runtime"
 
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/qemu"
 )
 
 // Report is the state of this machine, for nodes of one architecture.
 type Report struct {
-	Arch  string `json:"arch"`
-	Tools []Tool `json:"tools"`
+	Arch  distro.Arch `json:"arch"`
+	Tools []Tool      `json:"tools"`
 	// Accelerator is kvm, hvf or tcg, and empty without a working QEMU.
 	Accelerator string `json:"accelerator,omitempty"`
 	// WhyEmulated explains tcg.
@@ -45,7 +46,7 @@ type Tool struct {
 var errAbsent = errors.New("absent")
 
 // Examine tries the tools for x86_64 or aarch64 nodes.
-func Examine(ctx context.Context, arch string) (Report, error) {
+func Examine(ctx context.Context, arch distro.Arch) (Report, error) {
 	target, ok := targets[arch]
 	if !ok {
 		return Report{}, fmt.Errorf("unknown architecture %q: want x86_64 or aarch64", arch)
@@ -64,13 +65,13 @@ func Examine(ctx context.Context, arch string) (Report, error) {
 	report.Install = installCommands(report.Tools)
 	if hasQEMU := report.Tools[0].Found; hasQEMU {
 		var err error
-		if report.Accelerator, err = qemu.Accelerator(ctx, arch); err != nil {
+		if report.Accelerator, err = qemu.Accelerator(ctx, arch.String()); err != nil {
 			return Report{}, err
 		}
 	}
 	if report.Accelerator == "tcg" {
-		report.WhyEmulated = whyEmulated(runtime.GOOS, target.goarch == runtime.GOARCH, "/dev/kvm")
-		parallel, err := qemu.EmulatesInParallel(ctx, arch)
+		report.WhyEmulated = whyEmulated(runtime.GOOS, arch.GoName() == runtime.GOARCH, "/dev/kvm")
+		parallel, err := qemu.EmulatesInParallel(ctx, arch.String())
 		if err != nil {
 			return Report{}, err
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/imgforge/imgforge/boot/media"
 	"github.com/imgforge/imgforge/boot/netboot/pxe"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/qemu"
 	"github.com/imgforge/imgforge/qemu/vnet"
 )
@@ -21,22 +22,18 @@ const trialLimit = 30 * time.Second
 
 // target holds what differs between architectures.
 type target struct {
-	goarch           string
-	hasBIOS          bool
 	qemu, uefi, ipxe Packages
 	ipxeFiles        []string
 }
 
-var targets = map[string]target{
-	"x86_64": {
-		goarch: "amd64", hasBIOS: true,
+var targets = map[distro.Arch]target{
+	distro.AMD64: {
 		qemu:      Packages{"qemu-system-x86", "qemu-system-x86-core", "qemu-system-x86", "qemu"},
 		uefi:      Packages{"ovmf", "edk2-ovmf", "edk2-ovmf", "qemu"},
 		ipxe:      Packages{"ipxe", "ipxe-bootimgs-x86", "ipxe", ""},
 		ipxeFiles: []string{"undionly.kpxe", "ipxe-x86_64.efi"},
 	},
-	"aarch64": {
-		goarch:    "arm64",
+	distro.ARM64: {
 		qemu:      Packages{"qemu-system-arm", "qemu-system-aarch64-core", "qemu-system-aarch64", "qemu"},
 		uefi:      Packages{"qemu-efi-aarch64", "edk2-aarch64", "edk2-aarch64", "qemu"},
 		ipxe:      Packages{Fedora: "ipxe-bootimgs-aarch64"},
@@ -51,7 +48,8 @@ type check struct {
 }
 
 // catalogue lists QEMU first.
-func catalogue(arch string, t target) []check {
+func catalogue(nodes distro.Arch, t target) []check {
+	arch := nodes.String()
 	system := "qemu-system-" + arch
 	e2fsprogs := Packages{"e2fsprogs", "e2fsprogs", "e2fsprogs", "e2fsprogs"}
 	all := []check{
@@ -62,13 +60,14 @@ func catalogue(arch string, t target) []check {
 			program(media.FindTool, "qemu-img", "--version")},
 		{Tool{Name: "debugfs", NeededFor: "every disk", Packages: e2fsprogs}, e2fsProgram("debugfs")},
 		{Tool{Name: "e2fsck", NeededFor: "every disk", Packages: e2fsprogs}, e2fsProgram("e2fsck")},
-		{Tool{Name: "UEFI firmware", NeededFor: "test and run on UEFI", Optional: t.hasBIOS, Packages: t.uefi}, firmware(arch)},
+		{Tool{Name: "UEFI firmware", NeededFor: "test and run on UEFI", Optional: nodes.HasBIOS(), Packages: t.uefi},
+			firmware(arch)},
 		{Tool{Name: "xorriso", NeededFor: "ISOs that need no network", Optional: true,
 			Packages: Packages{"xorriso", "xorriso", "libisoburn", "xorriso"}}, program(media.FindTool, "xorriso", "-version")},
 		{Tool{Name: "ssh", NeededFor: "logging in to the nodes of run", Optional: true,
 			Packages: Packages{"openssh-client", "openssh-clients", "openssh", "openssh"}}, program(exec.LookPath, "ssh", "-V")},
 	}
-	if t.hasBIOS {
+	if nodes.HasBIOS() {
 		all = append(all,
 			check{Tool{Name: "QEMU's iPXE ROM", NeededFor: "test and run by PXE", Optional: true,
 				Packages: Packages{"ipxe-qemu", "ipxe-roms-qemu", "qemu-system-x86", "qemu"}}, rom(system)})

@@ -33,15 +33,14 @@ var applianceArguments = []string{
 // appliance returns the machine that bakes a disk, whose files it writes to scratch.
 func (j *job) appliance(ctx context.Context, disk, layout string, live []string, scratch string) (qemu.Config, error) {
 	image, rootfs := filepath.Join(scratch, "image"), filepath.Join(scratch, "rootfs")
+	arch := j.lock.OS.Arch
 	machine := qemu.Config{
-		Arch: j.lock.OS.Arch, CPUs: min(runtime.NumCPU(), 4), MemoryMiB: 3072,
+		Arch: arch.String(), CPUs: min(runtime.NumCPU(), 4), MemoryMiB: 3072,
 		Kernel: live[0], Initrd: live[1], Ignition: filepath.Join(scratch, "config.ign"),
-		KernelArguments: append([]string{"console=ttyS0"}, applianceArguments...),
+		KernelArguments: append([]string{"console=" + arch.SerialPort()}, applianceArguments...),
 		Disks: []qemu.Disk{{Path: disk, Serial: "target"},
 			{Path: image, Serial: "image", ReadOnly: true}, {Path: rootfs, ReadOnly: true}},
-	}
-	if machine.Arch == "aarch64" { // whose kernel is an EFI program
-		machine.KernelArguments[0], machine.UEFI = "console=ttyAMA0", true
+		UEFI: !arch.HasBIOS(), // the kernel is then an EFI program
 	}
 	config := ignitionConfig{Ignition: settings(nil).Ignition}
 	config.addFile("/etc/imgforge/bake.sh", guest("bake.sh"))

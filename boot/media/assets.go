@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/fetch"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/imagerecord"
@@ -25,10 +26,7 @@ const (
 )
 
 // The release's files, as the lock names them.
-const (
-	stockDisk = "metal/raw.xz/disk"
-	stockISO  = "metal/iso/disk"
-)
+var stockDisk, stockISO = distro.FCOS.Artifacts.Disk, distro.FCOS.Artifacts.ISO
 
 // liveFile is a part of the live OS.
 type liveFile struct {
@@ -38,7 +36,7 @@ type liveFile struct {
 
 var liveFiles = []liveFile{{Kernel, "kernel"}, {Initramfs, "initramfs.img"}, {Rootfs, "rootfs.img"}}
 
-func (f liveFile) artifact() string { return "metal/pxe/" + string(f.kind) }
+func (f liveFile) artifact() string { return distro.FCOS.Artifacts.PXE + "/" + string(f.kind) }
 
 // Asset is a public file that a network boot fetches.
 type Asset struct {

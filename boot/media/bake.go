@@ -42,7 +42,7 @@ func (j *job) open(ctx context.Context, s source, scratch string) (string, error
 	// All else that the cache must hold comes first: it takes one file at a time.
 	var live []string
 	if s.image.Path != "" {
-		if err := needTools("qemu-system-" + j.lock.OS.Arch); err != nil {
+		if err := needTools("qemu-system-" + j.lock.OS.Arch.String()); err != nil {
 			return "", err
 		}
 		if live, err = j.liveOS(ctx); err != nil {

@@ -14,6 +14,8 @@ import (
 
 	"github.com/diskfs/go-diskfs/backend/file"
 	"github.com/diskfs/go-diskfs/partition/gpt"
+
+	"github.com/imgforge/imgforge/internal/distro"
 )
 
 const sectorSize = 512
@@ -93,7 +95,9 @@ func (b bootFS) entry(ctx context.Context) (member, error) {
 var optionsLine = regexp.MustCompile(`(?m)^options .*$`)
 
 // customize sets a metal disk's platform and arguments, and adds files for root alone.
-func (b bootFS) customize(ctx context.Context, platform, arch string, arguments kernelArguments, files []member) error {
+func (b bootFS) customize(
+	ctx context.Context, platform string, arch distro.Arch, arguments kernelArguments, files []member,
+) error {
 	entry, err := b.entry(ctx)
 	if err != nil {
 		return err

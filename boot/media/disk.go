@@ -14,6 +14,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/profiles"
@@ -152,7 +153,7 @@ func (j *job) publishDisk(ctx context.Context, d disk, result Result) (Result, e
 }
 
 // write derives the disk from a copy of the file from.
-func (d disk) write(ctx context.Context, path, from, arch string) error {
+func (d disk) write(ctx context.Context, path, from string, arch distro.Arch) error {
 	dir := filepath.Dir(path)
 	raw := filepath.Join(dir, "disk")
 	size, err := d.sizeFor(from)

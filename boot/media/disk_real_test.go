@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/render/nodetest"
 )
@@ -64,7 +65,7 @@ func TestRealNodeDisk(t *testing.T) {
 	contains(t, config, setURL+"/master.sysext.raw")
 	const keyfile = "/imgforge-main.nmconnection"
 	if ask("cat /coreos-firstboot-network"+keyfile) != nodetest.Parse(t, []byte(config)).
-		Text(t, keyfileDir+keyfile) || strings.Contains(config, "var.mount") {
+		Text(t, distro.FCOS.NetworkFolder+keyfile) || strings.Contains(config, "var.mount") {
 		t.Error("the initramfs lacks the node's network, or a disk has a live boot's /var")
 	}
 	for path, mode := range map[string]string{"/ignition": "0700", "/ignition/config.ign": "0600",

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/profiles"
 )
@@ -76,7 +77,6 @@ type member struct {
 }
 
 const (
-	keyfileDir = "/etc/NetworkManager/system-connections"
 	// firstbootNetwork is the folder, in /boot or a live initrd's /etc, whose
 	// keyfiles the initramfs uses if it needs the network.
 	firstbootNetwork = "coreos-firstboot-network"
@@ -86,7 +86,8 @@ const (
 // cards, as an initramfs would wait minutes for one that has a link but no DHCP server.
 func keyfiles(c *ignition.Config, dir string) (members []member) {
 	for _, e := range c.Entries {
-		if path.Dir(e.Name) != keyfileDir || !strings.HasSuffix(e.Name, ".nmconnection") || e.Name == profiles.SpareKeyfile {
+		if path.Dir(e.Name) != distro.FCOS.NetworkFolder || !strings.HasSuffix(e.Name, ".nmconnection") ||
+			e.Name == profiles.SpareKeyfile {
 			continue
 		}
 		if data, embedded := e.Contents(); embedded {

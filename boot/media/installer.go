@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/profiles"
 )
@@ -108,7 +109,7 @@ func (i Installer) Ignition() ([]byte, error) {
 		config.addSource(options.Image,
 			ignitionResource{Source: &i.DiskURL, Verification: map[string]string{"hash": "sha256-" + i.DiskSHA256}})
 	}
-	for _, keyfile := range keyfiles(i.Config, keyfileDir) {
+	for _, keyfile := range keyfiles(i.Config, distro.FCOS.NetworkFolder) {
 		config.addFile(keyfile.path, keyfile.data)
 		options.Network = true
 	}
@@ -120,7 +121,7 @@ func (i Installer) Ignition() ([]byte, error) {
 		for _, authority := range authorities {
 			pem = fmt.Appendf(pem, "%s\n", authority.PEM)
 		}
-		config.addFile("/etc/pki/ca-trust/source/anchors/imgforge.pem", pem)
+		config.addFile(distro.FCOS.TrustFolder+"/imgforge.pem", pem)
 	}
 	text, err := json.Marshal(options)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 )
 
@@ -48,13 +49,13 @@ func parseConsoles(table []byte) (c consoles, err error) {
 }
 
 // arguments turns a metal disk's kernel arguments into a platform's.
-func (c consoles) arguments(platform, arch string) (k kernelArguments) {
+func (c consoles) arguments(platform string, arch distro.Arch) (k kernelArguments) {
 	if platform == "metal" {
 		return k
 	}
 	k.Remove = append(c["metal"].Arguments, "ignition.platform.id=metal")
 	k.Add = append([]string{"ignition.platform.id=" + platform}, c[platform].Arguments...)
-	if c == nil && arch == "x86_64" && slices.Contains([]string{"qemu", "openstack", "proxmoxve"}, platform) {
+	if c == nil && arch == distro.AMD64 && slices.Contains([]string{"qemu", "openstack", "proxmoxve"}, platform) {
 		k.Add = append(k.Add, "console=tty0", "console=ttyS0,115200n8")
 	}
 	return k

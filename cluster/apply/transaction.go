@@ -14,6 +14,7 @@ import (
 
 	"github.com/imgforge/imgforge/cluster/diff"
 	"github.com/imgforge/imgforge/internal/bash"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/render/nodestate"
 )
 
@@ -147,7 +148,7 @@ func (t *transaction) addRestarts(c diff.Change) {
 			fallthrough
 		case name == diff.ModulesUnit:
 			t.addOnce("commands", "systemctl restart "+name)
-		case name == diff.TrustUnit:
+		case name == distro.FCOS.TrustUnit:
 			t.addOnce("commands", "update-ca-trust extract")
 		case name == diff.TmpfilesUnit && c.Action != diff.Removed:
 			t.addOnce("commands", "systemd-tmpfiles --create "+bash.Quote(c.Name))

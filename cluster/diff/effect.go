@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/render/kube"
 	"github.com/imgforge/imgforge/render/nodestate"
 )
@@ -22,7 +23,6 @@ type Effect struct {
 const (
 	SysctlUnit   = "systemd-sysctl.service"
 	ModulesUnit  = "systemd-modules-load.service"
-	TrustUnit    = "coreos-update-ca-trust.service"
 	TmpfilesUnit = "systemd-tmpfiles-setup.service"
 )
 
@@ -46,7 +46,7 @@ var readers = []struct {
 	{regexp.MustCompile(`^/etc/sysctl\.(d/|conf$)`), restart(SysctlUnit)},
 	{regexp.MustCompile(`^/etc/modules-load\.d/`), restart(ModulesUnit)},
 	{regexp.MustCompile(`^/etc/tmpfiles\.d/`), restart(TmpfilesUnit)},
-	{regexp.MustCompile(`^/etc/pki/ca-trust/source/`), restart(append([]string{TrustUnit}, runtimes...)...)},
+	{regexp.MustCompile(`^/etc/pki/ca-trust/source/`), restart(append([]string{distro.FCOS.TrustUnit}, runtimes...)...)},
 	{regexp.MustCompile(`^/etc/chrony\.`), restart("chronyd.service")},
 	{regexp.MustCompile(`^/etc/ssh/(sshd_config|ssh_host_)`), restart("sshd.service")},
 	{regexp.MustCompile(`^/etc/systemd/journald\.conf`), restart("systemd-journald.service")},
@@ -192,8 +192,7 @@ func uses(unit, text, file string) bool {
 	if strings.HasPrefix(file, "/etc/"+name+"/") || file == "/etc/"+name+".conf" || file == "/etc/sysconfig/"+name {
 		return true
 	}
-	// A unit may name the file by one of the links into /var.
-	aliases := []string{file, strings.NewReplacer("/var/usrlocal/", "/usr/local/", "/var/opt/", "/opt/").Replace(file)}
+	aliases := distro.FCOS.Aliases(file) // a unit may name the file through one of the OS's links
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)
 		if strings.HasPrefix(line, "#") || strings.HasPrefix(line, "Condition") {

@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/projectfs"
 	"github.com/imgforge/imgforge/internal/values"
 	"github.com/imgforge/imgforge/internal/yamlfile"
@@ -62,7 +63,7 @@ func parse(file string, data []byte) (*Fragment, diag.List) {
 	case variant == nil || version == nil:
 		problems.Add(diag.Errorf(yamlfile.PosOf(file, root), "butane-version",
 			"this is not Butane: `variant` or `version` is missing").WithHint(hint))
-	case variant.Value != "fcos":
+	case variant.Value != distro.FCOS.ButaneVariant:
 		problems.Add(diag.Errorf(yamlfile.PosOf(file, variant), "butane-version",
 			"the variant %q is not for Fedora CoreOS", variant.Value).WithHint(hint))
 	case specs[version.Value].check == nil:

@@ -24,11 +24,8 @@ import (
 	"github.com/imgforge/imgforge/layers/lockfile"
 )
 
-// Where a role's certificates go.
-const (
-	anchorDir = "/etc/pki/ca-trust/source/anchors/"
-	clusterCA = "/usr/share/imgforge/ca.crt"
-)
+// clusterCA is where the certificate of the cluster's authority goes.
+const clusterCA = "/usr/share/imgforge/ca.crt"
 
 // The layers that follow those of the role. No layer file can have such a name.
 const (
@@ -104,7 +101,7 @@ func (j *job) addLayer(ctx context.Context, c *contents, layer lockfile.PlanLaye
 		}
 		sources = append(sources, c.listed(source, d.Locked.URL))
 	}
-	sources = append(sources, c.anchors(layer.Certificates)...)
+	sources = append(sources, c.anchors(j.Spec.OS.Distro().TrustFolder, layer.Certificates)...)
 	added := c.tree.Add(layer.Name, append(sources, linkerCache(sources)...)...)
 	for _, p := range own {
 		p.moves = added.Moves(p.source)
@@ -120,10 +117,10 @@ func (c *contents) listed(source *filetree.Source, location string) *filetree.So
 	return source
 }
 
-func (c *contents) anchors(certificates []layers.Certificate) (sources []*filetree.Source) {
+func (c *contents) anchors(folder string, certificates []layers.Certificate) (sources []*filetree.Source) {
 	for _, cert := range certificates {
 		sources = append(sources,
-			c.listed(filetree.Bytes("certificate "+cert.Name, cert.Pos, anchorDir+cert.Name, 0o644, cert.PEM), ""))
+			c.listed(filetree.Bytes("certificate "+cert.Name, cert.Pos, folder+"/"+cert.Name, 0o644, cert.PEM), ""))
 	}
 	return sources
 }
@@ -181,7 +178,7 @@ func (j *job) addImages(ctx context.Context, c *contents) error {
 }
 
 func (j *job) addSettings(c *contents) error {
-	sources := append(c.anchors(j.Role.TrustAnchors), j.kubernetesSettings(c.tree)...)
+	sources := append(c.anchors(j.Spec.OS.Distro().TrustFolder, j.Role.TrustAnchors), j.kubernetesSettings(c.tree)...)
 	if len(j.Role.ClusterCA) > 0 {
 		sources = append(sources,
 			c.listed(filetree.Bytes("the cluster's CA certificate", diag.Pos{}, clusterCA, 0o644, j.Role.ClusterCA), ""))

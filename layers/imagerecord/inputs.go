@@ -31,7 +31,7 @@ func InputsOf(format Format, spec layers.Spec, role layers.Role, lock *lockfile.
 		}
 	}
 	add("role", fmt.Sprint(Recipe), string(format), role.Name, fmt.Sprint(role.Kubernetes), string(spec.Runtime))
-	add("base", lock.OS.Arch, lock.OS.Image.Reference, lock.OS.Image.Digest, lock.OS.Image.Manifest)
+	add("base", lock.OS.Arch.String(), lock.OS.Image.Reference, lock.OS.Image.Digest, lock.OS.Image.Manifest)
 	if format != Extension {
 		add("kernel", role.KernelArguments...)
 	}

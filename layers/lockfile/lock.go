@@ -8,6 +8,8 @@ package lockfile
 import (
 	"slices"
 	"strings"
+
+	"github.com/imgforge/imgforge/internal/distro"
 )
 
 // FileName is the lock's name in a project.
@@ -33,12 +35,12 @@ type Lock struct {
 
 // OS is the operating system that every role starts from.
 type OS struct {
-	Inputs     []string `yaml:"inputs"`
-	Arch       string   `yaml:"arch"`                 // x86_64 or aarch64
-	Stream     string   `yaml:"stream,omitempty"`     // empty with os.image alone
-	Release    string   `yaml:"release,omitempty"`    // such as 44.20260707.3.1
-	ReleaseVer string   `yaml:"releasever,omitempty"` // the base's VERSION_ID
-	Image      Image    `yaml:"image"`
+	Inputs     []string    `yaml:"inputs"`
+	Arch       distro.Arch `yaml:"arch"`
+	Stream     string      `yaml:"stream,omitempty"`     // empty with os.image alone
+	Release    string      `yaml:"release,omitempty"`    // such as 44.20260707.3.1
+	ReleaseVer string      `yaml:"releasever,omitempty"` // the base's VERSION_ID
+	Image      Image       `yaml:"image"`
 	// Keys are the fingerprints that sign the release: none if it is not checked.
 	Keys      []string   `yaml:"keys,omitempty"`
 	Artifacts []Artifact `yaml:"artifacts,omitempty"`

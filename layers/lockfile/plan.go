@@ -112,7 +112,7 @@ func missing(list, other []string) string {
 
 // OSInputs lists the settings that decide which OS is locked. Mirrors do not.
 func OSInputs(os layers.OS) []string {
-	inputs := []string{"arch " + os.Architecture()}
+	inputs := []string{"arch " + os.Architecture().String()}
 	if os.UsesStream() {
 		inputs = append(inputs, "stream "+os.Stream.Or("stable"))
 	}

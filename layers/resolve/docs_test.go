@@ -18,7 +18,7 @@ func TestManual(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, host := range layers.UpstreamHosts {
+	for _, host := range (layers.OS{}).UpstreamHosts() {
 		if _, mirrors, _ := strings.Cut(string(manual), "`mirror` stands in for"); !strings.Contains(mirrors, host) {
 			t.Errorf("the list of hosts to mirror lacks %s", host)
 		}

@@ -55,7 +55,8 @@ func checkBuiltInLayers(p *project) {
 		lockfile.Contents{Programs: map[string]lockfile.Words{"/usr/bin": "kubelet"}, Units: "kubelet.service"})
 	equal(t, named(lock, "ipset").Key, p.OSKey.Fingerprint())
 	equal(t, named(lock, "ipset-libs").Brings, lockfile.Contents{})
-	equal(t, []string{lock.OS.Release, lock.OS.ReleaseVer, lock.OS.Arch}, []string{upstreamtest.FirstRelease, "44", p.Arch})
+	equal(t, []string{lock.OS.Release, lock.OS.ReleaseVer, lock.OS.Arch.String()},
+		[]string{upstreamtest.FirstRelease, "44", p.Arch})
 	equal(t, lock.Base.Programs["/usr/bin"], "bash iptables-nft ldconfig nsenter sh systemctl")
 	equal(t, []lockfile.Words{lock.Base.Units, lock.Base.Users, lock.Base.Groups},
 		[]lockfile.Words{"sshd.service", "chrony root", "chrony root"})

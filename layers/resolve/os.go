@@ -80,8 +80,8 @@ func major(release string) string {
 
 // stream returns a stream's name, and true, or else its URL or path.
 func (r *run) stream() (string, bool) {
-	stream := r.spec.OS.Stream.Or("stable")
-	for _, name := range layers.Streams {
+	stream := r.spec.OS.StreamOrDefault()
+	for _, name := range r.spec.OS.Distro().Streams {
 		if stream == name || stream == fcos.StreamURL(name) {
 			return name, true
 		}
@@ -91,7 +91,7 @@ func (r *run) stream() (string, bool) {
 
 // lockRelease records the release, and returns its image unless os.image is set.
 func (r *run) lockRelease(ctx context.Context) (image string, err error) {
-	settings, arch := r.spec.OS, r.lock.OS.Arch
+	settings, arch := r.spec.OS, r.lock.OS.Arch.String()
 	stream, fedoras := r.stream()
 	source, index := stream, stream[:strings.LastIndexByte(stream, '/')+1]+"releases.json"
 	if fedoras {
@@ -131,7 +131,7 @@ func (r *run) readRelease(ctx context.Context, source string) (fcos.Release, err
 	if err != nil {
 		return fcos.Release{}, err
 	}
-	return fcos.ParseRelease(source, data, r.lock.OS.Arch)
+	return fcos.ParseRelease(source, data, r.lock.OS.Arch.String())
 }
 
 func (r *run) readPinned(ctx context.Context, entry fcos.IndexEntry) (fcos.Release, error) {

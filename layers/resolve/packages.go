@@ -132,7 +132,7 @@ func (r *run) solve(ctx context.Context, wanted role, requests []solve.Request) 
 	if !slices.ContainsFunc(requests, func(q solve.Request) bool { return !base.has(q.Dep) }) {
 		return nil, nil
 	}
-	problem := solve.Problem{Arch: r.lock.OS.Arch, Base: base.packages, Requests: requests, Prefer: r.preferred(wanted)}
+	problem := solve.Problem{Arch: r.lock.OS.Arch.String(), Base: base.packages, Requests: requests, Prefer: r.preferred(wanted)}
 	for _, definition := range layers.Repositories(wanted.layers) {
 		repository := r.open(ctx, definition)
 		if !definition.Archive {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/layers/rpmtest"
 )
 
@@ -120,8 +121,5 @@ func (u *Upstream) publishWithSum(url, suffix string, named bool, data []byte) {
 }
 
 func (u *Upstream) goArch() string {
-	if u.Arch == "aarch64" {
-		return "arm64"
-	}
-	return "amd64"
+	return distro.Arch(u.Arch).GoName()
 }

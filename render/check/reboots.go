@@ -7,6 +7,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/render/check/model"
 	"github.com/imgforge/imgforge/render/redact"
@@ -116,7 +117,7 @@ func kernelArguments(n *model.Node) {
 
 // zincati finds a role that has its automatic updates back, or that means to. Stock Fedora CoreOS is meant to have them.
 func zincati(n *model.Node) {
-	u := n.Unit("zincati.service")
+	u := n.Unit(distro.FCOS.UpdaterUnit)
 	if n.Spec == nil || u == nil {
 		return
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/coreos/ignition/v2/config/v3_6/types"
 
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/ignition"
 )
 
@@ -184,10 +185,7 @@ func unitItems(u types.Unit) (items []Item) {
 
 func userItems(u types.PasswdUser) (items []Item) {
 	if len(u.SSHAuthorizedKeys) > 0 {
-		home := "/var/home/" + u.Name
-		if u.Name == "root" {
-			home = "/var/roothome"
-		}
+		home := distro.FCOS.Home(u.Name)
 		var keys string
 		for _, key := range u.SSHAuthorizedKeys {
 			keys += string(key) + "\n"

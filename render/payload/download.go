@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/layers/lockfile"
@@ -21,7 +22,6 @@ var unpackScript []byte
 const (
 	unpackDir     = "/var/lib/imgforge/unpack"
 	unpackProgram = "/var/usrlocal/bin/imgforge-unpack"
-	anchorsDir    = "/etc/pki/ca-trust/source/anchors/"
 
 	// Coming before basic.target, it is done before any ordinary service starts.
 	unpackUnit = `[Unit]
@@ -59,7 +59,7 @@ func downloadFragment(spec layers.Spec, role layers.Role) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &download{config: butaneConfig{Variant: "fcos", Version: butaneVersion},
+	d := &download{config: butaneConfig{Variant: spec.OS.Distro().ButaneVariant, Version: butaneVersion},
 		os: spec.OS, claimed: map[string]diag.Pos{}, lists: map[string]string{}}
 	anchors := slices.Clone(role.TrustAnchors)
 	for _, layer := range definitions {
@@ -72,7 +72,8 @@ func downloadFragment(spec layers.Spec, role layers.Role) ([]byte, error) {
 		}
 	}
 	for _, anchor := range anchors {
-		d.addFile(layers.File{Path: anchorsDir + anchor.Name, Mode: 0o644, Content: anchor.PEM, Pos: anchor.Pos})
+		path := spec.OS.Distro().TrustFolder + "/" + anchor.Name
+		d.addFile(layers.File{Path: path, Mode: 0o644, Content: anchor.PEM, Pos: anchor.Pos})
 	}
 	for _, archive := range slices.Sorted(maps.Keys(d.lists)) {
 		d.addFile(layers.File{Path: archive + ".list", Mode: 0o644, Content: []byte(d.lists[archive])})
@@ -151,7 +152,7 @@ func (d *download) fetch(locked lockfile.Download, path string, mode uint32) {
 
 // claim returns where a layer's path lies on stock Fedora CoreOS.
 func (d *download) claim(path string, at diag.Pos) string {
-	moved, ok := Writable(path)
+	moved, ok := Writable(d.os.Distro(), path)
 	if !ok {
 		d.problems.Add(diag.Errorf(at, "bad-path", "`payload: download` cannot write %s", path).
 			WithHint("choose a path under /usr/local, /opt, /etc or /var"))
@@ -163,15 +164,15 @@ func (d *download) claim(path string, at diag.Pos) string {
 	return moved
 }
 
-// relocations lead from a folder to its writable counterpart. The first match wins.
+// relocations lead from a folder to its writable counterpart, which may be one of the OS's links. The first match wins.
 var relocations = []struct{ from, to string }{
 	{"/etc", "/etc"},
 	{"/var", "/var"},
-	{"/home", "/var/home"},
-	{"/opt", "/var/opt"},
-	{"/root", "/var/roothome"},
-	{"/srv", "/var/srv"},
-	{"/usr/local", "/var/usrlocal"},
+	{"/home", "/home"},
+	{"/opt", "/opt"},
+	{"/root", "/root"},
+	{"/srv", "/srv"},
+	{"/usr/local", "/usr/local"},
 	// These are read before /var is mounted.
 	{"/usr/lib/modprobe.d", "/etc/modprobe.d"},
 	{"/usr/lib/modules-load.d", "/etc/modules-load.d"},
@@ -180,11 +181,11 @@ var relocations = []struct{ from, to string }{
 	{"/usr/lib/sysusers.d", "/etc/sysusers.d"},
 	{"/usr/lib/tmpfiles.d", "/etc/tmpfiles.d"},
 	{"/usr/lib/udev/rules.d", "/etc/udev/rules.d"},
-	{"/usr", "/var/usrlocal"},
+	{"/usr", "/usr/local"},
 }
 
 // Writable returns where `payload: download` puts a layer's file, and whether there is such a place.
-func Writable(path string) (string, bool) {
+func Writable(system *distro.Distro, path string) (string, bool) {
 	for _, top := range []string{"/bin/", "/sbin/", "/lib/", "/lib64/"} {
 		if strings.HasPrefix(path, top) {
 			path = "/usr" + path
@@ -192,7 +193,7 @@ func Writable(path string) (string, bool) {
 	}
 	for _, r := range relocations {
 		if rest, ok := strings.CutPrefix(path, r.from+"/"); ok {
-			return r.to + "/" + rest, true
+			return system.Resolve(r.to) + "/" + rest, true
 		}
 	}
 	return path, false

@@ -25,7 +25,7 @@ func extensionFragment(spec layers.Spec, role layers.Role, in Inputs) ([]byte, e
 	if err != nil {
 		return nil, err
 	}
-	config := &butaneConfig{Variant: "fcos", Version: butaneVersion}
+	config := &butaneConfig{Variant: spec.OS.Distro().ButaneVariant, Version: butaneVersion}
 	node := butaneNode{Path: "/var/lib/extensions/" + layers.ExtensionName + ".raw", Overwrite: true}
 	if target, onMedium := strings.CutPrefix(source, localScheme); onMedium {
 		node.Target = target

@@ -10,6 +10,7 @@ import (
 
 	"github.com/imgforge/imgforge/boot/doctor"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/render"
 )
 
@@ -27,10 +28,10 @@ status is 3 if one is missing that building a disk and testing it needs.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if arch == "" {
 				arch = a.projectArch()
-			} else if arch != "x86_64" && arch != "aarch64" {
+			} else if !distro.Arch(arch).IsKnown() {
 				return usagef("unknown architecture %q: want x86_64 or aarch64", arch)
 			}
-			report, err := doctor.Examine(cmd.Context(), arch)
+			report, err := doctor.Examine(cmd.Context(), distro.Arch(arch))
 			if err != nil {
 				return err
 			}
@@ -51,14 +52,14 @@ status is 3 if one is missing that building a disk and testing it needs.`,
 
 // projectArch does not let a faulty project keep the machine from being examined.
 func (a *app) projectArch() string {
-	const usual = "x86_64"
+	const usual = string(distro.AMD64)
 	w, err := render.Open(a.dir, a.outDir(), a.now())
 	if err != nil {
 		a.notef("notice: the project does not load (see `imgforge check`), so this is for %s; choose with --arch", usual)
 		return usual
 	}
 	defer w.Close()
-	return w.Project.OS.Architecture()
+	return w.Project.OS.Architecture().String()
 }
 
 func (a *app) printDoctor(report doctor.Report) error {

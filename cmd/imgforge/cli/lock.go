@@ -64,7 +64,7 @@ func (a *app) lock(ctx context.Context, roles []string, options resolve.Options)
 		return err
 	}
 	if a.json {
-		return a.printJSON(lockReport{lockfile.FileName, lock.OS.Release, lock.OS.Arch, changes})
+		return a.printJSON(lockReport{lockfile.FileName, lock.OS.Release, lock.OS.Arch.String(), changes})
 	}
 	return a.printChanges(lock, changes)
 }

@@ -55,7 +55,7 @@ func isDataFolder(e Entry, source *Source) bool {
 
 // cutOpt splits a resolved path after /opt or /var/opt.
 func cutOpt(p string) (root, rest string) {
-	rest, _ = cutDir(p, "/opt", "/var/opt")
+	rest, _ = cutDir(p, optFolders...)
 	return strings.TrimSuffix(p, rest), rest
 }
 

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/imgforge/imgforge/internal/distro"
 )
 
 // Where content goes that cannot stay at its own path.
@@ -21,6 +23,9 @@ const (
 // localLink leads to LocalDir. The links in a node's /var/usrlocal go through it.
 // They outlive the image that made them, so every image must keep this name.
 const localLink = "/usr/lib/usrlocal"
+
+// These are the two names of /opt, and those of /usr/local.
+var optFolders, localFolders = distro.FCOS.Aliases("/opt"), distro.FCOS.Aliases("/usr/local")
 
 // placement is what becomes of one entry.
 type placement struct {
@@ -53,10 +58,10 @@ func (b Base) place(e Entry, kind Kind) (placement, error) {
 	if !ok {
 		return placement{}, errors.New("leads into a loop of links in the base image")
 	}
-	if rest, ok := cutDir(p, "/opt", "/var/opt"); ok {
+	if rest, ok := cutDir(p, optFolders...); ok {
 		return b.placeOpt(e, p, rest)
 	}
-	if rest, ok := cutDir(p, "/usr/local", "/var/usrlocal"); ok {
+	if rest, ok := cutDir(p, localFolders...); ok {
 		return b.linkBack(e, p, LocalDir+rest, localLink+rest)
 	}
 	switch {

@@ -105,7 +105,7 @@ func run(t *testing.T, args ...string) string {
 // deploy returns a root with the base's links into /var, and a layer.
 func deploy(t *testing.T, layer *Layer) string {
 	root, files := t.TempDir(), walked(t, layer)
-	for _, link := range earlyFolders {
+	for _, link := range []string{"/home", "/root", "/opt", "/srv", "/usr/local", "/mnt", "/media"} {
 		files[link] = "-> " + fedora().Entries[link].Link
 	}
 	for path, text := range files {

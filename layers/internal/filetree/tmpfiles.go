@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 )
 
 func tmpfilesLine(action, p string, e Entry) string {
@@ -35,29 +36,25 @@ func tmpfilesPath(p string) string {
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(p) + `"`
 }
 
-// earlyFolders maps the folders that Fedora CoreOS fills in the initramfs of the
-// first boot to the links that lead to them. It runs `systemd-tmpfiles --prefix`
-// for each, before systemd-sysusers has made any package's account, and stops the
-// boot at a name that it does not know. --prefix compares the text of a path, so
-// a line that goes through the link is left for the real root, where the account exists.
-var earlyFolders = map[string]string{
-	"/var/home": "/home", "/var/roothome": "/root", "/var/opt": "/opt", "/var/srv": "/srv",
-	"/var/usrlocal": "/usr/local", "/var/mnt": "/mnt", "/var/media": "/media",
-}
-
 // latePath returns the name for p in a line of tmpfiles.d with these owners.
+//
+// The first boot's initramfs runs `systemd-tmpfiles --prefix` for each of the OS's early folders, before systemd-sysusers
+// has made any package's account, and stops the boot at a name that it does not know. --prefix compares the text of a path,
+// so a line that goes through a link to the folder is left for the real root, where the account exists.
 func (b Base) latePath(p, user, group string) (string, error) {
 	if !needsAccount(user) && !needsAccount(group) {
 		return p, nil
 	}
-	for folder, link := range earlyFolders {
+	for _, folder := range distro.FCOS.EarlyFolders {
 		if !Under(p, folder) {
 			continue
 		}
-		if target, _ := b.Resolve(link); target != folder {
-			return "", fmt.Errorf("must belong to root, as the first boot fills %s before it has made any account", folder)
+		for _, link := range distro.FCOS.Aliases(folder)[1:] {
+			if target, _ := b.Resolve(link); target == folder {
+				return link + p[len(folder):], nil
+			}
 		}
-		return link + p[len(folder):], nil
+		return "", fmt.Errorf("must belong to root, as the first boot fills %s before it has made any account", folder)
 	}
 	return p, nil
 }

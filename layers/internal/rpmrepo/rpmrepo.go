@@ -159,7 +159,7 @@ func (r *Repository) readPackages() (packages []*rpm.Package, err error) {
 		return nil, err
 	}
 	err = r.readList("package", index.Primary, func(name string, list io.Reader) (err error) {
-		packages, err = repodata.ReadPrimary(name, list, r.os.Architecture())
+		packages, err = repodata.ReadPrimary(name, list, r.os.Architecture().String())
 		return err
 	})
 	return packages, err

@@ -10,6 +10,7 @@ import (
 	"github.com/erofs/go-erofs"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/internal/filetree"
 	"github.com/imgforge/imgforge/layers/internal/selinux"
@@ -17,7 +18,7 @@ import (
 
 // Release returns the file by which systemd matches the extension to an OS. Its
 // programs were resolved against one release's libraries, so it names that one.
-func Release(osRelease map[string]string, arch string) *filetree.Source {
+func Release(osRelease map[string]string, arch distro.Arch) *filetree.Source {
 	text := "ID=_any\n"
 	if id := osRelease["ID"]; id != "" {
 		text = "ID=" + id + "\n"
@@ -25,7 +26,7 @@ func Release(osRelease map[string]string, arch string) *filetree.Source {
 			text += "VERSION_ID=" + version + "\n"
 		}
 	}
-	text += "ARCHITECTURE=" + map[string]string{"x86_64": "x86-64", "aarch64": "arm64"}[arch] + "\n"
+	text += "ARCHITECTURE=" + arch.SystemdName() + "\n"
 	return filetree.Generated("/usr/lib/extension-release.d/extension-release."+layers.ExtensionName, 0o644, text)
 }
 

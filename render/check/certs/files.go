@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/render/check/kubernetes"
 	"github.com/imgforge/imgforge/render/check/model"
 )
 
 const (
-	anchorDir = "/etc/pki/ca-trust/source/anchors"
 	// notice is how long before its end a certificate is reported.
 	notice = 30 * 24 * time.Hour
 )
@@ -23,7 +23,7 @@ const (
 func (s *survey) checkFiles() {
 	var used map[*model.File]purpose
 	for _, f := range s.AllFiles() {
-		isAnchor := f.Generated && model.Under(f.Real, anchorDir) // from trustedCAs
+		isAnchor := f.Generated && model.Under(f.Real, distro.FCOS.TrustFolder) // from trustedCAs
 		if f.Kind != model.Regular || f.BuiltIn && !isAnchor {
 			continue
 		}
@@ -111,9 +111,9 @@ func (s *survey) checkContents(f *model.File, use purpose) {
 		s.checkPair(self, self)
 	}
 	s.checkNeighbours(f, use)
-	trusted := model.UnderAny(f.Real, append(registryDirs, anchorDir)...)
+	trusted := model.UnderAny(f.Real, append(registryDirs, distro.FCOS.TrustFolder)...)
 	if ending := path.Ext(f.Real); use <= forUnknown && !m.hasCertificate && m.damaged == "" &&
-		(ending == ".crt" || ending == ".cert" || model.Under(f.Real, anchorDir)) && s.Makers(f.Real) == nil {
+		(ending == ".crt" || ending == ".cert" || model.Under(f.Real, distro.FCOS.TrustFolder)) && s.Makers(f.Real) == nil {
 		s.Report(kubernetes.Doubt(!trusted, diag.Errorf(f.Pos, "certificate-unreadable",
 			"%s holds %s, so it cannot be loaded as a certificate", f.Path, m.summary()).
 			WithHint("put the whole certificate there, in PEM")), f.Path)

@@ -1,15 +1,12 @@
 package model
 
 import (
-	_ "embed"
 	"strings"
 	"sync"
 
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/layers/lockfile"
 )
-
-//go:embed fcos.txt
-var descriptionText string
 
 // set holds names. One that ends in * stands for all that start so.
 type set map[string]bool
@@ -42,7 +39,7 @@ var description = sync.OnceValue(func() *described {
 	d := &described{base: newContents(), packages: map[string]lockfile.Contents{}, files: set{}, likely: set{},
 		folders: set{}, generated: set{}, etcGroups: set{}, daemons: set{}, packageFiles: map[string][]string{}}
 	var heading []string
-	for line := range strings.Lines(descriptionText) {
+	for line := range strings.Lines(distro.FCOS.Stock) {
 		switch words := strings.Fields(line); {
 		case len(words) == 0 || words[0] == "#":
 		case line[0] != '\t':
@@ -99,8 +96,8 @@ func (s *System) Holds(real string) (kind Kind, exists bool) {
 	if f := s.files[real]; s.baked && Under(real, "/etc") && (f != nil || s.packageFiles[real]) {
 		return Regular, true
 	}
-	for _, link := range baseLinks {
-		if real == link.from {
+	for _, link := range distro.FCOS.Links {
+		if real == link.Path {
 			return Link, true
 		}
 	}

@@ -7,10 +7,11 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 )
 
 // KeyfileDir holds NetworkManager's connection profiles.
-const KeyfileDir = "/etc/NetworkManager/system-connections"
+var KeyfileDir = distro.FCOS.NetworkFolder
 
 // HostNetwork is a fixed address of the node, with its prefix length.
 type HostNetwork struct {

@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/imgforge/imgforge/internal/distro"
 )
 
 // Presence says how sure it is that the booted node has something.
@@ -18,14 +20,6 @@ const (
 	Present
 )
 
-// baseLinks are the links to folders that Fedora CoreOS has.
-var baseLinks = []struct{ from, to string }{
-	{"/bin", "/usr/bin"}, {"/sbin", "/usr/bin"}, {"/usr/sbin", "/usr/bin"}, {"/lib", "/usr/lib"}, {"/lib64", "/usr/lib64"},
-	{"/home", "/var/home"}, {"/root", "/var/roothome"}, {"/opt", "/var/opt"}, {"/srv", "/var/srv"}, {"/mnt", "/var/mnt"},
-	{"/usr/local", "/var/usrlocal"}, {"/media", "/run/media"}, {"/ostree", "/sysroot/ostree"},
-	{"/var/run", "/run"}, {"/var/lock", "/run/lock"},
-}
-
 // Under reports whether name is dir or lies below it.
 func Under(name, dir string) bool {
 	return strings.HasPrefix(name, dir) && (len(name) == len(dir) || name[len(dir)] == '/' || dir == "/")
@@ -37,15 +31,7 @@ func UnderAny(name string, dirs ...string) bool {
 }
 
 // Canonical cleans a path, and resolves the base OS's links in it.
-func Canonical(name string) string {
-	name = path.Clean(name)
-	for _, link := range baseLinks {
-		if Under(name, link.from) {
-			return link.to + name[len(link.from):]
-		}
-	}
-	return name
-}
+func Canonical(name string) string { return distro.FCOS.Resolve(path.Clean(name)) }
 
 // canonicalParent leaves the last part alone, as Ignition does for the path that it writes.
 func canonicalParent(name string) string {

@@ -22,6 +22,7 @@ func (c *Composer) sshKeys(n *profiles.Node) ([]*ignition.Entry, diag.List) {
 
 // hostFiles are the settings of the operating system itself.
 func (c *Composer) hostFiles(n *profiles.Node, hostKey secrets.HostKey) (files []ignition.File) {
+	system := c.project.OS.Distro()
 	if !n.IsPool() {
 		files = append(files,
 			file("/etc/hostname", 0o644, n.Name+"\n", n.Pos, "name"),
@@ -36,11 +37,11 @@ func (c *Composer) hostFiles(n *profiles.Node, hostKey secrets.HostKey) (files [
 		files = append(files, file("/etc/sysctl.d/90-imgforge.conf", 0o644, lines(settings), diag.Pos{}, "sysctls"))
 	}
 	if len(n.TimeServers) > 0 {
-		files = append(files, file("/etc/chrony.conf", 0o644, chrony(n.TimeServers), n.TimeServers[0].Pos, "timeServers"))
+		files = append(files, file(system.ChronyFile, 0o644, chrony(n.TimeServers), n.TimeServers[0].Pos, "timeServers"))
 	}
 	for _, anchor := range n.TrustedCAs {
 		files = append(files,
-			file("/etc/pki/ca-trust/source/anchors/"+anchor.Name, 0o644, string(anchor.PEM), anchor.Pos, "trustedCAs"))
+			file(system.TrustFolder+"/"+anchor.Name, 0o644, string(anchor.PEM), anchor.Pos, "trustedCAs"))
 	}
 	return files
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/profiles"
 )
@@ -83,7 +84,7 @@ func keyfiles(n *profiles.Node) (files []ignition.File) {
 
 // file has the mode 0600, as NetworkManager ignores a keyfile that others can read.
 func (k *keyfile) file(at diag.Pos) ignition.File {
-	return file("/etc/NetworkManager/system-connections/"+k.id+".nmconnection", 0o600, string(k.text), at, "network")
+	return file(distro.FCOS.NetworkFolder+"/"+k.id+".nmconnection", 0o600, string(k.text), at, "network")
 }
 
 // isStock reports whether c asks only for DHCP, which the OS runs on every card anyway.
