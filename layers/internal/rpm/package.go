@@ -19,7 +19,7 @@ import (
 type Package struct {
 	Name, Arch                               string
 	EVR                                      EVR
-	License, URL, SourceRPM, Vendor          string
+	License, URL, SourceRPM                  string
 	Provides, Requires, Conflicts, Obsoletes []Dep
 	Files                                    []string // from a repository, only those in its primary list
 
@@ -48,7 +48,7 @@ func FromHeader(h *header.Header) (*Package, error) {
 		Name: h.String(header.Name), Arch: h.String(header.Arch),
 		EVR:     EVR{Version: h.String(header.Version), Release: h.String(header.Release)},
 		License: h.String(header.License), URL: h.String(header.URL),
-		SourceRPM: h.String(header.SourceRPM), Vendor: h.String(header.Vendor),
+		SourceRPM: h.String(header.SourceRPM),
 		Provides:  Deps(h, header.ProvideName, header.ProvideFlags, header.ProvideVersion),
 		Requires:  Deps(h, header.RequireName, header.RequireFlags, header.RequireVersion),
 		Conflicts: Deps(h, header.ConflictName, header.ConflictFlags, header.ConflictVersion),

@@ -40,10 +40,7 @@ const (
 	Version           Tag = 1001
 	Release           Tag = 1002
 	Epoch             Tag = 1003
-	Summary           Tag = 1004
 	InstallTime       Tag = 1008
-	Size              Tag = 1009
-	Vendor            Tag = 1011
 	License           Tag = 1014
 	Group             Tag = 1016
 	URL               Tag = 1020

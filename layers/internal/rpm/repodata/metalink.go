@@ -2,7 +2,6 @@ package repodata
 
 import (
 	"cmp"
-	"encoding/xml"
 	"errors"
 	"io"
 	"slices"
@@ -17,7 +16,6 @@ import (
 type Metalink struct {
 	Mirrors   []string // base URLs that end in "/", the best first, and https before http
 	checksums []rpm.Checksum
-	ranks     map[string]int
 }
 
 // Matches reports whether repomd is the current repomd.xml, or one of the
@@ -26,50 +24,50 @@ func (m *Metalink) Matches(repomd []byte) bool {
 	return slices.ContainsFunc(m.checksums, func(c rpm.Checksum) bool { return c.Matches(repomd) })
 }
 
+type metalinkFile struct {
+	Name        string     `xml:"name,attr"`
+	Hashes      []checksum `xml:"verification>hash"`
+	OlderHashes []checksum `xml:"alternates>alternate>verification>hash"`
+	URLs        []struct {
+		Preference string `xml:"preference,attr"`
+		Address    text   `xml:",chardata"`
+	} `xml:"resources>url"`
+}
+
 // ParseMetalink reads a metalink for repomd.xml.
 func ParseMetalink(name string, r io.Reader) (*Metalink, error) {
-	m := &Metalink{ranks: map[string]int{}}
-	err := read(name, r, "metalink", m.visit)
-	switch {
+	m, preferences := &Metalink{}, map[string]int{}
+	err := decodeEach(name, r, "metalink", "file", func(file *metalinkFile) error {
+		if file.Name != "repomd.xml" {
+			return nil
+		}
+		for _, hash := range slices.Concat(file.Hashes, file.OlderHashes) {
+			if c := hash.value(); c.Valid() && (c.Type == "sha256" || c.Type == "sha512") {
+				m.checksums = append(m.checksums, c)
+			}
+		}
+		for _, u := range file.URLs {
+			base, ok := strings.CutSuffix(string(u.Address), "repodata/repomd.xml")
+			if _, seen := preferences[base]; ok && !seen && isWebAddress(base) {
+				m.Mirrors = append(m.Mirrors, base)
+				preferences[base], _ = strconv.Atoi(u.Preference) // a mirror without a preference comes last
+			}
+		}
+		return nil
+	})
+	switch at := (diag.Pos{File: name}); {
 	case err != nil:
 		return nil, err
 	case len(m.Mirrors) == 0:
-		return nil, fault(diag.Pos{File: name},
-			errors.New(
-				"the metalink lists no http or https mirror; the repository may not exist for this release or architecture"))
+		return nil, fault(at, errors.New("the metalink lists no http or https mirror; "+
+			"the repository may not exist for this release or architecture"))
 	case len(m.checksums) == 0:
-		return nil, fault(diag.Pos{File: name}, errors.New("the metalink has no SHA-256 or SHA-512 of repomd.xml"))
+		return nil, fault(at, errors.New("the metalink has no SHA-256 or SHA-512 of repomd.xml"))
 	}
 	slices.SortStableFunc(m.Mirrors, func(a, b string) int {
 		schemeA, _, _ := strings.Cut(a, ":")
 		schemeB, _, _ := strings.Cut(b, ":")
-		return cmp.Or(cmp.Compare(schemeB, schemeA), cmp.Compare(m.ranks[b], m.ranks[a]))
+		return cmp.Or(cmp.Compare(schemeB, schemeA), cmp.Compare(preferences[b], preferences[a]))
 	})
 	return m, nil
-}
-
-func (m *Metalink) visit(d *document, e xml.StartElement) (err error) {
-	switch e.Name.Local {
-	case "hash":
-		var c rpm.Checksum
-		err = d.checksum(e, &c)
-		if c.Valid() && (c.Type == "sha256" || c.Type == "sha512") {
-			m.checksums = append(m.checksums, c)
-		}
-		return err
-	case "url":
-		var address string
-		err = d.text(&address)
-		base, ok := strings.CutSuffix(address, "repodata/repomd.xml")
-		if _, seen := m.ranks[base]; ok && !seen && isWebAddress(base) {
-			m.Mirrors = append(m.Mirrors, base)
-			m.ranks[base], _ = strconv.Atoi(attribute(e, "preference")) // without one, it comes last
-		}
-		return err
-	case "file":
-		if attribute(e, "name") != "repomd.xml" {
-			return nil
-		}
-	}
-	return d.children(func(child xml.StartElement) error { return m.visit(d, child) })
 }

@@ -2,7 +2,6 @@ package repodata
 
 import (
 	"cmp"
-	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
@@ -19,21 +18,61 @@ const (
 	packageEntries = 10
 )
 
+type packageElement struct {
+	Name     text     `xml:"name"`
+	Arch     text     `xml:"arch"`
+	URL      text     `xml:"url"`
+	Version  version  `xml:"version"`
+	Checksum checksum `xml:"checksum"`
+	Location location `xml:"location"`
+	Size     struct {
+		Package size `xml:"package,attr"`
+	} `xml:"size"`
+	License   text         `xml:"format>license"`
+	SourceRPM text         `xml:"format>sourcerpm"`
+	Provides  []dependency `xml:"format>provides>entry"`
+	Requires  []dependency `xml:"format>requires>entry"`
+	Conflicts []dependency `xml:"format>conflicts>entry"`
+	Obsoletes []dependency `xml:"format>obsoletes>entry"`
+	Files     []text       `xml:"format>file"`
+}
+
+type version struct {
+	Epoch   string `xml:"epoch,attr"`
+	Version string `xml:"ver,attr"`
+	Release string `xml:"rel,attr"`
+}
+
+func (v version) evr() rpm.EVR {
+	return rpm.EVR{Epoch: strings.TrimLeft(v.Epoch, "0"), Version: v.Version, Release: v.Release}
+}
+
+type dependency struct {
+	Name  string `xml:"name,attr"`
+	Flags string `xml:"flags,attr"`
+	version
+}
+
+var ops = map[string]rpm.Op{
+	"": 0, "LT": rpm.Less, "LE": rpm.Less | rpm.Equal, "EQ": rpm.Equal, "GE": rpm.Greater | rpm.Equal, "GT": rpm.Greater,
+}
+
 // ReadPrimary returns the packages for arch, and those for any architecture,
 // from a primary document that may be compressed.
 func ReadPrimary(name string, r io.Reader, arch string) ([]*rpm.Package, error) {
 	var packages []*rpm.Package
-	p := primaryReader{arch: arch, strings: map[string]string{}}
-	err := read(name, r, "metadata", func(d *document, e xml.StartElement) error {
-		if e.Name.Local != "package" {
+	pool, entries := stringPool{}, 0
+	err := decodeEach(name, r, "metadata", "package", func(e *packageElement) error {
+		if e.Arch != "" && e.Arch != "noarch" && string(e.Arch) != arch {
 			return nil
 		}
-		p.document, p.current = d, new(rpm.Package)
-		if err := d.children(p.field); err != nil || p.foreign() {
-			return err
+		entries += packageEntries + len(e.Provides) + len(e.Requires) + len(e.Conflicts) + len(e.Obsoletes) + len(e.Files)
+		if entries > maxEntries {
+			return errors.New("it lists too many packages, dependencies and files")
 		}
-		packages = append(packages, p.current)
-		return cmp.Or(checkPackage(p.current), p.count(packageEntries))
+		p, err := e.convert(pool)
+		packages = append(packages, p)
+		return err
 	})
 	if err != nil {
 		return nil, err
@@ -41,115 +80,43 @@ func ReadPrimary(name string, r io.Reader, arch string) ([]*rpm.Package, error) 
 	return packages, nil
 }
 
-type primaryReader struct {
-	*document
-	arch    string
-	current *rpm.Package
-	strings map[string]string
-	scratch []rpm.Dep
-	entries int
-}
+// stringPool keeps one copy of the names and versions that many packages repeat.
+type stringPool map[string]string
 
-func (p *primaryReader) foreign() bool {
-	return p.current.Arch != "" && p.current.Arch != p.arch && p.current.Arch != "noarch"
-}
-
-func (p *primaryReader) count(n int) error {
-	p.entries += n
-	if p.entries > maxEntries {
-		return errors.New("it lists too many packages, dependencies and files")
-	}
-	return nil
-}
-
-// intern keeps one copy of the names and versions that many packages repeat.
-func (p *primaryReader) intern(s string) string {
-	if known, ok := p.strings[s]; ok {
+func (pool stringPool) intern(s string) string {
+	if known, ok := pool[s]; ok {
 		return known
 	}
-	p.strings[s] = s
+	pool[s] = s
 	return s
 }
 
-func (p *primaryReader) internText(into *string) error {
-	err := p.text(into)
-	*into = p.intern(*into)
-	return err
-}
-
-func (p *primaryReader) field(e xml.StartElement) error {
-	switch pkg := p.current; e.Name.Local {
-	case "name":
-		return p.internText(&pkg.Name)
-	case "arch":
-		return p.internText(&pkg.Arch)
-	case "url":
-		return p.internText(&pkg.URL)
-	case "version":
-		pkg.EVR = version(e)
-	case "checksum":
-		return p.checksum(e, &pkg.Checksum)
-	case "size":
-		return parseSize(attribute(e, "package"), &pkg.Size)
-	case "location":
-		pkg.Location, pkg.Base = attribute(e, "href"), p.intern(attribute(e, "base"))
-	case "format":
-		if !p.foreign() {
-			return p.children(p.formatField)
+func (e *packageElement) convert(pool stringPool) (p *rpm.Package, err error) {
+	deps := func(list []dependency) []rpm.Dep {
+		converted := slices.Grow([]rpm.Dep(nil), len(list))
+		for _, entry := range list {
+			op, known := ops[entry.Flags]
+			if !known || entry.Name == "" {
+				err = fmt.Errorf("%q has a dependency without a name or with unknown flags", e.Name)
+			}
+			d := rpm.Dep{Name: pool.intern(entry.Name), Op: op}
+			if op != 0 {
+				d.Version = pool.intern(entry.evr().String())
+			}
+			converted = append(converted, d)
 		}
+		return converted
 	}
-	return nil
-}
-
-func (p *primaryReader) formatField(e xml.StartElement) error {
-	switch pkg := p.current; e.Name.Local {
-	case "license":
-		return p.internText(&pkg.License)
-	case "vendor":
-		return p.internText(&pkg.Vendor)
-	case "sourcerpm":
-		return p.internText(&pkg.SourceRPM)
-	case "provides":
-		return p.deps(&pkg.Provides)
-	case "requires":
-		return p.deps(&pkg.Requires)
-	case "conflicts":
-		return p.deps(&pkg.Conflicts)
-	case "obsoletes":
-		return p.deps(&pkg.Obsoletes)
-	case "file":
-		pkg.Files = append(pkg.Files, "")
-		return cmp.Or(p.internText(&pkg.Files[len(pkg.Files)-1]), p.count(1))
+	p = &rpm.Package{
+		Name: string(e.Name), Arch: string(e.Arch), EVR: e.Version.evr(),
+		URL: string(e.URL), License: string(e.License), SourceRPM: string(e.SourceRPM),
+		Location: e.Location.Href, Base: e.Location.Base, Checksum: e.Checksum.value(), Size: int64(e.Size.Package),
+		Provides: deps(e.Provides), Requires: deps(e.Requires), Conflicts: deps(e.Conflicts), Obsoletes: deps(e.Obsoletes),
 	}
-	return nil
-}
-
-var ops = map[string]rpm.Op{"": 0, "LT": rpm.Less, "LE": rpm.Less | rpm.Equal,
-	"EQ": rpm.Equal, "GE": rpm.Greater | rpm.Equal, "GT": rpm.Greater}
-
-func (p *primaryReader) deps(into *[]rpm.Dep) error {
-	p.scratch = p.scratch[:0]
-	err := p.children(func(e xml.StartElement) error {
-		op, known := ops[attribute(e, "flags")]
-		d := rpm.Dep{Name: p.intern(attribute(e, "name")), Op: op}
-		if !known || d.Name == "" {
-			return fmt.Errorf("%q has a dependency without a name or with unknown flags", p.current.Name)
-		}
-		if op != 0 {
-			d.Version = p.intern(version(e).String())
-		}
-		p.scratch = append(p.scratch, d)
-		return p.count(1)
-	})
-	if len(p.scratch) > 0 {
-		*into = slices.Clone(p.scratch)
+	for _, file := range e.Files {
+		p.Files = append(p.Files, string(file))
 	}
-	return err
-}
-
-func version(e xml.StartElement) rpm.EVR {
-	return rpm.EVR{Epoch: strings.TrimLeft(attribute(e, "epoch"), "0"),
-		Version: attribute(e, "ver"), Release: attribute(e, "rel")}
+	return p, cmp.Or(err, checkPackage(p))
 }
 
 func checkPackage(p *rpm.Package) error {
@@ -169,20 +136,18 @@ func checkPackage(p *rpm.Package) error {
 // FindFiles returns, for each of paths that a filelists document has, the
 // Checksum.Hex of the packages that hold it.
 func FindFiles(name string, r io.Reader, paths []string) (map[string][]string, error) {
-	wanted, found := map[string]bool{}, map[string][]string{}
-	for _, path := range paths {
-		wanted[path] = true
+	type fileList struct {
+		ID    string `xml:"pkgid,attr"`
+		Files []text `xml:"file"`
 	}
-	err := read(name, r, "filelists", func(d *document, pkg xml.StartElement) error {
-		id := strings.ToLower(attribute(pkg, "pkgid"))
-		return d.children(func(e xml.StartElement) error {
-			var path string
-			err := d.text(&path)
-			if ids := found[path]; e.Name.Local == "file" && wanted[path] && (len(ids) == 0 || ids[len(ids)-1] != id) {
-				found[path] = append(ids, id)
+	found := map[string][]string{}
+	err := decodeEach(name, r, "filelists", "package", func(list *fileList) error {
+		for _, path := range paths {
+			if slices.Contains(list.Files, text(path)) {
+				found[path] = append(found[path], strings.ToLower(list.ID))
 			}
-			return err
-		})
+		}
+		return nil
 	})
 	if err != nil {
 		return nil, err

@@ -5,77 +5,83 @@ package repodata
 
 import (
 	"bufio"
+	"bytes"
+	"cmp"
 	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
-	"sync/atomic"
 
 	"github.com/imgforge/imgforge/internal/decompress"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/layers/internal/rpm"
 )
 
-// A document may unpack to freeBytes, and beyond that to maxRatio times its
-// packed size, up to maxBytes. Fedora's unpack to about 15 times, and under 1 GiB.
+// These limits stop decompression bombs. A document may unpack to freeBytes, and beyond that to maxRatio
+// times its packed size, up to maxBytes. Fedora's unpack to about 15 times their size, and to under 1 GiB.
 const (
-	freeBytes = 32 << 20
-	maxRatio  = 200
-	maxBytes  = 16 << 30
-	maxToken  = 8 << 20
-	maxDepth  = 32
+	freeBytes  = 32 << 20
+	maxRatio   = 200
+	maxBytes   = 16 << 30
+	maxElement = 64 << 20 // bytes of an element that is decoded whole, such as a package
+	maxToken   = 8 << 20
+	maxText    = 64 << 10
+	maxDepth   = 32
 )
 
-// document is an XML stream. Names count without their namespaces.
-type document struct {
-	decoder *xml.Decoder
-	source  *source
-	plain   *bufio.Reader
-	offset  int64 // of the next byte of plain
-	limit   int64 // the offset that the current token may reach
-	depth   int
-}
-
-// source counts the packed bytes and remembers a failure to read them.
-type source struct {
-	r     io.Reader
-	count atomic.Int64
-	err   atomic.Pointer[error]
-}
-
-func (s *source) Read(p []byte) (int, error) {
-	n, err := s.r.Read(p)
-	s.count.Add(int64(n))
-	if err != nil && err != io.EOF {
-		s.err.Store(&err)
-	}
-	return n, err
-}
-
-// read calls visit for each child of the document's root element.
-func read(name string, r io.Reader, root string, visit func(*document, xml.StartElement) error) error {
-	d := &document{source: &source{r: r}}
-	plain, err := decompress.NewReader(d.source)
+// decodeEach decodes, one at a time, each element of the given name in a document that may be compressed.
+func decodeEach[T any](name string, r io.Reader, root, element string, visit func(*T) error) error {
+	packed := &countingReader{r: r}
+	at := diag.Pos{File: name}
+	plain, err := decompress.NewReader(packed)
 	if err == nil {
-		d.plain = bufio.NewReaderSize(plain, 64<<10)
-		d.decoder = xml.NewDecoder(d)
-		err = d.root(root, visit)
+		d := &document{packed: packed, plain: bufio.NewReaderSize(plain, 64<<10)}
+		d.raw = xml.NewDecoder(d)
+		err = decodeElements(d, root, element, visit)
+		at.Line, _ = d.raw.InputPos()
 		plain.Close()
 	}
-	if failure := d.source.err.Load(); failure != nil {
-		return fmt.Errorf("reading %s: %w", name, *failure)
-	} else if err == nil {
-		return nil
+	if packed.err != nil {
+		return fmt.Errorf("reading %s: %w", name, packed.err)
+	} else if err != nil {
+		return fault(at, err)
 	}
-	at := diag.Pos{File: name}
-	if d.decoder != nil {
-		at.Line, _ = d.decoder.InputPos()
-	}
-	return fault(at, err)
+	return nil
 }
 
+// decodeElements reads to the very end, because a compressed stream has its own checksum there.
+func decodeElements[T any](d *document, root, element string, visit func(*T) error) error {
+	decoder := xml.NewTokenDecoder(d)
+	for hasRoot := false; ; {
+		d.elementStart = d.offset
+		token, err := decoder.Token()
+		switch start, isStart := token.(xml.StartElement); {
+		case err == io.EOF && hasRoot:
+			return nil
+		case err != nil:
+			return err
+		case !isStart:
+		case !hasRoot && start.Name.Local != root:
+			return fmt.Errorf("it starts with <%s>, not <%s>", start.Name.Local, root)
+		case !hasRoot:
+			hasRoot = true
+		case start.Name.Local == element:
+			var value T
+			if err := decoder.DecodeElement(&value, &start); err != nil {
+				return err
+			}
+			if err := visit(&value); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// fault blames the document for err.
 func fault(at diag.Pos, err error) error {
 	if syntax, ok := errors.AsType[*xml.SyntaxError](err); ok {
 		err = errors.New(syntax.Msg)
@@ -85,38 +91,34 @@ func fault(at diag.Pos, err error) error {
 	return diag.Errorf(at, "repodata", "bad repository metadata: %v", err).Err()
 }
 
-func (d *document) root(name string, visit func(*document, xml.StartElement) error) error {
-	for {
-		token, err := d.token()
-		if err != nil {
-			return err
-		}
-		start, ok := token.(xml.StartElement)
-		if !ok {
-			continue
-		}
-		if start.Name.Local != name {
-			return fmt.Errorf("it starts with <%s>, not <%s>", start.Name.Local, name)
-		}
-		if err := d.children(func(e xml.StartElement) error { return visit(d, e) }); err != nil {
-			return err
-		}
-		return d.drain()
-	}
+// countingReader counts the packed bytes, and remembers a failure to read them.
+type countingReader struct {
+	r     io.Reader
+	count int64
+	err   error
 }
 
-// drain reads to the end, where a compressed stream has its own checksum.
-func (d *document) drain() error {
-	for {
-		if _, err := d.token(); err == io.EOF {
-			return nil
-		} else if err != nil {
-			return err
-		}
+func (c *countingReader) Read(p []byte) (int, error) {
+	n, err := c.r.Read(p)
+	c.count += int64(n)
+	if err != nil && err != io.EOF {
+		c.err = err
 	}
+	return n, err
 }
 
-// Read only makes a document an io.Reader; the decoder calls ReadByte.
+// document is a stream of XML tokens that keeps to the limits.
+type document struct {
+	raw          *xml.Decoder
+	packed       *countingReader
+	plain        *bufio.Reader
+	offset       int64 // of the next byte of plain
+	elementStart int64 // the offset of the element that is being decoded
+	limit        int64 // the offset that the current token may reach
+	depth        int
+}
+
+// Read only makes a document an io.Reader. The XML decoder calls ReadByte.
 func (d *document) Read([]byte) (int, error) { return 0, errors.ErrUnsupported }
 
 func (d *document) ReadByte() (byte, error) {
@@ -127,66 +129,61 @@ func (d *document) ReadByte() (byte, error) {
 	return d.plain.ReadByte()
 }
 
-func (d *document) token() (xml.Token, error) {
-	d.limit = min(d.offset+maxToken, freeBytes+maxRatio*d.source.count.Load(), maxBytes)
-	token, err := d.decoder.RawToken()
+func (d *document) Token() (xml.Token, error) {
+	d.limit = min(d.offset+maxToken, d.elementStart+maxElement, freeBytes+maxRatio*d.packed.count, maxBytes)
+	token, err := d.raw.RawToken()
 	switch token.(type) {
 	case xml.StartElement:
 		d.depth++
-		if d.depth > maxDepth {
-			return nil, errors.New("its elements nest too deeply")
-		}
 	case xml.EndElement:
 		d.depth--
+	}
+	if d.depth > maxDepth {
+		return nil, errors.New("its elements nest too deeply")
+	} else if err == io.EOF && d.depth > 0 {
+		return nil, io.ErrUnexpectedEOF
 	}
 	return token, err
 }
 
-// children calls visit for each child of the element just entered, skips what
-// visit leaves of it, and then leaves the element.
-func (d *document) children(visit func(xml.StartElement) error) error {
-	for depth := d.depth; d.depth >= depth; {
-		token, err := d.token()
-		if err != nil {
-			return err
-		}
-		if start, ok := token.(xml.StartElement); ok && d.depth == depth+1 {
-			if err := visit(start); err != nil {
-				return err
-			}
-		}
+// text is an element's text, without the space around it.
+type text string
+
+func (t *text) UnmarshalText(data []byte) error {
+	if len(data) > maxText {
+		return errors.New("a value is too long")
 	}
+	*t = text(bytes.TrimSpace(data))
 	return nil
 }
 
-// text stores the text of the element just entered, and leaves it.
-func (d *document) text(into *string) error {
-	text := ""
-	for depth := d.depth; d.depth >= depth; {
-		token, err := d.token()
-		if err != nil {
-			return err
-		}
-		if data, ok := token.(xml.CharData); ok {
-			text += string(data)
-			if len(text) > maxText {
-				return errors.New("a value is too long")
-			}
-		}
+// size is a number of bytes. It is 0 if the document does not state it.
+type size int64
+
+func (s *size) UnmarshalText(data []byte) error {
+	n, err := strconv.ParseUint(cmp.Or(string(bytes.TrimSpace(data)), "0"), 10, 63)
+	if err != nil {
+		return fmt.Errorf("%q is not a size", data)
 	}
-	*into = strings.TrimSpace(text)
+	*s = size(n)
 	return nil
 }
 
-const maxText = 64 << 10
+type checksum struct {
+	Type string `xml:"type,attr"`
+	Hex  text   `xml:",chardata"`
+}
 
-func attribute(e xml.StartElement, name string) string {
-	for _, a := range e.Attr {
-		if a.Name.Local == name {
-			return a.Value
-		}
+func (c checksum) value() rpm.Checksum {
+	if c.Type == "sha" {
+		c.Type = "sha1"
 	}
-	return ""
+	return rpm.Checksum{Type: c.Type, Hex: strings.ToLower(string(c.Hex))}
+}
+
+type location struct {
+	Href string `xml:"href,attr"`
+	Base string `xml:"base,attr"`
 }
 
 // checkLocation keeps a location from naming another server or a parent folder.
