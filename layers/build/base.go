@@ -12,7 +12,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/layers/internal/rootfs"
+	"github.com/imgforge/imgforge/layers/internal/filetree"
 	"github.com/imgforge/imgforge/layers/internal/rpm"
 	"github.com/imgforge/imgforge/layers/internal/rpm/rpmdb"
 	"github.com/imgforge/imgforge/layers/registry"
@@ -20,7 +20,7 @@ import (
 
 // base is the image that a role starts from.
 type base struct {
-	*rootfs.FS
+	filetree.Base
 	image    *registry.Image
 	manifest *v1.Manifest
 	config   *v1.ConfigFile
@@ -41,11 +41,11 @@ func (j *job) readBase(ctx context.Context) (b base, err error) {
 	if err != nil {
 		return b, err
 	}
-	var layers []string
+	var files []string
 	for _, layer := range b.image.Layers {
-		layers = append(layers, layer.Path)
+		files = append(files, layer.Path)
 	}
-	if b.FS, err = rootfs.Read(ctx, layers, dir); err != nil {
+	if b.Base, err = filetree.ReadBase(ctx, files, dir); err != nil {
 		return b, err
 	}
 	if b.RPMDB() != "" {

@@ -5,10 +5,8 @@ package build
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
@@ -132,9 +130,8 @@ func (o *Output) Build(ctx context.Context, r Request) (Result, error) {
 		result.Unchanged = result.Repaired == ""
 	}
 	if !result.Unchanged {
-		j := &job{Request: r, output: o, plan: plan, name: r.Format.Name(r.Role.Name),
-			artifact: imagerecord.Artifact{Inputs: inputs}}
-		if err := j.run(ctx, record); err != nil {
+		j := &job{Request: r, output: o, plan: plan, name: r.Format.Name(r.Role.Name)}
+		if err := j.run(ctx, record, inputs); err != nil {
 			return Result{}, j.explain(err)
 		}
 		result.Warnings = j.warnings
@@ -144,101 +141,4 @@ func (o *Output) Build(ctx context.Context, r Request) (Result, error) {
 		result.Size += f.Size
 	}
 	return result, nil
-}
-
-// job is one build in progress.
-type job struct {
-	Request
-	output   *Output
-	plan     lockfile.Plan
-	name     string
-	stage    *stage
-	unpacker *unpacker
-	artifact imagerecord.Artifact
-	warnings diag.List
-}
-
-func (j *job) run(ctx context.Context, record imagerecord.Record) (err error) {
-	if err := j.Store.Prefetch(ctx, j.plan); err != nil {
-		return err
-	}
-	if j.stage, err = j.output.newStage(); err != nil {
-		return err
-	}
-	defer j.stage.discard()
-	j.unpacker = newUnpacker(ctx, j.stage.scratch)
-	defer j.unpacker.stop()
-	c, err := j.gather(ctx)
-	if err != nil {
-		return err
-	}
-	if err := j.warnOfLostLabels(c); err != nil {
-		return err
-	}
-	j.artifact.Base = c.base.image.Manifest.Digest.String()
-	if j.artifact.Etc, err = etcEntries(ctx, c.tree, j.Format == imagerecord.Extension); err != nil {
-		return err
-	}
-	switch j.Format {
-	case imagerecord.OCI:
-		err = j.writeImage(ctx, c)
-	case imagerecord.Extension:
-		err = j.writeExtension(ctx, c)
-	case imagerecord.Containerfile:
-		err = j.writeContainerfile(ctx, c)
-	default:
-		err = fmt.Errorf("unknown format %q", j.Format)
-	}
-	if err != nil {
-		return err
-	}
-	if err := j.describe(c); err != nil {
-		return err
-	}
-	j.unpacker.stop()
-	j.artifact.Files = j.stage.list()
-	record.Artifacts[j.Format] = j.artifact
-	return j.stage.publish(ctx, record)
-}
-
-// describe writes the SBOM and the checksums that go beside the artifact.
-func (j *job) describe(c *contents) error {
-	document := c.sbom
-	document.Name, document.Digest = j.name, j.artifact.Digest
-	document.Derived = j.Format != imagerecord.Extension
-	if !document.Derived {
-		document.BasePackages = nil
-	}
-	text, err := document.JSON()
-	if err != nil {
-		return err
-	}
-	if err := j.stage.writeBytes(j.name+SBOMSuffix, text); err != nil {
-		return err
-	}
-	return j.stage.writeBytes(j.name+".sha256", Checksums(j.stage.list()))
-}
-
-// SBOMSuffix follows an artifact's name in that of its SBOM.
-const SBOMSuffix = ".spdx.json"
-
-// Checksums is what `sha256sum --check` reads.
-func Checksums(files []imagerecord.File) (text []byte) {
-	for _, f := range files {
-		text = fmt.Appendf(text, "%s  %s\n", f.SHA256, f.Path)
-	}
-	return text
-}
-
-// explain names the artifact in an error of the machine's, in place of the
-// temporary file that met it.
-func (j *job) explain(err error) error {
-	if _, input := errors.AsType[diag.List](err); input {
-		return err
-	}
-	if pathErr, ok := errors.AsType[*os.PathError](err); ok && j.stage != nil &&
-		slices.Contains([]string{"write", "sync", "close", "mkdir"}, pathErr.Op) {
-		return fmt.Errorf("write %s: %w", filepath.Join(j.output.dir, j.name), pathErr.Err)
-	}
-	return fmt.Errorf("build %s: %w", j.name, err)
 }

@@ -21,10 +21,10 @@ var installScript string
 
 // writeContainerfile writes a build context in which rpm installs the packages.
 // All else comes from the same tree as in an image.
-func (j *job) writeContainerfile(ctx context.Context, c *contents) error {
+func (j *job) writeContainerfile(ctx context.Context, c *contents) (string, error) {
 	from, err := j.baseReference(ctx, c.base)
 	if err != nil {
-		return err
+		return "", err
 	}
 	text := "# Written by imgforge, which overwrites it. Run `podman build .` in this folder.\n"
 	if len(c.packages) > 0 {
@@ -36,15 +36,15 @@ func (j *job) writeContainerfile(ctx context.Context, c *contents) error {
 			continue
 		}
 		name := fmt.Sprintf("layers/%d-%s.tar", i+1, strings.ReplaceAll(layer.Name, "/", "-"))
-		if _, err := j.stage.write(j.name+"/"+name,
-			func(w io.Writer) error { return writeUnpackaged(ctx, w, layer) }); err != nil {
-			return err
+		write := func(w io.Writer) error { return writeUnpackaged(ctx, w, layer) }
+		if err := j.stage.write(j.name+"/"+name, write); err != nil {
+			return "", err
 		}
 		text += "ADD " + name + " /\n"
 	}
 	if len(c.packages) > 0 {
 		if err := j.writePackages(ctx, c.packages); err != nil {
-			return err
+			return "", err
 		}
 		text += "RUN --mount=type=bind,from=packages,target=/run/packages bash /run/packages/install.sh\n"
 	}
@@ -52,10 +52,9 @@ func (j *job) writeContainerfile(ctx context.Context, c *contents) error {
 		text += "RUN bootc container lint\n"
 	}
 	if err := j.stage.writeBytes(j.name+"/Containerfile", []byte(text)); err != nil {
-		return err
+		return "", err
 	}
-	j.artifact.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(Checksums(j.stage.list())))
-	return nil
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(Checksums(j.stage.list()))), nil
 }
 
 // baseReference pins a registry's image, and copies one from disk into the context.
@@ -80,7 +79,7 @@ func writeUnpackaged(ctx context.Context, w io.Writer, layer *filetree.Layer) er
 	packaged := func(_ filetree.Entry, source *filetree.Source) bool {
 		return source != nil && source.Kind == filetree.Package
 	}
-	err := layer.WalkIf(ctx, packaged, func(_ filetree.Entry, body io.Reader) (err error) {
+	err := layer.Walk(ctx, packaged, func(_ filetree.Entry, body io.Reader) (err error) {
 		if body != nil {
 			_, err = io.Copy(io.Discard, body)
 		}
@@ -89,9 +88,7 @@ func writeUnpackaged(ctx context.Context, w io.Writer, layer *filetree.Layer) er
 	if err != nil {
 		return err
 	}
-	return ocilayer.WriteTar(ctx, w, func(ctx context.Context, fn func(filetree.Entry, io.Reader) error) error {
-		return layer.WalkIf(ctx, func(e filetree.Entry, source *filetree.Source) bool { return !packaged(e, source) }, fn)
-	})
+	return ocilayer.WriteTar(ctx, w, layer, func(e filetree.Entry, source *filetree.Source) bool { return !packaged(e, source) })
 }
 
 func (j *job) writePackages(ctx context.Context, packages []*addedPackage) error {

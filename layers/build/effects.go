@@ -12,14 +12,14 @@ import (
 
 // standIns returns the files that take the place of a package's scriptlets.
 func (p *addedPackage) standIns(base filetree.Base) (sources []*filetree.Source) {
-	if len(p.effects.Sysusers) > 0 {
+	if len(p.Effects.Sysusers) > 0 {
 		// The first file to name an account wins, and the package's own should.
-		name := "/usr/lib/sysusers.d/zz-imgforge-" + p.Package.Name + ".conf"
-		sources = append(sources, filetree.Generated(name, 0o644, strings.Join(p.effects.Sysusers, "\n")+"\n"))
+		name := "/usr/lib/sysusers.d/zz-imgforge-" + p.Archive.Package.Name + ".conf"
+		sources = append(sources, filetree.Generated(name, 0o644, strings.Join(p.Effects.Sysusers, "\n")+"\n"))
 	}
-	if len(p.effects.Enable) > 0 {
-		name := "/usr/lib/systemd/system-preset/10-imgforge-" + p.Package.Name + ".preset"
-		sources = append(sources, filetree.Generated(name, 0o644, presets(p.effects.Enable)))
+	if len(p.Effects.Enable) > 0 {
+		name := "/usr/lib/systemd/system-preset/10-imgforge-" + p.Archive.Package.Name + ".preset"
+		sources = append(sources, filetree.Generated(name, 0o644, presets(p.Effects.Enable)))
 	}
 	return append(sources, p.libraryLinks(base)...)
 }
@@ -38,7 +38,7 @@ func presets(units []string) (text string) {
 // libraryLinks makes the links, from libfoo.so.1 to libfoo.so.1.2, that a
 // package leaves to ldconfig.
 func (p *addedPackage) libraryLinks(base filetree.Base) (sources []*filetree.Source) {
-	for _, provide := range p.Package.Provides {
+	for _, provide := range p.Archive.Package.Provides {
 		soname, _, _ := strings.Cut(provide.Name, "()")
 		named := func(e filetree.Entry) bool { return path.Base(e.Path) == soname }
 		if !strings.Contains(soname, ".so") || slices.ContainsFunc(p.source.Entries, named) {
@@ -75,11 +75,7 @@ ExecStart=/usr/sbin/ldconfig -X
 func linkerCache(sources []*filetree.Source) []*filetree.Source {
 	for _, source := range sources {
 		if slices.ContainsFunc(source.Entries, func(e filetree.Entry) bool { return path.Dir(e.Path) == "/etc/ld.so.conf.d" }) {
-			return []*filetree.Source{
-				filetree.Generated("/usr/lib/systemd/system/imgforge-ldconfig.service", 0o644, linkerUnit),
-				filetree.Symlink("/usr/lib/systemd/system/sysinit.target.wants/imgforge-ldconfig.service",
-					"../imgforge-ldconfig.service"),
-			}
+			return filetree.EnabledUnit("imgforge-ldconfig.service", "sysinit.target", linkerUnit)
 		}
 	}
 	return nil
@@ -97,7 +93,7 @@ func withAccounts(base filetree.Base, packages []*addedPackage, anyOwner bool) f
 		}
 	}
 	for _, p := range packages {
-		for _, line := range p.effects.Sysusers {
+		for _, line := range p.Effects.Sysusers {
 			switch f := strings.Fields(line); {
 			case len(f) < 3:
 			case f[0] == "g":

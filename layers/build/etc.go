@@ -88,7 +88,7 @@ func readFiles(ctx context.Context, tree *filetree.Tree, entries []filetree.Entr
 		return ok
 	}
 	for _, layer := range tree.Layers {
-		err := layer.WalkIf(ctx, wanted, func(e filetree.Entry, body io.Reader) (err error) {
+		err := layer.Walk(ctx, wanted, func(e filetree.Entry, body io.Reader) (err error) {
 			contents[e.Path] = contents[e.HardLink]
 			if body != nil {
 				contents[e.Path], err = io.ReadAll(body)

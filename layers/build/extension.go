@@ -8,10 +8,10 @@ import (
 	"github.com/imgforge/imgforge/layers/internal/sysext"
 )
 
-func (j *job) writeExtension(ctx context.Context, c *contents) error {
+func (j *job) writeExtension(ctx context.Context, c *contents) (string, error) {
 	labels, err := j.policy(c.base)
 	if err != nil {
-		return err
+		return "", err
 	}
 	if labels == nil {
 		j.warnings.Add(diag.Warnf(j.Spec.OS.Image.Pos, "unlabelled",
@@ -20,12 +20,11 @@ func (j *job) writeExtension(ctx context.Context, c *contents) error {
 	}
 	temp, err := j.stage.temp(func(f *os.File) error { return sysext.Write(ctx, f, c.tree, labels, j.stage.scratch) })
 	if err != nil {
-		return err
+		return "", err
 	}
 	digest, _, err := j.output.stamps.Digest(temp)
 	if err != nil {
-		return err
+		return "", err
 	}
-	j.artifact.Digest = "sha256:" + digest
-	return j.stage.add(j.name, digest, temp, os.Rename)
+	return "sha256:" + digest, j.stage.add(j.name, digest, temp, os.Rename)
 }

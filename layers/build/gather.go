@@ -85,7 +85,7 @@ func (j *job) addLayer(ctx context.Context, c *contents, layer lockfile.PlanLaye
 	own := slices.DeleteFunc(slices.Clone(c.packages), func(p *addedPackage) bool { return p.layerName != layer.Name })
 	for _, p := range own {
 		sources = append(append(sources, p.source), p.standIns(c.base.Base)...)
-		c.sbom.Added = append(c.sbom.Added, sbom.Package(p.Package, c.base.OSRelease, p.locked.URL, p.locked.SHA256))
+		c.sbom.Added = append(c.sbom.Added, sbom.Package(p.Archive.Package, c.base.OSRelease, p.locked.URL, p.locked.SHA256))
 	}
 	for _, f := range layer.Files {
 		source := filetree.Bytes("a file of layer "+layer.Name, f.Pos, f.Path, f.Mode, f.Content)

@@ -15,16 +15,12 @@ func (j *job) kubernetesSettings(tree *filetree.Tree) (sources []*filetree.Sourc
 	}
 	// CRI-O's settings name this folder, and it exits if the folder is missing.
 	if !tree.Has(filetree.CNIDir) {
-		sources = append(sources,
-			&filetree.Source{Name: "imgforge", Entries: []filetree.Entry{{Path: filetree.CNIDir, Mode: fs.ModeDir | 0o755}}})
-	}
-	var definitions []layers.Layer
-	for _, layer := range j.plan.Layers {
-		definitions = append(definitions, layer.Layer)
+		folder := filetree.Entry{Path: filetree.CNIDir, Mode: fs.ModeDir | 0o755}
+		sources = append(sources, &filetree.Source{Name: "imgforge", Entries: []filetree.Entry{folder}})
 	}
 	// A node's config has this file too. The image's is for a node whose config is older,
 	// as an upgrade boots the new image before `apply` brings the new config.
-	hasSwap := tree.InBase(layers.ZramDefaults) && !tree.Has(layers.ZramConfig) && !layers.ConfiguresZram(definitions)
+	hasSwap := tree.InBase(layers.ZramDefaults) && !tree.Has(layers.ZramConfig) && !layers.ConfiguresZram(j.layerDefinitions())
 	if hasSwap && j.Format != imagerecord.Extension {
 		sources = append(sources, filetree.Generated(layers.ZramConfig, 0o644, layers.NoZram))
 	}

@@ -16,8 +16,8 @@ import (
 // policy returns the base's file_contexts, or nil if it does not use SELinux.
 func (j *job) policy(b base) (*selinux.Contexts, error) {
 	settings := b.Settings("/etc/selinux/config")
-	labels, err := selinux.Load("/etc/selinux/"+cmp.Or(settings["SELINUXTYPE"], "targeted")+"/contexts/files/file_contexts",
-		b.ReadFile)
+	policyDir := "/etc/selinux/" + cmp.Or(settings["SELINUXTYPE"], "targeted")
+	labels, err := selinux.Load(policyDir+"/contexts/files/file_contexts", b.ReadFile)
 	if errors.Is(err, fs.ErrNotExist) && cmp.Or(settings["SELINUX"], "disabled") == "disabled" {
 		return nil, nil
 	} else if err != nil {

@@ -28,7 +28,8 @@ const maxModule = 2 << 30
 const modulesUnit = `[Unit]
 Description=Load the kernel modules of the system extension
 DefaultDependencies=no
-After=systemd-sysext.service systemd-modules-load.service systemd-sysctl.service systemd-udevd.service systemd-udev-trigger.service
+After=systemd-sysext.service systemd-modules-load.service systemd-sysctl.service ` +
+	`systemd-udevd.service systemd-udev-trigger.service
 Before=sysinit.target
 
 [Service]
@@ -64,10 +65,7 @@ func (j *job) addModuleIndex(ctx context.Context, c *contents) error {
 		sources = append(sources, updating(filetree.Generated(path.Join(dir, name), 0o644, string(files[name]))))
 	}
 	if j.Format == imagerecord.Extension {
-		sources = append(sources,
-			filetree.Generated("/usr/lib/systemd/system/imgforge-modules.service", 0o644, modulesUnit),
-			filetree.Symlink("/usr/lib/systemd/system/sysinit.target.wants/imgforge-modules.service",
-				"../imgforge-modules.service"))
+		sources = append(sources, filetree.EnabledUnit("imgforge-modules.service", "sysinit.target", modulesUnit)...)
 	}
 	c.tree.Add(modulesLayer, sources...)
 	return nil
@@ -79,11 +77,8 @@ func (j *job) readModules(ctx context.Context, c *contents, layer *filetree.Laye
 		_, _, ok := kmod.Locate(e.Path)
 		return ok && !e.Mode.IsDir()
 	}
-	kernel := ""
-	err = layer.WalkIf(ctx, isModule, func(e filetree.Entry, body io.Reader) error {
-		if kernel == "" {
-			kernel = kmod.Release(c.base.Base)
-		}
+	kernel := kmod.Release(c.base.Base)
+	err = layer.Walk(ctx, isModule, func(e filetree.Entry, body io.Reader) error {
 		at := c.tree.PosOf(e.Path)
 		release, rest, _ := kmod.Locate(e.Path)
 		switch {
@@ -94,7 +89,7 @@ func (j *job) readModules(ctx context.Context, c *contents, layer *filetree.Laye
 				WithHint("put the module itself there, and nowhere else").Err()
 		}
 		m, err := j.readModule(rest, body)
-		if _, ofMachine := errors.AsType[*fs.PathError](err); ofMachine || ctx.Err() != nil {
+		if _, isIOError := errors.AsType[*fs.PathError](err); isIOError || ctx.Err() != nil {
 			return err
 		} else if err != nil {
 			return diag.Errorf(at, "kernel-module", "%s is no usable kernel module: %v", e.Path, err).Err()

@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -32,35 +33,36 @@ const maxWriters = 3
 // below it. ostree lays the layers over each other itself, and has none.
 const maxStoredLayers = 500
 
-func (j *job) writeImage(ctx context.Context, c *contents) error {
+func (j *job) writeImage(ctx context.Context, c *contents) (digest string, written []imagerecord.Layer, err error) {
 	if labels := c.base.config.Config.Labels; labels["ostree.bootable"] == "" && labels["containers.bootc"] == "" {
 		j.warnings.Add(diag.Warnf(j.Spec.OS.Image.Pos, "not-bootable",
 			"the base image has neither the label ostree.bootable nor containers.bootc, so ostree will not deploy %s", j.name))
 	}
 	if err := j.addDatabase(c); err != nil {
-		return err
+		return "", nil, err
 	}
-	layers := slices.DeleteFunc(slices.Clone(c.tree.Layers), (*filetree.Layer).Empty)
-	if inBase := len(c.base.image.Layers); inBase+len(layers) > maxStoredLayers {
+	added := slices.DeleteFunc(slices.Clone(c.tree.Layers), (*filetree.Layer).Empty)
+	if inBase := len(c.base.image.Layers); inBase+len(added) > maxStoredLayers {
 		j.warnings.Add(diag.Warnf(j.Spec.OS.Image.Pos, "too-many-layers",
 			"%s has %d layers, %d of them the base's, and podman cannot pull an image of more than %d",
-			j.name, inBase+len(layers), inBase, maxStoredLayers).WithHint("merge some of the role's layer files"))
+			j.name, inBase+len(added), inBase, maxStoredLayers).WithHint("merge some of the role's layer files"))
 	}
-	j.artifact.Layers = make([]imagerecord.Layer, len(layers))
+	written = make([]imagerecord.Layer, len(added))
 	built := j.output.builtLayers()
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(min(runtime.GOMAXPROCS(0)+1, maxWriters))
-	for i, layer := range layers {
+	for i, layer := range added {
 		group.Go(func() (err error) {
-			j.artifact.Layers[i], err = j.writeLayer(ctx, layer, built)
+			written[i], err = j.writeLayer(ctx, layer, built)
 			return err
 		})
 	}
 	group.Go(func() error { return j.copyBlobs(ctx, j.name, c.base.image.Layers) })
 	if err := group.Wait(); err != nil {
-		return err
+		return "", nil, err
 	}
-	return j.writeManifest(c.base)
+	digest, err = j.writeManifest(c.base, written)
+	return digest, written, err
 }
 
 // addDatabase records the packages in a copy of the base's RPM database.
@@ -90,17 +92,17 @@ func (j *job) addDatabase(c *contents) error {
 
 // builtLayers returns the layers of every role's last image, by their inputs.
 func (o *Output) builtLayers() map[string]imagerecord.Layer {
-	layers := map[string]imagerecord.Layer{}
+	built := map[string]imagerecord.Layer{}
 	entries, _ := os.ReadDir(o.dir)
 	for _, e := range entries {
 		if role, ok := strings.CutSuffix(e.Name(), ".oci"); ok {
 			record, _ := imagerecord.Read(o.outDir, role)
 			for _, layer := range record.Artifacts[imagerecord.OCI].Layers {
-				layers[layer.Inputs] = layer
+				built[layer.Inputs] = layer
 			}
 		}
 	}
-	return layers
+	return built
 }
 
 func (j *job) writeLayer(
@@ -143,7 +145,7 @@ var ociTypes = map[types.MediaType]types.MediaType{types.DockerLayer: types.OCIL
 	types.DockerUncompressedLayer: types.OCIUncompressedLayer}
 
 // writeManifest keeps the base's layers, their order, its labels and its time.
-func (j *job) writeManifest(b base) (err error) {
+func (j *job) writeManifest(b base, added []imagerecord.Layer) (digest string, err error) {
 	config := b.config.DeepCopy()
 	manifest := v1.Manifest{SchemaVersion: 2, MediaType: types.OCIManifestSchema1, Annotations: map[string]string{}}
 	maps.Copy(manifest.Annotations, b.manifest.Annotations)
@@ -152,12 +154,10 @@ func (j *job) writeManifest(b base) (err error) {
 		manifest.Annotations["org.opencontainers.image.base.name"] = reference
 	}
 	for _, layer := range b.manifest.Layers {
-		if converted, ok := ociTypes[layer.MediaType]; ok {
-			layer.MediaType = converted
-		}
+		layer.MediaType = cmp.Or(ociTypes[layer.MediaType], layer.MediaType)
 		manifest.Layers = append(manifest.Layers, layer)
 	}
-	for _, layer := range j.artifact.Layers {
+	for _, layer := range added {
 		manifest.Layers = append(manifest.Layers,
 			v1.Descriptor{MediaType: types.OCILayer, Digest: layer.Digest, Size: layer.Size})
 		config.RootFS.DiffIDs = append(config.RootFS.DiffIDs, layer.DiffID)
@@ -166,15 +166,14 @@ func (j *job) writeManifest(b base) (err error) {
 		}
 	}
 	if manifest.Config, err = j.writeJSONBlob(types.OCIConfigJSON, config); err != nil {
-		return err
+		return "", err
 	}
 	top, err := j.writeJSONBlob(manifest.MediaType, manifest)
 	if err != nil {
-		return err
+		return "", err
 	}
-	j.artifact.Digest = top.Digest.String()
 	top.Platform = config.Platform()
-	return j.writeIndex(j.name, top)
+	return top.Digest.String(), j.writeIndex(j.name, top)
 }
 
 func (j *job) writeJSONBlob(mediaType types.MediaType, value any) (v1.Descriptor, error) {
@@ -183,8 +182,8 @@ func (j *job) writeJSONBlob(mediaType types.MediaType, value any) (v1.Descriptor
 		return v1.Descriptor{}, err
 	}
 	digest := v1.Hash{Algorithm: "sha256", Hex: fmt.Sprintf("%x", sha256.Sum256(text))}
-	return v1.Descriptor{MediaType: mediaType, Digest: digest, Size: int64(len(text))},
-		j.stage.writeBytes(blobName(j.name, digest), text)
+	descriptor := v1.Descriptor{MediaType: mediaType, Digest: digest, Size: int64(len(text))}
+	return descriptor, j.stage.writeBytes(blobName(j.name, digest), text)
 }
 
 // writeIndex makes a folder of blobs an OCI layout of one image.

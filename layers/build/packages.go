@@ -20,33 +20,33 @@ import (
 
 // addedPackage is an RPM that a role adds.
 type addedPackage struct {
-	*rpm.Archive
+	*install.Package
 	locked    lockfile.Package
-	local     string
+	local     string // the RPM file in the download cache
 	layerName string
 	source    *filetree.Source
-	effects   scriptlet.Effects
 	moves     map[string]string // see filetree.Layer.Moves
 }
 
+// openPackages opens the role's RPMs, and works out what their scriptlets would do.
 func (j *job) openPackages(ctx context.Context, b base) (packages []*addedPackage, err error) {
-	var definitions []layers.Layer
 	var archives []*rpm.Archive
 	for _, layer := range j.plan.Layers {
-		definitions = append(definitions, layer.Layer)
 		for _, locked := range layer.RPMs {
-			p := &addedPackage{locked: locked, layerName: layer.Name}
-			if p.local, err = j.Store.RPM(ctx, locked); err != nil {
+			local, err := j.Store.RPM(ctx, locked)
+			if err != nil {
 				return nil, err
 			}
 			// The store has checked the signature.
-			if p.Archive, err = rpm.Open(p.local, locked.ID()+".rpm", rpm.Trust{AllowUnsigned: true}); err != nil {
+			archive, err := rpm.Open(local, locked.ID()+".rpm", rpm.Trust{AllowUnsigned: true})
+			if err != nil {
 				return nil, err
 			}
-			packages, archives = append(packages, p), append(archives, p.Archive)
+			archives = append(archives, archive)
+			packages = append(packages, &addedPackage{locked: locked, local: local, layerName: layer.Name})
 		}
 	}
-	plan, err := install.NewPlan(b.FS, b.packages, definitions, archives)
+	plan, err := install.NewPlan(b.Base, b.packages, j.layerDefinitions(), archives)
 	if err != nil {
 		return nil, err
 	}
@@ -55,12 +55,14 @@ func (j *job) openPackages(ctx context.Context, b base) (packages []*addedPackag
 		return nil, err
 	}
 	for i, p := range packages {
-		p.effects = plan.Packages[i].Effects
+		p.Package = plan.Packages[i]
 		p.source = &filetree.Source{
-			Name: "package " + p.locked.ID(), Pos: plan.Packages[i].At, Kind: filetree.Package, Digest: p.locked.SHA256,
-			Walk: j.unpacker.walker(p.layerName, p.Archive),
+			Name: "package " + p.locked.ID(), Pos: p.At, Kind: filetree.Package, Digest: p.locked.SHA256,
+			Walk: func(fn func(string, io.Reader) error) error {
+				return p.Walk(func(f *rpm.File, body io.Reader) error { return fn(f.Path, body) })
+			},
 		}
-		if p.source.Entries, err = plan.Packages[i].Entries(); err != nil {
+		if p.source.Entries, err = p.Entries(); err != nil {
 			return nil, err
 		}
 		if !runsScriptlets {
@@ -72,16 +74,24 @@ func (j *job) openPackages(ctx context.Context, b base) (packages []*addedPackag
 	return packages, nil
 }
 
+// layerDefinitions returns the role's layers as their files define them.
+func (j *job) layerDefinitions() (definitions []layers.Layer) {
+	for _, layer := range j.plan.Layers {
+		definitions = append(definitions, layer.Layer)
+	}
+	return definitions
+}
+
 // changeOwnFiles removes and edits the package's files as its scriptlets would.
 func (p *addedPackage) changeOwnFiles() error {
-	p.source.Entries = slices.DeleteFunc(p.source.Entries,
-		func(e filetree.Entry) bool { return slices.Contains(p.effects.Removed, e.Path) })
-	if len(p.effects.Edits) == 0 {
+	removed := func(e filetree.Entry) bool { return slices.Contains(p.Effects.Removed, e.Path) }
+	p.source.Entries = slices.DeleteFunc(p.source.Entries, removed)
+	if len(p.Effects.Edits) == 0 {
 		return nil
 	}
 	edited := map[string]string{}
 	err := p.Walk(func(f *rpm.File, body io.Reader) error {
-		if !slices.ContainsFunc(p.effects.Edits, func(edit scriptlet.Edit) bool { return edit.Path == f.Path }) {
+		if !slices.ContainsFunc(p.Effects.Edits, func(edit scriptlet.Edit) bool { return edit.Path == f.Path }) {
 			return nil
 		}
 		text, err := io.ReadAll(body)
@@ -91,7 +101,7 @@ func (p *addedPackage) changeOwnFiles() error {
 	if err != nil {
 		return err
 	}
-	for _, edit := range p.effects.Edits {
+	for _, edit := range p.Effects.Edits {
 		if edited[edit.Path], err = edit.Apply(edited[edit.Path]); err != nil {
 			return diag.Errorf(p.source.Pos, "scriptlet", "%s: %v", p.source.Name, err).
 				WithHint("build with `--format containerfile`").Err()
@@ -120,5 +130,5 @@ func (p *addedPackage) place(path string) (where string, present bool) {
 	if to, moved := p.moves[path]; moved {
 		return to, to != ""
 	}
-	return path, !slices.Contains(p.effects.Removed, path)
+	return path, !slices.Contains(p.Effects.Removed, path)
 }

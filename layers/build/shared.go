@@ -33,7 +33,7 @@ func (c *contents) shells() []*filetree.Source {
 	before, _ := c.base.ReadFile(scriptlet.ShellsFile) // a base need not have it
 	text := string(before)
 	for _, p := range c.packages {
-		for _, shell := range p.effects.Shells {
+		for _, shell := range p.Effects.Shells {
 			if slices.Contains(strings.Split(text, "\n"), shell) {
 				continue
 			}
@@ -49,17 +49,11 @@ func (c *contents) shells() []*filetree.Source {
 	return []*filetree.Source{updating(filetree.Generated(scriptlet.ShellsFile, 0o644, text))}
 }
 
-// inBase follows the base's links in the folders that lead to name.
-func (c *contents) inBase(name string) string {
-	dir, _ := c.base.Resolve(path.Dir(name))
-	return path.Join(dir, path.Base(name))
-}
-
 func (c *contents) alternatives() (sources []*filetree.Source, err error) {
-	same := func(a, b string) bool { return c.inBase(a) == c.inBase(b) }
+	same := func(a, b string) bool { return c.base.RealPath(a) == c.base.RealPath(b) }
 	groups := map[string]alternatives.Group{}
 	for _, p := range c.packages {
-		for _, a := range p.effects.Alternatives {
+		for _, a := range p.Effects.Alternatives {
 			group, known := groups[a.Name]
 			if current, ok := c.base.Entries[a.Middle()]; ok && !known {
 				state, _ := c.base.ReadFile(path.Join(alternatives.StateDir, a.Name)) // Parse refuses an empty one
@@ -83,7 +77,7 @@ func (c *contents) alternatives() (sources []*filetree.Source, err error) {
 		for _, link := range groups[name].Current().Links() {
 			// Like alternatives(8), leave alone a file that is no link. A layer's own link stays too.
 			for _, l := range [][2]string{{link.Path, link.Middle()}, {link.Middle(), link.Target}} {
-				at := c.inBase(l[0])
+				at := c.base.RealPath(l[0])
 				if old := c.base.Entries[at]; !c.tree.Has(at) || old.IsSymlink() && old.Link != l[1] {
 					sources = append(sources, updating(filetree.Symlink(l[0], l[1])))
 				}

@@ -77,23 +77,21 @@ func (s *stage) add(name, digest, from string, place func(from, to string) error
 	return nil
 }
 
-// write adds a file, and returns its SHA-256.
-func (s *stage) write(name string, write func(io.Writer) error) (string, error) {
+// write adds a file with the contents that fill writes.
+func (s *stage) write(name string, fill func(io.Writer) error) error {
 	sum := sha256.New()
-	temp, err := s.temp(func(f *os.File) error { return write(io.MultiWriter(f, sum)) })
+	temp, err := s.temp(func(f *os.File) error { return fill(io.MultiWriter(f, sum)) })
 	if err != nil {
-		return "", err
+		return err
 	}
-	digest := hex.EncodeToString(sum.Sum(nil))
-	return digest, s.add(name, digest, temp, os.Rename)
+	return s.add(name, hex.EncodeToString(sum.Sum(nil)), temp, os.Rename)
 }
 
 func (s *stage) writeBytes(name string, data []byte) error {
-	_, err := s.write(name, func(w io.Writer) error {
+	return s.write(name, func(w io.Writer) error {
 		_, err := w.Write(data)
 		return err
 	})
-	return err
 }
 
 // share adds a hard link to an undamaged blob of any image in the images folder,

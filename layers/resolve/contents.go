@@ -12,7 +12,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/imgforge/imgforge/layers/internal/filetree"
-	"github.com/imgforge/imgforge/layers/internal/rootfs"
 	"github.com/imgforge/imgforge/layers/internal/rpm"
 	"github.com/imgforge/imgforge/layers/internal/rpm/install"
 	"github.com/imgforge/imgforge/layers/internal/rpm/rpmdb"
@@ -23,7 +22,7 @@ import (
 // base is what locking needs to know of the OS image.
 type base struct {
 	versionID string
-	root      *rootfs.FS
+	root      filetree.Base
 	packages  []*rpm.Package // nil without an RPM database
 	contents  lockfile.Contents
 }
@@ -49,7 +48,7 @@ func (r *run) readBase(ctx context.Context) (*base, error) {
 		return nil, err
 	}
 	r.scratch = append(r.scratch, scratch)
-	root, err := rootfs.Read(ctx, layers, scratch)
+	root, err := filetree.ReadBase(ctx, layers, scratch)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +58,7 @@ func (r *run) readBase(ctx context.Context) (*base, error) {
 			return nil, err
 		}
 	}
-	b.contents, r.base = baseContents(root.Base, b.packages), b
+	b.contents, r.base = baseContents(root, b.packages), b
 	return b, nil
 }
 

@@ -28,10 +28,10 @@ func (r *run) warnOfModules(wanted role) {
 	}
 	for _, layer := range wanted.layers {
 		for _, f := range layer.Files {
-			r.warnOfBuild(install.CheckModules(r.base.root.Base, f.Pos, "layer "+layer.Name, f.Path))
+			r.warnOfBuild(install.CheckModules(r.base.root, f.Pos, "layer "+layer.Name, f.Path))
 		}
 		for _, d := range layer.Downloads {
-			r.warnOfBuild(install.CheckModules(r.base.root.Base, d.Pos, "layer "+layer.Name, d.Path))
+			r.warnOfBuild(install.CheckModules(r.base.root, d.Pos, "layer "+layer.Name, d.Path))
 		}
 	}
 }

@@ -5,10 +5,12 @@ import (
 	"strings"
 )
 
-// Base is what the base OS already has.
+// Base is what the base OS already has. ReadBase reads one from an image.
 type Base struct {
-	Entries       map[string]Entry // by path, with no link among the parents
-	Users, Groups map[string]int
+	Entries       map[string]Entry // by path; no folder on the way to an entry is a link
+	Users, Groups map[string]int   // IDs by name
+	OSRelease     map[string]string
+	cacheDir      string // holds the contents of the files that ReadFile can return
 }
 
 // maxLinks is the kernel's limit on the links followed for one path.
@@ -49,6 +51,12 @@ func (b Base) Resolve(p string) (string, bool) {
 func (b Base) resolveParent(p string) (string, bool) {
 	dir, ok := b.Resolve(path.Dir(p))
 	return path.Join(dir, path.Base(p)), ok
+}
+
+// RealPath is where name really is in the base: the links among its folders are followed, but its last part is not.
+func (b Base) RealPath(name string) string {
+	resolved, _ := b.resolveParent(name)
+	return resolved
 }
 
 // Under reports whether p is dir or inside it.

@@ -131,3 +131,9 @@ func Generated(path string, mode fs.FileMode, text string) *Source {
 func Symlink(path, target string) *Source {
 	return &Source{Name: "imgforge", Entries: []Entry{{Path: path, Mode: fs.ModeSymlink | 0o777, Link: target}}}
 }
+
+// EnabledUnit returns the sources of a systemd unit, and of the link by which target wants it.
+func EnabledUnit(name, target, text string) []*Source {
+	const dir = "/usr/lib/systemd/system/"
+	return []*Source{Generated(dir+name, 0o644, text), Symlink(dir+target+".wants/"+name, "../"+name)}
+}

@@ -127,11 +127,7 @@ func isOwnNetwork(p string) bool {
 // linksToItself matches a link such as /sbin/ip -> ../usr/bin/ip, whose two ends
 // become one path once the folders are merged.
 func (b Base) linksToItself(e Entry, p string) bool {
-	if !e.IsSymlink() {
-		return false
-	}
-	target, _ := b.resolveParent(linkTarget(p, e.Link))
-	return target == p
+	return e.IsSymlink() && b.RealPath(linkTarget(p, e.Link)) == p
 }
 
 // linkTarget returns the absolute path that a link at p names.
@@ -169,8 +165,7 @@ func (b Base) placeState(e Entry, p string) (placement, error) {
 
 // relink returns the target that a moved link needs to lead where it did.
 func (b Base) relink(e Entry, to string) string {
-	from, _ := b.resolveParent(path.Clean(e.Path))
-	target, _ := b.resolveParent(linkTarget(from, e.Link))
+	target := b.RealPath(linkTarget(b.RealPath(path.Clean(e.Path)), e.Link))
 	if moved, err := b.place(Entry{Path: target}, Files); err == nil && moved.path == linkTarget(to, e.Link) {
 		return e.Link // both ends moved together
 	}

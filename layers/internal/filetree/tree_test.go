@@ -54,7 +54,7 @@ func pkg(name string, entries ...Entry) *Source {
 func walked(t *testing.T, l *Layer) map[string]string {
 	t.Helper()
 	got := map[string]string{}
-	err := l.Walk(t.Context(), func(e Entry, body io.Reader) error {
+	err := l.Walk(t.Context(), All, func(e Entry, body io.Reader) error {
 		switch {
 		case e.IsSymlink():
 			got[e.Path] = "-> " + e.Link
@@ -273,7 +273,7 @@ func TestLayersDoNotDependOnEachOther(t *testing.T) {
 }
 
 func drain(ctx context.Context, source *Source) error {
-	return New(fedora()).Add("l", source).Walk(ctx, func(_ Entry, body io.Reader) (err error) {
+	return New(fedora()).Add("l", source).Walk(ctx, All, func(_ Entry, body io.Reader) (err error) {
 		if body != nil {
 			_, err = io.Copy(io.Discard, body)
 		}
@@ -335,7 +335,8 @@ func TestConflictsAreFoundWithoutContents(t *testing.T) {
 // An alternative such as /usr/local/cuda is a link in one of imgforge's own layers.
 func TestOwnLayersLinesAreWhereTmpfilesLooks(t *testing.T) {
 	got := walked(t, New(fedora()).Add("imgforge/scriptlets", Symlink("/usr/local/cuda", "/etc/alternatives/cuda")))
-	if got["/usr/lib/tmpfiles.d/zz-imgforge-imgforge+scriptlets.conf"] != "L /var/usrlocal/cuda - - - - /usr/lib/usrlocal/cuda\n" {
+	const want = "L /var/usrlocal/cuda - - - - /usr/lib/usrlocal/cuda\n"
+	if got["/usr/lib/tmpfiles.d/zz-imgforge-imgforge+scriptlets.conf"] != want {
 		t.Errorf("got %q", got)
 	}
 }

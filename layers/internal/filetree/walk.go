@@ -5,23 +5,25 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/keyscan"
 )
 
-// Walk passes every entry of the layer, in the same order every time: folders
-// and symbolic links by path, then each source's files. Only a regular file
-// that is not a hard link has a body, and fn must read all of it. Publish
-// nothing until Walk has returned nil: contents are checked as they pass.
-func (l *Layer) Walk(ctx context.Context, fn func(e Entry, body io.Reader) error) error {
-	return l.WalkIf(ctx, func(Entry, *Source) bool { return true }, fn)
-}
+// Filter chooses entries of a layer. The source is nil for a folder or a symbolic link.
+type Filter func(Entry, *Source) bool
 
-// WalkIf is Walk for the entries that want accepts; for folders and symbolic
-// links it is given no source. A source is read only if a file of it is wanted.
-func (l *Layer) WalkIf(ctx context.Context, want func(Entry, *Source) bool, fn func(e Entry, body io.Reader) error) error {
+// All is the filter that accepts every entry.
+func All(Entry, *Source) bool { return true }
+
+// Walk calls fn for each entry that want accepts, in the same order every time: folders and symbolic
+// links by path, then each source's files. A source is read only if one of its files is wanted.
+//
+// Only a regular file that is not a hard link has a body, and fn must read all of it. Contents are
+// checked while fn reads them, so publish nothing until Walk has returned nil.
+func (l *Layer) Walk(ctx context.Context, want Filter, fn func(e Entry, body io.Reader) error) error {
 	for _, e := range l.Entries() {
 		if !e.Mode.IsRegular() && want(e, nil) {
 			if err := fn(e, nil); err != nil {
@@ -77,11 +79,8 @@ func walkSource(ctx context.Context, source *Source, wanted map[string][]Entry, 
 	if err != nil || len(wanted) == 0 {
 		return err
 	}
-	var missing []string
-	for from := range wanted {
-		missing = append(missing, from)
-	}
-	return diag.Errorf(source.Pos, "rpm", "%s lists %s but does not hold it", source.Name, slices.Min(missing)).Err()
+	missing := slices.Sorted(maps.Keys(wanted))
+	return diag.Errorf(source.Pos, "rpm", "%s lists %s but does not hold it", source.Name, missing[0]).Err()
 }
 
 // mayHoldKey leaves out manuals, whose keys are examples.

@@ -5,6 +5,7 @@ package kmod
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -26,17 +27,13 @@ func Release(base filetree.Base) string {
 	return release
 }
 
-// IsModule reports whether a file is named like a module.
-func IsModule(name string) bool {
-	return slices.ContainsFunc([]string{".ko", ".ko.xz", ".ko.zst", ".ko.gz"},
-		func(ext string) bool { return strings.HasSuffix(name, ext) })
-}
+var moduleSuffix = regexp.MustCompile(`\.ko(\.(xz|zst|gz))?$`)
 
 // Locate splits the path of a module that depmod would find into its kernel's
 // release and the rest. The release is empty for a module directly in Root.
 func Locate(name string) (release, rest string, ok bool) {
 	rest, ok = strings.CutPrefix(name, Root+"/")
-	if !ok || !IsModule(name) {
+	if !ok || !moduleSuffix.MatchString(name) {
 		return "", "", false
 	}
 	parts := strings.Split(rest, "/")

@@ -11,6 +11,7 @@ import (
 	"encoding/hex"
 	"hash"
 	"io"
+	"os"
 	"runtime"
 	"time"
 
@@ -35,15 +36,15 @@ const blockSize = 1 << 20
 
 // Blob describes a written layer.
 type Blob struct {
-	Digest v1.Hash `json:"digest"`
-	DiffID v1.Hash `json:"diffID"`
-	Size   int64   `json:"size"`
+	Digest v1.Hash // of the compressed stream
+	DiffID v1.Hash // of the tar stream
+	Size   int64
 }
 
-// Write writes the layer to w as one gzip member: ostree reads only the first.
-func Write(ctx context.Context, w io.Writer, layer *filetree.Layer, level Level) (Blob, error) {
-	out := &digester{w: w, sum: sha256.New()}
-	zipper, err := pgzip.NewWriterLevel(out, int(level))
+// Write writes the layer to the new file f as a single gzip member, because ostree reads only the first member.
+func Write(ctx context.Context, f *os.File, layer *filetree.Layer, level Level) (Blob, error) {
+	digest, diffID := sha256.New(), sha256.New()
+	zipper, err := pgzip.NewWriterLevel(io.MultiWriter(f, digest), int(level))
 	if err != nil {
 		return Blob{}, err
 	}
@@ -51,21 +52,25 @@ func Write(ctx context.Context, w io.Writer, layer *filetree.Layer, level Level)
 	if err := zipper.SetConcurrency(blockSize, min(runtime.GOMAXPROCS(0)+1, 8)); err != nil {
 		return Blob{}, err
 	}
-	plain := &digester{w: zipper, sum: sha256.New()}
-	err = WriteTar(ctx, plain, layer.Walk)
+	err = WriteTar(ctx, io.MultiWriter(zipper, diffID), layer, filetree.All)
 	if err := cmp.Or(err, zipper.Close()); err != nil {
 		return Blob{}, err
 	}
-	return Blob{Digest: out.digest(), DiffID: plain.digest(), Size: out.size}, nil
+	size, err := f.Seek(0, io.SeekCurrent)
+	return Blob{Digest: hashOf(digest), DiffID: hashOf(diffID), Size: size}, err
 }
 
-// WriteTar writes what walk passes as a plain tar stream. It has no SELinux
+func hashOf(sum hash.Hash) v1.Hash {
+	return v1.Hash{Algorithm: "sha256", Hex: hex.EncodeToString(sum.Sum(nil))}
+}
+
+// WriteTar writes the entries that want accepts as a plain tar stream. It has no SELinux
 // labels: ostree applies the image's own policy as it imports.
-func WriteTar(ctx context.Context, w io.Writer, walk func(context.Context, func(filetree.Entry, io.Reader) error) error) error {
+func WriteTar(ctx context.Context, w io.Writer, layer *filetree.Layer, want filetree.Filter) error {
 	buffered := bufio.NewWriterSize(w, 64<<10)
 	archive := tar.NewWriter(buffered)
 	buffer := make([]byte, 256<<10)
-	err := walk(ctx, func(e filetree.Entry, body io.Reader) error {
+	err := layer.Walk(ctx, want, func(e filetree.Entry, body io.Reader) error {
 		if err := archive.WriteHeader(header(e)); err != nil || body == nil {
 			return err
 		}
@@ -95,21 +100,4 @@ func header(e filetree.Entry) *tar.Header {
 		h.PAXRecords = map[string]string{"SCHILY.xattr.security.capability": string(e.Caps)}
 	}
 	return h
-}
-
-type digester struct {
-	w    io.Writer
-	sum  hash.Hash
-	size int64
-}
-
-func (d *digester) Write(p []byte) (int, error) {
-	n, err := d.w.Write(p)
-	d.sum.Write(p[:n])
-	d.size += int64(n)
-	return n, err
-}
-
-func (d *digester) digest() v1.Hash {
-	return v1.Hash{Algorithm: "sha256", Hex: hex.EncodeToString(d.sum.Sum(nil))}
 }

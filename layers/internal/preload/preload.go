@@ -78,9 +78,9 @@ func Sources(runtime layers.Runtime, images []Image) ([]*filetree.Source, error)
 	var sources []*filetree.Source
 	var names []string
 	var list strings.Builder
-	// The largest first, so that the loader's lanes end together.
-	for _, image := range slices.SortedStableFunc(slices.Values(images),
-		func(a, b Image) int { return cmp.Compare(b.size(), a.size()) }) {
+	// The largest image comes first, so that the loader's parallel jobs end at about the same time.
+	largestFirst := func(a, b Image) int { return cmp.Compare(b.size(), a.size()) }
+	for _, image := range slices.SortedStableFunc(slices.Values(images), largestFirst) {
 		repository, stored, err := storedName(image.Reference)
 		if err != nil {
 			return nil, err
@@ -209,33 +209,36 @@ func snapshots(image Image) (string, error) {
 	return lines, nil
 }
 
-// units run after the runtime, not before: CRI-O may wipe its store as it starts.
+// units returns the units that run the loader. They start after the runtime, because CRI-O may wipe its store as it starts.
 func units(runtime layers.Runtime) []*filetree.Source {
 	const description = "Description=Load the container images that came with the OS\n"
-	command := Loader + " containers-storage " + Dir + " /var/lib/imgforge/images"
+	store := "containers-storage"
+	if runtime == layers.Containerd {
+		store = "containerd"
+	}
+	start := "ExecStart=" + Loader + " " + store + " " + Dir + " /var/lib/imgforge/images"
 	if runtime == "" {
-		return unit(Unit, description, command)
-	} else if runtime == layers.Containerd {
-		command = strings.Replace(command, "containers-storage", "containerd", 1)
+		return oneshot(Unit, description, start+"\n")
 	}
 	order := fmt.Sprintf("Wants=%[1]s.service\nAfter=%[1]s.service\nPartOf=%[1]s.service\nBefore=kubelet.service\n", runtime)
-	return append(unit(Unit, description+order, command+" "+layers.LaterImages), unit(laterUnit,
-		"Description=Load the container images that only API objects need\nConditionFileNotEmpty="+layers.LaterImages+
-			"\nAfter="+Unit+"\nBefore=imgforge-apply.service\n", command, inSpareTime)...)
+	later := "Description=Load the container images that only API objects need\n" +
+		"ConditionFileNotEmpty=" + layers.LaterImages + "\nAfter=" + Unit + "\nBefore=imgforge-apply.service\n"
+	return slices.Concat(
+		oneshot(Unit, description+order, start+" "+layers.LaterImages+"\n"),
+		oneshot(laterUnit, later, start+"\n"+lowPriority))
 }
 
-// inSpareTime leaves the processors to a control plane that is starting. A weight counts only among siblings.
-const inSpareTime = "Slice=-.slice\nCPUWeight=1\n"
+// lowPriority leaves the processors to a control plane that is starting. The unit goes in the root slice,
+// because systemd compares a CPU weight only with those of the unit's siblings.
+const lowPriority = "Slice=-.slice\nCPUWeight=1\n"
 
-func unit(name, settings, command string, service ...string) []*filetree.Source {
-	text := "[Unit]\n" + settings + "\n[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=" +
-		command + "\n" + strings.Join(service, "")
-	return []*filetree.Source{
-		filetree.Generated("/usr/lib/systemd/system/"+name, 0o644, text),
-		filetree.Symlink("/usr/lib/systemd/system/multi-user.target.wants/"+name, "../"+name),
-	}
+// oneshot returns an enabled unit, given the lines of its two sections.
+func oneshot(name, unit, service string) []*filetree.Source {
+	text := "[Unit]\n" + unit + "\n[Service]\nType=oneshot\nRemainAfterExit=yes\n" + service
+	return filetree.EnabledUnit(name, "multi-user.target", text)
 }
 
+// pins returns the CRI-O setting that keeps the kubelet from removing the images.
 func pins(names []string) string {
 	text := "# The preloaded images, which the kubelet must not collect.\n[crio.image]\npinned_images = [\n"
 	for _, name := range names {

@@ -74,7 +74,7 @@ func install(t *testing.T, runtime layers.Runtime, images ...Image) (root string
 	tree := filetree.New(filetree.Base{})
 	layer := tree.Add("images", must(Sources(runtime, images))...)
 	must(0, tree.Err())
-	must(0, layer.Walk(t.Context(), func(e filetree.Entry, body io.Reader) error {
+	must(0, layer.Walk(t.Context(), filetree.All, func(e filetree.Entry, body io.Reader) error {
 		switch {
 		case e.Mode.IsDir():
 			return os.Mkdir(root+e.Path, e.Mode.Perm())

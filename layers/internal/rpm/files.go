@@ -7,8 +7,8 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/imgforge/imgforge/layers/internal/filetree"
 	"github.com/imgforge/imgforge/layers/internal/rpm/header"
 )
 
@@ -17,29 +17,27 @@ type File struct {
 	Path         string // absolute and clean
 	Mode         fs.FileMode
 	Size         int64
-	ModTime      time.Time
 	Owner, Group string
 	Link         string   // a symbolic link's target
 	HardLink     string   // the first Path of a set of hard links; empty for that one
 	Digest       Checksum // of a regular file that is no ghost
 	Caps         string   // file capabilities, as EncodeCaps takes them
 
-	Config, Doc, License bool
-	Ghost                bool // owned by the package, but not in it
+	Config, Doc bool
+	Ghost       bool // owned by the package, but not in it
 }
 
 // Bits of header.FileFlags.
 const (
-	flagConfig  = 1 << 0
-	flagDoc     = 1 << 1
-	flagGhost   = 1 << 6
-	flagLicense = 1 << 7
+	flagConfig = 1 << 0
+	flagDoc    = 1 << 1
+	flagGhost  = 1 << 6
 )
 
 func (f *File) hasContent() bool { return f.Mode.IsRegular() && !f.Ghost }
 
 func readFiles(h *header.Header, paths []string) ([]File, error) {
-	modes, sizes, times := h.Ints(header.FileModes), h.Ints(header.FileSizes), h.Ints(header.FileMTimes)
+	modes, sizes := h.Ints(header.FileModes), h.Ints(header.FileSizes)
 	if h.Has(header.LongFileSizes) {
 		sizes = h.Ints(header.LongFileSizes)
 	}
@@ -54,10 +52,9 @@ func readFiles(h *header.Header, paths []string) ([]File, error) {
 		flag := header.At(flags, i)
 		files[i] = File{
 			Path: paths[i], Mode: fileMode(modes[i]), Size: int64(sizes[i]),
-			ModTime: time.Unix(int64(header.At(times, i)), 0).UTC(),
-			Owner:   header.At(owners, i), Group: header.At(groups, i),
+			Owner: header.At(owners, i), Group: header.At(groups, i),
 			Link: header.At(links, i), Caps: header.At(caps, i),
-			Config: flag&flagConfig != 0, Doc: flag&flagDoc != 0, Ghost: flag&flagGhost != 0, License: flag&flagLicense != 0,
+			Config: flag&flagConfig != 0, Doc: flag&flagDoc != 0, Ghost: flag&flagGhost != 0,
 		}
 		if files[i].hasContent() {
 			files[i].Digest = Checksum{Type: algorithm, Hex: header.At(digests, i)}
@@ -77,12 +74,7 @@ func fileMode(unix uint64) fs.FileMode {
 	if !known && unix>>12 != 0 { // some packagers leave out a regular file's type
 		mode = fs.ModeIrregular
 	}
-	for i, bit := range []fs.FileMode{fs.ModeSticky, fs.ModeSetgid, fs.ModeSetuid} {
-		if unix&(0o1000<<i) != 0 {
-			mode |= bit
-		}
-	}
-	return mode | fs.FileMode(unix&0o777)
+	return mode | filetree.FileMode(uint32(unix))
 }
 
 func joinHardLinks(files []File, devices, inodes []uint64) {

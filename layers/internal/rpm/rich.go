@@ -44,21 +44,6 @@ func (d Dep) Expr() (Expr, error) {
 	return e, nil
 }
 
-func (e Expr) String() string {
-	if e.Operator == "" {
-		return e.Dep.String()
-	}
-	s := "(" + e.Operands[0].String()
-	for i, operand := range e.Operands[1:] {
-		word := string(e.Operator)
-		if i == 1 && e.conditional() {
-			word = "else"
-		}
-		s += " " + word + " " + operand.String()
-	}
-	return s + ")"
-}
-
 func (e Expr) conditional() bool { return e.Operator == If || e.Operator == Unless }
 
 type richParser struct{ rest string }
@@ -134,7 +119,10 @@ func (p *richParser) simple() (Expr, error) {
 	d.Op = ops[p.word()]
 	if d.Op == 0 {
 		p.rest = before
-	} else if d.Version = p.word(); d.Version == "" {
+		return Expr{Dep: d}, nil
+	}
+	d.Version = p.word()
+	if d.Version == "" {
 		return Expr{}, errors.New("a version is missing")
 	}
 	return Expr{Dep: d}, nil

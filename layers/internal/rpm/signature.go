@@ -2,6 +2,7 @@ package rpm
 
 import (
 	"bytes"
+	"cmp"
 	"crypto"
 	"crypto/rsa"
 	"encoding/binary"
@@ -87,19 +88,12 @@ func (k Keyring) verify(signed io.Reader, blobs ...[]byte) (string, error) {
 	if len(others) == 0 {
 		return "", untrustedError{fmt.Errorf("the signature cannot be read: %w", unreadable)}
 	}
-	return "", untrustedError{fmt.Errorf("it is signed by the key %s, which is not trusted (trusted: %s)",
-		strings.Join(others, " and "), k.names())}
-}
-
-func (k Keyring) names() string {
-	if len(k) == 0 {
-		return "none"
-	}
-	var names []string
+	var trusted []string
 	for _, key := range k {
-		names = append(names, key.Fingerprint())
+		trusted = append(trusted, key.Fingerprint())
 	}
-	return strings.Join(names, ", ")
+	return "", untrustedError{fmt.Errorf("it is signed by the key %s, which is not trusted (trusted: %s)",
+		strings.Join(others, " and "), cmp.Or(strings.Join(trusted, ", "), "none"))}
 }
 
 func (s signature) check(key openpgp.Key, signed io.Reader) error {

@@ -42,8 +42,8 @@ type Repository struct {
 }
 
 // Open fetches nothing yet. ctx covers all that the repository does later.
-func Open(ctx context.Context, client *fetch.Client, os layers.OS, definition lockfile.Repository) *Repository {
-	r := &Repository{Repository: definition, ctx: ctx, client: client, os: os}
+func Open(ctx context.Context, client *fetch.Client, system layers.OS, definition lockfile.Repository) *Repository {
+	r := &Repository{Repository: definition, ctx: ctx, client: client, os: system}
 	r.metalink = sync.OnceValues(r.readMetalink)
 	r.index = sync.OnceValues(r.readIndex)
 	r.Packages = sync.OnceValues(r.readPackages)
@@ -55,11 +55,13 @@ func (r *Repository) readMetalink() (metalink *repodata.Metalink, err error) {
 	if r.Metalink == "" || r.BaseURL != "" && r.os.Mirrored(r.BaseURL) != r.BaseURL {
 		return nil, nil
 	}
-	_, err = r.client.Document(r.ctx,
-		fetch.Document{Name: r.Metalink, Sources: fetch.URLs(r.os.Mirrored(r.Metalink)), Verify: func(data []byte) (err error) {
+	_, err = r.client.Document(r.ctx, fetch.Document{
+		Name: r.Metalink, Sources: fetch.URLs(r.os.Mirrored(r.Metalink)),
+		Verify: func(data []byte) (err error) {
 			metalink, err = repodata.ParseMetalink(r.Metalink, bytes.NewReader(data))
 			return err
-		}})
+		},
+	})
 	return metalink, err
 }
 
@@ -71,8 +73,8 @@ func (r *Repository) bases() (bases []string) {
 	if r.BaseURL != "" && !slices.Contains(bases, r.BaseURL) {
 		bases = append(bases, r.BaseURL)
 	}
-	if development := fcos.DevelopmentURL(r.BaseURL); development != "" &&
-		!slices.Contains(bases, development) && r.mayAsk(development) {
+	development := fcos.DevelopmentURL(r.BaseURL)
+	if development != "" && !slices.Contains(bases, development) && r.mayAsk(development) {
 		bases = append(bases, development)
 	}
 	// Those before it have failed once, and may take a timeout to fail again.
@@ -90,13 +92,11 @@ func (r *Repository) mayAsk(address string) bool {
 
 // sources yields the places that may have a file of the repository.
 func (r *Repository) sources(location string) fetch.Sources {
-	return func(yield func(fetch.Source) bool) {
-		for _, base := range r.bases() {
-			if !yield(fetch.Source{URL: r.os.Mirrored(base + location)}) {
-				return
-			}
-		}
+	var addresses []string
+	for _, base := range r.bases() {
+		addresses = append(addresses, r.os.Mirrored(base+location))
 	}
+	return fetch.URLs(addresses...)
 }
 
 func (r *Repository) readIndex() (index *repodata.Index, err error) {
@@ -106,7 +106,7 @@ func (r *Repository) readIndex() (index *repodata.Index, err error) {
 	}
 	name := "the index of the repository " + r.Name
 	_, err = r.client.Document(r.ctx, fetch.Document{
-		Name: name + " (" + r.address() + ")",
+		Name: name + " (" + cmp.Or(r.BaseURL, r.Metalink) + ")",
 		Sources: func(yield func(fetch.Source) bool) {
 			for _, base := range r.bases() {
 				if !yield(fetch.Source{URL: r.os.Mirrored(base + "repodata/repomd.xml")}) {
@@ -125,13 +125,6 @@ func (r *Repository) readIndex() (index *repodata.Index, err error) {
 		},
 	})
 	return index, err
-}
-
-func (r *Repository) address() string {
-	if r.BaseURL != "" {
-		return r.BaseURL
-	}
-	return r.Metalink
 }
 
 // readList fetches one of the lists that the index names, and passes it to parse.
@@ -193,20 +186,10 @@ func (r *Repository) URL(p *rpm.Package) string {
 // Alternatives yields the places that may have the package that was locked at
 // address: the metalink's mirrors and the address itself.
 func (r *Repository) Alternatives(address string) fetch.Sources {
-	return func(yield func(fetch.Source) bool) {
-		addresses := []string{address}
-		if location, ok := strings.CutPrefix(address, r.BaseURL); ok && r.BaseURL != "" {
-			addresses = nil
-			for _, base := range r.bases() {
-				addresses = append(addresses, base+location)
-			}
-		}
-		for _, a := range addresses {
-			if !yield(fetch.Source{URL: r.os.Mirrored(a)}) {
-				return
-			}
-		}
+	if location, ok := strings.CutPrefix(address, r.BaseURL); ok && r.BaseURL != "" {
+		return r.sources(location)
 	}
+	return fetch.URLs(r.os.Mirrored(address))
 }
 
 // Seek yields the places where the repository lists a locked package now.

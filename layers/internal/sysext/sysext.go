@@ -40,7 +40,7 @@ func Write(ctx context.Context, out io.WriteSeeker, tree *filetree.Tree, labels 
 	}
 	inUsr := func(e filetree.Entry, _ *filetree.Source) bool { return filetree.Under(e.Path, "/usr") }
 	for _, layer := range tree.Layers {
-		if err := layer.WalkIf(ctx, inUsr, w.add); err != nil {
+		if err := layer.Walk(ctx, inUsr, w.add); err != nil {
 			return err
 		}
 	}

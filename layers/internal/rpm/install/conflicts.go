@@ -13,19 +13,13 @@ import (
 	"github.com/imgforge/imgforge/layers/internal/rpm"
 )
 
-// inBase follows the base's links in the folders that lead to name.
-func inBase(base filetree.Base, name string) string {
-	dir, _ := base.Resolve(path.Dir(name))
-	return path.Join(dir, path.Base(name))
-}
-
 // conflicts names each of the base's packages that has other files at p's paths.
 // A build finds, file by file, the conflicts with what no package owns.
 func (p *Package) conflicts(base filetree.Base, installed []*rpm.Package) (problems diag.List) {
 	entries, _ := p.Entries() // a build reports the fault
 	clashing, names := map[string]bool{}, map[string]bool{}
 	for _, e := range entries {
-		name := inBase(base, e.Path)
+		name := base.RealPath(e.Path)
 		if _, taken := base.Entries[name]; taken && !e.Mode.IsDir() && clashes(base, e) {
 			clashing[name], names[path.Base(name)] = true, true
 		}
@@ -36,8 +30,8 @@ func (p *Package) conflicts(base filetree.Base, installed []*rpm.Package) (probl
 	for _, owner := range installed {
 		shared := map[string]bool{}
 		for _, name := range owner.Files {
-			if names[path.Base(name)] && clashing[inBase(base, name)] {
-				shared[inBase(base, name)] = true
+			if names[path.Base(name)] && clashing[base.RealPath(name)] {
+				shared[base.RealPath(name)] = true
 			}
 		}
 		if len(shared) == 0 {
@@ -66,15 +60,9 @@ func clashes(base filetree.Base, e filetree.Entry) bool {
 
 // CheckModules reports the first of an owner's paths that is a module of another kernel than the base's.
 func CheckModules(base filetree.Base, at diag.Pos, owner string, paths ...string) diag.List {
-	kernel := ""
+	kernel := kmod.Release(base)
 	for _, name := range paths {
-		if !kmod.IsModule(name) {
-			continue
-		}
-		if kernel == "" {
-			kernel = kmod.Release(base)
-		}
-		if release, _, ok := kmod.Locate(inBase(base, name)); ok && (release != kernel || kernel == "") {
+		if release, _, ok := kmod.Locate(base.RealPath(name)); ok && (release != kernel || kernel == "") {
 			return diag.List{WrongKernel(at, kernel, fmt.Sprintf("%s has the module %s", owner, name))}
 		}
 	}

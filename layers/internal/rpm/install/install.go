@@ -12,7 +12,6 @@ import (
 	"github.com/imgforge/imgforge/internal/yamlfile"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/internal/filetree"
-	"github.com/imgforge/imgforge/layers/internal/rootfs"
 	"github.com/imgforge/imgforge/layers/internal/rpm"
 	"github.com/imgforge/imgforge/layers/internal/rpm/scriptlet"
 )
@@ -33,7 +32,7 @@ type Plan struct {
 }
 
 // NewPlan follows the packages' scriptlets. It fails if the base cannot take the packages in any format.
-func NewPlan(base *rootfs.FS, installed []*rpm.Package, definitions []layers.Layer, archives []*rpm.Archive) (Plan, error) {
+func NewPlan(base filetree.Base, installed []*rpm.Package, definitions []layers.Layer, archives []*rpm.Archive) (Plan, error) {
 	var plan Plan
 	var requests, ignored []yamlfile.Text
 	for _, layer := range definitions {
@@ -45,19 +44,19 @@ func NewPlan(base *rootfs.FS, installed []*rpm.Package, definitions []layers.Lay
 	attribute(plan.Packages, installed, requests)
 	var problems diag.List
 	for _, p := range plan.Packages {
-		problems.Add(p.conflicts(base.Base, installed)...)
-		problems.Add(CheckModules(base.Base, p.At, p.describe(), p.paths()...)...)
+		problems.Add(p.conflicts(base, installed)...)
+		problems.Add(CheckModules(base, p.At, p.describe(), p.paths()...)...)
 	}
 	if problems.HasErrors() {
 		return plan, problems
 	}
 	shells, _ := base.ReadFile(scriptlet.ShellsFile) // a base need not have it
-	image := scriptlet.NewImage(scriptlet.Base{Base: base.Base, Packages: installed, Shells: string(shells)}, archives...)
+	image := scriptlet.NewImage(scriptlet.Base{Base: base, Packages: installed, Shells: string(shells)}, archives...)
 	for _, p := range plan.Packages {
 		var refusal *scriptlet.Refusal
 		p.Effects, refusal = image.Analyze(p.Archive)
-		if refusal != nil &&
-			!slices.ContainsFunc(ignored, func(name yamlfile.Text) bool { return name.Value == p.Package.Name }) {
+		isIgnored := slices.ContainsFunc(ignored, func(name yamlfile.Text) bool { return name.Value == p.Package.Name })
+		if refusal != nil && !isIgnored {
 			plan.Refusals.Add(p.explain(refusal))
 		}
 	}

@@ -68,29 +68,22 @@ type key struct {
 // keys returns the rows that rpm would write for h.
 func (ix index) keys(h *header.Header) []key {
 	var keys []key
-	values := ix.values(h)
-	var related []uint64
-	switch ix.tag {
-	case header.RequireName:
-		related = h.Ints(header.RequireFlags)
-	case header.FileTriggerName:
-		related = h.Ints(header.FileTriggerIndex)
-	case header.TransFileTriggerName:
-		related = h.Ints(header.TransFileTriggerIndex)
-	}
+	values, requireFlags := ix.values(h), h.Ints(header.RequireFlags)
 	for i, value := range values {
 		position := i
 		switch ix.tag {
 		case header.RequireName:
-			if installOnly(header.At(related, i)) {
+			if installOnly(header.At(requireFlags, i)) {
 				continue
 			}
 		case header.TriggerName:
 			if slices.Contains(values[:i], value) {
 				continue
 			}
-		case header.FileTriggerName, header.TransFileTriggerName:
-			position = int(header.At(related, i))
+		case header.FileTriggerName:
+			position = int(header.At(h.Ints(header.FileTriggerIndex), i))
+		case header.TransFileTriggerName:
+			position = int(header.At(h.Ints(header.TransFileTriggerIndex), i))
 		}
 		keys = append(keys, key{value, position})
 		if ix.rich {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"database/sql"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -115,29 +114,14 @@ func insert(tx *sql.Tx, tables []index, h *header.Header) error {
 		return err
 	}
 	for _, ix := range tables {
-		if err := insertKeys(tx, ix, number, ix.keys(h)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func insertKeys(tx *sql.Tx, ix index, number int64, keys []key) error {
-	if len(keys) == 0 {
-		return nil
-	}
-	value := "?"
-	if ix.binary {
-		value = "CAST(? AS BLOB)"
-	}
-	statement, err := tx.Prepare(fmt.Sprintf("INSERT INTO '%s' VALUES (%s, ?, ?)", ix.table, value))
-	if err != nil {
-		return err
-	}
-	defer statement.Close()
-	for _, k := range keys {
-		if _, err := statement.Exec(k.value, number, k.position); err != nil {
-			return err
+		for _, k := range ix.keys(h) {
+			var value any = k.value
+			if ix.binary {
+				value = []byte(k.value)
+			}
+			if _, err := tx.Exec("INSERT INTO '"+ix.table+"' VALUES (?, ?, ?)", value, number, k.position); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -16,17 +16,17 @@ import (
 )
 
 var (
-	accountName   = regexp.MustCompile(`^[A-Za-z_][\w.-]{0,31}$`)
-	accountNumber = regexp.MustCompile(`^\d{1,10}$`)
-	accountPath   = regexp.MustCompile(`^/[\w./+-]*$`)
+	accountName    = regexp.MustCompile(`^[A-Za-z_][\w.-]{0,31}$`)
+	accountNumber  = regexp.MustCompile(`^\d{1,10}$`)
+	accountProvide = regexp.MustCompile(`^(user|group|groupmember)\(`)
+	accountPath    = regexp.MustCompile(`^/[\w./+-]*$`)
 )
 
 // declareProvided takes the sysusers.d lines that RPM 4.19 and later keep, in
 // base64, as the versions of user(), group() and groupmember().
 func (sys *system) declareProvided(provides []rpm.Dep) error {
 	for _, d := range provides {
-		if kind, _, ok := strings.Cut(d.Name, "("); !ok || d.Version == "" ||
-			kind != "user" && kind != "group" && kind != "groupmember" {
+		if d.Version == "" || !accountProvide.MatchString(d.Name) {
 			continue
 		}
 		line, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(d.Version, "="))
@@ -63,9 +63,8 @@ func (sys *system) declare(line string) error {
 func (sys *system) hasAccount(kind, name string) bool {
 	key := kind + "(" + name + ")"
 	_, inBase := map[string]map[string]int{"user": sys.image.base.Users, "group": sys.image.base.Groups}[kind][name]
-	return name == "root" || inBase || sys.declared[key] ||
-		slices.ContainsFunc(sys.image.packages,
-			func(p *rpm.Package) bool { return p != sys.own.Package && p.Satisfies(rpm.Dep{Name: key}) })
+	provides := func(p *rpm.Package) bool { return p != sys.own.Package && p.Satisfies(rpm.Dep{Name: key}) }
+	return name == "root" || inBase || sys.declared[key] || slices.ContainsFunc(sys.image.packages, provides)
 }
 
 func (sys *system) accountCommand(name string, args []string, input string) (result, error) {
@@ -129,10 +128,10 @@ func (sys *system) useradd(args []string) error {
 	home, shell := flags.StringP("home-dir", "d", "/", ""), flags.StringP("shell", "s", "/usr/sbin/nologin", "")
 	flags.StringVar(home, "home", "/", "")
 	name, err := parseAccount(&flags, args)
-	if err != nil || *id != "-" && !accountNumber.MatchString(*id) ||
-		!accountPath.MatchString(*home) || !accountPath.MatchString(*shell) ||
-		*group != "" && !accountName.MatchString(*group) && !accountNumber.MatchString(*group) ||
-		strings.Contains(*comment, ":") {
+	validID := *id == "-" || accountNumber.MatchString(*id)
+	validGroup := *group == "" || accountName.MatchString(*group) || accountNumber.MatchString(*group)
+	validPaths := accountPath.MatchString(*home) && accountPath.MatchString(*shell)
+	if err != nil || !validID || !validGroup || !validPaths || strings.Contains(*comment, ":") {
 		return errUnknown
 	}
 	if cmp.Or(*group, name) != name {

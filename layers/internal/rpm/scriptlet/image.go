@@ -5,10 +5,8 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/imgforge/imgforge/layers/internal/filetree"
-	"github.com/imgforge/imgforge/layers/internal/kmod"
 	"github.com/imgforge/imgforge/layers/internal/rpm"
 )
 
@@ -24,8 +22,7 @@ type Image struct {
 	base     Base
 	packages []*rpm.Package     // the base's and the added ones
 	added    map[string][]*file // by resolved path
-	kernel   func() string
-	varDirs  map[string]bool // what the base's packages list in /var, which only a boot fills
+	varDirs  map[string]bool    // what the base's packages list in /var, which only a boot fills
 }
 
 // file is what a script can learn of a path.
@@ -44,7 +41,6 @@ func folder() *file { return &file{File: rpm.File{Mode: fs.ModeDir | 0o755}} }
 // NewImage indexes the files that the added packages' scripts can ask about.
 func NewImage(base Base, added ...*rpm.Archive) *Image {
 	image := &Image{base: base, packages: slices.Clone(base.Packages), added: map[string][]*file{}, varDirs: map[string]bool{}}
-	image.kernel = sync.OnceValue(func() string { return kmod.Release(base.Base) })
 	for _, p := range base.Packages {
 		for _, name := range p.Files {
 			if filetree.Under(name, "/var") {
@@ -56,7 +52,7 @@ func NewImage(base Base, added ...*rpm.Archive) *Image {
 		image.packages = append(image.packages, a.Package)
 		own := map[string]*file{}
 		for _, f := range a.Files {
-			name := image.inBase(f.Path)
+			name := image.base.RealPath(f.Path)
 			if other := own[name]; other != nil && other.Mode.IsRegular() {
 				continue // a link from /usr/sbin to /usr/bin, where those are one folder
 			}
@@ -71,12 +67,6 @@ func NewImage(base Base, added ...*rpm.Archive) *Image {
 		}
 	}
 	return image
-}
-
-// inBase follows the base's links in the folders that lead to name.
-func (image *Image) inBase(name string) string {
-	dir, _ := image.base.Resolve(path.Dir(name))
-	return path.Join("/", dir, path.Base(name))
 }
 
 // lookup returns what is at a path that has no link among its folders, or nil.
@@ -118,7 +108,7 @@ func (sys *system) find(name string, follow bool) (f *file, resolved string, err
 	resolved = "/"
 	rest := strings.Split(name, "/")
 	for links := 0; len(rest) > 0; {
-		next := sys.image.inBase(path.Join(resolved, rest[0]))
+		next := sys.image.base.RealPath(path.Join(resolved, rest[0]))
 		rest = rest[1:]
 		f, err = sys.lookup(next)
 		if err != nil || links > maxLinks {

@@ -85,8 +85,8 @@ func (sys *system) run(s script) error {
 // restoreFiles undoes the removals from that index on, but for files that an alternative has
 // replaced. The rest of a refused script may have been about to put something in their place.
 func (sys *system) restoreFiles(from int) {
-	replaced := slices.DeleteFunc(sys.effects.Removed[from:],
-		func(name string) bool { return sys.made[sys.image.inBase(name)] == nil })
+	notReplaced := func(name string) bool { return sys.made[sys.image.base.RealPath(name)] == nil }
+	replaced := slices.DeleteFunc(sys.effects.Removed[from:], notReplaced)
 	sys.effects.Removed = sys.effects.Removed[:from+len(replaced)]
 }
 

@@ -58,7 +58,9 @@ var (
 			"pre": `test -n "$FIRST_ARG" || FIRST_ARG="$1"
 [ -d /var/lib/systemd/migrated ] || mkdir -p /var/lib/systemd/migrated || :
 for service in a.service; do
-	if [ ! -e /usr/lib/systemd/system/$service ]; then mkdir -p /run/systemd/rpm/needs-preset; touch /run/systemd/rpm/needs-preset/$service; fi
+	if [ ! -e /usr/lib/systemd/system/$service ]; then
+		mkdir -p /run/systemd/rpm/needs-preset; touch /run/systemd/rpm/needs-preset/$service
+	fi
 done`,
 			"post": `if [ "$YAST_IS_RUNNING" != "instsys" ]; then /usr/bin/systemctl daemon-reload || :; fi
 for service in a.service; do
@@ -82,7 +84,9 @@ done`,
 			scriptlet.Effects{Sysusers: []string{`u a - "The a"`, "m a wheel", "g b 7"}}},
 		{scripts{"pre": `getent group 'a' >/dev/null || groupadd -f -g '77' -r 'a' || :
 if ! getent passwd 'a' >/dev/null; then
-	if ! getent passwd '77' >/dev/null; then useradd -r -u '77' -g 'a' -d '/var/lib/a' -s '/sbin/nologin' -c '100% "a"' 'a' || :; else other; fi
+	if ! getent passwd '77' >/dev/null; then
+		useradd -r -u '77' -g 'a' -d '/var/lib/a' -s '/sbin/nologin' -c '100% "a"' 'a' || :
+	else other; fi
 fi
 id -u b >/dev/null 2>&1 || /usr/sbin/useradd -rM -g a -G wheel b
 if getent group 'wheel' >/dev/null; then usermod -a -G 'wheel' 'a' || :; fi`},
@@ -97,7 +101,8 @@ if getent group 'wheel' >/dev/null; then usermod -a -G 'wheel' 'a' || :; fi`},
 		{scripts{"post": "if getent group docker; then usermod -aG docker a; fi"},
 			scriptlet.Effects{Sysusers: []string{"m a docker"}}},
 		{scripts{"triggerun -- base": "other"}, scriptlet.Effects{}},
-		{scripts{"post": `if [ -x /usr/sbin/a.real ] && systemd-detect-virt | grep -qi kvm && a.real --probe; then mkdir /mnt/a; fi
+		{scripts{"post": `if [ -x /usr/sbin/a.real ] && systemd-detect-virt | grep -qi kvm && a.real --probe
+then mkdir /mnt/a; fi
 systemd-detect-virt -q --vm && other
 [ "$(systemd-detect-virt)" = none ] && systemctl preset a`}, preset},
 		{scripts{"post": `old=no
@@ -123,7 +128,8 @@ if [ $old = yes ]; then systemctl enable a; else systemctl preset a; fi`}, prese
 			"echo $d/a; } > /etc/shells.tmp && mv /etc/shells{.tmp,}; done"},
 			scriptlet.Effects{Shells: []string{"/bin/a", "/usr/bin/a"}}},
 		{scripts{"pre": "test -L /usr/bin/a || rm -f /usr/bin/a\nalternatives --remove a /usr/bin/a.old",
-			"post": `/usr/sbin/update-alternatives --install /usr/bin/a a /usr/sbin/a.real 10 --family f --slave /usr/bin/a.link a-link /usr/bin/tool
+			"post": `/usr/sbin/update-alternatives --install /usr/bin/a a /usr/sbin/a.real 10 --family f \
+	--slave /usr/bin/a.link a-link /usr/bin/tool
 test "$(readlink -e /usr/bin/a)" = /usr/bin/a.real && alternatives --set a /usr/sbin/a.real`},
 			scriptlet.Effects{Removed: []string{"/usr/bin/a.link"}, Alternatives: []alternatives.Alternative{{
 				Link: alternatives.Link{Path: "/usr/bin/a", Name: "a",

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgforge/imgforge/layers/internal/kmod"
 	"github.com/imgforge/imgforge/layers/internal/rpm"
 )
 
@@ -56,12 +57,11 @@ func (sys *system) call(name string, args []string, input string) (result, error
 		return printed(0, ""), nil
 	case "false":
 		return printed(1, ""), nil
-	case "[", "test":
-		if name == "[" && (len(args) == 0 || args[len(args)-1] != "]") {
-			break
-		} else if name == "[" {
-			args = args[:len(args)-1]
+	case "[":
+		if len(args) > 0 && args[len(args)-1] == "]" {
+			return sys.call("test", args[:len(args)-1], input)
 		}
+	case "test":
 		ok, err := sys.test(args)
 		return printed(statusOf(ok), ""), err
 	case "command":
@@ -105,8 +105,8 @@ func (sys *system) call(name string, args []string, input string) (result, error
 	case "depmod": // a build indexes every module that it adds
 		return result{}, nil
 	case "uname":
-		if slices.Equal(args, []string{"-r"}) && sys.image.kernel() != "" {
-			return printed(0, sys.image.kernel()+"\n"), nil
+		if kernel := kmod.Release(sys.image.base.Base); slices.Equal(args, []string{"-r"}) && kernel != "" {
+			return printed(0, kernel+"\n"), nil
 		}
 	case "systemd-detect-virt":
 		if len(args) == 0 {

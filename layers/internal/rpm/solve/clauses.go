@@ -49,21 +49,6 @@ var never = formula{{}}
 
 const maxClauses = 1 << 14
 
-var errTooComplex = errors.New("it has too many alternatives")
-
-func either(a, b formula) (formula, error) {
-	if len(a)*len(b) > maxClauses {
-		return nil, errTooComplex
-	}
-	var f formula
-	for _, x := range a {
-		for _, y := range b {
-			f = append(f, clause{when: slices.Concat(x.when, y.when), then: slices.Concat(x.then, y.then)})
-		}
-	}
-	return f, nil
-}
-
 // oneOf is the formula for "one of list is installed" or, if not want, for "none is".
 func oneOf(list []*candidate, want bool) formula {
 	switch inBase := slices.ContainsFunc(list, (*candidate).inBase); {
@@ -81,69 +66,65 @@ func oneOf(list []*candidate, want bool) formula {
 	return f
 }
 
+// translator turns one dependency into a formula.
+type translator struct {
+	pool *pool
+	err  error // once it is set, the formulas mean nothing
+}
+
 // formula returns the clauses under which e has the value want.
-func (p *pool) formula(e rpm.Expr, want bool) (formula, error) {
-	operand := func(i int, want bool) term { return func() (formula, error) { return p.formula(e.Operands[i], want) } }
-	all, some := allOf, someOf
-	if !want {
+func (t *translator) formula(e rpm.Expr, want bool) formula {
+	operand := func(i int, want bool) formula { return t.formula(e.Operands[i], want) }
+	all, some := slices.Concat[formula], t.anyOf
+	if !want { // De Morgan's laws
 		all, some = some, all
 	}
 	switch hasElse := len(e.Operands) == 3; {
+	case t.err != nil:
+		return nil
 	case e.Operator == rpm.And || e.Operator == rpm.Or:
-		var terms []term
+		var terms []formula
 		for i := range e.Operands {
 			terms = append(terms, operand(i, want))
 		}
 		if e.Operator == rpm.And {
-			return all(terms...)()
+			return all(terms...)
 		}
-		return some(terms...)()
+		return some(terms...)
 	case e.Operator == rpm.If && hasElse:
-		return all(some(operand(0, want), operand(1, !want)), some(operand(2, want), operand(1, want)))()
+		return all(some(operand(0, want), operand(1, !want)), some(operand(2, want), operand(1, want)))
 	case e.Operator == rpm.If:
-		return some(operand(0, want), operand(1, !want))()
+		return some(operand(0, want), operand(1, !want))
 	case e.Operator == rpm.Unless && hasElse:
-		return some(all(operand(0, want), operand(1, !want)), all(operand(2, want), operand(1, want)))()
+		return some(all(operand(0, want), operand(1, !want)), all(operand(2, want), operand(1, want)))
 	case e.Operator == rpm.Unless:
-		return all(operand(0, want), operand(1, !want))()
-	case strings.HasPrefix(e.Dep.Name, "rpmlib("): // features of rpm itself
+		return all(operand(0, want), operand(1, !want))
+	case strings.HasPrefix(e.Dep.Name, "rpmlib("): // a feature of rpm itself, which is always there
 		if want {
-			return nil, nil
+			return nil
 		}
-		return never, nil
+		return never
 	}
-	return oneOf(p.matching(e), want), nil
+	return oneOf(t.pool.matching(e), want)
 }
 
-type term func() (formula, error)
-
-func allOf(terms ...term) term {
-	return func() (all formula, err error) {
-		for _, t := range terms {
-			f, err := t()
-			if err != nil {
-				return nil, err
-			}
-			all = append(all, f...)
+// anyOf returns a formula that holds when any of terms does. It has a clause for each way to pick one clause from every term.
+func (t *translator) anyOf(terms ...formula) formula {
+	result := never
+	for _, term := range terms {
+		if len(result)*len(term) > maxClauses {
+			t.err = errors.New("it has too many alternatives")
+			return nil
 		}
-		return all, nil
-	}
-}
-
-func someOf(terms ...term) term {
-	return func() (formula, error) {
-		some := never
-		for _, t := range terms {
-			f, err := t()
-			if err == nil {
-				some, err = either(some, f)
-			}
-			if err != nil {
-				return nil, err
+		var product formula
+		for _, x := range result {
+			for _, y := range term {
+				product = append(product, clause{when: slices.Concat(x.when, y.when), then: slices.Concat(x.then, y.then)})
 			}
 		}
-		return some, nil
+		result = product
 	}
+	return result
 }
 
 // matching returns the packages that each meet e alone.
@@ -186,12 +167,10 @@ func (p *pool) dependency(why cause) []*clause {
 		return oneOf(others, false).clauses(why)
 	}
 	e, err := why.dep.Expr()
-	var f formula
-	if err == nil {
-		f, err = p.formula(e, why.kind != conflicts)
-	}
-	if err != nil {
-		why.kind, why.err, f = unreadable, err, never
+	t := translator{pool: p, err: err}
+	f := t.formula(e, why.kind != conflicts)
+	if t.err != nil {
+		why.kind, why.err, f = unreadable, t.err, never
 	}
 	if why.kind != conflicts && len(f) > 0 && (why.owner == nil || !why.owner.inBase()) {
 		p.noteMissingFiles(e)

@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	rule        = "unsolvable"
-	maxBranches = 3 // alternatives told at each step
-	maxLinks    = 24
+	rule          = "unsolvable"
+	maxBranches   = 3 // alternatives seen at each step
+	maxStatements = 24
 )
 
 // explainAll reports each request that fails alone or, if none does, why they
@@ -35,9 +35,9 @@ func explainAll(ctx context.Context, p *pool, requests []Request, together *fail
 }
 
 func (p *pool) explain(r Request, f *failure) diag.Finding {
-	e := explainer{pool: p, told: map[*failure]bool{}}
-	e.tell(f, true)
-	finding := diag.Errorf(r.At, rule, "cannot add %s: %s", r.Dep, strings.Join(e.links, "; "))
+	e := explainer{pool: p, seen: map[*failure]bool{}}
+	e.addFailure(f, true)
+	finding := diag.Errorf(r.At, rule, "cannot add %s: %s", r.Dep, strings.Join(e.statements, "; "))
 	switch {
 	case e.blamesBase:
 		return finding.WithHint(
@@ -51,34 +51,34 @@ func (p *pool) explain(r Request, f *failure) diag.Finding {
 // explainer flattens a failure into a chain of statements.
 type explainer struct {
 	*pool
-	links      []string
-	told       map[*failure]bool
+	statements []string
+	seen       map[*failure]bool
 	blamesBase bool
 }
 
-func (e *explainer) say(link string) {
-	if len(e.links) == maxLinks {
-		link = "and so on"
+func (e *explainer) add(statement string) {
+	if len(e.statements) == maxStatements {
+		statement = "and so on"
 	}
-	if len(e.links) <= maxLinks && !slices.Contains(e.links, link) {
-		e.links = append(e.links, link)
+	if len(e.statements) <= maxStatements && !slices.Contains(e.statements, statement) {
+		e.statements = append(e.statements, statement)
 	}
 }
 
-func (e *explainer) tell(f *failure, first bool) {
-	if e.told[f] {
+func (e *explainer) addFailure(f *failure, first bool) {
+	if e.seen[f] {
 		return
 	}
-	e.told[f] = true
+	e.seen[f] = true
 	e.blamesBase = e.blamesBase || f.clause.cause.involvesBase()
 	if !first || len(f.branches) == 0 {
-		e.say(e.describe(f.clause))
+		e.add(e.describe(f.clause))
 	}
 	for _, branch := range f.branches[:min(len(f.branches), maxBranches)] {
-		e.tell(branch, false)
+		e.addFailure(branch, false)
 	}
 	if more := len(f.branches) - maxBranches; more > 0 {
-		e.say(fmt.Sprintf("%d more for %s fail too", more, f.clause.cause.dep))
+		e.add(fmt.Sprintf("%d more for %s fail too", more, f.clause.cause.dep))
 	}
 }
 

@@ -1,4 +1,4 @@
-package rootfs
+package filetree
 
 import (
 	"archive/tar"
@@ -15,8 +15,8 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
-// layer writes lines such as "dir/", "file: text", "link -> target" and "name = first".
-func layer(t *testing.T, lines ...string) string {
+// tarLayer writes lines such as "dir/", "file: text", "link -> target" and "name = first".
+func tarLayer(t *testing.T, lines ...string) string {
 	t.Helper()
 	var out bytes.Buffer
 	zipper := gzip.NewWriter(&out)
@@ -41,9 +41,9 @@ func layer(t *testing.T, lines ...string) string {
 	return name
 }
 
-func read(t *testing.T, layers []string, dir string) *FS {
+func read(t *testing.T, layers []string, dir string) Base {
 	t.Helper()
-	f, err := Read(t.Context(), layers, dir)
+	f, err := ReadBase(t.Context(), layers, dir)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -52,8 +52,8 @@ func read(t *testing.T, layers []string, dir string) *FS {
 
 func TestWhiteouts(t *testing.T) {
 	f := read(t, []string{
-		layer(t, "a/gone: 1", "a/stays: 1", "b/old: 1", "c/d/old: 1", "e/old: 1"),
-		layer(t, "a/.wh.gone", "b/new: 2", "b/.wh..wh..opq", ".wh.c", "e -> a"),
+		tarLayer(t, "a/gone: 1", "a/stays: 1", "b/old: 1", "c/d/old: 1", "e/old: 1"),
+		tarLayer(t, "a/.wh.gone", "b/new: 2", "b/.wh..wh..opq", ".wh.c", "e -> a"),
 	}, t.TempDir())
 	if got, want := slices.Sorted(maps.Keys(f.Entries)), []string{"/a",
 		"/a/stays", "/b", "/b/new", "/e"}; !slices.Equal(got, want) {
@@ -65,14 +65,14 @@ func TestWhiteouts(t *testing.T) {
 func TestOstreeContainer(t *testing.T) {
 	const objects = "sysroot/ostree/repo/objects/"
 	layers := []string{
-		layer(t, objects+"aa.file: ID=fedora\nVERSION_ID=\"44\"\n",
+		tarLayer(t, objects+"aa.file: ID=fedora\nVERSION_ID=\"44\"\n",
 			"./usr/lib/os-release = "+objects+"aa.file", "etc/os-release -> ../usr/lib/os-release",
 			objects+"bb.file: database", "usr/etc/passwd: core:x:1000:1000::/var/home/core:/bin/bash\n",
 			"usr/lib/passwd: chrony:x:994:992::/:/sbin/nologin\n"),
-		layer(t, "usr/share/rpm/rpmdb.sqlite = "+objects+"bb.file"),
+		tarLayer(t, "usr/share/rpm/rpmdb.sqlite = "+objects+"bb.file"),
 	}
 	dir := t.TempDir()
-	check := func(when string, f *FS) {
+	check := func(when string, f Base) {
 		t.Helper()
 		database, err := os.ReadFile(f.RPMDB())
 		if string(database) != "database" || f.OSRelease["VERSION_ID"] != "44" ||
@@ -92,11 +92,11 @@ func TestOstreeContainer(t *testing.T) {
 }
 
 func TestCutLayer(t *testing.T) {
-	name := layer(t, "a: "+strings.Repeat("text", 1000))
+	name := tarLayer(t, "a: "+strings.Repeat("text", 1000))
 	if err := os.Truncate(name, 60); err != nil {
 		t.Fatal(err)
 	}
-	_, err := Read(t.Context(), []string{layer(t, "b: 1"), name}, t.TempDir())
+	_, err := ReadBase(t.Context(), []string{tarLayer(t, "b: 1"), name}, t.TempDir())
 	if list, ok := errors.AsType[diag.List](err); !ok || !strings.Contains(list.Error(), "layer 2 of the base image") {
 		t.Errorf("got %v", err)
 	}

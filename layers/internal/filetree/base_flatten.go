@@ -1,4 +1,4 @@
-package rootfs
+package filetree
 
 import (
 	"archive/tar"
@@ -18,7 +18,6 @@ import (
 
 	"github.com/imgforge/imgforge/internal/decompress"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/layers/internal/filetree"
 )
 
 // Limits, each several times what Fedora CoreOS needs.
@@ -32,7 +31,7 @@ const (
 type origin struct{ layer, member int }
 
 type scanned struct {
-	filetree.Entry
+	Entry
 	origin origin
 }
 
@@ -52,7 +51,7 @@ func flatten(ctx context.Context, layers []string) (map[string]scanned, error) {
 	}
 	all := map[string]scanned{}
 	for i, list := range lists {
-		apply(all, list)
+		applyLayer(all, list)
 		lists[i] = nil
 	}
 	// ostree's object store is only the other end of hard links.
@@ -66,7 +65,7 @@ func scanLayer(ctx context.Context, layer string, index int) (list []scanned, er
 		if member >= maxEntries {
 			return badLayer(index, fmt.Errorf("it has more than %d files", maxEntries))
 		}
-		e := filetree.Entry{Path: path.Clean("/" + h.Name), Mode: h.FileInfo().Mode(), UID: h.Uid, GID: h.Gid}
+		e := Entry{Path: path.Clean("/" + h.Name), Mode: h.FileInfo().Mode(), UID: h.Uid, GID: h.Gid}
 		switch h.Typeflag {
 		case tar.TypeXGlobalHeader:
 			return nil
@@ -130,8 +129,8 @@ func badLayer(index int, err error) error {
 	return diag.Errorf(diag.Pos{}, "bad-base", "cannot read layer %d of the base image: %v", index+1, err).Err()
 }
 
-// apply lays one layer over all. Its whiteouts hide only what earlier layers hold.
-func apply(all map[string]scanned, layer []scanned) {
+// applyLayer lays one layer over all. Its whiteouts hide only what earlier layers hold.
+func applyLayer(all map[string]scanned, layer []scanned) {
 	hidden, emptied := map[string]bool{}, map[string]bool{}
 	for _, e := range layer {
 		dir, name := path.Dir(e.Path), path.Base(e.Path)
@@ -144,7 +143,7 @@ func apply(all map[string]scanned, layer []scanned) {
 		}
 	}
 	if len(emptied) > 0 {
-		maps.DeleteFunc(all, func(p string, _ scanned) bool { return hidden[p] || inside(p, emptied) })
+		maps.DeleteFunc(all, func(p string, _ scanned) bool { return hidden[p] || insideAny(p, emptied) })
 	}
 	for _, e := range layer {
 		if e.Path == "/" || strings.HasPrefix(path.Base(e.Path), ".wh.") {
@@ -156,12 +155,12 @@ func apply(all map[string]scanned, layer []scanned) {
 		}
 		all[e.Path] = e
 		for dir := path.Dir(e.Path); dir != "/" && all[dir].Path == ""; dir = path.Dir(dir) {
-			all[dir] = scanned{Entry: filetree.Entry{Path: dir, Mode: fs.ModeDir | 0o755}}
+			all[dir] = scanned{Entry: Entry{Path: dir, Mode: fs.ModeDir | 0o755}}
 		}
 	}
 }
 
-func inside(p string, dirs map[string]bool) bool {
+func insideAny(p string, dirs map[string]bool) bool {
 	for p != "/" {
 		p = path.Dir(p)
 		if dirs[p] {
