@@ -1,75 +1,67 @@
-// Package apply brings running nodes to their rendered state over SSH.
+// Package apply brings one running node to its rendered state, over SSH.
 //
-// It reads the node, makes a plan here, and sends that as a transaction which the
-// shell scripts in node/ carry out. A node rolls back by itself unless it ends up
-// healthy and a new login confirms the change.
+// It reads the node, makes a plan on the operator's machine, and sends the plan as a transaction, which the shell
+// scripts in node/ carry out. The node rolls the change back by itself unless it is healthy afterwards and a new
+// login confirms the change.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package apply
 
 import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"embed"
 	"errors"
-	"fmt"
-	"strconv"
 	"time"
 
-	"golang.org/x/crypto/ssh"
-
+	"github.com/imgforge/imgforge/cluster"
+	"github.com/imgforge/imgforge/cluster/etcd"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/layers"
-	"github.com/imgforge/imgforge/render"
-	"github.com/imgforge/imgforge/render/nodestate"
-	"github.com/imgforge/imgforge/render/redact"
 )
 
-// Target is a node and what it should be.
-type Target struct {
-	Name, Role         string
-	Address            string // host:port
-	HostKey            string // as in authorized_keys
-	Kubernetes, Master bool
-	Masters            []Master // all that are listed
-	VIP                string   // the masters' virtual address, if they have one
-	Payload            layers.Payload
-	Software           render.Software
-	Wanted             nodestate.State
-	// CertificateLifetime is that of the certificates in Wanted.
-	CertificateLifetime time.Duration
-	// Redactor hides secrets in the plan.
-	Redactor redact.Redactor
+//go:embed node
+var scripts embed.FS
+
+func script(name string) string {
+	text, err := scripts.ReadFile("node/" + name)
+	if err != nil {
+		panic(err) // the names are constants
+	}
+	return string(text)
 }
+
+// requests is the script that answers on a node.
+var requests = etcd.ClientScript + script("remote.sh")
+
+// pollInterval is the time between two checks of a node's health or of a transaction's state.
+const pollInterval = 2 * time.Second
 
 // Client applies changes.
 type Client struct {
-	User    string
-	Signers []ssh.Signer
+	cluster.Login
 	// Timeout bounds each wait for a node's health, and Settle is how long that must last.
 	Timeout, Settle time.Duration
-	Poll            time.Duration // default: two seconds
-	NoWait          bool          // check neither health nor the quorum
-	Prune           bool          // delete the API objects that the project no longer has
+	NoWait          bool // check neither health nor the quorum
+	Prune           bool // delete the API objects that the project no longer has
 	Checkout        Checkout
 	AllowOlder      bool // change a node from a checkout that is older than it
 	Progress        func(node, line string)
 }
 
-// patience is how long a healthy node waits for the decision to keep the change.
-func (c *Client) patience() time.Duration { return min(c.Timeout, 2*time.Minute) }
+// confirmTimeout is how long a healthy node waits for the decision to keep the change.
+func (c *Client) confirmTimeout() time.Duration { return min(c.Timeout, 2*time.Minute) }
 
-func (c *Client) poll() time.Duration { return cmp.Or(c.Poll, 2*time.Second) }
-func (c *Client) pause() string       { return strconv.FormatFloat(c.poll().Seconds(), 'f', -1, 64) }
-
-// Outcome is how a transaction ended. The names are transaction.sh's.
+// Outcome is how a transaction ended. The values are the states that transaction.sh stores on the node.
 type Outcome string
 
 // The outcomes.
 const (
-	Kept    Outcome = "kept"
-	Refused Outcome = "refused" // nothing was changed
-	Undone  Outcome = "undone"
-	Unwell  Outcome = "unwell" // undone, but the node is not healthy again
-	Stuck   Outcome = "stuck"  // not all could be undone
+	Kept      Outcome = "kept"
+	Refused   Outcome = "refused" // nothing was changed
+	Undone    Outcome = "undone"
+	Unhealthy Outcome = "unwell" // undone, but the node is not healthy again
+	Stuck     Outcome = "stuck"  // a part of the change could not be undone
 
 	running     Outcome = "running"
 	healthy     Outcome = "healthy"
@@ -79,15 +71,15 @@ const (
 
 // Plan reads a node, and changes nothing unless resume is set: then it first
 // finishes an apply that was interrupted there.
-func (c *Client) Plan(ctx context.Context, t *Target, resume bool) (*Plan, error) {
-	conn, err := c.dial(ctx, t)
+func (c *Client) Plan(ctx context.Context, t *cluster.Target, resume bool) (*Plan, error) {
+	conn, err := c.Dial(ctx, t)
 	if err != nil {
 		return nil, err
 	}
-	defer conn.close()
-	node, err := conn.observe(ctx, t)
+	defer conn.Close()
+	node, err := observe(ctx, conn, t)
 	if err != nil {
-		return nil, about(t, "read", err)
+		return nil, t.Wrap("read", err)
 	}
 	state := Outcome(node.one("transaction"))
 	if unfinished := state == interrupted || state == Stuck; unfinished && resume {
@@ -111,18 +103,11 @@ func (c *Client) Plan(ctx context.Context, t *Target, resume bool) (*Plan, error
 	return p, nil
 }
 
-func about(t *Target, action string, err error) error {
-	if _, isInput := errors.AsType[diag.List](err); isInput {
-		return err
-	}
-	return fmt.Errorf("%s %s: %w", action, t.Name, err)
-}
-
-func (c *Client) resume(ctx context.Context, conn *connection, t *Target) error {
+func (c *Client) resume(ctx context.Context, conn *cluster.Conn, t *cluster.Target) error {
 	c.Progress(t.Name, "finishing an apply that was interrupted")
-	id, err := conn.request(ctx, nil, "resume")
+	id, err := conn.Request(ctx, requests, nil, "resume")
 	if err != nil {
-		return about(t, "change", err)
+		return t.Wrap("change", err)
 	}
 	_, err = (&follower{Client: c, target: t, id: string(id)}).follow(ctx)
 	return err
@@ -138,23 +123,23 @@ func (c *Client) Apply(ctx context.Context, p *Plan) (Outcome, error) {
 	if err != nil {
 		return Refused, err
 	}
-	if f.conn, err = c.dial(ctx, p.target); err != nil {
+	if f.conn, err = c.Dial(ctx, p.target); err != nil {
 		return Refused, err
 	}
 	// If the connection fails here, only the node knows whether the transaction began.
-	if _, err := f.conn.request(ctx, archive, "begin"); errors.As(err, new(refusal)) {
-		f.conn.close()
-		return Refused, about(p.target, "change", err)
+	if _, err := f.conn.Request(ctx, requests, archive, "begin"); errors.As(err, new(cluster.RequestError)) {
+		f.conn.Close()
+		return Refused, p.target.Wrap("change", err)
 	}
 	outcome, err := f.follow(ctx)
 	if err != nil || outcome == Kept {
 		return outcome, err
 	}
 	result := map[Outcome]string{
-		Refused: "was not changed",
-		Undone:  "was rolled back",
-		Unwell:  "was rolled back, but is not healthy again",
-		Stuck:   "could not be rolled back in full; its former files are in /etc/imgforge/transaction/old",
+		Refused:   "was not changed",
+		Undone:    "was rolled back",
+		Unhealthy: "was rolled back, but is not healthy again",
+		Stuck:     "could not be rolled back in full; its former files are in /etc/imgforge/transaction/old",
 	}[outcome]
 	finding := diag.Errorf(diag.Pos{}, "apply-failed", "%s %s: %s", p.Node, result, cmp.Or(f.cause, f.last)).
 		WithHint("the node's log of it is /etc/imgforge/transaction/log")

@@ -14,7 +14,7 @@ import (
 
 // Checkout is the copy of the project that apply runs in.
 type Checkout struct {
-	// Folder tells this copy from others, without saying where it is.
+	// Folder is a hash of the host's name and the path. It tells this copy from others without revealing either.
 	Folder string `json:"folder"`
 	// Commit is the last one that changed the project. It is empty outside git.
 	Commit     string `json:"commit,omitempty"`
@@ -57,7 +57,7 @@ func (c Checkout) contains(commit string) bool {
 }
 
 // missedCommit returns a later commit of the project that git knows and the checkout lacks, or "".
-// That is one on the branch that it follows or, if it is on no branch, on any.
+// It looks on the checkout's upstream branch or, if HEAD is detached, on every branch.
 func (c Checkout) missedCommit() string {
 	if c.Commit == "" {
 		return ""

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/render/redact"
 )
@@ -15,29 +16,29 @@ import (
 // follower watches a transaction to its end, over as many connections as it takes.
 type follower struct {
 	*Client
-	target               *Target
+	target               *cluster.Target
 	id                   string
-	conn                 *connection // nil while there is none
-	seen                 int         // lines of the log
-	cause, last          string      // the first failure, and the last line before the rollback
+	conn                 *cluster.Conn // nil while there is none
+	seen                 int           // how many lines of the log have been reported
+	cause, last          string        // the first failure, and the last line before the rollback
 	rollingBack, resumed bool
 }
 
 func (f *follower) follow(ctx context.Context) (Outcome, error) {
-	defer f.hangUp()
-	for heard := time.Now(); ; {
+	defer f.disconnect()
+	for lastContact := time.Now(); ; {
 		state, err := f.status(ctx)
 		switch {
 		case ctx.Err() != nil:
 			f.abandon(ctx)
 			return running, fmt.Errorf("interrupted: %s rolls back by itself", f.target.Name)
-		case err != nil && time.Since(heard) > f.Timeout:
+		case err != nil && time.Since(lastContact) > f.Timeout:
 			return running,
 				fmt.Errorf("lost the connection to %s, which rolls back by itself, or at the next apply if it has rebooted: %w",
 					f.target.Name, err)
 		case err != nil:
-			f.hangUp()
-			sleep(ctx, f.poll())
+			f.disconnect()
+			sleep(ctx, pollInterval)
 			continue
 		case state == none:
 			return Refused, fmt.Errorf("the connection to %s failed before the change began", f.target.Name)
@@ -47,33 +48,33 @@ func (f *follower) follow(ctx context.Context) (Outcome, error) {
 			f.resumed = true
 			f.Progress(f.target.Name, "the change was interrupted on the node")
 			f.cause, f.seen = cmp.Or(f.cause, "the change was interrupted on the node"), 0
-			if _, err := f.conn.request(ctx, nil, "resume"); err != nil {
-				return running, about(f.target, "roll back", err)
+			if _, err := f.conn.Request(ctx, requests, nil, "resume"); err != nil {
+				return running, f.target.Wrap("roll back", err)
 			}
 		case state == healthy:
 			f.confirm(ctx)
 		case state != running:
 			return state, nil
 		}
-		heard = time.Now()
+		lastContact = time.Now()
 	}
 }
 
-func (f *follower) hangUp() {
+func (f *follower) disconnect() {
 	if f.conn != nil {
-		f.conn.close()
+		f.conn.Close()
 		f.conn = nil
 	}
 }
 
-// status passes on what is new in the log.
+// status returns the transaction's state, and reports the new lines of its log as progress.
 func (f *follower) status(ctx context.Context) (state Outcome, err error) {
 	if f.conn == nil {
-		if f.conn, err = f.dial(ctx, f.target); err != nil {
+		if f.conn, err = f.Dial(ctx, f.target); err != nil {
 			return "", err
 		}
 	}
-	out, err := f.conn.request(ctx, nil, "status", f.id, strconv.Itoa(f.seen), f.pause())
+	out, err := f.conn.Request(ctx, requests, nil, "status", f.id, strconv.Itoa(f.seen), seconds(pollInterval))
 	if err != nil {
 		return "", err
 	}
@@ -98,27 +99,20 @@ func (f *follower) note(line string) {
 	}
 }
 
-// confirm logs in anew, so that a change which locks the user out is never kept.
+// confirm tells the node to keep the change. It logs in again to do so, so that a change which locks the user out
+// is never kept.
 func (f *follower) confirm(ctx context.Context) {
-	conn, err := f.dial(ctx, f.target)
-	if err == nil {
-		_, err = conn.request(ctx, nil, "decide", f.id, "keep")
-		conn.close()
-	}
-	if err != nil {
+	if _, err := f.Request(ctx, f.target, requests, "decide", f.id, "keep"); err != nil {
 		f.cause = "no new login succeeded after the change: " + err.Error()
 	}
-	sleep(ctx, f.poll())
+	sleep(ctx, pollInterval)
 }
 
-// abandon only saves the node the wait for a decision that will not come.
+// abandon tells the node to roll back now. If that fails, the node does so anyway once it has waited for a decision.
 func (f *follower) abandon(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	if conn, err := f.dial(ctx, f.target); err == nil {
-		_, _ = conn.request(ctx, nil, "decide", f.id, "undo")
-		conn.close()
-	}
+	_, _ = f.Request(ctx, f.target, requests, "decide", f.id, "undo")
 }
 
 func sleep(ctx context.Context, d time.Duration) {

@@ -16,7 +16,7 @@ import (
 // historyPath is where a node remembers which checkout last changed it, and what it had before.
 const historyPath = "/etc/imgforge/history.json"
 
-// keptVersions of each item are remembered.
+// keptVersions is how many former digests of each item a node remembers.
 const keptVersions = 16
 
 // history lets apply tell a checkout that is older than the node from one that is newer.
@@ -28,7 +28,7 @@ type history struct {
 }
 
 // parseHistory returns the zero history for a node that apply has never changed.
-func parseHistory(f found) (h history, err error) {
+func parseHistory(f nodeFile) (h history, err error) {
 	if f.header == nil {
 		return h, nil
 	}
@@ -40,7 +40,7 @@ func parseHistory(f found) (h history, err error) {
 	return h, nil
 }
 
-// changedKeys returns what the project changes, and not what has only drifted.
+// changedKeys returns the keys of the items that the project changes. It leaves out those that have only drifted.
 func (p *Plan) changedKeys() []string {
 	return slices.DeleteFunc(nodestate.Keys(p.node.recorded, p.after), func(key string) bool {
 		return p.node.recorded[key].Digest == p.after[key].Digest
@@ -69,6 +69,7 @@ func (p *Plan) refuseOlder(ours Checkout) {
 	}
 }
 
+// whyOlder returns the evidence that a checkout is older than the node, or "" if there is none.
 func (p *Plan) whyOlder(ours Checkout) string {
 	changed := p.changedKeys()
 	if len(changed) == 0 {
@@ -96,7 +97,8 @@ func (p *Plan) whyOlder(ours Checkout) string {
 	default: // a rebase, a shallow clone, or a branch that went another way
 		sameFolder = false
 	}
-	// Git cannot tell. In the folder that made a change, taking it back is an ordinary edit.
+	// Git cannot tell which is older. Going back to a former version is suspect, unless this is the folder that made
+	// the change: there, taking it back is an ordinary edit.
 	for _, key := range changed {
 		if !sameFolder && slices.Contains(p.node.history.Former[key], p.after[key].Digest) {
 			return fmt.Sprintf("it would put %s back to what it was before an apply from another checkout", key)
@@ -105,8 +107,8 @@ func (p *Plan) whyOlder(ours Checkout) string {
 	return ""
 }
 
-// hasNewerCertificate reports whether the node's certificate outlasts the one that it would get. That one
-// is newer all the same if it was issued after the node's was written, as when the lifetime is shortened.
+// hasNewerCertificate reports whether the node's certificate expires after the one that it would get. A certificate
+// that was issued after the node's was written counts as newer all the same, as happens when the lifetime is shortened.
 func (p *Plan) hasNewerCertificate(path string) bool {
 	has, gets := expiry(p.before[path]), expiry(p.after[path])
 	return !gets.IsZero() && gets.Before(has) && gets.Add(-p.target.CertificateLifetime).Before(p.node.files[path].header.ModTime)

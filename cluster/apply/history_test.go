@@ -3,6 +3,8 @@ package apply
 import (
 	"strings"
 	"testing"
+
+	"github.com/imgforge/imgforge/cluster"
 )
 
 // siteNode is a node with one file, which checkouts change.
@@ -11,7 +13,7 @@ type siteNode struct{ observed }
 // apply returns why the checkout is older than the node, or else changes the file.
 func (n *siteNode) apply(t *testing.T, from Checkout, text string) string {
 	t.Helper()
-	p := newPlan(&Target{Name: "w1", Wanted: stateOf(file("/etc/site", text))}, n.observed, false)
+	p := newPlan(&cluster.Target{Name: "w1", Wanted: stateOf(file("/etc/site", text))}, n.observed, false)
 	if why := p.whyOlder(from); why != "" {
 		return why
 	}
@@ -47,7 +49,7 @@ func TestWithoutGitOnlyTheSameFolderTakesAChangeBack(t *testing.T) {
 }
 
 func TestANodeWithoutARecordHasNoFormerState(t *testing.T) {
-	next, err := newPlan(&Target{Name: "w1", Wanted: stateOf(file("/etc/site", "first"))}, observed{}, false).
+	next, err := newPlan(&cluster.Target{Name: "w1", Wanted: stateOf(file("/etc/site", "first"))}, observed{}, false).
 		nextHistory(Checkout{})
 	if err != nil || strings.Contains(next, "/etc/site") {
 		t.Errorf("the history is %s: %v", next, err)

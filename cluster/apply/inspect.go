@@ -9,26 +9,27 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/cluster/diff"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/render/nodestate"
 )
 
-// facts are the answers of remote.sh's request of that name.
+// facts holds the lines that remote.sh's request_facts prints, by their first word.
 type facts map[string][]string
 
 func (f facts) one(name string) string { return strings.Join(f[name], " ") }
 
-// found is something in a node's file system.
-type found struct {
+// nodeFile is a file, folder or link on a node.
+type nodeFile struct {
 	header *tar.Header
 	text   string
 }
 
-// observed is a node as it is.
+// observed is what was read from a running node.
 type observed struct {
 	facts
-	files map[string]found
+	files map[string]nodeFile
 	// recorded is what was last put on the node, or nil if someone has deleted its record.
 	recorded nodestate.State
 	history  history
@@ -36,8 +37,8 @@ type observed struct {
 
 func (o observed) hasRecord() bool { return o.files[nodestate.RecordPath].header != nil }
 
-func (c *connection) facts(ctx context.Context, units []string) (facts, error) {
-	out, err := c.request(ctx, nil, append([]string{"facts"}, units...)...)
+func readFacts(ctx context.Context, c *cluster.Conn, units []string) (facts, error) {
+	out, err := c.Request(ctx, requests, nil, "facts", units...)
 	f := facts{}
 	for line := range strings.Lines(string(out)) {
 		name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
@@ -46,12 +47,12 @@ func (c *connection) facts(ctx context.Context, units []string) (facts, error) {
 	return f, err
 }
 
-func (c *connection) read(ctx context.Context, paths []string) (map[string]found, error) {
-	out, err := c.request(ctx, []byte(strings.Join(paths, "\x00")+"\x00"), "read")
+func readFiles(ctx context.Context, c *cluster.Conn, paths []string) (map[string]nodeFile, error) {
+	out, err := c.Request(ctx, requests, []byte(strings.Join(paths, "\x00")+"\x00"), "read")
 	if err != nil {
 		return nil, err
 	}
-	files, archive := map[string]found{}, tar.NewReader(bytes.NewReader(out))
+	files, archive := map[string]nodeFile{}, tar.NewReader(bytes.NewReader(out))
 	for {
 		header, err := archive.Next()
 		if err == io.EOF {
@@ -63,18 +64,18 @@ func (c *connection) read(ctx context.Context, paths []string) (map[string]found
 		if err != nil {
 			return nil, err
 		}
-		files[strings.TrimSuffix(strings.TrimPrefix(header.Name, "."), "/")] = found{header, string(text)}
+		files[strings.TrimSuffix(strings.TrimPrefix(header.Name, "."), "/")] = nodeFile{header, string(text)}
 	}
 }
 
-func unusable(t *Target, path string, err error) error {
+func unusable(t *cluster.Target, path string, err error) error {
 	return diag.Errorf(diag.Pos{}, "node-record", "%s on %s cannot be used: %v", path, t.Name, err).
 		WithHint("upgrade imgforge if a later one wrote it; else delete it, and apply writes it again").Err()
 }
 
-// observe changes nothing.
-func (c *connection) observe(ctx context.Context, t *Target) (o observed, err error) {
-	if o.files, err = c.read(ctx, []string{nodestate.RecordPath, historyPath}); err != nil {
+// observe reads everything on a node that its record or its target names. It changes nothing.
+func observe(ctx context.Context, c *cluster.Conn, t *cluster.Target) (o observed, err error) {
+	if o.files, err = readFiles(ctx, c, []string{nodestate.RecordPath, historyPath}); err != nil {
 		return o, err
 	}
 	if o.history, err = parseHistory(o.files[historyPath]); err != nil {
@@ -96,16 +97,17 @@ func (c *connection) observe(ctx context.Context, t *Target) (o observed, err er
 		}
 	}
 	slices.Sort(units)
-	if o.facts, err = c.facts(ctx, slices.Compact(units)); err != nil {
+	if o.facts, err = readFacts(ctx, c, slices.Compact(units)); err != nil {
 		return o, err
 	}
 	paths = append(paths, nodestate.RecordPath, diff.PayloadFile, diff.EtcdManifest)
 	slices.Sort(paths)
-	o.files, err = c.read(ctx, slices.Compact(paths))
+	o.files, err = readFiles(ctx, c, slices.Compact(paths))
 	return o, err
 }
 
-// item returns what the node has in the place of like, with its owner spelled in the same way if it is the same.
+// item returns what the node has at the path, or under the unit name, of like. If both have the same owner, the result
+// spells it as like does, by name or by number.
 func (o observed) item(like nodestate.Item) (nodestate.Item, bool) {
 	if like.Kind == nodestate.Unit {
 		for _, state := range []string{nodestate.Enabled, nodestate.Disabled} {

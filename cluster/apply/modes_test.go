@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/cluster/diff"
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/render/nodestate"
@@ -15,7 +16,7 @@ func TestASetuidBitIsAChange(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	target := &Target{Name: "w1", Wanted: nodestate.Of(config)}
+	target := &cluster.Target{Name: "w1", Wanted: nodestate.Of(config)}
 	plain := file("/etc/a", "a")
 	plain.Mode = 0o755
 	if p := newPlan(target, having(plain), false); len(p.Changes) != 1 ||

@@ -1,11 +1,14 @@
 package apply
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/cluster/diff"
+	"github.com/imgforge/imgforge/cluster/etcd"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/render/kube"
@@ -27,7 +30,7 @@ type Plan struct {
 	// Steps are what to do instead, if the node needs other software.
 	Steps []string `json:"steps,omitempty"`
 
-	target        *Target
+	target        *cluster.Target
 	node          observed
 	before, after nodestate.State
 	formerObjects []kube.Object
@@ -50,13 +53,13 @@ type ObjectChange struct {
 	id, before, after string
 }
 
-// Pending reports whether there is anything to write, if only the node's record.
+// Pending reports whether there is anything to write on the node, even if that is only its record.
 func (p *Plan) Pending() bool {
 	recorded, _ := nodestate.ParseRecord(p.node.files[nodestate.RecordPath].text) // nil if there is none
 	return len(p.Changes) > 0 || !maps.EqualFunc(recorded, p.after, nodestate.Item.Same)
 }
 
-func newPlan(t *Target, node observed, prune bool) *Plan {
+func newPlan(t *cluster.Target, node observed, prune bool) *Plan {
 	p := &Plan{
 		Node: t.Name, Address: t.Address, Drift: []Drift{}, Objects: []ObjectChange{}, Notes: []string{}, Refusals: diag.List{},
 		target: t, node: node, before: nodestate.State{}, after: maps.Clone(t.Wanted),
@@ -86,28 +89,29 @@ func newPlan(t *Target, node observed, prune bool) *Plan {
 const missingRecord = "the node has no record of its config: drift, changes to disks and accounts, " +
 	"and files that profiles no longer have cannot be found this time"
 
-func (p *Plan) payload() layers.Payload {
-	return layers.Payload(diff.PayloadIn(p.node.files[diff.PayloadFile].text))
-}
+func (p *Plan) payload() layers.Payload { return layers.Payload(p.node.one("payload")) }
 
-// bootedLive reports whether the node has its role's image as an extension, as a live system does.
+// bootedLive reports whether a node whose role has an image runs from an extension instead, as a live system does.
 func (p *Plan) bootedLive() bool {
 	return p.target.Payload == layers.PayloadImage && p.payload() == layers.PayloadExtension
 }
 
-// keepPayload leaves alone what brought the node its programs.
+// keepPayload takes out of the plan the files and units that came with a live system's extension.
 func (p *Plan) keepPayload() {
 	for key, item := range p.node.recorded {
 		if _, wanted := p.after[key]; item.Payload && !wanted {
 			p.before[key], p.after[key] = item, item
 		}
 	}
-	p.after[diff.PayloadFile] = p.after[diff.PayloadFile].With(p.node.files[diff.PayloadFile].text)
+	if unit, wanted := p.after[diff.PayloadFile]; wanted { // it names the payload in its message
+		p.after[diff.PayloadFile] = unit.With(p.node.files[diff.PayloadFile].text)
+	}
 	p.Notes = append(p.Notes,
 		"the node runs its role as an extension; if it is a live system, its next boot takes whatever config it is served")
 }
 
-// keepExtension lets a node take new settings though its extension was built again, as for an addon's image.
+// keepExtension takes the extension out of the plan. It is built again for small reasons, such as an addon's new
+// image, and that must not keep new settings from a node.
 func (p *Plan) keepExtension() {
 	for key, item := range p.node.recorded {
 		if wanted, is := p.after[key]; is && item.Payload && item.Kind == nodestate.Provision && !item.Same(wanted) {
@@ -117,6 +121,7 @@ func (p *Plan) keepExtension() {
 	}
 }
 
+// findBefore fills in what the node has now of each item that it had or should have, and finds the drift.
 func (p *Plan) findBefore() {
 	for _, key := range nodestate.Keys(p.node.recorded, p.after) {
 		if _, kept := p.before[key]; kept {
@@ -128,7 +133,7 @@ func (p *Plan) findBefore() {
 		if !is {
 			like = recorded
 		}
-		// a folder may hold data
+		// A folder that the project has dropped stays on the node, as it may hold data.
 		if item, exists := p.current(like, recorded, was); exists && (is || item.Kind != nodestate.Directory) {
 			p.before[key] = item
 		}
@@ -138,7 +143,8 @@ func (p *Plan) findBefore() {
 	}
 }
 
-// current returns what the node has, as far as that matters.
+// current returns what the node has in the place of like. For what cannot be read from a node, such as its
+// partitions, it trusts the record. If the record has the item, was is set.
 func (p *Plan) current(like, recorded nodestate.Item, was bool) (nodestate.Item, bool) {
 	unchanged := was && recorded.Same(like) || p.node.recorded == nil
 	switch like.Kind {
@@ -158,14 +164,14 @@ func (p *Plan) current(like, recorded nodestate.Item, was bool) (nodestate.Item,
 		return like.With(nodestate.Disabled), true
 	}
 	item, exists := p.node.item(like)
-	if exists && unchanged && ownDoing(like, item) {
+	if exists && unchanged && changedByNode(like, item) {
 		return like, true
 	}
 	return item, exists
 }
 
-// ownDoing reports whether a difference is one that a healthy node makes by itself.
-func ownDoing(written, now nodestate.Item) bool {
+// changedByNode reports whether a difference is one that a healthy node makes by itself.
+func changedByNode(written, now nodestate.Item) bool {
 	if written.Kind == nodestate.Directory { // programs set the modes of their folders
 		return now.Kind != nodestate.File
 	}
@@ -181,7 +187,7 @@ func (p *Plan) findDrift(recorded nodestate.Item) {
 	switch item, exists := p.node.item(recorded); {
 	case !exists:
 		p.Drift = append(p.Drift, Drift{string(recorded.Kind), recorded.Name, diff.Removed})
-	case !item.Same(recorded) && !ownDoing(recorded, item):
+	case !item.Same(recorded) && !changedByNode(recorded, item):
 		p.Drift = append(p.Drift, Drift{string(recorded.Kind), recorded.Name, diff.Changed})
 	}
 }
@@ -191,7 +197,7 @@ func objectsOf(s nodestate.State) (objects []kube.Object) {
 	for _, key := range nodestate.Keys(s) {
 		if strings.HasPrefix(key, kube.ObjectDir+"/") {
 			for _, o := range kube.Objects(s[key].Text) {
-				if !seen[o.ID] { // the first is the one that was created
+				if !seen[o.ID] { // of several with one ID, only the first was created
 					seen[o.ID], objects = true, append(objects, o)
 				}
 			}
@@ -219,6 +225,17 @@ func (p *Plan) findObjects(prune bool) {
 		if _, left := former[o.ID]; left {
 			p.Objects = append(p.Objects,
 				ObjectChange{Object: o.Title, Action: diff.Removed, Stays: !prune, id: o.ID, before: o.Text})
+		}
+	}
+}
+
+// noteUnlistedMembers warns of etcd's members that cluster.yaml no longer lists, because they still count towards its quorum.
+func (p *Plan) noteUnlistedMembers() {
+	members, _ := etcd.ParseMembers([]byte(p.node.one("etcd-members")), p.target.Masters) // a node without etcd has none
+	for _, m := range members {
+		if !m.Listed {
+			const note = "etcd has the member %s, which is not listed; if it is gone for good, run `imgforge etcd forget %[1]s`"
+			p.Notes = append(p.Notes, fmt.Sprintf(note, m.Name))
 		}
 	}
 }

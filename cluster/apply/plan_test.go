@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/cluster/diff"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/render"
@@ -15,7 +16,8 @@ func TestARebuiltExtensionIsKeptAndNoOtherProvision(t *testing.T) {
 	for _, payload := range []bool{true, false} {
 		old := nodestate.Item{Kind: nodestate.Provision,
 			Name: "file /var/lib/extensions/imgforge.raw", Payload: payload}.With("old")
-		target := &Target{Name: "w1", Payload: layers.PayloadExtension, Wanted: nodestate.State{old.Key(): old.With("new")}}
+		target := &cluster.Target{Name: "w1", Payload: layers.PayloadExtension,
+			Wanted: nodestate.State{old.Key(): old.With("new")}}
 		p := newPlan(target, observed{recorded: nodestate.State{old.Key(): old}}, false)
 		if refused, noted := len(p.Refusals) > 0, strings.Contains(strings.Join(p.Notes, ""),
 			"keeps the extension"); refused == payload || noted != payload {
@@ -38,9 +40,9 @@ func stateOf(items ...nodestate.Item) nodestate.State {
 
 // having returns a node that has files, and a record of them.
 func having(items ...nodestate.Item) observed {
-	o := observed{facts: facts{}, files: map[string]found{}, recorded: stateOf(items...)}
+	o := observed{facts: facts{}, files: map[string]nodeFile{}, recorded: stateOf(items...)}
 	for _, item := range append(items, file(nodestate.RecordPath, o.recorded.Record())) {
-		o.files[item.Name] = found{&tar.Header{Mode: int64(item.Mode)}, item.Text}
+		o.files[item.Name] = nodeFile{&tar.Header{Mode: int64(item.Mode)}, item.Text}
 	}
 	return o
 }
@@ -50,8 +52,9 @@ func TestWhatALiveBootBroughtIsLeftAlone(t *testing.T) {
 	packaged := file("/etc/crio/packaged.conf", "packaged")
 	packaged.Payload = true
 	node := having(packaged, file(diff.PayloadFile, "check worker extension kubelet "), file("/etc/site", "old"))
+	node.facts["payload"] = []string{"extension"}
 	wanted := stateOf(file(diff.PayloadFile, "check worker image kubelet "), file("/etc/site", "new"))
-	p := newPlan(&Target{Name: "w1", Payload: layers.PayloadImage, Wanted: wanted}, node, false)
+	p := newPlan(&cluster.Target{Name: "w1", Payload: layers.PayloadImage, Wanted: wanted}, node, false)
 	if len(p.Changes) != 1 || p.Changes[0].Name != "/etc/site" ||
 		len(p.Drift)+len(p.Refusals) > 0 || !p.after[packaged.Name].Same(packaged) {
 		t.Errorf("the plan is:\n%s%v", p.Describe(new(diff.Printer)), p.Refusals)
@@ -59,9 +62,10 @@ func TestWhatALiveBootBroughtIsLeftAlone(t *testing.T) {
 }
 
 func TestUpgradeIsRefusedUntilTheNodeHasBootedIt(t *testing.T) {
-	target := &Target{Name: "w1", Role: "worker", Kubernetes: true, Payload: layers.PayloadImage, Software: render.Software{
-		render.KubernetesVersion: "1.35.0", render.OSRelease: "44.2", render.PackagePrefix + "socat": "2:1.8-1.x86_64",
-	}}
+	target := &cluster.Target{Name: "w1", Role: "worker", Kubernetes: true,
+		Payload: layers.PayloadImage, Software: render.Software{
+			render.KubernetesVersion: "1.35.0", render.OSRelease: "44.2", render.PackagePrefix + "socat": "2:1.8-1.x86_64",
+		}}
 	for _, c := range []struct{ kubelet, os, socat, want string }{
 		{"1.34.3", "44.2", "1.8", "it runs Kubernetes 1.34.3, and the project has 1.35.0"},
 		{"1.35.0", "44.1", "1.8", "it runs the OS release 44.1, and the lock has 44.2"},
@@ -75,6 +79,16 @@ func TestUpgradeIsRefusedUntilTheNodeHasBootedIt(t *testing.T) {
 		if (len(p.Refusals) == 1) != refused || refused && !strings.Contains(p.Refusals.Error(), c.want) ||
 			strings.Contains(steps, "rpm-ostree rebase") != refused {
 			t.Errorf("%+v: the refusals are %v, and the steps %q", c, p.Refusals, steps)
+		}
+	}
+}
+
+func TestAnotherPayloadIsRefusedEvenWithoutARecord(t *testing.T) {
+	for has, refused := range map[string]bool{"download": false, "image": true, "extension": true} {
+		target := &cluster.Target{Name: "w1", Kubernetes: true, Payload: layers.PayloadDownload, Wanted: stateOf()}
+		p := newPlan(target, observed{facts: facts{"payload": {has}}}, false)
+		if strings.Contains(p.Refusals.Error(), "the payload changes from "+has) != refused {
+			t.Errorf("for a node with the payload %s, the refusals are %v", has, p.Refusals)
 		}
 	}
 }

@@ -28,6 +28,10 @@ func (p *Plan) refuse() {
 		p.refusef("node-busy", "apply once it is a member; a master without data can be installed again instead",
 			"it has not joined etcd yet: %s", wait)
 	}
+	if has := p.payload(); p.target.Kubernetes && has != "" && has != p.target.Payload && !p.bootedLive() {
+		p.refusef("needs-reinstall", "take the change back, or "+p.reinstall(),
+			"the payload changes from %s to %s, which takes a reinstall", has, p.target.Payload)
+	}
 	pods := diff.Pods(p.after)
 	for _, c := range p.Changes {
 		switch pod, isPod := pods[c.Name]; {
@@ -48,7 +52,8 @@ func (p *Plan) refuse() {
 	}
 }
 
-// refuseSoftware goes by what the node runs, so that apply finishes an upgrade once the node has booted it.
+// refuseSoftware refuses a node that runs other versions than the project has. It asks the node and not the record,
+// so that apply can finish an upgrade once the node has booted the new image.
 func (p *Plan) refuseSoftware() {
 	const rule, hint = "needs-upgrade", "apply changes no programs: follow the steps above"
 	want := p.target.Software
@@ -77,7 +82,8 @@ func (p *Plan) refuseSoftware() {
 
 func (p *Plan) missingPackages() (missing []string) {
 	installed := p.node.facts["package"]
-	if installed == nil || p.target.Payload != layers.PayloadImage || p.bootedLive() { // an extension's are not in the database
+	// RPM does not know an extension's packages
+	if installed == nil || p.target.Payload != layers.PayloadImage || p.bootedLive() {
 		return nil
 	}
 	for _, key := range slices.Sorted(maps.Keys(p.target.Software)) {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/imgforge/imgforge/cluster/diff"
+	"github.com/imgforge/imgforge/cluster/etcd"
 	"github.com/imgforge/imgforge/internal/bash"
 	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/render/nodestate"
@@ -28,9 +29,10 @@ type transaction struct {
 	reload    bool
 }
 
+// member is a file or a symbolic link in the archive.
 type member struct{ name, text, link string }
 
-// controlPlane is in the order of stopping, so that none waits for one that has gone.
+// controlPlane lists the static pods in the order in which they are stopped, so that none waits for one that has gone.
 var controlPlane = []string{"kube-controller-manager", "kube-scheduler", "kube-apiserver", "etcd"}
 
 // archive returns the tar that remote.sh's `begin` takes.
@@ -51,8 +53,9 @@ func (c *Client) archive(p *Plan, id string) ([]byte, error) {
 	}
 	t.addObjects()
 	t.members = append(t.members, member{name: "id", text: id}, member{name: "log"}, member{name: "plan.sh", text: t.script(c)})
-	for _, name := range []string{"transaction.sh", "files.sh", "health.sh", "etcd.sh", "objects.sh"} {
-		t.members = append(t.members, member{name: name, text: string(script(name))})
+	t.members = append(t.members, member{name: "etcd.sh", text: etcd.ClientScript})
+	for _, name := range []string{"transaction.sh", "files.sh", "health.sh", "objects.sh"} {
+		t.members = append(t.members, member{name: name, text: script(name)})
 	}
 	var out bytes.Buffer
 	archive := tar.NewWriter(&out)
@@ -173,7 +176,7 @@ func (t *transaction) addObjects() {
 		t.add("former_objects", o.ID)
 	}
 	for _, o := range t.Objects {
-		// The boot unit would create them in no order, and could not undo it.
+		// The unit that creates objects at boot is paused, as it would create them in any order and cannot roll back.
 		t.addOnce("paused", diff.ObjectsUnit)
 		for suffix, text := range map[string]string{".title": o.Object, ".old": o.before, ".new": o.after} {
 			if text != "" {
@@ -182,13 +185,16 @@ func (t *transaction) addObjects() {
 		}
 		if o.Action != diff.Removed {
 			t.add("objects", o.id)
-		} else if t.add("dropped", o.id); !o.Stays {
+			continue
+		}
+		t.add("dropped", o.id)
+		if !o.Stays {
 			t.add("pruned", o.id)
 		}
 	}
 }
 
-// pods returns health.sh's lines for the way from one state to another.
+// pods returns the lines of health.sh's array of that name: what happens to each static pod between two states.
 func (t *transaction) pods(from, to nodestate.State) (lines []string) {
 	line := func(action string, pod diff.Pod) {
 		lines = append(lines,
@@ -198,7 +204,7 @@ func (t *transaction) pods(from, to nodestate.State) (lines []string) {
 	former, pods := diff.Pods(from), diff.Pods(to)
 	rank := func(file string) int { return slices.Index(controlPlane, strings.TrimSuffix(path.Base(file), ".yaml")) }
 	staying := map[string]bool{}
-	newEtcd := from[diff.EtcdManifest].Digest != to[diff.EtcdManifest].Digest // the rest of the control plane needs it
+	newEtcd := from[diff.EtcdManifest].Digest != to[diff.EtcdManifest].Digest // the rest of the control plane restarts with etcd
 	for _, file := range slices.SortedFunc(maps.Keys(pods), func(a, b string) int { return rank(a) - rank(b) }) {
 		switch pod := pods[file]; {
 		case !pod.Valid:
@@ -220,6 +226,7 @@ func (t *transaction) pods(from, to nodestate.State) (lines []string) {
 	return lines
 }
 
+// required returns the units that must be running on a healthy node.
 func (t *transaction) required() (units []string) {
 	for _, unit := range []string{"crio.service", "containerd.service", diff.KubeletUnit} {
 		if t.target.Kubernetes && t.after["unit "+unit].Text == nodestate.Enabled {
@@ -229,7 +236,7 @@ func (t *transaction) required() (units []string) {
 	return units
 }
 
-// script returns plan.sh.
+// script returns plan.sh, which sets the variables that the other scripts read.
 func (t *transaction) script(c *Client) string {
 	t.lists["required"] = t.required()
 	t.lists["restart"] = slices.DeleteFunc(t.lists["restart"],
@@ -252,7 +259,8 @@ func (t *transaction) script(c *Client) string {
 		{"objects_can_wait", flag[c.NoWait && !slices.ContainsFunc(t.Objects, isUpdate)]}, {"record", nodestate.RecordPath},
 		{"restarts_etcd", flag[t.restarted["etcd"]]},
 		{"record_sum", fmt.Sprintf("%x", sha256.Sum256([]byte(t.node.files[nodestate.RecordPath].text)))},
-		{"timeout", seconds(c.Timeout)}, {"patience", seconds(c.patience())}, {"settle", seconds(settle)}, {"pause", c.pause()},
+		{"timeout", seconds(c.Timeout)}, {"confirm_timeout", seconds(c.confirmTimeout())},
+		{"settle", seconds(settle)}, {"pause", seconds(pollInterval)},
 	} {
 		fmt.Fprintf(&out, "%s=%s\n", pair[0], bash.Quote(pair[1]))
 	}

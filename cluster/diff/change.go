@@ -1,4 +1,6 @@
-// Package diff compares two states of a node, and says what each change takes.
+// Package diff compares two states of a node, and says what each change takes: a restart, a reboot or a reinstall.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package diff
 
 import (
@@ -66,7 +68,7 @@ func Total(changes []Change) Cost {
 	return costs[highest]
 }
 
-// Item returns what is new, or else what is removed.
+// Item returns the item as it is after the change or, if the change removes it, as it was before.
 func (c Change) Item() nodestate.Item {
 	if c.Action == Removed {
 		return c.Before
@@ -75,8 +77,7 @@ func (c Change) Item() nodestate.Item {
 }
 
 // Between returns the changes from one state of a node to another.
-// If the node has drifted from a recorded state, which may be nil, going back
-// to that never takes a reinstall.
+// recorded is the state in the node's record, or nil. Undoing drift from that state never takes a reinstall.
 func (cm *Comparer) Between(before, after, recorded nodestate.State) (changes []Change) {
 	var node *effects
 	for _, key := range nodestate.Keys(before, after) {
@@ -110,8 +111,8 @@ func (cm *Comparer) describe(c *Change) {
 	}
 }
 
-// pairArguments finds the kernel arguments that take the place of one with another hidden
-// value. If nothing else differs, the two become one change.
+// pairArguments joins a removed and an added kernel argument into one change if they differ only in a hidden value.
+// Otherwise they would be printed as two changes with the same text.
 func (cm *Comparer) pairArguments(changes []Change) []Change {
 	joined := map[string]bool{} // the removed arguments
 	for i := range changes {

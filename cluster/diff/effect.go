@@ -11,7 +11,7 @@ import (
 	"github.com/imgforge/imgforge/render/nodestate"
 )
 
-// Effect is what a change takes.
+// Effect is what a running node must do for a change to take effect.
 type Effect struct {
 	Cost Cost `json:"cost"`
 	// Restarts names units, and static pods as pod/NAME.
@@ -19,7 +19,7 @@ type Effect struct {
 	Note     string   `json:"note,omitempty"`
 }
 
-// The units that load settings, and are run again whatever their state.
+// These units load settings and exit, so apply runs them again whatever their state.
 const (
 	SysctlUnit   = "systemd-sysctl.service"
 	ModulesUnit  = "systemd-modules-load.service"
@@ -38,7 +38,7 @@ const (
 
 var runtimes = []string{"crio.service", "containerd.service"}
 
-// readers says who reads a file. The first match wins.
+// readers says which service reads a file, and so must restart when it changes. The first match wins.
 var readers = []struct {
 	path *regexp.Regexp
 	Effect
@@ -65,14 +65,17 @@ var readers = []struct {
 		Effect{Cost: Nothing}},
 	{regexp.MustCompile(`^/etc/systemd/system/imgforge-(payload|hostname|unpack|etcd-promote)\.service$`), Effect{Cost: Nothing}},
 	{exactly(nodestate.UnitDir + "kubelet.service.d/20-imgforge-etcd.conf"), Effect{Cost: Nothing}},
-	{regexp.MustCompile(
-		`^/boot/|^/var/lib/extensions/|^/etc/(NetworkManager/|modprobe\.d/|udev/|selinux/|sysusers\.d/|extensions/|containers/systemd/|(fs|crypt)tab$|multipath|vconsole\.conf$|` +
-			`systemd/(network/|system\.conf|logind\.conf|zram-generator\.conf|system/[^/]*\.(mount|automount|swap|target|slice|device|wants|requires)(\.d)?(/|$)|system/service\.d/))`), Effect{Cost: Reboot}},
+	// These are read only at boot.
+	{regexp.MustCompile(`^/boot/|^/var/lib/extensions/|^/etc/((fs|crypt)tab$|multipath|vconsole\.conf$)`), Effect{Cost: Reboot}},
+	{regexp.MustCompile(`^/etc/(NetworkManager|modprobe\.d|udev|selinux|sysusers\.d|extensions|containers/systemd)/`),
+		Effect{Cost: Reboot}},
+	{regexp.MustCompile(`^/etc/systemd/(network/|(system|logind|zram-generator)\.conf|system/service\.d/|` +
+		`system/[^/]*\.(mount|automount|swap|target|slice|device|wants|requires)(\.d)?(/|$))`), Effect{Cost: Reboot}},
 }
 
 func restart(units ...string) Effect { return Effect{Cost: Restart, Restarts: units} }
 
-// effects knows who uses what on one node.
+// effects knows which units and static pods of one node use which files.
 type effects struct {
 	before, after nodestate.State
 	units         map[string]string // the text of each unit of the new state, with its drop-ins
@@ -102,6 +105,7 @@ func UnitOf(i nodestate.Item) string {
 	return ""
 }
 
+// of returns the effect of a change. A repair only undoes drift, so it may touch an immutable setting.
 func (e *effects) of(c Change, repair bool) Effect {
 	switch item := c.Item(); item.Kind {
 	case nodestate.Provision:
@@ -118,7 +122,7 @@ func (e *effects) of(c Change, repair bool) Effect {
 		}
 		return effect
 	}
-	if effect, found := lasting(c); found && !repair {
+	if effect, found := immutableEffect(c); found && !repair {
 		return effect
 	}
 	effect := e.ofPath(c.Name, c.Item())
@@ -157,7 +161,7 @@ func (e *effects) ofPath(name string, item nodestate.Item) Effect {
 	return e.present(restart(slices.Compact(users)...))
 }
 
-// present leaves out the runtime that the node lacks.
+// present takes out of an effect the container runtime that the node does not have.
 func (e *effects) present(effect Effect) Effect {
 	effect.Restarts = slices.DeleteFunc(slices.Clone(effect.Restarts), func(unit string) bool {
 		return slices.Contains(runtimes, unit) && e.after["unit "+unit].Text != nodestate.Enabled

@@ -9,7 +9,7 @@ import (
 	"github.com/imgforge/imgforge/render/redact"
 )
 
-// textChange has all that the hunks of a change depend on.
+// textChange is the key under which the hunks of a change are cached. It holds all that they depend on.
 type textChange [2]itemText
 
 type itemText struct {
@@ -35,7 +35,7 @@ type hunks struct {
 
 // lines returns the hunks of a unified diff without their secrets, and whether one of those has changed.
 func (cm *Comparer) lines(old, now nodestate.Item) (text string, secret bool) {
-	// What is private on one side is not shown on the other.
+	// If a file is private on either side, its text is hidden on both.
 	if old.Kind == now.Kind {
 		old.Mode &= now.Mode
 		now.Mode = old.Mode
@@ -49,7 +49,7 @@ func (cm *Comparer) lines(old, now nodestate.Item) (text string, secret bool) {
 	return h.text, h.secret
 }
 
-// compare takes the tagged texts of two items that differ.
+// compare returns the hunks between two texts whose secrets have been replaced by tags, as by Redactor.Tagged.
 func (cm *Comparer) compare(from, to string) (h hunks) {
 	if from == to || isAllHidden(from) && isAllHidden(to) {
 		return hunks{secret: from != ""}

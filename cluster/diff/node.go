@@ -26,9 +26,9 @@ type Node struct {
 	Changes []Change `json:"changes"` // none for a node that is added or removed
 }
 
-// Comparer compares renders and states, doing once what nodes share.
+// Comparer compares renders and states. It caches the work on files that many nodes share.
 type Comparer struct {
-	// Incomplete is set once a render has lacked the hidden values to compare with.
+	// Incomplete is set once a secret could not be compared, because one side was rendered without it.
 	Incomplete bool
 
 	reviewer redact.Reviewer
@@ -65,7 +65,7 @@ func (cm *Comparer) Node(name string, before, after Render) (Node, bool) {
 	return n, len(n.Changes) > 0
 }
 
-// comparable returns both states, without what either side does not know.
+// comparable returns both states. If either side lacks the real secrets, they are hidden on both.
 func (cm *Comparer) comparable(before, after Render) (old, now nodestate.State) {
 	config, marked := redact.Unmarked(before.Config)
 	if marked {

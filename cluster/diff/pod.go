@@ -14,7 +14,7 @@ import (
 	"github.com/imgforge/imgforge/render/nodestate"
 )
 
-// Pod is what day 2 needs to know of a static pod.
+// Pod sums up a static pod's manifest for diff and apply.
 type Pod struct {
 	Name, Namespace string
 	// Containers is how many keep running: none in a pod that runs to its end.
@@ -80,7 +80,8 @@ func probeURL(c corev1.Container) string {
 	return scheme + "://" + net.JoinHostPort(get.Host, port) + "/" + strings.TrimPrefix(get.Path, "/")
 }
 
-// Mounts reports whether the pod has a file in a volume. All of / or /etc says nothing of what it reads.
+// Mounts reports whether the pod has a file in a volume. A volume as wide as / or /etc does not count,
+// as it does not show which files the pod reads.
 func (p Pod) Mounts(file string) bool {
 	for _, dir := range p.hostPaths {
 		if file == dir || strings.Count(dir, "/") > 1 && strings.HasPrefix(file, dir+"/") {

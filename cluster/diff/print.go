@@ -39,7 +39,7 @@ func Headline(changes []Change) string {
 	return fmt.Sprintf("%d changes, which take %s", len(changes), takes)
 }
 
-// Printer shows once the lines of a change that many nodes share. The zero value is ready.
+// Printer prints the lines of a change only for the first node that has it. The zero value is ready for use.
 type Printer struct{ shown map[[2]string]string }
 
 // Changes returns a node's changes as they are printed under its name.

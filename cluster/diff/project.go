@@ -30,9 +30,9 @@ type baseline struct {
 	names []string
 	// unbuilt are the roles whose extensions both sides leave out.
 	unbuilt []string
-	// values are those of another project's nodes, whose secret ones are hidden too.
+	// values are the ${{ }} values of another project's nodes. The secrets among them must be hidden too.
 	values []map[string]string
-	// of may return now itself, if the configs are the same.
+	// of returns the former render of a node. If that has the same config as now, both share it.
 	of func(name string, now Render) (Render, error)
 }
 
@@ -115,8 +115,8 @@ func baselineIn(ctx context.Context, w *render.Workspace, dir string) (baseline,
 	return b, err
 }
 
-// projectBaseline never needs the other project's secrets, nor its builds: where
-// both have an extension, what goes into it is compared in its place.
+// projectBaseline renders another project without its secrets or its builds. Where a role has an extension in both
+// projects, the extension's packages and files are compared instead of the built file.
 func projectBaseline(ctx context.Context, w *render.Workspace, dir string) (baseline, error) {
 	other, err := render.Open(dir, filepath.Join(dir, "out"), w.Now())
 	if err != nil {

@@ -48,7 +48,7 @@ func (cm *Comparer) softwareChanges(before, after render.Software) (changes []Ch
 	return changes
 }
 
-// hiddenAlike hides in the names of before what an earlier render did not know to hide.
+// hiddenAlike hides secrets in the keys of before as they are hidden in after. An earlier render may have hidden less.
 func (cm *Comparer) hiddenAlike(before, after render.Software) render.Software {
 	alike := maps.Clone(before)
 	for key, version := range before {

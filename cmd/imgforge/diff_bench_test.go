@@ -14,7 +14,10 @@ import (
 
 const threeMasters = `version: 1
 kubernetes: {endpoint: 192.0.2.10}
-nodes: [{name: m1, role: master, address: 192.0.2.11/24}, {name: m2, role: master, address: 192.0.2.12/24}, {name: m3, role: master, address: 192.0.2.13/24}]
+nodes:
+  - {name: m1, role: master, address: 192.0.2.11/24}
+  - {name: m2, role: master, address: 192.0.2.12/24}
+  - {name: m3, role: master, address: 192.0.2.13/24}
 `
 
 // repeated formats a text with its number until it has about size bytes.

@@ -205,9 +205,8 @@ func TestReadyIsWhatTheAPISaysOfThisBoot(t *testing.T) {
 		at    time.Time
 		want  status.Stage
 	}{{"Unknown", later, status.Fetched}, {"True", earlier, status.Fetched}, {"True", later, status.Ready}} {
-		nodes.Store(
-			fmt.Sprintf(
-				`{"items": [{"metadata": {"name": "m1"}, "status": {"conditions": [{"type": "DiskPressure", "status": "True", "lastHeartbeatTime": %q},
+		nodes.Store(fmt.Sprintf(`{"items": [{"metadata": {"name": "m1"}, "status": {"conditions": [
+			{"type": "DiskPressure", "status": "True", "lastHeartbeatTime": %q},
 			{"type": "Ready", "status": %q, "lastHeartbeatTime": %[1]q, "lastTransitionTime": %[1]q}]}}]}`,
 				test.at.Format(time.RFC3339), test.ready))
 		report := netbootStatus(t, s.dir, "--server", api)

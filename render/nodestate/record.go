@@ -14,7 +14,7 @@ const RecordPath = "/etc/imgforge/record"
 // RecordMode keeps the digests of secrets from other users.
 const RecordMode = 0o600
 
-// A record is this line, and then a line to an item.
+// A record is the header, followed by one line for each item.
 const (
 	recordHeader = "imgforge-record 1\n"
 	lineFormat   = "%s %q %o %q %s %t\n" // kind, name, mode, owner, digest, payload
@@ -52,19 +52,19 @@ func ParseRecord(record string) (State, error) {
 	return s, nil
 }
 
-// Recorder describes once the entries that nodes share. The zero value is ready.
+// Recorder writes records, and caches the lines of entries that many nodes share. The zero value is ready for use.
 type Recorder struct{ lines map[*ignition.Entry]string }
 
-// Add returns config with the record of lasting, which is the same config
-// without what only one way of booting needs.
-func (r *Recorder) Add(config, lasting *ignition.Config) *ignition.Config {
+// Add returns config with a record added. The record describes base: the same config without the entries that only
+// one way of booting needs, so that apply does not take those for something to remove.
+func (r *Recorder) Add(config, base *ignition.Config) *ignition.Config {
 	if r.lines == nil {
 		r.lines = map[*ignition.Entry]string{}
 	}
 	var record strings.Builder
 	record.WriteString(recordHeader)
-	for _, e := range lasting.Entries {
-		if e.Name == RecordPath { // a user's own file; apply says that it is no record
+	for _, e := range base.Entries {
+		if e.Name == RecordPath { // the user's own file stays, and apply reports that it is not a record
 			return config
 		}
 		lines, known := r.lines[e]

@@ -1,5 +1,7 @@
 // Package nodestate describes what a config puts on a node, and keeps a record
 // of that on the node itself.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package nodestate
 
 import (
@@ -29,9 +31,9 @@ const (
 	Unit Kind = "unit"
 	// KernelArgument is Enabled if it should exist.
 	KernelArgument Kind = "kernel-argument"
-	// Provision is what only Ignition can do: disks, accounts and fetched files.
+	// Provision is something that only Ignition can make: a disk, an account or a fetched file.
 	Provision Kind = "provision"
-	// Fetching is how Ignition reaches the network, which leaves no trace.
+	// Fetching is Ignition's own network settings, which leave nothing on the node.
 	Fetching Kind = "fetching"
 )
 
@@ -44,7 +46,7 @@ const (
 // UnitDir holds the units of a config.
 const UnitDir = "/etc/systemd/system/"
 
-// Root is the owner of what names no other.
+// Root is the owner of an item whose config names none.
 const Root = "0:0"
 
 // Item is one thing on a node.
@@ -55,7 +57,7 @@ type Item struct {
 	Owner string // user:group, each a name or a number
 	// Text is a file's contents, a link's target, or else a description. A record has only its Digest.
 	Text, Digest string
-	// Payload marks what brings the role's programs, which a live boot does in another way.
+	// Payload is set if the item comes from the payload's fragment, which differs between a live and an installed node.
 	Payload bool
 	Entry   *ignition.Entry // set if Text is this entry's Butane
 }
@@ -96,7 +98,7 @@ func Keys(states ...State) []string {
 	return slices.Compact(keys)
 }
 
-// Of returns what Ignition makes of a config, but for the record.
+// Of returns the state in which Ignition leaves a node with this config. It leaves out the record.
 func Of(c *ignition.Config) State {
 	s := State{}
 	for _, e := range c.Entries {
@@ -153,7 +155,7 @@ func fileItem(e *ignition.Entry, f types.File) Item {
 		more, embedded := ignition.Data(r)
 		contents, whole = append(contents, more...), whole && embedded
 	}
-	// The first boot uses up the lists of what to unpack.
+	// The lists of archives to unpack are deleted by the first boot, so they cannot be compared later.
 	if whole && !strings.HasPrefix(f.Path, "/var/lib/imgforge/unpack/") {
 		return Item{Kind: File, Name: f.Path, Mode: modeOr(f.Mode, 0o644), Owner: owner(f.Node)}.With(string(contents))
 	}
@@ -198,7 +200,8 @@ func userItems(u types.PasswdUser) (items []Item) {
 	}
 	u.SSHAuthorizedKeys = nil
 	account := describedPart(Provision, "user "+u.Name, types.Config{Passwd: types.Passwd{Users: []types.PasswdUser{u}}})
-	if text := strings.TrimSpace(account[0].Text); text == "- name: core" || text == "- name: root" { // the OS has them
+	// these accounts exist already
+	if text := strings.TrimSpace(account[0].Text); text == "- name: core" || text == "- name: root" {
 		return items
 	}
 	return append(items, account...)

@@ -10,7 +10,7 @@ daemon() {
   [ ! -x "$TOOLS/bin/${*: -1}" ] || return 0
   rm -rf "$prefix"
   mkdir -p "$prefix"
-  (cd "$prefix" && { apt-get download -qq "$package" || { apt-get update -qq && apt-get download -qq "$package"; }; })
+  debian_download "$package" "$prefix"
   mapfile -t libraries < <(dpkg-deb -f "$prefix"/*.deb Depends | tr , '\n' | awk '$1 ~ /^lib/ { print $1 }')
   debian "${libraries[@]}"
   dpkg-deb -x "$prefix"/*.deb "$prefix"

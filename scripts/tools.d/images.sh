@@ -6,7 +6,7 @@ debian skopeo podman erofs-utils selinux-utils policycoreutils rpm dnf libcap2-b
 # configure this machine.
 if [ ! -s "$TOOLS/selinux-policy/file_contexts" ]; then
   policy=$(mktemp -d)
-  (cd "$policy" && { apt-get download -qq selinux-policy-default || { apt-get update -qq && apt-get download -qq selinux-policy-default; }; })
+  debian_download selinux-policy-default "$policy"
   dpkg-deb -x "$policy"/*.deb "$policy"
   semodule -p "$policy" -s default -n -i "$policy"/usr/share/selinux/default/*.pp.bz2
   mkdir -p "$TOOLS/selinux-policy"

@@ -7,7 +7,7 @@ unpack() {
   [ ! -e "$3" ] || return 0
   local work
   work=$(mktemp -d)
-  (cd "$work" && { apt-get download -qq "$1" || { apt-get update -qq && apt-get download -qq "$1"; }; })
+  debian_download "$1" "$work"
   dpkg-deb --fsys-tarfile "$work"/*.deb | tar -xO --wildcards "$2" >"$3.part"
   chmod 755 "$3.part"
   mv "$3.part" "$3"
@@ -17,5 +17,6 @@ unpack() {
 unpack nginx ./usr/sbin/nginx "$TOOLS/bin/nginx"
 # Any kernel shows that a boot got that far. Tests find this one on the PATH.
 if [ ! -e "$TOOLS/bin/vmlinuz" ]; then
-  unpack "$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ { print $2; exit }')" './boot/vmlinuz-*' "$TOOLS/bin/vmlinuz"
+  unpack "$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ { print $2; exit }')" \
+    './boot/vmlinuz-*' "$TOOLS/bin/vmlinuz"
 fi

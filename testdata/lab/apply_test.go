@@ -19,7 +19,9 @@ const firstSite = butaneHead + `storage:
 systemd:
   units:
     - {name: systemd-resolved.service, enabled: true}
-    - {name: old.service, enabled: true, contents: "[Service]\nExecStart=/usr/bin/sleep infinity\n[Install]\nWantedBy=multi-user.target\n"}
+    - name: old.service
+      enabled: true
+      contents: "[Service]\nExecStart=/usr/bin/sleep infinity\n[Install]\nWantedBy=multi-user.target\n"
     - name: agent.service
       enabled: true
       contents: |
@@ -44,7 +46,8 @@ func TestLabApply(t *testing.T) {
 	p.write(siteBu, firstSite)
 	p.write("addons/a.yaml", firstObjects)
 	p.write("addons/b.json",
-		`{"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "listed"}}]}`)
+		`{"apiVersion": "v1", "kind": "List",
+		"items": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "listed"}}]}`)
 	p.write("addons/c.yaml",
 		"{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: stays, namespace: stray}}")
 	c := p.cluster("m1", "w1")
@@ -88,9 +91,11 @@ func snapshot(n *lab.Node) []string {
 	return strings.Split(n.Must(`
 		cd /
 		list() {
-			find etc var/home/core/.ssh var/lib/kubelet/*.yaml var/site \( -path etc/imgforge/transaction -o -path etc/imgforge/history.json \
+			find etc var/home/core/.ssh var/lib/kubelet/*.yaml var/site \
+				\( -path etc/imgforge/transaction -o -path etc/imgforge/history.json \
 				-o -path etc/machine-id -o -path etc/.ignition-result.json -o -path etc/systemd/system-preset \
-				-o -path etc/systemd/logind.conf.d/99-kubelet.conf -o -path etc/imgforge/record \) -prune -o "$@" 2>/dev/null || true
+				-o -path etc/systemd/logind.conf.d/99-kubelet.conf -o -path etc/imgforge/record \) \
+				-prune -o "$@" 2>/dev/null || true
 		}
 		list ! -type d -printf '%p %M %u:%g %l\n'
 		list -type f -exec sha256sum {} +
@@ -126,8 +131,8 @@ func (p pair) changeSite() {
 
 func likeAFirstBoot(t *testing.T, p pair) {
 	// The lab has no SELinux, so these say only that it would be asked.
-	p.w1.Must(
-		`cd /usr/local/bin; ln -s /usr/bin/true selinuxenabled; printf '#!/bin/sh\necho "$*" >>/run/labelled\n' >restorecon; chmod +x restorecon`)
+	p.w1.Must(`cd /usr/local/bin; ln -s /usr/bin/true selinuxenabled
+		printf '#!/bin/sh\necho "$*" >>/run/labelled\n' >restorecon; chmod +x restorecon`)
 	const processes = "systemctl show --property=MainPID --value containerd kubelet agent"
 	before, former := snapshot(p.w1), strings.Fields(p.w1.Must(processes))
 	p.changeSite()
@@ -229,7 +234,8 @@ var firstObjects = configMap("changed", "a: old, dropped: x") + configMap("delet
 func objects(t *testing.T, p pair) {
 	has := func(want string) {
 		t.Helper()
-		const list = `kubectl get configmaps --field-selector=metadata.name!=kube-root-ca.crt --output=jsonpath="{.items[*]['.metadata.name','.data']}"`
+		const list = `kubectl get configmaps --field-selector=metadata.name!=kube-root-ca.crt \
+			--output=jsonpath="{.items[*]['.metadata.name','.data']}"`
 		if got := p.m1.Must(list); got != want {
 			t.Errorf("the cluster has %s, want %s", got, want)
 		}

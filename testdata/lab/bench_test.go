@@ -24,7 +24,8 @@ const withKubeadm = butaneHead + `systemd:
 // undoRender waits for the images, and removes what was rendered. Masters keep the authorities, which spares kubeadm making and
 // copying them.
 const undoRender = `systemctl start imgforge-images.service imgforge-cni-plugins.service network-online.target
-	find /etc/kubernetes/{manifests,pki} /var/lib/kubelet -mindepth 1 ! -type d ! -name '*ca.crt' ! -name '*ca.key' ! -name 'sa.*' -delete
+	find /etc/kubernetes/{manifests,pki} /var/lib/kubelet -mindepth 1 ! -type d \
+		! -name '*ca.crt' ! -name '*ca.key' ! -name 'sa.*' -delete
 	find /etc/kubernetes -maxdepth 1 -name '*.conf' -delete
 `
 

@@ -19,7 +19,8 @@ func (c *cluster) wantHardened(worker, pod string) {
 	contains(c.t, c.nodes[worker].Must("systemd-inhibit --list --no-pager"), "Kubelet needs time")
 	// 384 MiB for the OS, and the 100 MiB at which the kubelet evicts.
 	reserved := m1.Must("kubectl get node " + worker +
-		` --output=json | jq '[.status.capacity, .status.allocatable | .memory | rtrimstr("Ki") | tonumber] | (.[0] - .[1]) / 1024'`)
+		` --output=json |
+		jq '[.status.capacity, .status.allocatable | .memory | rtrimstr("Ki") | tonumber] | (.[0] - .[1]) / 1024'`)
 	if strings.TrimSpace(reserved) != "484" {
 		c.t.Errorf("%s MiB of %s are kept from pods", reserved, worker)
 	}

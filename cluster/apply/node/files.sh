@@ -4,7 +4,7 @@
 
 label() { ! selinuxenabled 2>/dev/null || restorecon -F "$1"; }
 
-# place COPY PATH replaces in one step. The kubelet passes over a name with a dot in front.
+# place COPY PATH replaces a file in one step. The temporary name starts with a dot, so the kubelet ignores it.
 place() {
   local temporary=${2%/*}/.imgforge-new
   rm -f "$temporary" && mkdir -pZ "${2%/*}" || return
@@ -36,7 +36,9 @@ write_files() {
   for i in "${!paths[@]}"; do
     path=${paths[i]} stock=/usr${paths[i]}
     case ${kinds[i]} in
-    directory) { [[ -d $path ]] || rm -f "$path"; } && mkdir -pZ "$path" && own "${modes[i]}" "${owners[i]}" "$path" && label "$path" ;;
+    directory)
+      { [[ -d $path ]] || rm -f "$path"; } && mkdir -pZ "$path" && own "${modes[i]}" "${owners[i]}" "$path" && label "$path"
+      ;;
     file) own "${modes[i]}" "${owners[i]}" "$work/new/$i" && place "$work/new/$i" "$path" ;;
     link) place "$work/new/$i" "$path" ;;
     # ostree keeps the OS's own /etc in /usr/etc.
@@ -63,7 +65,7 @@ restore_files() {
   return "$status"
 }
 
-# Loading the old files would not undo a setting that they lack.
+# save_sysctls saves the kernel's values, because loading the old files again would not undo a setting that they lack.
 save_sysctls() {
   local name
   for name in "${sysctls[@]}"; do

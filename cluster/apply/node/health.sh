@@ -5,7 +5,9 @@
 
 declare -A former # the containers that must end, by pod
 
-list_containers() { crictl --timeout=20s ps --label="io.kubernetes.pod.namespace=$namespace" --label="io.kubernetes.pod.name=$name" "$@"; }
+list_containers() {
+  crictl --timeout=20s ps --label="io.kubernetes.pod.namespace=$namespace" --label="io.kubernetes.pod.name=$name" "$@"
+}
 containers() { list_containers --quiet "$@"; }
 
 # each_pod FUNCTION stops at the first failure.
@@ -20,9 +22,9 @@ each_pod() {
 
 note_pod() { [[ $action == watch ]] || former[$namespace/$name]=$(containers --all 2>/dev/null) || true; }
 
-# note_pods also stops the kubelet where it could not replace a pod. Without the API it never
-# lets go of the former one, and with an API server that has lost its etcd, it hangs for minutes.
-# The former pods are then stopped for it, and it starts as after a reboot.
+# note_pods remembers the containers that must end. It also stops the kubelet where that could not replace a pod:
+# without the API the kubelet never lets go of the former pod, and with an API server that has lost its etcd it hangs
+# for minutes. This script then stops the former pods, and the kubelet starts as it does after a reboot.
 note_pods() {
   local replaced
   former=() without_kubelet=''
@@ -54,7 +56,8 @@ restart_pods() { each_pod restart_pod; }
 
 fail() { fault=$1 && return 1; }
 
-# The kubelet keeps a pod if its manifest changed only in form, so stop that too.
+# examine_former fails while a former container runs. After a third of the timeout it stops that container itself,
+# because the kubelet keeps a pod whose manifest has changed only in its formatting.
 examine_former() {
   local id
   for id in $ids; do
@@ -66,13 +69,12 @@ examine_former() {
   done
 }
 
-# A new pod that has ended four times is not worth the rest of the wait.
+# examine_ended fails. If a new pod has exited four times, it also ends the wait for it.
 examine_ended() {
-  local last
-  culprit=$(containers --all --latest)
-  last=$(list_containers --all --latest --output=json | tr -d ' \n')
-  if [[ $action == replace && -z $undoing && $last == *CONTAINER_EXITED* && $last =~ \"attempt\":([0-9]+) ]] && ((BASH_REMATCH[1] >= 3)) && ! is_former "$culprit"; then
-    hopeless=yes
+  failing=$(containers --all --latest)
+  if [[ $action == replace && -z $undoing ]] && ! is_former "$failing" && list_containers --all --latest --output=json |
+    jq --exit-status '.containers[0] | .state == "CONTAINER_EXITED" and .metadata.attempt >= 3' >/dev/null; then
+    crash_loop=yes
   fi
   fail "the pod $name is not running"
 }
@@ -90,15 +92,15 @@ examine_pod() {
     curl --silent --fail --insecure --globoff --noproxy '*' --max-time 15 --output /dev/null "$probe" ||
       fail "the pod $name fails its probe at $probe" || return
   done
-  seen+=$(sort <<<"$ids")
+  fingerprint+=$(sort <<<"$ids")
 }
 
 # examine_unit UNIT STATES
 examine_unit() {
   local state
   state=$(systemctl show --property=ActiveState --property=NRestarts -- "$1")
-  seen+=$state
-  [[ $state =~ ActiveState=($2)($|[[:space:]]) ]] || { culprit=$1 && fail "$1 is not running"; }
+  fingerprint+=$state
+  [[ $state =~ ActiveState=($2)($|[[:space:]]) ]] || { failing=$1 && fail "$1 is not running"; }
 }
 
 # readiness prints True, False or Unknown, as the API tells the node's own kubelet.
@@ -107,10 +109,10 @@ readiness() {
     get node "$node" --output='jsonpath={.status.conditions[?(@.type=="Ready")].status}' 2>/dev/null
 }
 
-# examine sets fault, or else seen, which stays the same while nothing restarts.
+# examine checks the node once. It sets fault, or else fingerprint, which stays the same while nothing restarts.
 examine() {
   local unit ready
-  seen='' culprit=''
+  fingerprint='' failing=''
   for unit in "${required[@]}"; do
     examine_unit "$unit" active || return
   done
@@ -134,31 +136,32 @@ note_health() {
   if examine; then touch "$work/old/healthy"; else echo "before the change: $fault"; fi
 }
 
-show_culprit() {
-  case $culprit in
+show_logs() {
+  case $failing in
   '') ;;
-  *.*) journalctl --unit="$culprit" --lines=5 --output=cat --quiet ;;
-  *) crictl logs --tail=5 "$culprit" 2>&1 ;;
+  *.*) journalctl --unit="$failing" --lines=5 --output=cat --quiet ;;
+  *) crictl logs --tail=5 "$failing" 2>&1 ;;
   esac | cut -c 1-300 | sed 's/^/  /'
 }
 
 # await_health succeeds once the node has been healthy, and nothing has restarted, for $settle seconds.
 await_health() {
-  local began=$SECONDS since=$SECONDS steady=- said='' hopeless=''
+  local began=$SECONDS since=$SECONDS steady=- reported='' crash_loop=''
   [[ $wait ]] || return 0
   while [[ $undoing || ! -L $work/decision ]]; do
     if examine; then
-      [[ $seen == "$steady" ]] || steady=$seen since=$SECONDS
+      [[ $fingerprint == "$steady" ]] || steady=$fingerprint since=$SECONDS
       ((SECONDS - since < settle)) || { echo "healthy" && return; }
       fault="a unit or a pod keeps restarting"
     else
       steady=-
-      [[ $fault == "$said" ]] || echo "waiting: $fault"
-      said=$fault
+      [[ $fault == "$reported" ]] || echo "waiting: $fault"
+      reported=$fault
     fi
     # A node that is healthy at the deadline may finish settling.
-    if [[ $hopeless ]] || { ((SECONDS - began >= timeout)) && [[ $steady == - || $((since - began)) -gt $timeout ]]; }; then
-      show_culprit
+    if [[ $crash_loop ]] ||
+      { ((SECONDS - began >= timeout)) && [[ $steady == - || $((since - began)) -gt $timeout ]]; }; then
+      show_logs
       echo "failed: $fault"
       return 1
     fi

@@ -3,30 +3,32 @@
 # and objects/ID.old what the node's manifests had. The ConfigMap imgforge-objects
 # lists every object that was ever created: see imgforge-apply.service.
 
-# kube works even if someone has revoked admin.conf.
+# kube uses super-admin.conf, so it works even if someone has revoked admin.conf.
 kube() {
   (
     set -a
     # shellcheck source=/dev/null
     source /etc/imgforge/apply.env
-    KUBECACHEDIR=$work/cache kubectl --kubeconfig="${KUBECONFIG%/*}/super-admin.conf" --server="$SERVER" --request-timeout=60s "$@"
+    KUBECACHEDIR=$work/cache kubectl --kubeconfig="${KUBECONFIG%/*}/super-admin.conf" \
+      --server="$SERVER" --request-timeout=60s "$@"
   )
 }
 
-# in_ledger VALUE ID... sets keys to "" or to null, which removes them.
+# in_ledger VALUE ID... sets keys to "", or to null, which removes them.
 in_ledger() {
-  local id keys=''
-  for id in "${@:2}"; do
-    keys+=",\"$id\":$1"
-  done
-  [[ -z $keys ]] || kube patch configmap imgforge-objects --namespace=kube-system --type=merge --patch="{\"data\":{${keys#,}}}" >/dev/null
+  local patch
+  (($# > 1)) || return 0
+  patch=$(jq --null-input --argjson value "$1" '{data: ($ARGS.positional | map({(.): $value}) | add)}' --args "${@:2}") &&
+    kube patch configmap imgforge-objects --namespace=kube-system --type=merge --patch="$patch" >/dev/null
 }
 
-# read_ledger first gives a cluster that has none the objects that this node was booted with.
+# read_ledger sets ledger to the IDs in the ConfigMap. If that is lost, it makes one of the objects that this node has.
 read_ledger() {
   local id literals=()
   ledger=$(kube get configmap imgforge-objects --namespace=kube-system --ignore-not-found --output=json) || return
-  if [[ -z $ledger ]]; then
+  if [[ $ledger ]]; then
+    ledger=$(jq -r '.data // {} | keys | join(" ")' <<<"$ledger")
+  else
     for id in "${former_objects[@]}"; do
       literals+=("--from-literal=$id=")
     done
@@ -37,11 +39,12 @@ read_ledger() {
 
 # update OLD NEW also removes the fields that only OLD has, and leaves those that neither has.
 update() {
-  # An annotation holds 256 KiB.
+  # A client-side apply copies the object into an annotation, which holds at most 256 KiB.
   if (($(cat "$1" 2>/dev/null | wc -c) > 200000 || $(wc -c <"$2") > 200000)); then
     kube apply --server-side --force-conflicts --filename="$2"
   else
-    { [[ ! -e $1 ]] || kube apply set-last-applied --create-annotation --filename="$1" >/dev/null; } && kube apply --filename="$2"
+    { [[ ! -e $1 ]] || kube apply set-last-applied --create-annotation --filename="$1" >/dev/null; } &&
+      kube apply --filename="$2"
   fi
 }
 
@@ -53,7 +56,7 @@ put_object() {
   fi
   if [[ $found ]]; then
     touch "$file.updated" && update "$file.old" "$file.new"
-  elif [[ $ledger == *"$1"* ]]; then
+  elif [[ " $ledger " == *" $1 "* ]]; then
     echo "$(<"$file.title") was deleted from the cluster, and stays deleted"
   else
     touch "$file.created" && kube create --filename="$file.new"
@@ -80,7 +83,8 @@ put_objects() {
   done
   for id in "${pending[@]}"; do
     # The API's answer may quote the object.
-    [[ $(<"$work/objects/$id.title") == Secret\ * ]] || tail --lines=3 "$work/objects/$id.fault" | cut -c 1-300 | sed 's/^/  /'
+    [[ $(<"$work/objects/$id.title") == Secret\ * ]] ||
+      tail --lines=3 "$work/objects/$id.fault" | cut -c 1-300 | sed 's/^/  /'
     echo "failed: the API refuses $(<"$work/objects/$id.title")"
   done
   return 1
@@ -111,7 +115,8 @@ prune_objects() {
   for id in "${pruned[@]}"; do
     uid=$(uid_of "$id.old")
     [[ -z $uid || $kept != *"$uid"* ]] || continue
-    kube delete --filename="$work/objects/$id.old" --ignore-not-found --wait=false || echo "could not delete $(<"$work/objects/$id.title")"
+    kube delete --filename="$work/objects/$id.old" --ignore-not-found --wait=false ||
+      echo "could not delete $(<"$work/objects/$id.title")"
   done
   # An object that returns to the project is created again.
   in_ledger null "${dropped[@]}"

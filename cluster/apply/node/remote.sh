@@ -1,9 +1,7 @@
-# shellcheck shell=bash disable=SC2317,SC2154 # the last line calls the functions by name
-# What imgforge asks of a node. Root's bash reads this from its input, and the
-# request's data follows the last line. etcd.sh comes before it.
-set -uo pipefail
-export LC_ALL=C PATH=$PATH:/usr/local/bin
-# In /etc, so that a live system forgets it along with the files that it is about.
+# shellcheck shell=bash disable=SC2154 # cluster/etcd/client.sh comes first
+# What apply asks of a node. See Conn.Request in cluster/ssh.go.
+
+# The transaction is kept in /etc, so that a live system forgets it at a reboot along with the files that it changed.
 work=/etc/imgforge/transaction
 lock=/run/imgforge-transaction.lock
 
@@ -26,7 +24,17 @@ request_facts() {
   # shellcheck source=/dev/null
   (source /usr/lib/os-release && echo "os ${OSTREE_VERSION:-}")
   etcd_wait | sed 's/^/etcd-wait /'
-  [[ ! -e /etc/kubernetes/manifests/etcd.yaml ]] || etcd_call "$own_etcd/v3/cluster/member/list" '{}' | jq -r '"etcd-members \(.)"'
+  if [[ -e /etc/kubernetes/manifests/etcd.yaml ]]; then
+    etcd_call "$own_etcd/v3/cluster/member/list" '{}' | jq -r '"etcd-members \(.)"'
+  fi
+  # On a live system, the extension is a link to the boot medium.
+  if [[ -e /var/lib/extensions/imgforge.raw || -L /var/lib/extensions/imgforge.raw ]]; then
+    echo "payload extension"
+  elif [[ -e /usr/local/bin/kubelet && ! -e /usr/bin/kubelet ]]; then
+    echo "payload download"
+  else
+    echo "payload image"
+  fi
   rpm --query --all --queryformat 'package %{NAME} %{VERSION}-%{RELEASE}.%{ARCH}\n' 2>/dev/null
   for unit; do
     echo "$(systemctl is-enabled -- "$unit" 2>/dev/null) $unit"
@@ -59,7 +67,8 @@ request_begin() {
   case $(cat "$work/state" 2>/dev/null) in
   running | healthy | stuck) echo "an earlier apply on this node is unfinished" >&2 && exit 1 ;;
   esac
-  rm -rf "$work" && mkdir -pZ "${work%/*}" && mkdir -m 700 "$work" && tar --extract --touch --no-same-owner --directory="$work" && detach forward
+  rm -rf "$work" && mkdir -pZ "${work%/*}" && mkdir -m 700 "$work" &&
+    tar --extract --touch --no-same-owner --directory="$work" && detach forward
 }
 
 # resume finishes a transaction that a reboot or a kill has interrupted, and prints its ID.
@@ -71,7 +80,7 @@ request_resume() {
 
 is_ours() { [[ $(cat "$work/id" 2>/dev/null) == "$1" ]]; }
 
-# status ID SEEN PAUSE waits a while for news, and prints the state and the log after SEEN lines.
+# status ID SEEN PAUSE waits a while for the log to grow, and prints the state and the lines after the first SEEN.
 request_status() {
   local round lines
   is_ours "$1" || { echo none && return; }
@@ -84,31 +93,7 @@ request_status() {
   tail --lines="+$(($2 + 1))" "$work/log"
 }
 
-# decide ID keep|undo. The first decision holds.
+# decide ID keep|undo records what is to become of the change. Only the first decision counts.
 request_decide() {
   is_ours "$1" && { ln -s "$2" "$work/decision" 2>/dev/null || true; }
 }
-
-# members prints this master's state, and with a quorum etcd's members.
-request_members() {
-  local answer
-  if answer=$(etcd_call "$own_etcd/v3/cluster/member/list" '{"linearizable":true}'); then
-    echo "in-quorum $answer"
-  elif [[ -e /run/imgforge-etcd/www/empty ]] && answer=$(etcd_wait); then
-    echo "empty $answer"
-  else
-    echo "no-quorum $(etcd_wait || echo 'its etcd does not answer, or has no leader')"
-  fi
-}
-
-request_healthy() { etcd_is_healthy "$1"; }
-
-# holds ADDRESS prints a line if this machine has that address.
-request_holds() { ip -oneline address show to "$1"; }
-
-request_remove_member() { etcd_call "$own_etcd/v3/cluster/member/remove" "{\"ID\":\"$1\"}" >&2; }
-
-# forget NAME... has an empty master stop waiting for those masters, until it next boots.
-request_forget() { printf '%s\n' "$@" >/run/imgforge-etcd/forgotten; }
-
-"request_$1" "${@:2}"; exit

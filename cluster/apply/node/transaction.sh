@@ -31,9 +31,9 @@ manage() {
   timeout "$timeout" systemctl --quiet "$1" -- "${@:2}"
 }
 
-# spare_released keeps a unit running that the project drops, if the OS enables it. The
-# presets in /etc would not tell, as Ignition's there repeat the old config.
-spare_released() {
+# keep_released_running does not stop a unit that the project drops if the OS itself enables it.
+# Only the presets in /usr say so, as those that Ignition wrote to /etc repeat the old config.
+keep_released_running() {
   local unit
   for unit in "${released[@]}"; do
     grep -qsxF "enable $unit" /usr/lib/systemd/system-preset/*.preset || continue
@@ -50,8 +50,8 @@ save_units() {
   done | sort -u >"$work/old/units"
 }
 
-# were PATTERN UNIT... prints those of the units whose saved line matches.
-were() {
+# units_that_were PATTERN UNIT... prints those of the units whose state before the change matches PATTERN.
+units_that_were() {
   local unit rest
   while read -r unit rest; do
     [[ " ${*:2} " != *" $unit "* || ! $rest =~ $1 ]] || echo "$unit"
@@ -66,13 +66,14 @@ run_commands() {
   done
 }
 
-# restart_units UNIT... gives one that had failed too often another chance.
+# restart_units UNIT... also starts a unit that has reached its start limit.
 restart_units() {
   manage reset-failed "$@" 2>/dev/null
   manage restart "$@"
 }
 
-# restart_all restarts the watched units and the pods. It starts the kubelet even after a failure, as it may have been stopped.
+# restart_all restarts the watched units and the pods.
+# It starts the kubelet even after a failure, because note_pods may have stopped it.
 restart_all() {
   local status=0
   [[ -z $without_kubelet ]] || restart_pods
@@ -84,13 +85,14 @@ restart_all() {
 
 change() {
   local units
-  mapfile -t units < <(were '^(active|activating|reloading)' "${stop[@]}")
+  mapfile -t units < <(units_that_were '^(active|activating|reloading)' "${stop[@]}")
   manage stop "${paused[@]}" "${units[@]}" && manage disable "${disable[@]}" || return
   note_pods
   write_files || return
   [[ -z $reload ]] || systemctl daemon-reload || return
   manage reenable "${enable[@]}" && run_commands || return
-  mapfile -t units < <(were '^(active|activating|failed|reloading)' "${restart[@]}" | grep -vxF -f <(printf '%s\n' "${start[@]}"))
+  mapfile -t units < <(units_that_were '^(active|activating|failed|reloading)' "${restart[@]}" |
+    grep -vxF -f <(printf '%s\n' "${start[@]}"))
   watched=("${units[@]}" "${start[@]}")
   restart_all && await_health && put_objects && manage start "${paused[@]}"
 }
@@ -101,18 +103,18 @@ undo() {
   undo_objects || status=1
   plan_backward
   note_pods
-  mapfile -t units < <(were '^inactive' "${start[@]}")
+  mapfile -t units < <(units_that_were '^inactive' "${start[@]}")
   manage stop "${units[@]}" 2>/dev/null
   manage reset-failed "${units[@]}" 2>/dev/null
-  mapfile -t units < <(were ' (disabled|not-found|masked)$|^\w+$' "${enable[@]}")
+  mapfile -t units < <(units_that_were ' (disabled|not-found|masked)$|^\w+$' "${enable[@]}")
   manage disable "${units[@]}" 2>/dev/null # its file may never have been written
   restore_files || status=1
   [[ -z $reload ]] || systemctl daemon-reload || status=1
-  mapfile -t units < <(were ' enabled$' "${enable[@]}" "${disable[@]}")
+  mapfile -t units < <(units_that_were ' enabled$' "${enable[@]}" "${disable[@]}")
   manage reenable "${units[@]}" || status=1
   restore_sysctls
   run_commands
-  mapfile -t watched < <(were '^(active|activating|reloading)' "${stop[@]}" "${start[@]}" "${restart[@]}")
+  mapfile -t watched < <(units_that_were '^(active|activating|reloading)' "${stop[@]}" "${start[@]}" "${restart[@]}")
   restart_all
   manage start "${paused[@]}"
   return "$status"
@@ -136,7 +138,7 @@ keep() {
 }
 
 await_decision() {
-  local deadline=$((SECONDS + patience))
+  local deadline=$((SECONDS + confirm_timeout))
   sync --file-system "$work" /var
   set_state healthy
   until [[ -L $work/decision ]] || ((SECONDS >= deadline)); do
@@ -156,7 +158,8 @@ forward() {
   plan_backward
   note_health
   plan_forward
-  save_files && save_sysctls && save_units && sync --file-system "$work" && touch "$work/old/saved" && sync "$work/old" || finish refused
+  save_files && save_sysctls && save_units && sync --file-system "$work" &&
+    touch "$work/old/saved" && sync "$work/old" || finish refused
   change && await_decision && keep
   roll_back
 }
@@ -168,5 +171,5 @@ resume() {
 }
 
 undoing='' watched=()
-spare_released
+keep_released_running
 "$1"

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,10 +9,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/cluster/apply"
 	"github.com/imgforge/imgforge/cluster/diff"
+	"github.com/imgforge/imgforge/cluster/rollout"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render"
@@ -23,6 +23,7 @@ type applyFlags struct {
 	role, node       string
 	all, yes, dryRun bool
 	loginFlags
+	client apply.Client
 }
 
 func newApplyCommand(a *app) *cobra.Command {
@@ -68,18 +69,9 @@ that takes a reinstall, is refused. A first boot never needs this.`,
 
 // applyReport is the result of apply.
 type applyReport struct {
-	Nodes    []appliedNode `json:"nodes"`
-	Findings diag.List     `json:"findings"`
+	Nodes    rollout.Rollout `json:"nodes"`
+	Findings diag.List       `json:"findings"`
 }
-
-type appliedNode struct {
-	*apply.Plan
-	// Status is unchanged, planned, applied, refused, rolled-back, unhealthy or unknown.
-	Status string `json:"status"`
-}
-
-var appliedStatus = map[apply.Outcome]string{apply.Kept: "applied", apply.Refused: "refused",
-	apply.Undone: "rolled-back", apply.Unwell: "unhealthy", apply.Stuck: "unhealthy"}
 
 func (a *app) apply(ctx context.Context, f applyFlags, stdin io.Reader) error {
 	targets, err := a.applyTargets(ctx, f)
@@ -89,19 +81,22 @@ func (a *app) apply(ctx context.Context, f applyFlags, stdin io.Reader) error {
 	if f.client.Checkout, err = apply.CheckoutOf(ctx, a.dir); err != nil {
 		return err
 	}
-	done, err := a.openKeys(&f.loginFlags, stdin)
+	login, done, err := a.login(&f.loginFlags, stdin)
 	defer done()
 	if err != nil {
 		return err
 	}
+	f.client.Login = login
 	f.client.Progress = func(node, line string) { a.notef("%s: %s", node, line) }
-	nodes, err := planAll(ctx, &f.client, targets, !f.dryRun)
+	nodes, err := rollout.Plan(ctx, &f.client, targets, !f.dryRun)
 	if err != nil {
 		return err
 	}
-	err = a.carryOut(ctx, f, nodes, stdin)
+	err = a.confirmAndRun(ctx, f, nodes, stdin)
 	if !f.dryRun {
-		a.noteTold(ctx, targets, nodes)
+		if err := nodes.RecordMasters(ctx, a.dir); err != nil {
+			a.notef("notice: %v", err)
+		}
 	}
 	if !a.json {
 		return err
@@ -114,23 +109,7 @@ func (a *app) apply(ctx context.Context, f applyFlags, stdin io.Reader) error {
 	return errReported
 }
 
-// noteTold remembers the masters that now know all the others, so that diff no longer names them.
-func (a *app) noteTold(ctx context.Context, targets []*apply.Target, nodes []appliedNode) {
-	for i, t := range targets {
-		if status := nodes[i].Status; !t.Master || status != "applied" && status != "unchanged" {
-			continue
-		}
-		var masters []string
-		for _, master := range t.Masters {
-			masters = append(masters, master.Name)
-		}
-		if err := render.NoteTold(context.WithoutCancel(ctx), a.dir, t.Name, masters); err != nil {
-			a.notef("notice: cannot note in %s that %s is up to date: %v", render.MastersFile, t.Name, err)
-		}
-	}
-}
-
-func (a *app) applyTargets(ctx context.Context, f applyFlags) (targets []*apply.Target, err error) {
+func (a *app) applyTargets(ctx context.Context, f applyFlags) (targets []*cluster.Target, err error) {
 	err = a.withProject(func(w *render.Workspace) error {
 		nodes, err := w.Select(f.role, f.node)
 		if err != nil {
@@ -139,7 +118,7 @@ func (a *app) applyTargets(ctx context.Context, f applyFlags) (targets []*apply.
 		if f.all {
 			nodes = slices.DeleteFunc(nodes, func(n *profiles.Node) bool { return n.IsPool() })
 		}
-		if targets, err = apply.Targets(ctx, w, nodes, f.dryRun); err != nil {
+		if targets, err = cluster.Targets(ctx, w, nodes, f.dryRun); err != nil {
 			return err
 		}
 		return f.setAddresses(w.Project, targets)
@@ -147,80 +126,34 @@ func (a *app) applyTargets(ctx context.Context, f applyFlags) (targets []*apply.
 	return targets, err
 }
 
-// planAll reads every node before any is changed.
-func planAll(ctx context.Context, client *apply.Client, targets []*apply.Target, resume bool) ([]appliedNode, error) {
-	nodes, failures := make([]appliedNode, len(targets)), make([]error, len(targets))
-	var group errgroup.Group
-	group.SetLimit(8)
-	for i, t := range targets {
-		group.Go(func() error {
-			nodes[i].Plan, failures[i] = client.Plan(ctx, t, resume)
-			return nil
-		})
-	}
-	if err := joinFailures(append(failures, group.Wait())); err != nil {
-		return nil, err
-	}
-	for i, n := range nodes {
-		switch {
-		case len(n.Refusals) > 0:
-			nodes[i].Status = "refused"
-		case n.Pending():
-			nodes[i].Status = "planned"
-		default:
-			nodes[i].Status = "unchanged"
-		}
-	}
-	return nodes, nil
-}
-
-// joinFailures blames the input only if it is at fault for every failure, and loses no message either way.
-func joinFailures(failures []error) error {
-	var findings diag.List
-	for _, err := range failures {
-		if list, isInput := errors.AsType[diag.List](err); isInput {
-			findings.Add(list...)
-		} else if err != nil {
-			return errors.New(errors.Join(failures...).Error())
-		}
-	}
-	return findings.Err()
-}
-
-func (a *app) carryOut(ctx context.Context, f applyFlags, nodes []appliedNode, stdin io.Reader) error {
+// confirmAndRun prints the plan and, once the user agrees, carries it out.
+func (a *app) confirmAndRun(ctx context.Context, f applyFlags, nodes rollout.Rollout, stdin io.Reader) error {
 	out := a.stdout
 	if a.json {
 		out = a.stderr
 	}
 	var printer diff.Printer
-	var refusals diag.List
-	var pending []*appliedNode
-	for i, n := range nodes {
+	for _, n := range nodes {
 		if _, err := io.WriteString(out, n.Describe(&printer)); err != nil {
 			return err
 		}
-		refusals.Add(n.Refusals...)
-		if n.Status == "planned" {
-			pending = append(pending, &nodes[i])
-		}
 	}
-	if refusals != nil || f.dryRun || pending == nil {
-		return refusals.Err()
+	pending := len(nodes.Pending())
+	if err := nodes.Refusals().Err(); err != nil || f.dryRun || pending == 0 {
+		return err
 	}
-	if !f.yes && !a.confirm(ctx, stdin, fmt.Sprintf("Nodes to change: %d. Go on?", len(pending))) {
+	if !f.yes && !a.confirm(ctx, stdin, fmt.Sprintf("Nodes to change: %d. Go on?", pending)) {
 		return errNotConfirmed
 	}
-	for i, n := range pending {
-		outcome, err := f.client.Apply(ctx, n.Plan)
-		n.Status = cmp.Or(appliedStatus[outcome], "unknown")
-		if err != nil {
-			if left := len(pending) - i - 1; left > 0 {
-				a.notef("Stopped; nodes not yet changed: %d.", left)
-			}
-			return err
+	err := nodes.Run(ctx, &f.client, func(n *rollout.Node) {
+		if n.Cost == diff.Reboot {
+			fmt.Fprintf(out, "%s: applied; drain and reboot it for all changes to take effect\n", n.Node)
+		} else {
+			fmt.Fprintf(out, "%s: applied\n", n.Node)
 		}
-		fmt.Fprintf(out, "%s: applied%s\n", n.Node,
-			map[diff.Cost]string{diff.Reboot: "; drain and reboot it for all changes to take effect"}[n.Cost])
+	})
+	if left := len(nodes.Pending()); left > 0 {
+		a.notef("Stopped; nodes not yet changed: %d.", left)
 	}
-	return nil
+	return err
 }

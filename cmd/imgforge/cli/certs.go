@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/imgforge/imgforge/cluster/certs"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/profiles"
@@ -37,12 +38,7 @@ func (c *certsChoice) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&c.role, "role", "", "only the nodes, or the token, of this `role`")
 	cmd.Flags().StringVar(&c.node, "node", "", "only the node of this `name`")
 	cmd.MarkFlagsMutuallyExclusive("role", "node")
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		if c.role+c.node == "" && (cmd.Flags().Changed("role") || cmd.Flags().Changed("node")) {
-			return usagef("--role and --node need a name")
-		}
-		return nil
-	}
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return needNames(cmd, "role", "node") }
 }
 
 // nodes returns nil if nothing is picked.
@@ -100,7 +96,7 @@ func (a *app) printCerts(all []render.Expiry) error {
 	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "KIND\tHOLDER\tNAME\tEXPIRES\tLEFT")
 	for _, e := range all {
-		left := certsTimeLeft(e.Expires.Sub(a.now()))
+		left := certs.TimeLeft(e.Expires.Sub(a.now()))
 		if a.now().Before(e.NotBefore) {
 			left += " (from the future)"
 		}
@@ -111,19 +107,6 @@ func (a *app) printCerts(all []render.Expiry) error {
 			diag.Printable(e.Name), secrets.Date(e.Expires), left)
 	}
 	return table.Flush()
-}
-
-// certsTimeLeft rounds down.
-func certsTimeLeft(d time.Duration) string {
-	switch {
-	case d <= 0:
-		return "expired"
-	case d >= 2*lifetimeDay:
-		return fmt.Sprintf("%dd", d/lifetimeDay)
-	case d >= 2*time.Hour:
-		return fmt.Sprintf("%dh", d/time.Hour)
-	}
-	return fmt.Sprintf("%dm", d/time.Minute)
 }
 
 func newCertsCheckCommand(a *app) *cobra.Command {
@@ -148,7 +131,7 @@ unless --tokens-within says otherwise.`,
 			if err != nil {
 				return err
 			}
-			findings := certsDue(all, a.now(), time.Duration(within), time.Duration(tokensWithin))
+			findings := certs.Due(all, a.now(), time.Duration(within), time.Duration(tokensWithin))
 			if findings == nil && a.json {
 				return a.printJSON(findingsReport{diag.List{}})
 			}
@@ -159,74 +142,6 @@ unless --tokens-within says otherwise.`,
 	cmd.Flags().Var(&tokensWithin, "tokens-within", "the same for bootstrap tokens, and what holds one")
 	choice.addTo(cmd)
 	return cmd
-}
-
-// certsDue gives a finding to each file, for what ends first in it.
-func certsDue(all []render.Expiry, now time.Time, within, tokensWithin time.Duration) (findings diag.List) {
-	var files []string
-	due, early := map[string][]render.Expiry{}, map[string]bool{}
-	for _, e := range all {
-		if !e.Unused && now.Before(e.NotBefore) && !early[e.File] {
-			early[e.File] = true
-			findings.Add(certsFromTheFuture(e, now))
-		}
-		window := within
-		if e.Token {
-			window = tokensWithin
-		}
-		if !e.Unused && !e.Expires.After(now.Add(window)) {
-			due[e.File] = append(due[e.File], e)
-			if len(due[e.File]) == 1 {
-				files = append(files, e.File)
-			}
-		}
-	}
-	for _, file := range files {
-		e := slices.MinFunc(due[file], func(a, b render.Expiry) int { return a.Expires.Compare(b.Expires) })
-		what, hint := certsDescribe(e)
-		message := fmt.Sprintf("%s expired on %s", what, secrets.Date(e.Expires))
-		if e.Expires.After(now) {
-			message = fmt.Sprintf("%s expires on %s, in %s", what, secrets.Date(e.Expires), certsTimeLeft(e.Expires.Sub(now)))
-		}
-		if more := len(due[file]) - 1; more > 0 {
-			message += fmt.Sprintf("; %d more of its certificates are due", more)
-		}
-		finding := diag.Errorf(diag.Pos{File: file}, "expiring", "%s", message).WithHint("%s", hint)
-		if e.Kind != secrets.KindUser {
-			finding.Node = e.Holder
-		}
-		findings.Add(finding)
-	}
-	return findings
-}
-
-func certsFromTheFuture(e render.Expiry, now time.Time) diag.Finding {
-	what, hint := certsDescribe(e)
-	message := "%s is not valid before %s"
-	if e.Kind == secrets.KindToken { // which has no start, but outlasts pki.tokenLifetime
-		message, hint = "%s was made after %s", "run `"+e.Command+"`, then `imgforge apply`"
-	}
-	return diag.Errorf(diag.Pos{File: e.File}, "wrong-clock", message, what, secrets.Date(e.NotBefore)).
-		WithHint("this machine's clock says %s; if that is right: %s", secrets.Date(now), hint)
-}
-
-func certsDescribe(e render.Expiry) (what, hint string) {
-	hint = "run `" + e.Command + "`"
-	switch e.Kind {
-	case secrets.KindAuthority:
-		return "the authority " + e.Name, hint + ", then `imgforge apply`"
-	case secrets.KindNode:
-		return fmt.Sprintf("the %s certificate of %s", e.Name, e.Holder), hint + ", then `imgforge apply`"
-	case secrets.KindUser:
-		return "the certificate of the user " + e.Holder, hint + ", then `imgforge kubeconfig`"
-	case secrets.KindToken:
-		return "the bootstrap token of the role " + e.Holder, hint +
-			"; if it is new, give tokens a shorter time with --tokens-within"
-	case render.KindMedium:
-		return fmt.Sprintf("a credential in this %s medium of %s", e.Name, e.Holder), "once the store's are renewed, " +
-			hint + "; or delete it with its .medium.json"
-	}
-	return "a credential in this config of " + e.Holder, "once the store's are renewed, " + hint
 }
 
 func newCertsRenewCommand(a *app) *cobra.Command {

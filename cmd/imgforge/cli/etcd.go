@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"strings"
@@ -9,7 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/imgforge/imgforge/cluster/apply"
+	"github.com/imgforge/imgforge/cluster"
+	"github.com/imgforge/imgforge/cluster/etcd"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/render"
 )
@@ -20,11 +20,11 @@ func newEtcdCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-// withSurvey asks the listed masters about etcd, and runs work on their answers.
-func (a *app) withSurvey(cmd *cobra.Command, f *loginFlags, work func(*apply.Survey) error) error {
-	var masters []*apply.Target
+// withEtcd asks the listed masters about etcd, and runs work on their answers.
+func (a *app) withEtcd(cmd *cobra.Command, f *loginFlags, work func(cluster.Login, *etcd.Status) error) error {
+	var masters []*cluster.Target
 	err := a.withProject(func(w *render.Workspace) (err error) {
-		if masters, err = apply.Targets(cmd.Context(), w, w.Project.Masters, true); err != nil {
+		if masters, err = cluster.Targets(cmd.Context(), w, w.Project.Masters, true); err != nil {
 			return err
 		}
 		return f.setAddresses(w.Project, masters)
@@ -32,16 +32,16 @@ func (a *app) withSurvey(cmd *cobra.Command, f *loginFlags, work func(*apply.Sur
 	if err != nil {
 		return err
 	}
-	done, err := a.openKeys(f, cmd.InOrStdin())
+	login, done, err := a.login(f, cmd.InOrStdin())
 	defer done()
 	if err != nil {
 		return err
 	}
-	survey, err := f.client.Survey(cmd.Context(), masters)
+	status, err := etcd.Inspect(cmd.Context(), login, masters)
 	if err != nil {
 		return err
 	}
-	return work(survey)
+	return work(login, status)
 }
 
 func newEtcdMembersCommand(a *app) *cobra.Command {
@@ -53,16 +53,17 @@ func newEtcdMembersCommand(a *app) *cobra.Command {
 the members are exactly the listed masters, and all of them are healthy and vote. It is 1
 too if several masters hold the virtual address.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.withSurvey(cmd, &f, a.printSurvey) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withEtcd(cmd, &f, func(_ cluster.Login, s *etcd.Status) error { return a.printMembers(s) })
+		},
 	}
 	f.add(cmd)
 	return cmd
 }
 
-func (a *app) printSurvey(s *apply.Survey) error {
+func (a *app) printMembers(s *etcd.Status) error {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	whole := len(s.Members) == len(s.Masters)
 	if len(s.Members) > 0 {
 		fmt.Fprintln(table, "MEMBER\tID\tPEER\tSTATE")
 	}
@@ -76,17 +77,15 @@ func (a *app) printSurvey(s *apply.Survey) error {
 		if !m.Listed {
 			state += ", not in cluster.yaml"
 		}
-		whole = whole && state == "healthy"
 		fmt.Fprintf(table, "%s\t%x\t%s\t%s\n", diag.Printable(m.Name), m.ID, diag.Printable(m.PeerURL), state)
 	}
 	err := table.Flush()
 	for _, m := range s.Masters {
-		if m.State != apply.InQuorum {
+		if m.State != etcd.InQuorum {
 			fmt.Fprintf(&text, "%s: %s: %s\n", m.Name, m.State, m.Detail)
 		}
 	}
 	if holders := s.VIPHolders(); len(holders) > 1 {
-		whole = false
 		fmt.Fprintf(&text, "%s all hold the virtual address: "+
 			"let VRRP (IP protocol 112) pass between the masters, and run `imgforge apply` on each\n",
 			strings.Join(holders, ", "))
@@ -96,7 +95,7 @@ func (a *app) printSurvey(s *apply.Survey) error {
 	} else if err == nil {
 		_, err = io.WriteString(a.stdout, text.String())
 	}
-	if err == nil && !whole {
+	if err == nil && !s.Healthy() {
 		return errReported
 	}
 	return err
@@ -118,12 +117,12 @@ silent one, which may have it: --new-cluster lets them form an empty cluster wit
 		Example: "  imgforge etcd forget m3",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, names []string) error {
-			return a.withSurvey(cmd, &f.loginFlags, func(s *apply.Survey) error {
-				plan, err := s.PlanForgetting(names, f.newCluster)
+			return a.withEtcd(cmd, &f.loginFlags, func(login cluster.Login, s *etcd.Status) error {
+				plan, err := s.PlanForget(names, f.newCluster)
 				if err != nil {
 					return err
 				}
-				return a.forget(cmd.Context(), &f, plan, cmd.InOrStdin())
+				return a.forget(cmd, f, login, plan)
 			})
 		},
 	}
@@ -135,7 +134,7 @@ silent one, which may have it: --new-cluster lets them form an empty cluster wit
 	return cmd
 }
 
-func (a *app) forget(ctx context.Context, f *forgetFlags, plan *apply.Forgetting, stdin io.Reader) error {
+func (a *app) forget(cmd *cobra.Command, f forgetFlags, login cluster.Login, plan *etcd.ForgetPlan) error {
 	for _, m := range plan.Members {
 		a.notef("%s leaves etcd. It can come back only with an empty disk.", diag.Printable(m.Name))
 	}
@@ -146,10 +145,10 @@ func (a *app) forget(ctx context.Context, f *forgetFlags, plan *apply.Forgetting
 	case len(plan.Members)+len(plan.NewCluster) == 0:
 		a.notef("etcd has no such member, so nothing waits for it.")
 	case f.dryRun:
-	case !f.yes && !a.confirm(ctx, stdin, "Go on?"):
+	case !f.yes && !a.confirm(cmd.Context(), cmd.InOrStdin(), "Go on?"):
 		return errNotConfirmed
 	default:
-		if err := f.client.Forget(ctx, plan); err != nil {
+		if err := plan.Run(cmd.Context(), login); err != nil {
 			return err
 		}
 		a.notef("Done. Unless it will be replaced, take it out of cluster.yaml and run `imgforge apply --all`.")

@@ -12,15 +12,15 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/imgforge/imgforge/cluster/apply"
+	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/profiles"
 )
 
 // loginFlags say how a command reaches nodes.
 type loginFlags struct {
 	addresses []string
-	keys      apply.Keys
-	client    apply.Client
+	keys      cluster.Keys
+	user      string
 }
 
 func (f *loginFlags) add(cmd *cobra.Command) {
@@ -29,18 +29,18 @@ func (f *loginFlags) add(cmd *cobra.Command) {
 		"reach a node at `[NODE=]HOST[:PORT]` (repeatable; default: its address, or else its name)")
 	flags.StringArrayVar(&f.keys.Files, "ssh-key", nil,
 		"log in with this private key's `file` (repeatable; default: ssh-agent and ~/.ssh/id_*)")
-	flags.StringVar(&f.client.User, "ssh-user", "core", "log in as this `user`, who may use sudo")
+	flags.StringVar(&f.user, "ssh-user", "core", "log in as this `user`, who may use sudo")
 }
 
-// openKeys gives the client the user's SSH keys. Call done once it has finished, also after an error.
-func (a *app) openKeys(f *loginFlags, stdin io.Reader) (done func(), err error) {
+// login opens the user's SSH keys. Call done once they are no longer needed, also after an error.
+func (a *app) login(f *loginFlags, stdin io.Reader) (login cluster.Login, done func(), err error) {
 	f.keys.AgentSocket, f.keys.Passphrase = os.Getenv("SSH_AUTH_SOCK"), a.askKeyPassphrase(stdin)
 	f.keys.Home, _ = os.UserHomeDir() // without one, there are no default keys
-	f.client.Signers, done, err = f.keys.Open()
-	return done, err
+	signers, done, err := f.keys.Open()
+	return cluster.Login{User: f.user, Signers: signers}, done, err
 }
 
-func (f *loginFlags) setAddresses(p *profiles.Project, targets []*apply.Target) error {
+func (f *loginFlags) setAddresses(p *profiles.Project, targets []*cluster.Target) error {
 	for _, address := range f.addresses {
 		if err := setAddress(p, targets, address); err != nil {
 			return err
@@ -49,8 +49,8 @@ func (f *loginFlags) setAddresses(p *profiles.Project, targets []*apply.Target) 
 	return nil
 }
 
-// setAddress passes over a node that is not chosen, so that one list serves every command.
-func setAddress(p *profiles.Project, targets []*apply.Target, flag string) error {
+// setAddress ignores an address for a node that is not chosen, so that the same flags can be given to every command.
+func setAddress(p *profiles.Project, targets []*cluster.Target, flag string) error {
 	name, address, named := strings.Cut(flag, "=")
 	switch {
 	case !named && len(targets) != 1:
@@ -67,7 +67,7 @@ func setAddress(p *profiles.Project, targets []*apply.Target, flag string) error
 	if number, err := strconv.ParseUint(port, 10, 16); host == "" || err != nil || number == 0 {
 		return usagef("--address %s: write HOST or HOST:PORT", flag)
 	}
-	if i := slices.IndexFunc(targets, func(t *apply.Target) bool { return t.Name == name }); i >= 0 {
+	if i := slices.IndexFunc(targets, func(t *cluster.Target) bool { return t.Name == name }); i >= 0 {
 		targets[i].Address = net.JoinHostPort(host, port)
 	}
 	return nil

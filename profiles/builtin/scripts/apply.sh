@@ -10,7 +10,7 @@ INDEX=${MANIFESTS%/*}/objects.index
 # The local API server, as the endpoint may depend on what is created here.
 kube() { kubectl --server="$SERVER" "$@"; }
 
-# wait_for_api starts few programs, as on a slow machine that starves the server.
+# wait_for_api starts as few programs as it can, because on a slow machine they would starve the API server.
 wait_for_api() {
   local status tries=0
   while :; do
@@ -36,10 +36,12 @@ grant_admin() {
     if ! ledger=$(kube "$super" "${read_ledger[@]}"); then
       sleep 3
     elif [[ $ledger ]]; then
-      echo "admin.conf has no rights, so no objects are created and no labels set: the ClusterRoleBinding kubeadm:cluster-admins is missing"
+      echo "admin.conf has no rights, so no objects are created and no labels set:" \
+        "the ClusterRoleBinding kubeadm:cluster-admins is missing"
       sleep 30
     else
-      kube "$super" create clusterrolebinding kubeadm:cluster-admins --clusterrole=cluster-admin --group=kubeadm:cluster-admins && return
+      kube "$super" create clusterrolebinding kubeadm:cluster-admins \
+        --clusterrole=cluster-admin --group=kubeadm:cluster-admins && return
       sleep 1
     fi
   done
@@ -52,7 +54,7 @@ unknown_in() {
   sum=$(sha256sum <"$1")
   ids=()
   while read -r _ id first last; do
-    [[ $known != *"$id"* ]] || continue
+    [[ " $known " != *" $id "* ]] || continue
     ids+=("$id")
     # kubectl takes a file for JSON only if nothing comes first.
     ((first == 1)) || printf '\n---\n'
@@ -65,7 +67,8 @@ unknown_in() {
 create() {
   local errors
   # What it creates is logged, even where the rest of the file fails.
-  if ! { errors=$(kube create --filename=- <"$subset" 2>&1 >&3); } 3>&1 && ! kube get --filename=- --output=name <"$subset" &>/dev/null; then
+  if ! { errors=$(kube create --filename=- <"$subset" 2>&1 >&3); } 3>&1 &&
+    ! kube get --filename=- --output=name <"$subset" &>/dev/null; then
     echo "$1 is not complete yet, and will be tried again:"
     grep -v AlreadyExists <<<"$errors"
     return 1
@@ -73,20 +76,21 @@ create() {
 }
 
 # remember ID... adds to the ConfigMap of every object that was ever created, so
-# that one which someone deletes stays deleted. It is in the cluster, to be lost along with it.
+# that one which someone deletes stays deleted. The list is kept in the cluster, so that a new cluster starts without one.
 remember() {
-  local literals keys
+  local literals patch
   (($# > 0)) || return 0
   mapfile -t literals < <(printf -- '--from-literal=%s=\n' "$@" | sort -u)
-  printf -v keys ',"%s":""' "$@"
+  patch=$(jq --null-input '{data: ($ARGS.positional | map({(.): ""}) | add)}' --args "$@")
   kube create configmap imgforge-objects --namespace=kube-system "${literals[@]}" &>/dev/null ||
-    kube patch configmap imgforge-objects --namespace=kube-system --type=merge --patch="{\"data\":{${keys#,}}}" >/dev/null
+    kube patch configmap imgforge-objects --namespace=kube-system --type=merge --patch="$patch" >/dev/null
 }
 
 # create_round fails if anything is left to do.
 create_round() {
   local file made=() status=0
-  known=$(kube get configmap imgforge-objects --namespace=kube-system --ignore-not-found --output=json) || return
+  known=$(kube get configmap imgforge-objects --namespace=kube-system --ignore-not-found --output=json |
+    jq -r '.data // {} | keys | join(" ")') || return
   for file in "$MANIFESTS"/*; do
     unknown_in "$file"
     if [[ ${#ids[@]} == 0 ]] || create "$file"; then
@@ -109,36 +113,27 @@ create_all() {
   echo "all API objects exist"
 }
 
-# label_node NAME SOCKET LABEL=VALUE... gives a node the role labels that it
-# claims. Only the listed masters become control-plane, whatever a kubelet says.
-# Label names and values hold nothing that JSON would need to escape.
-label_node() {
-  local node=$1 socket=$2 label wanted=() labels='' annotations=''
-  shift 2
-  [[ " $MASTERS " != *" $node "* ]] || wanted+=(control-plane=)
-  for label; do
-    case $label in
-    role.node.kubernetes.io/control-plane=* | role.node.kubernetes.io/master=*) ;;
-    role.node.kubernetes.io/*) wanted+=("${label#*/}") ;;
-    esac
-  done
-  for label in "${wanted[@]}"; do
-    [[ " $* " == *" node-role.kubernetes.io/$label "* ]] || labels+=",\"node-role.kubernetes.io/${label%%=*}\":\"${label#*=}\""
-  done
-  # kubeadm before 1.34 cannot upgrade a node without this annotation.
-  [[ $socket == set || -z $CRI_SOCKET ]] || annotations="\"kubeadm.alpha.kubernetes.io/cri-socket\":\"$CRI_SOCKET\""
-  [[ -z $labels$annotations ]] ||
-    kube patch node "$node" --type=merge --patch="{\"metadata\":{\"labels\":{${labels#,}},\"annotations\":{$annotations}}}"
+# node_patches reads Nodes, and prints the name and a patch for each that lacks a role label that it claims.
+# Only the listed masters become control-plane, whatever a kubelet claims. Each node also gets the annotation
+# without which kubeadm before 1.34 cannot upgrade it.
+node_patches() {
+  jq --unbuffered --raw-output --arg masters " $MASTERS " --arg socket "$CRI_SOCKET" '
+    .metadata as {$name, $labels, $annotations}
+    | [(select($masters | contains(" \($name) ")) | {key: "control-plane", value: ""}),
+       ($labels // {} | to_entries[] | select(.key | startswith("role.node.kubernetes.io/"))
+        | .key |= ltrimstr("role.node.kubernetes.io/") | select(.key != "control-plane" and .key != "master"))]
+    | {labels: map(.key |= "node-role.kubernetes.io/" + . | select($labels[.key] != .value)) | from_entries,
+       annotations: {"kubeadm.alpha.kubernetes.io/cri-socket": $socket}
+         | with_entries(select(.value != "" and $annotations[.key] == null))}
+    | select(.labels + .annotations != {}) | "\($name) \({metadata: .})"'
 }
 
 keep_labels() {
-  local fields
-  # shellcheck disable=SC2016 # these variables are the template's
-  local template='{{.metadata.name}} {{$socket := "unset"}}{{range $k, $v := .metadata.annotations}}{{if eq $k "kubeadm.alpha.kubernetes.io/cri-socket"}}{{$socket = "set"}}{{end}}{{end}}{{$socket}}{{range $k, $v := .metadata.labels}} {{$k}}={{$v}}{{end}}{{"\n"}}'
+  local node patch
   while :; do
     # A watch lists every node first, so ending it now and then retries what failed.
-    kube get nodes --watch --request-timeout=10m --output=go-template="$template" | while read -ra fields; do
-      label_node "${fields[@]}" </dev/null
+    kube get nodes --watch --request-timeout=10m --output=json | node_patches | while read -r node patch; do
+      kube patch node "$node" --type=merge --patch="$patch" </dev/null
     done
     sleep 5
   done

@@ -2,7 +2,7 @@
 # check-payload.sh ROLE PAYLOAD PROGRAM... says, on the console and at the login
 # prompt, when the machine was booted without the programs that its role needs.
 set -euo pipefail
-role=$1 payload=$2 issue=${ISSUE_FILE:-/etc/issue.d/90-imgforge-payload.issue}
+role=$1 payload=$2 issue=/etc/issue.d/90-imgforge-payload.issue
 shift 2
 
 missing=()

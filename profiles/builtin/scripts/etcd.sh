@@ -33,8 +33,9 @@ listing() { printf '%s' "$1" && shift && printf '%s' "${@/#/, }"; }
 
 # call URL [BODY] trusts only etcd's authority. The peer port offers HTTP/2, but does not speak it.
 call() {
-  curl --silent --fail-with-body --http1.1 --globoff --noproxy '*' --connect-timeout 2 --max-time 10 --cacert "$pki/etcd/ca.crt" \
-    --cert "$pki/etcd/healthcheck-client.crt" --key "$pki/etcd/healthcheck-client.key" ${2:+--data "$2"} "$1"
+  curl --silent --fail-with-body --http1.1 --globoff --noproxy '*' --connect-timeout 2 --max-time 10 \
+    --cacert "$pki/etcd/ca.crt" --cert "$pki/etcd/healthcheck-client.crt" --key "$pki/etcd/healthcheck-client.key" \
+    ${2:+--data "$2"} "$1"
 }
 
 own_status() { call https://127.0.0.1:2379/v3/maintenance/status '{}'; }
@@ -62,7 +63,8 @@ ask_all() {
     ask "${master#*=}" >"$run/answers/${master%%=*}" &
     jobs+=("$!")
   done
-  if curl --silent --globoff --noproxy '*' --connect-timeout 2 --max-time 10 --cacert "$pki/ca.crt" "$ENDPOINT/livez" >/dev/null; then
+  if curl --silent --globoff --noproxy '*' --connect-timeout 2 --max-time 10 --cacert "$pki/ca.crt" \
+    "$ENDPOINT/livez" >/dev/null; then
     touch "$run/answers/.endpoint"
   fi
   ((${#jobs[@]} == 0)) || wait "${jobs[@]}"
@@ -82,8 +84,8 @@ find_server() {
     [[ $(answer_of "$master") == member ]] && use_server "https://${master#*=}:2379" && return
   done
   [[ -e $run/answers/.endpoint ]] || return
-  for url in $(kubectl --kubeconfig=/etc/kubernetes/admin.conf --cache-dir="$run/cache" --request-timeout=10s --namespace=kube-system \
-    get pods --selector=component=etcd --output=json 2>/dev/null |
+  for url in $(kubectl --kubeconfig=/etc/kubernetes/admin.conf --cache-dir="$run/cache" --request-timeout=10s \
+    --namespace=kube-system get pods --selector=component=etcd --output=json 2>/dev/null |
     jq -r '.items[].metadata.annotations["kubeadm.kubernetes.io/etcd.advertise-client-urls"] // empty'); do
     [[ $url != "https://$HOST:2379" ]] && use_server "$url" && return
   done
@@ -111,9 +113,9 @@ respond() {
   done
 }
 
-# tell_empty MASTERS lets the other masters know that this one has no data, and which masters it waits for.
+# announce_empty MASTERS lets the other masters know that this one has no data, and which masters it waits for.
 responder=''
-tell_empty() {
+announce_empty() {
   mkdir -p "$run/www"
   printf 'HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n%s' "${#1}" "$1" >"$run/empty" && mv "$run/empty" "$run/www/empty"
   ! kill -0 "$responder" 2>/dev/null || return 0
@@ -121,17 +123,20 @@ tell_empty() {
   responder=$!
 }
 
-stop_telling() { kill "$responder" 2>/dev/null && wait "$responder"; }
+stop_responding() { kill "$responder" 2>/dev/null && wait "$responder"; }
 
 cri() { crictl --timeout=5m "$@"; }
 
-remove_container() { cri pods --quiet --name='^etcd-first-start$' | xargs --no-run-if-empty crictl --timeout=5m rmp --force >/dev/null; }
+# remove_pods FILTER removes the pods that crictl's filter matches.
+remove_pods() { cri pods --quiet "$1" | xargs --no-run-if-empty crictl --timeout=5m rmp --force >/dev/null; }
+
+remove_container() { remove_pods --name='^etcd-first-start$'; }
 
 # first_start FLAG... runs etcd in the scratch folder until it has caught up with its cluster.
 # Only this machine can reach it as a client, so it acknowledges no write.
 first_start() {
   local image id deadline=$((SECONDS + 900))
-  stop_telling
+  stop_responding
   rm -rf "$scratch" ${WAL_DIR:+"$WAL_DIR.new"}
   jq '.command += $ARGS.positional' /etc/imgforge/etcd-container.json --args -- "$@" >"$run/container.json" || return
   image=$(jq -r .image.image "$run/container.json")
@@ -158,8 +163,8 @@ keep_data() {
 
 has_data() { compgen -G "${WAL_DIR:-$DATA_DIR/member/wal}/*.wal" >/dev/null; }
 
-# has_remains finds a database without its log, unless keep_data was cut short between the two.
-has_remains() { [[ -e $DATA_DIR/member/snap/db ]] && ! [[ -d $scratch && ! -e $scratch/member ]]; }
+# has_database_without_log is false if keep_data was only interrupted between moving the two.
+has_database_without_log() { [[ -e $DATA_DIR/member/snap/db ]] && ! [[ -d $scratch && ! -e $scratch/member ]]; }
 
 has_address() { [[ $(ip -oneline address show to "${HOST//[][]/}") ]]; }
 
@@ -168,16 +173,22 @@ retry_later() { say "etcd did not start, and is tried again; see 'journalctl -u 
 form() {
   say "no master has etcd data, so $NAME forms the cluster"
   # The IDs of a cluster and its first member come from the token, and must never be those of an earlier one.
-  if first_start --initial-cluster-state=new --initial-cluster-token="$(openssl rand -hex 16)"; then keep_data; else retry_later; fi
+  if first_start --initial-cluster-state=new --initial-cluster-token="$(openssl rand -hex 16)"; then
+    keep_data
+  else
+    retry_later
+  fi
 }
 
 # join takes one step: it removes this master's former member, or adds a learner and starts it.
 join() {
   local former lone cluster
-  former=$(jq -r --arg name "$NAME" --arg url "$PEER_URL" 'first(.members[] | select(.name == $name or .peerURLs[0] == $url)).ID' <<<"$members")
+  former=$(jq -r --arg name "$NAME" --arg url "$PEER_URL" \
+    'first(.members[] | select(.name == $name or .peerURLs[0] == $url)).ID' <<<"$members")
   # A lone master that began without a fixed address is listed under a loopback one.
   lone=$(jq -r 'select(.members | length == 1).members[] | select(.peerURLs == ["https://127.0.0.1:2380"]).ID' <<<"$members")
-  if [[ $former ]] && call "$(jq -r --arg id "$former" '.members[] | select(.ID == $id).peerURLs[0]' <<<"$members")/version" >/dev/null; then
+  if [[ $former ]] &&
+    call "$(jq -r --arg id "$former" '.members[] | select(.ID == $id).peerURLs[0]' <<<"$members")/version" >/dev/null; then
     say "waiting for the other machine that runs as $NAME to be switched off" && sleep 1 && return
   elif [[ $former ]]; then
     change remove "{\"ID\":\"$former\"}" && say "removed the former etcd member of $NAME" && return
@@ -194,7 +205,8 @@ join() {
   sleep 1
 }
 
-# explain_refusal names the members that etcd waits for: it takes one learner at a time, and some versions none while a member is down.
+# explain_refusal names the members that etcd waits for. It takes one learner at a time,
+# and some versions take none while a member is down.
 explain_refusal() {
   local name url learner blocking=()
   while read -r name url learner; do
@@ -206,7 +218,7 @@ explain_refusal() {
     fi
   done < <(jq -r '.members[] | "\(.name // .peerURLs[0]) \(.peerURLs[0]) \(.isLearner)"' <<<"$members")
   if ((${#blocking[@]} > 0)); then
-    say "waiting for $(listing "${blocking[@]}"): etcd takes no new member until then. $way_out"
+    say "waiting for $(listing "${blocking[@]}"): etcd takes no new member until then. $advice"
   else
     say "waiting for etcd to take a new member (${refusal:-no answer})"
   fi
@@ -221,7 +233,7 @@ listed_name() {
   echo "$2"
 }
 
-way_out="If a master will never come, run 'imgforge etcd forget NAME'"
+advice="If a master will never come, run 'imgforge etcd forget NAME'"
 
 # may_form EXPECTED... succeeds if every expected master says that it is empty, and this one is the
 # first of them. They must all expect the same masters, or two could each take itself for the first.
@@ -244,9 +256,10 @@ may_form() {
     missing="etcd's quorum${awaited:+, and for $(listing "${awaited[@]}")}"
     say "waiting for $missing: the cluster exists at $(listing "${holders[@]}"), but too few of its members run"
   elif ((${#awaited[@]} > 0)); then
-    say "waiting for $(listing "${awaited[@]}"): $NAME has no etcd data, and cannot tell whether the cluster exists. $way_out"
-  elif has_remains; then
-    say "waiting for a cluster to join: $DATA_DIR has etcd's database, but the log is missing. Restore it, or move the database away to start an empty cluster"
+    say "waiting for $(listing "${awaited[@]}"): $NAME has no etcd data, and cannot tell whether the cluster exists. $advice"
+  elif has_database_without_log; then
+    say "waiting for a cluster to join: $DATA_DIR has etcd's database, but the log is missing.\
+ Restore it, or move the database away to start an empty cluster"
   elif [[ ${1%%=*} != "$NAME" ]]; then
     say "waiting for ${1%%=*} to form the cluster"
   elif [[ -z $MAY_FORM ]]; then
@@ -269,7 +282,7 @@ prepare() {
       # `imgforge etcd forget` writes this file.
       grep -qsxF "${master%%=*}" "$run/forgotten" || expected+=("$master")
     done
-    has_remains || tell_empty "${expected[*]}"
+    has_database_without_log || announce_empty "${expected[*]}"
     ask_all
     if find_server; then
       join
@@ -304,8 +317,8 @@ promote() {
 
 has_quorum() { use_server https://127.0.0.1:2379; }
 
-# api_server_is_held_back succeeds if its last container has exited, and had been restarted before.
-api_server_is_held_back() {
+# api_server_is_in_back_off succeeds if its last container has exited, and had been restarted before.
+api_server_is_in_back_off() {
   cri ps --all --name='^kube-apiserver$' --output=json |
     jq --exit-status '.containers | max_by(.createdAt) | .state == "CONTAINER_EXITED" and .metadata.attempt > 0' >/dev/null
 }
@@ -313,17 +326,17 @@ api_server_is_held_back() {
 # watch_quorum makes up for the kubelet's back-off. Without a quorum the API server keeps exiting, and is soon started only
 # every five minutes. The kubelet counts a pod's exits by its dead containers, and starts a pod that has none at once.
 watch_quorum() {
-  local looks=0
+  local checks=0
   while sleep 10; do
     if ! has_quorum; then
       # An API server that runs as the quorum returns may still give up, within 20 seconds.
-      looks=3
-    elif ((looks > 0)); then
-      looks=$((looks - 1))
-      api_server_is_held_back || continue
+      checks=3
+    elif ((checks > 0)); then
+      checks=$((checks - 1))
+      api_server_is_in_back_off || continue
       echo "etcd has a quorum again, so the API server is started without further delay"
-      cri pods --quiet --label="io.kubernetes.pod.name=kube-apiserver-$NAME" | xargs --no-run-if-empty crictl --timeout=5m rmp --force >/dev/null
-      looks=0
+      remove_pods --label="io.kubernetes.pod.name=kube-apiserver-$NAME"
+      checks=0
     fi
   done
 }

@@ -293,8 +293,8 @@ func TestRealLoneMasterSendsNoVRRP(t *testing.T) {
 func TestRealMastersSayThatBothHoldTheVIP(t *testing.T) {
 	t.Parallel()
 	l := newVIPLab(t, "ipv4")
-	script := read(t, "../../../cluster/apply/node/remote.sh")
-	holds := func(name string) bool { return run(t, script, l.in(name, "bash", "-s", "--", "holds", l.vip)...) != "" }
+	script := read(t, "../../../cluster/etcd/requests.sh") + `request_holds "$1"`
+	holds := func(name string) bool { return run(t, script, l.in(name, "bash", "-s", "--", l.vip)...) != "" }
 	nodes := l.render("", "m1", "m2", "m3")
 	l.restart("m1", nodes["m1"])
 	l.settled("")

@@ -10,12 +10,18 @@ import (
 	"testing"
 )
 
+// inRoot returns the path of a copy of a node's script that finds /etc, /sys and /proc under root.
+func inRoot(t *testing.T, root, script string) string {
+	text := regexp.MustCompile(`([ >=])/(etc|sys|proc)/`).ReplaceAllString(read(t, root+script), "$1"+root+"/$2/")
+	return write(t, filepath.Join(t.TempDir(), "script.sh"), "udevadm() { :; }\n"+text)
+}
+
 func TestRealHostnameScript(t *testing.T) {
 	root := everyKind(t, "crio")["pool"].Tree(t)
 	write(t, root+"/proc/sys/kernel/hostname", "localhost\n")
 	write(t, root+"/etc/machine-id", "1\n")
 	name := func() string {
-		run(t, "", "bash", root+"/etc/imgforge/hostname.sh", "pool", root)
+		run(t, "", "bash", inRoot(t, root, "/etc/imgforge/hostname.sh"), "pool")
 		got := read(t, root+"/etc/hostname")
 		if !regexp.MustCompile(`^pool-[0-9a-f]{12}\n$`).MatchString(got) || read(t, root+"/proc/sys/kernel/hostname") != got {
 			t.Fatalf("the name is %q", got)
@@ -52,10 +58,10 @@ func TestRealHostnameScript(t *testing.T) {
 
 func TestRealPayloadScript(t *testing.T) {
 	root := render(t, "")["master"].Tree(t)
-	issue := root + "/etc/issue.d/payload.issue"
+	issue := root + "/etc/issue.d/90-imgforge-payload.issue"
 	check := func(payload string) (string, bool) {
-		return try(t, "env", "ISSUE_FILE="+issue, "PATH="+root+"/bin:/usr/bin:/bin", "bash",
-			root+"/etc/imgforge/check-payload.sh", "master", payload, "present", "absent")
+		return try(t, "env", "PATH="+root+"/bin:/usr/bin:/bin", "bash",
+			inRoot(t, root, "/etc/imgforge/check-payload.sh"), "master", payload, "present", "absent")
 	}
 	write(t, root+"/bin/present", "")
 	for payload, advice := range map[string]string{"image": "imgforge build --role master",

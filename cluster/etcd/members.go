@@ -1,8 +1,13 @@
-package apply
+// Package etcd asks a cluster's masters about etcd, and changes its members. It reaches etcd through the masters,
+// over SSH, so etcd's ports can stay closed to the operator's machine.
+//
+// This package is for imgforge's own commands, and may change in any release.
+package etcd
 
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,15 +15,23 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
-// Master is a master that cluster.yaml lists.
-type Master struct{ Name, PeerURL string }
+// ClientScript defines the bash functions with which a master asks its etcd.
+//
+//go:embed client.sh
+var ClientScript string
+
+//go:embed requests.sh
+var requests string
+
+var script = ClientScript + requests
 
 // Member is a member of etcd.
 type Member struct {
-	// Name is that of its master. One that has never started and is not listed goes by its peer URL.
+	// Name is its master's name. A member that has never started has none, so an unlisted one goes by its peer URL.
 	Name    string `json:"name"`
 	ID      uint64 `json:"id,string"`
 	PeerURL string `json:"peerURL"`
@@ -29,8 +42,8 @@ type Member struct {
 	clientURL string
 }
 
-// parseMembers reads etcd's answer to /v3/cluster/member/list.
-func parseMembers(answer []byte, listed []Master) (members []Member, err error) {
+// ParseMembers reads etcd's answer to /v3/cluster/member/list.
+func ParseMembers(answer []byte, listed []cluster.Master) (members []Member, err error) {
 	var list struct {
 		Members []struct {
 			ID                   uint64 `json:"ID,string"`
@@ -57,7 +70,7 @@ func parseMembers(answer []byte, listed []Master) (members []Member, err error) 
 	return members, nil
 }
 
-// MasterState is what a listed master has of etcd.
+// MasterState says whether a listed master has etcd's data, and whether it is part of a quorum.
 type MasterState string
 
 // The states of a master.
@@ -76,46 +89,48 @@ type MasterReport struct {
 	// HoldsVIP is whether it has the masters' virtual address.
 	HoldsVIP bool `json:"holdsVIP,omitempty"`
 
-	target  *Target
+	target  *cluster.Target
 	members []Member
 }
 
-// Survey is etcd as the listed masters see it.
-type Survey struct {
+// Status is etcd as the listed masters see it.
+type Status struct {
 	// Members is empty if no master has a quorum.
 	Members []Member       `json:"members"`
 	Masters []MasterReport `json:"masters"`
 }
 
 // in returns the masters that are in a state.
-func (s *Survey) in(state MasterState) []MasterReport {
+func (s *Status) in(state MasterState) []MasterReport {
 	return slices.DeleteFunc(slices.Clone(s.Masters), func(m MasterReport) bool { return m.State != state })
 }
 
-// VIPHolders returns the masters that have the virtual address. There are several if they cannot hear each other's VRRP.
-func (s *Survey) VIPHolders() (names []string) {
-	for _, m := range s.Masters {
-		if m.HoldsVIP {
-			names = append(names, m.Name)
-		}
-	}
-	return names
+// Healthy reports whether etcd's members are exactly the listed masters, all of them are healthy and vote,
+// and at most one master holds the virtual address.
+func (s *Status) Healthy() bool {
+	faulty := func(m Member) bool { return m.Learner || !m.Healthy || !m.Listed }
+	return len(s.Members) == len(s.Masters) && !slices.ContainsFunc(s.Members, faulty) && len(s.VIPHolders()) <= 1
 }
 
-// Survey asks every master about etcd, and changes nothing.
-func (c *Client) Survey(ctx context.Context, masters []*Target) (*Survey, error) {
-	s := &Survey{Members: []Member{}, Masters: make([]MasterReport, len(masters))}
+// VIPHolders returns the masters that have the virtual address. There are several if they cannot hear each other's VRRP.
+func (s *Status) VIPHolders() []string {
+	return namesOf(slices.DeleteFunc(slices.Clone(s.Masters), func(m MasterReport) bool { return !m.HoldsVIP }))
+}
+
+// Inspect asks every master about etcd, and changes nothing.
+func Inspect(ctx context.Context, login cluster.Login, masters []*cluster.Target) (*Status, error) {
+	s := &Status{Members: []Member{}, Masters: make([]MasterReport, len(masters))}
 	var group sync.WaitGroup
 	for i, t := range masters {
-		group.Go(func() { s.Masters[i] = c.report(ctx, t) })
+		group.Go(func() { s.Masters[i] = report(ctx, login, t) })
 	}
 	group.Wait()
 	if quorum := s.in(InQuorum); len(quorum) > 0 {
 		s.Members = quorum[0].members
 		for i, m := range s.Members {
-			_, err := c.ask(ctx, quorum[0].target, "healthy", m.clientURL)
-			if err != nil && !errors.As(err, new(refusal)) {
-				return nil, about(quorum[0].target, "ask", err)
+			_, err := login.Request(ctx, quorum[0].target, script, "healthy", m.clientURL)
+			if err != nil && !errors.As(err, new(cluster.RequestError)) {
+				return nil, quorum[0].target.Wrap("ask", err)
 			}
 			s.Members[i].Healthy = err == nil
 		}
@@ -123,19 +138,19 @@ func (c *Client) Survey(ctx context.Context, masters []*Target) (*Survey, error)
 	return s, ctx.Err()
 }
 
-func (c *Client) report(ctx context.Context, t *Target) MasterReport {
+func report(ctx context.Context, login cluster.Login, t *cluster.Target) MasterReport {
 	r := MasterReport{Name: t.Name, State: Unreachable, target: t}
-	answer, err := c.ask(ctx, t, "members")
+	answer, err := login.Request(ctx, t, script, "members")
 	state, rest, _ := strings.Cut(strings.TrimSpace(string(answer)), " ")
 	switch {
 	case err != nil:
 	case MasterState(state) == InQuorum:
-		r.members, err = parseMembers([]byte(rest), t.Masters)
+		r.members, err = ParseMembers([]byte(rest), t.Masters)
 	default:
 		r.Detail = diag.Printable(rest)
 	}
 	if err == nil && t.VIP != "" {
-		answer, err = c.ask(ctx, t, "holds", t.VIP)
+		answer, err = login.Request(ctx, t, script, "holds", t.VIP)
 		r.HoldsVIP = len(answer) > 0
 	}
 	if err != nil {
@@ -144,25 +159,4 @@ func (c *Client) report(ctx context.Context, t *Target) MasterReport {
 	}
 	r.State = MasterState(state)
 	return r
-}
-
-// ask logs in for one request.
-func (c *Client) ask(ctx context.Context, t *Target, words ...string) ([]byte, error) {
-	conn, err := c.dial(ctx, t)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.close()
-	return conn.request(ctx, nil, words...)
-}
-
-// noteUnlistedMembers speaks of etcd's members that cluster.yaml has dropped, as they still count towards its quorum.
-func (p *Plan) noteUnlistedMembers() {
-	members, _ := parseMembers([]byte(p.node.one("etcd-members")), p.target.Masters) // a node without etcd has none
-	for _, m := range members {
-		if !m.Listed {
-			const note = "etcd has the member %s, which is not listed; if it is gone for good, run `imgforge etcd forget %[1]s`"
-			p.Notes = append(p.Notes, fmt.Sprintf(note, m.Name))
-		}
-	}
 }

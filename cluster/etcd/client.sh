@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# How a master asks etcd. Both remote.sh and a transaction use this part.
+# Functions with which a master asks etcd. They are sent along with imgforge's requests and transactions.
 
 # etcd_call URL [BODY]
 etcd_call() {
@@ -17,9 +17,10 @@ etcd_is_healthy() { etcd_call "$1/health?exclude=NOSPACE" >/dev/null; }
 # etcd's own voting members, which need not be the masters of cluster.yaml.
 check_quorum() {
   local list name url others=0 down=()
-  etcd_is_healthy "$own_etcd" || return 0 # it is no part of a quorum now
+  etcd_is_healthy "$own_etcd" || return 0 # this member is down already, so a restart costs nothing
   if ! list=$(etcd_call "$own_etcd/v3/cluster/member/list" '{"linearizable":true}' |
-    jq -r '.header.member_id as $own | .members[] | select(.ID != $own and (.isLearner | not)) | "\(.name // .ID) \(.clientURLs[0])"'); then
+    jq -r '.header.member_id as $own | .members[] | select(.ID != $own and (.isLearner | not))
+      | "\(.name // .ID) \(.clientURLs[0])"'); then
     echo "failed: etcd does not list its members"
     return 1
   fi

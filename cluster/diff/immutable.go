@@ -9,9 +9,9 @@ import (
 	"github.com/imgforge/imgforge/render/kube"
 )
 
-// fixed are the parts of files that a running node cannot change. What a
-// pattern first matches must still be there afterwards.
-var fixed = []struct {
+// immutable lists the settings that a running node cannot change, as patterns over the files that hold them.
+// The text that a pattern first matches in the old file must still be in the new one.
+var immutable = []struct {
 	path, part *regexp.Regexp
 	Effect
 }{
@@ -34,21 +34,14 @@ var fixed = []struct {
 	{exactly("/etc/kubernetes/apiserver/encryption.yaml"), regexp.MustCompile(`secret: \S+`),
 		reinstall("etcd's Secrets need the key that they were written with")},
 	{exactly("/etc/hostname"), regexp.MustCompile(`\S+`), reinstall("the node's name changes")},
-	{exactly(PayloadFile), payloadOfUnit, reinstall("the payload changes")},
 	{exactly(kubeletFlags), regexp.MustCompile(`--node-ip=[^\s"]+`), Effect{Cost: Reboot, Note: "the node's address changes"}},
 }
 
 var peerURL = regexp.MustCompile(`--initial-advertise-peer-urls=\S+`)
 
-// loopbackPeer is the peerURL of a lone master without an address. It may get one: the first master to join tells etcd of it.
+// loopbackPeer is the peerURL of a lone master that has no fixed address. It may change, because the first master
+// to join gives etcd the new address.
 const loopbackPeer = "--initial-advertise-peer-urls=https://127.0.0.1:2380"
-
-var payloadOfUnit = regexp.MustCompile(` (image|extension|download) kubelet `)
-
-// PayloadIn returns the payload that the text of PayloadFile names, or "".
-func PayloadIn(unit string) string {
-	return strings.TrimSuffix(strings.TrimSpace(payloadOfUnit.FindString(unit)), " kubelet")
-}
 
 func exactly(path string) *regexp.Regexp {
 	return regexp.MustCompile("^" + regexp.QuoteMeta(path) + "$")
@@ -56,16 +49,16 @@ func exactly(path string) *regexp.Regexp {
 func reinstall(why string) Effect   { return Effect{Cost: Reinstall, Note: why} }
 func newCluster(what string) Effect { return reinstall("only a new cluster can change " + what) }
 
-// lasting returns the effect of a change to something that is fixed.
-func lasting(c Change) (Effect, bool) {
+// immutableEffect returns the effect of a change to an immutable setting, and false for any other change.
+func immutableEffect(c Change) (Effect, bool) {
 	if c.Action != Changed && c.Name == EtcdManifest {
 		return reinstall("the node becomes a master, or ceases to be one"), true
 	}
-	for _, f := range fixed {
+	for _, f := range immutable {
 		if !f.path.MatchString(c.Name) {
 			continue
 		}
-		// The bridge cannot take over from another CNI either.
+		// A new .conflist would have the bridge take over from another CNI, whose addresses the pods still have.
 		old, now := f.part.FindString(c.Before.Text), f.part.FindAllString(c.After.Text, -1)
 		if old != "" && old != loopbackPeer && !slices.Contains(now, old) ||
 			c.Action == Added && strings.HasSuffix(c.Name, ".conflist") {
@@ -93,7 +86,7 @@ const spareCardsNote = "cards that cluster.yaml does not name keep their DHCP ad
 	"but no longer replace the main interface's " +
 	"gateway or add to its name servers; if the node needs theirs, declare them in network.interfaces first"
 
-// note says what a restart leaves undone.
+// note returns a warning for a change that a restart does not fully bring about, or else otherwise.
 func note(c Change, otherwise string) string {
 	old, now := c.Before.Text, c.After.Text
 	dropped := func(name string) bool { return !slices.Contains(Sysctls(now), name) }

@@ -1,4 +1,4 @@
-package apply_test
+package cluster_test
 
 import (
 	"net"
@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/crypto/ssh/agent"
 
-	"github.com/imgforge/imgforge/cluster/apply"
+	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/render/nodetest"
 )
 
@@ -27,7 +27,7 @@ func newKey(t *testing.T) nodetest.SSHKey {
 
 func TestKeysComeFromTheAgentAndTheHomeFolder(t *testing.T) {
 	home, keyring := t.TempDir(), agent.NewKeyring()
-	keys := apply.Keys{Home: home, AgentSocket: filepath.Join(home, "agent")}
+	keys := cluster.Keys{Home: home, AgentSocket: filepath.Join(home, "agent")}
 	count := func() int {
 		signers, done, _ := keys.Open()
 		done()

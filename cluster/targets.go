@@ -1,13 +1,21 @@
-package apply
+// Package cluster logs in to a project's running nodes over SSH, and runs scripts on them. The packages below it
+// compare, change and look after the cluster.
+//
+// This package is for imgforge's own commands, and may change in any release.
+package cluster
 
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"net"
 	"slices"
+	"time"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render"
 	"github.com/imgforge/imgforge/render/kube"
@@ -15,7 +23,35 @@ import (
 	"github.com/imgforge/imgforge/render/redact"
 )
 
-// Targets renders listed nodes for apply, masters first. A dry run keeps none of the secrets that it has to make.
+// Target is a running node: how to reach it, and what the project says that it should be.
+type Target struct {
+	Name, Role         string
+	Address            string // host:port
+	HostKey            string // as in authorized_keys
+	Kubernetes, Master bool
+	Masters            []Master // all that cluster.yaml lists
+	VIP                string   // the masters' virtual address, if they have one
+	Payload            layers.Payload
+	Software           render.Software
+	Wanted             nodestate.State
+	// CertificateLifetime is the lifetime of the certificates in Wanted.
+	CertificateLifetime time.Duration
+	// Redactor hides the node's secrets in what is printed.
+	Redactor redact.Redactor
+}
+
+// Master is a master that cluster.yaml lists.
+type Master struct{ Name, PeerURL string }
+
+// Wrap adds to an error what was being done to the node. Findings stay as they are, because they name the node.
+func (t *Target) Wrap(action string, err error) error {
+	if _, isInput := errors.AsType[diag.List](err); isInput {
+		return err
+	}
+	return fmt.Errorf("%s %s: %w", action, t.Name, err)
+}
+
+// Targets renders listed nodes, and returns the masters first. A dry run keeps none of the secrets that it has to make.
 func Targets(ctx context.Context, w *render.Workspace, nodes []*profiles.Node, dryRun bool) (targets []*Target, err error) {
 	for _, n := range nodes {
 		if n.IsPool() {
@@ -55,7 +91,7 @@ func targetOf(p *profiles.Project, r render.Rendered, software render.Software) 
 	if n.Address().IsValid() {
 		host = n.Address().String()
 	}
-	if p.OS.Image.Value != "" { // a base of the user's own need not be of the stream's release
+	if p.OS.Image.Value != "" { // the user's own base image may be of any release
 		delete(software, render.OSRelease)
 	}
 	var masters []Master

@@ -1,4 +1,4 @@
-package apply
+package etcd
 
 import (
 	"context"
@@ -7,18 +7,19 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
-// Forgetting is a plan to go on without masters that will never come.
-type Forgetting struct {
-	// Members leave a running etcd.
+// ForgetPlan is a plan to go on without masters that will never come.
+type ForgetPlan struct {
+	// Members are removed from a running etcd.
 	Members []Member `json:"members"`
 	// NewCluster names the waiting masters that form an empty cluster among themselves.
 	NewCluster []string `json:"newCluster"`
 
 	names []string
-	via   []MasterReport // the masters that are told
+	via   []MasterReport // the masters that carry the plan out
 }
 
 func cannotForget(hint, format string, args ...any) error {
@@ -32,9 +33,9 @@ func namesOf(masters []MasterReport) (names []string) {
 	return names
 }
 
-// PlanForgetting says what it takes to go on without some masters. Only with newCluster may that be an empty cluster.
-func (s *Survey) PlanForgetting(names []string, newCluster bool) (*Forgetting, error) {
-	f := &Forgetting{Members: []Member{}, NewCluster: []string{}, names: names}
+// PlanForget says what it takes to go on without some masters. It plans a new, empty cluster only if newCluster is set.
+func (s *Status) PlanForget(names []string, newCluster bool) (*ForgetPlan, error) {
+	f := &ForgetPlan{Members: []Member{}, NewCluster: []string{}, names: names}
 	named := func(m MasterReport) bool { return slices.Contains(names, m.Name) }
 	for _, m := range s.Masters {
 		if named(m) && m.State != Unreachable {
@@ -64,13 +65,14 @@ func (s *Survey) PlanForgetting(names []string, newCluster bool) (*Forgetting, e
 	return f, nil
 }
 
-func (f *Forgetting) pickMembers(s *Survey) error {
+func (f *ForgetPlan) pickMembers(s *Status) error {
 	var known []string
 	for _, m := range s.Members {
 		known = append(known, m.Name)
 		if !slices.Contains(f.names, m.Name) {
 			continue
-		} else if m.Healthy {
+		}
+		if m.Healthy {
 			return cannotForget("this is for a master that will never come; switch it off first",
 				"the etcd member %s is running", m.Name)
 		}
@@ -86,10 +88,10 @@ func (f *Forgetting) pickMembers(s *Survey) error {
 	return nil
 }
 
-// Forget carries the plan out. It can be run again.
-func (c *Client) Forget(ctx context.Context, f *Forgetting) error {
+// Run carries the plan out. It can be run again.
+func (f *ForgetPlan) Run(ctx context.Context, login cluster.Login) error {
 	for _, m := range f.Members {
-		if _, err := c.ask(ctx, f.via[0].target, "remove_member", strconv.FormatUint(m.ID, 10)); err != nil {
+		if _, err := login.Request(ctx, f.via[0].target, script, "remove_member", strconv.FormatUint(m.ID, 10)); err != nil {
 			return fmt.Errorf("remove %s from etcd: %w", m.Name, err)
 		}
 	}
@@ -97,8 +99,8 @@ func (c *Client) Forget(ctx context.Context, f *Forgetting) error {
 		return nil
 	}
 	for _, m := range f.via {
-		if _, err := c.ask(ctx, m.target, append([]string{"forget"}, f.names...)...); err != nil {
-			return about(m.target, "tell", err)
+		if _, err := login.Request(ctx, m.target, script, "forget", f.names...); err != nil {
+			return m.target.Wrap("tell", err)
 		}
 	}
 	return nil

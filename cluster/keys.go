@@ -1,4 +1,4 @@
-package apply
+package cluster
 
 import (
 	"errors"
@@ -15,10 +15,10 @@ import (
 
 // Keys says where the user's SSH keys are.
 type Keys struct {
-	Files       []string // if any, the only ones that are offered
+	Files       []string // if there are any, no other key is offered
 	AgentSocket string
-	Home        string // for ssh's default files
-	// Passphrase asks for that of a file. If it is nil, such a file cannot be used.
+	Home        string // the folder that holds .ssh
+	// Passphrase asks for the passphrase of an encrypted key. If it is nil, such a key cannot be used.
 	Passphrase func(file string) ([]byte, error)
 }
 
@@ -42,7 +42,7 @@ func (k Keys) Open() (signers []ssh.Signer, done func(), err error) {
 		signers, _ = agent.NewClient(socket).Signers()
 	}
 	if signers != nil {
-		k.Passphrase = nil // the agent most likely has that key
+		k.Passphrase = nil // the agent most likely holds any encrypted key already
 	}
 	for _, name := range []string{"id_ed25519", "id_ecdsa", "id_rsa"} {
 		if signer, err := k.read(filepath.Join(k.Home, ".ssh", name)); err == nil {
