@@ -4,12 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/layers/lockfile"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render/payload"
 )
@@ -59,8 +59,7 @@ func (w *Workspace) payloadFor(role *profiles.Role, in Inputs, ca []byte) (*igni
 	}
 	fragment, err := w.payloadFragment(role, ca, from)
 	if problems, ok := errors.AsType[diag.List](err); ok {
-		unlocked := func(f diag.Finding) bool { return f.Rule == "missing-lock" || f.Rule == "stale-lock" }
-		return nil, slices.DeleteFunc(problems, unlocked).Err()
+		return nil, problems.Without(lockfile.ErrNotLocked).Err()
 	}
 	return fragment, err
 }

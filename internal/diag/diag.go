@@ -51,6 +51,9 @@ type Finding struct {
 	Message string `json:"message"`
 	Hint    string `json:"hint"`
 	Node    string `json:"node"`
+	// Cause is a sentinel error for code that must tell this kind of finding from others. Most findings have none.
+	// Code never compares Rule or Message, which are for users.
+	Cause error `json:"-"`
 }
 
 // Errorf returns a finding that stops the command.
@@ -73,6 +76,12 @@ func describe(format string, args []any) string {
 // WithHint returns f with advice on the fix.
 func (f Finding) WithHint(format string, args ...any) Finding {
 	f.Hint = fmt.Sprintf(format, args...)
+	return f
+}
+
+// Because returns f with a sentinel error as its Cause.
+func (f Finding) Because(cause error) Finding {
+	f.Cause = cause
 	return f
 }
 
@@ -126,6 +135,16 @@ func (l List) Err() error {
 		return l
 	}
 	return nil
+}
+
+// Is makes errors.Is report whether any of the findings has target as its Cause.
+func (l List) Is(target error) bool {
+	return slices.ContainsFunc(l, func(f Finding) bool { return f.Cause == target })
+}
+
+// Without removes the findings that have a cause. Like slices.DeleteFunc, it changes l.
+func (l List) Without(cause error) List {
+	return slices.DeleteFunc(l, func(f Finding) bool { return f.Cause == cause })
 }
 
 // Sorted returns the findings in file order. One that differs from an earlier

@@ -1,6 +1,7 @@
 package ignition
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -80,9 +81,12 @@ func (e *Entry) blame(path []any) diag.Pos {
 	return at
 }
 
+// ErrSpec is the cause of the findings that only repeat what Butane's or Ignition's specification says.
+var ErrSpec = errors.New("the config is against its specification")
+
 // finding converts what Butane or Ignition reports.
 func finding(entry report.Entry, at diag.Pos, rule string) diag.Finding {
-	f := diag.Finding{Rule: rule, Severity: diag.Warning, Pos: at, Message: entry.Message}
+	f := diag.Finding{Rule: rule, Severity: diag.Warning, Pos: at, Message: entry.Message, Cause: ErrSpec}
 	if entry.Kind.IsFatal() {
 		f.Severity = diag.Error
 	}
@@ -108,7 +112,7 @@ func naming(f diag.Finding, entry report.Entry, n *yaml.Node) diag.Finding {
 
 // explainKey improves the finding for a key that a later version does know.
 func (f *Fragment) explainKey(root *yaml.Node, problem diag.Finding) diag.Finding {
-	if problem.Rule != "unknown-key" {
+	if problem.Cause != yamlfile.ErrUnknownKey {
 		return problem
 	}
 	for _, version := range slices.Sorted(maps.Keys(specs)) {
@@ -132,7 +136,7 @@ func (f *Fragment) ignoredBits(root *yaml.Node, spec, needed string) (problems d
 		if bits, _ := strconv.ParseInt(mode.Value, 0, 32); bits&specialBits != 0 {
 			problems.Add(diag.Warnf(f.pos(mode), "ignition",
 				"the mode of %s has a setuid, setgid or sticky bit, which %s ignores", name.Value, spec).
-				WithHint("remove the bit, or raise `version` to %s if you mean it", needed))
+				WithHint("remove the bit, or raise `version` to %s if you mean it", needed).Because(ErrSpec))
 		}
 	}
 	return problems

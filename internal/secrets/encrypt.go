@@ -101,10 +101,12 @@ func inTurn(ctx context.Context, steps ...func() error) error {
 	return nil
 }
 
+// errUnprotected is the cause of the warnings about a store's protection, which Encrypt and Decrypt both put right.
+var errUnprotected = errors.New("the store is not protected as it should be")
+
 // settle drops the warnings that a finished change has made untrue.
 func (s *Store) settle() {
-	s.Warnings = slices.DeleteFunc(s.Warnings,
-		func(f diag.Finding) bool { return f.Rule == "exposed-secrets" || f.Rule == "bad-recipient" })
+	s.Warnings = s.Warnings.Without(errUnprotected)
 }
 
 // nextVault returns the vault after a change, and its key file if that changes.

@@ -171,10 +171,12 @@ func (k *Keyring) open(sealed []byte) ([]byte, error) {
 	return nil, reasons
 }
 
+var errNoIdentity = errors.New("no key opens the store")
+
 func identityProblem(cause error) error {
 	const hint = "name your private key with --age-identity FILE or $" +
 		identityFilesVariable + "; whoever is in " + recipientsFile +
 		" can add you with `imgforge secrets encrypt --recipient KEY`"
 	return diag.Errorf(diag.Pos{File: vaultKeyFile}, "no-identity", "cannot open the encrypted secrets: %v", cause).
-		WithHint(hint).Err()
+		WithHint(hint).Because(errNoIdentity).Err()
 }

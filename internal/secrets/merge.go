@@ -56,9 +56,8 @@ func Verify(dir string, keyring *Keyring) error {
 		quiet.Files = keyring.Files
 	}
 	s, _, err := load(dir, Options{Keyring: quiet})
-	problems, _ := errors.AsType[diag.List](err)
 	switch {
-	case len(problems) > 0 && problems[0].Rule == "no-identity":
+	case errors.Is(err, errNoIdentity):
 		return nil
 	case err != nil || s.vault == nil:
 		return err

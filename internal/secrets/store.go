@@ -110,7 +110,7 @@ func Open(dir string, o Options) (*Store, error) {
 		}
 	} else if info, err := os.Stat(s.onDisk(storeDir)); versioned && err == nil && info.Mode()&0o077 != 0 {
 		s.Warnings.Add(diag.Warnf(diag.Pos{File: storeDir}, "exposed-secrets", "other users of this machine can open the folder").
-			WithHint("run `chmod 700 %s`", storeDir))
+			WithHint("run `chmod 700 %s`", storeDir).Because(errUnprotected))
 	}
 	// A new store may be made in a folder that has the user's own rules, which would let it through.
 	rules, found, err := s.readFile(ignoreFile)

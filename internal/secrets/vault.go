@@ -150,13 +150,13 @@ func (s *Store) checkVault() error {
 	plain, err := s.plainFiles()
 	if len(plain) > 0 {
 		s.Warnings.Add(diag.Warnf(diag.Pos{File: plain[0]}, "exposed-secrets",
-			"the store is encrypted, yet this file is not (%d in all)", len(plain)).WithHint(finish))
+			"the store is encrypted, yet this file is not (%d in all)", len(plain)).WithHint(finish).Because(errUnprotected))
 	}
 	listed, _ := Recipients(s.dir) // one that cannot be read differs too
 	if !slices.EqualFunc(listed, s.vault.recipients, Recipient.sameKey) {
 		s.Warnings.Add(diag.Warnf(diag.Pos{File: recipientsFile}, "bad-recipient",
 			"these are not the recipients that the store is encrypted to").
-			WithHint("%s; only its --recipient and --remove change them", finish))
+			WithHint("%s; only its --recipient and --remove change them", finish).Because(errUnprotected))
 	}
 	return err
 }

@@ -2,6 +2,7 @@
 package values
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -84,7 +85,7 @@ func (s Set) ExpandQuoted(text string, at diag.Pos, quote func(Reference) string
 const maxExpanded = 16 << 20
 
 func (s Set) unknown(name string, at diag.Pos) diag.Finding {
-	unset := diag.Errorf(at, "unset-value", "${{ %s }} has no value", name)
+	unset := diag.Errorf(at, "unset-value", "${{ %s }} has no value", name).Because(errUnset)
 	known := slices.Collect(maps.Keys(s))
 	switch {
 	case slices.Contains(perNode, name):
@@ -102,5 +103,7 @@ func (s Set) unknown(name string, at diag.Pos) diag.Finding {
 
 var perNode = []string{"node.name", "node.mac", "node.address", "node.cidr"}
 
+var errUnset = errors.New("the value is not set")
+
 // IsUnset reports whether f is about a value that another node might have.
-func IsUnset(f diag.Finding) bool { return f.Rule == "unset-value" }
+func IsUnset(f diag.Finding) bool { return f.Cause == errUnset }

@@ -2,6 +2,7 @@ package yamlfile
 
 import (
 	"encoding/base64"
+	"errors"
 	"reflect"
 	"regexp"
 	"strconv"
@@ -147,7 +148,7 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value, name string) bool {
 			d.value(value, v.FieldByIndex(fields[key.Value]), key.Value)
 		} else {
 			d.problems.Add(diag.Errorf(PosOf(d.file, key), "unknown-key", "unknown key %q", key.Value).
-				WithHint("%s", diag.Suggest(key.Value, sortedKeys(fields))))
+				WithHint("%s", diag.Suggest(key.Value, sortedKeys(fields))).Because(ErrUnknownKey))
 		}
 	}
 	return true
@@ -229,3 +230,6 @@ func CheckVersion(file string, version At[int], want int) diag.List {
 	}
 	return nil
 }
+
+// ErrUnknownKey is the cause of a finding about a key that a mapping cannot have.
+var ErrUnknownKey = errors.New("unknown key")

@@ -28,7 +28,7 @@ func Read(dir string) (*Lock, error) {
 	data, err := os.ReadFile(filepath.Join(dir, FileName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, diag.Errorf(diag.Pos{File: FileName}, "missing-lock", "the project has no lock").
-			WithHint("run `imgforge lock`").Err()
+			WithHint("run `imgforge lock`").Because(ErrNotLocked).Err()
 	} else if err != nil {
 		return nil, err
 	}
@@ -152,3 +152,6 @@ func (l *Lock) checkRole(c *checker, role Role) {
 }
 
 func has[T any](_ T, ok bool) bool { return ok }
+
+// ErrNotLocked is the cause of the findings that the lock is missing or stale.
+var ErrNotLocked = errors.New("the lock is missing or stale")

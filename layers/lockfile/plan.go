@@ -40,7 +40,7 @@ func (l *Lock) Plan(spec layers.Spec, role layers.Role) (Plan, error) {
 	locked, ok := l.Role(role.Name)
 	if !ok {
 		return Plan{}, diag.Errorf(diag.Pos{File: FileName}, "stale-lock", "the lock does not cover the role %s", role.Name).
-			WithHint("run `imgforge lock --role %s`", role.Name).Err()
+			WithHint("run `imgforge lock --role %s`", role.Name).Because(ErrNotLocked).Err()
 	}
 	if err := stale("the OS", l.OS.Inputs, OSInputs(spec.OS)); err != nil {
 		return Plan{}, err
@@ -96,7 +96,7 @@ func stale(subject string, locked, wanted []string) error {
 		reason = fmt.Sprintf("no longer asks for %q", dropped)
 	}
 	return diag.Errorf(diag.Pos{File: FileName}, "stale-lock", "the lock is stale: %s %s", subject, reason).
-		WithHint("run `imgforge lock`").Err()
+		WithHint("run `imgforge lock`").Because(ErrNotLocked).Err()
 }
 
 // missing returns an input of list that other lacks, or "". Repositories come

@@ -289,7 +289,7 @@ func (r *run) withKeyHint(err error, repository lockfile.Repository) error {
 		r.pinnedFrom(repository.KeySource) == nil || r.named(repository.Name) {
 		return err
 	}
-	if first := problems[0]; strings.Contains(first.Rule, "signature") {
+	if first := problems[0]; first.Cause == rpm.ErrSignature {
 		return first.WithHint("if the publisher has a new key, check it, then accept it with `imgforge lock --update %s`",
 			repository.Name).Err()
 	}

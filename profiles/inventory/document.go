@@ -166,7 +166,7 @@ func (d *draft) settle(profiles map[string][]byte) (document, error) {
 func (d *draft) header() []byte {
 	lines := map[string]bool{}
 	for _, f := range d.notes {
-		if f.Rule != "not-imported" {
+		if f.Cause != errNotImported {
 			lines[f.Message] = true
 		}
 	}

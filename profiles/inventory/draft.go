@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"cmp"
+	"errors"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -64,8 +65,10 @@ func (all settings) values(key string) (values []string) {
 	return values
 }
 
+var errNotImported = errors.New("not carried over")
+
 func notImported(at diag.Pos, format string, args ...any) diag.Finding {
-	return diag.Warnf(at, "not-imported", "not carried over: "+format, args...)
+	return diag.Warnf(at, "not-imported", "not carried over: "+format, args...).Because(errNotImported)
 }
 
 func assumed(at diag.Pos, format string, args ...any) diag.Finding {

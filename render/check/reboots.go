@@ -21,7 +21,7 @@ const (
 // packagesAndReboots finds calls that change the OS or restart the machine.
 func packagesAndReboots(n *model.Node) {
 	for _, c := range ownCalls(n) {
-		if f, found := judgeChange(n, c); found && (c.Unit != nil || f.Rule != "reboot") {
+		if f, found := judgeChange(n, c); found {
 			n.Report(unless(!c.Runs() || c.Doubtful, f), c.Subjects()...)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/diag/rules"
+	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render/check/model"
@@ -55,7 +56,7 @@ func (v *Verdict) Findings() diag.List { return v.findings }
 // that a rule has put better, whether or not that was waived.
 func (v *Verdict) Unsaid(findings diag.List) diag.List {
 	return slices.DeleteFunc(findings, func(f diag.Finding) bool {
-		return f.Severity == diag.Warning && (f.Rule == "butane" || f.Rule == "ignition") && v.judged[f.Pos]
+		return f.Severity == diag.Warning && f.Cause == ignition.ErrSpec && v.judged[f.Pos]
 	})
 }
 

@@ -33,14 +33,14 @@ func (c *Cluster) checkKubelet(file string, settings *yaml.Node) (problems diag.
 				WithHint("remove it; taints go under `taints`"))
 		case !known:
 			f := diag.Errorf(at, "unknown-key", "the kubelet has no setting %q", name).
-				WithHint("%s", diag.Suggest(name, slices.Collect(maps.Keys(kubeletFields))))
+				WithHint("%s", diag.Suggest(name, slices.Collect(maps.Keys(kubeletFields)))).Because(yamlfile.ErrUnknownKey)
 			if !c.knowsAllFields() {
 				f.Severity = diag.Warning
 			}
 			problems.Add(f)
 		case !c.hasKubeletField(field):
 			problems.Add(diag.Errorf(at, "unknown-key", "the kubelet has %s only from Kubernetes 1.%d", name, field.since).
-				WithHint("remove it, or raise kubernetes.version"))
+				WithHint("remove it, or raise kubernetes.version").Because(yamlfile.ErrUnknownKey))
 		case !yamlfile.IsNull(value) && !field.kind.accepts(value):
 			problems.Add(diag.Errorf(yamlfile.PosOf(file, value), "wrong-type", "the kubelet's %s must be %s", name, field.kind).
 				WithHint("see the KubeletConfiguration reference"))

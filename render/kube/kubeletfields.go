@@ -265,7 +265,7 @@ func checkKubeletValue(file, path string, value *yaml.Node) (problems diag.List)
 			switch kind, ok := known[pair[0].Value]; {
 			case !ok:
 				problems.Add(diag.Errorf(yamlfile.PosOf(file, pair[0]), "unknown-key", "the kubelet has no setting %q", name).
-					WithHint("%s", diag.Suggest(pair[0].Value, slices.Collect(maps.Keys(known)))))
+					WithHint("%s", diag.Suggest(pair[0].Value, slices.Collect(maps.Keys(known)))).Because(yamlfile.ErrUnknownKey))
 			case kubeletFields[path].kind == textByKey || yamlfile.IsNull(pair[1]): // checkEntries has the first
 			case !kind.accepts(pair[1]):
 				problems.Add(diag.Errorf(yamlfile.PosOf(file, pair[1]), "wrong-type", "the kubelet's %s must be %s", name, kind).

@@ -136,7 +136,7 @@ func (d *download) addFetched(f lockfile.Fetched) {
 	d.lists[archive] += list
 	if list == "" {
 		d.problems.Add(diag.Errorf(f.Pos, "stale-lock", "the lock has no member %q of %s", f.Member, f.Locked.URL).
-			WithHint("run `imgforge lock --update`"))
+			WithHint("run `imgforge lock --update`").Because(lockfile.ErrNotLocked))
 	}
 }
 

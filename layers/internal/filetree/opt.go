@@ -7,8 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/imgforge/imgforge/internal/diag"
 )
 
 // On an ostree system /opt is a link to /var/opt. So a vendor's programs in
@@ -106,7 +104,7 @@ func (l *Layer) linkOpt() {
 func (t *Tree) claimOpt(p string, kind fs.FileMode, by *Source) {
 	have, ok := t.opt[p]
 	if ok && have.Mode != kind {
-		t.problems.Add(diag.Errorf(by.Pos, "file-conflict",
+		t.problems.Add(conflict(by,
 			"%s and %s are in different layers, and only one of them keeps data in %s",
 			have.owner(), by.Name, p).WithHint("put both in one layer, as /opt and /var/opt are one folder on the node"))
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -179,7 +180,7 @@ func (t *Tree) claim(e Entry, by *Source) bool {
 			if Under(e.Path, "/etc") {
 				hint = "to replace a file in /etc, write it from a Butane fragment with `overwrite: true`"
 			}
-			t.problems.Add(diag.Errorf(by.Pos, "file-conflict", "%s: the base image already has a different %s", by.Name, e.Path).
+			t.problems.Add(conflict(by, "%s: the base image already has a different %s", by.Name, e.Path).
 				WithHint("%s", hint))
 		}
 		return false
@@ -189,7 +190,7 @@ func (t *Tree) claim(e Entry, by *Source) bool {
 	}
 	have, ok := t.claims[e.Path]
 	if ok && !have.sameAs(e) {
-		t.problems.Add(diag.Errorf(by.Pos, "file-conflict", "%s has two owners: %s and %s", e.Path, have.owner(), by.Name).
+		t.problems.Add(conflict(by, "%s has two owners: %s and %s", e.Path, have.owner(), by.Name).
 			WithHint("remove one of them from the role, or choose another path"))
 		return false
 	}
@@ -218,7 +219,7 @@ func (t *Tree) claimParents(p string, by *Source) bool {
 		if !ok {
 			t.claims[dir] = claim{Entry: Entry{Path: dir, Mode: fs.ModeDir | 0o755}, by: by, implied: true}
 		} else if !have.Mode.IsDir() {
-			t.problems.Add(diag.Errorf(by.Pos, "file-conflict",
+			t.problems.Add(conflict(by,
 				"%s: %s needs %s to be a folder, but it is a file or link from %s", by.Name, p, dir, have.owner()))
 			return false
 		}
@@ -303,3 +304,10 @@ func (l *Layer) Fingerprint() string {
 
 // Empty reports whether the layer adds nothing.
 func (l *Layer) Empty() bool { return len(l.entries) == 0 }
+
+// ErrConflict is the cause of the findings that two sources, or a source and the base, disagree about a path.
+var ErrConflict = errors.New("file conflict")
+
+func conflict(by *Source, format string, args ...any) diag.Finding {
+	return diag.Errorf(by.Pos, "file-conflict", format, args...).Because(ErrConflict)
+}

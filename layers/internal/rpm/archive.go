@@ -124,7 +124,7 @@ func (a *Archive) checkSignature(signatures *header.Header, signed []byte, trust
 		}
 	}
 	if len(blobs) == 0 && !trust.AllowUnsigned {
-		return diag.Errorf(diag.Pos{File: a.name}, "signature", "the package is not signed").
+		return diag.Errorf(diag.Pos{File: a.name}, "signature", "the package is not signed").Because(ErrSignature).
 			WithHint("sign it with rpmsign, or give its repository `unsigned: true` in place of a key").Err()
 	}
 	signer, err := trust.Keys.verify(bytes.NewReader(signed), blobs...)

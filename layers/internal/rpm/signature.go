@@ -51,7 +51,7 @@ func (k Keyring) VerifyDetached(name string, signed io.Reader, sig []byte) (fing
 }
 
 func signatureFault(name string, err error) error {
-	f := diag.Errorf(diag.Pos{File: name}, "signature", "%v", err)
+	f := diag.Errorf(diag.Pos{File: name}, "signature", "%v", err).Because(ErrSignature)
 	if errors.As(err, new(untrustedError)) {
 		f = f.WithHint("if its publisher has changed keys, check the new key's fingerprint with them before trusting it")
 	}
@@ -164,3 +164,6 @@ func parseV3Signature(body []byte) (signature, error) {
 		},
 	}, nil
 }
+
+// ErrSignature is the cause of the findings that a signature is missing or does not verify.
+var ErrSignature = errors.New("no valid signature")

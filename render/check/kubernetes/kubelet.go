@@ -182,7 +182,7 @@ func (k *NodeAgent) judgeFile(y *YAML) (findings diag.List) {
 	for _, f := range slices.Concat(kube.CheckKubeletFile(name, y.Docs[0], version),
 		kube.CheckKubeletValues(name, y.Docs[0]), k.judgeGateField(name, y.Docs[0])) {
 		f.Message = "in " + name + ", " + f.Message
-		if f.Rule == "unknown-key" {
+		if f.Cause == yamlfile.ErrUnknownKey {
 			f.Message += ", so it will not take effect"
 		}
 		findings.Add(y.place(f))

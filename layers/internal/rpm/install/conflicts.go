@@ -2,6 +2,7 @@ package install
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -54,8 +55,7 @@ func (p *Package) conflicts(base filetree.Base, installed []*rpm.Package) (probl
 func clashes(base filetree.Base, e filetree.Entry) bool {
 	tree := filetree.New(base)
 	tree.Add("", &filetree.Source{Kind: filetree.Package, Entries: []filetree.Entry{e}})
-	problems, _ := tree.Err().(diag.List)
-	return slices.ContainsFunc(problems, func(f diag.Finding) bool { return f.Rule == "file-conflict" })
+	return errors.Is(tree.Err(), filetree.ErrConflict)
 }
 
 // CheckModules reports the first of an owner's paths that is a module of another kernel than the base's.
