@@ -2,6 +2,7 @@ package layers
 
 import (
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
@@ -58,7 +59,7 @@ type Role struct {
 	// ClusterCA is PEM, for /usr/share. It is set only for building, and only
 	// with Kubernetes.
 	ClusterCA       []byte
-	KernelArguments []string
+	KernelArguments kargs.List
 }
 
 // Certificate is a file of PEM certificates.

@@ -7,6 +7,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 	"github.com/imgforge/imgforge/layers"
 )
@@ -41,7 +42,7 @@ func (p Profile) with(later Profile) Profile {
 	return Profile{
 		Payload:         override(p.Payload, later.Payload),
 		Layers:          union(p.Layers, later.Layers, textOf),
-		KernelArguments: AddArguments(p.KernelArguments, later.KernelArguments, textOf),
+		KernelArguments: kargs.Merge(p.KernelArguments, later.KernelArguments, textOf),
 		Butane:          union(p.Butane, later.Butane, textOf),
 		SSHKeys:         union(p.SSHKeys, later.SSHKeys, textOf),
 		Vars:            overlay(p.Vars, later.Vars),
@@ -122,23 +123,6 @@ func overlay(earlier, later map[string]Text) map[string]Text {
 	merged := make(map[string]Text, len(earlier)+len(later))
 	maps.Copy(merged, earlier)
 	maps.Copy(merged, later)
-	return merged
-}
-
-// AddArguments is union for kernel arguments, where a list may mean its repeats, as
-// in `hugepagesz=1G hugepages=8 hugepagesz=2M hugepages=8`.
-func AddArguments[T any](earlier, later []T, key func(T) string) []T {
-	have := map[string]int{}
-	for _, argument := range earlier {
-		have[key(argument)]++
-	}
-	merged := slices.Clip(earlier)
-	for _, argument := range later {
-		have[key(argument)]--
-		if have[key(argument)] < 0 {
-			merged = append(merged, argument)
-		}
-	}
 	return merged
 }
 

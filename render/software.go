@@ -6,13 +6,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/lockfile"
 	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/nodestate"
 	"github.com/imgforge/imgforge/render/redact"
 )
 
@@ -26,7 +27,7 @@ const (
 	OSRelease         = "os release"
 	OSImage           = "os image"
 	PackagePrefix     = "package "
-	ArgumentPrefix    = "kernel-argument "
+	ArgumentPrefix    = string(nodestate.KernelArgument) + " "
 
 	PayloadKey = "payload kind"
 	// HiddenPrefix and a key that has a hidden part map to the digests of the names that it stands for.
@@ -91,12 +92,10 @@ func (s Software) ForReview() Software {
 	return s
 }
 
-var commandLineWord = regexp.MustCompile(`(?:[^\s"]|"[^"]*")+`)
-
 // MissingArguments returns the kernel arguments that a command line lacks, with their secrets hidden.
-func (s Software) MissingArguments(commandLine string) (missing []string) {
+func (s Software) MissingArguments(commandLine string) (missing kargs.List) {
 	present := map[string]bool{}
-	for _, word := range commandLineWord.FindAllString(commandLine, -1) {
+	for _, word := range kargs.Parse(commandLine) {
 		present[digest(word)] = true
 	}
 	for _, key := range slices.Sorted(maps.Keys(s)) {

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/profiles"
 )
 
@@ -21,20 +21,20 @@ type Boot struct {
 	// These are URLs, which may hold iPXE's ${settings}. Initrd is that of what
 	// the function Initrd returns, if the node has one.
 	Kernel, Initramfs, Rootfs, Ignition, Initrd string
-	Extra                                       []string // further kernel arguments
+	Extra                                       kargs.List // further kernel arguments
 }
 
 // KernelArguments returns the live system's command line.
-func (b Boot) KernelArguments() []string {
+func (b Boot) KernelArguments() kargs.List {
 	// Under UEFI, older kernels load only the initrds that are named here.
-	arguments := []string{"initrd=main"}
+	arguments := kargs.List{"initrd=main"}
 	if b.Initrd != "" {
 		arguments = append(arguments, "initrd="+InitrdName)
 	}
 	arguments = append(arguments, "ignition.firstboot", "ignition.platform.id=metal",
 		"coreos.live.rootfs_url="+b.Rootfs, "ignition.config.url="+b.Ignition)
-	line := strings.Join(append(arguments, networkArguments(b.Node)...), " ")
-	return strings.Fields(argumentsFor(b.Node.Role, b.Config, b.Extra).apply(line))
+	line := append(arguments, networkArguments(b.Node)...).Line()
+	return kargs.Parse(argumentsFor(b.Node.Role, b.Config, b.Extra).Apply(line))
 }
 
 // scriptURL is one word of an iPXE script.
@@ -42,7 +42,7 @@ var scriptURL = regexp.MustCompile(`^[^\pC\pZ"'\\#;|]+$`)
 
 // IPXE returns the script that boots the node.
 func (b Boot) IPXE() ([]byte, error) {
-	if err := checkPlain(argumentsFor(b.Node.Role, b.Config, b.Extra).Add); err != nil {
+	if err := argumentsFor(b.Node.Role, b.Config, b.Extra).Add.CheckForScript(); err != nil {
 		return nil, err
 	}
 	urls := []string{b.Kernel, b.Initramfs, b.Rootfs, b.Ignition}
@@ -54,7 +54,7 @@ func (b Boot) IPXE() ([]byte, error) {
 			WithHint("percent-encode spaces, quotes and any of \\ # ; |").Err()
 	}
 	script := fmt.Appendf(nil, "#!ipxe\nkernel %s %s\ninitrd --name main %s\n",
-		b.Kernel, strings.Join(b.KernelArguments(), " "), b.Initramfs)
+		b.Kernel, b.KernelArguments().Line(), b.Initramfs)
 	if b.Initrd != "" {
 		script = fmt.Appendf(script, "initrd --name %s %s\n", InitrdName, b.Initrd)
 	}

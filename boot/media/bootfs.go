@@ -16,6 +16,7 @@ import (
 	"github.com/diskfs/go-diskfs/partition/gpt"
 
 	"github.com/imgforge/imgforge/internal/distro"
+	"github.com/imgforge/imgforge/internal/kargs"
 )
 
 const sectorSize = 512
@@ -96,7 +97,7 @@ var optionsLine = regexp.MustCompile(`(?m)^options .*$`)
 
 // customize sets a metal disk's platform and arguments, and adds files for root alone.
 func (b bootFS) customize(
-	ctx context.Context, platform string, arch distro.Arch, arguments kernelArguments, files []member,
+	ctx context.Context, platform string, arch distro.Arch, arguments kargs.Change, files []member,
 ) error {
 	entry, err := b.entry(ctx)
 	if err != nil {
@@ -117,7 +118,7 @@ func (b bootFS) customize(
 		}
 	}
 	entry.data = optionsLine.ReplaceAllLiteral(entry.data,
-		[]byte(arguments.apply(consoles.arguments(platform, arch).apply(options))))
+		[]byte(arguments.Apply(consoles.arguments(platform, arch).Apply(options))))
 	changed := []member{entry}
 	grub, err := b.read(ctx, grubConsole)
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/distro"
+	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/profiles"
@@ -27,7 +28,7 @@ type disk struct {
 	format    imagerecord.Format
 	platform  string
 	size      int64 // 0 for the default
-	arguments kernelArguments
+	arguments kargs.Change
 	files     []member          // for /boot
 	nodes     []render.Rendered // whose config is among the files
 }
@@ -76,7 +77,7 @@ func (j *job) disks(ctx context.Context, t target) error {
 }
 
 // roleArguments returns those of a role's disk, and warns of the nodes that it would serve badly.
-func (j *job) roleArguments(t target) (kernelArguments, error) {
+func (j *job) roleArguments(t target) (kargs.Change, error) {
 	// A pool that the project cannot have has no values.
 	nodes := slices.DeleteFunc(slices.Clone(t.nodes), func(n *profiles.Node) bool { return n.Values == nil })
 	shared, rebooting, err := sharedArguments(j.workspace, nodes)
@@ -96,7 +97,7 @@ func (j *job) roleArguments(t target) (kernelArguments, error) {
 				WithHint("build a disk for each with --node"))
 		}
 	}
-	return shared.between(t.role, j.KernelArguments), err
+	return withRoleArguments(t.role, shared, j.KernelArguments), err
 }
 
 func bootFiles(r render.Rendered) []member {
@@ -134,7 +135,7 @@ func (j *job) installDisk(ctx context.Context, t target) (Result, error) {
 }
 
 func (j *job) publishDisk(ctx context.Context, d disk, result Result) (Result, error) {
-	if err := checkForDisk(d.arguments.Add); err != nil {
+	if err := d.arguments.Add.CheckForDisk(); err != nil {
 		return result, err
 	}
 	result.Format, result.Platform = d.format, d.platform

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/imgforge/imgforge/internal/distro"
+	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/render/nodetest"
 )
@@ -187,7 +188,7 @@ func TestRealDiskFaults(t *testing.T) {
 	must(t, unpackDisk(t.Context(), raw, stockMetal(t, nil)[stockDisk]))
 	boot, err := openBoot(raw)
 	must(t, err)
-	fails(t, boot.customize(t.Context(), "metal", "x86_64", kernelArguments{},
+	fails(t, boot.customize(t.Context(), "metal", "x86_64", kargs.Change{},
 		[]member{{"ignition/config.ign", []byte(strings.Repeat("x", 17*mebibyte))}}), "may be full")
 
 	s := newSite(t, extensionRoles, nil)

@@ -15,6 +15,7 @@ import (
 	"github.com/ulikunitz/xz"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/kargs"
 )
 
 const isoBlock = 2048
@@ -124,7 +125,7 @@ func locate(iso *iso9660.FileSystem, name string, offset, size int64) (area, err
 }
 
 // fill writes an initrd, and the changed default arguments, into the ISO at path.
-func (a embedAreas) fill(path string, initrd []byte, arguments kernelArguments) error {
+func (a embedAreas) fill(path string, initrd []byte, arguments kargs.Change) error {
 	if int64(len(initrd)) > a.initrd.size {
 		return fmt.Errorf("the config takes %d bytes, and the ISO has room for %d", len(initrd), a.initrd.size)
 	}
@@ -137,7 +138,7 @@ func (a embedAreas) fill(path string, initrd []byte, arguments kernelArguments) 
 		_, err := f.WriteAt(append(bytes.Clone(data), strings.Repeat(pad[:1], int(to.size)-len(data))...), to.offset)
 		return err
 	}
-	line := arguments.apply(a.defaults)
+	line := arguments.Apply(a.defaults)
 	for _, to := range a.arguments {
 		if int64(len(line+to.end)) > to.size {
 			return diag.Errorf(diag.Pos{}, "bad-kernel-argument",

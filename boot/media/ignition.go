@@ -9,6 +9,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/profiles"
 )
 
@@ -16,7 +17,7 @@ import (
 type (
 	ignitionConfig struct {
 		Ignition        json.RawMessage `json:"ignition"`
-		KernelArguments kernelArguments `json:"kernelArguments,omitzero"`
+		KernelArguments kargs.Change    `json:"kernelArguments,omitzero"`
 		Storage         struct {
 			Files []ignitionFile `json:"files"`
 		} `json:"storage"`

@@ -11,6 +11,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/profiles"
 )
 
@@ -23,7 +24,7 @@ type Installer struct {
 	DiskURL, DiskSHA256 string
 	// DoneURL, if set, is sent a POST between the install and the reboot.
 	DoneURL string
-	Extra   []string // further kernel arguments for the disk
+	Extra   kargs.List // further kernel arguments for the disk
 
 	onMedium string // the disk's path, in place of DiskURL
 }
@@ -99,7 +100,7 @@ func (i Installer) Ignition() ([]byte, error) {
 	options := installerOptions{Image: i.onMedium, Unsigned: true, Delete: own.KernelArguments.Remove}
 	// The disk has the role's arguments already.
 	baked := i.Node.Role.Pool.KernelArguments
-	options.Append = own.KernelArguments.between(i.Node.Role, i.Extra).Add[len(baked):]
+	options.Append = withRoleArguments(i.Node.Role, own.KernelArguments, i.Extra).Add[len(baked):]
 
 	unchecked := i.DiskSHA256
 	if i.onMedium == "" {

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/render"
 )
@@ -23,7 +24,7 @@ const (
 // iso is what sets one ISO apart from the release's.
 type iso struct {
 	members   []member // of its initrd
-	arguments kernelArguments
+	arguments kargs.Change
 	carried   string // the path of the extension or disk that it carries, if any
 }
 
@@ -62,7 +63,7 @@ func (j *job) isos(ctx context.Context, t target) error {
 // iso makes one node's. payload is what its live system needs, and later what the installed one fetches.
 func (j *job) iso(ctx context.Context, r render.Rendered, payload Result, later string) error {
 	image, onMedium := iso{arguments: argumentsFor(r.Node.Role, r.Config, j.KernelArguments)}, ""
-	if err := checkPlain(image.arguments.Add); err != nil {
+	if err := image.arguments.Add.CheckForScript(); err != nil {
 		return err
 	}
 	if j.URL == "" && payload.Path != "" {

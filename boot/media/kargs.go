@@ -3,39 +3,29 @@ package media
 import (
 	"regexp"
 	"slices"
-	"strings"
 
-	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render"
 	"github.com/imgforge/imgforge/render/redact"
 )
 
-// kernelArguments is a change to a command line, as Ignition spells it.
-type kernelArguments struct {
-	Add    []string `json:"shouldExist,omitempty"`
-	Remove []string `json:"shouldNotExist,omitempty"`
+// argumentsFor returns the role's kernel arguments, then the config's (if there is one), then the extra ones.
+// If a boot lacked one of the config's, Ignition would reboot a disk, and fail a live boot.
+func argumentsFor(role *profiles.Role, config *ignition.Config, extra kargs.List) kargs.Change {
+	return withRoleArguments(role, settings(config).KernelArguments, extra)
 }
 
-// argumentsFor returns the role's, the config's (if there is one) and the extra
-// ones. Ignition would reboot a disk for any of its own that it missed, and fail a live boot.
-func argumentsFor(role *profiles.Role, config *ignition.Config, extra []string) kernelArguments {
-	own := settings(config).KernelArguments
-	return own.between(role, extra)
-}
-
-func (k kernelArguments) between(role *profiles.Role, extra []string) kernelArguments {
-	return kernelArguments{addArguments(addArguments(profiles.Strings(role.Pool.KernelArguments), k.Add), extra), k.Remove}
-}
-
-func addArguments(earlier, later []string) []string {
-	return profiles.AddArguments(earlier, later, func(argument string) string { return argument })
+// withRoleArguments puts the role's kernel arguments before a config's own, and the extra ones after them.
+func withRoleArguments(role *profiles.Role, own kargs.Change, extra kargs.List) kargs.Change {
+	own.Add = kargs.List(profiles.Strings(role.Pool.KernelArguments)).With(own.Add).With(extra)
+	return own
 }
 
 // sharedArguments returns those that all the nodes' configs have, and the nodes that have more.
-func sharedArguments(w *render.Workspace, nodes []*profiles.Node) (shared kernelArguments, others []string, err error) {
-	var all []kernelArguments
+func sharedArguments(w *render.Workspace, nodes []*profiles.Node) (shared kargs.Change, others []string, err error) {
+	var all []kargs.Change
 	for i, n := range nodes {
 		config, err := w.KernelArguments(n)
 		if err != nil {
@@ -44,7 +34,7 @@ func sharedArguments(w *render.Workspace, nodes []*profiles.Node) (shared kernel
 		own := settings(config).KernelArguments
 		all = append(all, own)
 		if i == 0 {
-			shared = kernelArguments{slices.Clone(own.Add), slices.Clone(own.Remove)}
+			shared = kargs.Change{Add: slices.Clone(own.Add), Remove: slices.Clone(own.Remove)}
 		}
 		shared.Add = slices.DeleteFunc(shared.Add, func(a string) bool { return !slices.Contains(own.Add, a) })
 		shared.Remove = slices.DeleteFunc(shared.Remove, func(a string) bool { return !slices.Contains(own.Remove, a) })
@@ -57,25 +47,6 @@ func sharedArguments(w *render.Workspace, nodes []*profiles.Node) (shared kernel
 	return shared, others, nil
 }
 
-// apply returns the changed command line, which gets no argument that it has.
-func (k kernelArguments) apply(line string) string {
-	line = " " + strings.TrimSpace(line) + " "
-	for _, unwanted := range k.Remove {
-		for strings.Contains(line, " "+unwanted+" ") {
-			line = strings.Replace(line, " "+unwanted+" ", " ", 1)
-		}
-	}
-	times := map[string]int{}
-	for _, wanted := range k.Add {
-		// Spaces are doubled, so that neighbours share none.
-		times[wanted]++
-		if strings.Count(strings.ReplaceAll(line, " ", "  "), " "+strings.ReplaceAll(wanted, " ", "  ")+" ") < times[wanted] {
-			line += wanted + " "
-		}
-	}
-	return strings.TrimSpace(line)
-}
-
 // iscsiLogin matches dracut's netroot=iscsi:USER:PASSWORD@SERVER.
 var iscsiLogin = regexp.MustCompile(`(=iscsi:).*@`)
 
@@ -84,32 +55,6 @@ func hideSecret(argument string) string {
 }
 
 // HoldsSecret reports whether any of the kernel arguments looks like a password, a token or a key.
-func HoldsSecret(arguments []string) bool {
+func HoldsSecret(arguments kargs.List) bool {
 	return slices.ContainsFunc(arguments, func(argument string) bool { return hideSecret(argument) != argument })
-}
-
-// plainWord means itself in the scripts of GRUB, ISOLINUX and iPXE, which share no way of quoting.
-var plainWord = regexp.MustCompile(`^[\w.,:=/+@%^!~*?\[\]-]+$`)
-
-// checkPlain refuses an argument that a boot loader's script would change.
-func checkPlain(arguments []string) error {
-	for _, argument := range arguments {
-		if !plainWord.MatchString(argument) {
-			return diag.Errorf(diag.Pos{}, "bad-kernel-argument", "a boot loader would misread the kernel argument %q", argument).
-				WithHint("write it without spaces, quotes, backslashes or any of $ ; & | < > # { } ( )").Err()
-		}
-	}
-	return nil
-}
-
-// GRUB takes the rest of a boot entry's line as it is, but for variables.
-var grubVariable = regexp.MustCompile(`(^|[^\\])\$`)
-
-// checkForDisk refuses an argument that GRUB would change.
-func checkForDisk(arguments []string) error {
-	if i := slices.IndexFunc(arguments, grubVariable.MatchString); i >= 0 {
-		return diag.Errorf(diag.Pos{}, "bad-kernel-argument",
-			"GRUB would read a variable in the kernel argument %q", arguments[i]).WithHint(`write \$ for $`).Err()
-	}
-	return nil
 }

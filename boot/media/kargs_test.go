@@ -3,6 +3,8 @@ package media
 import (
 	"strings"
 	"testing"
+
+	"github.com/imgforge/imgforge/internal/kargs"
 )
 
 func TestKernelArgumentsOfTheConfigAreOnTheCommandLine(t *testing.T) {
@@ -10,7 +12,7 @@ func TestKernelArgumentsOfTheConfigAreOnTheCommandLine(t *testing.T) {
 		"k.bu": "variant: fcos\nversion: 1.5.0\nkernel_arguments: {should_exist: [wanted, from.role], should_not_exist: [bad]}\n",
 	})
 	if got := argumentsFor(r.Node.Role, r.Config, []string{"extra"}).
-		apply("bad bad keep bad=1 wanted.not"); got != "keep bad=1 wanted.not from.role wanted extra" {
+		Apply("bad bad keep bad=1 wanted.not"); got != "keep bad=1 wanted.not from.role wanted extra" {
 		t.Error(got)
 	}
 }
@@ -21,13 +23,13 @@ func TestOneListKeepsItsRepeats(t *testing.T) {
 		"profiles/plain.yaml": "version: 1\nkernelArguments: [" + strings.ReplaceAll(pages, " ", ", ") + "]\n",
 	})
 	for _, line := range []string{"", pages} {
-		if got := argumentsFor(r.Node.Role, r.Config, []string{"hugepages=8"}).apply(line); got != pages {
+		if got := argumentsFor(r.Node.Role, r.Config, []string{"hugepages=8"}).Apply(line); got != pages {
 			t.Errorf("%q became %q", line, got)
 		}
 	}
 }
 
 func TestADiskTakesNoVariable(t *testing.T) {
-	fails(t, checkForDisk([]string{"a", "memmap=4G$12G"}), `"memmap=4G$12G"`)
-	must(t, checkForDisk([]string{`memmap=4G\$12G`, `dyndbg="file a.c +p"`}))
+	fails(t, kargs.List{"a", "memmap=4G$12G"}.CheckForDisk(), `"memmap=4G$12G"`)
+	must(t, kargs.List{`memmap=4G\$12G`, `dyndbg="file a.c +p"`}.CheckForDisk())
 }

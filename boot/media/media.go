@@ -16,6 +16,7 @@ import (
 	"github.com/imgforge/imgforge/internal/bash"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/fetch"
+	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/build"
@@ -46,7 +47,7 @@ type Request struct {
 	Reinstall Reinstall
 	// URL is where machines find a PXE set's folder, or for other media the images folder.
 	URL             string
-	KernelArguments []string
+	KernelArguments kargs.List
 	// Origin is the image that a baked disk takes its updates from.
 	Origin string
 	// Platform and Size are for disks.
@@ -96,7 +97,8 @@ func (r Request) Check() error {
 	case !r.isDisk() && (r.Platform != "" || r.Size != 0):
 		return fmt.Errorf("--platform and --size are for qcow2 and raw")
 	case r.Format == imagerecord.PXE && r.URL == "" && r.KernelArguments != nil:
-		return fmt.Errorf("a PXE set has scripts for --karg only with --url; `serve` and `export` take a --karg of their own")
+		return fmt.Errorf(
+			"a PXE set has scripts for --karg only with --url; `serve` and `export` take --kernel-argument instead")
 	case r.isDisk() && r.URL != "" && r.Node == "" && configDrives[r.platform()] == nil:
 		return fmt.Errorf("a role's disk has no config for --url; give --node, or set os.extensionURL")
 	case r.Size < 0 || r.Size > 64<<40:
@@ -115,7 +117,7 @@ func (r Request) Check() error {
 	if _, err := name.ParseReference(r.origin(), name.StrictValidation); err != nil {
 		return fmt.Errorf("--origin must be a whole reference, such as registry.example.com/os/worker:latest")
 	}
-	if problems, ok := checkPlain(r.KernelArguments).(diag.List); ok {
+	if problems, ok := r.KernelArguments.CheckForScript().(diag.List); ok {
 		return fmt.Errorf("--karg: %s; %s", problems[0].Message, problems[0].Hint)
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/profiles"
 )
 
@@ -94,7 +95,7 @@ func bondOptions(b *profiles.Bond) string {
 	var options []string
 	for _, name := range slices.Sorted(maps.Keys(b.Options)) {
 		// Colons and commas divide the argument, so such an option waits for the real root.
-		if value := b.Options[name]; !strings.ContainsAny(value, ":,") && plainWord.MatchString(value) {
+		if value := b.Options[name]; !strings.ContainsAny(value, ":,") && kargs.IsPlain(value) {
 			options = append(options, name+"="+value)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/distro"
+	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 )
 
@@ -49,7 +50,7 @@ func parseConsoles(table []byte) (c consoles, err error) {
 }
 
 // arguments turns a metal disk's kernel arguments into a platform's.
-func (c consoles) arguments(platform string, arch distro.Arch) (k kernelArguments) {
+func (c consoles) arguments(platform string, arch distro.Arch) (k kargs.Change) {
 	if platform == "metal" {
 		return k
 	}

@@ -23,7 +23,7 @@ func (m *Machine) Script() []byte {
 	for _, missing := range m.Missing {
 		b.WriteString(echo(missing.String()))
 	}
-	b.WriteString("kernel " + m.Boot.Kernel + " " + strings.Join(m.Boot.Arguments, " ") + "\n")
+	b.WriteString("kernel " + m.Boot.Kernel + " " + m.Boot.Arguments.Line() + "\n")
 	for _, initrd := range m.Boot.Initrds {
 		b.WriteString("initrd --name " + initrd.Name + " " + initrd.URL + "\n")
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/kargs"
 )
 
 // Policy says how often a config, which holds keys, is given out.
@@ -70,7 +71,7 @@ type Machine struct {
 // Boot is what iPXE loads. Its URLs are absolute.
 type Boot struct {
 	Kernel    string
-	Arguments []string
+	Arguments kargs.List
 	Initrds   []Initrd
 }
 

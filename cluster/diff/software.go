@@ -7,6 +7,7 @@ import (
 
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/render"
+	"github.com/imgforge/imgforge/render/nodestate"
 	"github.com/imgforge/imgforge/render/redact"
 )
 
@@ -35,7 +36,7 @@ func (cm *Comparer) softwareChanges(before, after render.Software) (changes []Ch
 				if to != "" {
 					c.Note = "a running node pulls it if it lacks the name"
 				}
-			case kind == "kernel-argument":
+			case kind == string(nodestate.KernelArgument):
 				c.Effect = Effect{Cost: Reboot, Note: "set it with `rpm-ostree kargs`"}
 			case key != render.PayloadKey && kind != "disk" && after[render.PayloadKey] == string(layers.PayloadImage):
 				c.Effect = Effect{Cost: Reboot, Note: "into the role's new image"}
@@ -53,7 +54,7 @@ func (cm *Comparer) hiddenAlike(before, after render.Software) render.Software {
 	alike := maps.Clone(before)
 	for key, version := range before {
 		kind, name, _ := strings.Cut(key, " ")
-		if after[key] == "" && (kind == "kernel-argument" || kind == "download") && before[render.HiddenPrefix+key] == "" {
+		if after[key] == "" && (kind == string(nodestate.KernelArgument) || kind == "download") && before[render.HiddenPrefix+key] == "" {
 			delete(alike, key)
 			if strings.Contains(name, redact.Hidden) {
 				alike[kind+" "+cm.reviewer.Redactor.Text(name)] = version

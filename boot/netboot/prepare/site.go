@@ -11,6 +11,7 @@ import (
 	"github.com/imgforge/imgforge/boot/netboot"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/fetch"
+	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/lockfile"
 	"github.com/imgforge/imgforge/profiles"
@@ -34,7 +35,7 @@ type Options struct {
 	Pool string
 	// Rejoin is a master that never forms a cluster, if any.
 	Rejoin          string
-	KernelArguments []string
+	KernelArguments kargs.List
 	// Loaders are boot programs to offer among the assets, by name.
 	Loaders map[string][]byte
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"compress/flate"
 	"slices"
-	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
@@ -19,19 +18,14 @@ var platformLimits = map[string]int{"aws": 16 << 10, "azure": 65535,
 const isoLimit = 256 << 10
 
 // platformOf returns the platform that the node's kernel arguments name, or "".
-func platformOf(n *model.Node) (platform string) {
+func platformOf(n *model.Node) string {
 	arguments := slices.Clone(n.System.KernelArguments)
 	for _, e := range n.Entries(ignition.KindKernelArguments) {
 		for _, argument := range e.Ignition().KernelArguments.ShouldExist {
 			arguments = append(arguments, string(argument))
 		}
 	}
-	for _, argument := range arguments {
-		if id, ok := strings.CutPrefix(argument, "ignition.platform.id="); ok {
-			platform = id
-		}
-	}
-	return platform
+	return arguments.Value("ignition.platform.id")
 }
 
 func checkSize(n *model.Node) {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/lockfile"
 )
@@ -27,7 +28,7 @@ type System struct {
 	// them.
 	Authorities map[string]string
 	// KernelArguments are those that are baked into the image.
-	KernelArguments []string
+	KernelArguments kargs.List
 
 	fedora       int  // the locked release of Fedora, or 0
 	baked        bool // the layers are in the image
