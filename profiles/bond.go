@@ -16,7 +16,7 @@ func (s site) bond(link InterfaceFile, at diag.Pos) *Bond {
 	b := &Bond{Name: link.Name.Value, Options: map[string]string{"mode": s.choice(f.Mode, "bonding mode", bondModes...)}}
 	if len(f.Members) == 0 {
 		// A pool cannot have the members that its role leaves to each node, and an empty list undoes a bond.
-		if f.Members == nil && f.Mode.IsSet() && s.node.Name != "" {
+		if f.Members == nil && f.Mode.IsSet() && !s.node.IsPool() {
 			s.errorf(at, "network", "set `network.bond.members`", "the bond from %s has no members", f.Mode.Pos)
 		}
 		return nil

@@ -170,7 +170,7 @@ func (s site) addresses(list []Text) (addresses []netip.Prefix) {
 			s.errorf(t.Pos, "bad-value", "choose a host's address inside the network",
 				"a machine cannot have the address %s", address)
 		}
-		if s.node.Name == "" {
+		if s.node.IsPool() {
 			s.errorf(t.Pos, "network", "set it on each node instead",
 				"every machine that boots the role %s would get the address %s", s.node.Role.Name, addr)
 		}

@@ -44,11 +44,15 @@ func (l *loader) nodes(p *Project, list []yamlfile.At[NodeFile]) {
 		}
 	}
 	slices.SortFunc(p.Masters, func(a, b *Node) int { return cmp.Compare(a.Name, b.Name) })
-	for _, pool := range p.All()[len(p.Nodes):] {
-		l.connect(p, pool, NodeFile{}, claims{})
-		if at, clash := taken["node name"+pool.Role.Name]; clash && !l.unresolved {
+	for _, role := range p.Roles {
+		if role.Abstract || role.Master || len(role.Nodes) > 0 {
+			continue
+		}
+		role.Pool = &Pool{Node: &Node{Role: role, Profile: role.Settings}}
+		l.connect(p, role.Pool.Node, NodeFile{}, claims{})
+		if at, clash := taken["node name"+role.Name]; clash && !l.unresolved {
 			l.errorf(at, "duplicate", "rename the node",
-				"this node and the role %s, which has no nodes, would both be rendered to %[1]s.ign", pool.Role.Name)
+				"this node and the role %s, which has no nodes, would both be rendered to %[1]s.ign", role.Name)
 		}
 	}
 }
@@ -69,7 +73,7 @@ func (l *loader) node(p *Project, f NodeFile, at diag.Pos, taken claims) *Node {
 	}
 	n.Profile = l.level(l.files, ClusterFileName, f.Settings)
 	if n.Role != nil {
-		n.Profile = l.inherit(n.Role.Pool.Profile, n.Profile)
+		n.Profile = l.inherit(n.Role.Settings, n.Profile)
 	}
 	l.connect(p, n, f, taken)
 	l.identify(n, f, taken)

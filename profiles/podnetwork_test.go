@@ -98,6 +98,6 @@ func podNetworkProblems(cni, pods, flags, kubelet string, nodes int) string {
 		text += fmt.Sprintf("- {name: n%d, role: %s, dhcp: true, address: [192.0.2.%[1]d/24, '2001:db8::%[1]d/64']}\n", i, role)
 		role = "worker"
 	}
-	_, problems := profiles.Load(projectfs.Embedded(fstest.MapFS{"cluster.yaml": {Data: []byte(text)}}, ""))
+	_, problems := profiles.Load(projectfs.Wrap(fstest.MapFS{"cluster.yaml": {Data: []byte(text)}}, ""))
 	return problems.Error()
 }

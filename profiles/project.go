@@ -41,17 +41,28 @@ type Role struct {
 	Abstract           bool
 	Payload            layers.Payload
 	Nodes              []*Node
-	// Pool stands for any machine that boots the role without being listed.
-	Pool *Node
+	// Settings are those that each of the role's nodes starts from.
+	Settings Profile
+	// Pool is nil if the role has listed nodes, is abstract, or is for masters.
+	Pool *Pool
 	// ConfiguresZram is set, once the role's layers are read, if one of them has settings for zram.
 	ConfiguresZram bool
 
 	builtIn []*ignition.Fragment
 }
 
+// Pool is the machines that boot a role without being listed in cluster.yaml. They all get the same config.
+type Pool struct {
+	// Node stands for any one of the machines. It has no name, MAC address or fixed address.
+	Node *Node
+	// Errors are about values that only a listed node has, such as ${{ node.name }}. They count only if the pool is
+	// rendered, because the role may be meant for nodes that are not listed yet.
+	Errors diag.List
+}
+
 // Node is a machine with all its settings applied.
 type Node struct {
-	Name string // empty for a pool
+	Name string
 	Pos  diag.Pos
 	Role *Role
 	Profile
@@ -65,14 +76,20 @@ type Node struct {
 	Connections []Connection // the main one first
 	PodCIDRs    []netip.Prefix
 	Values      values.Set
-	// Unmet are a pool's errors that count only if it is rendered.
-	Unmet diag.List
 
 	file NodeFile
 }
 
 // IsPool reports whether the node stands for any machine that boots its role without being listed.
-func (n *Node) IsPool() bool { return n.Name == "" }
+func (n *Node) IsPool() bool { return n.Role != nil && n.Role.Pool != nil }
+
+// PoolErrors returns the errors of the pool that the node stands for, or nil for a listed node.
+func (n *Node) PoolErrors() diag.List {
+	if n.IsPool() {
+		return n.Role.Pool.Errors
+	}
+	return nil
+}
 
 // Output returns the name of the node's rendered files.
 func (n *Node) Output() string {
@@ -153,7 +170,7 @@ func LoadAssuming(files *projectfs.FS, settled Settled) (*Project, diag.List) {
 	l := &loader{
 		settled:   settled,
 		files:     files,
-		builtin:   projectfs.Embedded(BuiltIn(), "(built-in)/"),
+		builtin:   projectfs.BuiltIn(BuiltIn()),
 		fragments: map[string]*ignition.Fragment{},
 		broken:    map[string]bool{},
 		anchors:   map[string]string{},
@@ -190,8 +207,8 @@ func LoadAssuming(files *projectfs.FS, settled Settled) (*Project, diag.List) {
 func (p *Project) All() []*Node {
 	all := slices.Clone(p.Nodes)
 	for _, role := range p.Roles {
-		if !role.Abstract && len(role.Nodes) == 0 && !role.Master {
-			all = append(all, role.Pool)
+		if role.Pool != nil {
+			all = append(all, role.Pool.Node)
 		}
 	}
 	return all

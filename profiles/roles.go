@@ -146,7 +146,7 @@ func (l *loader) roles(p *Project, chains map[string][]*definition, cluster Prof
 				"the role %s has no Kubernetes, so its labels, taints and kubelet settings do nothing", name)
 		}
 		role.Payload = layers.Payload(profile.Payload.Or(string(layers.PayloadImage)))
-		role.Pool = &Node{Role: role, Profile: profile}
+		role.Settings = profile
 		p.Roles = append(p.Roles, role)
 	}
 }

@@ -48,7 +48,7 @@ func (l *loader) expand(n *Node, t *Text) bool {
 	text, problems := n.Values.Expand(t.Value, t.Pos)
 	t.Value = text
 	if n.IsPool() {
-		n.Unmet.Add(problems...)
+		n.Role.Pool.Errors.Add(problems...)
 	} else {
 		l.problems.Add(problems...)
 	}

@@ -65,8 +65,8 @@ func (w *Workspace) checkRoles(ctx context.Context, roles []*profiles.Role, in I
 	var nodes []*profiles.Node
 	for _, role := range roles {
 		nodes = append(nodes, role.Nodes...)
-		if len(role.Nodes) == 0 && !role.Master && !w.lacksValues(role.Pool) {
-			nodes = append(nodes, role.Pool)
+		if role.Pool != nil && !w.lacksValues(role.Pool.Node) {
+			nodes = append(nodes, role.Pool.Node)
 		}
 	}
 	in.Secrets, in.Builds = Throwaway, IgnoreBuilds
@@ -85,5 +85,5 @@ func (w *Workspace) toCheck(role string) ([]*profiles.Node, diag.List) {
 
 // lacksValues reports whether a pool's profile is meant for nodes that are not listed yet.
 func (w *Workspace) lacksValues(pool *profiles.Node) bool {
-	return slices.Concat(pool.Unmet, w.composer.CheckFragments(pool)).HasErrors()
+	return slices.Concat(pool.PoolErrors(), w.composer.CheckFragments(pool)).HasErrors()
 }

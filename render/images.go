@@ -31,8 +31,8 @@ func (w *Workspace) spec() layers.Spec {
 // imageRole describes a role, without its container images and the cluster's CA.
 func imageRole(role *profiles.Role) layers.Role {
 	return layers.Role{
-		Name: role.Name, Payload: role.Payload, Kubernetes: role.Kubernetes, Layers: role.Pool.Layers,
-		TrustAnchors: role.Pool.TrustedCAs, KernelArguments: profiles.Strings(role.Pool.KernelArguments),
+		Name: role.Name, Payload: role.Payload, Kubernetes: role.Kubernetes, Layers: role.Settings.Layers,
+		TrustAnchors: role.Settings.TrustedCAs, KernelArguments: profiles.Strings(role.Settings.KernelArguments),
 	}
 }
 

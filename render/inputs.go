@@ -101,7 +101,9 @@ func (w *Workspace) adaptRole(role *profiles.Role, in Inputs) *profiles.Role {
 	}
 	adapted := *role
 	adapted.Payload, adapted.Nodes = payload, nil
-	adapted.Pool = w.adaptNode(role.Pool, &adapted, in)
+	if role.Pool != nil {
+		adapted.Pool = &profiles.Pool{Node: w.adaptNode(role.Pool.Node, &adapted, in), Errors: role.Pool.Errors}
+	}
 	for _, n := range role.Nodes {
 		adapted.Nodes = append(adapted.Nodes, w.adaptNode(n, &adapted, in))
 	}

@@ -65,7 +65,7 @@ nodes:
 		t.Fatal(err)
 	}
 	defer w.Close()
-	extra, problems := ignition.Literal("extra.bu",
+	extra, problems := ignition.Literal(ignition.ByUser, "extra.bu",
 		[]byte(header+"storage: {files: [{path: /etc/extra, contents: {inline: more}}]}\n"))
 	if problems != nil {
 		t.Fatal(problems)

@@ -79,6 +79,6 @@ func (w *Workspace) payloadFragment(role *profiles.Role, ca []byte, from payload
 	if data == nil || err != nil {
 		return nil, err
 	}
-	fragment, problems := ignition.Literal("(payload "+string(role.Payload)+")", data)
+	fragment, problems := ignition.Literal(ignition.ByPayload, "(payload "+string(role.Payload)+")", data)
 	return fragment, problems.Err()
 }

@@ -15,8 +15,10 @@ import (
 // before its pool is rendered, so that masters which boot first need no change for it.
 func (w *Workspace) tokens(store *secrets.Store) (tokens []secrets.Token, err error) {
 	for _, role := range w.Project.Roles {
-		_, blocked := w.Project.Unrenderable(role.Pool)
-		if blocked || !role.Kubernetes || role.Master || role.Abstract || len(role.Nodes) > 0 {
+		if role.Pool == nil || !role.Kubernetes {
+			continue
+		}
+		if _, blocked := w.Project.Unrenderable(role.Pool.Node); blocked {
 			continue
 		}
 		token, err := store.Token(role.Name)

@@ -112,7 +112,7 @@ func (w *Workspace) readOwn(name yamlfile.Text) ([]byte, diag.List) {
 		return nil, diag.List{diag.Errorf(name.Pos, "missing-file", "cannot find %s", name.Value).
 			WithHint("write a path that is absolute, or relative to the project")}
 	}
-	data, problems := projectfs.Embedded(os.DirFS(filepath.Dir(resolved)), "").ReadFile(filepath.Base(resolved), name.Pos)
+	data, problems := projectfs.Wrap(os.DirFS(filepath.Dir(resolved)), "").ReadFile(filepath.Base(resolved), name.Pos)
 	if text, notText := yamlfile.PlainText(name.Value, data); notText == nil {
 		return text, problems
 	}

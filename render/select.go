@@ -56,7 +56,7 @@ func (w *Workspace) selectRole(name string) ([]*profiles.Node, diag.List) {
 			diag.List{diag.Errorf(diag.Pos{File: profiles.ClusterFileName}, "masters", "no node has the role %s", role.Name).
 				WithHint("list each master under `nodes`: it has its own keys and its place in etcd")}
 	default:
-		return []*profiles.Node{role.Pool}, nil
+		return []*profiles.Node{role.Pool.Node}, nil
 	}
 }
 
@@ -83,7 +83,7 @@ func (w *Workspace) selectAll() (nodes []*profiles.Node) {
 // profile may be meant for nodes that are not listed yet, and neither `lock` nor
 // `build` has covered it.
 func (w *Workspace) unprepared(pool *profiles.Node) (reason diag.Finding, blocked bool) {
-	for _, f := range slices.Concat(pool.Unmet, w.composer.CheckFragments(pool)) {
+	for _, f := range slices.Concat(pool.PoolErrors(), w.composer.CheckFragments(pool)) {
 		if values.IsUnset(f) {
 			return f.WithHint("%s", f.Pos), true
 		}

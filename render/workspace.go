@@ -94,7 +94,7 @@ func (w *Workspace) check() {
 		w.Warnings.Add(problems...)
 	}
 	for _, n := range w.Project.All() {
-		problems := slices.Concat(n.Unmet, w.composer.CheckFragments(n))
+		problems := slices.Concat(n.PoolErrors(), w.composer.CheckFragments(n))
 		if n.IsPool() { // its profile may be meant for nodes that are not listed yet
 			problems = slices.DeleteFunc(problems, values.IsUnset)
 		}

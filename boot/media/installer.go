@@ -99,7 +99,7 @@ func (i Installer) Ignition() ([]byte, error) {
 	config := ignitionConfig{Ignition: fetchSettings(own.Ignition)}
 	options := installerOptions{Image: i.onMedium, Unsigned: true, Delete: own.KernelArguments.Remove}
 	// The disk has the role's arguments already.
-	baked := i.Node.Role.Pool.KernelArguments
+	baked := i.Node.Role.Settings.KernelArguments
 	options.Append = withRoleArguments(i.Node.Role, own.KernelArguments, i.Extra).Add[len(baked):]
 
 	unchecked := i.DiskSHA256

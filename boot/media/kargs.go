@@ -19,7 +19,7 @@ func argumentsFor(role *profiles.Role, config *ignition.Config, extra kargs.List
 
 // withRoleArguments puts the role's kernel arguments before a config's own, and the extra ones after them.
 func withRoleArguments(role *profiles.Role, own kargs.Change, extra kargs.List) kargs.Change {
-	own.Add = kargs.List(profiles.Strings(role.Pool.KernelArguments)).With(own.Add).With(extra)
+	own.Add = kargs.List(profiles.Strings(role.Settings.KernelArguments)).With(own.Add).With(extra)
 	return own
 }
 

@@ -19,7 +19,7 @@ func Installs(n *profiles.Node) bool { return n.Disks.Install.IsSet() }
 // boot an image, so a role that has `payload: image` gets the same files as an extension.
 func Live(nodes []*profiles.Node) (render.Inputs, error) {
 	in := render.Inputs{Payloads: map[*profiles.Role]layers.Payload{}}
-	onDisk, problems := ignition.Literal("(live)", guest("var.bu"))
+	onDisk, problems := ignition.Literal(ignition.ByImgforge, "(live)", guest("var.bu"))
 	for _, n := range nodes {
 		if n.Role.Payload == layers.PayloadImage {
 			in.Payloads[n.Role] = layers.PayloadExtension

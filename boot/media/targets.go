@@ -91,8 +91,10 @@ func (r Request) selected(w *render.Workspace) (targets []target, err error) {
 			if t.nodes, err = w.Select(role.Name, ""); err != nil {
 				return nil, err
 			}
-		} else if len(t.nodes) == 0 {
-			t.nodes = []*profiles.Node{role.Pool}
+		} else if role.Pool != nil {
+			t.nodes = []*profiles.Node{role.Pool.Node}
+		} else if len(t.nodes) == 0 { // a role for masters has no pool, so its settings alone say how it boots
+			t.nodes = []*profiles.Node{{Role: role, Profile: role.Settings}}
 		}
 		targets = append(targets, t)
 	}

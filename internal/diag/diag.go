@@ -20,6 +20,8 @@ type Pos struct {
 	File   string `json:"file"`
 	Line   int    `json:"line"`
 	Column int    `json:"column,omitempty"`
+	// BuiltInFile is set if File names one of imgforge's own Butane fragments or scripts, which the user cannot edit.
+	BuiltInFile bool `json:"-"`
 }
 
 // String returns file:line:column, without the parts that are unknown.

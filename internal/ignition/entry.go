@@ -42,6 +42,7 @@ type Origin struct {
 	Pos  diag.Pos `json:"position"`       // zero if imgforge made the entry from no one setting
 	Note string   `json:"note,omitempty"` // what a generated entry is for
 
+	author Author     // of the fragment, if source is set
 	source *yaml.Node // the entry in its fragment
 	texts  *textSources
 }
@@ -136,10 +137,12 @@ func (e *Entry) HasLogin() bool {
 }
 
 // isBuiltIn reports whether no fragment of the user's has a part in the entry.
-// The names of imgforge's own fragments are in parentheses.
 func (e *Entry) isBuiltIn() bool {
-	return !slices.ContainsFunc(e.Origins, func(o Origin) bool { return o.source != nil && !strings.HasPrefix(o.Pos.File, "(") })
+	return !slices.ContainsFunc(e.Origins, func(o Origin) bool { return o.source != nil && o.author == ByUser })
 }
+
+// IsPayload reports whether the entry comes from a payload's fragment, and no other fragment changes it.
+func (e *Entry) IsPayload() bool { return len(e.Origins) == 1 && e.Origins[0].author == ByPayload }
 
 func (e *Entry) value() reflect.Value { return e.section.value(&e.config) }
 

@@ -16,8 +16,19 @@ import (
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
+// Author says who wrote a fragment.
+type Author int
+
+// The authors.
+const (
+	ByUser     Author = iota
+	ByImgforge        // a built-in fragment
+	ByPayload         // the fragment that imgforge generates to deliver a role's payload
+)
+
 // Fragment is a parsed Butane file.
 type Fragment struct {
+	author   Author
 	file     string // as messages show it
 	files    *projectfs.FS
 	dir      string
@@ -39,15 +50,18 @@ func Load(files *projectfs.FS, name string, at diag.Pos) (*Fragment, diag.List) 
 	if f != nil {
 		f.files, f.dir = files, projectfs.Join(name, "..")
 		f.names = namesIn(f.root)
+		if files.IsBuiltIn() {
+			f.author = ByImgforge
+		}
 	}
 	return f, problems
 }
 
-// Literal parses a fragment that imgforge made. It has no values or local files.
-func Literal(name string, data []byte) (*Fragment, diag.List) {
+// Literal parses a fragment that has no values or local files. Messages call it by name.
+func Literal(author Author, name string, data []byte) (*Fragment, diag.List) {
 	f, problems := parse(name, data)
 	if f != nil {
-		f.literal = true
+		f.author, f.literal = author, true
 	}
 	return f, problems
 }
@@ -95,7 +109,7 @@ func (f *Fragment) translate(set values.Set, shared *shared) ([]*Entry, diag.Lis
 	problems := x.problems
 	for _, problem := range specs[f.version].check(f.file, root) {
 		// A value that could not be filled in has been reported once already.
-		if !slices.ContainsFunc(x.problems, func(p diag.Finding) bool { return p.Pos == problem.Pos }) {
+		if !slices.ContainsFunc(x.problems, func(p diag.Finding) bool { return p.Pos.String() == problem.Pos.String() }) {
 			problems.Add(f.explainKey(root, problem))
 		}
 	}
@@ -158,7 +172,7 @@ func (f *Fragment) entries(root *yaml.Node, t translation, texts *textSources) (
 				path = t.sources.Set[path.String()].From
 			}
 			source, _ := descend(root, path.Path)
-			e.Origins = []Origin{{Pos: f.pos(source), source: source, texts: texts.within(source)}}
+			e.Origins = []Origin{{Pos: f.pos(source), author: f.author, source: source, texts: texts.within(source)}}
 			entries = append(entries, e)
 		}
 	}
@@ -181,4 +195,6 @@ func withoutRepeats(all []*Entry) (entries []*Entry, problems diag.List) {
 	return entries, problems
 }
 
-func (f *Fragment) pos(n *yaml.Node) diag.Pos { return yamlfile.PosOf(f.file, n) }
+func (f *Fragment) pos(n *yaml.Node) diag.Pos {
+	return diag.Pos{File: f.file, Line: n.Line, Column: n.Column, BuiltInFile: f.author != ByUser}
+}

@@ -74,7 +74,7 @@ func (e *Entry) blame(path []any) diag.Pos {
 	for _, origin := range e.Origins {
 		if origin.source != nil {
 			if n, depth := descend(origin.source, path); depth >= best {
-				at, best = yamlfile.PosOf(origin.Pos.File, n), depth
+				at, best = origin.pos(n), depth
 			}
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"io"
-	"strings"
 
 	"github.com/coreos/ignition/v2/config/v3_6/types"
 	"go.yaml.in/yaml/v4"
@@ -58,13 +57,13 @@ func (t *textSources) within(entry *yaml.Node) *textSources {
 func (p Place) At(line int) diag.Pos {
 	switch {
 	case p.text.file != "":
-		return diag.Pos{File: p.text.file, Line: line}
+		return diag.Pos{File: p.text.file, Line: line, BuiltInFile: p.BuiltInFile}
 	case !p.block:
 		return p.Pos
 	case line >= 1 && line <= len(p.text.lines):
 		line = p.text.lines[line-1]
 	}
-	return diag.Pos{File: p.File, Line: p.Line + line}
+	return diag.Pos{File: p.File, Line: p.Line + line, BuiltInFile: p.BuiltInFile}
 }
 
 // Item is a step to the list element whose Key has Value or, without a Key, that is Value.
@@ -123,9 +122,15 @@ func resourceNode(resource *yaml.Node) *yaml.Node {
 	return nil
 }
 
+// pos returns the position of a node of the origin's fragment.
+func (o Origin) pos(n *yaml.Node) diag.Pos {
+	at := o.Pos
+	at.Line, at.Column = n.Line, n.Column
+	return at
+}
+
 func (o Origin) place(n *yaml.Node) Place {
-	place := Place{Pos: yamlfile.PosOf(o.Pos.File, n), BuiltIn: strings.HasPrefix(o.Pos.File, "("),
-		Written: n.Value, block: n.Style&yaml.LiteralStyle != 0}
+	place := Place{Pos: o.pos(n), BuiltIn: o.author != ByUser, Written: n.Value, block: n.Style&yaml.LiteralStyle != 0}
 	if o.texts != nil {
 		place.text = o.texts.of[n]
 	}

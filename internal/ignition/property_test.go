@@ -81,7 +81,7 @@ func mergeLiterals(t rapid.TB, fragments ...string) *ignition.Config {
 	translator := ignition.NewTranslator()
 	var entries []*ignition.Entry
 	for _, text := range fragments {
-		f, problems := ignition.Literal("test.bu", []byte(text))
+		f, problems := ignition.Literal(ignition.ByUser, "test.bu", []byte(text))
 		if problems != nil {
 			t.Fatalf("%v\n%s", problems, text)
 		}

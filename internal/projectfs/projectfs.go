@@ -20,11 +20,12 @@ import (
 
 // FS is a project's folder. Names use slashes and are relative to it.
 type FS struct {
-	fsys   fs.FS
-	prefix string
-	close  func() error
-	layout *layout   // nil unless the files are a project on disk
-	named  *sync.Map // the name of each file that was read → the diag.Pos that first asked for it
+	fsys    fs.FS
+	prefix  string // comes before each name in messages
+	builtIn bool
+	close   func() error
+	layout  *layout   // nil unless the files are a project on disk
+	named   *sync.Map // the name of each file that was read → the diag.Pos that first asked for it
 }
 
 // Open opens the project in dir. Close it when done.
@@ -41,10 +42,20 @@ func Open(dir string) (*FS, error) {
 	return &FS{fsys: root.FS(), close: root.Close, layout: layout, named: &sync.Map{}}, nil
 }
 
-// Embedded wraps built-in files. Their names appear in messages behind prefix.
-func Embedded(fsys fs.FS, prefix string) *FS {
+// Wrap reads the user's files from fsys, and shows their names behind prefix. Unlike Open, it refuses no folder as private.
+func Wrap(fsys fs.FS, prefix string) *FS {
 	return &FS{fsys: fsys, prefix: prefix, close: func() error { return nil }}
 }
+
+// BuiltIn is Wrap for the files that are compiled into imgforge.
+func BuiltIn(fsys fs.FS) *FS {
+	files := Wrap(fsys, "(built-in)/")
+	files.builtIn = true
+	return files
+}
+
+// IsBuiltIn reports whether the files are imgforge's own.
+func (f *FS) IsBuiltIn() bool { return f.builtIn }
 
 // Close releases the folder.
 func (f *FS) Close() error { return f.close() }

@@ -99,7 +99,7 @@ func (doc document) judge(files map[string][]byte, check func(*profiles.Project)
 	for name, data := range files {
 		project[name] = &fstest.MapFile{Data: data}
 	}
-	p, problems := profiles.Load(projectfs.Embedded(project, ""))
+	p, problems := profiles.Load(projectfs.Wrap(project, ""))
 	if p != nil {
 		problems.Add(check(p)...)
 		for _, n := range p.Nodes {

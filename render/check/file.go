@@ -59,7 +59,7 @@ func (f File) With(whole bool, use func(*ignition.Fragment) diag.List) diag.List
 	if prefix == "./" {
 		prefix = ""
 	}
-	fragment, problems := ignition.Read(f.Name, data, projectfs.Embedded(root.FS(), prefix), whole)
+	fragment, problems := ignition.Read(f.Name, data, projectfs.Wrap(root.FS(), prefix), whole)
 	if fragment == nil || problems.HasErrors() {
 		return problems
 	}

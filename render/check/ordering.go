@@ -156,7 +156,7 @@ var alias = strings.NewReplacer("default.target", "multi-user.target")
 
 func (o *order) add(name, after string, at diag.Pos) {
 	name, after = alias.Replace(name), alias.Replace(after)
-	if strings.HasPrefix(at.File, "(") {
+	if at.BuiltInFile {
 		at = diag.Pos{}
 	}
 	if name != after {

@@ -131,12 +131,12 @@ func judgeDependency(n *model.Node, u *model.Unit, name model.Word, verb string)
 	case name.Unknown || path.Ext(name.Text) == ".mount" && (verb == "requires" && n.File("/etc/fstab") != nil):
 	case other != nil && other.Masked:
 		at := name.Pos
-		if strings.HasPrefix(at.File, "(") {
+		if at.BuiltInFile {
 			at = other.Pos
 		}
 		n.Report(diag.Errorf(at, "unit-masked", "%s %s %s, which is masked, so it does not start", u.Name, verb, name.Text).
 			WithHint("set `mask: false` for %s, or drop the dependency", name.Text), u.Name, name.Text)
-	case !strings.HasPrefix(name.Pos.File, "("):
+	case !name.Pos.BuiltInFile:
 		f := diag.Errorf(name.Pos, "unit-missing",
 			"%s %s %s, which does not exist, so it does not start", u.Name, verb, name.Text)
 		needUnit(n, name.Text, f, u.Name, name.Text)

@@ -132,7 +132,7 @@ func itemsOf(e *ignition.Entry) (items []Item) {
 		items = []Item{described(Provision, string(e.Kind())+" "+e.Name, e)}
 	}
 	for i := range items {
-		items[i].Payload = len(e.Origins) == 1 && strings.HasPrefix(e.Origins[0].Pos.File, "(payload ")
+		items[i].Payload = e.IsPayload()
 	}
 	return items
 }

@@ -174,14 +174,14 @@ func (b *builder) pool(p *profiles.Project) (*profiles.Node, diag.List) {
 	if problems != nil {
 		return nil, problems
 	}
-	if !role.Kubernetes || role.Master || len(role.Nodes) > 0 {
+	if !role.Kubernetes || role.Pool == nil {
 		return nil, diag.List{diag.Errorf(diag.Pos{}, "not-a-pool", "unknown machines cannot join the role %s", role.Name).
 			WithHint("name a worker role that has no listed nodes, such as a new profile with `extends: worker`")}
 	}
-	if reason, blocked := p.Unrenderable(role.Pool); blocked {
+	if reason, blocked := p.Unrenderable(role.Pool.Node); blocked {
 		return nil, diag.List{reason}
 	}
-	pool := *role.Pool
+	pool := *role.Pool.Node
 	pool.Disks = profiles.Disks{} // an unknown machine's disks are not ours
 	b.Site.Pool = describe(&pool)
 	b.machines[""] = b.Site.Pool

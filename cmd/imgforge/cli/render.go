@@ -235,7 +235,7 @@ func (a *app) adviseRender(p *profiles.Project, result *render.Rendering, rejoin
 
 func payloadAdvice(role *profiles.Role) string {
 	switch {
-	case len(role.Pool.Layers) == 0:
+	case len(role.Settings.Layers) == 0:
 		return fmt.Sprintf("The role %s boots on stock Fedora CoreOS.", role.Name)
 	case role.Payload == layers.PayloadExtension:
 		return fmt.Sprintf("The role %s has payload extension: boot stock Fedora CoreOS, "+

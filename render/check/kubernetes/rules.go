@@ -3,8 +3,6 @@
 package kubernetes
 
 import (
-	"strings"
-
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/render/check/model"
 )
@@ -68,4 +66,4 @@ func Doubt(doubtful bool, f diag.Finding) diag.Finding {
 }
 
 // isOwn reports whether a place is in a file of the user's.
-func isOwn(at diag.Pos) bool { return at.File != "" && !strings.HasPrefix(at.File, "(") }
+func isOwn(at diag.Pos) bool { return at.File != "" && !at.BuiltInFile }

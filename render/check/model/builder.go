@@ -1,8 +1,6 @@
 package model
 
 import (
-	"strings"
-
 	"github.com/imgforge/imgforge/internal/ignition"
 )
 
@@ -38,7 +36,7 @@ func (b *Builder) Complete(n *Node) {
 	for _, e := range n.Config.Entries {
 		for _, f := range b.read(e) {
 			// A payload may have Ignition write a layer's file, whose own place says more.
-			if !f.BuiltIn || n.System.files[f.Real] == nil || !strings.HasPrefix(f.Pos.File, "(payload") {
+			if !f.BuiltIn || n.System.files[f.Real] == nil || !e.IsPayload() {
 				n.Files = append(n.Files, f)
 			}
 		}

@@ -69,7 +69,7 @@ type Inputs struct {
 // Node merges CRI-O's defaults, the payload's fragment, the built-in fragments,
 // any additions, the generated files, and last the user's fragments.
 func (c *Composer) Node(n *profiles.Node, in Inputs) (*ignition.Config, diag.List) {
-	p := parts{problems: slices.Clone(n.Unmet)}
+	p := parts{problems: slices.Clone(n.PoolErrors())}
 	var own parts
 	c.addFragments(&own, n, n.Fragments)
 	p.add(c.translator.Files(c.crioDefaults(n.Role, own.entries)))
@@ -148,8 +148,8 @@ func (c *Composer) Images(role *profiles.Role) ([]profiles.Text, diag.List) {
 	var problems diag.List
 	images, seen := c.cluster.Images(role), map[*ignition.Entry]bool{}
 	nodes := role.Nodes
-	if len(nodes) == 0 && role.Pool.Values != nil {
-		nodes = []*profiles.Node{role.Pool}
+	if role.Pool != nil {
+		nodes = []*profiles.Node{role.Pool.Node}
 	}
 	for _, n := range nodes {
 		var p parts

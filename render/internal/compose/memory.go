@@ -30,7 +30,7 @@ systemd:
 `
 
 var oomdMasks = sync.OnceValues(func() (*ignition.Fragment, diag.List) {
-	return ignition.Literal("(built-in)/oomd", []byte(oomdFragment))
+	return ignition.Literal(ignition.ByImgforge, "(built-in)/oomd", []byte(oomdFragment))
 })
 
 // oomd masks systemd-oomd on a Kubernetes node, unless the user's own entries ask for it.
