@@ -30,10 +30,10 @@ func newApplyCommand(a *app) *cobra.Command {
 	var f applyFlags
 	cmd := &cobra.Command{
 		Use:   "apply (--node N | --role R | --all) [--dry-run] [--yes]",
-		Short: "Bring running nodes to the rendered state, over SSH",
+		Short: "Make running nodes match the project, over SSH",
 		Long: `Compare running nodes with what the project renders, show the plan and any drift,
 and carry it out a node at a time, masters first. A node that is not healthy afterwards
-is put back, and the rest are left alone. A change of OS or Kubernetes version, or one
+is rolled back, and the rest are left alone. A change of OS or Kubernetes version, or one
 that takes a reinstall, is refused. A first boot never needs this.`,
 		Example: "  imgforge apply --role master --dry-run\n  imgforge apply --node m1 --address 127.0.0.1:2222 --yes",
 		Args:    cobra.NoArgs,
@@ -58,11 +58,11 @@ that takes a reinstall, is refused. A first boot never needs this.`,
 	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask before changing")
 	f.add(cmd)
 	flags.DurationVar(&f.client.Timeout, "timeout", 5*time.Minute, "how long a node may take to be healthy again")
-	flags.DurationVar(&f.client.Settle, "settle", 20*time.Second, "how long it must then stay so")
+	flags.DurationVar(&f.client.Settle, "settle", 20*time.Second, "how long a changed node must stay healthy")
 	flags.BoolVar(&f.client.NoWait, "no-wait", false,
 		"check neither health nor etcd's quorum, as for a cluster whose certificates have all expired")
 	flags.BoolVar(&f.client.Prune, "prune", false, "delete the API objects that the project no longer has")
-	flags.BoolVar(&f.client.AllowOlder, "allow-older", false, "change a node even if this checkout is older than what it has")
+	flags.BoolVar(&f.client.AllowOlder, "allow-older", false, "change a node even if a newer checkout was applied to it")
 	cmd.MarkFlagsMutuallyExclusive("role", "node", "all")
 	return cmd
 }

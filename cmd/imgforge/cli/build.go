@@ -31,7 +31,7 @@ func newBuildCommand(a *app) *cobra.Command {
 		Long: `build makes each role's artifact in out/images, with checksums. It needs no root,
 and writes imgforge.lock if there is none.
 
-Images come with an SBOM, need no other program, and repeat to the byte:
+Images come with an SBOM and need no other program. The same lock gives the same bytes:
 
   oci            the base OS and the role's layers, as an OCI layout
   extension      the same files as a system extension for the stock OS

@@ -41,10 +41,10 @@ func (o *mediaOptions) addTo(cmd *cobra.Command) {
 	o.reinstallFlags.add(cmd)
 	flags.StringVar(&o.Platform, "platform", "",
 		"a disk's Ignition `platform`, such as openstack or proxmoxve (default: qemu for qcow2, metal for raw)")
-	flags.StringVar(&o.URL, "url", "", "the `URL` at which machines find the PXE set, or for other media out/images")
+	flags.StringVar(&o.URL, "url", "", "the `URL` at which you serve the PXE set (for other media: out/images)")
 	flags.StringArrayVar((*[]string)(&o.KernelArguments), "karg", nil,
 		"a further kernel `argument`, such as console=ttyS0; may be repeated")
-	flags.StringVar(&o.size, "size", "", "a disk's `size`, such as 40G (default: 10G for qcow2, the least for raw)")
+	flags.StringVar(&o.size, "size", "", "a disk's `size`, such as 40G (default: 10G for qcow2, the minimum for raw)")
 	flags.StringVar(&o.Origin, "origin", "", "the pushed `image` from which a baked disk takes updates (default: none)")
 	_ = cmd.RegisterFlagCompletionFunc("platform", cobra.FixedCompletions(media.Platforms, cobra.ShellCompDirectiveNoFileComp))
 }

@@ -85,7 +85,7 @@ All projects share the cache: $IMGFORGE_CACHE, or imgforge in the user's cache f
 	}
 	cmd.Flags().Uint16Var(&days, "days", 30, "keep what was used in the last `N` days")
 	cmd.Flags().BoolVar(&all, "all", false, "remove everything")
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only say how much would go")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only say how much would be removed")
 	cmd.MarkFlagsMutuallyExclusive("days", "all")
 	return cmd
 }

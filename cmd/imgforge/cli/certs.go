@@ -119,7 +119,7 @@ func newCertsCheckCommand(a *app) *cobra.Command {
 medium expires within the given time, or is not valid yet. Otherwise print nothing,
 as suits cron.
 
-Tokens last only 30 days by default, so they are due in their last 7 at the earliest,
+A token lasts only 30 days by default. So it fails the check only in its last 7 days,
 unless --tokens-within says otherwise.`,
 		Example: "  imgforge certs check\n  imgforge certs check --within 60d --tokens-within 7d",
 		Args:    cobra.NoArgs,
@@ -139,7 +139,7 @@ unless --tokens-within says otherwise.`,
 		},
 	}
 	cmd.Flags().Var(&within, "within", "fail for what expires within this time")
-	cmd.Flags().Var(&tokensWithin, "tokens-within", "the same for bootstrap tokens, and what holds one")
+	cmd.Flags().Var(&tokensWithin, "tokens-within", "like --within, for bootstrap tokens and the configs that hold one")
 	choice.addTo(cmd)
 	return cmd
 }

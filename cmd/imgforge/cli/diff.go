@@ -17,7 +17,7 @@ func newDiffCommand(a *app) *cobra.Command {
 	var exitCode, summary bool
 	cmd := &cobra.Command{
 		Use:   "diff [--role R | --node N] [--against DIR] [--no-secrets] [--exit-code]",
-		Short: "Show what a render would change, and what each change takes",
+		Short: "Show what has changed since the last render, and what needs a restart or reboot",
 		Long: `Compare the project with its last render, node by node: files and units decoded,
 and packages and images from the lock. Each change says what it takes on a running
 node: nothing, a restart, a reboot or a reinstall. Nothing is written.
@@ -43,7 +43,7 @@ gives them away. A hidden value that has changed is marked.`,
 	flags.StringVar(&o.Against, "against", "", "compare with this `folder`: a render, or another copy of the project")
 	flags.BoolVar(&o.NoSecrets, "no-secrets", false, "compare without the project's secrets")
 	flags.BoolVar(&exitCode, "exit-code", false, "exit with 1 if anything differs")
-	flags.BoolVar(&summary, "summary", false, "list the changes without their lines")
+	flags.BoolVar(&summary, "summary", false, "list the changes, but not the changed lines")
 	cmd.MarkFlagsMutuallyExclusive("role", "node")
 	return cmd
 }

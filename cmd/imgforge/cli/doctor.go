@@ -19,11 +19,11 @@ func newDoctorCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor [--arch ARCH]",
 		Short: "Name the host tools that are missing, and how to get them",
-		Long: `Try the programs and firmware that imgforge uses on this machine, say what each is
-needed for and how to get those that are missing, and find the accelerator that works.
+		Long: `Try the programs and firmware that imgforge uses on this machine. Say what each is
+needed for, how to install the missing ones, and whether KVM or HVF works.
 
 Rendering, checking, locking and building OCI images need none of them. The exit
-status is 3 if one is missing that building a disk and testing it needs.`,
+status is 3 if a tool for building or testing a disk is missing.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if arch == "" {

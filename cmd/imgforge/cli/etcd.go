@@ -15,7 +15,7 @@ import (
 )
 
 func newEtcdCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "etcd", Short: "Show etcd's members, or go on without a master"}
+	cmd := &cobra.Command{Use: "etcd", Short: "List etcd's members, or remove a dead one"}
 	cmd.AddCommand(newEtcdMembersCommand(a), newEtcdForgetCommand(a))
 	return cmd
 }
@@ -110,7 +110,7 @@ func newEtcdForgetCommand(a *app) *cobra.Command {
 	var f forgetFlags
 	cmd := &cobra.Command{
 		Use:   "forget NODE... [--new-cluster] [--dry-run] [--yes]",
-		Short: "Go on without a master that will never come",
+		Short: "Remove a dead master from etcd, or stop waiting for it",
 		Long: `Take a dead master out of the running etcd, whether or not cluster.yaml still lists it,
 so that other masters can join. If no running master has etcd's data, they wait for the
 silent one, which may have it: --new-cluster lets them form an empty cluster without it.`,

@@ -36,14 +36,14 @@ func newExportCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export --to static|matchbox|dnsmasq --url URL [FOLDER]",
 		Short: "Write the network boot tree for another server",
-		Long: `Write what serve would serve, into FOLDER or export/KIND among the results.
+		Long: `Write what serve would serve into FOLDER, by default out/export/KIND.
 
   static    files for any web server or object storage, and settings for nginx
   matchbox  groups, profiles, configs and assets for Matchbox's data folder
   dnsmasq   settings and iPXE programs that lead machines to any of these, or to serve
 
 The first two hold the nodes' private keys, and no release policy guards them there.
-Their installers erase no installation, but for the nodes that --reinstall names, once.`,
+Their installers erase an installed node only if --reinstall names it, and then once.`,
 		Example: "  imgforge export --to static --url http://192.0.2.2/lab /srv/lab\n" +
 			"  imgforge export --to dnsmasq --url http://192.0.2.2:8080",
 		Args: cobra.MaximumNArgs(1),

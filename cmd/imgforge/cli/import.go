@@ -62,7 +62,7 @@ password, and replaces no file.`,
 		},
 	}
 	cmd.Flags().IntVar(&options.PrefixLength, "prefix-length", 0,
-		"the prefix `length` of IPv4 addresses that have none (default: 24, or less if that cannot be)")
+		"the prefix `length` of IPv4 addresses that have none (default: 24, or less where needed)")
 	cmd.Flags().BoolVar(&stdout, "stdout", false, "print cluster.yaml instead of writing files")
 	return cmd
 }

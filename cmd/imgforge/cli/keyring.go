@@ -17,7 +17,7 @@ import (
 func withKeyring(ctx context.Context, root *cobra.Command) context.Context {
 	keyring := &secrets.Keyring{Passphrase: func(file string) ([]byte, error) { return askPassphrase(ctx, file) }}
 	root.PersistentFlags().StringArrayVar(&keyring.Files, "age-identity", nil,
-		"an age or SSH private key `file` that opens encrypted secrets (default: $IMGFORGE_AGE_IDENTITY, or the usual places)")
+		"an age or SSH private key `file` that opens encrypted secrets (repeatable; see secrets encrypt --help)")
 	return secrets.WithKeyring(ctx, keyring)
 }
 

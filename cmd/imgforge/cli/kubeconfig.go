@@ -34,8 +34,8 @@ func newKubeconfigCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "kubeconfig [--user NAME [--group G]...] [--ttl TIME] [--server ADDR] [--output FILE]",
 		Short: "Print the administrator's kubeconfig, or a short-lived one for a user",
-		Long: `Print the administrator's kubeconfig. With --user or --ttl it gets a new certificate
-that is not kept and lasts --ttl. A user may do what RBAC grants to that name and
+		Long: `Print the administrator's kubeconfig. With --user or --ttl, issue a new certificate
+for it, which imgforge does not store. A user may do what RBAC grants to that name and
 its groups. Kubernetes cannot revoke a certificate, so keep --ttl short.`,
 		Example: "  imgforge kubeconfig --output lab.kubeconfig\n" +
 			"  imgforge kubeconfig --server 192.0.2.57 --output lab.kubeconfig\n" +

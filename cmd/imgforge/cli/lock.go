@@ -42,7 +42,7 @@ layer, repository, package, download or image.`,
 			return a.lock(cmd.Context(), roles, options)
 		},
 	}
-	cmd.Flags().StringSliceVar(&roles, "role", nil, "also lock this `role`, from now on, although it has no nodes")
+	cmd.Flags().StringSliceVar(&roles, "role", nil, "keep this `role` in the lock although it has no nodes")
 	cmd.Flags().StringArrayVar(&update, "update", nil, "move everything, or ``only what is named, to its newest")
 	cmd.Flags().Lookup("update").NoOptDefVal = everything
 	return cmd

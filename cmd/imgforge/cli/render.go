@@ -48,7 +48,7 @@ nodes gives ROLE.ign, which any machine can boot. Keys and certificates are made
 first use and kept in secrets/. No network is used. The files of a node that the
 project no longer has are removed.
 
---no-secrets needs no store, and writes configs for review that cannot be booted.
+--no-secrets does not open secrets/, and writes configs for review that cannot be booted.
 --new-keys is for a new machine under an old name: it replaces the SSH host key too.
 --new-cluster says that no cluster runs, so that every master may be replaced.
 --rejoin makes a master's config that joins a cluster, and never forms one.`,
@@ -73,7 +73,7 @@ project no longer has are removed.
 	cmd.Flags().BoolVar(&f.noSecrets, "no-secrets", false, "render for review, without the project's secrets")
 	cmd.Flags().BoolVar(&f.rejoin, "rejoin", false, "never let the master form a cluster, only join one")
 	cmd.Flags().BoolVar(&f.newKeys, "new-keys", false, "give the node new keys, and keep its former ones aside")
-	cmd.Flags().BoolVar(&f.newCluster, "new-cluster", false, "forget the masters of earlier renders, as none of them runs")
+	cmd.Flags().BoolVar(&f.newCluster, "new-cluster", false, "forget the masters of earlier renders; only if no cluster runs")
 	cmd.MarkFlagsMutuallyExclusive("new-keys", "no-secrets")
 	cmd.MarkFlagsMutuallyExclusive("new-cluster", "no-secrets")
 	cmd.MarkFlagsMutuallyExclusive("role", "node")

@@ -83,7 +83,7 @@ the runtime and container images into the OS, so that a node is Ready on its fir
 
 Start with ` + "`imgforge init`, or in an empty folder with `imgforge render --role master`" + `.
 
-Exit status: 0 fine; 1 faults in the input; 2 wrong usage; 3 the machine or the network failed.`,
+Exit status: 0 success; 1 faults in the input; 2 wrong usage; 3 the machine or the network failed.`,
 		Version:       currentVersion().Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,

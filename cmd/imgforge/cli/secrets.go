@@ -55,8 +55,9 @@ func newSecretsEncryptCommand(a *app) *cobra.Command {
 encrypted store, add and remove recipients. With no flag, finish a change that was interrupted.
 
 Every command then needs the private key of one recipient. It comes from --age-identity; else
-from $IMGFORGE_AGE_KEY (the key itself) and $IMGFORGE_AGE_IDENTITY (paths); else from
-imgforge/identity, age/keys.txt or sops/age/keys.txt in ~/.config, or id_ed25519 or id_rsa in ~/.ssh.`,
+from $IMGFORGE_AGE_KEY (the key itself) and $IMGFORGE_AGE_IDENTITY (paths, separated by colons);
+else from imgforge/identity, age/keys.txt or sops/age/keys.txt in $XDG_CONFIG_HOME or ~/.config,
+or from id_ed25519 or id_rsa in ~/.ssh.`,
 		Example: "  imgforge secrets encrypt --recipient ~/.ssh/id_ed25519.pub --recipient team.txt\n" +
 			"  imgforge secrets encrypt --remove bob@example.com",
 		Args: cobra.NoArgs,
@@ -162,9 +163,9 @@ func newSecretsRepairCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "repair",
 		Short: "Mend an encrypted store after a merge of branches that each changed its recipients",
-		Long: `Find in git's history the keys that secrets/encrypted/key.age lacks, and put every secret
-under a new one. Only those who are recipients on both branches stay so: either branch may
-have removed the others. It works during the merge, and after it.`,
+		Long: `Find in git's history the keys that secrets/encrypted/key.age lacks, and encrypt every secret
+with a new key. Only the recipients that both branches have are kept, as either branch may
+have removed the others on purpose. It works during the merge, and after it.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var repaired secrets.Repaired

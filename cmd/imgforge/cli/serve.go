@@ -89,7 +89,7 @@ func newServeCommand(a *app) *cobra.Command {
 	flags.StringVar(&f.release, "release", string(netboot.Once),
 		"how often a config is given out: once, or always, which live nodes need")
 	flags.DurationVar(&f.window, "window", 0, "open the release window for this long, such as 1h")
-	flags.BoolVar(&f.anyAddress, "any-address", false, "release a config to other addresses than its node's")
+	flags.BoolVar(&f.anyAddress, "any-address", false, "give a node's config to any address, not only to the node's own")
 	flags.StringSliceVar(&f.proxies, "trusted-proxy", nil, "believe X-Forwarded-For from this `address` or network; repeatable")
 	flags.StringVar(&f.link, "interface", "", "also serve ProxyDHCP and TFTP, on the interface of this `name`")
 	flags.BoolVar(&f.noDHCP, "no-dhcp", false, "with --interface, serve TFTP but no ProxyDHCP")

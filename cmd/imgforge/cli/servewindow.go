@@ -16,8 +16,8 @@ import (
 func newServeOpenCommand(a *app) *cobra.Command {
 	return a.journalCommand(journal.Opened, &cobra.Command{
 		Use:   "open [NODE...] [--for 1h]",
-		Short: "Open the release window, for these nodes or for all",
-		Long: `Open the window in which nodes are installed and their configs released. It works
+		Short: "Let these nodes, or all, fetch their configs and install for a while",
+		Long: `Open the release window: the time in which nodes get their configs. This works
 whether or not the server runs. A network boot inside it ERASES the install disk of
 any such node, unless that disk holds an installation.`,
 	})

@@ -29,7 +29,8 @@ MAC and IP addresses. It builds whatever is missing first.
 
 It asserts one boot, no failed unit, nothing pulled, every node Ready, a pod that
 runs and reaches others, and the profiles' own tests. It stops at the first
-failure, and shows the lines that explain it.`,
+failure, and shows the lines that explain it. The exit status is 1 for a failed
+check, and 3 if the host failed.`,
 		Example: "  imgforge test\n  imgforge test --role worker --boot worker=pxe --firmware uefi\n" +
 			"  imgforge test --node m1 --boot iso --power-cut",
 		Args: cobra.NoArgs,
@@ -56,7 +57,7 @@ failure, and shows the lines that explain it.`,
 	}
 	flags.addTo(cmd)
 	cmd.Flags().BoolVar(&powerCut, "power-cut", false, "then cut the power, and assert the same of a second boot")
-	cmd.Flags().StringVar(&until, "until", "", "with `ready`, leave out pods, programs and the profiles' tests")
+	cmd.Flags().StringVar(&until, "until", "", "stop once the nodes are `ready`: skip objects, pods, programs and your own tests")
 	return cmd
 }
 
@@ -89,7 +90,7 @@ func (f *bootFlags) addTo(cmd *cobra.Command) {
 		"QEMU's `accelerator`: kvm, hvf, or tcg to emulate (default: whichever works)")
 	flags.DurationVar(&o.Timeout, "timeout", 0,
 		"the `time` that a boot and its checks may take (default: 10m, or 30m when emulating)")
-	flags.StringVar(&o.LogDir, "logs", "", "the `folder` for logs and reports (default: "+cmd.Name()+" among the results)")
+	flags.StringVar(&o.LogDir, "logs", "", "the `folder` for logs and reports (default: out/"+cmd.Name()+")")
 	for flag, values := range map[string][]string{"boot": bootSources, "firmware": firmwares, "accelerator": accelerators} {
 		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
 	}
