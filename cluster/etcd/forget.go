@@ -47,7 +47,8 @@ func (s *Status) PlanForget(names []string, newCluster bool) (*ForgetPlan, error
 		return f, f.pickMembers(s)
 	}
 	if holders := namesOf(s.in(NoQuorum)); holders != nil {
-		return nil, cannotForget("start the other masters; if a majority is lost, see \"A lost majority\" in docs/masters.md",
+		return nil, cannotForget(
+			"start the other masters; if a majority is lost, see \"A lost majority\" in docs/how-to/recover-from-lost-masters.md",
 			"etcd has data on %s but no quorum, so its members cannot change", strings.Join(holders, ", "))
 	}
 	if silent := slices.DeleteFunc(s.in(Unreachable), named); len(silent) > 0 {

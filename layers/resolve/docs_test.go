@@ -14,16 +14,20 @@ import (
 )
 
 func TestManual(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/images.md")
+	lockPage, err := os.ReadFile("../../docs/reference/lock.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	layersPage, err := os.ReadFile("../../docs/reference/layers.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, host := range (layers.OS{}).UpstreamHosts() {
-		if _, mirrors, _ := strings.Cut(string(manual), "`mirror` stands in for"); !strings.Contains(mirrors, host) {
+		if _, mirrors, _ := strings.Cut(string(lockPage), "`mirror` stands in for"); !strings.Contains(mirrors, host) {
 			t.Errorf("the list of hosts to mirror lacks %s", host)
 		}
 	}
-	_, example, _ := strings.Cut(string(manual), "# layers/tools.yaml\n")
+	_, example, _ := strings.Cut(string(layersPage), "# layers/tools.yaml\n")
 	example, _, _ = strings.Cut(example, "```")
 
 	p := newProject(t, upstreamtest.Options{}, "tools")

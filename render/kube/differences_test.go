@@ -32,7 +32,7 @@ var differences = []struct {
 		"Pod/kube-apiserver.*[audit-log].*: * |",
 		"file apiserver/*.yaml: -rw------- |",
 	}},
-	{"the secure defaults of docs/hardening.md", []string{
+	{"the secure defaults of docs/reference/hardening.md", []string{
 		"Pod/kube-*.command[--profiling]: false |",
 		"Pod/*.command[--tls-min-version]: * |",
 		"Pod/kube-apiserver.*.command[--service-account-extend-token-expiration]: false |",

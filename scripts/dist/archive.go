@@ -27,7 +27,11 @@ func companions(target string) (files map[string][]byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range append(pages, "README.md", "LICENSE") {
+	nestedPages, err := filepath.Glob("docs/*/*.md")
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Concat(pages, nestedPages, []string{"README.md", "LICENSE"}) {
 		if files[name], err = os.ReadFile(name); err != nil {
 			return nil, err
 		}

@@ -113,7 +113,7 @@ func loseMajority(t *testing.T) (*cluster, *witness) {
 	return c, w
 }
 
-// These are the steps of "A lost majority" in docs/masters.md.
+// These are the steps of "A lost majority" in docs/how-to/recover-from-lost-masters.md.
 func TestLongClusterRecoversFromOneSurvivor(t *testing.T) {
 	c, w := loseMajority(t)
 	c.cutPower("m1", "m2")

@@ -55,7 +55,7 @@ func TestRealRelease(t *testing.T) {
 	unpacked := filepath.Join(work, name)
 	files := filesOf(unpacked)
 	for name, want := range map[string]string{
-		"LICENSE": "Apache License", "THIRD-PARTY-LICENSES": "The age Authors", "docs/security.md": "# Security",
+		"LICENSE": "Apache License", "THIRD-PARTY-LICENSES": "The age Authors", "docs/reference/security.md": "# Security",
 		"completions/_imgforge": "#compdef imgforge", "completions/imgforge.fish": "complete -c imgforge",
 	} {
 		if !strings.Contains(files[name], want) {

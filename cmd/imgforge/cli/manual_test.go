@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -24,7 +22,8 @@ import (
 
 var (
 	// An example's first line names its file. One that does not is a fragment, or a part of cluster.yaml.
-	docsBlock   = regexp.MustCompile("(?ms)^```ya?ml\n((?:# (\\S+\\.(?:yaml|bu))\\b)?.*?)^```")
+	// An example in a numbered step is indented.
+	docsBlock   = regexp.MustCompile("(?ms)^( *)```ya?ml\n((?: *# (\\S+\\.(?:yaml|bu))\\b)?.*?)^ *```")
 	docsForeign = regexp.MustCompile(`(?m)^(apiVersion|jobs|steps):`)
 	// docsLocal finds the files that only an example's reader has.
 	docsLocal    = regexp.MustCompile(`\blocal: ([\w./-]+)|([\w./-]+\.(?:asc|pem))\b`)
@@ -39,13 +38,10 @@ const docsCluster = docsBasics + "nodes: [{name: m1, role: master, address: 192.
 
 // docsExamples returns a page's versions of cluster.yaml, and its other files.
 func docsExamples(t *testing.T, page string) (clusters []string, files map[string]string) {
-	text, err := os.ReadFile(page)
-	if err != nil {
-		t.Fatal(err)
-	}
 	files = map[string]string{}
-	for i, match := range docsBlock.FindAllStringSubmatch(string(text), -1) {
-		contents, name := match[1], match[2]
+	for i, match := range docsBlock.FindAllStringSubmatch(readRepositoryFile(t, page), -1) {
+		indent, name := match[1], match[3]
+		contents := regexp.MustCompile("(?m)^"+indent).ReplaceAllString(match[2], "")
 		switch {
 		case name != "":
 		case docsForeign.MatchString(contents):
@@ -146,16 +142,12 @@ func docsProject(t *testing.T, cluster string, files map[string]string, upstream
 
 // Each cluster.yaml in the docs renders with the other files of its page, and each profile with one of them.
 func TestExamplesInTheDocs(t *testing.T) {
-	pages, err := filepath.Glob("../../../docs/*.md")
-	if err != nil {
-		t.Fatal(err)
-	}
 	upstream := upstreamtest.New(t, upstreamtest.Options{KubernetesVersion: profiles.DefaultVersion.String()})
 	defer upstream.Close()
 	t.Setenv("IMGFORGE_CACHE", t.TempDir())
 	rendered := 0
-	for _, page := range append(pages, "../../../README.md") {
-		t.Run(filepath.Base(page), func(t *testing.T) {
+	for _, page := range append(repositoryFiles(t, "docs"), "README.md") {
+		t.Run(page, func(t *testing.T) {
 			clusters, files := docsExamples(t, page)
 			if len(clusters)+len(files) == 0 {
 				return

@@ -139,7 +139,7 @@ func judgeAdmission(n *model.Node, p *Process) (findings diag.List) {
 	} else if lacks("PodSecurity") {
 		findings.Add(diag.Errorf(config.Pos, "pod-security",
 			"%s replaces the file that enforces `podSecurity: %s`", config.Text, level).
-			WithHint("add the plugin PodSecurity to it, as docs/hardening.md shows, or set `podSecurity: privileged`"))
+			WithHint("add the plugin PodSecurity to it, as docs/reference/hardening.md shows, or set `podSecurity: privileged`"))
 	}
 	return findings
 }

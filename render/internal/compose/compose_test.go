@@ -87,16 +87,15 @@ func wantUnits(t *testing.T, n *nodetest.Node, want string, names ...string) {
 	}
 }
 
-// documented returns the complete cluster.yaml examples of the manual's section on networking.
+// documented returns the complete cluster.yaml examples of the manual's page on networking.
 func documented(t *testing.T) (examples []string) {
 	t.Helper()
-	page, err := os.ReadFile("../../../docs/configuration.md")
+	page, err := os.ReadFile("../../../docs/reference/networking.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, section, _ := strings.Cut(string(page), "\n## Networking\n")
 	for _, match := range regexp.MustCompile("(?s)```yaml\n# cluster.yaml\nversion: 1\n(.*?)```").
-		FindAllStringSubmatch(section, -1) {
+		FindAllStringSubmatch(string(page), -1) {
 		examples = append(examples, match[1])
 	}
 	if len(examples) == 0 {
