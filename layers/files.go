@@ -16,15 +16,15 @@ import (
 	"github.com/imgforge/imgforge/layers/internal/filetree"
 )
 
-// local reads a file beside a layer's own. It reports false after a problem.
-func (r *reader) local(name yamlfile.Text) ([]byte, bool) {
+// localFile reads a file by its path from the layers folder. It returns false if it has recorded a problem.
+func (r *reader) localFile(name yamlfile.Text) ([]byte, bool) {
 	file := projectfs.Join(folder, name.Value)
 	data, problems := r.project.ReadFile(file, name.Pos)
 	r.problems.Add(problems...)
-	return data, !problems.HasErrors() && r.public(data, file, name.Pos)
+	return data, !problems.HasErrors() && r.checkNoPrivateKey(data, file, name.Pos)
 }
 
-func (r *reader) public(data []byte, name string, at diag.Pos) bool {
+func (r *reader) checkNoPrivateKey(data []byte, name string, at diag.Pos) bool {
 	if keyscan.HoldsPrivateKey(data) {
 		r.fail(at, "private-key",
 			"every node of the role, and the image's registry, would get it; write it from a Butane fragment instead",
@@ -39,14 +39,14 @@ func (r *reader) file(item yamlfile.At[FileDefinition]) File {
 	f := File{Path: r.nodePath(d.Path, item.Pos), Pos: item.Pos}
 	f.Mode = r.mode(d.Mode, f.Path)
 	switch {
-	case count(d.Local.IsSet(), d.Inline.IsSet(), d.Link.Value != "") != 1:
+	case countTrue(d.Local.IsSet(), d.Inline.IsSet(), d.Link.Value != "") != 1:
 		r.fail(item.Pos, "missing-key", "`local` names a file beside this one",
 			"a file needs exactly one of local, inline and link")
 	case d.Local.IsSet():
-		f.Content, _ = r.local(d.Local)
+		f.Content, _ = r.localFile(d.Local)
 	case d.Inline.IsSet():
 		f.Content = []byte(d.Inline.Value)
-		r.public(f.Content, "the text", d.Inline.Pos)
+		r.checkNoPrivateKey(f.Content, "the text", d.Inline.Pos)
 	case d.Mode.IsSet():
 		r.fail(d.Mode.Pos, "bad-value", "remove it", "a link has no mode")
 	default:
@@ -59,18 +59,18 @@ var sha256Pattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
 func (r *reader) download(item yamlfile.At[DownloadDefinition], standalone bool) Download {
 	d := item.Value
-	later := []string{ReleaseVer}
+	deferred := []string{ReleaseVer}
 	download := Download{Path: r.nodePath(d.Path, item.Pos), Pos: item.Pos}
 	if d.VersionOf.IsSet() {
-		later, download.VersionOf = append(later, PackageVersion), r.requirement(d.VersionOf).Value
+		deferred, download.VersionOf = append(deferred, PackageVersion), r.requirement(d.VersionOf).Value
 	}
-	download.URL, download.SHA256URL = r.url(d.URL, later...), r.url(d.SHA256URL, later...)
+	download.URL, download.SHA256URL = r.url(d.URL, deferred...), r.url(d.SHA256URL, deferred...)
 	download.SHA256 = strings.TrimPrefix(strings.ToLower(strings.TrimSpace(d.SHA256.Value)), "sha256:")
 	download.Member, download.Mode = r.expand(d.Member).Value, r.mode(d.Mode, download.Path)
 	if !d.URL.IsSet() {
 		r.fail(item.Pos, "missing-key", "add `url:`", "the download has no URL")
 	}
-	if count(d.SHA256.IsSet(), d.SHA256URL.IsSet()) != 1 {
+	if countTrue(d.SHA256.IsSet(), d.SHA256URL.IsSet()) != 1 {
 		r.fail(item.Pos, "missing-key", "`sha256sum FILE` prints the digest",
 			"a download needs exactly one of sha256 and sha256URL")
 	} else if d.SHA256.IsSet() && !sha256Pattern.MatchString(download.SHA256) {
@@ -86,7 +86,7 @@ func (r *reader) download(item yamlfile.At[DownloadDefinition], standalone bool)
 	return download
 }
 
-// nodePath returns a clean absolute path, or "" after a problem.
+// nodePath returns a clean absolute path, or "" if it has recorded a problem.
 func (r *reader) nodePath(text yamlfile.Text, item diag.Pos) string {
 	p := text.Value
 	switch {
@@ -102,11 +102,13 @@ func (r *reader) nodePath(text yamlfile.Text, item diag.Pos) string {
 	return ""
 }
 
-// mode is never taken from a local file: git and umasks do not keep it.
+var programFolder = regexp.MustCompile(`/(bin|sbin|libexec)(/|$)`)
+
+// mode returns the mode that a layer states, or else the default for the path. The mode of a local file is never used,
+// because git and umasks change it.
 func (r *reader) mode(text yamlfile.Text, file string) fs.FileMode {
 	if !text.IsSet() {
-		if slices.ContainsFunc(strings.Split(file, "/"),
-			func(part string) bool { return part == "bin" || part == "sbin" || part == "libexec" }) {
+		if programFolder.MatchString(file) {
 			return 0o755
 		}
 		return 0o644
@@ -121,12 +123,12 @@ func (r *reader) mode(text yamlfile.Text, file string) fs.FileMode {
 
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 
-// certificate is named after its layer and its path, as two folders may each have a ca.pem.
+// certificate reads a trust anchor. Its name is made from the layer and the path, as two folders may each have a ca.pem.
 func (r *reader) certificate(layer string, file yamlfile.Text) Certificate {
 	stem := strings.TrimSuffix(path.Clean(file.Value), path.Ext(file.Value))
-	anchor := Certificate{Name: unsafeInName.ReplaceAllString(layer+"-"+strings.TrimLeft(stem, "./"), "-") + ".pem",
-		Pos: file.Pos}
-	if data, ok := r.local(file); ok {
+	name := unsafeInName.ReplaceAllString(layer+"-"+strings.TrimLeft(stem, "./"), "-")
+	anchor := Certificate{Name: name + ".pem", Pos: file.Pos}
+	if data, ok := r.localFile(file); ok {
 		var problems diag.List
 		anchor.PEM, problems = CertificatesPEM(file.Value, data, file.Pos)
 		r.problems.Add(problems...)

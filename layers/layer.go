@@ -9,8 +9,7 @@ import (
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
-// Layer is a definition that is checked, has its local files read, and is fitted
-// to one role's payload.
+// Layer is a validated Definition, with its local files read, and with only what the role's payload can deliver.
 type Layer struct {
 	Name         string
 	BuiltIn      bool
@@ -41,6 +40,7 @@ type Repository struct {
 	Priority     int // as in dnf: the lower wins, whatever the versions
 	// Archive marks a repository of older builds, used only as a last resort.
 	Archive bool
+	BuiltIn bool // it is defined by a built-in layer
 	Pos     diag.Pos
 }
 
@@ -62,7 +62,7 @@ type Download struct {
 	// VersionOf is the package requirement whose newest match gives $version.
 	VersionOf string
 	// Member is empty for a plain file. It ends in a slash for a whole folder,
-	// which only `payload: download` meets.
+	// which only a `standalone` download may name.
 	Member string
 	Path   string // absolute and clean
 	Mode   fs.FileMode
@@ -72,8 +72,7 @@ type Download struct {
 // IsFolder reports whether Member names a folder, whose files all go under Path.
 func (d Download) IsFolder() bool { return strings.HasSuffix(d.Member, "/") }
 
-// Takes reports whether the download takes that member of its archive, and the
-// path that the member gets.
+// Takes reports whether the download extracts that member of its archive, and returns the member's path on the node.
 func (d Download) Takes(member string) (target string, ok bool) {
 	member, wanted := path.Clean("/"+member), path.Clean("/"+d.Member)
 	if !d.IsFolder() {

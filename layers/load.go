@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/distro"
@@ -18,7 +19,7 @@ import (
 // folder holds a project's layers.
 const folder = "layers"
 
-// Load returns a role's layers in order, each once, with all that is wrong with them.
+// Load returns a role's layers in order, each once, and every problem that it finds in them.
 func Load(spec Spec, role Role) ([]Layer, diag.List) {
 	project, err := projectfs.Open(spec.Dir)
 	if problems, failed := errors.AsType[diag.List](err); failed {
@@ -26,19 +27,16 @@ func Load(spec Spec, role Role) ([]Layer, diag.List) {
 	}
 	defer project.Close()
 	r := &reader{project: project, distro: spec.OS.Distro(), payload: role.Payload, variables: variablesOf(spec)}
-	r.findOwn()
+	r.findProjectLayers()
 	var loaded []Layer
-	var shared *Layer
+	osLayer := sync.OnceValue(func() Layer { return r.layer(yamlfile.Text{Value: r.distro.RepositoryLayer}) })
 	for _, name := range role.Layers {
 		if slices.ContainsFunc(loaded, func(l Layer) bool { return l.Name == name.Value }) {
 			continue
 		}
 		layer := r.layer(name)
 		if len(layer.Packages) > 0 {
-			if shared == nil {
-				shared = new(r.layer(yamlfile.Text{Value: r.distro.RepositoryLayer}))
-			}
-			layer.Repositories = append(layer.Repositories, shared.Repositories...)
+			layer.Repositories = append(layer.Repositories, osLayer().Repositories...)
 		}
 		loaded = append(loaded, layer)
 	}
@@ -47,7 +45,7 @@ func Load(spec Spec, role Role) ([]Layer, diag.List) {
 	return loaded, r.problems.Sorted()
 }
 
-// Repositories returns the repositories that the layers see, each once.
+// Repositories returns the repositories that the layers' packages may come from, each once.
 func Repositories(layers []Layer) (repositories []Repository) {
 	for _, layer := range layers {
 		for _, r := range layer.Repositories {
@@ -59,7 +57,7 @@ func Repositories(layers []Layer) (repositories []Repository) {
 	return repositories
 }
 
-// Conflicts reports a repository's name that the layers define in two ways.
+// Conflicts reports each repository name that has two different definitions.
 func Conflicts(layers []Layer) (problems diag.List) {
 	first := map[string]Repository{}
 	for _, layer := range layers {
@@ -70,12 +68,12 @@ func Conflicts(layers []Layer) (problems diag.List) {
 				continue
 			}
 			at, other := r.Pos, earlier.Pos
-			r.Pos, earlier.Pos = (diag.Pos{}), (diag.Pos{})
+			if r.BuiltIn { // the error belongs in the file that the user can edit
+				at, other = other, at
+			}
+			r.Pos, r.BuiltIn = earlier.Pos, earlier.BuiltIn // where a repository is defined does not count
 			if reflect.DeepEqual(r, earlier) {
 				continue
-			}
-			if strings.HasPrefix(at.File, builtInPrefix) {
-				at, other = other, at
 			}
 			problems.Add(diag.Errorf(at, "duplicate", "the repository %q is defined differently at %s", r.Name, other).
 				WithHint("give it another name; to use a mirror of a built-in repository, set os.mirrors"))
@@ -98,7 +96,7 @@ func (r *reader) fail(at diag.Pos, rule, hint, format string, args ...any) {
 	r.problems.Add(diag.Errorf(at, rule, format, args...).WithHint("%s", hint))
 }
 
-func (r *reader) findOwn() {
+func (r *reader) findProjectLayers() {
 	files, problems := r.project.YAMLFiles(folder)
 	r.problems.Add(problems...)
 	r.own = map[string]string{}
@@ -112,25 +110,10 @@ func (r *reader) findOwn() {
 	}
 }
 
-// builtInPrefix starts the file name in a built-in layer's positions.
-const builtInPrefix = "built-in:"
-
+// layer loads the layer of that name. The project's own file comes before a built-in one.
 func (r *reader) layer(name yamlfile.Text) Layer {
-	file, isOwn := r.own[name.Value]
-	var data []byte
-	var err error
-	if isOwn {
-		var problems diag.List
-		data, problems = r.project.ReadFile(file, name.Pos)
-		r.problems.Add(problems...)
-		if problems.HasErrors() {
-			return Layer{Name: name.Value}
-		}
-	} else if data, err = fs.ReadFile(BuiltIn(), name.Value+".yaml"); err == nil {
-		file = builtInPrefix + folder + "/" + name.Value + ".yaml"
-	} else {
-		r.fail(name.Pos, "unknown-layer", diag.Suggest(name.Value, r.known()),
-			"unknown layer %q: there is no %s/%s.yaml", name.Value, folder, name.Value)
+	file, data, ok := r.layerFile(name)
+	if !ok {
 		return Layer{Name: name.Value}
 	}
 	var d Definition
@@ -140,11 +123,29 @@ func (r *reader) layer(name yamlfile.Text) Layer {
 	}
 	r.problems.Add(problems...)
 	layer := r.convert(name, d)
-	layer.BuiltIn = !isOwn
+	layer.BuiltIn = r.own[name.Value] == ""
+	for i := range layer.Repositories {
+		layer.Repositories[i].BuiltIn = layer.BuiltIn
+	}
 	return layer
 }
 
-func (r *reader) known() []string {
+// layerFile returns the name and the text of a layer's file. If there is none, it records the problem and returns false.
+func (r *reader) layerFile(name yamlfile.Text) (file string, data []byte, ok bool) {
+	if file, isOwn := r.own[name.Value]; isOwn {
+		data, problems := r.project.ReadFile(file, name.Pos)
+		r.problems.Add(problems...)
+		return file, data, !problems.HasErrors()
+	}
+	data, err := fs.ReadFile(BuiltIn(), name.Value+".yaml")
+	if err != nil {
+		r.fail(name.Pos, "unknown-layer", diag.Suggest(name.Value, r.layerNames()),
+			"unknown layer %q: there is no %s/%s.yaml", name.Value, folder, name.Value)
+	}
+	return "built-in:" + folder + "/" + name.Value + ".yaml", data, err == nil
+}
+
+func (r *reader) layerNames() []string {
 	names := slices.Collect(maps.Keys(r.own))
 	files, _ := fs.Glob(BuiltIn(), "*.yaml")
 	for _, file := range files {
@@ -178,6 +179,7 @@ func (r *reader) convert(name yamlfile.Text, d Definition) Layer {
 	for _, item := range d.Images {
 		layer.Images = append(layer.Images, r.image(item))
 	}
+	// The OS's repository layer is the only one that is loaded although no file names it.
 	if !name.IsSet() && name.Value == r.distro.RepositoryLayer &&
 		!reflect.DeepEqual(layer, Layer{Name: name.Value, Repositories: layer.Repositories}) {
 		r.fail(d.Version.Pos, "bad-value", "move the rest to a layer of another name",
@@ -194,7 +196,7 @@ func (r *reader) convert(name yamlfile.Text, d Definition) Layer {
 	return layer
 }
 
-// checkPaths reports two entries that claim one path.
+// checkPaths reports two files or downloads that have the same path on the node.
 func (r *reader) checkPaths(layers []Layer) {
 	claimed := map[string]diag.Pos{}
 	claim := func(path string, at diag.Pos) {

@@ -167,6 +167,8 @@ func TestUsersLayerReplacesABuiltInOne(t *testing.T) {
 func TestFaults(t *testing.T) {
 	_, certificate, key := authority(t)
 	const download = "downloads: [{url: 'https://example.com/x', path: /usr/bin/x, "
+	const repository = "repositories: [{name: a, "
+	const hosted = repository + "baseurl: 'https://example.com'"
 	for line, want := range map[string]string{
 		"pakages: [a]":                                      `:2:1: error: unknown key "pakages"`,
 		"packages: ['a >= ']":                               "[bad-package]",
@@ -192,12 +194,16 @@ func TestFaults(t *testing.T) {
 		download + "sha256: " + sum + ", member: bin/}]":         "is a folder",
 		download + "sha256URL: 'https://example.com/$version'}]": "versionOf",
 		download + "sha256URL: 'file:///sums'}]":                 "[bad-url]",
-		"repositories: [{name: a, baseurl: 'https://me:hunter2@example.com', osKey: true}]":                                 "[url-credentials]",
-		"repositories: [{name: a, baseurl: 'https://example.com'}]":                                                         `"a" needs exactly one of key, osKey and unsigned`,
-		"repositories: [{name: a, osKey: true}]":                                                                            "has no address",
-		"repositories: [{name: a, baseurl: 'https://example.com', key: cut.pem}]":                                           "[bad-key]",
-		"repositories: [{name: a, baseurl: 'https://example.com', key: 'https://example.com/k', fingerprints: [DEADBEEF]}]": "all its 40 digits",
-		"packages: [a]\nrepositories: [{name: updates, baseurl: 'https://example.com', osKey: true}]":                       `:3:16: error: the repository "updates" is defined differently at built-in:layers/fedora.yaml`,
+
+		repository + "baseurl: 'https://me:hunter2@example.com', osKey: true}]": "[url-credentials]",
+		repository + "osKey: true}]": "has no address",
+
+		hosted + "}]":               `"a" needs exactly one of key, osKey and unsigned`,
+		hosted + ", key: cut.pem}]": "[bad-key]",
+		hosted + ", key: 'https://example.com/k', fingerprints: [DEADBEEF]}]": "all its 40 digits",
+
+		"packages: [a]\nrepositories: [{name: updates, baseurl: 'https://example.com', osKey: true}]": `:3:16: error: ` +
+			`the repository "updates" is defined differently at built-in:layers/fedora.yaml`,
 	} {
 		spec := project(t, map[string]string{"x.yaml": "version: 1\n" + line, "tls.key": key,
 			"both.pem": certificate + key, "cut.pem": certificate + certificate[:100]})

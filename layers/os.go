@@ -14,16 +14,25 @@ import (
 
 // OS is the `os` section of cluster.yaml.
 type OS struct {
-	Stream       yamlfile.Text            `yaml:"stream" doc:"stable (default), testing, next, or a URL or path of stream metadata."`
-	Releases     yamlfile.Text            `yaml:"releases" doc:"A URL or path of the stream's releases.json. Default: Fedora's, or the one beside a stream of your own."`
-	Release      yamlfile.Text            `yaml:"release" doc:"A release of the stream to pin. Default: the newest at the time of locking."`
-	Arch         yamlfile.Text            `yaml:"arch" doc:"x86_64 (default) or aarch64."`
-	Image        yamlfile.Text            `yaml:"image" doc:"Another base image: a registry reference, or oci:PATH."`
-	Key          yamlfile.Text            `yaml:"key" doc:"A URL or path of the OpenPGP key that signs the OS and its packages. Default: Fedora's."`
-	Unsigned     bool                     `yaml:"unsigned" doc:"Accept the stream's image, disks and boot files without a signature. Digests are still checked."`
-	Mirror       yamlfile.Text            `yaml:"mirror" doc:"One server for every built-in URL: https://HOST/PATH is fetched from MIRROR/HOST/PATH."`
-	Mirrors      map[string]yamlfile.Text `yaml:"mirrors" doc:"URL prefixes and what to fetch in their place. The longest prefix wins, and comes before mirror."`
-	ExtensionURL yamlfile.Text            `yaml:"extensionURL" doc:"The URL of the folder from which nodes fetch system extensions."`
+	Stream yamlfile.Text `yaml:"stream" doc:"stable (default), testing, next, or a URL or path of stream metadata."`
+
+	Releases yamlfile.Text `yaml:"releases" doc:"A URL or path of releases.json. Default: Fedora's, or beside your own stream."`
+
+	Release yamlfile.Text `yaml:"release" doc:"A release of the stream to pin. Default: the newest at the time of locking."`
+
+	Arch yamlfile.Text `yaml:"arch" doc:"x86_64 (default) or aarch64."`
+
+	Image yamlfile.Text `yaml:"image" doc:"Another base image: a registry reference, or oci:PATH."`
+
+	Key yamlfile.Text `yaml:"key" doc:"A URL or path of the OpenPGP key that signs the OS and its packages. Default: Fedora's."`
+
+	Unsigned bool `yaml:"unsigned" doc:"Accept the stream's image, disks and boot files unsigned. Digests are still checked."`
+
+	Mirror yamlfile.Text `yaml:"mirror" doc:"One server for every built-in URL: https://HOST/PATH comes from MIRROR/HOST/PATH."`
+
+	Mirrors map[string]yamlfile.Text `yaml:"mirrors" doc:"URL prefixes and their mirrors. The longest wins, even over mirror."`
+
+	ExtensionURL yamlfile.Text `yaml:"extensionURL" doc:"The URL of the folder from which nodes fetch system extensions."`
 }
 
 // toolHosts are the servers from which the built-in layers get Kubernetes and the other tools.
@@ -41,7 +50,7 @@ func (o OS) StreamOrDefault() string { return o.Stream.Or(o.Distro().Streams[0])
 // UpstreamHosts returns the hosts of every built-in URL, which are those that OS.Mirror stands in for.
 func (o OS) UpstreamHosts() []string { return slices.Concat(o.Distro().Hosts, toolHosts) }
 
-// UsesStream reports whether stream metadata is read. An image alone needs none.
+// UsesStream reports whether stream metadata is read. It is not if os.image is the only thing set.
 func (o OS) UsesStream() bool {
 	return !o.Image.IsSet() || o.Stream.IsSet() || o.Release.IsSet()
 }
@@ -51,7 +60,7 @@ func (o OS) UsesStream() bool {
 func (o OS) Mirrored(address string) string {
 	best, result := "", address
 	for prefix, to := range o.Mirrors {
-		// A prefix ends at a slash, so that one host never stands for a longer one.
+		// A prefix must end where a part of the URL does, so that example.com does not match example.com.test.
 		rest, ok := strings.CutPrefix(address, strings.TrimRight(prefix, "/"))
 		if ok && (rest == "" || rest[0] == '/' || rest[0] == '?') && len(prefix) > len(best) {
 			best, result = prefix, strings.TrimRight(to.Value, "/")+rest

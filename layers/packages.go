@@ -27,7 +27,7 @@ func (r *reader) repository(item yamlfile.At[RepositoryDefinition]) Repository {
 	} else if repository.Metalink == "" {
 		r.fail(item.Pos, "missing-key", "add `baseurl:` or `metalink:`", "the repository %q has no address", d.Name.Value)
 	}
-	if count(d.Key.IsSet(), d.OSKey, d.Unsigned) != 1 {
+	if countTrue(d.Key.IsSet(), d.OSKey, d.Unsigned) != 1 {
 		r.fail(item.Pos, "missing-key", "name the key that signs its packages; `unsigned: true` accepts them without one",
 			"the repository %q needs exactly one of key, osKey and unsigned", d.Name.Value)
 	}
@@ -47,9 +47,9 @@ func (r *reader) repository(item yamlfile.At[RepositoryDefinition]) Repository {
 	return repository
 }
 
-// key returns a local key file in one form, however it was saved.
+// key reads a local file of OpenPGP keys and armors them afresh, so that the way the file was saved does not affect the lock.
 func (r *reader) key(file yamlfile.Text) (armored []byte) {
-	data, ok := r.local(file)
+	data, ok := r.localFile(file)
 	if !ok {
 		return nil
 	}
@@ -80,7 +80,7 @@ func (r *reader) image(text yamlfile.Text) yamlfile.Text {
 	return text
 }
 
-func count(conditions ...bool) (n int) {
+func countTrue(conditions ...bool) (n int) {
 	for _, holds := range conditions {
 		if holds {
 			n++

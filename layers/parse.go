@@ -22,8 +22,8 @@ func QualifyImage(text yamlfile.Text) (yamlfile.Text, diag.List) {
 			WithHint("write REGISTRY/NAME:TAG or REGISTRY/NAME@sha256:DIGEST, in lower case")}
 	}
 	repository := reference.Context().Name()
-	if rest, onHub := strings.CutPrefix(repository, name.DefaultRegistry+"/"); onHub &&
-		strings.HasPrefix(text.Value, "localhost/") {
+	rest, onHub := strings.CutPrefix(repository, name.DefaultRegistry+"/")
+	if onHub && strings.HasPrefix(text.Value, "localhost/") { // the library takes localhost for an account on Docker Hub
 		repository = rest
 	} else if onHub {
 		repository = "docker.io/" + rest
@@ -36,8 +36,8 @@ func QualifyImage(text yamlfile.Text) (yamlfile.Text, diag.List) {
 	return text, nil
 }
 
-// CertificatesPEM reads a file of certificates in PEM or DER, and returns them
-// alone, as PEM. Any other block in the file is a fault, which is reported at at.
+// CertificatesPEM reads a file of certificates in PEM or DER, and returns them as PEM, without any text
+// around them. Any other PEM block in the file is an error, which is reported at the given position.
 func CertificatesPEM(file string, data []byte, at diag.Pos) (encoded []byte, problems diag.List) {
 	certificates, err := x509.ParseCertificates(data)
 	if err != nil {
@@ -46,7 +46,7 @@ func CertificatesPEM(file string, data []byte, at diag.Pos) (encoded []byte, pro
 		for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 			der = append(der, block.Bytes...)
 		}
-		// pem.Decode passes over a damaged block in silence.
+		// pem.Decode silently skips a damaged block, so the blocks are counted.
 		certificates, err = x509.ParseCertificates(der)
 		if err != nil || len(certificates) != bytes.Count(text, []byte("-----BEGIN ")) {
 			certificates = nil

@@ -56,8 +56,7 @@ type Role struct {
 	// sorted and fully qualified. Those of its layers are not among them.
 	Images       []yamlfile.Text
 	TrustAnchors []Certificate
-	// ClusterCA is PEM, for /usr/share. It is set only for building, and only
-	// with Kubernetes.
+	// ClusterCA is the cluster's CA certificate as PEM. It is set only for building a Kubernetes role.
 	ClusterCA       []byte
 	KernelArguments kargs.List
 }

@@ -32,18 +32,18 @@ func variablesOf(spec Spec) map[string]string {
 	}
 }
 
-// expand fills in $name and ${name}. Those in later are allowed, and left.
-func (r *reader) expand(text yamlfile.Text, later ...string) yamlfile.Text {
+// expand fills in $name and ${name}. The deferred variables are allowed too, and are left for locking to fill in.
+func (r *reader) expand(text yamlfile.Text, deferred ...string) yamlfile.Text {
 	text.Value = variablePattern.ReplaceAllStringFunc(text.Value, func(match string) string {
 		name := strings.Trim(match, "${}")
 		if value, ok := r.variables[name]; ok {
 			return value
 		}
-		if slices.Contains(later, "${"+name+"}") {
+		if slices.Contains(deferred, "${"+name+"}") {
 			return "${" + name + "}"
 		}
 		known := slices.Sorted(maps.Keys(r.variables))
-		for _, variable := range later {
+		for _, variable := range deferred {
 			known = append(known, strings.Trim(variable, "${}"))
 		}
 		hint := diag.Suggest(name, known)
@@ -56,12 +56,12 @@ func (r *reader) expand(text yamlfile.Text, later ...string) yamlfile.Text {
 	return text
 }
 
-// url expands and checks an address. One that is not set stays empty.
-func (r *reader) url(text yamlfile.Text, later ...string) string {
+// url expands and checks a URL. It returns "" for one that is not set.
+func (r *reader) url(text yamlfile.Text, deferred ...string) string {
 	if !text.IsSet() {
 		return ""
 	}
-	text = r.expand(text, later...)
+	text = r.expand(text, deferred...)
 	r.problems.Add(CheckURL(yamlfile.Text{Value: variablePattern.ReplaceAllString(text.Value, "0"), Pos: text.Pos})...)
 	return text.Value
 }

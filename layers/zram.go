@@ -16,7 +16,7 @@ const (
 	NoZram = "# This hides the zram swap that Fedora CoreOS 45 and later turn on, as the kubelet does not start with swap.\n"
 )
 
-// ConfiguresZram reports whether the layers bring settings for zram, which NoZram must not hide.
+// ConfiguresZram reports whether the layers have zram settings of their own, which NoZram must not override.
 func ConfiguresZram(layers []Layer) bool {
 	isConfig := func(path string) bool { return path == ZramConfig || path == ZramDefaults }
 	return slices.ContainsFunc(layers, func(l Layer) bool {

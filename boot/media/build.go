@@ -31,7 +31,7 @@ type job struct {
 	lock      *lockfile.Lock
 	store     *store.Store
 	output    *build.Output
-	stamps    *stamps.Book
+	stamps    *stamps.Cache
 
 	report Report
 }

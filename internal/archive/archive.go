@@ -18,12 +18,12 @@ const (
 	maxMembers = 1_000_000
 )
 
-// Error is a fault in an archive, as opposed to one of the machine.
+// Error says that the archive is at fault, and not the machine that reads it.
 type Error struct{ Reason string }
 
 func (e *Error) Error() string { return e.Reason }
 
-func fault(format string, args ...any) error { return &Error{fmt.Sprintf(format, args...)} }
+func badArchive(format string, args ...any) error { return &Error{fmt.Sprintf(format, args...)} }
 
 // member is an entry of either kind of archive.
 type member struct {
@@ -38,23 +38,25 @@ type member struct {
 // out of the archive, the whole of it is refused; discard dst after an error.
 func Extract(ctx context.Context, dst io.Writer, file, name string) (fs.FileMode, error) {
 	want := path.Clean(name)
-	for range 8 {
+	const maxLinks = 8
+	for range maxLinks {
 		found, err := extract(ctx, dst, file, want)
 		if err != nil || found.link == "" {
 			return found.mode, err
 		}
 		want = found.link
 		if !staysInside(want) {
-			return 0, fault("%q is a link that leads out of the archive", found.name)
+			return 0, badArchive("%q is a link that leads out of the archive", found.name)
 		}
 	}
-	return 0, fault("%q is a loop of links", name)
+	return 0, badArchive("%q is a loop of links", name)
 }
 
 func staysInside(clean string) bool {
 	return !path.IsAbs(clean) && clean != ".." && !strings.HasPrefix(clean, "../")
 }
 
+// extract copies the member want to dst. If that member is a link, it copies nothing, and the caller follows the link.
 func extract(ctx context.Context, dst io.Writer, file, want string) (found member, err error) {
 	similar := ""
 	_, err = walk(ctx, file, func(m member) error {
@@ -65,13 +67,13 @@ func extract(ctx context.Context, dst io.Writer, file, want string) (found membe
 			}
 			return nil
 		case found.name != "":
-			return fault("it holds %q twice", want)
+			return badArchive("it holds %q twice", want)
 		}
 		found = m
 		return copyMember(dst, m)
 	})
 	if err == nil && found.name == "" {
-		err = fault("it has no member %q%s", want, similar)
+		err = badArchive("it has no member %q%s", want, similar)
 	}
 	return found, err
 }
@@ -84,7 +86,7 @@ type Member struct {
 }
 
 // List returns an archive's members and its format: tar, tar.gz, tar.xz, tar.zst,
-// tar.bz2 or zip. It refuses what Extract does.
+// tar.bz2 or zip. It refuses the same archives as Extract.
 func List(ctx context.Context, file string) (format string, members []Member, err error) {
 	format, err = walk(ctx, file, func(m member) error {
 		regular := m.mode.IsRegular() && m.link == ""
@@ -97,13 +99,14 @@ func List(ctx context.Context, file string) (format string, members []Member, er
 	return format, members, err
 }
 
+// checkName refuses a name that leaves the archive, or that lies below one of the symbolic links seen so far.
 func checkName(name string, links map[string]bool) error {
 	if path.IsAbs(name) || strings.Contains("/"+name+"/", "/../") {
-		return fault("the member %q climbs out of the archive", name)
+		return badArchive("the member %q climbs out of the archive", name)
 	}
 	for dir := path.Dir(path.Clean(name)); dir != "."; dir = path.Dir(dir) {
 		if links[dir] {
-			return fault("the member %q would be written through the link %q", name, dir)
+			return badArchive("the member %q would be written through the link %q", name, dir)
 		}
 	}
 	return nil
@@ -114,13 +117,13 @@ func copyMember(dst io.Writer, m member) error {
 		return nil
 	}
 	if !m.mode.IsRegular() {
-		return fault("%q is not a regular file", m.name)
+		return badArchive("%q is not a regular file", m.name)
 	}
 	body, err := m.open()
 	if err != nil {
 		return unreadable(err)
 	}
 	defer body.Close()
-	_, err = io.Copy(dst, faultReader{body})
+	_, err = io.Copy(dst, body)
 	return err
 }

@@ -15,10 +15,12 @@ import (
 	"github.com/imgforge/imgforge/internal/decompress"
 )
 
-var formats = map[string]string{"PK\x03\x04": "zip", "\x1f\x8b": "tar.gz",
-	"\xfd7zXZ": "tar.xz", "\x28\xb5\x2f\xfd": "tar.zst", "BZh": "tar.bz2"}
+// formats maps the first bytes of a file to its format.
+var formats = map[string]string{
+	"PK\x03\x04": "zip", "\x1f\x8b": "tar.gz", "\xfd7zXZ": "tar.xz", "\x28\xb5\x2f\xfd": "tar.zst", "BZh": "tar.bz2",
+}
 
-// walk passes each member whose name is safe, and stops at one that is not.
+// walk calls fn for each member, and fails at the first member whose name is not safe.
 func walk(ctx context.Context, file string, fn func(member) error) (format string, err error) {
 	f, err := os.Open(file)
 	if err != nil {
@@ -36,12 +38,12 @@ func walk(ctx context.Context, file string, fn func(member) error) (format strin
 			format = name
 		}
 	}
-	limit := &budget{ctx, info.Size()*maxRatio + slack}
+	limit := &sizeLimit{ctx, info.Size()*maxRatio + slack}
 	links, count := map[string]bool{}, 0
 	checked := func(m member) error {
 		count++
 		if count > maxMembers {
-			return fault("it has more than %d members", maxMembers)
+			return badArchive("it has more than %d members", maxMembers)
 		}
 		if err := checkName(m.name, links); err != nil {
 			return err
@@ -57,18 +59,18 @@ func walk(ctx context.Context, file string, fn func(member) error) (format strin
 	return format, walkTar(f, limit, checked)
 }
 
-func walkTar(f *os.File, limit *budget, fn func(member) error) error {
+func walkTar(f *os.File, limit *sizeLimit, fn func(member) error) error {
 	plain, err := decompress.NewReader(f)
 	if err != nil {
 		return unreadable(err)
 	}
 	defer plain.Close()
-	// Both the stream and the members count: a sparse member is larger than its stream.
-	stream := (&budget{limit.ctx, limit.left}).wrap(plain)
+	// The stream and the members each have a limit, because a sparse member is larger than its part of the stream.
+	stream := (&sizeLimit{limit.ctx, limit.left}).wrap(plain)
 	for archive := tar.NewReader(stream); ; {
 		h, err := archive.Next()
 		if err == io.EOF {
-			_, err := io.Copy(io.Discard, faultReader{stream}) // reaches the checksum at the end
+			_, err := io.Copy(io.Discard, stream) // reaches the checksum at the end
 			return err
 		} else if err != nil {
 			return unreadable(err)
@@ -89,7 +91,7 @@ func walkTar(f *os.File, limit *budget, fn func(member) error) error {
 	}
 }
 
-func walkZip(f *os.File, size int64, limit *budget, fn func(member) error) error {
+func walkZip(f *os.File, size int64, limit *sizeLimit, fn func(member) error) error {
 	archive, err := zip.NewReader(f, size)
 	if err != nil {
 		return unreadable(err)
@@ -125,48 +127,42 @@ func linkTarget(name, link string) string {
 	return path.Join(path.Dir(path.Clean(name)), link)
 }
 
-// unreadable blames the archive for err, unless the machine or the caller caused it.
+// unreadable turns err into an *Error, unless it is one already, or comes from a system call or a cancelled context.
 func unreadable(err error) error {
-	_, machine := errors.AsType[syscall.Errno](err)
-	_, blamed := errors.AsType[*Error](err)
-	if machine || blamed || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+	_, fromSystem := errors.AsType[syscall.Errno](err)
+	_, fromArchive := errors.AsType[*Error](err)
+	if fromSystem || fromArchive || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
-	return fault("it is not a whole tar or zip archive: %v", err)
+	return badArchive("it is not a whole tar or zip archive: %v", err)
 }
 
-// faultReader tells a failed read from a failed write.
-type faultReader struct{ io.Reader }
-
-func (r faultReader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	if err != nil && err != io.EOF {
-		err = unreadable(err)
-	}
-	return n, err
-}
-
-// budget is how many more bytes may be unpacked.
-type budget struct {
+// sizeLimit is how many more bytes may be unpacked.
+type sizeLimit struct {
 	ctx  context.Context
 	left int64
 }
 
-func (b *budget) wrap(r io.ReadCloser) io.ReadCloser { return budgetReader{r, b} }
+func (l *sizeLimit) wrap(r io.ReadCloser) io.ReadCloser { return limitedReader{r, l} }
 
-type budgetReader struct {
+// limitedReader stops at the limit, and when the context ends. It reports damaged data as an *Error,
+// so that the caller of io.Copy can tell a failed read from a failed write.
+type limitedReader struct {
 	io.ReadCloser
-	*budget
+	*sizeLimit
 }
 
-func (r budgetReader) Read(p []byte) (int, error) {
+func (r limitedReader) Read(p []byte) (int, error) {
 	if err := r.ctx.Err(); err != nil {
 		return 0, err
 	}
 	n, err := r.ReadCloser.Read(p)
 	r.left -= int64(n)
 	if r.left < 0 {
-		return 0, fault("it unpacks to more than %d times its size, as a decompression bomb does", maxRatio)
+		return 0, badArchive("it unpacks to more than %d times its size, as a decompression bomb does", maxRatio)
+	}
+	if err != nil && err != io.EOF {
+		err = unreadable(err)
 	}
 	return n, err
 }

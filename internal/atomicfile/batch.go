@@ -14,21 +14,20 @@ import (
 const fewFiles = 32
 
 // Batch replaces many files in one folder. None changes until all are on disk,
-// so a full disk or a fault in the input leaves every one as it was.
+// so a full disk or an error in the input leaves every file as it was.
 type Batch struct {
 	dir, staging string
 	names        []string
-	old          bytes.Buffer
 }
 
 // NewBatch starts a batch in dir. Defer Discard straight away.
 func NewBatch(dir string) *Batch { return &Batch{dir: dir} }
 
 // Add stages a file, and reports whether it differs from the one in place.
-// One that does not is left untouched.
+// A file that does not differ is left untouched.
 func (b *Batch) Add(name string, data []byte, perm fs.FileMode) (changed bool, err error) {
 	final := filepath.Join(b.dir, name)
-	if b.holds(final, data, perm) {
+	if hasContents(final, data, perm) {
 		return false, nil
 	}
 	if b.staging == "" {
@@ -46,18 +45,12 @@ func (b *Batch) Add(name string, data []byte, perm fs.FileMode) (changed bool, e
 
 func (b *Batch) staged(i int) string { return filepath.Join(b.staging, strconv.Itoa(i)) }
 
-func (b *Batch) holds(path string, data []byte, perm fs.FileMode) bool {
+func hasContents(path string, data []byte, perm fs.FileMode) bool {
 	if info, err := os.Lstat(path); err != nil || info.Mode() != perm || info.Size() != int64(len(data)) {
 		return false
 	}
-	f, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	b.old.Reset()
-	_, err = b.old.ReadFrom(f)
-	return err == nil && bytes.Equal(b.old.Bytes(), data)
+	old, err := os.ReadFile(path)
+	return err == nil && bytes.Equal(old, data)
 }
 
 func writeNew(path string, data []byte, perm fs.FileMode, flush bool) error {
@@ -81,7 +74,7 @@ func (b *Batch) Commit() error {
 		return nil
 	}
 	if len(b.names) > fewFiles {
-		if err := syncFilesystem(b.staging); err != nil {
+		if err := SyncFilesystem(b.staging); err != nil {
 			return fmt.Errorf("write %s: %w", b.dir, err)
 		}
 	}

@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 )
 
-// TempDir makes a folder in dir for unfinished work. Sweep removes it if its
-// maker does not.
+// TempDir makes a folder in dir for unfinished work. Sweep removes it if the
+// caller is killed before it can.
 func TempDir(dir string) (string, error) {
 	temp, err := os.MkdirTemp(dir, tempPrefix)
 	if err != nil {
@@ -26,8 +26,8 @@ func SyncDir(dir string) error {
 	return d.Sync()
 }
 
-// WriteFolder makes path a new folder, for its owner alone, that holds all of
-// files or does not exist.
+// WriteFolder creates the folder path with the files in it, readable by its owner only.
+// The folder appears with all of the files or not at all.
 func WriteFolder(path string, files map[string][]byte) error {
 	staging, err := os.MkdirTemp(filepath.Dir(path), tempPrefix)
 	if err != nil {
@@ -48,7 +48,3 @@ func WriteFolder(path string, files map[string][]byte) error {
 	}
 	return SyncDir(filepath.Dir(path))
 }
-
-// SyncFilesystem makes durable all that was written to the filesystem that holds dir.
-// For many files it is faster than flushing each.
-func SyncFilesystem(dir string) error { return syncFilesystem(dir) }

@@ -6,8 +6,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// syncFilesystem flushes the filesystem that holds dir.
-func syncFilesystem(dir string) error {
+// SyncFilesystem makes durable all that was written to the filesystem that holds dir.
+// For many files it is faster than flushing each.
+func SyncFilesystem(dir string) error {
 	d, err := os.Open(dir)
 	if err != nil {
 		return err

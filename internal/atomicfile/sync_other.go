@@ -4,5 +4,5 @@ package atomicfile
 
 import "syscall"
 
-// syncFilesystem flushes every filesystem, as there is no call for just one.
-func syncFilesystem(string) error { return syscall.Sync() }
+// SyncFilesystem flushes every filesystem, as this system has no call that flushes just one.
+func SyncFilesystem(string) error { return syscall.Sync() }

@@ -1,5 +1,4 @@
-// Package decompress opens the compressed streams of RPM payloads and
-// repository metadata.
+// Package decompress reads a compressed stream, whichever of the common formats it is in.
 package decompress
 
 import (
@@ -21,7 +20,7 @@ const maxWindow = 128 << 20
 const xzMagic = "\xfd7zXZ\x00"
 
 // NewReader returns the contents of source, which is gzip, zstd, xz, lzma, bzip2 or
-// not compressed. The caller bounds the output.
+// not compressed. The caller must limit how much it reads.
 func NewReader(source io.Reader) (io.ReadCloser, error) {
 	r := bufio.NewReaderSize(source, 64<<10)
 	magic, err := r.Peek(len(xzMagic))

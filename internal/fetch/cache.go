@@ -16,7 +16,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
-// The cache's folders. A new layout would take new names.
+// The cache's folders. If their format ever changes, they must get new names, as other releases may share the cache.
 const (
 	filesDir     = "sha256"
 	partialDir   = "partial"
@@ -24,9 +24,9 @@ const (
 	locksDir     = "locks"
 )
 
-// sealed is the modification time of a verified file. Any write moves it, so a
-// file that still has it need not be hashed again. The access time records use.
-var sealed = time.Unix(1_000_000_000, 0)
+// verifiedTime is set as the modification time of a file once its digest is checked. Any write changes that time,
+// so a file that still has it need not be hashed again. The access time records when the file was last used.
+var verifiedTime = time.Unix(1_000_000_000, 0)
 
 // Cache is a folder of files named by their sha256.
 type Cache struct{ dir string }
@@ -49,13 +49,13 @@ func (c *Cache) Lookup(digest string) (string, bool) {
 	if err != nil {
 		return "", false
 	}
-	if !info.ModTime().Equal(sealed) {
+	if !info.ModTime().Equal(verifiedTime) {
 		if got, err := hashFile(path, crypto.SHA256); err != nil || got != digest {
 			return "", false
 		}
 	}
 	// This fails in a read-only cache, which is still good to read from.
-	_ = os.Chtimes(path, time.Now(), sealed)
+	_ = os.Chtimes(path, time.Now(), verifiedTime)
 	return path, true
 }
 
@@ -70,16 +70,20 @@ func (c *Cache) Add(ctx context.Context, name, digest string, content io.Reader)
 		if err == nil && got != digest {
 			err = diag.Errorf(diag.Pos{}, "digest-mismatch", "%s has sha256 %s, not the expected %s", name, got, digest).Err()
 		}
-		if err != nil {
-			os.Remove(partial)
-		}
-		return err
+		return removeOnError(partial, err)
 	})
 	return path, err
 }
 
-// key names a digest in the cache. One of another kind than sha256 names a
-// document, which holds the sha256 of the same file.
+func removeOnError(path string, err error) error {
+	if err != nil {
+		os.Remove(path)
+	}
+	return err
+}
+
+// key returns the name of a digest in the cache. Files are stored by sha256 only, so for another kind of digest
+// it is the name of a document that holds the file's sha256.
 func (d Digest) key() string {
 	if d.Hash == crypto.SHA256 {
 		return d.Hex
@@ -120,8 +124,8 @@ func (c *Cache) fill(ctx context.Context, d Digest, write func(partial string) e
 	return path, true, nil
 }
 
-// lock covers all digests that start alike. Lock files are then few enough never
-// to be removed, which could let two processes hold one lock.
+// lock takes a lock that all digests with the same first three digits share. That keeps the lock files few, so they
+// never need removing. Removing one could let two processes hold the same lock.
 func (c *Cache) lock(ctx context.Context, digest string) (unlock func(), err error) {
 	for _, dir := range []string{filesDir, partialDir, locksDir} {
 		if err := os.MkdirAll(filepath.Join(c.dir, dir), 0o777); err != nil {
@@ -137,6 +141,7 @@ func (c *Cache) lock(ctx context.Context, digest string) (unlock func(), err err
 	return atomicfile.Lock(ctx, path)
 }
 
+// publish moves a verified file to its final name, and makes it read-only.
 func (c *Cache) publish(partial string, d Digest) (path string, err error) {
 	digest := d.Hex
 	if d.Hash != crypto.SHA256 {
@@ -153,7 +158,7 @@ func (c *Cache) publish(partial string, d Digest) (path string, err error) {
 	}
 	defer f.Close()
 	info, err := f.Stat()
-	if err := errors.Join(err, f.Sync(), os.Chtimes(partial, time.Now(), sealed)); err != nil {
+	if err := errors.Join(err, f.Sync(), os.Chtimes(partial, time.Now(), verifiedTime)); err != nil {
 		return "", err
 	}
 	path = filepath.Join(c.dir, filesDir, digest)

@@ -38,7 +38,7 @@ type Client struct {
 	offline   bool
 	backoff   time.Duration
 	transport *transport
-	slots     chan struct{}
+	slots     chan struct{} // has an item for each running download
 	progress  *progress
 }
 
@@ -78,11 +78,11 @@ func FromEnvironment() (Options, error) {
 	return o, nil
 }
 
-// Offline reports whether the client may use the cache alone.
+// Offline reports whether the client must not use the network.
 func (c *Client) Offline() bool { return c.offline }
 
-// Transport honours proxies, private authorities, the netrc file, the stall
-// timeout, Retry-After and Offline.
+// Transport returns a transport that honours proxies, private certificate authorities, the netrc file,
+// the stall timeout, Retry-After and Offline.
 func (c *Client) Transport() http.RoundTripper { return c.transport }
 
 // Close releases the client's connections.

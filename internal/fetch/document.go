@@ -26,26 +26,25 @@ type Document struct {
 	Verify func(data []byte) error
 }
 
-// Document always asks the network, unless the client is offline: then it
+// Document fetches d again at every call. If the client is offline, it
 // returns the last copy that was fetched.
 func (c *Client) Document(ctx context.Context, d Document) ([]byte, error) {
-	verify := d.Verify
-	if verify == nil {
-		verify = func([]byte) error { return nil }
+	if d.Verify == nil {
+		d.Verify = func([]byte) error { return nil }
 	}
 	if c.offline {
 		data, err := os.ReadFile(filepath.Join(c.dir, documentsDir, documentKey(d.Name)))
 		if err != nil {
 			return nil, notCached(d.Name)
 		}
-		return data, verify(data)
+		return data, d.Verify(data)
 	}
 	var data []byte
-	err := c.firstOf(ctx, d.Name, d.Sources, func(source Source) (err error) {
+	err := c.trySources(ctx, d.Name, d.Sources, func(source Source) (err error) {
 		if data, err = c.read(ctx, source); err != nil {
 			return err
 		}
-		return verify(data)
+		return d.Verify(data)
 	})
 	if err != nil {
 		return nil, err
@@ -66,7 +65,7 @@ func (c *Client) read(ctx context.Context, source Source) ([]byte, error) {
 		return nil, err
 	}
 	defer response.Body.Close()
-	// With no digest to go by, TLS is all that vouches for a document.
+	// A document has no known digest, so only TLS authenticates it. No redirect may therefore leave HTTPS.
 	for hop := response; request.URL.Scheme == "https" && hop != nil && hop.Request.Response != nil; hop = hop.Request.Response {
 		if hop.Request.URL.Scheme != "https" {
 			return nil, errDowngrade

@@ -177,9 +177,9 @@ func TestRefuses(t *testing.T) {
 		"404": {func(_ int, w http.ResponseWriter, r *http.Request) { http.NotFound(w, r) },
 			false, "/file: 404 Not Found", 1},
 		"503 every time": {func(_ int, w http.ResponseWriter, _ *http.Request) { w.WriteHeader(503) },
-			false, "503 Service Unavailable", attempts},
+			false, "503 Service Unavailable", maxAttempts},
 		"cut every time": {func(_ int, w http.ResponseWriter, r *http.Request) { start(w, r, 0) },
-			false, "cut after 0 bytes", attempts},
+			false, "cut after 0 bytes", maxAttempts},
 	} {
 		t.Run(name, func(t *testing.T) {
 			url, gets := serve(t, test.handler)
@@ -320,7 +320,7 @@ func TestPrune(t *testing.T) {
 	paths["foreign"] = filepath.Join(c.Dir(), filesDir, "notes.txt")
 	os.WriteFile(paths["foreign"], nil, 0o644)
 	for _, name := range []string{"old", "kept", "reused", "foreign"} {
-		os.Chtimes(paths[name], time.Now().Add(-48*time.Hour), sealed)
+		os.Chtimes(paths[name], time.Now().Add(-48*time.Hour), verifiedTime)
 	}
 	c.Lookup(digestOf([]byte("reused")))
 	for _, dry := range []bool{true, false} {

@@ -55,36 +55,34 @@ func (c *Client) File(ctx context.Context, f File) (string, error) {
 	if !f.digest().valid() {
 		return "", diag.Errorf(diag.Pos{}, "bad-digest", "%s has no valid digest, so it cannot be fetched", f.Name).Err()
 	}
-	verify := f.Verify
-	if verify == nil {
-		verify = func(string) error { return nil }
+	if f.Verify == nil {
+		f.Verify = func(string) error { return nil }
 	}
 	if c.offline {
 		if path, ok := c.find(f.digest()); ok {
-			return path, verify(path)
+			return path, f.Verify(path)
 		}
 		return "", notCached(f.Name)
 	}
 	path, filled, err := c.fill(ctx, f.digest(), func(partial string) error {
-		err := c.firstOf(ctx, f.Name, f.Sources, func(s Source) error { return c.download(ctx, f, s, partial) })
+		err := c.trySources(ctx, f.Name, f.Sources, func(s Source) error { return c.download(ctx, f, s, partial) })
 		if err == nil {
-			err = verify(partial)
+			err = f.Verify(partial)
 		}
-		// What a cut left is kept for the next run to resume, unless the disk is full.
-		if isRejection(err) || isLocal(err) {
+		// An interrupted download stays for the next run to resume. One with wrong content, or on a full disk, does not.
+		if isBadContent(err) || isDiskError(err) {
 			os.Remove(partial)
 		}
 		return err
 	})
 	if err == nil && !filled {
-		err = verify(path)
+		err = f.Verify(path)
 	}
 	return path, err
 }
 
-// download makes partial the whole, right file. grab cannot tell whether the
-// bytes that it resumed from belong to this file, so a mismatch after a resume
-// earns one more try from the start.
+// download completes the file at partial, and checks its digest. If it resumed an earlier download and the digest is
+// wrong, the earlier bytes may be at fault, so it tries once more from the start.
 func (c *Client) download(ctx context.Context, f File, source Source, partial string) error {
 	select {
 	case c.slots <- struct{}{}:
@@ -108,8 +106,8 @@ func (c *Client) download(ctx context.Context, f File, source Source, partial st
 			if before == 0 {
 				return wrong
 			}
-		case err != nil && !isLocal(err) && response != nil && response.DidResume && sizeOf(partial) > before:
-			return fmt.Errorf("%w: %w", errAdvanced, err)
+		case err != nil && !isDiskError(err) && response != nil && response.DidResume && sizeOf(partial) > before:
+			return fmt.Errorf("%w: %w", errCutWithProgress, err)
 		case errors.Is(err, io.ErrUnexpectedEOF):
 			return fmt.Errorf("the download was cut after %d bytes", sizeOf(partial))
 		default:
@@ -144,7 +142,8 @@ func mismatch(f File, source Source, partial string, cause error) error {
 		WithHint("the server's file is damaged or was replaced, or the expected digest is wrong; nothing was kept").Err()
 }
 
-// boundedClient stops a server that gives no length from filling the disk.
+// boundedClient reads at most one byte more than the expected size, so that a server that sends no
+// Content-Length cannot fill the disk.
 type boundedClient struct {
 	client *http.Client
 	size   int64

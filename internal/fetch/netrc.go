@@ -23,8 +23,8 @@ var (
 	netrcEscape = regexp.MustCompile(`\\(.)`)
 )
 
-// parseNetrc returns each machine's first entry. It ignores `default`, which
-// would send a password to every mirror.
+// parseNetrc returns each machine's first entry. It ignores `default`, which would send a password to every mirror.
+// The netrc modules for Go are not used, as they misread the quoted passwords that curl accepts.
 func parseNetrc(text string) map[string]login {
 	logins := map[string]login{}
 	tokens, host := netrcTokens(text), ""

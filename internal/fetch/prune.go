@@ -26,8 +26,8 @@ type Pruning struct {
 	DryRun bool
 }
 
-// Prune removes files, unfinished downloads and documents. It touches only names
-// that the cache itself gives, and waits for a download in progress.
+// Prune removes files, unfinished downloads and documents. It leaves alone any file that is not named by
+// a digest, and waits for a download in progress to end.
 func (c *Cache) Prune(ctx context.Context, p Pruning) (removed, kept Usage, err error) {
 	for _, dir := range []string{filesDir, partialDir, documentsDir} {
 		entries, err := os.ReadDir(filepath.Join(c.dir, dir))
@@ -44,12 +44,12 @@ func (c *Cache) Prune(ctx context.Context, p Pruning) (removed, kept Usage, err 
 			} else if err != nil {
 				return removed, kept, err
 			}
-			tally := &kept
+			usage := &kept
 			if gone {
-				tally = &removed
+				usage = &removed
 			}
-			tally.Files++
-			tally.Bytes += size
+			usage.Files++
+			usage.Bytes += size
 		}
 	}
 	return removed, kept, nil

@@ -35,19 +35,11 @@ func (p *pauses) wait(ctx context.Context, host string) error {
 	p.mu.Lock()
 	pause := time.Until(p.until[host])
 	p.mu.Unlock()
-	if pause <= 0 {
-		return nil
-	}
-	select {
-	case <-time.After(pause):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return sleep(ctx, pause)
 }
 
-// note records the pause that an answer of host asks for, or refuses it as too long.
-func (p *pauses) note(host string, response *http.Response) error {
+// record keeps the pause that a response from host asks for. It fails if the pause is too long.
+func (p *pauses) record(host string, response *http.Response) error {
 	if response.StatusCode != http.StatusTooManyRequests && response.StatusCode != http.StatusServiceUnavailable {
 		return nil
 	}
@@ -65,7 +57,7 @@ func (p *pauses) note(host string, response *http.Response) error {
 }
 
 // retryAfter reads a number of seconds or a date. A date is counted from the
-// server's own, as this machine's clock may differ.
+// server's Date header, as this machine's clock may differ.
 func retryAfter(header http.Header) time.Duration {
 	value := header.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {

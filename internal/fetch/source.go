@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -10,25 +11,24 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
-// Source is one place that may have a file.
+// Source is a URL that may have a file.
 type Source struct {
 	URL    string
 	Accept string
-	// Transport, if set, wraps the client's own, as a registry's login does.
+	// Transport, if set, is used in place of the client's transport, which it should wrap. A registry's login is one.
 	Transport http.RoundTripper
 }
 
-// Sources yields places in the order in which to try them. It runs only on a
+// Sources yields URLs in the order in which to try them. It runs only on a
 // cache miss, and only as far as needed, so it may itself use the network.
 type Sources = iter.Seq[Source]
 
-// URLs returns plain sources.
+// URLs returns sources that need no header and no login of their own.
 func URLs(urls ...string) Sources {
 	return func(yield func(Source) bool) {
 		for _, u := range urls {
@@ -52,19 +52,11 @@ func (e StatusError) Error() string {
 
 // Failure says why each source failed.
 type Failure struct {
-	name   string
-	urls   []string
-	causes []error
+	message string // has a line for each source
+	causes  []error
 }
 
-func (f *Failure) Error() string {
-	var b strings.Builder
-	b.WriteString("cannot fetch " + f.name)
-	for i, cause := range f.causes {
-		fmt.Fprintf(&b, "\n  %s: %s", diag.Printable(f.urls[i]), describe(cause))
-	}
-	return b.String()
-}
+func (f *Failure) Error() string { return f.message }
 
 // IsNotFound reports whether every source answered that it has no such file.
 // Object stores say so with 403.
@@ -93,16 +85,16 @@ func describe(err error) string {
 	return diag.Printable(err.Error())
 }
 
-// attempts is how often one source is tried without getting any further.
-const attempts = 4
+// maxAttempts is how many times in a row one source may fail without sending any more of the file.
+const maxAttempts = 4
 
-// errAdvanced marks a failed attempt that still got more of the file.
-var errAdvanced = errors.New("the download was cut")
+// errCutWithProgress marks a failed attempt that still got more of the file.
+var errCutWithProgress = errors.New("the download was cut")
 
-// firstOf runs try on each source in turn, with retries, until it succeeds. If
-// a source had the wrong content, that is the error, as it matters most.
-func (c *Client) firstOf(ctx context.Context, name string, sources Sources, try func(Source) error) error {
-	failure := &Failure{name: name}
+// trySources runs try on each source in turn, with retries, until it succeeds. If all fail
+// and one had the wrong content, it returns that error alone, as it is the one that matters most.
+func (c *Client) trySources(ctx context.Context, name string, sources Sources, try func(Source) error) error {
+	failure := &Failure{message: "cannot fetch " + name}
 	var rejected error
 	for source := range sources {
 		err := c.retry(ctx, func() error { return try(source) })
@@ -111,49 +103,54 @@ func (c *Client) firstOf(ctx context.Context, name string, sources Sources, try 
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case isLocal(err):
+		case isDiskError(err):
 			return fmt.Errorf("store %s in the cache: %w", name, err)
-		case isRejection(err) && rejected == nil:
+		case isBadContent(err) && rejected == nil:
 			rejected = err
 		}
-		failure.urls, failure.causes = append(failure.urls, source.URL), append(failure.causes, err)
+		failure.message += "\n  " + diag.Printable(source.URL) + ": " + describe(err)
+		failure.causes = append(failure.causes, err)
 	}
-	if rejected != nil {
-		return rejected
-	}
-	return failure
+	return cmp.Or[error](rejected, failure)
 }
 
 func (c *Client) retry(ctx context.Context, try func() error) error {
 	for failures := 0; ; {
 		err := try()
-		if errors.Is(err, errAdvanced) {
+		if errors.Is(err, errCutWithProgress) {
 			failures = 0
 		}
 		failures++
-		if err == nil || failures == attempts || !isTransient(err) {
+		if err == nil || failures == maxAttempts || !isTransient(err) {
 			return err
 		}
-		select {
-		case <-time.After(c.backoff << (failures - 1)):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := sleep(ctx, c.backoff<<(failures-1)); err != nil {
+			return err
 		}
 	}
 }
 
-// isLocal reports a fault of this machine, such as a full disk, that no other
-// source can mend.
-func isLocal(err error) bool {
+func sleep(ctx context.Context, pause time.Duration) error {
+	select {
+	case <-time.After(pause):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// isDiskError reports whether err comes from this machine's files, as with a full disk. No other source would help.
+func isDiskError(err error) bool {
 	_, ok := errors.AsType[*fs.PathError](err)
 	return ok
 }
 
-func isRejection(err error) bool {
+// isBadContent reports whether a source answered, but with content that was refused.
+func isBadContent(err error) bool {
 	_, ok := errors.AsType[diag.List](err)
 	return ok
 }
 
+// isTransient reports whether the same request may succeed later.
 func isTransient(err error) bool {
 	if status, ok := errors.AsType[StatusError](err); ok {
 		return status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
@@ -165,15 +162,11 @@ func isTransient(err error) bool {
 		return false
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	return !untrusted && !isLocal(err) && !isRejection(err) && !errors.Is(err, http.ErrSchemeMismatch) && err != errDowngrade
+	return !untrusted && !isDiskError(err) && !isBadContent(err) && !errors.Is(err, http.ErrSchemeMismatch) && err != errDowngrade
 }
 
 func (c *Client) httpClient(source Source) *http.Client {
-	client := &http.Client{Transport: source.Transport}
-	if client.Transport == nil {
-		client.Transport = c.transport
-	}
-	return client
+	return &http.Client{Transport: cmp.Or(source.Transport, c.Transport())}
 }
 
 func notCached(name string) error {

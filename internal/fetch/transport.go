@@ -18,6 +18,7 @@ import (
 
 var errOffline = errors.New("--offline forbids the network")
 
+// transport adds logins, pauses and the stall timeout to HTTP requests, and refuses them all when offline.
 type transport struct {
 	base    *http.Transport
 	logins  map[string]login
@@ -36,7 +37,7 @@ func newTransport(o Options) (*transport, error) {
 		IdleConnTimeout:       time.Minute,
 		MaxIdleConnsPerHost:   Parallel,
 		ForceAttemptHTTP2:     true,
-		// A digest covers the bytes as stored, even if a server calls them an encoding.
+		// A digest covers the bytes as stored, even if the server labels a .gz file with Content-Encoding.
 		DisableCompression: true,
 	}
 	if o.CAFile != "" {
@@ -86,23 +87,23 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		cancel(nil)
 		return nil, err
 	}
-	response.Body = &watchedBody{response.Body, ctx, cancel, t.stall}
-	if err := t.pauses.note(request.URL.Host, response); err != nil {
+	response.Body = &stallTimeoutBody{response.Body, ctx, cancel, t.stall}
+	if err := t.pauses.record(request.URL.Host, response); err != nil {
 		response.Body.Close()
 		return nil, err
 	}
 	return response, nil
 }
 
-// watchedBody ends a transfer whose server has gone silent.
-type watchedBody struct {
+// stallTimeoutBody ends a transfer whose server has gone silent.
+type stallTimeoutBody struct {
 	body   io.ReadCloser
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	stall  time.Duration
 }
 
-func (b *watchedBody) Read(p []byte) (int, error) {
+func (b *stallTimeoutBody) Read(p []byte) (int, error) {
 	timer := time.AfterFunc(b.stall, func() { b.cancel(fmt.Errorf("the server sent nothing for %s", b.stall)) })
 	defer timer.Stop()
 	n, err := b.body.Read(p)
@@ -112,7 +113,7 @@ func (b *watchedBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (b *watchedBody) Close() error {
+func (b *stallTimeoutBody) Close() error {
 	defer b.cancel(nil)
 	return b.body.Close()
 }

@@ -18,22 +18,22 @@ import (
 	"github.com/imgforge/imgforge/internal/atomicfile"
 )
 
-// Book is a set of remembered digests. It is safe for concurrent use.
-type Book struct {
+// Cache is a set of remembered digests. It is safe for concurrent use.
+type Cache struct {
 	file    string
 	mu      sync.Mutex
-	known   map[uint64]entry // by inode, so hard links share one
+	known   map[uint64]entry // by inode, so that hard links share an entry
 	changed bool
 }
 
 type entry struct {
 	Stamp  stamp
 	SHA256 string
-	Path   string // one of its names
+	Path   string // one of the file's names
 }
 
-// stamp has the inode's change time, which unlike its modification time cannot
-// be set back.
+// stamp tells whether a file has changed. It includes the inode's change time, which, unlike the modification
+// time, no program can set back.
 type stamp struct {
 	Inode                   uint64
 	Size, Modified, Changed int64
@@ -47,28 +47,28 @@ func stampOf(path string) (stamp, error) {
 	return stamp{s.Ino, s.Size, s.Mtim.Nano(), s.Ctim.Nano()}, nil
 }
 
-// Open reads the book in file. One that is missing or damaged starts empty.
-func Open(file string) *Book {
-	b := &Book{file: file}
+// Open reads the cache from file. If that file is missing or damaged, the cache starts empty.
+func Open(file string) *Cache {
+	c := &Cache{file: file}
 	data, _ := os.ReadFile(file)
-	own, _ := stampOf(file)
-	if json.Unmarshal(data, &b.known) != nil || b.known == nil {
-		b.known = map[uint64]entry{}
+	saved, _ := stampOf(file)
+	if json.Unmarshal(data, &c.known) != nil || c.known == nil {
+		c.known = map[uint64]entry{}
 	}
-	// A file stamped in the same tick as the book may have changed within it.
-	maps.DeleteFunc(b.known, func(_ uint64, e entry) bool { return e.Stamp.Changed >= own.Modified })
-	return b
+	// A file that changed in the clock tick in which the cache was saved may have changed again, with the same stamp.
+	maps.DeleteFunc(c.known, func(_ uint64, e entry) bool { return e.Stamp.Changed >= saved.Modified })
+	return c
 }
 
 // Digest returns a file's SHA-256 in hex, and its size.
-func (b *Book) Digest(path string) (string, int64, error) {
+func (c *Cache) Digest(path string) (string, int64, error) {
 	now, err := stampOf(path)
 	if err != nil {
 		return "", 0, err
 	}
-	b.mu.Lock()
-	e := b.known[now.Inode]
-	b.mu.Unlock()
+	c.mu.Lock()
+	e := c.known[now.Inode]
+	c.mu.Unlock()
 	if e.Stamp == now {
 		return e.SHA256, now.Size, nil
 	}
@@ -82,47 +82,47 @@ func (b *Book) Digest(path string) (string, int64, error) {
 		return "", 0, err
 	}
 	e = entry{now, hex.EncodeToString(sum.Sum(nil)), path}
-	b.put(e)
+	c.put(e)
 	return e.SHA256, now.Size, nil
 }
 
 // Has reports whether a file exists and has that digest.
-func (b *Book) Has(path, digest string) bool {
-	have, _, err := b.Digest(path)
+func (c *Cache) Has(path, digest string) bool {
+	have, _, err := c.Digest(path)
 	return err == nil && have == digest
 }
 
 // Note records the digest of a file that the caller has just written, linked or moved.
-func (b *Book) Note(path, digest string) error {
+func (c *Cache) Note(path, digest string) error {
 	now, err := stampOf(path)
 	if err == nil {
-		b.put(entry{now, digest, path})
+		c.put(entry{now, digest, path})
 	}
 	return err
 }
 
-func (b *Book) put(e entry) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (c *Cache) put(e entry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	e.Path, _ = filepath.Abs(e.Path) // the next process may start elsewhere
-	b.known[e.Stamp.Inode], b.changed = e, true
+	c.known[e.Stamp.Inode], c.changed = e, true
 }
 
-// Save writes the book if it has learnt anything, without the files that are gone.
-func (b *Book) Save() error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if !b.changed {
+// Save writes the cache if it has new entries. It leaves out files that have since changed or gone.
+func (c *Cache) Save() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.changed {
 		return nil
 	}
-	maps.DeleteFunc(b.known, func(_ uint64, e entry) bool {
+	maps.DeleteFunc(c.known, func(_ uint64, e entry) bool {
 		now, err := stampOf(e.Path)
 		return err != nil || now != e.Stamp
 	})
-	data, err := json.Marshal(b.known)
+	data, err := json.Marshal(c.known)
 	if err != nil {
 		return err
 	}
-	b.changed = false
-	return atomicfile.Write(b.file, data, 0o644)
+	c.changed = false
+	return atomicfile.Write(c.file, data, 0o644)
 }

@@ -20,7 +20,7 @@ import (
 // Output is the images folder of an output folder, held against other processes.
 type Output struct {
 	outDir, dir string
-	stamps      *stamps.Book
+	stamps      *stamps.Cache
 	unlock      func()
 }
 
@@ -52,7 +52,7 @@ func (o *Output) Close() {
 }
 
 // Stamps returns what is remembered of the digests of the folder's files. Close saves it.
-func (o *Output) Stamps() *stamps.Book { return o.stamps }
+func (o *Output) Stamps() *stamps.Cache { return o.stamps }
 
 // Verify returns the digest of an artifact that is up to date and undamaged.
 func (o *Output) Verify(spec layers.Spec, role layers.Role, format imagerecord.Format) (string, error) {

@@ -1,5 +1,5 @@
 # Fedora's repositories. No role lists this layer: every layer that has packages
-# sees them. Replace it to take a base of another distribution's packages.
+# can use them. Replace this layer if your base image is made of another distribution's packages.
 version: 1
 
 repositories:

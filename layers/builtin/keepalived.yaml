@@ -5,7 +5,7 @@ packages:
   - keepalived
 
 # Fedora's keepalived links to net-snmp, which brings Perl and with it groff-base.
-# That one's scriptlets only choose which soelim formats manual pages, so no
+# The latter's scriptlets only choose which soelim formats manual pages, so no
 # future change to them should stop a build.
 ignoreScriptlets:
   - groff-base

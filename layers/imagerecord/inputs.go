@@ -9,19 +9,19 @@ import (
 	"github.com/imgforge/imgforge/layers/lockfile"
 )
 
-// Recipe counts the changes to what imgforge makes of the same inputs. Raising
-// it makes every earlier build stale.
+// Recipe is raised whenever imgforge starts to build something different from the same inputs.
+// That makes every earlier build stale.
 const Recipe = 5
 
 // Inputs identifies all that an artifact was made from.
 type Inputs struct {
 	Hash string `json:"inputs"`
-	// ClusterCA is apart from Hash, as not every caller has the certificate.
+	// ClusterCA is the digest of the cluster's CA certificate. Hash leaves it out, as not every caller has the certificate.
 	ClusterCA string `json:"clusterCA,omitempty"`
 }
 
-// InputsOf hashes contents and digests only: not where a project is, nor how its
-// files are laid out.
+// InputsOf hashes what goes into an artifact. Only contents and digests count, so moving a project or
+// reformatting its files changes nothing.
 func InputsOf(format Format, spec layers.Spec, role layers.Role, lock *lockfile.Lock, plan lockfile.Plan) Inputs {
 	sum := sha256.New()
 	add := func(kind string, fields ...string) { fmt.Fprintf(sum, "%s %q\n", kind, fields) }
@@ -91,7 +91,7 @@ func Current(outDir string, format Format, spec layers.Spec, role layers.Role) (
 	return artifact, nil
 }
 
-// Rebuild returns the error for an artifact that is in a state that a build mends.
+// Rebuild returns the error that tells the user to build an artifact again. state says what is wrong with it.
 func Rebuild(outDir string, format Format, role, rule, state string) error {
 	return diag.Errorf(diag.Pos{File: Path(outDir, role)}, rule, "%s %s", format.Name(role), state).
 		WithHint("run `imgforge build --role %s --format %s`", role, format).Err()

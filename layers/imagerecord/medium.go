@@ -13,7 +13,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
-// The formats of boot media. The last two come with others, and are never asked for.
+// The formats of boot media. InstallDisk and ConfigDrive are made along with others, and cannot be asked for.
 const (
 	PXE         Format = "pxe"
 	ISO         Format = "iso"
@@ -26,7 +26,7 @@ const (
 // MediaFormats lists the media that a user can ask for.
 var MediaFormats = []Format{PXE, ISO, QCOW2, Raw}
 
-// MediumSuffix follows a medium's name in that of its record.
+// MediumSuffix is added to a medium's name to get the name of its record.
 const MediumSuffix = ".medium.json"
 
 // Medium is the record beside a disk, an ISO or a PXE set.
@@ -42,14 +42,14 @@ type Medium struct {
 	// Stock and Image are the digests of what a disk was made from.
 	Stock string `json:"stock,omitempty"`
 	Image string `json:"image,omitempty"`
-	// Expires is when the first certificate or token on it does, if it has any.
+	// Expires is the earliest expiry of a certificate or token on the medium, if it has any.
 	Expires time.Time `json:"expires,omitzero"`
-	// Masters are the cluster's when it was made, if it holds a Kubernetes node's config.
+	// Masters lists the cluster's masters at the time of the build, if the medium holds a Kubernetes node's config.
 	Masters []string `json:"masters,omitempty"`
-	// Owner is then the digest of the public key of the cluster's authority.
+	// Owner identifies the cluster of such a medium, by the digest of its CA's public key.
 	Owner   string `json:"owner,omitempty"`
-	Command string `json:"command"` // makes it again
-	Files   []File `json:"files"`   // from the record's folder
+	Command string `json:"command"` // the command that builds the medium again
+	Files   []File `json:"files"`   // with paths from the record's folder
 
 	Path string `json:"-"` // of the medium itself
 }
@@ -78,8 +78,8 @@ func ReadMedium(path string) (Medium, error) {
 	return m, nil
 }
 
-// Media returns the records of the media in an output folder, by path. Beside an
-// error for those that it cannot use, it returns the rest.
+// Media returns the records of the media in an output folder, by path. If some cannot be used,
+// it returns the others as well as the error.
 func Media(outDir string) (media []Medium, err error) {
 	var problems diag.List
 	for _, dir := range []string{Dir(outDir), NodesDir(outDir)} {
@@ -93,8 +93,8 @@ func Media(outDir string) (media []Medium, err error) {
 				continue
 			}
 			m, err := ReadMedium(path)
-			if faults, ok := errors.AsType[diag.List](err); ok {
-				problems.Add(faults...)
+			if findings, ok := errors.AsType[diag.List](err); ok {
+				problems.Add(findings...)
 			} else if err != nil {
 				return media, err
 			} else {

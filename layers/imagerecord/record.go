@@ -1,5 +1,7 @@
-// Package imagerecord is out/images/ROLE.json: what has been built for a role,
-// and from what.
+// Package imagerecord reads the records in out/images that say what has been built, and from what: ROLE.json for
+// a role's images, and a record beside each boot medium.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package imagerecord
 
 import (
@@ -21,14 +23,14 @@ const Version = 1
 // Format is a kind of artifact.
 type Format string
 
-// The formats.
+// The formats of a role's image.
 const (
 	OCI           Format = "oci"
 	Extension     Format = "extension"
 	Containerfile Format = "containerfile"
 )
 
-// Formats lists them all.
+// Formats lists the formats of a role's image.
 var Formats = []Format{OCI, Extension, Containerfile}
 
 // Name returns the name of a role's artifact in the images folder.
@@ -54,7 +56,7 @@ type Artifact struct {
 	Digest string  `json:"digest"`
 	Base   string  `json:"base"`             // the digest of the base's manifest
 	Layers []Layer `json:"layers,omitempty"` // those added to the base
-	Files  []File  `json:"files"`            // all that the build wrote, but for this record
+	Files  []File  `json:"files"`            // all that the build wrote, except this record
 	// Etc is what belongs in /etc. An image holds it, and lists it here without
 	// contents. For an extension, Ignition writes it.
 	Etc []EtcEntry `json:"etc"`
@@ -101,7 +103,7 @@ func Dir(outDir string) string { return filepath.Join(outDir, "images") }
 func Path(outDir, role string) string { return filepath.Join(Dir(outDir), role+".json") }
 
 // Read returns a role's record, which has no artifacts if there is no file.
-// Beside an error for a file that it cannot use, it returns an empty record.
+// If the file cannot be used, it returns an empty record as well as the error.
 func Read(outDir, role string) (Record, error) {
 	empty := Record{Version: Version, Role: role, Artifacts: map[Format]Artifact{}}
 	data, err := os.ReadFile(Path(outDir, role))
@@ -119,8 +121,8 @@ func Read(outDir, role string) (Record, error) {
 		err = fmt.Errorf("it is not the record of role %s", role)
 	}
 	if err != nil {
-		return empty, diag.Errorf(diag.Pos{File: Path(outDir, role)},
-			"bad-build", "cannot use the record of the last build: %v", err).
+		return empty, diag.Errorf(diag.Pos{File: Path(outDir, role)}, "bad-build",
+			"cannot use the record of the last build: %v", err).
 			WithHint("run `imgforge build --role %s`", role).Err()
 	}
 	return r, nil

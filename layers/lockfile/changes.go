@@ -19,8 +19,8 @@ type Change struct {
 var kinds = []string{"os", "role", "package", "download", "image", "key"}
 
 // Changes returns what differs, in a stable order. old may be nil.
-func Changes(old, new *Lock) []Change {
-	before, after := old.summary(), new.summary()
+func Changes(old, updated *Lock) []Change {
+	before, after := old.summary(), updated.summary()
 	changes := []Change{}
 	both := maps.Clone(before)
 	maps.Copy(both, after)
@@ -37,6 +37,7 @@ func Changes(old, new *Lock) []Change {
 
 type item struct{ kind, name string }
 
+// summary returns the version or digest of each thing in the lock.
 func (l *Lock) summary() map[item]string {
 	values := map[item]string{}
 	if l == nil {

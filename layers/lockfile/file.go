@@ -35,11 +35,12 @@ func Read(dir string) (*Lock, error) {
 	return Parse(data)
 }
 
-// Parse reads a lock and checks that it is whole.
+// Parse reads a lock and checks that it is consistent.
 func Parse(data []byte) (*Lock, error) {
 	root, problems := yamlfile.Parse(FileName, data)
+	lock := &Lock{}
 	if root != nil {
-		// Another version's keys are not worth a message each.
+		// The version is checked first, or each key of another version would be reported as unknown.
 		var version yamlfile.At[int]
 		if node := yamlfile.Lookup(root, "version"); node != nil {
 			yamlfile.Decode(FileName, node, &version)
@@ -49,9 +50,6 @@ func Parse(data []byte) (*Lock, error) {
 				"this imgforge reads lock version %d, not %d", Version, version.Value).
 				WithHint("upgrade imgforge, or remove the lock and run `imgforge lock`").Err()
 		}
-	}
-	lock := &Lock{}
-	if root != nil {
 		problems.Add(yamlfile.Decode(FileName, root, lock)...)
 	}
 	if !problems.HasErrors() {
@@ -74,7 +72,7 @@ func (l *Lock) Marshal() ([]byte, error) {
 
 // Write replaces the lock of the project in dir.
 func (l *Lock) Write(dir string) error {
-	// What a server said must not make a lock that cannot be read back.
+	// The lock holds values that servers sent. A bad one must not lead to a file that Parse refuses.
 	if problems := l.check(); problems.HasErrors() {
 		return diag.Errorf(diag.Pos{}, "bad-lock", "cannot lock what upstream describes: %s", problems[0].Message).Err()
 	}
@@ -91,9 +89,10 @@ func damaged(format string, args ...any) diag.Finding {
 	return diag.Errorf(diag.Pos{File: FileName}, "bad-lock", format, args...).WithHint(repairHint)
 }
 
-// checker collects what is wrong with a lock that was edited, merged or cut.
+// checker collects what is wrong with a lock that was edited, merged or truncated.
 type checker struct{ problems diag.List }
 
+// need records a problem unless ok is true.
 func (c *checker) need(ok bool, format string, args ...any) {
 	if !ok {
 		c.problems.Add(damaged(format, args...))

@@ -3,6 +3,8 @@
 //
 // URLs and references in a lock are upstream's. Mirrors apply when fetching, so
 // one lock serves every site.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package lockfile
 
 import (
@@ -18,8 +20,7 @@ const FileName = "imgforge.lock"
 // Version is the format that this release reads and writes.
 const Version = 1
 
-// Lock is the whole file. In one that was read, every name that a role or a
-// package refers to exists.
+// Lock is the whole file. Parse makes sure that everything that a role or a package refers to is in it.
 type Lock struct {
 	Version      int          `yaml:"version"`
 	OS           OS           `yaml:"os"`
@@ -60,7 +61,7 @@ type Artifact struct {
 // Role is what one role adds to the base.
 type Role struct {
 	Name string `yaml:"name"`
-	// Requested marks a role that was named with --role, and so stays without nodes.
+	// Requested marks a role that was named with --role, and so stays locked although it has no nodes.
 	Requested bool `yaml:"requested,omitempty"`
 	// Inputs are what the project asked for. The lock is stale when they differ.
 	Inputs []string `yaml:"inputs,omitempty"`
@@ -124,7 +125,7 @@ type Image struct {
 	Manifest  string `yaml:"manifest"`  // the manifest for the lock's architecture
 }
 
-// Key is a public OpenPGP key. The lock carries it, as key files upstream change.
+// Key is a public OpenPGP key. The lock holds the key itself, because upstream's key files change.
 type Key struct {
 	Fingerprint string `yaml:"fingerprint"`
 	UserID      string `yaml:"userID"`

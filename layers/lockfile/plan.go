@@ -1,6 +1,7 @@
 package lockfile
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -85,6 +86,7 @@ func (l *Lock) join(layer layers.Layer, locked Layer) (PlanLayer, bool) {
 	return joined, true
 }
 
+// stale returns an error that names a difference between the locked inputs and the wanted ones, if there is any.
 func stale(subject string, locked, wanted []string) error {
 	if slices.Equal(locked, wanted) {
 		return nil
@@ -99,22 +101,25 @@ func stale(subject string, locked, wanted []string) error {
 		WithHint("run `imgforge lock`").Because(ErrNotLocked).Err()
 }
 
-// missing returns an input of list that other lacks, or "". Repositories come
-// last, as they mostly change in the wake of a package.
-func missing(list, other []string) string {
-	lacked := slices.DeleteFunc(slices.Clone(list), func(input string) bool { return slices.Contains(other, input) })
-	telling, ok := find(lacked, func(input string) bool { return !strings.HasPrefix(input, "repository ") })
-	if !ok && len(lacked) > 0 {
-		return lacked[0]
+// missing returns an input of list that other lacks, or "". It prefers one that is not a repository, because a
+// repository usually comes or goes only as the result of a change to the packages.
+func missing(list, other []string) (repository string) {
+	for _, input := range list {
+		if slices.Contains(other, input) {
+			continue
+		} else if !strings.HasPrefix(input, "repository ") {
+			return input
+		}
+		repository = cmp.Or(repository, input)
 	}
-	return telling
+	return repository
 }
 
 // OSInputs lists the settings that decide which OS is locked. Mirrors do not.
 func OSInputs(os layers.OS) []string {
 	inputs := []string{"arch " + os.Architecture().String()}
 	if os.UsesStream() {
-		inputs = append(inputs, "stream "+os.Stream.Or("stable"))
+		inputs = append(inputs, "stream "+os.StreamOrDefault())
 	}
 	for _, setting := range []struct{ key, value string }{
 		{"releases", os.Releases.Value}, {"release", os.Release.Value}, {"image", os.Image.Value}, {"key", os.Key.Value},
@@ -130,10 +135,10 @@ func OSInputs(os layers.OS) []string {
 }
 
 // RoleInputs lists what a role wants from the network. Local files, paths and
-// modes are not among it, so editing them needs no new lock.
+// modes are left out, so editing them needs no new lock.
 func RoleInputs(role layers.Role, definitions []layers.Layer) (inputs []string) {
 	for _, r := range layers.Repositories(definitions) {
-		inputs = append(inputs, RepositoryInput(r))
+		inputs = append(inputs, repositoryInput(r))
 	}
 	for _, layer := range definitions {
 		for _, p := range layer.Packages {
@@ -149,26 +154,27 @@ func RoleInputs(role layers.Role, definitions []layers.Layer) (inputs []string) 
 	return inputs
 }
 
-// RepositoryInput is a repository's line in a role's inputs.
-func RepositoryInput(r layers.Repository) string {
-	return "repository " + r.Name + " " + tag(r.BaseURL, r.Metalink, r.KeyURL, strings.Join(strings.Fields(string(r.Key)), " "),
-		fmt.Sprint(r.OSKey, r.Unsigned, r.Archive, r.Priority, r.Fingerprints))
+// repositoryInput is a repository's line in a role's inputs.
+func repositoryInput(r layers.Repository) string {
+	key := strings.Join(strings.Fields(string(r.Key)), " ")
+	rest := fmt.Sprint(r.OSKey, r.Unsigned, r.Archive, r.Priority, r.Fingerprints)
+	return "repository " + r.Name + " " + settingsHash(r.BaseURL, r.Metalink, r.KeyURL, key, rest)
 }
 
-// DownloadInput is a download's line in a role's inputs. An archive that the node
-// unpacks is locked with more detail than one that a build does.
+// DownloadInput is a download's line in a role's inputs. nodeUnpacks is part of it, because the lock
+// lists an archive's format and members only if a node, and not a build, unpacks it.
 func DownloadInput(layer layers.Layer, d layers.Download, nodeUnpacks bool) string {
 	settings := []string{d.URL, d.SHA256, d.SHA256URL, d.VersionOf, d.Member, fmt.Sprint(nodeUnpacks && d.Member != "")}
 	if d.VersionOf != "" {
 		for _, r := range layer.Repositories {
-			settings = append(settings, RepositoryInput(r))
+			settings = append(settings, repositoryInput(r))
 		}
 	}
-	return layer.Name + "/download " + d.URL[strings.LastIndexByte(d.URL, '/')+1:] + " " + tag(settings...)
+	return layer.Name + "/download " + d.URL[strings.LastIndexByte(d.URL, '/')+1:] + " " + settingsHash(settings...)
 }
 
-// tag stands for settings that are too long to list.
-func tag(settings ...string) string {
+// settingsHash returns a short hash of settings that are too long to list.
+func settingsHash(settings ...string) string {
 	return fmt.Sprintf("(settings %.8x)", sha256.Sum256([]byte(strings.Join(settings, "\x00"))))
 }
 

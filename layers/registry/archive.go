@@ -23,7 +23,7 @@ func (p *Puller) LoadArchive(ctx context.Context, file, name, manifest string) e
 	return p.loadBlobs(ctx, file, name, Digests(p.Client.Cache, Pin{manifest, manifest})...)
 }
 
-// loadBlobs adds those of the digests that the cache lacks.
+// loadBlobs copies the blobs with those digests from the archive, unless the cache has them.
 func (p *Puller) loadBlobs(ctx context.Context, file, name string, digests ...string) error {
 	missing := map[string]bool{}
 	for _, digest := range digests {

@@ -16,12 +16,12 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 )
 
-// Keychain tries every file in turn. go-containerregistry's own reads only the
-// first that exists, so that having used docker once would hide `podman login`.
+// Keychain looks for a login in each of podman's and docker's files in turn. go-containerregistry's keychain reads
+// only the first file that exists, so a user who had once used docker would lose what `podman login` saved.
 type Keychain struct{}
 
-// files are in the order of containers-auth.json(5).
-func files() []string {
+// authFiles returns the files that may hold logins, in the order of containers-auth.json(5).
+func authFiles() []string {
 	home, _ := os.UserHomeDir()
 	runtime := "/run/containers/" + strconv.Itoa(os.Getuid())
 	if dir := os.Getenv("XDG_RUNTIME_DIR"); dir != "" {
@@ -36,7 +36,7 @@ func files() []string {
 
 // Resolve returns the first login that a file or its credential helper has.
 func (Keychain) Resolve(target authn.Resource) (authn.Authenticator, error) {
-	for _, file := range files() {
+	for _, file := range authFiles() {
 		login, err := lookUp(file, target)
 		if err != nil {
 			return nil, fmt.Errorf("read the credentials in %s: %w", file, err)
@@ -57,7 +57,7 @@ func lookUp(file string, target authn.Resource) (none authn.AuthConfig, err erro
 	}
 	defer f.Close()
 	parsed, err := config.LoadFromReader(f)
-	if err != nil { // the reason could quote a secret
+	if err != nil { // the parser's own message could quote a secret
 		return none, errors.New("it is not a valid auth.json or config.json")
 	}
 	key, scope := target.RegistryStr(), target.String()

@@ -1,13 +1,15 @@
 // Package registry brings container images into the download cache from registries, their mirrors and OCI layouts
 // on disk, and pushes built images. It finds logins where podman and docker keep them.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package registry
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"os"
 	"strings"
+	"sync"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
@@ -40,7 +42,7 @@ func (i *Image) Blobs() []Blob {
 	return blobs
 }
 
-// Pin names one architecture of an image for good.
+// Pin identifies one architecture of an image by digest.
 type Pin struct {
 	Digest   string // what the reference named: an index or a manifest
 	Manifest string
@@ -49,25 +51,25 @@ type Pin struct {
 // Puller fetches images.
 type Puller struct {
 	Client *fetch.Client
-	// Mirrors stand in for a registry: one that has any is not asked itself.
+	// Mirrors maps a registry to the mirrors to ask in its place. A registry that has mirrors is never asked itself.
 	Mirrors map[string][]string
 	// Dir is where the paths of oci: references start.
 	Dir string
 	// Arch is amd64 or arm64.
 	Arch string
 
-	logins logins
+	logins sync.Map // from a repository's name to its *loginTransport
 }
 
-// origin is a repository or a layout.
-type origin interface {
+// imageSource is where an image comes from: a registry's repository, or an OCI layout on disk.
+type imageSource interface {
 	// resolve returns the digest that the reference names now.
 	resolve(ctx context.Context) (v1.Hash, error)
 	// get returns a blob's path in the cache. Its size may be unknown.
 	get(ctx context.Context, blob v1.Descriptor, isManifest bool) (string, error)
 }
 
-func (p *Puller) origin(reference string) (origin, error) {
+func (p *Puller) source(reference string) (imageSource, error) {
 	if IsLayout(reference) {
 		return p.layout(reference), nil
 	}
@@ -76,7 +78,7 @@ func (p *Puller) origin(reference string) (origin, error) {
 
 // Resolve pins what reference names now.
 func (p *Puller) Resolve(ctx context.Context, reference string) (Pin, error) {
-	from, err := p.origin(reference)
+	from, err := p.source(reference)
 	if err != nil {
 		return Pin{}, err
 	}
@@ -84,17 +86,17 @@ func (p *Puller) Resolve(ctx context.Context, reference string) (Pin, error) {
 	if err != nil {
 		return Pin{}, err
 	}
-	top, listing, err := readManifest(ctx, from, reference, digest.String())
+	top, content, err := readManifest(ctx, from, reference, digest.String())
 	if err != nil {
 		return Pin{}, err
 	}
 	pin := Pin{digest.String(), digest.String()}
 	if top.MediaType.IsIndex() {
-		if pin.Manifest, err = p.choose(reference, listing.Manifests); err != nil {
+		if pin.Manifest, err = p.choose(reference, content.Manifests); err != nil {
 			return Pin{}, err
 		}
 	}
-	image, err := describe(ctx, from, reference, pin)
+	image, err := pullMetadata(ctx, from, reference, pin)
 	if err != nil {
 		return Pin{}, err
 	}
@@ -103,11 +105,11 @@ func (p *Puller) Resolve(ctx context.Context, reference string) (Pin, error) {
 
 // Pull returns a pinned image with all its layers.
 func (p *Puller) Pull(ctx context.Context, reference string, pin Pin) (*Image, error) {
-	from, err := p.origin(reference)
+	from, err := p.source(reference)
 	if err != nil {
 		return nil, err
 	}
-	image, err := describe(ctx, from, reference, pin)
+	image, err := pullMetadata(ctx, from, reference, pin)
 	if err != nil {
 		return nil, err
 	}
@@ -122,14 +124,14 @@ func (p *Puller) Pull(ctx context.Context, reference string, pin Pin) (*Image, e
 	return image, group.Wait()
 }
 
-// Digests returns the sha256 of each part of a pinned image, as far as the cache
-// can tell.
+// Digests returns the sha256 of each part of a pinned image. The config and the layers are included only if
+// the cache has the manifest.
 func Digests(cache *fetch.Cache, pin Pin) []string {
 	manifest := strings.TrimPrefix(pin.Manifest, "sha256:")
 	digests := []string{strings.TrimPrefix(pin.Digest, "sha256:"), manifest}
 	if path, ok := cache.Lookup(manifest); ok {
-		if _, listing, err := loadManifest(path, pin.Manifest); err == nil {
-			for _, blob := range append(listing.Layers, listing.Config) {
+		if _, content, err := loadManifest(path, pin.Manifest); err == nil {
+			for _, blob := range append(content.Layers, content.Config) {
 				digests = append(digests, blob.Digest.Hex)
 			}
 		}
@@ -137,8 +139,8 @@ func Digests(cache *fetch.Cache, pin Pin) []string {
 	return digests
 }
 
-// describe fetches all of an image but its layers.
-func describe(ctx context.Context, from origin, reference string, pin Pin) (*Image, error) {
+// pullMetadata fetches all of an image but its layers.
+func pullMetadata(ctx context.Context, from imageSource, reference string, pin Pin) (*Image, error) {
 	image := &Image{}
 	if pin.Digest != pin.Manifest {
 		index, _, err := readManifest(ctx, from, reference, pin.Digest)
@@ -147,66 +149,67 @@ func describe(ctx context.Context, from origin, reference string, pin Pin) (*Ima
 		}
 		image.Index = &index
 	}
-	manifest, listing, err := readManifest(ctx, from, reference, pin.Manifest)
+	manifest, content, err := readManifest(ctx, from, reference, pin.Manifest)
 	if err != nil {
 		return nil, err
 	}
-	if !manifest.MediaType.IsImage() || listing.Config.Size > fetch.MaxDocument {
+	if !manifest.MediaType.IsImage() || content.Config.Size > fetch.MaxDocument {
 		return nil, badImage("%s is not a container image: its manifest is a %s", reference, manifest.MediaType)
 	}
-	image.Manifest, image.Config.Descriptor = manifest, listing.Config
-	for _, layer := range listing.Layers {
+	image.Manifest, image.Config.Descriptor = manifest, content.Config
+	for _, layer := range content.Layers {
 		image.Layers = append(image.Layers, Blob{Descriptor: layer})
 	}
-	image.Config.Path, err = from.get(ctx, listing.Config, false)
+	image.Config.Path, err = from.get(ctx, content.Config, false)
 	return image, err
 }
 
-// listing is a manifest or an index.
-type listing struct {
+// manifestJSON is the content of a manifest or of an index.
+type manifestJSON struct {
 	MediaType types.MediaType `json:"mediaType"`
 	Manifests []v1.Descriptor `json:"manifests"`
 	Config    v1.Descriptor   `json:"config"`
 	Layers    []v1.Descriptor `json:"layers"`
 }
 
-func readManifest(ctx context.Context, from origin, reference, digest string) (Blob, listing, error) {
+func readManifest(ctx context.Context, from imageSource, reference, digest string) (Blob, manifestJSON, error) {
 	hash, err := v1.NewHash(digest)
 	if err != nil {
-		return Blob{}, listing{}, badImage("%s: %v", reference, err)
+		return Blob{}, manifestJSON{}, badImage("%s: %v", reference, err)
 	}
 	path, err := from.get(ctx, v1.Descriptor{Digest: hash}, true)
 	if err != nil {
-		return Blob{}, listing{}, err
+		return Blob{}, manifestJSON{}, err
 	}
-	blob, l, err := loadManifest(path, reference)
+	blob, content, err := loadManifest(path, reference)
 	blob.Digest = hash
-	return blob, l, err
+	return blob, content, err
 }
 
-func loadManifest(path, reference string) (Blob, listing, error) {
-	var l listing
+func loadManifest(path, reference string) (Blob, manifestJSON, error) {
+	var content manifestJSON
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return Blob{}, l, err
+		return Blob{}, content, err
 	}
-	if err := json.Unmarshal(data, &l); err != nil {
-		return Blob{}, l, badImage("the manifest of %s is damaged: %v", reference, err)
+	if err := json.Unmarshal(data, &content); err != nil {
+		return Blob{}, content, badImage("the manifest of %s is damaged: %v", reference, err)
 	}
 	// OCI lets a manifest leave its type out.
 	switch {
-	case l.MediaType != "":
-	case l.Manifests != nil:
-		l.MediaType = types.OCIImageIndex
-	case l.Config.Digest.Hex != "":
-		l.MediaType = types.OCIManifestSchema1
+	case content.MediaType != "":
+	case content.Manifests != nil:
+		content.MediaType = types.OCIImageIndex
+	case content.Config.Digest.Hex != "":
+		content.MediaType = types.OCIManifestSchema1
 	default:
-		l.MediaType = types.DockerManifestSchema1
+		content.MediaType = types.DockerManifestSchema1
 	}
-	return Blob{v1.Descriptor{MediaType: l.MediaType, Size: int64(len(data))}, path}, l, nil
+	return Blob{v1.Descriptor{MediaType: content.MediaType, Size: int64(len(data))}, path}, content, nil
 }
 
-// choose takes the baseline build, as a variant may need a newer processor.
+// choose returns the digest of an index's manifest for the puller's architecture. It prefers the baseline build,
+// as a variant may need a newer processor.
 func (p *Puller) choose(reference string, manifests []v1.Descriptor) (string, error) {
 	var offered []string
 	variant := ""
@@ -231,11 +234,12 @@ func (p *Puller) choose(reference string, manifests []v1.Descriptor) (string, er
 }
 
 func (p *Puller) checkArch(reference string, blob Blob) error {
-	data, err := os.ReadFile(blob.Path)
+	f, err := os.Open(blob.Path)
 	if err != nil {
 		return err
 	}
-	config, err := v1.ParseConfigFile(bytes.NewReader(data))
+	defer f.Close()
+	config, err := v1.ParseConfigFile(f)
 	if err != nil {
 		return badImage("the config of %s is damaged: %v", reference, err)
 	}

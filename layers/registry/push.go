@@ -21,7 +21,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-// dockerHub holds the hosts of a registry that has no nested repositories.
+// dockerHub lists the hosts of Docker Hub, which has no nested repositories.
 var dockerHub = []string{"docker.io", "index.docker.io", "registry-1.docker.io", "registry.hub.docker.com"}
 
 // Destination is a repository and a tag.
@@ -29,7 +29,7 @@ type Destination struct{ tag name.Tag }
 
 // ParseDestination reads HOST[/PATH][:TAG], with http:// in front for a registry
 // without TLS. The host is required, so that nothing is published on Docker Hub
-// by a slip. If role is not empty, it is added to the path, or on Docker Hub to the name.
+// by mistake. If role is not empty, it is added to the path, or on Docker Hub to the name.
 func ParseDestination(text, role string) (Destination, error) {
 	var options []name.Option
 	text = strings.TrimPrefix(strings.TrimPrefix(text, "docker://"), "https://")
@@ -38,8 +38,8 @@ func ParseDestination(text, role string) (Destination, error) {
 		options = append(options, name.Insecure)
 	}
 	if strings.Contains(text, "@") { // not quoted, as it may hold a password
-		return Destination{},
-			errors.New("a destination takes neither a digest nor credentials; log in with `podman login` or `docker login`")
+		return Destination{}, errors.New(
+			"a destination takes neither a digest nor credentials; log in with `podman login` or `docker login`")
 	}
 	host, repository, _ := strings.Cut(strings.TrimSuffix(text, "/"), "/")
 	if !strings.ContainsAny(host, ".:") && host != "localhost" {
@@ -63,11 +63,11 @@ func ParseDestination(text, role string) (Destination, error) {
 	if repository == "" {
 		return Destination{}, fmt.Errorf("%q names no repository; try %s/os", text, host)
 	}
-	parsed, err := name.NewTag(host+"/"+repository+":"+tag, options...)
+	reference := host + "/" + repository + ":" + tag
+	parsed, err := name.NewTag(reference, options...)
 	if err != nil || tag == "" {
-		return Destination{},
-			fmt.Errorf("%q is not a repository and tag: a repository is in lower case, "+
-				"and a tag has letters, digits, '_', '.' and '-'", host+"/"+repository+":"+tag)
+		return Destination{}, fmt.Errorf("%q is not a repository and tag: a repository is in lower case, "+
+			"and a tag has letters, digits, '_', '.' and '-'", reference)
 	}
 	return Destination{parsed}, nil
 }
@@ -77,7 +77,7 @@ func (d Destination) String() string { return d.tag.String() }
 // Pusher uploads only the blobs that a repository lacks.
 type Pusher struct{ pusher *remote.Pusher }
 
-// New returns a pusher that logs in with what keychain has for each registry.
+// NewPusher returns a pusher that logs in with what keychain has for each registry.
 func NewPusher(via http.RoundTripper, keychain authn.Keychain) (*Pusher, error) {
 	pusher, err := remote.NewPusher(remote.WithTransport(via),
 		remote.WithAuthFromKeychain(keychain), remote.WithUserAgent("imgforge"))
@@ -96,26 +96,26 @@ func (p *Pusher) Image(ctx context.Context, dir, digest string, to Destination, 
 		return err
 	}
 	if err := p.pusher.Push(ctx, to.tag, image); err != nil {
-		return explain(to, err)
+		return pushError(to, err)
 	}
 	if sbom == nil {
 		return nil
 	}
-	if err := p.attach(ctx, image, to, sbom); err != nil {
-		return fmt.Errorf("the image is pushed, but not its SBOM: %w", explain(to, err))
+	if err := p.attachSBOM(ctx, image, to, sbom); err != nil {
+		return fmt.Errorf("the image is pushed, but not its SBOM: %w", pushError(to, err))
 	}
 	return nil
 }
 
 const sbomType = "application/spdx+json"
 
-func (p *Pusher) attach(ctx context.Context, image v1.Image, to Destination, sbom []byte) error {
+func (p *Pusher) attachSBOM(ctx context.Context, image v1.Image, to Destination, sbom []byte) error {
 	subject, err := partial.Descriptor(image)
 	if err != nil {
 		return err
 	}
-	artifact, err := mutate.AppendLayers(mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1),
-		sbomType), static.NewLayer(sbom, sbomType))
+	base := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), sbomType)
+	artifact, err := mutate.AppendLayers(base, static.NewLayer(sbom, sbomType))
 	if err != nil {
 		return err
 	}
@@ -128,7 +128,7 @@ func (p *Pusher) attach(ctx context.Context, image v1.Image, to Destination, sbo
 	return p.pusher.Push(ctx, to.tag.Digest(digest.String()), artifact)
 }
 
-func explain(to Destination, err error) error {
+func pushError(to Destination, err error) error {
 	if refusal, ok := errors.AsType[*transport.Error](err); ok &&
 		(refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden) {
 		return fmt.Errorf("push %s: the registry refused access (%d %s); "+

@@ -132,7 +132,7 @@ func TestRegistry(t *testing.T) {
 
 func TestMirrorsOfDockerHub(t *testing.T) {
 	p := &Puller{Mirrors: map[string][]string{"docker.io": {"mirror.example.com/hub"}}}
-	if got := must(p.repository("docker.io/library/app:1")).places; len(got) != 1 ||
+	if got := must(p.repository("docker.io/library/app:1")).locations; len(got) != 1 ||
 		got[0].Name() != "mirror.example.com/hub/library/app" || got[0].Scheme() != "https" {
 		t.Errorf("got %v", got)
 	}

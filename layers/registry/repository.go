@@ -24,12 +24,12 @@ var manifestTypes = strings.Join([]string{
 	string(types.DockerManifestList), string(types.DockerManifestSchema2),
 }, ", ")
 
-// repository is an image in a registry, with the places that may serve it.
+// repository is an image in a registry, with the locations to fetch it from: the mirrors, or else the registry itself.
 type repository struct {
 	puller    *Puller
 	reference string
 	parsed    name.Reference
-	places    []name.Repository
+	locations []name.Repository
 }
 
 func (p *Puller) repository(reference string) (*repository, error) {
@@ -53,19 +53,21 @@ func (p *Puller) repository(reference string) (*repository, error) {
 		if err != nil {
 			return nil, badImage("a mirror of %s is not a registry's address", host)
 		}
-		r.places = append(r.places, registry.Repo(path.Join(prefix, parsed.Context().RepositoryStr())))
+		r.locations = append(r.locations, registry.Repo(path.Join(prefix, parsed.Context().RepositoryStr())))
 	}
-	if r.places == nil {
-		r.places = []name.Repository{parsed.Context()}
+	if r.locations == nil {
+		r.locations = []name.Repository{parsed.Context()}
 	}
 	return r, nil
 }
 
+// sources returns the URL of a manifest or a blob at each location.
 func (r *repository) sources(kind, id, accept string) fetch.Sources {
 	return func(yield func(fetch.Source) bool) {
-		for _, place := range r.places {
-			url := fmt.Sprintf("%s://%s/v2/%s/%s/%s", place.Scheme(), place.RegistryStr(), place.RepositoryStr(), kind, id)
-			if !yield(fetch.Source{URL: url, Accept: accept, Transport: r.puller.logins.of(place, r.puller.Client)}) {
+		for _, location := range r.locations {
+			url := fmt.Sprintf("%s://%s/v2/%s/%s/%s",
+				location.Scheme(), location.RegistryStr(), location.RepositoryStr(), kind, id)
+			if !yield(fetch.Source{URL: url, Accept: accept, Transport: r.puller.login(location)}) {
 				return
 			}
 		}
@@ -97,24 +99,22 @@ func (r *repository) get(ctx context.Context, blob v1.Descriptor, isManifest boo
 	return r.puller.Client.File(ctx, fetch.File{Name: label, SHA256: blob.Digest.Hex, Size: blob.Size, Sources: sources})
 }
 
-// logins holds one login for each repository.
-type logins struct{ byRepository sync.Map }
-
-func (l *logins) of(repository name.Repository, client *fetch.Client) *login {
-	found, _ := l.byRepository.LoadOrStore(repository.Name(), &login{repository: repository, base: client.Transport()})
-	return found.(*login)
+// login returns the transport for a repository. All requests share it, so that they log in only once.
+func (p *Puller) login(repository name.Repository) http.RoundTripper {
+	found, _ := p.logins.LoadOrStore(repository.Name(), &loginTransport{repository: repository, base: p.Client.Transport()})
+	return found.(*loginTransport)
 }
 
-// login authenticates on first use, so that a cache hit needs no network and a
+// loginTransport authenticates on first use, so that a cache hit needs no network and a
 // failed handshake is retried like any other request.
-type login struct {
+type loginTransport struct {
 	repository name.Repository
 	base       http.RoundTripper
 	mu         sync.Mutex
 	ready      http.RoundTripper
 }
 
-func (l *login) RoundTrip(request *http.Request) (*http.Response, error) {
+func (l *loginTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ready, err := l.handshake(request.Context())
 	if refusal, ok := errors.AsType[*transport.Error](err); ok {
 		return nil, fetch.StatusError(refusal.StatusCode)
@@ -124,7 +124,7 @@ func (l *login) RoundTrip(request *http.Request) (*http.Response, error) {
 	return ready.RoundTrip(request.Clone(request.Context()))
 }
 
-func (l *login) handshake(ctx context.Context) (http.RoundTripper, error) {
+func (l *loginTransport) handshake(ctx context.Context) (http.RoundTripper, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.ready != nil {

@@ -1,10 +1,9 @@
 package resolve
 
 import (
-	"context"
 	"io"
 	"io/fs"
-	"os"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -14,55 +13,10 @@ import (
 	"github.com/imgforge/imgforge/layers/internal/filetree"
 	"github.com/imgforge/imgforge/layers/internal/rpm"
 	"github.com/imgforge/imgforge/layers/internal/rpm/install"
-	"github.com/imgforge/imgforge/layers/internal/rpm/rpmdb"
 	"github.com/imgforge/imgforge/layers/lockfile"
-	"github.com/imgforge/imgforge/layers/store"
 )
 
-// base is what locking needs to know of the OS image.
-type base struct {
-	versionID string
-	root      filetree.Base
-	packages  []*rpm.Package // nil without an RPM database
-	contents  lockfile.Contents
-}
-
-func (b *base) has(dep rpm.Dep) bool {
-	return !dep.Rich() && slices.ContainsFunc(b.packages, func(p *rpm.Package) bool { return p.Self().Overlaps(dep) })
-}
-
-func (r *run) readBase(ctx context.Context) (*base, error) {
-	if r.base != nil {
-		return r.base, nil
-	}
-	image, err := store.New(r.client, r.spec, r.lock).Base(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var layers []string
-	for _, layer := range image.Layers {
-		layers = append(layers, layer.Path)
-	}
-	scratch, err := os.MkdirTemp("", "imgforge-base-")
-	if err != nil {
-		return nil, err
-	}
-	r.scratch = append(r.scratch, scratch)
-	root, err := filetree.ReadBase(ctx, layers, scratch)
-	if err != nil {
-		return nil, err
-	}
-	b := &base{root: root, versionID: root.OSRelease["VERSION_ID"]}
-	if database := root.RPMDB(); database != "" {
-		if b.packages, err = rpmdb.Read(database); err != nil {
-			return nil, err
-		}
-	}
-	b.contents, r.base = baseContents(root, b.packages), b
-	return b, nil
-}
-
-// inventory gathers Contents.
+// inventory collects the programs, units and accounts of a base image or a package.
 type inventory struct {
 	programs                        map[string][]string
 	units, userUnits, users, groups []string
@@ -89,12 +43,7 @@ func baseContents(root filetree.Base, packages []*rpm.Package) lockfile.Contents
 		}
 		found.addFile(name, entry.Mode)
 	}
-	for user := range root.Users {
-		found.users = append(found.users, user)
-	}
-	for group := range root.Groups {
-		found.groups = append(found.groups, group)
-	}
+	found.users, found.groups = slices.Collect(maps.Keys(root.Users)), slices.Collect(maps.Keys(root.Groups))
 	for _, p := range packages {
 		found.addProvided(p)
 	}
@@ -137,12 +86,12 @@ func isSysusers(name string) bool { return strings.HasSuffix(path.Dir(name), "/l
 
 var (
 	unitTypes = []string{".automount", ".mount", ".path", ".service", ".slice", ".socket", ".swap", ".target", ".timer"}
-	// Executable files there are not for running on the node.
+	// Executable files in these folders are not programs to run on the node.
 	notPrograms = []string{"/sysroot", "/usr/lib/.build-id", "/usr/lib/modules",
 		"/usr/lib/dracut", "/usr/lib/firmware", "/usr/share/doc"}
 )
 
-// addFile takes a link's mode to mean that its target is unknown.
+// addFile records a file if it is a unit or a program. The mode is that of a link only if the link's target is unknown.
 func (v *inventory) addFile(name string, mode fs.FileMode) {
 	dir, file := path.Dir(name), path.Base(name)
 	isUnit := slices.Contains(unitTypes, path.Ext(file))
@@ -195,8 +144,9 @@ func (v *inventory) addSysusers(text string) {
 }
 
 func (v *inventory) contents() lockfile.Contents {
-	contents := lockfile.Contents{Units: words(v.units),
-		UserUnits: words(v.userUnits), Users: words(v.users), Groups: words(v.groups)}
+	contents := lockfile.Contents{
+		Units: words(v.units), UserUnits: words(v.userUnits), Users: words(v.users), Groups: words(v.groups),
+	}
 	for dir, files := range v.programs {
 		if names := words(files); names != "" && isWord(dir) {
 			if contents.Programs == nil {

@@ -18,26 +18,26 @@ import (
 	"github.com/imgforge/imgforge/layers/lockfile"
 )
 
-// wantedDownload is one of a role's downloads on its way into the lock.
+// wantedDownload is one of a role's downloads, with its entry for the lock.
 type wantedDownload struct {
 	layers.Download
 	layer  string
-	kept   bool
+	kept   bool // the entry comes from the old lock
 	locked lockfile.Download
 }
 
 // lockDownloads returns the URLs of a role's downloads, by layer.
-func (r *run) lockDownloads(ctx context.Context, role role) (map[string][]string, error) {
-	unpacked := role.Payload == layers.PayloadDownload
+func (r *resolver) lockDownloads(ctx context.Context, role role) (map[string][]string, error) {
+	nodeUnpacks := role.Payload == layers.PayloadDownload
 	var wanted []wantedDownload
 	for _, layer := range role.layers {
 		for _, d := range layer.Downloads {
 			w := wantedDownload{Download: d, layer: layer.Name}
-			w.locked, w.kept = r.keptDownload(layer, d, unpacked)
+			w.locked, w.kept = r.keptDownload(layer, d, nodeUnpacks)
 			if !w.kept {
 				var err error
 				if w.Download, err = r.completeURLs(ctx, layer, d); err != nil {
-					return nil, located(err, d.Pos)
+					return nil, withPosition(err, d.Pos)
 				}
 			}
 			wanted = append(wanted, w)
@@ -45,9 +45,9 @@ func (r *run) lockDownloads(ctx context.Context, role role) (map[string][]string
 	}
 	err := inParallel(len(wanted), func(i int) (err error) {
 		if w := &wanted[i]; !w.kept {
-			w.locked, err = r.fetchDownload(ctx, w.Download, unpacked)
+			w.locked, err = r.fetchDownload(ctx, w.Download, nodeUnpacks)
 		}
-		return located(err, wanted[i].Pos)
+		return withPosition(err, wanted[i].Pos)
 	})
 	urls := map[string][]string{}
 	for _, w := range wanted {
@@ -60,20 +60,20 @@ func (r *run) lockDownloads(ctx context.Context, role role) (map[string][]string
 }
 
 // keptDownload finds what the old lock chose for the same definition.
-func (r *run) keptDownload(layer layers.Layer, d layers.Download, unpacked bool) (lockfile.Download, bool) {
-	if r.moves(append(downloadNames(d), layer.Name)...) ||
+func (r *resolver) keptDownload(layer layers.Layer, d layers.Download, nodeUnpacks bool) (lockfile.Download, bool) {
+	if r.shouldUpdate(append(downloadNames(d), layer.Name)...) ||
 		r.old.OS.ReleaseVer != r.lock.OS.ReleaseVer && strings.Contains(d.URL, layers.ReleaseVer) {
 		return lockfile.Download{}, false
 	}
 	for _, role := range r.old.Roles {
 		inputs := slices.DeleteFunc(slices.Clone(role.Inputs),
 			func(input string) bool { return !strings.HasPrefix(input, layer.Name+"/download ") })
-		i, urls := slices.Index(inputs, lockfile.DownloadInput(layer, d, unpacked)), role.Layer(layer.Name).Downloads
+		i, urls := slices.Index(inputs, lockfile.DownloadInput(layer, d, nodeUnpacks)), role.Layer(layer.Name).Downloads
 		if i < 0 || i >= len(urls) {
 			continue
 		}
 		locked, _ := r.old.Download(urls[i])
-		if !unpacked || d.Member == "" {
+		if !nodeUnpacks || d.Member == "" {
 			locked.Format, locked.Members = "", nil
 		}
 		locked.Members = slices.DeleteFunc(slices.Clone(locked.Members), func(member string) bool { return !takes(d, member) })
@@ -88,7 +88,7 @@ func takes(d layers.Download, member string) bool {
 }
 
 // completeURLs fills in the variables that only locking knows.
-func (r *run) completeURLs(ctx context.Context, layer layers.Layer, d layers.Download) (_ layers.Download, err error) {
+func (r *resolver) completeURLs(ctx context.Context, layer layers.Layer, d layers.Download) (_ layers.Download, err error) {
 	version := ""
 	if d.VersionOf != "" {
 		if version, err = r.newestVersion(ctx, layer, d.VersionOf); err != nil {
@@ -101,7 +101,7 @@ func (r *run) completeURLs(ctx context.Context, layer layers.Layer, d layers.Dow
 	return d, layers.CheckURL(yamlfile.Text{Value: d.URL}).Err()
 }
 
-func (r *run) newestVersion(ctx context.Context, layer layers.Layer, requirement string) (string, error) {
+func (r *resolver) newestVersion(ctx context.Context, layer layers.Layer, requirement string) (string, error) {
 	dep, _ := rpm.ParseDep(requirement) // loading has checked it
 	var newest *rpm.Package
 	for _, definition := range layer.Repositories {
@@ -110,7 +110,7 @@ func (r *run) newestVersion(ctx context.Context, layer layers.Layer, requirement
 		}
 		packages, err := r.open(ctx, definition).Packages()
 		if err != nil {
-			return "", located(err, definition.Pos)
+			return "", withPosition(err, definition.Pos)
 		}
 		for _, p := range packages {
 			if p.Self().Overlaps(dep) && (newest == nil || p.EVR.Compare(newest.EVR) > 0) {
@@ -127,7 +127,7 @@ func (r *run) newestVersion(ctx context.Context, layer layers.Layer, requirement
 
 // fetchDownload fetches the file, so that a wrong digest or member fails here and
 // not on a booting node.
-func (r *run) fetchDownload(ctx context.Context, d layers.Download, unpacked bool) (lockfile.Download, error) {
+func (r *resolver) fetchDownload(ctx context.Context, d layers.Download, nodeUnpacks bool) (lockfile.Download, error) {
 	locked, name := lockfile.Download{URL: d.URL, SHA256: d.SHA256}, path.Base(d.URL)
 	if d.SHA256URL != "" {
 		list, err := r.read(ctx, d.SHA256URL)
@@ -139,18 +139,19 @@ func (r *run) fetchDownload(ctx context.Context, d layers.Download, unpacked boo
 			return locked, diag.Errorf(diag.Pos{}, "bad-digest", "%s holds no sha256 of %s", d.SHA256URL, name).Err()
 		}
 	}
-	file, err := r.client.File(ctx, fetch.File{Name: name, SHA256: locked.SHA256,
-		Sources: fetch.URLs(r.spec.OS.Mirrored(d.URL)), Verify: func(file string) (err error) {
-			if d.Member != "" && unpacked {
-				locked.Format, locked.Members, err = listMembers(ctx, file, d)
-			} else if d.Member != "" {
-				_, err = archive.Extract(ctx, io.Discard, file, d.Member)
-			}
-			if fault, ok := errors.AsType[*archive.Error](err); ok {
-				return diag.Errorf(diag.Pos{}, "bad-archive", "cannot use %s: %s", name, fault.Reason).Err()
-			}
-			return err
-		}})
+	checkMember := func(file string) (err error) {
+		if d.Member != "" && nodeUnpacks {
+			locked.Format, locked.Members, err = listMembers(ctx, file, d)
+		} else if d.Member != "" {
+			_, err = archive.Extract(ctx, io.Discard, file, d.Member)
+		}
+		if bad, ok := errors.AsType[*archive.Error](err); ok {
+			return diag.Errorf(diag.Pos{}, "bad-archive", "cannot use %s: %s", name, bad.Reason).Err()
+		}
+		return err
+	}
+	sources := fetch.URLs(r.spec.OS.Mirrored(d.URL))
+	file, err := r.client.File(ctx, fetch.File{Name: name, SHA256: locked.SHA256, Sources: sources, Verify: checkMember})
 	if err != nil {
 		return locked, err
 	}
@@ -181,8 +182,8 @@ func findDigest(list, name string) string {
 	return ""
 }
 
-// listMembers returns the files that a node is to unpack. It admits no link, as
-// the node's tar takes just the members that it is told.
+// listMembers returns the files that a node is to unpack. It refuses links, because the node's tar extracts
+// only the listed members, which might not include a link's target.
 func listMembers(ctx context.Context, file string, d layers.Download) (format string, names []string, err error) {
 	format, members, err := archive.List(ctx, file)
 	if err != nil {
@@ -213,7 +214,8 @@ func listMembers(ctx context.Context, file string, d layers.Download) (format st
 	return format, names, err
 }
 
-func (r *run) addDownload(d lockfile.Download, at diag.Pos) error {
+// addDownload adds a download to the lock, or adds its members to the entry that has the same URL.
+func (r *resolver) addDownload(d lockfile.Download, at diag.Pos) error {
 	i := slices.IndexFunc(r.lock.Downloads, func(other lockfile.Download) bool { return other.URL == d.URL })
 	if i < 0 {
 		i, r.lock.Downloads = len(r.lock.Downloads), append(r.lock.Downloads, d)
@@ -224,8 +226,8 @@ func (r *run) addDownload(d lockfile.Download, at diag.Pos) error {
 			WithHint("give every download of that URL the same sha256").Err()
 	}
 	if d.Format != "" {
-		entry.Format, entry.Members = d.Format,
-			slices.Compact(slices.Sorted(slices.Values(slices.Concat(entry.Members, d.Members))))
+		entry.Format = d.Format
+		entry.Members = slices.Compact(slices.Sorted(slices.Values(slices.Concat(entry.Members, d.Members))))
 	}
 	return nil
 }

@@ -7,9 +7,9 @@ import (
 	"github.com/imgforge/imgforge/layers/lockfile"
 )
 
-// planInstall asks what a build would, and records what each package brings. A
-// refused scriptlet is only a warning, as a Containerfile can be built all the same.
-func (r *run) planInstall(wanted role, packages []lockfile.Package, archives []*rpm.Archive) error {
+// planInstall makes the same checks as a build, and records what each package puts on a node. A scriptlet that a
+// build would refuse is only a warning here, as the role can still be built from a Containerfile.
+func (r *resolver) planInstall(wanted role, packages []lockfile.Package, archives []*rpm.Archive) error {
 	plan, err := install.NewPlan(r.base.root, r.base.packages, wanted.layers, archives)
 	if err != nil {
 		return err
@@ -17,12 +17,12 @@ func (r *run) planInstall(wanted role, packages []lockfile.Package, archives []*
 	r.warnOfBuild(plan.Refusals)
 	return inParallel(len(packages), func(i int) (err error) {
 		packages[i].Brings, err = packageContents(plan.Packages[i])
-		return located(err, plan.Packages[i].At)
+		return withPosition(err, plan.Packages[i].At)
 	})
 }
 
-// warnOfModules finds the layers' own modules that a newly chosen OS leaves behind.
-func (r *run) warnOfModules(wanted role) {
+// warnOfModules warns of kernel modules in the layers that are not for the kernel of a newly chosen OS.
+func (r *resolver) warnOfModules(wanted role) {
 	if r.base == nil {
 		return
 	}
@@ -36,7 +36,7 @@ func (r *run) warnOfModules(wanted role) {
 	}
 }
 
-func (r *run) warnOfBuild(problems diag.List) {
+func (r *resolver) warnOfBuild(problems diag.List) {
 	for _, f := range problems {
 		f.Severity, f.Message = diag.Warning, "`build` will stop here: "+f.Message
 		r.warnings.Add(f)

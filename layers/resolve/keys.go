@@ -20,38 +20,41 @@ const projectKey = "project"
 type keyFile struct {
 	source string // a URL or a path
 	data   []byte // the content, if it is at hand
-	owner  string // the name that accepts a new key, with --update
+	owner  string // the name to give to --update to accept a new key
 	// expected are fingerprints that are known beforehand.
 	expected []string
-	// pinned are those that the old lock took from the same source.
+	// pinned are the fingerprints that the old lock took from the same source.
 	pinned []string
 	// choose, if set, picks among keys that are met for the first time.
 	choose func(rpm.Key) bool
 }
 
-func (r *run) osKeys(ctx context.Context) ([]string, error) {
+func fedoraRelease(os lockfile.OS) string { return cmp.Or(majorVersion(os.Release), os.ReleaseVer) }
+
+// osKeys returns the fingerprints of the keys that sign the OS, and records those keys.
+func (r *resolver) osKeys(ctx context.Context) ([]string, error) {
 	if r.osTrusted != nil {
 		return r.osTrusted, nil
 	}
-	releasever := cmp.Or(major(r.lock.OS.Release), r.lock.OS.ReleaseVer)
+	releasever := fedoraRelease(r.lock.OS)
 	file := keyFile{source: r.spec.OS.Key.Or(fcos.KeysURL), owner: osName}
 	if !r.spec.OS.Key.IsSet() {
 		file.expected = strings.Fields(fcos.Fingerprint(releasever))
 		file.choose = func(key rpm.Key) bool { return fcos.IsReleaseKey(key.UserID(), releasever) }
 	}
 	// Each release of Fedora has a key of its own.
-	if releasever == cmp.Or(major(r.old.OS.Release), r.old.OS.ReleaseVer) && slices.Equal(r.old.OS.Inputs, r.lock.OS.Inputs) {
+	if releasever == fedoraRelease(r.old.OS) && slices.Equal(r.old.OS.Inputs, r.lock.OS.Inputs) {
 		file.pinned = append(r.pinnedFrom(osName), r.old.OS.Keys...)
 	}
 	fingerprints, err := r.trust(ctx, file)
 	if err != nil {
-		return nil, located(err, r.spec.OS.Key.Pos)
+		return nil, withPosition(err, r.spec.OS.Key.Pos)
 	}
 	r.osTrusted = fingerprints
 	return fingerprints, nil
 }
 
-func (r *run) repositoryKeys(ctx context.Context, definition layers.Repository) ([]string, error) {
+func (r *resolver) repositoryKeys(ctx context.Context, definition layers.Repository) ([]string, error) {
 	if definition.Unsigned {
 		return nil, nil
 	} else if definition.OSKey {
@@ -63,10 +66,10 @@ func (r *run) repositoryKeys(ctx context.Context, definition layers.Repository) 
 		file.pinned = r.pinnedFrom(file.source)
 	}
 	fingerprints, err := r.trust(ctx, file)
-	return fingerprints, located(err, definition.Pos)
+	return fingerprints, withPosition(err, definition.Pos)
 }
 
-func (r *run) keySource(definition layers.Repository) string {
+func (r *resolver) keySource(definition layers.Repository) string {
 	switch {
 	case definition.OSKey:
 		return osName
@@ -76,7 +79,8 @@ func (r *run) keySource(definition layers.Repository) string {
 	return r.withRelease(definition.KeyURL)
 }
 
-func (r *run) pinnedFrom(source string) (fingerprints []string) {
+// pinnedFrom returns the fingerprints that the old lock took from a key source.
+func (r *resolver) pinnedFrom(source string) (fingerprints []string) {
 	for _, repository := range r.old.Repositories {
 		if repository.KeySource == source {
 			fingerprints = append(fingerprints, repository.Keys...)
@@ -86,14 +90,14 @@ func (r *run) pinnedFrom(source string) (fingerprints []string) {
 }
 
 // trust records the trusted keys of a file, and returns their fingerprints, sorted.
-// A source that the lock knows cannot bring in a new key unless its owner is named.
-func (r *run) trust(ctx context.Context, file keyFile) ([]string, error) {
-	if r.named(file.owner) || file.expected != nil &&
-		slices.ContainsFunc(file.pinned, func(f string) bool { return !slices.Contains(file.expected, f) }) {
+// If the old lock has keys from the same source, a new key is trusted only when --update names the file's owner.
+func (r *resolver) trust(ctx context.Context, file keyFile) ([]string, error) {
+	unexpected := func(fingerprint string) bool { return !slices.Contains(file.expected, fingerprint) }
+	if r.namedInUpdate(file.owner) || file.expected != nil && slices.ContainsFunc(file.pinned, unexpected) {
 		file.pinned = nil
 	}
 	trusted := file.pinned
-	// An update reads the file again even so, as publishers extend their keys' lives.
+	// A full update reads the file again although its keys are pinned, as publishers extend their keys' expiry dates.
 	if file.pinned == nil || r.UpdateAll || len(file.expected) > 1 {
 		offered, err := r.readKeys(ctx, file)
 		if err != nil {
@@ -109,7 +113,7 @@ func (r *run) trust(ctx context.Context, file keyFile) ([]string, error) {
 	return slices.Compact(trusted), nil
 }
 
-func (r *run) readKeys(ctx context.Context, file keyFile) (keys rpm.Keyring, err error) {
+func (r *resolver) readKeys(ctx context.Context, file keyFile) (keys rpm.Keyring, err error) {
 	if file.data == nil {
 		if file.data, err = r.read(ctx, file.source); err != nil {
 			return nil, err
@@ -121,7 +125,8 @@ func (r *run) readKeys(ctx context.Context, file keyFile) (keys rpm.Keyring, err
 	return keys, nil
 }
 
-func (r *run) accept(file keyFile, offered rpm.Keyring) (accepted []string) {
+// accept records those of the offered keys that may be trusted, and returns their fingerprints.
+func (r *resolver) accept(file keyFile, offered rpm.Keyring) (accepted []string) {
 	for _, key := range offered {
 		fingerprint := key.Fingerprint()
 		_, inOld := r.old.Key(fingerprint)
@@ -168,7 +173,7 @@ func noKey(file keyFile, offered rpm.Keyring) error {
 }
 
 // keepKeys carries keys over from the old lock.
-func (r *run) keepKeys(fingerprints []string) {
+func (r *resolver) keepKeys(fingerprints []string) {
 	for _, fingerprint := range fingerprints {
 		if _, ok := r.lock.Key(fingerprint); !ok {
 			key, _ := r.old.Key(fingerprint)

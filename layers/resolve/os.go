@@ -22,44 +22,44 @@ import (
 	"github.com/imgforge/imgforge/layers/store"
 )
 
-func (r *run) lockOS(ctx context.Context) error {
+// canKeepOS reports whether the old lock's OS is still the one that the project asks for.
+func (r *resolver) canKeepOS(ctx context.Context) bool {
+	return slices.Equal(r.old.OS.Inputs, lockfile.OSInputs(r.spec.OS)) && !r.shouldUpdate(osName) &&
+		!layoutChanged(ctx, r.puller, r.old.OS.Image)
+}
+
+// lockOS chooses the release and its image, verifies them, and records what the image holds.
+func (r *resolver) lockOS(ctx context.Context) error {
 	settings := r.spec.OS
-	inputs := lockfile.OSInputs(settings)
-	r.keptOS = slices.Equal(r.old.OS.Inputs, inputs) && !r.moves(osName) && !layoutMoved(ctx, r.puller, r.old.OS.Image)
-	if r.keptOS {
-		r.lock.OS, r.lock.Base = r.old.OS, r.old.Base
-		r.keepKeys(r.old.OS.Keys)
-		return nil
-	}
-	r.lock.OS = lockfile.OS{Inputs: inputs, Arch: settings.Architecture()}
+	r.lock.OS = lockfile.OS{Inputs: lockfile.OSInputs(settings), Arch: settings.Architecture()}
 	reference := settings.Image
 	if settings.UsesStream() {
 		image, err := r.lockRelease(ctx)
 		if err != nil {
-			return located(err, settings.Stream.Pos)
+			return withPosition(err, settings.Stream.Pos)
 		}
 		reference.Value = cmp.Or(reference.Value, image)
 	}
 	if err := r.pinBase(ctx, reference.Value); err != nil {
-		return located(err, reference.Pos)
+		return withPosition(err, reference.Pos)
 	}
-	// Only Fedora keeps signatures where we look. Another stream vouches by digest.
-	if _, fedoras := r.stream(); fedoras && !settings.Image.IsSet() && !settings.Unsigned {
+	// Only Fedora's streams have a known place for an image's signatures. Another stream's digest is taken on trust.
+	if _, official := r.stream(); official && !settings.Image.IsSet() && !settings.Unsigned {
 		if err := r.verifyImage(ctx); err != nil {
 			return err
 		}
 	}
 	base, err := r.readBase(ctx)
 	if err != nil {
-		return located(err, reference.Pos)
+		return withPosition(err, reference.Pos)
 	}
-	r.lock.OS.ReleaseVer, r.lock.Base = cmp.Or(base.versionID, major(r.lock.OS.Release)), base.contents
+	r.lock.OS.ReleaseVer, r.lock.Base = cmp.Or(base.versionID, majorVersion(r.lock.OS.Release)), base.contents
 	return nil
 }
 
 // pinBase records the OS image. A stream names its image by digest, so one that
 // the registry has deleted can still be had from the build's archive.
-func (r *run) pinBase(ctx context.Context, reference string) (err error) {
+func (r *resolver) pinBase(ctx context.Context, reference string) (err error) {
 	r.lock.OS.Image, err = r.pin(ctx, reference)
 	if !fetch.IsNotFound(err) || r.spec.OS.Image.IsSet() {
 		return err
@@ -73,13 +73,13 @@ func (r *run) pinBase(ctx context.Context, reference string) (err error) {
 	return err
 }
 
-func major(release string) string {
+func majorVersion(release string) string {
 	major, _, _ := strings.Cut(release, ".")
 	return major
 }
 
-// stream returns a stream's name, and true, or else its URL or path.
-func (r *run) stream() (string, bool) {
+// stream returns the name of one of the OS's official streams and true, or else the URL or path of the user's own.
+func (r *resolver) stream() (string, bool) {
 	stream := r.spec.OS.StreamOrDefault()
 	for _, name := range r.spec.OS.Distro().Streams {
 		if stream == name || stream == fcos.StreamURL(name) {
@@ -90,16 +90,16 @@ func (r *run) stream() (string, bool) {
 }
 
 // lockRelease records the release, and returns its image unless os.image is set.
-func (r *run) lockRelease(ctx context.Context) (image string, err error) {
+func (r *resolver) lockRelease(ctx context.Context) (image string, err error) {
 	settings, arch := r.spec.OS, r.lock.OS.Arch.String()
-	stream, fedoras := r.stream()
+	stream, official := r.stream()
 	source, index := stream, stream[:strings.LastIndexByte(stream, '/')+1]+"releases.json"
-	if fedoras {
+	if official {
 		source, index = fcos.StreamURL(stream), fcos.IndexURL(stream)
 	}
 	index = settings.Releases.Or(index)
 	var release fcos.Release
-	if !settings.Release.IsSet() || !fedoras {
+	if !settings.Release.IsSet() || !official {
 		if release, err = r.readRelease(ctx, source); err != nil {
 			return "", err
 		}
@@ -126,7 +126,7 @@ func (r *run) lockRelease(ctx context.Context) (image string, err error) {
 	return image, r.lockArtifacts(ctx, release.Artifacts)
 }
 
-func (r *run) readRelease(ctx context.Context, source string) (fcos.Release, error) {
+func (r *resolver) readRelease(ctx context.Context, source string) (fcos.Release, error) {
 	data, err := r.read(ctx, source)
 	if err != nil {
 		return fcos.Release{}, err
@@ -134,7 +134,8 @@ func (r *run) readRelease(ctx context.Context, source string) (fcos.Release, err
 	return fcos.ParseRelease(source, data, r.lock.OS.Arch.String())
 }
 
-func (r *run) readPinned(ctx context.Context, entry fcos.IndexEntry) (fcos.Release, error) {
+// readPinned reads the metadata of a release that is not the stream's newest.
+func (r *resolver) readPinned(ctx context.Context, entry fcos.IndexEntry) (fcos.Release, error) {
 	if layers.CheckURL(yamlfile.Text{Value: entry.Metadata}) != nil {
 		return fcos.Release{}, diag.Errorf(diag.Pos{}, "bad-stream",
 			"the release %s has no URL of its metadata", entry.Version).Err()
@@ -147,10 +148,10 @@ func (r *run) readPinned(ctx context.Context, entry fcos.IndexEntry) (fcos.Relea
 	return release, err
 }
 
-func (r *run) findRelease(ctx context.Context, source, version string) (fcos.IndexEntry, error) {
+func (r *resolver) findRelease(ctx context.Context, source, version string) (fcos.IndexEntry, error) {
 	data, err := r.read(ctx, source)
 	if err != nil {
-		return fcos.IndexEntry{}, located(err, r.spec.OS.Releases.Pos)
+		return fcos.IndexEntry{}, withPosition(err, r.spec.OS.Releases.Pos)
 	}
 	index, err := fcos.ParseIndex(source, data)
 	entry, ok := index.Find(version)
@@ -161,9 +162,9 @@ func (r *run) findRelease(ctx context.Context, source, version string) (fcos.Ind
 	return entry, err
 }
 
-// lockArtifacts pins each signature, so that a bundle can carry it. The files
-// themselves are large, and are checked when they are fetched.
-func (r *run) lockArtifacts(ctx context.Context, artifacts []fcos.Artifact) (err error) {
+// lockArtifacts records the release's disks and boot files, and fetches their signatures, so that a bundle can carry them.
+// The files themselves are large, so they are verified only when a build fetches them.
+func (r *resolver) lockArtifacts(ctx context.Context, artifacts []fcos.Artifact) (err error) {
 	signed := !r.spec.OS.Unsigned
 	if signed {
 		if r.lock.OS.Keys, err = r.osKeys(ctx); err != nil {
@@ -181,11 +182,11 @@ func (r *run) lockArtifacts(ctx context.Context, artifacts []fcos.Artifact) (err
 		} else if !signed {
 			return nil
 		} else if !strings.HasPrefix(a.Signature, "http") {
-			return unsigned(path.Base(a.Location))
+			return missingSignature(path.Base(a.Location))
 		}
 		signature, err := r.read(ctx, a.Signature)
 		if fetch.IsNotFound(err) {
-			return unsigned(path.Base(a.Location))
+			return missingSignature(path.Base(a.Location))
 		} else if err != nil {
 			return err
 		}
@@ -195,23 +196,24 @@ func (r *run) lockArtifacts(ctx context.Context, artifacts []fcos.Artifact) (err
 	})
 }
 
-func unsigned(name string) error {
+func missingSignature(name string) error {
 	return diag.Errorf(diag.Pos{}, "missing-signature", "%s has no signature", name).
 		WithHint("have any mirror carry the signatures too, or set `unsigned: true` under `os` to go by digests alone").Err()
 }
 
-// maxSignatures bounds the search. Fedora makes one for each of an image's tags.
+// maxSignatures is how many signatures of an image are tried. Fedora makes one for each of an image's tags.
 const maxSignatures = 16
 
-func (r *run) verifyImage(ctx context.Context) error {
+// verifyImage succeeds if any one of the OS image's signatures is valid.
+func (r *resolver) verifyImage(ctx context.Context) error {
 	image := r.lock.OS.Image
 	var keys [][]byte
 	for _, fingerprint := range r.lock.OS.Keys {
 		key, _ := r.lock.Key(fingerprint)
 		keys = append(keys, []byte(key.Armored))
 	}
-	verdict := unsigned(image.Reference)
-	for n := 1; n <= maxSignatures && verdict != nil; n++ {
+	failure := missingSignature(image.Reference)
+	for n := 1; n <= maxSignatures && failure != nil; n++ {
 		url, err := fcos.SignatureURL(image.Reference, image.Manifest, n)
 		if err != nil {
 			return err
@@ -222,13 +224,13 @@ func (r *run) verifyImage(ctx context.Context) error {
 		} else if err != nil {
 			return err
 		}
-		verdict = fcos.VerifyImage(signature, image.Reference, image.Manifest, keys...)
+		failure = fcos.VerifyImage(signature, image.Reference, image.Manifest, keys...)
 	}
-	return verdict
+	return failure
 }
 
 // read returns a small file, by its upstream URL or by a path from the project.
-func (r *run) read(ctx context.Context, source string) ([]byte, error) {
+func (r *resolver) read(ctx context.Context, source string) ([]byte, error) {
 	if strings.Contains(source, "://") {
 		return r.client.Document(ctx, fetch.Document{Name: source, Sources: fetch.URLs(r.spec.OS.Mirrored(source))})
 	}

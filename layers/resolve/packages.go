@@ -18,18 +18,20 @@ import (
 )
 
 // lockPackages returns the IDs of a role's packages, by layer.
-func (r *run) lockPackages(ctx context.Context, wanted role, inputs []string) (map[string][]string, error) {
+func (r *resolver) lockPackages(ctx context.Context, wanted role, inputs []string, sameOS bool) (map[string][]string, error) {
 	definitions := layers.Repositories(wanted.layers)
 	old, ok := r.old.Role(wanted.Name)
-	if ok && r.keptOS && !r.named(r.packageNames(wanted)...) && slices.Equal(packageInputs(old.Inputs), packageInputs(inputs)) {
+	unchanged := ok && sameOS && slices.Equal(packageInputs(old.Inputs), packageInputs(inputs))
+	if unchanged && !r.namedInUpdate(r.packageNames(wanted)...) {
 		return r.keepPackages(old, definitions), nil
 	}
 	var requests []solve.Request
-	var askers []string
+	var requestLayers []string // the layer of each request
 	for _, layer := range wanted.layers {
 		for _, text := range layer.Packages {
 			dep, _ := rpm.ParseDep(text.Value) // loading has checked it
-			requests, askers = append(requests, solve.Request{Dep: dep, At: text.Pos}), append(askers, layer.Name)
+			requests = append(requests, solve.Request{Dep: dep, At: text.Pos})
+			requestLayers = append(requestLayers, layer.Name)
 		}
 	}
 	choices, err := r.solve(ctx, wanted, requests)
@@ -46,7 +48,7 @@ func (r *run) lockPackages(ctx context.Context, wanted role, inputs []string) (m
 	archives := make([]*rpm.Archive, len(choices))
 	err = inParallel(len(choices), func(i int) (err error) {
 		packages[i], archives[i], err = r.inspect(ctx, choices[i])
-		return located(err, requests[choices[i].Requests[0]].At)
+		return withPosition(err, requests[choices[i].Requests[0]].At)
 	})
 	if err != nil {
 		return nil, err
@@ -63,12 +65,13 @@ func (r *run) lockPackages(ctx context.Context, wanted role, inputs []string) (m
 				"the repositories %s and %s have different files as %s", other.Repository, p.Repository, p.ID()).
 				WithHint("let every role that needs it take it from the same one").Err()
 		}
-		layer := askers[choices[i].Requests[0]]
+		layer := requestLayers[choices[i].Requests[0]]
 		ids[layer] = append(ids[layer], p.ID())
 	}
 	return ids, nil
 }
 
+// packageInputs returns those of a role's inputs that affect its packages.
 func packageInputs(inputs []string) []string {
 	return slices.DeleteFunc(slices.Clone(inputs), func(input string) bool {
 		kind, _, _ := strings.Cut(input, " ")
@@ -76,8 +79,8 @@ func packageInputs(inputs []string) []string {
 	})
 }
 
-// packageNames returns the names whose update can move a role's packages.
-func (r *run) packageNames(wanted role) (names []string) {
+// packageNames returns the names that, given to --update, can change a role's packages.
+func (r *resolver) packageNames(wanted role) (names []string) {
 	for _, p := range r.old.Packages {
 		names = append(names, p.Name)
 	}
@@ -90,7 +93,8 @@ func (r *run) packageNames(wanted role) (names []string) {
 	return names
 }
 
-func (r *run) keepPackages(old lockfile.Role, definitions []layers.Repository) map[string][]string {
+// keepPackages copies a role's packages, with their repositories and keys, from the old lock.
+func (r *resolver) keepPackages(old lockfile.Role, definitions []layers.Repository) map[string][]string {
 	ids, used := map[string][]string{}, map[string]bool{}
 	for _, layer := range old.Layers {
 		ids[layer.Name] = layer.Packages
@@ -102,21 +106,21 @@ func (r *run) keepPackages(old lockfile.Role, definitions []layers.Repository) m
 			}
 		}
 	}
-	for _, old := range r.old.Repositories {
-		isArchive := old.Archive && len(used) > 0 &&
-			slices.ContainsFunc(definitions, func(d layers.Repository) bool { return d.Name == old.Name })
-		if used[old.Name] {
-			r.keepKeys(old.Keys)
-			r.addRepository(old)
-		} else if isArchive {
-			old.Keys = nil
-			r.addRepository(old)
+	for _, repository := range r.old.Repositories {
+		isDefined := slices.ContainsFunc(definitions, func(d layers.Repository) bool { return d.Name == repository.Name })
+		if used[repository.Name] {
+			r.keepKeys(repository.Keys)
+			r.addRepository(repository)
+		} else if repository.Archive && isDefined && len(used) > 0 {
+			repository.Keys = nil
+			r.addRepository(repository)
 		}
 	}
 	return ids
 }
 
-func (r *run) solve(ctx context.Context, wanted role, requests []solve.Request) ([]solve.Choice, error) {
+// solve returns the packages to add to the base image, so that it meets the requests.
+func (r *resolver) solve(ctx context.Context, wanted role, requests []solve.Request) ([]solve.Choice, error) {
 	if len(requests) == 0 {
 		return nil, nil
 	}
@@ -136,14 +140,14 @@ func (r *run) solve(ctx context.Context, wanted role, requests []solve.Request) 
 	for _, definition := range layers.Repositories(wanted.layers) {
 		repository := r.open(ctx, definition)
 		if !definition.Archive {
-			// The solver asks for them one by one, and gets any error then.
+			// The solver reads the lists one after another, so they are fetched ahead in parallel. It gets any error then.
 			r.preloading.Go(func() { _, _ = repository.Packages() })
 		}
 		problem.Repos = append(problem.Repos, solve.Repo{
 			Name: definition.Name, Priority: definition.Priority, Fallback: definition.Archive, FindFiles: repository.FindFiles,
 			Load: func() ([]*rpm.Package, error) {
 				packages, err := repository.Packages()
-				return packages, located(err, definition.Pos)
+				return packages, withPosition(err, definition.Pos)
 			},
 		})
 	}
@@ -152,9 +156,9 @@ func (r *run) solve(ctx context.Context, wanted role, requests []solve.Request) 
 	choices, err := solve.Solve(ctx, problem)
 	if problems, ok := errors.AsType[diag.List](err); ok {
 		for i, p := range problems {
-			// The place is in a built-in layer, but the choice was the user's.
-			if slices.ContainsFunc(requests,
-				func(q solve.Request) bool { return q.At == p.Pos && q.Dep.Version == r.spec.KubernetesVersion }) {
+			// Such a finding points at a built-in layer, but the version in it comes from cluster.yaml.
+			asksForKubernetes := func(q solve.Request) bool { return q.At == p.Pos && q.Dep.Version == r.spec.KubernetesVersion }
+			if slices.ContainsFunc(requests, asksForKubernetes) {
 				problems[i].Hint = "check kubernetes.version in cluster.yaml; " + p.Hint
 			}
 		}
@@ -174,18 +178,18 @@ func archiveWarning(name string, err error) diag.Finding {
 	cause = strings.Join(strings.Fields(cause), " ")
 	return diag.Warnf(diag.Pos{}, "no-archive",
 		"older builds were not considered, as the repository %s cannot be read: %s", name, cause).
-		WithHint(
-			"if a package must match the base's build, or a locked one is to stay, make that repository reachable and lock again")
+		WithHint("if a package must match the base's build, or a locked one is to stay, " +
+			"make that repository reachable and lock again")
 }
 
-// preferred returns the locked builds that are to stay if they can, those of other
-// roles too, so that roles go on sharing layers.
-func (r *run) preferred(wanted role) (ids []string) {
-	moved := map[string]bool{}
+// preferred returns the IDs of the locked packages that the solver should keep if it can. Other roles' packages are
+// among them, so that roles go on sharing image layers.
+func (r *resolver) preferred(wanted role) (ids []string) {
+	inUpdatedLayer := map[string]bool{}
 	for _, role := range r.old.Roles {
 		for _, layer := range role.Layers {
 			for _, id := range layer.Packages {
-				moved[id] = moved[id] || r.named(layer.Name)
+				inUpdatedLayer[id] = inUpdatedLayer[id] || r.namedInUpdate(layer.Name)
 			}
 		}
 	}
@@ -195,7 +199,7 @@ func (r *run) preferred(wanted role) (ids []string) {
 			continue
 		}
 		for _, p := range r.old.Packages {
-			if p.Repository == definition.Name && !moved[p.ID()] && !r.moves(p.Name, p.Repository) {
+			if p.Repository == definition.Name && !inUpdatedLayer[p.ID()] && !r.shouldUpdate(p.Name, p.Repository) {
 				ids = append(ids, p.ID())
 			}
 		}
@@ -203,51 +207,9 @@ func (r *run) preferred(wanted role) (ids []string) {
 	return ids
 }
 
-func (r *run) withRelease(url string) string {
-	return strings.ReplaceAll(url, layers.ReleaseVer, r.lock.OS.ReleaseVer)
-}
-
-func (r *run) describe(d layers.Repository) lockfile.Repository {
-	return lockfile.Repository{
-		Name: d.Name, BaseURL: r.withRelease(d.BaseURL), Metalink: r.withRelease(d.Metalink),
-		KeySource: r.keySource(d), Unsigned: d.Unsigned, Archive: d.Archive,
-	}
-}
-
-func (r *run) open(ctx context.Context, definition layers.Repository) *rpmrepo.Repository {
-	if r.repositories[definition.Name] == nil {
-		r.repositories[definition.Name] = rpmrepo.Open(ctx, r.client, r.spec.OS, r.describe(definition))
-	}
-	return r.repositories[definition.Name]
-}
-
-// recordRepository records an archive even if it is not used yet, as a later
-// build may have to look there.
-func (r *run) recordRepository(ctx context.Context, definition layers.Repository, used bool) (err error) {
-	repository := r.describe(definition)
-	if used {
-		if repository.Keys, err = r.repositoryKeys(ctx, definition); err != nil {
-			return err
-		}
-	}
-	if used || definition.Archive {
-		r.addRepository(repository)
-	}
-	return nil
-}
-
-func (r *run) addRepository(repository lockfile.Repository) {
-	i := slices.IndexFunc(r.lock.Repositories, func(other lockfile.Repository) bool { return other.Name == repository.Name })
-	if i < 0 {
-		r.lock.Repositories = append(r.lock.Repositories, repository)
-	} else if r.lock.Repositories[i].Keys == nil {
-		r.lock.Repositories[i].Keys = repository.Keys
-	}
-}
-
-// inspect fetches a package and checks it whole, so that a lock names only
+// inspect fetches a package and verifies all of it, so that a lock names only
 // packages that a build can read.
-func (r *run) inspect(ctx context.Context, choice solve.Choice) (lockfile.Package, *rpm.Archive, error) {
+func (r *resolver) inspect(ctx context.Context, choice solve.Choice) (lockfile.Package, *rpm.Archive, error) {
 	repository := r.repositories[choice.Repo]
 	p := lockfile.Package{
 		Name: choice.Name, Version: choice.EVR.String(), Arch: choice.Arch,
@@ -282,11 +244,11 @@ func (r *run) inspect(ctx context.Context, choice solve.Choice) (lockfile.Packag
 	return p, archive, err
 }
 
-// withKeyHint adds the way forward for a publisher that has changed its key.
-func (r *run) withKeyHint(err error, repository lockfile.Repository) error {
+// withKeyHint adds a hint to a signature error, in case the repository's publisher has changed its key.
+func (r *resolver) withKeyHint(err error, repository lockfile.Repository) error {
 	problems, ok := errors.AsType[diag.List](err)
 	if !ok || !strings.Contains(repository.KeySource, "://") ||
-		r.pinnedFrom(repository.KeySource) == nil || r.named(repository.Name) {
+		r.pinnedFrom(repository.KeySource) == nil || r.namedInUpdate(repository.Name) {
 		return err
 	}
 	if first := problems[0]; first.Cause == rpm.ErrSignature {

@@ -112,7 +112,8 @@ func TestMetalink(t *testing.T) {
 	p := newProject(t, upstreamtest.Options{}, "site")
 	p.site("packages: [libc++]\n" +
 		"repositories: [{name: mine, metalink: 'https://example.com/metalink?repo=$releasever', osKey: true}]")
-	const gone, behind, good, spare = "https://example.com/gone/", "https://example.com/behind/", "https://example.com/good/", "https://example.com/spare/"
+	const gone, behind = "https://example.com/gone/", "https://example.com/behind/"
+	const good, spare = "https://example.com/good/", "https://example.com/spare/"
 	p.SetRepository(behind, p.OSKey, rpmtest.Package{Name: "libc++", Version: "0.9"})
 	p.SetRepository(good, p.OSKey, rpmtest.Package{Name: "libc++"})
 	p.Publish("https://example.com/metalink", rpmtest.Metalink(t, p.Path(good), gone, behind))

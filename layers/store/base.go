@@ -16,13 +16,13 @@ import (
 // after about three months. It is then taken from the archive that was pushed
 // there, if that holds the manifest that the lock names.
 func (s *Store) Base(ctx context.Context) (*registry.Image, error) {
-	image, gone := s.Image(ctx, s.lock.OS.Image)
-	if !fetch.IsNotFound(gone) || s.os.Image.IsSet() || len(s.lock.OS.Artifacts) == 0 {
-		return image, gone
+	image, pullErr := s.Image(ctx, s.lock.OS.Image)
+	if !fetch.IsNotFound(pullErr) || s.os.Image.IsSet() || len(s.lock.OS.Artifacts) == 0 {
+		return image, pullErr
 	}
 	err := s.loadBaseArchive(ctx)
 	if _, refused := errors.AsType[diag.List](err); refused || fetch.IsNotFound(err) {
-		return nil, s.baseGone(gone, err)
+		return nil, s.baseGone(pullErr, err)
 	} else if err != nil {
 		return nil, fmt.Errorf("the registry no longer has the image of release %s, so it must come from the build's archive: %w",
 			s.lock.OS.Release, err)
@@ -42,13 +42,12 @@ func (s *Store) loadBaseArchive(ctx context.Context) error {
 		return err
 	}
 	archive := build.Archive
-	// This only saves a large download. LoadArchive is what checks the contents.
+	// This check only avoids a large download that would be of no use. LoadArchive is what verifies the contents.
 	if held := build.Manifest.SHA256; held != "" && "sha256:"+held != manifest {
 		return diag.Errorf(diag.Pos{}, "digest-mismatch",
 			"%s holds the manifest sha256:%s, not %s", archive.Path, held, manifest).Err()
 	}
-	sources := fetch.URLs(s.os.Mirrored(folder + archive.Path))
-	file, err := s.client.File(ctx, fetch.File{Name: archive.Path, SHA256: archive.SHA256, Size: archive.Size, Sources: sources})
+	file, err := s.client.File(ctx, s.fileAt(folder+archive.Path, archive.SHA256, archive.Size))
 	if err != nil {
 		return err
 	}
@@ -56,16 +55,16 @@ func (s *Store) loadBaseArchive(ctx context.Context) error {
 }
 
 func (s *Store) baseGone(fromRegistry, fromArchive error) error {
-	forward := "run `imgforge lock --update os` for the newest release"
+	remedy := "run `imgforge lock --update os` for the newest release"
 	if s.os.Release.IsSet() {
-		forward = "set os.release to a newer one, and run `imgforge lock`"
+		remedy = "set os.release to a newer one, and run `imgforge lock`"
 	}
 	return diag.Errorf(s.os.Release.Pos, "base-gone",
 		"the image of release %s is not in its registry, where Fedora keeps one for about three months (%s), "+
 			"and the build's archive cannot stand in for it (%s)",
 		s.lock.OS.Release, oneLine(fromRegistry), oneLine(fromArchive)).
 		WithHint("%s; or, to stay on this one, load a bundle that has it, or name a registry with a copy under registryMirrors",
-			forward).Err()
+			remedy).Err()
 }
 
 // oneLine returns an error as a part of a sentence.

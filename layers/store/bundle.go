@@ -3,28 +3,22 @@ package store
 import (
 	"archive/tar"
 	"bufio"
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"slices"
-	"strings"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/imgforge/imgforge/internal/atomicfile"
-	"github.com/imgforge/imgforge/internal/fetch"
 	"github.com/imgforge/imgforge/layers/lockfile"
-	"github.com/imgforge/imgforge/layers/registry"
 )
 
-// Version is the format that this release reads and writes.
-const Version = 1
+// bundleVersion is the format of bundles that this release reads and writes.
+const bundleVersion = 1
 
 const (
 	indexName = "bundle.json"
@@ -38,23 +32,24 @@ type index struct {
 	Files   []entry `json:"files"`
 }
 
+// entry describes one file of a bundle.
 type entry struct {
-	Name   string `json:"name"` // for people
+	Name   string `json:"name"` // only for messages
 	SHA256 string `json:"sha256"`
 	Size   int64  `json:"size"`
 
-	path string
+	path string // in the cache
 }
 
-// Summary describes a bundle.
+// BundleSummary describes a bundle.
 type BundleSummary struct {
 	Files  int    `json:"files"`
 	Bytes  int64  `json:"bytes"`
 	SHA256 string `json:"sha256"` // of the whole bundle
 }
 
-// Create fetches all that the lock names, with the given ones of the release's
-// artifacts, and writes the bundle to path. The same lock gives the same bytes.
+// CreateBundle fetches all that the lock names, but of the release's artifacts only those listed,
+// and writes the bundle to path. The same lock gives the same bytes.
 func CreateBundle(
 	ctx context.Context, path string, files *Store, lock *lockfile.Lock, artifacts []string,
 ) (BundleSummary, error) {
@@ -63,11 +58,11 @@ func CreateBundle(
 		return BundleSummary{}, err
 	}
 	defer out.Discard()
-	entries, err := gather(ctx, files, lock, artifacts)
+	entries, err := files.fetchAll(ctx, selection{artifacts, lock.Packages, lock.Downloads, lock.Images})
 	if err != nil {
 		return BundleSummary{}, err
 	}
-	digest := newTally()
+	digest := newHashCounter()
 	buffer := bufio.NewWriterSize(io.MultiWriter(out, digest), 1<<20)
 	err = write(ctx, buffer, lock, entries)
 	if err == nil {
@@ -79,79 +74,22 @@ func CreateBundle(
 	return digest.summary(len(entries)), out.Commit()
 }
 
-// gather returns the files sorted by digest, each once.
-func gather(ctx context.Context, files *Store, lock *lockfile.Lock, artifacts []string) ([]entry, error) {
-	var mu sync.Mutex
-	var entries []entry
-	add := func(name, path string, err error) error {
-		if err != nil {
-			return err
-		}
-		info, err := os.Stat(path)
-		if err != nil {
-			return err
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		entries = append(entries, entry{name, filepath.Base(path), info.Size(), path})
-		return nil
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(fetch.Parallel)
-	file := func(name string, get func() (string, error)) {
-		group.Go(func() error {
-			path, err := get()
-			return add(name, path, err)
-		})
-	}
-	for _, name := range artifacts {
-		file(name, func() (string, error) { return files.Artifact(ctx, name) })
-		if a, _ := lock.Artifact(name); a.Signature != "" {
-			file(name+".sig", func() (string, error) { return files.Signature(ctx, a) })
-		}
-	}
-	for _, p := range lock.Packages {
-		file(p.ID(), func() (string, error) { return files.RPM(ctx, p) })
-	}
-	for _, d := range lock.Downloads {
-		file(d.URL, func() (string, error) { return files.Download(ctx, d) })
-	}
-	image := func(reference string, get func() (*registry.Image, error)) {
-		group.Go(func() error {
-			pulled, err := get()
-			if err != nil {
-				return err
-			}
-			for _, blob := range pulled.Blobs() {
-				err = add(reference, blob.Path, err)
-			}
-			return err
-		})
-	}
-	image(lock.OS.Image.Reference, func() (*registry.Image, error) { return files.Base(ctx) })
-	for _, locked := range lock.Images {
-		image(locked.Reference, func() (*registry.Image, error) { return files.Image(ctx, locked) })
-	}
-	err := group.Wait()
-	slices.SortFunc(entries, func(a, b entry) int { return strings.Compare(a.SHA256+a.Name, b.SHA256+b.Name) })
-	return slices.CompactFunc(entries, func(a, b entry) bool { return a.SHA256 == b.SHA256 }), err
-}
-
 func write(ctx context.Context, w io.Writer, lock *lockfile.Lock, entries []entry) error {
 	text, err := lock.Marshal()
 	if err != nil {
 		return err
 	}
 	lockEntry := entry{Name: lockfile.FileName, SHA256: fmt.Sprintf("%x", sha256.Sum256(text)), Size: int64(len(text))}
-	listing, err := json.MarshalIndent(index{Version, lockEntry, entries}, "", "  ")
+	listing, err := json.MarshalIndent(index{bundleVersion, lockEntry, entries}, "", "  ")
 	if err != nil {
 		return err
 	}
 	archive := tar.NewWriter(w)
-	for _, member := range [][2]string{{indexName, string(listing)}, {lockfile.FileName, string(text)}} {
-		if err := writeMember(archive, member[0], int64(len(member[1])), strings.NewReader(member[1])); err != nil {
-			return err
-		}
+	err = cmp.Or(
+		writeMember(archive, indexName, int64(len(listing)), bytes.NewReader(listing)),
+		writeMember(archive, lockfile.FileName, lockEntry.Size, bytes.NewReader(text)))
+	if err != nil {
+		return err
 	}
 	for _, e := range entries {
 		if err := writeFile(ctx, archive, e); err != nil {
@@ -161,18 +99,19 @@ func write(ctx context.Context, w io.Writer, lock *lockfile.Lock, entries []entr
 	return archive.Close()
 }
 
-// writeFile hashes once more, as a fault found beyond the air gap costs a journey.
+// writeFile adds a cached file to the bundle. It checks the digest once more, because damage that is found only
+// on the other side of the air gap is costly to repair.
 func writeFile(ctx context.Context, archive *tar.Writer, e entry) error {
 	f, err := os.Open(e.path)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	digest := newTally()
+	digest := newHashCounter()
 	if err := writeMember(archive, filesDir+e.SHA256, e.Size, io.TeeReader(cancellable{ctx, f}, digest)); err != nil {
 		return err
 	}
-	if digest.summary(1).SHA256 != e.SHA256 {
+	if digest.hex() != e.SHA256 {
 		return fmt.Errorf("the cache's copy of %s is damaged: remove %s and try again", e.Name, e.path)
 	}
 	return nil

@@ -18,11 +18,10 @@ import (
 	"github.com/imgforge/imgforge/layers/lockfile"
 )
 
-// Load checks a bundle and copies its files into the cache. It returns the lock
-// only if the whole bundle is sound; the files before a fault are sound too, and
-// stay. name is for messages.
+// LoadBundle checks a bundle and copies its files into the cache. It returns the lock only if the whole bundle is
+// intact. Files that come before any damage have been verified, and stay in the cache. name is for messages.
 func LoadBundle(ctx context.Context, name string, r io.Reader, cache *fetch.Cache) (*lockfile.Lock, BundleSummary, error) {
-	digest := newTally()
+	digest := newHashCounter()
 	whole := bufio.NewReaderSize(io.TeeReader(cancellable{ctx, r}, digest), 1<<20)
 	lock, files, err := load(ctx, tar.NewReader(whole), cache)
 	if err == nil {
@@ -31,12 +30,12 @@ func LoadBundle(ctx context.Context, name string, r io.Reader, cache *fetch.Cach
 	if _, local := errors.AsType[*fs.PathError](err); local || ctx.Err() != nil {
 		return nil, BundleSummary{}, fmt.Errorf("load %s: %w", name, err)
 	} else if err != nil {
-		return nil, BundleSummary{}, fault(name, err)
+		return nil, BundleSummary{}, badBundle(name, err)
 	}
 	return lock, digest.summary(files), nil
 }
 
-func fault(name string, err error) error {
+func badBundle(name string, err error) error {
 	reason := err.Error()
 	if problems, ok := errors.AsType[diag.List](err); ok {
 		reason = problems[0].Message
@@ -85,17 +84,18 @@ func readIndex(archive *tar.Reader) (listing index, err error) {
 	}
 	// A newer version is reported as that, even if the rest does not decode.
 	err = json.Unmarshal(data, &listing)
-	if listing.Version > Version {
+	if listing.Version > bundleVersion {
 		return listing, fmt.Errorf("it has format version %d and this imgforge reads %d: upgrade imgforge",
-			listing.Version, Version)
-	} else if err != nil || listing.Version != Version {
+			listing.Version, bundleVersion)
+	} else if err != nil || listing.Version != bundleVersion {
 		return listing, errors.New("its index is damaged")
 	}
 	return listing, nil
 }
 
-// next takes no path from the archive: members come in a known order.
-func next(archive *tar.Reader, name string, maxSize int64) error {
+// expectMember moves to the next member, which must have that name. Members come in a known order, so no path from the
+// archive is ever used.
+func expectMember(archive *tar.Reader, name string, maxSize int64) error {
 	header, err := archive.Next()
 	if err != nil {
 		return err
@@ -110,18 +110,18 @@ func next(archive *tar.Reader, name string, maxSize int64) error {
 }
 
 func readSmall(archive *tar.Reader, name string) ([]byte, error) {
-	if err := next(archive, name, yamlfile.MaxBytes); err != nil {
+	if err := expectMember(archive, name, yamlfile.MaxBytes); err != nil {
 		return nil, err
 	}
 	return io.ReadAll(archive)
 }
 
 func loadFile(ctx context.Context, archive *tar.Reader, e entry, cache *fetch.Cache) error {
-	if err := next(archive, filesDir+e.SHA256, e.Size); err != nil {
+	if err := expectMember(archive, filesDir+e.SHA256, e.Size); err != nil {
 		return err
 	}
-	// The cache skips a file that it has, but the bundle's copy must be sound too.
-	digest := newTally()
+	// The cache skips a file that it has, but the bundle's copy must be intact too.
+	digest := newHashCounter()
 	content := io.TeeReader(archive, digest)
 	if _, err := cache.Add(ctx, e.Name, e.SHA256, content); err != nil {
 		return err
@@ -129,29 +129,32 @@ func loadFile(ctx context.Context, archive *tar.Reader, e entry, cache *fetch.Ca
 	if _, err := io.Copy(io.Discard, content); err != nil {
 		return err
 	}
-	if got := digest.summary(1).SHA256; got != e.SHA256 {
+	if got := digest.hex(); got != e.SHA256 {
 		return fmt.Errorf("%s has sha256 %s, not the expected %s", e.Name, got, e.SHA256)
 	}
 	return nil
 }
 
-// tally hashes and counts what is written to it.
-type tally struct {
+// hashCounter hashes and counts what is written to it.
+type hashCounter struct {
 	hash  hash.Hash
 	bytes int64
 }
 
-func newTally() *tally { return &tally{hash: sha256.New()} }
+func newHashCounter() *hashCounter { return &hashCounter{hash: sha256.New()} }
 
-func (t *tally) Write(p []byte) (int, error) {
-	t.bytes += int64(len(p))
-	return t.hash.Write(p)
+func (h *hashCounter) Write(p []byte) (int, error) {
+	h.bytes += int64(len(p))
+	return h.hash.Write(p)
 }
 
-func (t *tally) summary(files int) BundleSummary {
-	return BundleSummary{files, t.bytes, fmt.Sprintf("%x", t.hash.Sum(nil))}
+func (h *hashCounter) summary(files int) BundleSummary {
+	return BundleSummary{files, h.bytes, h.hex()}
 }
 
+func (h *hashCounter) hex() string { return fmt.Sprintf("%x", h.hash.Sum(nil)) }
+
+// cancellable is a reader that fails once its context has ended.
 type cancellable struct {
 	ctx context.Context
 	r   io.Reader

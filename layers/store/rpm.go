@@ -21,28 +21,24 @@ func (s *Store) Trust(p lockfile.Package) (rpm.Trust, error) {
 // RPM returns the path of a package whose digest and signature are right. One
 // that its repository has dropped is sought in the archive repositories.
 func (s *Store) RPM(ctx context.Context, p lockfile.Package) (string, error) {
-	file := fetch.File{Name: p.ID(), SHA256: p.SHA256, Size: p.Size, Sources: s.Sources(ctx, p)}
-	if _, done := s.verified.Load(p.SHA256); !done {
-		file.Verify = func(path string) error {
-			trust, err := s.Trust(p)
-			if err == nil {
-				_, err = rpm.Open(path, p.ID(), trust)
-			}
-			return err
-		}
-	}
-	path, err := s.client.File(ctx, file)
-	if fetch.IsNotFound(err) {
-		return "", fmt.Errorf("%w\n  hint: `imgforge lock --update %s` moves to a build that is still published", err, p.Name)
-	} else if err != nil {
+	trust, err := s.Trust(p)
+	if err != nil {
 		return "", err
 	}
-	s.verified.Store(p.SHA256, true)
-	return path, nil
+	verify := func(path string) error {
+		_, err := rpm.Open(path, p.ID(), trust)
+		return err
+	}
+	path, err := s.client.File(ctx,
+		fetch.File{Name: p.ID(), SHA256: p.SHA256, Size: p.Size, Sources: s.Sources(ctx, p), Verify: verify})
+	if fetch.IsNotFound(err) {
+		return "", fmt.Errorf("%w\n  hint: `imgforge lock --update %s` moves to a build that is still published", err, p.Name)
+	}
+	return path, err
 }
 
-// Sources yields the places that may have a package, the cheapest guess first: an
-// archive's package list is large, and Fedora's is one flat folder.
+// Sources yields the URLs that may have a package, the cheapest to try first. An archive repository's package list
+// is large, so the package's file name is tried at its top before the list is read: Fedora's archive is one flat folder.
 func (s *Store) Sources(ctx context.Context, p lockfile.Package) fetch.Sources {
 	return func(yield func(fetch.Source) bool) {
 		own, _ := s.lock.Repository(p.Repository)
@@ -51,7 +47,7 @@ func (s *Store) Sources(ctx context.Context, p lockfile.Package) fetch.Sources {
 			candidates = append(candidates, s.repository(ctx, own).Seek(p))
 		}
 		for _, archive := range s.lock.Repositories {
-			// Another publisher's archive would only learn the package's name.
+			// Another publisher's archive cannot have the package, and should not be told its name.
 			if archive.Archive && archive.KeySource == own.KeySource {
 				if archive.BaseURL != "" {
 					candidates = append(candidates, fetch.URLs(s.os.Mirrored(archive.BaseURL+path.Base(p.URL))))
@@ -71,13 +67,13 @@ func (s *Store) Sources(ctx context.Context, p lockfile.Package) fetch.Sources {
 	}
 }
 
-// opening names an open repository, which lasts only as long as its context.
-type opening struct {
+// repositoryKey identifies an open repository. It includes the context, as the repository is of no use once that ends.
+type repositoryKey struct {
 	ctx  context.Context
 	name string
 }
 
 func (s *Store) repository(ctx context.Context, r lockfile.Repository) *rpmrepo.Repository {
-	found, _ := s.repositories.LoadOrStore(opening{ctx, r.Name}, rpmrepo.Open(ctx, s.client, s.os, r))
+	found, _ := s.repositories.LoadOrStore(repositoryKey{ctx, r.Name}, rpmrepo.Open(ctx, s.client, s.os, r))
 	return found.(*rpmrepo.Repository)
 }

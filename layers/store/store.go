@@ -1,6 +1,8 @@
 // Package store hands out what a lock names, verified, as files in the download cache. Callers must not change
 // those files. It also carries them across an air gap in a bundle: one tar file with an index, the lock, and then
 // each file under its SHA-256.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package store
 
 import (
@@ -8,8 +10,6 @@ import (
 	"os"
 	"path"
 	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/fetch"
@@ -19,14 +19,13 @@ import (
 	"github.com/imgforge/imgforge/layers/registry"
 )
 
-// Store is safe for concurrent use.
+// Store fetches the files of one lock. It is safe for concurrent use.
 type Store struct {
 	client       *fetch.Client
 	os           layers.OS
 	lock         *lockfile.Lock
 	puller       *registry.Puller
-	repositories sync.Map // opening → *rpmrepo.Repository
-	verified     sync.Map // the sha256 of each RPM whose signature was checked
+	repositories sync.Map // from a repositoryKey to its *rpmrepo.Repository
 }
 
 // New returns a store that fetches through the project's mirrors.
@@ -46,8 +45,12 @@ func (s *Store) Image(ctx context.Context, image lockfile.Image) (*registry.Imag
 
 // Download returns the path of a whole download.
 func (s *Store) Download(ctx context.Context, d lockfile.Download) (string, error) {
-	return s.client.File(ctx,
-		fetch.File{Name: path.Base(d.URL), SHA256: d.SHA256, Size: d.Size, Sources: fetch.URLs(s.os.Mirrored(d.URL))})
+	return s.client.File(ctx, s.fileAt(d.URL, d.SHA256, d.Size))
+}
+
+// fileAt describes the file at an upstream URL, to be fetched through any mirror. size is 0 if it is not known.
+func (s *Store) fileAt(url, sha256 string, size int64) fetch.File {
+	return fetch.File{Name: path.Base(url), SHA256: sha256, Size: size, Sources: fetch.URLs(s.os.Mirrored(url))}
 }
 
 // Artifact returns the path of one of the release's files, still compressed.
@@ -57,7 +60,7 @@ func (s *Store) Artifact(ctx context.Context, name string) (string, error) {
 	if !ok {
 		return "", s.unknownArtifact(name)
 	}
-	file := fetch.File{Name: path.Base(artifact.URL), SHA256: artifact.SHA256, Sources: fetch.URLs(s.os.Mirrored(artifact.URL))}
+	file := s.fileAt(artifact.URL, artifact.SHA256, 0)
 	if len(s.lock.OS.Keys) == 0 {
 		return s.client.File(ctx, file)
 	}
@@ -65,7 +68,7 @@ func (s *Store) Artifact(ctx context.Context, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	signature, err := s.Signature(ctx, artifact)
+	signature, err := s.signature(ctx, artifact)
 	if err != nil {
 		return "", err
 	}
@@ -84,10 +87,9 @@ func (s *Store) Artifact(ctx context.Context, name string) (string, error) {
 	return s.client.File(ctx, file)
 }
 
-// Signature returns the path of an artifact's detached signature.
-func (s *Store) Signature(ctx context.Context, a lockfile.Artifact) (string, error) {
-	return s.client.File(ctx,
-		fetch.File{Name: path.Base(a.Signature), SHA256: a.SignatureSHA256, Sources: fetch.URLs(s.os.Mirrored(a.Signature))})
+// signature returns the path of an artifact's detached signature.
+func (s *Store) signature(ctx context.Context, a lockfile.Artifact) (string, error) {
+	return s.client.File(ctx, s.fileAt(a.Signature, a.SignatureSHA256, 0))
 }
 
 func (s *Store) unknownArtifact(name string) error {
@@ -103,54 +105,23 @@ func (s *Store) unknownArtifact(name string) error {
 		WithHint("%s", hint).Err()
 }
 
+// keyring returns the locked keys with those fingerprints. It fails if a key does not have the fingerprint recorded for it.
 func (s *Store) keyring(fingerprints ...string) (keyring rpm.Keyring, err error) {
 	for _, fingerprint := range fingerprints {
 		locked, _ := s.lock.Key(fingerprint)
-		key, err := ParseKey(locked)
-		if err != nil {
-			return nil, err
+		keys, err := rpm.ParseKeys([]byte(locked.Armored))
+		if err != nil || len(keys) != 1 || keys[0].Fingerprint() != locked.Fingerprint {
+			return nil, diag.Errorf(diag.Pos{File: lockfile.FileName}, "bad-lock",
+				"the key recorded as %s is not that key", locked.Fingerprint).
+				WithHint("restore the file from version control, or remove it and run `imgforge lock`").Err()
 		}
-		keyring = append(keyring, key)
+		keyring = append(keyring, keys[0])
 	}
 	return keyring, nil
 }
 
-// ParseKey returns a locked key, if it is the one that its fingerprint says.
-func ParseKey(locked lockfile.Key) (rpm.Key, error) {
-	keys, err := rpm.ParseKeys([]byte(locked.Armored))
-	if err != nil || len(keys) != 1 || keys[0].Fingerprint() != locked.Fingerprint {
-		return rpm.Key{}, diag.Errorf(diag.Pos{File: lockfile.FileName}, "bad-lock",
-			"the key recorded as %s is not that key", locked.Fingerprint).
-			WithHint("restore the file from version control, or remove it and run `imgforge lock`").Err()
-	}
-	return keys[0], nil
-}
-
-// Prefetch brings the base and all that the plans name into the cache, in parallel.
-func (s *Store) Prefetch(ctx context.Context, plans ...lockfile.Plan) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(2 * fetch.Parallel)
-	group.Go(func() error { return discard(s.Base(ctx)) })
-	for _, plan := range plans {
-		for _, layer := range plan.Layers {
-			for _, p := range layer.RPMs {
-				group.Go(func() error { return discard(s.RPM(ctx, p)) })
-			}
-			for _, d := range layer.Fetched {
-				group.Go(func() error { return discard(s.Download(ctx, d.Locked)) })
-			}
-		}
-		for _, image := range plan.Images {
-			group.Go(func() error { return discard(s.Image(ctx, image)) })
-		}
-	}
-	return group.Wait()
-}
-
-func discard[T any](_ T, err error) error { return err }
-
-// Digests returns the sha256 of every file that the lock names, as far as the
-// cache can tell.
+// Digests returns the sha256 of every file that the lock names. An image's layers are included only if
+// the cache has its manifest.
 func Digests(cache *fetch.Cache, lock *lockfile.Lock) map[string]bool {
 	digests := map[string]bool{}
 	for _, image := range append([]lockfile.Image{lock.OS.Image}, lock.Images...) {

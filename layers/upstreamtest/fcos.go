@@ -92,7 +92,7 @@ func (u *Upstream) AddRelease(version string, base v1.Image) {
 }
 
 // SignImage publishes, as the signature of the OS image with that digest, one
-// that vouches for claimed. Its form is the one that Fedora's pipeline uploads.
+// that signs the digest claimed. Its form is the one that Fedora's pipeline uploads.
 func (u *Upstream) SignImage(digest, claimed string, key *rpmtest.Key) {
 	claim := must(json.Marshal(object{"critical": object{
 		"type": "atomic container signature", "image": object{

@@ -1,6 +1,8 @@
 // Package upstreamtest stands in, on loopback, for every server that a project
 // locks against: Fedora CoreOS's streams, RPM repositories, release downloads and
 // registries. It is a mirror, so projects use the built-in layers unchanged.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package upstreamtest
 
 import (
@@ -187,9 +189,9 @@ func (u *Upstream) Spec(dir string, roles ...layers.Role) layers.Spec {
 
 // Role returns a role of those layers. With the kubernetes layer it has the
 // images of pause and kube-proxy.
-func (u *Upstream) Role(name string, payload layers.Payload, definitions ...string) layers.Role {
-	role := layers.Role{Name: name, Payload: payload, Kubernetes: slices.Contains(definitions, "kubernetes")}
-	for _, layer := range definitions {
+func (u *Upstream) Role(name string, payload layers.Payload, layerNames ...string) layers.Role {
+	role := layers.Role{Name: name, Payload: payload, Kubernetes: slices.Contains(layerNames, "kubernetes")}
+	for _, layer := range layerNames {
 		role.Layers = append(role.Layers, Text(layer))
 	}
 	if role.Kubernetes {

@@ -37,8 +37,8 @@ func ParseBuild(name string, data []byte) (Build, error) {
 	return meta.Images, nil
 }
 
-// DevelopmentURL returns where one of Fedora's release repositories is kept until
-// the day of that release, or "" for any other URL. The stream next runs on it for some weeks.
+// DevelopmentURL returns the URL that one of Fedora's release repositories has until the day of that release,
+// or "" for any other repository. The `next` stream moves to a Fedora release some weeks before that day.
 func DevelopmentURL(repository string) string {
 	const fedora = "https://dl.fedoraproject.org/pub/fedora/linux/"
 	if rest, ok := strings.CutPrefix(repository, fedora+"releases/"); ok {

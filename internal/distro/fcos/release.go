@@ -3,6 +3,7 @@
 package fcos
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -76,11 +77,11 @@ func ParseRelease(name string, data []byte, arch string) (Release, error) {
 	for _, p := range []struct {
 		name string
 		platform
-	}{{"metal", found.Artifacts.Metal}, {"qemu", found.Artifacts.QEMU},
-		{"metal", found.Media.Metal}, {"qemu", found.Media.QEMU}} {
-		if release.Version == "" {
-			release.Version = p.Release
-		}
+	}{
+		{"metal", found.Artifacts.Metal}, {"qemu", found.Artifacts.QEMU},
+		{"metal", found.Media.Metal}, {"qemu", found.Media.QEMU},
+	} {
+		release.Version = cmp.Or(release.Version, p.Release)
 		if p.Release != "" && p.Release != release.Version {
 			return Release{}, badMetadata(name,
 				"its metal release is %s and its qemu release %s; choose one with os.release", release.Version, p.Release)
@@ -158,7 +159,7 @@ func (e IndexEntry) Image(arch string) string {
 	return ""
 }
 
-func decode[T any](name string, data []byte, out *T) error {
+func decode(name string, data []byte, out any) error {
 	if err := json.Unmarshal(data, out); err != nil {
 		return badMetadata(name, "%v", err)
 	}

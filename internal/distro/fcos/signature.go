@@ -47,7 +47,7 @@ func SignatureURL(reference, digest string, n int) (string, error) {
 		parsed.Context().RepositoryStr(), strings.Replace(digest, ":", "=", 1), n), nil
 }
 
-// claim is what a containers-signature(5) signs.
+// claim is the signed content of a containers-signature(5).
 type claim struct {
 	Critical struct {
 		Type  string `json:"type"`
@@ -78,6 +78,7 @@ func VerifyImage(signature []byte, reference, digest string, armoredKeys ...[]by
 	return diag.Errorf(diag.Pos{}, "bad-signature", "the signature of %s is not valid: %v", reference, err).Err()
 }
 
+// openClaim verifies a signature in either of its two forms, and returns what was signed.
 func openClaim(signature []byte, armoredKeys [][]byte) (signed claim, err error) {
 	var keyring openpgp.EntityList
 	for _, armored := range armoredKeys {

@@ -1,12 +1,12 @@
-// Package resolve resolves what a project asks for into a lock. It moves as little
-// as it can: whatever the old lock holds and the project still wants is kept,
-// unless it is named for an update.
+// Package resolve turns what a project asks for into a lock. It changes as little as it can: whatever the old lock
+// holds and the project still wants is kept, unless it is named for an update.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package resolve
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -24,7 +24,7 @@ import (
 	"github.com/imgforge/imgforge/layers/store"
 )
 
-// Options say what may move.
+// Options say what to update, and where to report.
 type Options struct {
 	UpdateAll bool
 	// Update names "os", layers, repositories, packages, downloads or images.
@@ -33,7 +33,7 @@ type Options struct {
 	Requested []string
 	// Notices gets the keys that are trusted for the first time. It may be nil.
 	Notices io.Writer
-	// Warn gets what does not stop locking, but would stop a build or may surprise. It may be nil.
+	// Warn gets the problems that do not stop locking, such as those that would stop a build. It may be nil.
 	Warn func(diag.List)
 }
 
@@ -57,7 +57,7 @@ func Lock(ctx context.Context, spec layers.Spec, client *fetch.Client, o Options
 	return lock, lockfile.Changes(old, lock), nil
 }
 
-// Ensure returns a lock that is fresh for all of spec's roles. It makes one if
+// Ensure returns a lock that is up to date for all of spec's roles. It makes one if
 // there is none, and never changes one that exists.
 func Ensure(ctx context.Context, spec layers.Spec, client *fetch.Client, notices io.Writer) (*lockfile.Lock, error) {
 	if !lockfile.Exists(spec.Dir) {
@@ -74,7 +74,7 @@ func Ensure(ctx context.Context, spec layers.Spec, client *fetch.Client, notices
 			return nil, err
 		}
 	}
-	if layoutMoved(ctx, store.NewPuller(client, spec), lock.OS.Image) {
+	if layoutChanged(ctx, store.NewPuller(client, spec), lock.OS.Image) {
 		return nil, diag.Errorf(diag.Pos{File: lockfile.FileName}, "stale-lock",
 			"the lock is stale: %s now holds another image", lock.OS.Image.Reference).
 			WithHint("run `imgforge lock`").Err()
@@ -82,9 +82,9 @@ func Ensure(ctx context.Context, spec layers.Spec, client *fetch.Client, notices
 	return lock, nil
 }
 
-// layoutMoved is false for a layout that is gone: the cache or a bundle may still
-// have its image.
-func layoutMoved(ctx context.Context, puller *registry.Puller, image lockfile.Image) bool {
+// layoutChanged reports whether an oci: reference now names another image than the locked one. A layout that is gone
+// does not count as changed, because the cache or a bundle may still have its image.
+func layoutChanged(ctx context.Context, puller *registry.Puller, image lockfile.Image) bool {
 	if !registry.IsLayout(image.Reference) {
 		return false
 	}
@@ -98,8 +98,8 @@ type role struct {
 	layers []layers.Layer
 }
 
-// run is one resolution.
-type run struct {
+// resolver makes a new lock from the project and the old lock.
+type resolver struct {
 	Options
 	spec      layers.Spec
 	client    *fetch.Client
@@ -107,17 +107,18 @@ type run struct {
 	old, lock *lockfile.Lock // old is empty, not nil, at the first lock
 	roles     []role
 
-	keptOS       bool
-	base         *base                          // read on first use
+	// These are loaded on first use, and shared by the roles.
+	base         *base
 	repositories map[string]*rpmrepo.Repository // by name
-	osTrusted    []string                       // the OS's fingerprints, once they are settled
-	preloading   sync.WaitGroup
-	scratch      []string // folders to remove at the end
-	warnings     diag.List
+	osTrusted    []string                       // the fingerprints of the OS's keys
+
+	preloading sync.WaitGroup // the reading of package lists in the background
+	scratch    string         // a folder for the base image's files, or ""
+	warnings   diag.List
 }
 
 func resolve(ctx context.Context, spec layers.Spec, client *fetch.Client, old *lockfile.Lock, o Options) (*lockfile.Lock, error) {
-	r := &run{
+	r := &resolver{
 		Options: o, spec: spec, client: client, puller: store.NewPuller(client, spec),
 		old: cmp.Or(old, &lockfile.Lock{}), lock: &lockfile.Lock{Version: lockfile.Version},
 		repositories: map[string]*rpmrepo.Repository{},
@@ -131,31 +132,33 @@ func resolve(ctx context.Context, spec layers.Spec, client *fetch.Client, old *l
 	if err := r.checkUpdates(); err != nil {
 		return nil, err
 	}
-	if err := r.lockOS(ctx); err != nil {
+	keepOS := r.canKeepOS(ctx)
+	if keepOS {
+		r.lock.OS, r.lock.Base = r.old.OS, r.old.Base
+		r.keepKeys(r.old.OS.Keys)
+	} else if err := r.lockOS(ctx); err != nil {
 		return nil, err
 	}
 	errs := []error{r.lockImages(ctx)}
 	for _, role := range r.roles {
-		errs = append(errs, r.lockRole(ctx, role))
+		errs = append(errs, r.lockRole(ctx, role, keepOS))
 	}
-	if err := merge(errs...); err != nil {
+	if err := joinErrors(errs...); err != nil {
 		return nil, err
 	}
 	r.sort()
 	return r.lock, nil
 }
 
-func (r *run) finish() {
+func (r *resolver) finish() {
 	r.preloading.Wait()
-	for _, dir := range r.scratch {
-		os.RemoveAll(dir)
-	}
+	os.RemoveAll(r.scratch)
 	if r.Warn != nil && len(r.warnings) > 0 {
 		r.Warn(r.warnings.Sorted())
 	}
 }
 
-func (r *run) loadRoles() error {
+func (r *resolver) loadRoles() error {
 	problems := r.spec.OS.Validate()
 	var all []layers.Layer
 	for _, wanted := range r.spec.Roles {
@@ -167,13 +170,15 @@ func (r *run) loadRoles() error {
 	return problems.Sorted().Err()
 }
 
-func (r *run) lockRole(ctx context.Context, wanted role) error {
-	locked := lockfile.Role{Name: wanted.Name, Requested: slices.Contains(r.Requested, wanted.Name),
-		Inputs: lockfile.RoleInputs(wanted.Role, wanted.layers)}
+func (r *resolver) lockRole(ctx context.Context, wanted role, sameOS bool) error {
+	locked := lockfile.Role{
+		Name: wanted.Name, Requested: slices.Contains(r.Requested, wanted.Name),
+		Inputs: lockfile.RoleInputs(wanted.Role, wanted.layers),
+	}
 	for _, image := range lockfile.Images(wanted.Role, wanted.layers) {
 		locked.Images = append(locked.Images, image.Value)
 	}
-	packages, packagesErr := r.lockPackages(ctx, wanted, locked.Inputs)
+	packages, packagesErr := r.lockPackages(ctx, wanted, locked.Inputs, sameOS)
 	r.warnOfModules(wanted)
 	downloads, downloadsErr := r.lockDownloads(ctx, wanted)
 	for _, layer := range wanted.layers {
@@ -184,10 +189,10 @@ func (r *run) lockRole(ctx context.Context, wanted role) error {
 		}
 	}
 	r.lock.Roles = append(r.lock.Roles, locked)
-	return merge(packagesErr, downloadsErr)
+	return joinErrors(packagesErr, downloadsErr)
 }
 
-func (r *run) sort() {
+func (r *resolver) sort() {
 	l := r.lock
 	sortBy(l.Roles, func(x lockfile.Role) string { return x.Name })
 	sortBy(l.Repositories, func(x lockfile.Repository) string { return x.Name })
@@ -198,55 +203,6 @@ func (r *run) sort() {
 
 func sortBy[T any](list []T, key func(T) string) {
 	slices.SortFunc(list, func(a, b T) int { return strings.Compare(key(a), key(b)) })
-}
-
-// inParallel runs fn for each index below n, and returns every fault in the input.
-func inParallel(n int, fn func(i int) error) error {
-	errs := make([]error, n)
-	slots := make(chan struct{}, fetch.Parallel)
-	var group sync.WaitGroup
-	for i := range n {
-		slots <- struct{}{}
-		group.Go(func() {
-			errs[i] = fn(i)
-			<-slots
-		})
-	}
-	group.Wait()
-	return merge(errs...)
-}
-
-// merge joins faults in the input. A failure of the machine comes first, and alone.
-func merge(errs ...error) error {
-	var all diag.List
-	for _, err := range errs {
-		if problems, ok := errors.AsType[diag.List](err); ok {
-			all.Add(problems...)
-		} else if err != nil {
-			return err
-		}
-	}
-	return all.Sorted().Err()
-}
-
-// located blames the place that asked for something, if the fault has no place of
-// its own. When locking, a file that does not exist is most likely misspelt.
-func located(err error, at diag.Pos) error {
-	if fetch.IsNotFound(err) {
-		return diag.Errorf(at, "not-found", "%s", strings.Replace(strings.ReplaceAll(err.Error(), "\n  ", "; "), ";", ":", 1)).
-			WithHint("check the name and the version, and that any mirror carries it").Err()
-	}
-	problems, ok := errors.AsType[diag.List](err)
-	if !ok {
-		return err
-	}
-	problems = slices.Clone(problems)
-	for i := range problems {
-		if problems[i].File == "" {
-			problems[i].Pos = at
-		}
-	}
-	return problems
 }
 
 func notify(w io.Writer, format string, args ...any) {

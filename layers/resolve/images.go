@@ -1,0 +1,40 @@
+package resolve
+
+import (
+	"context"
+
+	"github.com/imgforge/imgforge/internal/yamlfile"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/layers/lockfile"
+)
+
+// lockImages pins the container images of all the roles.
+func (r *resolver) lockImages(ctx context.Context) error {
+	var wanted []yamlfile.Text
+	inUpdatedLayer := map[string]bool{}
+	for _, role := range r.roles {
+		wanted = append(wanted, lockfile.Images(role.Role, role.layers)...)
+		for _, layer := range role.layers {
+			for _, image := range layer.Images {
+				inUpdatedLayer[image.Value] = inUpdatedLayer[image.Value] || r.namedInUpdate(layer.Name)
+			}
+		}
+	}
+	wanted = lockfile.Images(layers.Role{Images: wanted}, nil) // sorts them, and removes repeats
+	r.lock.Images = append(r.lock.Images, make([]lockfile.Image, len(wanted))...)
+	return inParallel(len(wanted), func(i int) (err error) {
+		reference := wanted[i].Value
+		image, locked := r.old.Image(reference)
+		update := inUpdatedLayer[reference] || r.shouldUpdate(imageNames(reference)...)
+		if !locked || update || r.old.OS.Arch != r.lock.OS.Arch {
+			image, err = r.pin(ctx, reference)
+		}
+		r.lock.Images[i] = image
+		return withPosition(err, wanted[i].Pos)
+	})
+}
+
+func (r *resolver) pin(ctx context.Context, reference string) (lockfile.Image, error) {
+	pin, err := r.puller.Resolve(ctx, reference)
+	return lockfile.Image{Reference: reference, Digest: pin.Digest, Manifest: pin.Manifest}, err
+}
