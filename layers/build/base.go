@@ -27,6 +27,7 @@ type base struct {
 	packages []*rpm.Package
 }
 
+// readBase fetches the base image, and reads its files and its packages.
 func (j *job) readBase(ctx context.Context) (b base, err error) {
 	if b.image, err = j.Store.Base(ctx); err != nil {
 		return b, err
@@ -67,7 +68,7 @@ func parseBlob[T any](blob registry.Blob, parse func(io.Reader) (*T, error)) (*T
 	return parsed, nil
 }
 
-// baseDir returns the folder for what is known of one base, and removes those of others.
+// baseDir returns the cache folder of the base with that digest. It removes the cache folders of other bases.
 func (o *Output) baseDir(digest string) (string, error) {
 	cache, own := filepath.Join(o.dir, cacheDir), "base-"+digest
 	entries, err := os.ReadDir(cache)

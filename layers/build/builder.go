@@ -1,5 +1,7 @@
-// Package build builds roles' artifacts from a lock, with no root, daemon or
-// other program. The same inputs give the same bytes.
+// Package build makes a role's artifact from a lock: an OCI image, a system extension or a Containerfile.
+// It needs no root, no daemon and no other program. The same inputs give the same bytes.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package build
 
 import (
@@ -17,17 +19,17 @@ import (
 	"github.com/imgforge/imgforge/layers/store"
 )
 
-// Output is the images folder of an output folder, held against other processes.
+// Output is the images folder of an output folder. It is locked against other processes until it is closed.
 type Output struct {
 	outDir, dir string
 	stamps      *stamps.Cache
 	unlock      func()
 }
 
-// cacheDir holds what only makes builds quicker.
+// cacheDir holds files that only make builds quicker, so it is safe to delete.
 const cacheDir = ".cache"
 
-// Open waits for any other build into outDir, and clears up after a killed one.
+// Open waits for any other build into outDir to end, and removes the temporary files of a build that was killed.
 func Open(ctx context.Context, outDir string) (o *Output, err error) {
 	o = &Output{outDir: outDir, dir: imagerecord.Dir(outDir)}
 	cache := filepath.Join(o.dir, cacheDir)
@@ -45,13 +47,13 @@ func Open(ctx context.Context, outDir string) (o *Output, err error) {
 	return o, nil
 }
 
-// Close lets other processes in.
+// Close saves the cached digests and releases the lock.
 func (o *Output) Close() {
-	_ = o.stamps.Save() // without it, the next build only reads more
+	_ = o.stamps.Save() // if this fails, the next build only hashes the files again
 	o.unlock()
 }
 
-// Stamps returns what is remembered of the digests of the folder's files. Close saves it.
+// Stamps returns the cached digests of the folder's files. Close saves them.
 func (o *Output) Stamps() *stamps.Cache { return o.stamps }
 
 // Verify returns the digest of an artifact that is up to date and undamaged.
@@ -94,7 +96,7 @@ type Result struct {
 	Digest    string             `json:"digest"`
 	Size      int64              `json:"size"`
 	Unchanged bool               `json:"unchanged"`
-	// Repaired is the file whose damage alone caused the build.
+	// Repaired names the damaged file, if that damage was the only reason for the build.
 	Repaired string    `json:"repaired,omitempty"`
 	Warnings diag.List `json:"warnings,omitempty"`
 }
@@ -107,7 +109,7 @@ func DefaultFormat(role layers.Role) (imagerecord.Format, bool) {
 	return imagerecord.OCI, role.Payload != layers.PayloadDownload
 }
 
-// Build brings an artifact up to date. If it fails, the last one stays as it was.
+// Build brings an artifact up to date. If the build fails, the previous artifact stays as it was.
 func (o *Output) Build(ctx context.Context, r Request) (Result, error) {
 	format, needed := DefaultFormat(r.Role)
 	if !needed {
@@ -123,7 +125,7 @@ func (o *Output) Build(ctx context.Context, r Request) (Result, error) {
 		return Result{}, err
 	}
 	inputs := imagerecord.InputsOf(r.Format, r.Spec, r.Role, r.Lock, plan)
-	record, _ := imagerecord.Read(o.outDir, r.Role.Name) // one that is unusable is replaced
+	record, _ := imagerecord.Read(o.outDir, r.Role.Name) // an unusable record is replaced
 	result := Result{Role: r.Role.Name, Format: r.Format, Path: filepath.Join(o.dir, r.Format.Name(r.Role.Name))}
 	if last := record.Artifacts[r.Format]; last.Inputs == inputs && len(last.Files) > 0 {
 		result.Repaired = o.damaged(last)

@@ -19,8 +19,8 @@ import (
 //go:embed install.sh
 var installScript string
 
-// writeContainerfile writes a build context in which rpm installs the packages.
-// All else comes from the same tree as in an image.
+// writeContainerfile writes a build context in which the real rpm installs the packages, and
+// returns its digest. Everything else comes from the same tree as in an image.
 func (j *job) writeContainerfile(ctx context.Context, c *contents) (string, error) {
 	from, err := j.baseReference(ctx, c.base)
 	if err != nil {
@@ -57,7 +57,8 @@ func (j *job) writeContainerfile(ctx context.Context, c *contents) (string, erro
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(Checksums(j.stage.list()))), nil
 }
 
-// baseReference pins a registry's image, and copies one from disk into the context.
+// baseReference returns the argument of FROM. An image in a registry is pinned by its digest.
+// An image on disk is copied into the build context.
 func (j *job) baseReference(ctx context.Context, b base) (string, error) {
 	if reference := j.Lock.OS.Image.Reference; !registry.IsLayout(reference) {
 		repository, _, _ := strings.Cut(reference, "@")
@@ -73,8 +74,8 @@ func (j *job) baseReference(ctx context.Context, b base) (string, error) {
 	return "oci:base:latest", j.writeIndex(layout, b.image.Manifest.Descriptor)
 }
 
-// writeUnpackaged writes all of a layer but its packages' files. Those are read
-// all the same, to be checked.
+// writeUnpackaged writes a layer as a tar stream, without the files of its packages. Those files
+// are still read, because reading checks their digests and searches them for private keys.
 func writeUnpackaged(ctx context.Context, w io.Writer, layer *filetree.Layer) error {
 	packaged := func(_ filetree.Entry, source *filetree.Source) bool {
 		return source != nil && source.Kind == filetree.Package
@@ -91,6 +92,7 @@ func writeUnpackaged(ctx context.Context, w io.Writer, layer *filetree.Layer) er
 	return ocilayer.WriteTar(ctx, w, layer, func(e filetree.Entry, source *filetree.Source) bool { return !packaged(e, source) })
 }
 
+// writePackages copies the RPMs into the build context, with the script that installs them and then moves their files.
 func (j *job) writePackages(ctx context.Context, packages []*addedPackage) error {
 	moves := map[string]string{}
 	for _, p := range packages {
@@ -99,7 +101,7 @@ func (j *job) writePackages(ctx context.Context, packages []*addedPackage) error
 			return err
 		}
 		for from, to := range p.moves {
-			// A folder of /opt moves whole, with what scriptlets have added to it.
+			// A folder of /opt is moved as a whole, so that the files that scriptlets have added to it move too.
 			if parts := strings.Split(from, "/"); to != "" && parts[1] == "opt" && parts[2] != "cni" {
 				from, to = "/opt/"+parts[2], filetree.OptDir+"/"+parts[2]
 			}

@@ -10,10 +10,11 @@ import (
 	"github.com/imgforge/imgforge/layers/internal/filetree"
 )
 
-// standIns returns the files that take the place of a package's scriptlets.
-func (p *addedPackage) standIns(base filetree.Base) (sources []*filetree.Source) {
+// scriptletFiles returns the files that give a node the accounts, enabled units and library links
+// that the package's scriptlets would have made.
+func (p *addedPackage) scriptletFiles(base filetree.Base) (sources []*filetree.Source) {
 	if len(p.Effects.Sysusers) > 0 {
-		// The first file to name an account wins, and the package's own should.
+		// systemd-sysusers takes the first file that names an account. The prefix zz- lets the package's own file win.
 		name := "/usr/lib/sysusers.d/zz-imgforge-" + p.Archive.Package.Name + ".conf"
 		sources = append(sources, filetree.Generated(name, 0o644, strings.Join(p.Effects.Sysusers, "\n")+"\n"))
 	}
@@ -26,7 +27,7 @@ func (p *addedPackage) standIns(base filetree.Base) (sources []*filetree.Source)
 
 func presets(units []string) (text string) {
 	for _, unit := range units {
-		// A preset names a template, and then its instance.
+		// For a template's instance, a preset has the form "enable getty@.service tty1".
 		if template, rest, ok := strings.Cut(unit, "@"); ok && !strings.HasPrefix(rest, ".") {
 			unit = template + "@" + path.Ext(rest) + " " + strings.TrimSuffix(rest, path.Ext(rest))
 		}
@@ -56,8 +57,8 @@ func (p *addedPackage) libraryLinks(base filetree.Base) (sources []*filetree.Sou
 	return sources
 }
 
-// linkerUnit is ordered after the merge of extensions, which systemd's own
-// ldconfig.service is not. That one also runs only when /etc is new.
+// linkerUnit runs ldconfig after extensions are merged. systemd's own ldconfig.service is not
+// enough: it is not ordered after the merge, and it runs only when /etc is new.
 const linkerUnit = `[Unit]
 Description=Add the image's library folders to the dynamic linker's cache
 DefaultDependencies=no
@@ -70,8 +71,8 @@ RemainAfterExit=yes
 ExecStart=/usr/sbin/ldconfig -X
 `
 
-// linkerCache has ldconfig run at boot if a source adds a library folder. The
-// linker finds /usr/lib64 without its cache, but no other folder.
+// linkerCache returns linkerUnit if a source adds a library folder to /etc/ld.so.conf.d. The
+// dynamic linker finds /usr/lib64 without its cache, but no other folder.
 func linkerCache(sources []*filetree.Source) []*filetree.Source {
 	for _, source := range sources {
 		if slices.ContainsFunc(source.Entries, func(e filetree.Entry) bool { return path.Dir(e.Path) == "/etc/ld.so.conf.d" }) {
@@ -81,8 +82,8 @@ func linkerCache(sources []*filetree.Source) []*filetree.Source {
 	return nil
 }
 
-// withAccounts adds the accounts that packages make with a fixed ID. Where rpm
-// itself will install the packages, any owner will do.
+// withAccounts returns the base with the accounts that packages make with a fixed ID. If anyOwner is set, every other
+// owner of a packaged file counts as known too. That is for a Containerfile, in which rpm itself sets the owners.
 func withAccounts(base filetree.Base, packages []*addedPackage, anyOwner bool) filetree.Base {
 	base.Users, base.Groups = maps.Clone(base.Users), maps.Clone(base.Groups)
 	add := func(ids map[string]int, name, id string) {

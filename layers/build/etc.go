@@ -16,23 +16,23 @@ import (
 // maxEtc bounds what an extension adds to every node's Ignition config.
 const maxEtc = 4 << 20
 
-// earlyDirs are the folders of /usr/lib that are read before an extension is
-// merged. Each has a twin in /etc.
+// earlyDirs are the folders of /usr/lib that a boot reads before extensions are merged. A
+// folder of the same name in /etc is read too, so an extension's files are copied there.
 var earlyDirs = []string{
 	"systemd/system", "systemd/system-preset", "systemd/network", "systemd/system.conf.d", "systemd/journald.conf.d",
 	"sysusers.d", "tmpfiles.d", "sysctl.d", "modules-load.d", "modprobe.d", "binfmt.d", "udev/rules.d",
 }
 
-// etcEntries lists what a tree puts in /etc. For an extension it adds the
-// contents, and copies of what is needed before the merge.
+// etcEntries lists what a tree puts in /etc. An extension cannot hold /etc, so for an extension the
+// list also has the files' contents, which Ignition writes, and copies of the files in earlyDirs.
 func etcEntries(ctx context.Context, tree *filetree.Tree, extension bool) ([]imagerecord.EtcEntry, error) {
 	chosen := map[string]filetree.Entry{} // by path in /etc
 	for _, layer := range tree.Layers {
 		for _, e := range layer.Entries() {
 			if filetree.Under(e.Path, "/etc") && !(e.Mode.IsDir() && tree.InBase(e.Path)) {
 				chosen[e.Path] = e
-			} else if twin, ok := earlyTwin(e); ok && extension && chosen[twin].Path == "" && !tree.InBase(twin) {
-				chosen[twin] = e
+			} else if copyPath, ok := earlyCopy(e); ok && extension && chosen[copyPath].Path == "" && !tree.InBase(copyPath) {
+				chosen[copyPath] = e
 			}
 		}
 	}
@@ -58,14 +58,16 @@ func etcEntries(ctx context.Context, tree *filetree.Tree, extension bool) ([]ima
 	return list, nil
 }
 
-func earlyTwin(e filetree.Entry) (string, bool) {
+// earlyCopy returns the path of an entry's copy in /etc, and whether the entry needs such a copy.
+func earlyCopy(e filetree.Entry) (string, bool) {
 	rest, ok := strings.CutPrefix(e.Path, "/usr/lib/")
 	early := ok && slices.ContainsFunc(earlyDirs, func(dir string) bool { return filetree.Under(rest, dir) })
-	// Of links, only a unit's dependencies mean the same wherever they point.
+	// A relative link could break in its new folder. Links such as NAME.wants/UNIT are safe, as systemd reads only their names.
 	dependency := e.IsSymlink() && slices.Contains([]string{".wants", ".requires", ".upholds"}, path.Ext(path.Dir(rest)))
 	return "/etc/" + rest, early && (e.Mode.IsRegular() || dependency)
 }
 
+// readFiles returns the contents of the regular files among entries, by path.
 func readFiles(ctx context.Context, tree *filetree.Tree, entries []filetree.Entry) (map[string][]byte, error) {
 	contents := map[string][]byte{}
 	var total int64

@@ -8,6 +8,7 @@ import (
 	"github.com/imgforge/imgforge/layers/internal/sysext"
 )
 
+// writeExtension writes the tree's /usr as a system extension, and returns its digest.
 func (j *job) writeExtension(ctx context.Context, c *contents) (string, error) {
 	labels, err := j.policy(c.base)
 	if err != nil {

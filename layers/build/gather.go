@@ -27,7 +27,7 @@ import (
 // clusterCA is where the certificate of the cluster's authority goes.
 const clusterCA = "/usr/share/imgforge/ca.crt"
 
-// The layers that follow those of the role. No layer file can have such a name.
+// imgforge adds these layers after the role's own. No layer file can have a name with a slash, so the names cannot clash.
 const (
 	scriptletsLayer = "imgforge/scriptlets"
 	modulesLayer    = "imgforge/modules"
@@ -44,6 +44,7 @@ type contents struct {
 	sbom     sbom.Document
 }
 
+// gather fetches everything that the role needs, and arranges it in one tree over the base.
 func (j *job) gather(ctx context.Context) (c *contents, err error) {
 	c = &contents{}
 	if c.base, err = j.readBase(ctx); err != nil {
@@ -63,7 +64,7 @@ func (j *job) gather(ctx context.Context) (c *contents, err error) {
 			return nil, err
 		}
 	}
-	if j.Format != imagerecord.Containerfile { // there rpm runs the scriptlets
+	if j.Format != imagerecord.Containerfile { // in a Containerfile, rpm runs the scriptlets
 		if err := c.addSharedEffects(); err != nil {
 			return nil, err
 		}
@@ -84,7 +85,7 @@ func (j *job) addLayer(ctx context.Context, c *contents, layer lockfile.PlanLaye
 	var sources []*filetree.Source
 	own := slices.DeleteFunc(slices.Clone(c.packages), func(p *addedPackage) bool { return p.layerName != layer.Name })
 	for _, p := range own {
-		sources = append(append(sources, p.source), p.standIns(c.base.Base)...)
+		sources = append(append(sources, p.source), p.scriptletFiles(c.base.Base)...)
 		c.sbom.Added = append(c.sbom.Added, sbom.Package(p.Archive.Package, c.base.OSRelease, p.locked.URL, p.locked.SHA256))
 	}
 	for _, f := range layer.Files {
@@ -92,14 +93,14 @@ func (j *job) addLayer(ctx context.Context, c *contents, layer lockfile.PlanLaye
 		if f.Link != "" {
 			source.Entries = []filetree.Entry{{Path: f.Path, Mode: fs.ModeSymlink | 0o777, Link: f.Link}}
 		}
-		sources = append(sources, c.listed(source, ""))
+		sources = append(sources, c.addToSBOM(source, ""))
 	}
 	for _, d := range layer.Fetched {
 		source, err := j.download(ctx, layer.Name, d)
 		if err != nil {
 			return err
 		}
-		sources = append(sources, c.listed(source, d.Locked.URL))
+		sources = append(sources, c.addToSBOM(source, d.Locked.URL))
 	}
 	sources = append(sources, c.anchors(j.Spec.OS.Distro().TrustFolder, layer.Certificates)...)
 	added := c.tree.Add(layer.Name, append(sources, linkerCache(sources)...)...)
@@ -109,18 +110,19 @@ func (j *job) addLayer(ctx context.Context, c *contents, layer lockfile.PlanLaye
 	return nil
 }
 
-// listed puts a source of one file in the SBOM.
-func (c *contents) listed(source *filetree.Source, location string) *filetree.Source {
+// addToSBOM lists a source of one file in the SBOM, and returns the source.
+func (c *contents) addToSBOM(source *filetree.Source, location string) *filetree.Source {
 	if e := source.Entries[0]; e.Mode.IsRegular() {
 		c.sbom.Added = append(c.sbom.Added, sbom.File(e.Path, location, e.Digest))
 	}
 	return source
 }
 
+// anchors returns the files that make the OS trust the certificates.
 func (c *contents) anchors(folder string, certificates []layers.Certificate) (sources []*filetree.Source) {
 	for _, cert := range certificates {
 		sources = append(sources,
-			c.listed(filetree.Bytes("certificate "+cert.Name, cert.Pos, folder+"/"+cert.Name, 0o644, cert.PEM), ""))
+			c.addToSBOM(filetree.Bytes("certificate "+cert.Name, cert.Pos, folder+"/"+cert.Name, 0o644, cert.PEM), ""))
 	}
 	return sources
 }
@@ -153,6 +155,7 @@ func (j *job) download(ctx context.Context, layer string, d lockfile.Fetched) (*
 	return filetree.File("a download of layer "+layer, d.Pos, filetree.Files, e, local), nil
 }
 
+// addImages adds the layer of preloaded container images.
 func (j *job) addImages(ctx context.Context, c *contents) error {
 	var images []preload.Image
 	for _, locked := range j.plan.Images {
@@ -177,11 +180,12 @@ func (j *job) addImages(ctx context.Context, c *contents) error {
 	return err
 }
 
+// addSettings adds the layer of what the role itself sets: certificates, kernel arguments and Kubernetes' needs.
 func (j *job) addSettings(c *contents) error {
 	sources := append(c.anchors(j.Spec.OS.Distro().TrustFolder, j.Role.TrustAnchors), j.kubernetesSettings(c.tree)...)
 	if len(j.Role.ClusterCA) > 0 {
 		sources = append(sources,
-			c.listed(filetree.Bytes("the cluster's CA certificate", diag.Pos{}, clusterCA, 0o644, j.Role.ClusterCA), ""))
+			c.addToSBOM(filetree.Bytes("the cluster's CA certificate", diag.Pos{}, clusterCA, 0o644, j.Role.ClusterCA), ""))
 	}
 	if j.Format == imagerecord.Extension {
 		sources = append(sources, sysext.Release(c.base.OSRelease, j.Lock.OS.Arch))

@@ -81,10 +81,10 @@ func (j *job) writeSBOM(document sbom.Document, digest string) error {
 	return j.stage.writeBytes(j.name+SBOMSuffix, text)
 }
 
-// SBOMSuffix follows an artifact's name in that of its SBOM.
+// SBOMSuffix is appended to an artifact's name to give the name of its SBOM.
 const SBOMSuffix = ".spdx.json"
 
-// Checksums is what `sha256sum --check` reads.
+// Checksums returns the files' digests in the format that `sha256sum --check` reads.
 func Checksums(files []imagerecord.File) (text []byte) {
 	for _, f := range files {
 		text = fmt.Appendf(text, "%s  %s\n", f.SHA256, f.Path)
@@ -92,8 +92,8 @@ func Checksums(files []imagerecord.File) (text []byte) {
 	return text
 }
 
-// explain names the artifact in an error of the machine's, in place of the
-// temporary file that met it.
+// explain adds the artifact's name to an error that is not about the user's input. For a
+// failed write, the name replaces that of the temporary file, which means nothing to a user.
 func (j *job) explain(err error) error {
 	if _, input := errors.AsType[diag.List](err); input {
 		return err

@@ -18,8 +18,8 @@ func (j *job) kubernetesSettings(tree *filetree.Tree) (sources []*filetree.Sourc
 		folder := filetree.Entry{Path: filetree.CNIDir, Mode: fs.ModeDir | 0o755}
 		sources = append(sources, &filetree.Source{Name: "imgforge", Entries: []filetree.Entry{folder}})
 	}
-	// A node's config has this file too. The image's is for a node whose config is older,
-	// as an upgrade boots the new image before `apply` brings the new config.
+	// This file turns off swap on zram. A node's config has it too, but an upgrade boots the new image
+	// before `apply` brings the new config, so the image must not depend on the config for it.
 	hasSwap := tree.InBase(layers.ZramDefaults) && !tree.Has(layers.ZramConfig) && !layers.ConfiguresZram(j.layerDefinitions())
 	if hasSwap && j.Format != imagerecord.Extension {
 		sources = append(sources, filetree.Generated(layers.ZramConfig, 0o644, layers.NoZram))

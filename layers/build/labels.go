@@ -30,9 +30,9 @@ func (j *job) badPolicy(err error) error {
 	return diag.Errorf(j.Spec.OS.Image.Pos, "bad-base", "cannot use the base image's SELinux policy: %v", err).Err()
 }
 
-// warnOfLostLabels finds the programs of /usr/local that the policy knows by name.
-// ostree labels an image's files by where they really are, so those lose their label.
-// An extension has no such loss, as its labels are written here.
+// warnOfLostLabels warns of each program in /usr/local for which the SELinux policy has a label of its
+// own. In an image the program is moved to filetree.LocalDir, and ostree labels it by that path, so it
+// loses the label. An extension keeps the label, because imgforge writes an extension's labels itself.
 func (j *job) warnOfLostLabels(c *contents) error {
 	var programs []filetree.Entry
 	for _, layer := range c.tree.Layers {

@@ -19,12 +19,12 @@ import (
 	"github.com/imgforge/imgforge/layers/internal/rpm/install"
 )
 
-// maxModule is the most that the kernel reads as one module.
+// maxModule is the size of the largest module that the kernel can load.
 const maxModule = 2 << 30
 
-// modulesUnit repeats the early steps of a boot that load modules, as those come before
-// extensions are merged. udev is restarted because it notices a new index only by its
-// time, and all the files of an image have the same.
+// modulesUnit repeats the steps of a boot that load modules, because those steps run before
+// extensions are merged. It restarts udev, because udev notices a new index of modules only by
+// its time, and all the files of an image have the same time.
 const modulesUnit = `[Unit]
 Description=Load the kernel modules of the system extension
 DefaultDependencies=no
@@ -62,7 +62,7 @@ func (j *job) addModuleIndex(ctx context.Context, c *contents) error {
 	}
 	var sources []*filetree.Source
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		sources = append(sources, updating(filetree.Generated(path.Join(dir, name), 0o644, string(files[name]))))
+		sources = append(sources, replacingBase(filetree.Generated(path.Join(dir, name), 0o644, string(files[name]))))
 	}
 	if j.Format == imagerecord.Extension {
 		sources = append(sources, filetree.EnabledUnit("imgforge-modules.service", "sysinit.target", modulesUnit)...)
@@ -102,7 +102,7 @@ func (j *job) readModules(ctx context.Context, c *contents, layer *filetree.Laye
 	return modules, err
 }
 
-// readModule unpacks a module to disk, as a graphics driver has over 100 MiB.
+// readModule unpacks a module to a temporary file and reads it there, because a graphics driver can exceed 100 MiB.
 func (j *job) readModule(name string, body io.Reader) (*kmod.Module, error) {
 	plain, err := decompress.NewReader(body)
 	if err != nil {

@@ -26,13 +26,14 @@ import (
 	"github.com/imgforge/imgforge/layers/registry"
 )
 
-// maxWriters bounds memory: each layer in progress holds a decompressor's window.
+// maxWriters is how many layers are written at once. It bounds memory, as each of them holds a decompressor's window.
 const maxWriters = 3
 
-// maxStoredLayers is the limit of containers-storage, and of the kernel's overlayfs
-// below it. ostree lays the layers over each other itself, and has none.
+// maxStoredLayers is the most layers that podman can pull: the limit of containers-storage and
+// of the kernel's overlayfs. ostree merges the layers itself, and has no limit.
 const maxStoredLayers = 500
 
+// writeImage writes an OCI layout of the base's layers and the tree's. It returns the manifest's digest and the added layers.
 func (j *job) writeImage(ctx context.Context, c *contents) (digest string, written []imagerecord.Layer, err error) {
 	if labels := c.base.config.Config.Labels; labels["ostree.bootable"] == "" && labels["containers.bootc"] == "" {
 		j.warnings.Add(diag.Warnf(j.Spec.OS.Image.Pos, "not-bootable",
@@ -105,6 +106,7 @@ func (o *Output) builtLayers() map[string]imagerecord.Layer {
 	return built
 }
 
+// writeLayer adds a layer's blob to the image. It reuses a blob that was built from the same inputs, if there is one.
 func (j *job) writeLayer(
 	ctx context.Context, layer *filetree.Layer, built map[string]imagerecord.Layer,
 ) (imagerecord.Layer, error) {
@@ -140,11 +142,12 @@ func (j *job) copyBlobs(ctx context.Context, layout string, blobs []registry.Blo
 	return nil
 }
 
-// ociTypes converts a base with Docker's manifest. Its layers' bytes are the same.
+// ociTypes maps Docker's media types to OCI's, for a base that has a Docker manifest. The layers' bytes are the same in both.
 var ociTypes = map[types.MediaType]types.MediaType{types.DockerLayer: types.OCILayer,
 	types.DockerUncompressedLayer: types.OCIUncompressedLayer}
 
-// writeManifest keeps the base's layers, their order, its labels and its time.
+// writeManifest writes the image's config, manifest and index, and returns the manifest's digest.
+// The image keeps the base's layers in their order, and the base's labels and creation time.
 func (j *job) writeManifest(b base, added []imagerecord.Layer) (digest string, err error) {
 	config := b.config.DeepCopy()
 	manifest := v1.Manifest{SchemaVersion: 2, MediaType: types.OCIManifestSchema1, Annotations: map[string]string{}}

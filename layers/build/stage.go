@@ -23,7 +23,7 @@ import (
 // written and synced there, and only then renamed into place.
 type stage struct {
 	output  *Output
-	scratch string // for what is not published; holds root
+	scratch string // holds root, and the files that are not published
 	root    string
 	mu      sync.Mutex
 	files   map[string]imagerecord.File
@@ -58,7 +58,7 @@ func (s *stage) temp(write func(*os.File) error) (string, error) {
 	return f.Name(), cmp.Or(f.Chmod(0o644), f.Sync(), f.Close())
 }
 
-// add gives a file of known digest its name, by os.Rename or os.Link.
+// add moves or links the file from into the stage, as name. place is os.Rename or os.Link.
 func (s *stage) add(name, digest, from string, place func(from, to string) error) error {
 	to := filepath.Join(s.root, name)
 	if err := os.MkdirAll(filepath.Dir(to), 0o755); err != nil {
@@ -94,8 +94,8 @@ func (s *stage) writeBytes(name string, data []byte) error {
 	})
 }
 
-// share adds a hard link to an undamaged blob of any image in the images folder,
-// and reports whether there is one.
+// share looks for an undamaged blob with that digest in every image of the images folder. If
+// it finds one, it adds a hard link to it and returns true.
 func (s *stage) share(name, digest string) bool {
 	s.mu.Lock()
 	_, have := s.files[name]
@@ -111,8 +111,8 @@ func (s *stage) share(name, digest string) bool {
 	})
 }
 
-// copy adds a file of the download cache. It is never linked to, so that no harm
-// done to an output can reach the cache.
+// copy adds a file of the download cache. It never makes a hard link to the cache, so that
+// damage to an output cannot reach the cache.
 func (s *stage) copy(ctx context.Context, name, digest, from string) error {
 	if err := ctx.Err(); err != nil || s.share(name, digest) {
 		return err
@@ -136,8 +136,8 @@ func (s *stage) list() []imagerecord.File {
 	return slices.SortedFunc(maps.Values(s.files), func(a, b imagerecord.File) int { return strings.Compare(a.Path, b.Path) })
 }
 
-// publish replaces the last build. All of the old one goes before any of the new
-// one comes, so a kill in between leaves files missing, never mismatched.
+// publish replaces the previous build with the staged one. It moves all the old files away before it moves any
+// new file in. If the process is killed in between, files are missing, but old and new files are never mixed.
 func (s *stage) publish(ctx context.Context, record imagerecord.Record) error {
 	text, err := record.JSON()
 	if err != nil {
@@ -151,7 +151,7 @@ func (s *stage) publish(ctx context.Context, record imagerecord.Record) error {
 	if err != nil {
 		return err
 	}
-	var names []string // the artifact, what describes it, then the record
+	var names []string // in order: the artifact, then its checksums and SBOM
 	for _, e := range entries {
 		if e.Name() != recordName {
 			names = append(names, e.Name())
@@ -168,7 +168,7 @@ func (s *stage) publish(ctx context.Context, record imagerecord.Record) error {
 			return err
 		}
 	}
-	s.discard() // before the stamps, which removing a hard link would spoil
+	s.discard() // removing a hard link changes the file's ctime, so this must come before its digest is noted
 	for _, f := range s.files {
 		if err := s.output.stamps.Note(filepath.Join(s.output.dir, f.Path), f.SHA256); err != nil {
 			return err
@@ -177,7 +177,7 @@ func (s *stage) publish(ctx context.Context, record imagerecord.Record) error {
 	return atomicfile.SyncDir(s.output.dir)
 }
 
-// syncFolder also gives the folder a mode that does not depend on the umask.
+// syncFolder is a WalkDirFunc that syncs each folder, and gives it a mode that does not depend on the umask.
 func syncFolder(path string, e fs.DirEntry, err error) error {
 	if err != nil || !e.IsDir() {
 		return err

@@ -27,7 +27,7 @@ func RealContents(t T) Contents {
 	return c
 }
 
-// files reads a short form: a folder ends in "/", a program in "*", a link has
+// files makes a File of each entry. A folder ends in "/", a program in "*", a link has
 // " -> ", and what is in /etc is configuration.
 func (c Contents) files(entries ...string) []File {
 	var files []File
@@ -46,8 +46,8 @@ func (c Contents) files(entries ...string) []File {
 		case strings.HasSuffix(name, ".json"):
 			f.Content, f.Config = `{"default": [{"type": "insecureAcceptAnything"}]}`+"\n", true
 		default:
-			f.Content, f.Config, f.Doc = "# "+name+
-				"\n", strings.HasPrefix(name, "/etc/"), strings.HasPrefix(name, "/usr/share/doc/")
+			f.Content = "# " + name + "\n"
+			f.Config, f.Doc = strings.HasPrefix(name, "/etc/"), strings.HasPrefix(name, "/usr/share/doc/")
 		}
 		f.Source = c[f.Path]
 		files = append(files, f)
@@ -106,8 +106,8 @@ func Kubernetes(version, arch string, c Contents) []Package {
 // CRIO returns a package shaped like that of the CRI-O project.
 func CRIO(version, arch string, c Contents) []Package {
 	return published(arch, "150500.1.1", "Apache-2.0", Package{
-		Name: "cri-o", Version: version, Requires: []string{"/bin/sh",
-			"iptables", "systemd"}, Scripts: suseUnitScripts("crio.service"),
+		Name: "cri-o", Version: version, Requires: []string{"/bin/sh", "iptables", "systemd"},
+		Scripts: suseUnitScripts("crio.service"),
 		Files: c.files("/usr/bin/crio*", "/usr/bin/pinns*", "/usr/libexec/", "/usr/libexec/crio/", "/usr/libexec/crio/conmon*",
 			"/usr/libexec/crio/conmonrs*", "/usr/libexec/crio/crun*",
 			"/usr/libexec/crio/runc*", "/usr/lib/systemd/system/crio.service",

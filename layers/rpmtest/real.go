@@ -19,7 +19,7 @@ import (
 // DatabaseDir is where Fedora CoreOS keeps rpmdb.sqlite.
 const DatabaseDir = "/usr/share/rpm"
 
-// RealRepo is Repo by rpmbuild, rpmsign and createrepo_c.
+// RealRepo does what Repo does, with the real rpmbuild, rpmsign and createrepo_c.
 func RealRepo(t T, dir string, o RepoOptions, packages ...Package) {
 	t.Helper()
 	files := build(t, dir, packages)
@@ -75,9 +75,8 @@ func RealRoot(t T, dir string, packages ...Package) {
 			must(t, err)
 		}
 	}
-	run(t,
-		Command(dir, append([]string{"--install", "--nodeps", "--noscripts", "--notriggers", "--ignorearch"},
-			build(t, t.TempDir(), packages)...)...))
+	options := []string{"--install", "--nodeps", "--noscripts", "--notriggers", "--ignorearch"}
+	run(t, Command(dir, append(options, build(t, t.TempDir(), packages)...)...))
 	for _, name := range []string{".rpm.lock", "rpmdb.sqlite-shm", "rpmdb.sqlite-wal"} {
 		must(t, os.RemoveAll(filepath.Join(dir, DatabaseDir, name)))
 	}

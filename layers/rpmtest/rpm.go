@@ -201,8 +201,8 @@ func scriptEntries(scripts map[string]string) []header.Entry {
 		kind, program, _ := strings.Cut(kind, " -p ")
 		program = cmp.Or(program, "/bin/sh")
 		if family, event, ok := strings.Cut(kind, "trigger"); ok {
-			tags, flags := triggerTags[family], map[string]uint64{"in": 1 << 16,
-				"un": 1 << 17, "postun": 1 << 18, "prein": 1 << 25}
+			tags := triggerTags[family]
+			flags := map[string]uint64{"in": 1 << 16, "un": 1 << 17, "postun": 1 << 18, "prein": 1 << 25}
 			entries = append(entries, header.Strings(tags[0], scripts[line]), header.Strings(tags[1], program),
 				header.Strings(tags[2], target), header.Int32s(tags[3], 0), header.Int32s(tags[4], flags[event]))
 			continue

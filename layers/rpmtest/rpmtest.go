@@ -2,6 +2,8 @@
 //
 // RPM, Repo and Database need only Go. RealRepo and RealRoot make the same with
 // rpmbuild, rpmsign, createrepo_c and rpm.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package rpmtest
 
 import (

@@ -16,8 +16,8 @@ type Base struct {
 // maxLinks is the kernel's limit on the links followed for one path.
 const maxLinks = 40
 
-// mergedUsr holds the links that every ostree system has. A folder in a layer
-// would replace them, so they count even if a base image leaves them out.
+// mergedUsr holds the links that every ostree system has. They are followed even if a base image lacks
+// them, because a real folder at one of these paths in a layer would replace the link on the node.
 var mergedUsr = map[string]string{"/bin": "usr/bin", "/sbin": "usr/sbin", "/lib": "usr/lib", "/lib64": "usr/lib64"}
 
 // Resolve follows the base's links in p, its last part included. Parts that the

@@ -20,7 +20,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
-// Limits, each several times what Fedora CoreOS needs.
+// Each limit is several times what Fedora CoreOS needs.
 const (
 	maxEntries    = 500_000
 	maxLayerBytes = 32 << 30
@@ -35,7 +35,7 @@ type scanned struct {
 	origin origin
 }
 
-// flatten returns what the layers leave, one on top of the other.
+// flatten returns, by path, the entries that remain when the layers are applied in order.
 func flatten(ctx context.Context, layers []string) (map[string]scanned, error) {
 	lists := make([][]scanned, len(layers))
 	group, ctx := errgroup.WithContext(ctx)
@@ -54,7 +54,7 @@ func flatten(ctx context.Context, layers []string) (map[string]scanned, error) {
 		applyLayer(all, list)
 		lists[i] = nil
 	}
-	// ostree's object store is only the other end of hard links.
+	// /sysroot holds ostree's object store. The real paths are hard links to its files, and have their details by now.
 	maps.DeleteFunc(all, func(p string, _ scanned) bool { return strings.HasPrefix(p, "/sysroot/") })
 	return all, nil
 }
@@ -129,7 +129,8 @@ func badLayer(index int, err error) error {
 	return diag.Errorf(diag.Pos{}, "bad-base", "cannot read layer %d of the base image: %v", index+1, err).Err()
 }
 
-// applyLayer lays one layer over all. Its whiteouts hide only what earlier layers hold.
+// applyLayer adds one layer's entries to all. A whiteout, which is a file named .wh.NAME,
+// deletes NAME from the earlier layers only.
 func applyLayer(all map[string]scanned, layer []scanned) {
 	hidden, emptied := map[string]bool{}, map[string]bool{}
 	for _, e := range layer {

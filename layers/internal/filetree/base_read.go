@@ -22,7 +22,7 @@ import (
 	"github.com/imgforge/imgforge/internal/atomicfile"
 )
 
-// indexName changes with the stored form of Entry and with what is cachedFiles.
+// indexName is the cache's list of entries. Raise its number when Entry or the set of cached files changes.
 const indexName = "index-2"
 
 const (
@@ -31,10 +31,11 @@ const (
 )
 
 var (
+	// The contents of these files are cached.
 	databases = []string{"/usr/share/rpm/rpmdb.sqlite", "/usr/lib/sysimage/rpm/rpmdb.sqlite"}
 	texts     = []string{"/usr/lib/os-release", "/etc/os-release", "/usr/lib/passwd",
 		"/etc/passwd", "/usr/lib/group", "/etc/group", "/etc/selinux/config"}
-	// patterns match the other text files that are cachedFiles.
+	// patterns match more text files whose contents are cached.
 	patterns = []string{"/etc/selinux/*/contexts/files/file_contexts*",
 		"/etc/shells", "/etc/alternatives-admindir/*", "/usr/lib/modules/*/modules.*"}
 )
@@ -147,7 +148,7 @@ func (b Base) extract(ctx context.Context, layer string, index int, members map[
 	})
 }
 
-// cachedFiles returns the files whose contents are at hand.
+// cachedFiles returns the files whose contents are in the cache.
 func (b Base) cachedFiles() (entries []Entry) {
 	names := slices.Clone(texts)
 	for p := range b.Entries {
@@ -168,6 +169,7 @@ func (b Base) cachedFiles() (entries []Entry) {
 	return entries
 }
 
+// regular returns the regular file that name leads to, unless it is larger than limit.
 func (b Base) regular(name string, limit int64) (Entry, bool) {
 	resolved, _ := b.Resolve(name)
 	e := b.Entries[resolved]
@@ -195,8 +197,7 @@ func (b Base) RPMDB() string {
 	return ""
 }
 
-// ReadFile returns a file that texts names or patterns matches. Any other file does
-// not exist, as far as it knows.
+// ReadFile returns the contents of a cached text file. For any other file, it returns fs.ErrNotExist.
 func (b Base) ReadFile(name string) ([]byte, error) {
 	if e, ok := b.regular(name, maxText); ok {
 		if data, err := os.ReadFile(b.cachePath(e)); !errors.Is(err, fs.ErrNotExist) {

@@ -1,5 +1,5 @@
-// Package filetree gathers packages and files into the one tree that a role adds
-// to its base OS, and puts each where an ostree system can hold it.
+// Package filetree reads what a base OS image holds, and gathers packages and files into the
+// one tree that a role adds to it. It puts each file where an ostree system can hold it.
 //
 // A tree holds names and attributes only. Contents stay in their sources until
 // Walk streams them.
@@ -34,7 +34,7 @@ type Entry struct {
 // IsSymlink reports whether e is a symbolic link.
 func (e Entry) IsSymlink() bool { return e.Mode&fs.ModeSymlink != 0 }
 
-// Permissions returns the twelve mode bits as chmod takes them.
+// Permissions returns the permission, setuid, setgid and sticky bits as chmod takes them.
 func (e Entry) Permissions() uint32 {
 	bits := uint32(e.Mode.Perm())
 	for flag, bit := range specialBits {
@@ -58,8 +58,7 @@ func FileMode(bits uint32) fs.FileMode {
 
 var specialBits = map[fs.FileMode]uint32{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000}
 
-// sameAs reports whether two owners agree on a path. As in RPM, they may then
-// share it.
+// sameAs reports whether two entries for one path agree. As in RPM, their sources may then share the path.
 func (e Entry) sameAs(other Entry) bool {
 	switch {
 	case e.Mode.Type() != other.Mode.Type():
@@ -84,11 +83,12 @@ const (
 	Update              // a new version of the base's own file: the RPM database
 )
 
-// Source is one owner of entries, with their paths as it names them.
+// Source is where entries come from: a package, a file of a layer, or imgforge itself. Its
+// entries have the paths that the source gives them, before a tree moves any.
 type Source struct {
 	Name    string // for messages: "package kubelet-1.34.3-1.x86_64"
 	Pos     diag.Pos
-	Digest  string // of the package, which fixes the order of its files
+	Digest  string // of a package; it determines the order of the package's files
 	Kind    Kind
 	Entries []Entry
 	// Walk passes the contents of each regular file that is not a hard link, in

@@ -13,9 +13,9 @@ import (
 // /opt/NAME, which come with each image, share one folder with its data in
 // /var/opt/NAME, which must be writable and last.
 
-// optLayout is what a layer needs in that folder.
+// optLayout records which paths of that folder a layer needs, and the source that needs each.
 type optLayout struct {
-	linked   map[string]*Source // the paths that stay in the image
+	linked   map[string]*Source // the paths whose contents are in the image, under OptDir
 	writable map[string]*Source // the paths that are made on the node, and the folders above them
 }
 
@@ -38,14 +38,15 @@ func (b Base) placeOpt(e Entry, p, rest string) (placement, error) {
 	case e.IsSymlink():
 		return placement{path: OptDir + rest, moved: true, state: p, tmpfiles: tmpfilesLink(p, e.Link)}, nil
 	}
-	// The original is not in the factory folder, so that a node whose /var/opt/NAME
-	// is a link from an earlier image still finds it.
+	// systemd-tmpfiles copies the file from OptDir and not from factoryDir. On some nodes /var/opt/NAME is
+	// still a link into OptDir that an earlier image made, and those nodes find the file through the link.
 	late, err := b.latePath(p, e.User, e.Group)
 	line := tmpfilesLine("C", late, e) + " " + tmpfilesArgument(OptDir+rest)
 	return placement{path: OptDir + rest, moved: true, state: p, tmpfiles: line}, err
 }
 
-// isDataFolder reports whether a source gives an account a folder with no files in it, as for its logs.
+// isDataFolder reports whether e is a folder that an account may write to and that the source
+// puts no files in, such as a folder for logs.
 func isDataFolder(e Entry, source *Source) bool {
 	return e.Mode.IsDir() && (needsAccount(e.User) || needsAccount(e.Group) && e.Mode&0o020 != 0) &&
 		!slices.ContainsFunc(source.Entries, func(other Entry) bool { return !other.Mode.IsDir() && Under(other.Path, e.Path) })
@@ -57,7 +58,7 @@ func cutOpt(p string) (root, rest string) {
 	return strings.TrimSuffix(p, rest), rest
 }
 
-// keepWritable notes a path that is made on the node. It passes over any outside /opt.
+// keepWritable records that p, and the folders above it, are made on the node. It ignores a path outside /opt.
 func (o optLayout) keepWritable(p string, by *Source) {
 	for _, rest := cutOpt(p); rest != ""; _, rest = cutOpt(p) {
 		o.writable[p] = by
@@ -68,7 +69,7 @@ func (o optLayout) keepWritable(p string, by *Source) {
 // tmpfilesFolders matches the lines of tmpfiles.d that make a folder, and their paths.
 var tmpfilesFolders = regexp.MustCompile(`(?m)^[ \t]*[dDvqQ]\S*[ \t]+(/\S+)`)
 
-// noteOwnFolders keeps the folders that a source's file of tmpfiles.d makes writable.
+// noteOwnFolders records as writable the folders that a source's own tmpfiles.d file makes.
 func (l *Layer) noteOwnFolders(text string, by *Source) {
 	for _, match := range tmpfilesFolders.FindAllStringSubmatch(text, -1) {
 		p, _ := l.tree.base.Resolve(match[1])
@@ -76,8 +77,9 @@ func (l *Layer) noteOwnFolders(text string, by *Source) {
 	}
 }
 
-// linkOpt makes as few links as it can: one for all of /opt/NAME, unless something
-// in it is writable, and then one for each thing beside that.
+// linkOpt adds the tmpfiles.d lines that link from /opt into OptDir. It makes one link for all
+// of /opt/NAME if it can. If something in that folder is writable, the folder stays real, and
+// each of the writable path's siblings gets a link.
 func (l *Layer) linkOpt() {
 	links := map[string]*Source{}
 	for _, p := range slices.Sorted(maps.Keys(l.opt.linked)) {

@@ -10,7 +10,7 @@ import (
 	"github.com/imgforge/imgforge/internal/distro"
 )
 
-// Where content goes that cannot stay at its own path.
+// Files that cannot stay at their own paths move to these folders.
 const (
 	CNIDir     = "/usr/libexec/cni"
 	OptDir     = "/usr/lib/opt"
@@ -20,19 +20,19 @@ const (
 	LocalDir = "/usr/usrlocal"
 )
 
-// localLink leads to LocalDir. The links in a node's /var/usrlocal go through it.
-// They outlive the image that made them, so every image must keep this name.
+// localLink is a link to LocalDir. The links in a node's /var/usrlocal point through it. They
+// outlive the image that made them, so every later image must keep this name.
 const localLink = "/usr/lib/usrlocal"
 
 // These are the two names of /opt, and those of /usr/local.
 var optFolders, localFolders = distro.FCOS.Aliases("/opt"), distro.FCOS.Aliases("/usr/local")
 
-// placement is what becomes of one entry.
+// placement says where one entry goes, and how the node gets it back at its original path.
 type placement struct {
 	path     string // in the tree; "" if it is left out
 	moved    bool   // the source's own path no longer leads to it in the image
 	state    string // its path in /var or /run, if it is made there
-	linked   string // its path in /opt, if a link is to lead there or to a folder above it
+	linked   string // its path in /opt, if that path or a folder above it becomes a link
 	tmpfiles string // the line that brings it back at boot, if any
 }
 
@@ -77,6 +77,7 @@ func (b Base) place(e Entry, kind Kind) (placement, error) {
 	return placement{}, errors.New("is outside /usr, /etc, /opt and /var, and an ostree system would discard it")
 }
 
+// checkEntry refuses an entry that an image cannot hold safely. Its error completes a sentence that starts with the path.
 func checkEntry(e Entry) error {
 	switch {
 	case !path.IsAbs(e.Path):
@@ -117,8 +118,8 @@ func cutDir(p string, dirs ...string) (rest string, ok bool) {
 	return "", false
 }
 
-// isOwnNetwork matches the networks that runtimes' packages ship. They would
-// make a node Ready, and give pods addresses, before the cluster's network is up.
+// isOwnNetwork matches the CNI networks that container runtimes' packages ship. Such a network
+// would make a node Ready, and give pods addresses, before the cluster's network is up.
 func isOwnNetwork(p string) bool {
 	dir, name := path.Split(p)
 	return dir == "/etc/cni/net.d/" && (strings.Contains(name, "bridge") || strings.Contains(name, "loopback"))
@@ -138,7 +139,8 @@ func linkTarget(p, link string) string {
 	return path.Join(path.Dir(p), link)
 }
 
-// linkBack moves one file out of a folder that stays writable, and leaves a link to target.
+// linkBack places an entry of a folder that must stay writable on the node, such as /usr/local. A folder is
+// made at boot. A file goes to the path to in the image, and its original path p becomes a link to target.
 func (b Base) linkBack(e Entry, p, to, target string) (placement, error) {
 	if e.Mode.IsDir() {
 		line, err := b.stateLine("d", p, e)
@@ -147,8 +149,8 @@ func (b Base) linkBack(e Entry, p, to, target string) (placement, error) {
 	return placement{path: to, moved: true, tmpfiles: tmpfilesLink(p, target)}, nil
 }
 
-// placeState has systemd-tmpfiles make what belongs in /var and /run, as an
-// image's own /var reaches only a disk whose /var is empty.
+// placeState places an entry of /var or /run, which systemd-tmpfiles must make at boot. The image
+// cannot simply hold it, because ostree copies an image's /var only to a disk whose /var is empty.
 func (b Base) placeState(e Entry, p string) (placement, error) {
 	switch {
 	case e.Mode.IsDir() && (p == "/var" || p == "/run" || b.Entries[p].Mode.IsDir()):
@@ -163,7 +165,7 @@ func (b Base) placeState(e Entry, p string) (placement, error) {
 	return placement{path: factoryDir + p, moved: true, tmpfiles: line}, err
 }
 
-// relink returns the target that a moved link needs to lead where it did.
+// relink returns the target that a link needs, once it is moved to the path to, to reach the same file as before.
 func (b Base) relink(e Entry, to string) string {
 	target := b.RealPath(linkTarget(b.RealPath(path.Clean(e.Path)), e.Link))
 	if moved, err := b.place(Entry{Path: target}, Files); err == nil && moved.path == linkTarget(to, e.Link) {

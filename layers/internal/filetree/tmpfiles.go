@@ -36,7 +36,8 @@ func tmpfilesPath(p string) string {
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(p) + `"`
 }
 
-// latePath returns the name for p in a line of tmpfiles.d with these owners.
+// latePath returns the path to write for p in a tmpfiles.d line with these owners, so that the
+// line is not applied before the owners exist.
 //
 // The first boot's initramfs runs `systemd-tmpfiles --prefix` for each of the OS's early folders, before systemd-sysusers
 // has made any package's account, and stops the boot at a name that it does not know. --prefix compares the text of a path,
@@ -65,7 +66,7 @@ func needsAccount(owner string) bool {
 	return owner != "root" && owner != "-" && strings.Trim(owner, "0123456789") != ""
 }
 
-// stateLine makes a folder ("d") or a copy ("C") at p, with the entry's owner.
+// stateLine returns the tmpfiles.d line that makes a folder ("d") or a copy ("C") at p, with the entry's owner.
 func (b Base) stateLine(action, p string, e Entry) (string, error) {
 	late, err := b.latePath(p, e.User, e.Group)
 	line := tmpfilesLine(action, late, e)
@@ -93,7 +94,8 @@ func (b Base) withLatePaths(text string) (string, error) {
 			return "", fmt.Errorf("names %s, which %w", p, err)
 		}
 		lines[i] = head + late + tail
-		// Without its last field, a copy or a link looks for its own path in the factory folder.
+		// A C or L line without a last field takes its source from the line's own path under
+		// factoryDir. That path has just changed, so the source must be written out.
 		rest := strings.Fields(tail)
 		if late != p && strings.ContainsAny(strings.TrimSpace(head)[:1], "CL") && (len(rest) < 5 || rest[4] == "-") {
 			rest = append(rest, "-", "-")[:4]
@@ -105,8 +107,8 @@ func (b Base) withLatePaths(text string) (string, error) {
 
 const maxTmpfiles = 1 << 20
 
-// overrideTmpfiles keeps a source's own files of tmpfiles.d from stopping the first
-// boot. One that would is overridden by a corrected copy in /etc.
+// overrideTmpfiles checks a source's own tmpfiles.d files. If one would stop the first boot
+// (see latePath), a corrected copy in /etc overrides it.
 func (l *Layer) overrideTmpfiles(source *Source) {
 	files, err := l.tree.base.readTmpfiles(source)
 	l.tree.readErr = cmp.Or(l.tree.readErr, err)

@@ -47,6 +47,8 @@ func (l *Layer) Walk(ctx context.Context, want Filter, fn func(e Entry, body io.
 	return nil
 }
 
+// walkSource calls fn for the wanted files of a source. wanted maps the source's own path to the entries
+// that share its contents. The first of them gets the contents, and the others become hard links to it.
 func walkSource(ctx context.Context, source *Source, wanted map[string][]Entry, fn func(Entry, io.Reader) error) error {
 	if len(wanted) == 0 {
 		return nil
@@ -83,7 +85,8 @@ func walkSource(ctx context.Context, source *Source, wanted map[string][]Entry, 
 	return diag.Errorf(source.Pos, "rpm", "%s lists %s but does not hold it", source.Name, missing[0]).Err()
 }
 
-// mayHoldKey leaves out manuals, whose keys are examples.
+// mayHoldKey reports whether a file must be searched for private keys. A package's
+// documentation is exempt, because the keys in it are examples.
 func mayHoldKey(source *Source, e Entry) bool {
 	manual := Under(e.Path, "/usr/share/doc") || Under(e.Path, "/usr/share/man")
 	return source.Kind == Files || source.Kind == Package && !manual
@@ -91,7 +94,7 @@ func mayHoldKey(source *Source, e Entry) bool {
 
 var errSizeChanged = errors.New("the file changed while it was being read")
 
-// checkedBody stops at a cancelled context, a wrong size or a private key.
+// checkedBody is a reader that fails if the context is cancelled, the size is wrong, or the contents hold a private key.
 type checkedBody struct {
 	ctx    context.Context
 	r      io.Reader

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// index is the modules of one kernel. Where an alias fits several, the earlier is loaded first.
+// index holds the modules of one kernel. If an alias matches several modules, modprobe loads the earlier one first.
 type index struct {
 	modules []*Module
 	byName  map[string]*Module
@@ -71,7 +71,8 @@ func parseIndex(lines map[string][]string) *index {
 	return x
 }
 
-// add puts modules in the index, and finds which modules have the symbols that they use.
+// add puts modules in the index, and finds which modules export the symbols that they use. Of
+// two added modules with one name, the one in updates/ wins, as with depmod.
 func (x *index) add(added []*Module) error {
 	isUpdate := func(m *Module) bool { return strings.HasPrefix(m.Path, "updates/") }
 	for _, m := range added {
@@ -153,6 +154,7 @@ func (x *index) dependencies(m *Module) (string, error) {
 	return strings.Join(loadOrder, " "), nil
 }
 
+// files returns depmod's text files and binary indexes, by name.
 func (x *index) files() (map[string][]byte, error) {
 	files := map[string][]byte{}
 	addLine := func(name string, words ...string) {
@@ -193,13 +195,14 @@ func (x *index) files() (map[string][]byte, error) {
 			addLine("modules.devname", name, device)
 		}
 	}
-	files["modules.dep.bin"], files["modules.alias.bin"], files["modules.symbols.bin"] = encodeTrie(deps),
-		encodeTrie(aliases), encodeTrie(symbols)
+	files["modules.dep.bin"] = encodeTrie(deps)
+	files["modules.alias.bin"] = encodeTrie(aliases)
+	files["modules.symbols.bin"] = encodeTrie(symbols)
 	return files, nil
 }
 
-// aliasKey spells an alias as modprobe looks it up: with underscores for dashes, but
-// for those inside brackets. Like depmod, it rejects brackets that do not match.
+// aliasKey spells an alias as modprobe looks it up: dashes become underscores, except inside
+// brackets. Like depmod, it rejects an alias whose brackets do not match.
 func aliasKey(alias string) (string, bool) {
 	key, inBrackets := []byte(alias), false
 	for i, c := range key {
@@ -215,7 +218,7 @@ func aliasKey(alias string) (string, bool) {
 	return string(key), !inBrackets
 }
 
-// device returns the node in /dev whose use loads the module, such as "fuse c10:229".
+// device returns the module's entry in modules.devname, such as "fuse c10:229". Opening that device loads the module.
 func (m *Module) device() (string, bool) {
 	var name, numbers string
 	for _, alias := range m.aliases {

@@ -1,6 +1,5 @@
-// Package kmod does the work of depmod(8) for modules that are added to a base's
-// kernel. It reads only those modules: what it needs to know of the base's own is
-// in the base's index.
+// Package kmod does the work of depmod(8) for modules that are added to a base's kernel. It reads
+// only the added modules, and takes the facts about the base's own modules from the base's index.
 package kmod
 
 import (

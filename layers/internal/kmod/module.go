@@ -81,7 +81,7 @@ func sectionStrings(f *elf.File, name string) ([]string, error) {
 	return strings.FieldsFunc(string(data), func(r rune) bool { return r == 0 }), nil
 }
 
-// checkText makes sure that the index can hold the module: its files have lines of ASCII.
+// checkText refuses a module that the index cannot describe. The index's files are lines of ASCII, split at spaces and colons.
 func (m *Module) checkText() error {
 	if strings.ContainsAny(m.Path, " :") {
 		return errors.New("its path has a space or a colon")

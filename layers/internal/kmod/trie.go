@@ -12,8 +12,8 @@ type record struct {
 	priority   int
 }
 
-// The format of kmod's binary indexes, version 2.1. A node is referred to by its
-// offset, whose top bits say which of the three parts it has.
+// These constants are from version 2.1 of kmod's binary index format. A reference to a node is
+// the node's offset, with top bits that say which of the three optional parts the node has.
 const (
 	trieMagic   = 0xB007F457
 	trieVersion = 0x00020001
@@ -25,8 +25,8 @@ const (
 
 // encodeTrie returns a binary index: a radix tree of the keys.
 func encodeTrie(records []record) []byte {
-	slices.SortStableFunc(records,
-		func(a, b record) int { return cmp.Or(cmp.Compare(a.key, b.key), cmp.Compare(a.priority, b.priority)) })
+	byKey := func(a, b record) int { return cmp.Or(cmp.Compare(a.key, b.key), cmp.Compare(a.priority, b.priority)) }
+	slices.SortStableFunc(records, byKey)
 	out, root := appendNode(make([]byte, 12), records, 0)
 	for i, word := range []uint32{trieMagic, trieVersion, root} {
 		binary.BigEndian.PutUint32(out[4*i:], word)
@@ -34,8 +34,8 @@ func encodeTrie(records []record) []byte {
 	return out
 }
 
-// appendNode writes the node of sorted records whose keys agree in their first depth
-// bytes, after its children. It returns the reference to the node.
+// appendNode appends the node for some records, after the node's children, and returns the
+// reference to the node. The records are sorted, and their keys have the same first depth bytes.
 func appendNode(out []byte, records []record, depth int) ([]byte, uint32) {
 	if len(records) == 0 {
 		return append(out, 0), uint32(len(out)) | hasPrefix // an empty index still has a root

@@ -1,5 +1,5 @@
-// Package ocilayer writes a layer of a file tree as a tar stream: the same bytes
-// whoever runs it, whenever, and on however many cores.
+// Package ocilayer writes a layer of a file tree as a tar stream. The bytes do not depend on
+// the user, the time or the number of cores.
 package ocilayer
 
 import (

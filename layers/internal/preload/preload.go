@@ -1,9 +1,9 @@
 // Package preload lays container images out under /usr, with the unit that loads
 // them into a node's runtime before the kubelet starts.
 //
-// Blobs and manifests stay byte for byte as the registry had them, so every
-// digest still resolves. A ready-made read-only store would start sooner, but
-// ostree cannot hold its whiteouts, and containerd has no such thing.
+// Blobs and manifests stay byte for byte as the registry had them, so every digest still
+// resolves. Shipping an unpacked, read-only image store would let a node start sooner, but
+// ostree cannot hold such a store's whiteout files, and containerd cannot use one.
 package preload
 
 import (
@@ -28,12 +28,12 @@ import (
 	"github.com/imgforge/imgforge/layers/registry"
 )
 
-// Where things are on a node.
+// These are the paths and the units on a node.
 const (
 	Dir    = "/usr/share/imgforge/images"
 	Loader = "/usr/libexec/imgforge/load-images"
 	Unit   = "imgforge-images.service"
-	// laterUnit loads, beside the starting control plane, the images that Unit has left out.
+	// laterUnit loads the images that Unit has left out, while the control plane starts.
 	laterUnit = "imgforge-later-images.service"
 )
 
@@ -46,7 +46,7 @@ type Image struct {
 	*registry.Image
 }
 
-// top is what the reference names.
+// top returns the blob that the reference names: the index if there is one, or else the manifest.
 func (i Image) top() registry.Blob {
 	if i.Index != nil {
 		return *i.Index
@@ -61,7 +61,7 @@ func (i Image) size() (bytes int64) {
 	return bytes
 }
 
-// Tool returns the program that the loader needs on a node. Fedora CoreOS has both.
+// Tool returns the program that the loader needs on a node. Fedora CoreOS has both ctr and skopeo.
 func Tool(runtime layers.Runtime) string {
 	if runtime == layers.Containerd {
 		return "/usr/bin/ctr"
@@ -112,8 +112,8 @@ func Sources(runtime layers.Runtime, images []Image) ([]*filetree.Source, error)
 	return sources, nil
 }
 
-// storedName returns the name under which runtimes look for a reference: Docker
-// Hub spelled one way, and no tag beside a digest.
+// storedName returns the name under which runtimes look for a reference. In that name Docker
+// Hub is always docker.io, and a reference with a digest has no tag.
 func storedName(reference string) (repository, stored string, err error) {
 	ref, err := name.ParseReference(reference)
 	if err != nil {
@@ -140,8 +140,8 @@ func blobs(image Image) (sources []*filetree.Source) {
 
 func blobPath(blob registry.Blob) string { return Dir + "/blobs/" + blob.Digest.Hex }
 
-// skopeoDir is skopeo's dir: form. Unlike its oci: form, that takes Docker's
-// manifests unconverted.
+// skopeoDir lays an image out in skopeo's dir: format. Unlike the oci: format, it takes
+// Docker's manifests without converting them.
 func skopeoDir(dir string, image Image) []*filetree.Source {
 	link := func(name string, blob registry.Blob) *filetree.Source {
 		return filetree.Symlink(dir+"/"+name, "../blobs/"+blob.Digest.Hex)
@@ -158,7 +158,7 @@ func skopeoDir(dir string, image Image) []*filetree.Source {
 	return sources
 }
 
-// ociLayout is what `ctr images import` reads, once tar has followed the links.
+// ociLayout lays an image out for `ctr images import`. The loader packs the folder with tar, which follows the links.
 func ociLayout(dir string, image Image, names ...string) ([]*filetree.Source, error) {
 	index := v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex}
 	for _, name := range slices.Compact(names) {
@@ -185,8 +185,7 @@ func ociLayout(dir string, image Image, names ...string) ([]*filetree.Source, er
 	return sources, nil
 }
 
-// snapshots lists the layers' chain IDs, which are containerd's names for them
-// once unpacked, topmost first.
+// snapshots lists the layers' chain IDs, topmost first. containerd names each unpacked layer by its chain ID.
 func snapshots(image Image) (string, error) {
 	f, err := os.Open(image.Config.Path)
 	if err != nil {

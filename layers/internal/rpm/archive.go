@@ -36,8 +36,8 @@ const (
 	leadSize  = 96
 	leadMagic = "\xed\xab\xee\xdb"
 
-	// A package may unpack to freeUnpacked bytes, and beyond that to maxRatio
-	// times its own size, up to maxUnpacked.
+	// These limits stop decompression bombs. A package may unpack to freeUnpacked bytes, and
+	// beyond that to maxRatio times its own size, up to maxUnpacked.
 	freeUnpacked = 256 << 20
 	maxRatio     = 200
 	maxUnpacked  = 64 << 30
@@ -79,7 +79,7 @@ func Open(path, name string, trust Trust) (*Archive, error) {
 	return a, nil
 }
 
-// fault blames the package for err, unless the file system failed.
+// fault reports err as a fault in the package, unless err is a failure of the file system.
 func (a *Archive) fault(err error) error {
 	if errors.As(err, new(*fs.PathError)) {
 		return err
@@ -107,8 +107,8 @@ func readHeaders(r io.Reader) (signatures, main *header.Header, err error) {
 	return signatures, main, err
 }
 
-// checkSignature looks at signatures of the header alone, which holds the
-// payload's digests. RPM 6 keeps any number of them in a tag of its own.
+// checkSignature checks the signatures of the header. They cover the payload too, because the
+// header holds the payload's digests. RPM 6 keeps any number of signatures in the OpenPGP tag.
 func (a *Archive) checkSignature(signatures *header.Header, signed []byte, trust Trust) error {
 	var blobs [][]byte
 	for _, text := range signatures.Strings(header.OpenPGP) {
@@ -144,6 +144,7 @@ func checkHeaderDigests(signatures *header.Header, signed []byte) error {
 	return nil
 }
 
+// describe checks the main header, and fills in the archive's description from it.
 func (a *Archive) describe(signatures, main *header.Header) (err error) {
 	if !main.Sealed() {
 		return errors.New("the header is older than RPM 4, or has tags outside its sealed region")
@@ -173,8 +174,7 @@ func (a *Archive) describe(signatures, main *header.Header) (err error) {
 	return err
 }
 
-// installedTags maps tags of the signature header to those that rpm gives them
-// in an installed one.
+// installedTags maps each tag of the signature header to the tag that rpm stores it under in an installed package's header.
 var installedTags = map[header.Tag]header.Tag{
 	header.LegacySize: header.SigSize, header.LegacyPGP: header.SigPGP, header.LegacyMD5: header.SigMD5,
 	header.LegacyGPG: header.SigGPG, header.LegacyArchiveSize: header.ArchiveSize,
@@ -210,7 +210,7 @@ func (a *Archive) checkSize(packed int64) error {
 	return nil
 }
 
-// watchedReader remembers a failure of r, to tell it from its reader's own.
+// watchedReader remembers a failure of r, so that the failure can be told apart from one of the code that reads from it.
 type watchedReader struct {
 	r   io.Reader
 	err error

@@ -21,7 +21,7 @@ var hashes = map[string]func() hash.Hash{
 	"sha3-512": func() hash.Hash { return sha3.New512() },
 }
 
-// hashNames is keyed by OpenPGP's numbers, which headers use. Without the tag, it is MD5.
+// hashNames maps OpenPGP's numbers for hashes, which headers use, to their names. A missing tag reads as 0, and means MD5.
 var hashNames = map[uint64]string{
 	0: "md5", 1: "md5", 2: "sha1", 8: "sha256", 9: "sha384", 10: "sha512", 11: "sha224", 12: "sha3-256", 14: "sha3-512",
 }

@@ -10,9 +10,9 @@ import (
 	"strings"
 )
 
-// cpioReader reads a payload against the header's list of files, which alone
-// says what a file is. It knows the "newc" form, and the stripped one of large
-// and RPM 6 packages, whose entries are only indexes into that list.
+// cpioReader reads a payload, and checks it against the header's list of files. Only the header is
+// trusted for a file's attributes. The reader knows cpio's "newc" format, and the stripped format
+// of large and RPM 6 packages, in which an entry is only an index into the header's list.
 type cpioReader struct {
 	r      io.Reader
 	offset int64
@@ -21,7 +21,7 @@ type cpioReader struct {
 	files   []File
 	byPath  map[string]*File
 	seen    map[*File]bool
-	pending map[*File]int // of each file whose content is to come, the names not yet seen
+	pending map[*File]int // for each file whose content is still to come, how many of its names are unseen
 }
 
 const maxName = 4096
@@ -41,6 +41,7 @@ func newCPIOReader(r io.Reader, files []File) *cpioReader {
 	return c
 }
 
+// first returns the first file in the set of hard links that f belongs to.
 func (c *cpioReader) first(f *File) *File { return c.byPath[cmp.Or(f.HardLink, f.Path)] }
 
 // next returns the next file that has content, or nil at the end.
@@ -84,7 +85,7 @@ func (c *cpioReader) checkComplete() error {
 	return nil
 }
 
-// entry reads up to the next entry's data. The trailer gives no file.
+// entry reads the next entry's header, and returns its file and the size of its data. At the trailer, the file is nil.
 func (c *cpioReader) entry() (f *File, size int64, err error) {
 	if _, err := c.read(-c.offset & 3); err != nil {
 		return nil, 0, err

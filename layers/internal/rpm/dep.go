@@ -8,7 +8,8 @@ import (
 	"unicode"
 )
 
-// Op is a set of relations to a version, in rpm's own bits. Zero is any version.
+// Op is a comparison with a version, such as Less|Equal. Its bits are those of rpm's
+// dependency flags. Zero matches any version.
 type Op uint8
 
 // The relations.
@@ -40,8 +41,8 @@ func (o Op) String() string {
 	return s
 }
 
-// Dep is a capability, a path or a package name, with a range of versions. A
-// rich dependency is all in Name.
+// Dep is a capability, a path or a package name, with a range of versions. For a rich
+// dependency, such as "(a or b)", Name holds the whole expression.
 type Dep struct {
 	Name    string
 	Op      Op
@@ -58,7 +59,8 @@ func ParseDep(s string) (Dep, error) {
 		_, err := d.Expr()
 		return d, err
 	}
-	// Unlike rpm, take "name>=1" too. A name may hold these signs in brackets.
+	// Unlike rpm, accept "name>=1" without spaces. The search starts after the last bracket,
+	// because a name such as "font(:lang=en)" may contain these signs.
 	from := strings.LastIndexByte(s, ')') + 1
 	if i := strings.IndexAny(s[from:], "<=>"); i >= 0 {
 		op, version := span(s[from+i:], func(c byte) bool { return c == '<' || c == '=' || c == '>' })

@@ -20,7 +20,7 @@ type File struct {
 	Owner, Group string
 	Link         string   // a symbolic link's target
 	HardLink     string   // the first Path of a set of hard links; empty for that one
-	Digest       Checksum // of a regular file that is no ghost
+	Digest       Checksum // of a regular file that is not a ghost
 	Caps         string   // file capabilities, as EncodeCaps takes them
 
 	Config, Doc bool
@@ -77,6 +77,7 @@ func fileMode(unix uint64) fs.FileMode {
 	return mode | filetree.FileMode(uint32(unix))
 }
 
+// joinHardLinks sets HardLink on each file that has the same inode and contents as an earlier one.
 func joinHardLinks(files []File, devices, inodes []uint64) {
 	type identity struct {
 		device, inode uint64

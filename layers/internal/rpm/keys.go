@@ -36,10 +36,10 @@ func (k Key) UserID() string {
 	return first
 }
 
-// Armored returns the key as text, the same for the same packets.
+// Armored returns the key in ASCII armor. The same packets always give the same text.
 func (k Key) Armored() []byte {
 	var text bytes.Buffer
-	w, _ := armor.Encode(&text, openpgp.PublicKeyType, nil) // a Buffer takes every write
+	w, _ := armor.Encode(&text, openpgp.PublicKeyType, nil) // writing to a Buffer cannot fail
 	w.Write(k.packets)
 	w.Close()
 	return append(text.Bytes(), '\n')
@@ -102,6 +102,7 @@ const (
 	packetPublicKey = 6
 )
 
+// splitKeys splits a stream of packets before each primary public key.
 func splitKeys(packets []byte) ([][]byte, error) {
 	var keys [][]byte
 	for r := packet.NewOpaqueReader(bytes.NewReader(packets)); ; {

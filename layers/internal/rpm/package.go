@@ -23,7 +23,7 @@ type Package struct {
 	Provides, Requires, Conflicts, Obsoletes []Dep
 	Files                                    []string // from a repository, only those in its primary list
 
-	// Known from a repository only.
+	// These are set only for a package from a repository's metadata.
 	Location string // relative to Base, if set, or else to the repository
 	Base     string
 	Checksum Checksum
@@ -75,8 +75,8 @@ func Deps(h *header.Header, name, flags, version header.Tag) []Dep {
 	return deps
 }
 
-// maxPathBytes bounds all of a package's paths together: many names in one
-// long folder would otherwise multiply a small header.
+// maxPathBytes bounds the total length of a package's paths. A header stores each folder once,
+// so a small header with many names in one long folder could otherwise fill memory.
 const maxPathBytes = 128 << 20
 
 func paths(h *header.Header) ([]string, error) {

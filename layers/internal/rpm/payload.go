@@ -21,11 +21,11 @@ func (a *Archive) Verify() error {
 	return a.readPayload(func(io.Reader) error { return nil })
 }
 
-// Walk calls fn with the content of each regular file, in the payload's order.
-// It leaves out ghosts and the files that have a HardLink. fn need not read all.
+// Walk calls fn with the content of each regular file, in the payload's order. It leaves out
+// ghosts and the files that have a HardLink. fn does not have to read the whole content.
 //
-// A file is checked after fn has had it, and the payload at the end, so nothing
-// is to be trusted until Walk has returned nil. fn's own error is returned as it is.
+// A file's digest is checked after fn returns, and the payload's digest at the end, so trust
+// nothing until Walk has returned nil. An error of fn is returned unchanged.
 func (a *Archive) Walk(fn func(f *File, body io.Reader) error) error {
 	return a.readPayload(func(packed io.Reader) error {
 		plain, err := decompress.NewReader(packed)
@@ -41,14 +41,14 @@ func (a *Archive) Walk(fn func(f *File, body io.Reader) error) error {
 			if f == nil {
 				return a.checkEnd(plain)
 			}
-			if err := a.deliver(f, body, fn); err != nil {
+			if err := a.readFile(f, body, fn); err != nil {
 				return err
 			}
 		}
 	})
 }
 
-// readPayload lets use read the payload as it is stored, and checks its digest.
+// readPayload passes the compressed payload to use, and then checks the payload's digest.
 func (a *Archive) readPayload(use func(io.Reader) error) error {
 	file, err := os.Open(a.path)
 	if err != nil {
@@ -74,7 +74,8 @@ func (a *Archive) readPayload(use func(io.Reader) error) error {
 	return nil
 }
 
-func (a *Archive) deliver(f *File, body io.Reader, fn func(*File, io.Reader) error) error {
+// readFile passes one file to fn, and then checks the file's digest.
+func (a *Archive) readFile(f *File, body io.Reader, fn func(*File, io.Reader) error) error {
 	h := f.Digest.newHash()
 	source := &watchedReader{r: io.TeeReader(body, h)}
 	if err := fn(f, source); err != nil && source.err == nil {

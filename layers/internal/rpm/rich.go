@@ -94,7 +94,7 @@ func (p *richParser) operand(depth int) (Expr, error) {
 	}
 }
 
-// extend takes the word between two operands.
+// extend takes the word between two operands as the expression's operator, or checks that the word can continue the expression.
 func (e *Expr) extend(word Operator) error {
 	chains := word == And || word == Or || word == With
 	switch {

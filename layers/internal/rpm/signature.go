@@ -32,9 +32,8 @@ type untrustedError struct{ error }
 // VerifyDetached checks a signature, armored or binary, over signed, and returns
 // the fingerprint of the key that made it. name is for messages.
 //
-// A key's expiry date does not count: the clock must not change what a lock
-// builds, and repositories extend their keys without signing again. A key that
-// carries its own revocation is refused.
+// A key's expiry date is ignored, because the clock must not change what a lock builds, and because
+// repositories extend their keys without signing again. A key that carries its own revocation is refused.
 func (k Keyring) VerifyDetached(name string, signed io.Reader, sig []byte) (fingerprint string, err error) {
 	packets, err := dearmor(sig)
 	if err != nil {

@@ -50,7 +50,7 @@ func Open(ctx context.Context, client *fetch.Client, system layers.OS, definitio
 	return r
 }
 
-// readMetalink returns nil if there is none, or the user's mirror takes its place.
+// readMetalink returns nil if the repository has no metalink, or if the user has set a mirror for its base URL.
 func (r *Repository) readMetalink() (metalink *repodata.Metalink, err error) {
 	if r.Metalink == "" || r.BaseURL != "" && r.os.Mirrored(r.BaseURL) != r.BaseURL {
 		return nil, nil
@@ -77,7 +77,8 @@ func (r *Repository) bases() (bases []string) {
 	if development != "" && !slices.Contains(bases, development) && r.mayAsk(development) {
 		bases = append(bases, development)
 	}
-	// Those before it have failed once, and may take a timeout to fail again.
+	// The URLs before the one that served the index have failed once, and could take a whole
+	// timeout to fail again. They go last.
 	if served := r.served.Load(); served != nil {
 		i := slices.Index(bases, *served)
 		bases = slices.Concat(bases[i:], bases[:i])
@@ -183,8 +184,8 @@ func (r *Repository) URL(p *rpm.Package) string {
 	return base + escape(p.Location)
 }
 
-// Alternatives yields the places that may have the package that was locked at
-// address: the metalink's mirrors and the address itself.
+// Alternatives yields the places that may have the package that was locked at address: the
+// metalink's mirrors and the address itself. It fetches the metalink if it has not yet.
 func (r *Repository) Alternatives(address string) fetch.Sources {
 	if location, ok := strings.CutPrefix(address, r.BaseURL); ok && r.BaseURL != "" {
 		return r.sources(location)

@@ -52,8 +52,7 @@ func (c Component) withPURL(kind, name, version string, qualifiers url.Values) C
 	return c
 }
 
-// Package is an RPM on the OS that osRelease describes. One of the base's has no
-// location or digest.
+// Package returns the component for an RPM on the OS that osRelease describes. A package of the base has no location or digest.
 func Package(p *rpm.Package, osRelease map[string]string, location, sha256 string) Component {
 	c := component(p.Name, "INSTALL", location, sha256)
 	c.PackageVersion = p.EVR.String()
@@ -77,7 +76,7 @@ func Package(p *rpm.Package, osRelease map[string]string, location, sha256 strin
 	return c.withPURL("rpm", distro+"/"+p.Name, p.EVR.Version+"-"+p.EVR.Release, qualifiers)
 }
 
-// Image is a container image.
+// Image returns the component for a container image.
 func Image(reference, digest string) Component {
 	c := component(reference, "CONTAINER", "", digest)
 	c.PackageVersion = digest
@@ -92,10 +91,10 @@ func Image(reference, digest string) Component {
 	return c.withPURL("oci", path.Base(ref.Context().RepositoryStr()), digest, qualifiers)
 }
 
-// File is a file at a path, from a location if it was downloaded.
+// File returns the component for a file. location is its URL, if it was downloaded.
 func File(path, location, sha256 string) Component { return component(path, "FILE", location, sha256) }
 
-// Document is what to describe.
+// Document is the contents of one SBOM.
 type Document struct {
 	Name, Digest string
 	Created      time.Time // the base's time, so that a rebuild gives the same bytes

@@ -17,7 +17,7 @@ var Suffixes = []string{"", ".homedirs", ".local", ".subs", ".subs_dist"}
 
 // Contexts is a parsed file_contexts. It is not safe for concurrent use.
 type Contexts struct {
-	// Both are in order of precedence, lowest first. Any literal beats any pattern.
+	// The rules are in order of precedence, lowest first. A literal path takes precedence over every pattern.
 	literals map[string][]*rule
 	patterns []*rule
 	aliases  [2][]alias // local, then the distribution's
@@ -40,7 +40,7 @@ var kinds = map[string]fs.FileMode{
 	"-b": fs.ModeDevice, "-c": fs.ModeDevice | fs.ModeCharDevice,
 }
 
-// Load reads the file_contexts at name and those of its companions that exist.
+// Load reads the file_contexts at name, and each file of that name with one of Suffixes that exists.
 func Load(name string, read func(string) ([]byte, error)) (*Contexts, error) {
 	c := &Contexts{literals: map[string][]*rule{}}
 	for _, suffix := range Suffixes {
@@ -118,13 +118,13 @@ func literalPrefix(pattern string) (prefix string, whole bool) {
 	return string(text), true
 }
 
-// hasBareAlternative reports a | that may be outside all brackets, where it makes
-// what comes before it optional.
+// hasBareAlternative reports whether a pattern may have a | outside all brackets. A match of
+// such a pattern need not start with the text before the |.
 func hasBareAlternative(pattern string) bool {
 	if !strings.Contains(pattern, "|") {
 		return false
 	}
-	// Only a top-level alternative can leave the anchor behind.
+	// Without such a |, the anchor parses as the first part of one sequence.
 	parsed, err := syntax.Parse("^"+pattern, syntax.Perl)
 	return err != nil || parsed.Op != syntax.OpConcat || parsed.Sub[0].Op != syntax.OpBeginText || strings.Contains(pattern, "|^")
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/imgforge/imgforge/layers/internal/selinux"
 )
 
-// Release returns the file by which systemd matches the extension to an OS. Its
-// programs were resolved against one release's libraries, so it names that one.
+// Release returns the extension-release file, by which systemd matches the extension to an OS. It names the
+// base's exact release, because the extension's programs were resolved against that release's libraries.
 func Release(osRelease map[string]string, arch distro.Arch) *filetree.Source {
 	text := "ID=_any\n"
 	if id := osRelease["ID"]; id != "" {
@@ -30,9 +30,9 @@ func Release(osRelease map[string]string, arch distro.Arch) *filetree.Source {
 	return filetree.Generated("/usr/lib/extension-release.d/extension-release."+layers.ExtensionName, 0o644, text)
 }
 
-// Write writes an EROFS image, using as much room again in the folder scratch.
-// Every inode is labelled, unless labels is nil: an extension's folders mask the
-// base's, labels and all.
+// Write writes an EROFS image. It needs as much room in the folder scratch as the image takes.
+// Unless labels is nil, every inode gets an SELinux label. Folders need one too, because a
+// merged extension's folder hides the label of the base's folder.
 func Write(ctx context.Context, out io.WriteSeeker, tree *filetree.Tree, labels *selinux.Contexts, scratch string) error {
 	w := &writer{erofs.Create(out, erofs.WithBuildTime(0, 0), erofs.WithTempDir(scratch)), labels}
 	if err := w.label(filetree.Entry{Path: "/", Mode: fs.ModeDir}); err != nil {

@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// The folders of alternatives(8). Its state is in /etc, as an image does not update /var.
+// These are the folders of alternatives(8). It keeps its state in /etc, because a new image does not update /var.
 const (
 	LinkDir  = "/etc/alternatives"
 	StateDir = "/etc/alternatives-admindir"
@@ -23,14 +23,14 @@ type Link struct{ Path, Name, Target string }
 // Middle returns the path of the link in LinkDir.
 func (l Link) Middle() string { return path.Join(LinkDir, l.Name) }
 
-// Alternative is one package's offer.
+// Alternative is one package's candidate for a shared name.
 type Alternative struct {
 	Link
 	Priority  int
 	Family    string
 	Service   string // the unit that goes with it
 	Followers []Link // links that change with it
-	Chosen    bool   // it was set by hand, whatever its priority
+	Chosen    bool   // it was selected with --set, which overrides priorities
 }
 
 // Group is the alternatives of one name, in the order of their installation.
@@ -60,7 +60,7 @@ func (g *Group) Install(a Alternative, same func(a, b string) bool) error {
 	return nil
 }
 
-// Current returns the alternative that was set by hand, or else the first of the highest priority.
+// Current returns the alternative that was selected with --set, or else the first one with the highest priority.
 func (g Group) Current() Alternative {
 	if i := slices.IndexFunc(g, func(a Alternative) bool { return a.Chosen }); i >= 0 {
 		return g[i]
@@ -144,7 +144,7 @@ func Parse(name, state, current string, same func(a, b string) bool) (Group, err
 	if i < 0 {
 		return nil, fmt.Errorf("it does not list %q, to which its link leads", current)
 	}
-	// A link that was changed behind the program's back counts as set by hand.
+	// alternatives(8) treats a link that something else has changed as one that was selected with --set.
 	g[i].Chosen = head[0] == "manual" || g[i].Target != g.Current().Target
 	return g, nil
 }

@@ -34,7 +34,7 @@ const (
 	kindI18N
 )
 
-// width is the size and the alignment of one value; strings have none.
+// width returns the size of one value, which is also its alignment. It returns 0 for strings.
 func (k kind) width() int {
 	switch k {
 	case kindChar, kindInt8, kindBytes:
@@ -94,8 +94,8 @@ func blobSize(counts []byte) (int, error) {
 	return 8 + int(entries)*entrySize + int(data), nil
 }
 
-// Parse parses a header without its magic, and keeps blob. Of two entries with
-// one tag the later wins, which is how rpm amends a signed header.
+// Parse parses a header without its magic, and keeps a reference to blob. If two entries have
+// one tag, the later one wins. That is how rpm amends a signed header.
 func Parse(blob []byte) (*Header, error) {
 	if len(blob) < 8 {
 		return nil, io.ErrUnexpectedEOF

@@ -3,13 +3,13 @@ package header
 // Tag names an entry. The numbers are those of rpm's rpmtag.h.
 type Tag uint32
 
-// Regions.
+// A region is a range of entries that signatures and digests cover. These tags mark the regions.
 const (
 	Signatures Tag = 62
 	Immutable  Tag = 63
 )
 
-// Tags of the signature header, which an installed header takes over.
+// These tags are in the signature header. rpm copies them into the header of an installed package.
 const (
 	SigSize         Tag = 257
 	SigPGP          Tag = 259

@@ -14,10 +14,10 @@ import (
 	"github.com/imgforge/imgforge/layers/internal/rpm"
 )
 
-// conflicts names each of the base's packages that has other files at p's paths.
-// A build finds, file by file, the conflicts with what no package owns.
+// conflicts reports each of the base's packages that has a different file at one of p's paths. A
+// conflict with a file that no package owns is found later, when the build adds p to its tree.
 func (p *Package) conflicts(base filetree.Base, installed []*rpm.Package) (problems diag.List) {
-	entries, _ := p.Entries() // a build reports the fault
+	entries, _ := p.Entries() // the build reports this error
 	clashing, names := map[string]bool{}, map[string]bool{}
 	for _, e := range entries {
 		name := base.RealPath(e.Path)
@@ -51,14 +51,15 @@ func (p *Package) conflicts(base filetree.Base, installed []*rpm.Package) (probl
 	return problems
 }
 
-// clashes asks a tree, as that knows which files may be shared and which it leaves out.
+// clashes reports whether e conflicts with the base. It adds e to an empty tree, because the
+// tree has the rules for which files may be shared and which are left out.
 func clashes(base filetree.Base, e filetree.Entry) bool {
 	tree := filetree.New(base)
 	tree.Add("", &filetree.Source{Kind: filetree.Package, Entries: []filetree.Entry{e}})
 	return errors.Is(tree.Err(), filetree.ErrConflict)
 }
 
-// CheckModules reports the first of an owner's paths that is a module of another kernel than the base's.
+// CheckModules reports the first of paths that is a module for a kernel other than the base's. owner is for the message.
 func CheckModules(base filetree.Base, at diag.Pos, owner string, paths ...string) diag.List {
 	kernel := kmod.Release(base)
 	for _, name := range paths {

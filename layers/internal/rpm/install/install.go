@@ -1,6 +1,5 @@
-// Package install works out what adding packages to a base would do, and what
-// stands in the way. Locking and building ask the same questions, so that a user
-// hears the answers at the first of them.
+// Package install works out what adding packages to a base would do, and what prevents it.
+// Both locking and building use it, so a user learns of a problem at `imgforge lock` already.
 package install
 
 import (
@@ -20,14 +19,15 @@ import (
 type Package struct {
 	*rpm.Archive
 	At       diag.Pos // where a layer asks for it, or for a package that needs it
-	NeededBy string   // what is asked for there, if that is another package
+	NeededBy string   // the package that the layer asks for, if that is not this one
 	Effects  scriptlet.Effects
 }
 
 // Plan is all the packages that a role adds.
 type Plan struct {
 	Packages []*Package // in the order of the archives
-	// Refusals are the scriptlets that no layer ignores. They stop every format but a Containerfile.
+	// Refusals are the scriptlets that cannot be reproduced and that no layer ignores. They stop
+	// every format but a Containerfile.
 	Refusals diag.List
 }
 
@@ -41,7 +41,7 @@ func NewPlan(base filetree.Base, installed []*rpm.Package, definitions []layers.
 	for _, a := range archives {
 		plan.Packages = append(plan.Packages, &Package{Archive: a})
 	}
-	attribute(plan.Packages, installed, requests)
+	assignRequests(plan.Packages, installed, requests)
 	var problems diag.List
 	for _, p := range plan.Packages {
 		problems.Add(p.conflicts(base, installed)...)
@@ -50,7 +50,7 @@ func NewPlan(base filetree.Base, installed []*rpm.Package, definitions []layers.
 	if problems.HasErrors() {
 		return plan, problems
 	}
-	shells, _ := base.ReadFile(scriptlet.ShellsFile) // a base need not have it
+	shells, _ := base.ReadFile(scriptlet.ShellsFile) // a base may lack the file
 	image := scriptlet.NewImage(scriptlet.Base{Base: base, Packages: installed, Shells: string(shells)}, archives...)
 	for _, p := range plan.Packages {
 		var refusal *scriptlet.Refusal

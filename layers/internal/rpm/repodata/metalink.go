@@ -12,7 +12,7 @@ import (
 	"github.com/imgforge/imgforge/layers/internal/rpm"
 )
 
-// Metalink lists a repository's mirrors, and vouches for their repomd.xml.
+// Metalink lists a repository's mirrors, and the digests that their repomd.xml may have.
 type Metalink struct {
 	Mirrors   []string // base URLs that end in "/", the best first, and https before http
 	checksums []rpm.Checksum

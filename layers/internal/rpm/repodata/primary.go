@@ -11,8 +11,8 @@ import (
 	"github.com/imgforge/imgforge/layers/internal/rpm"
 )
 
-// maxEntries bounds the memory that a list can take. It counts dependencies and
-// files, and a package as packageEntries; Fedora comes to about three million.
+// maxEntries bounds the memory that a list can take. Each dependency and file counts as one
+// entry, and each package as packageEntries. Fedora has about three million entries.
 const (
 	maxEntries     = 30_000_000
 	packageEntries = 10
@@ -108,13 +108,13 @@ func (e *packageElement) convert(pool stringPool) (p *rpm.Package, err error) {
 		return converted
 	}
 	p = &rpm.Package{
-		Name: string(e.Name), Arch: string(e.Arch), EVR: e.Version.evr(),
-		URL: string(e.URL), License: string(e.License), SourceRPM: string(e.SourceRPM),
+		Name: pool.intern(string(e.Name)), Arch: pool.intern(string(e.Arch)), EVR: e.Version.evr(),
+		URL: pool.intern(string(e.URL)), License: pool.intern(string(e.License)), SourceRPM: pool.intern(string(e.SourceRPM)),
 		Location: e.Location.Href, Base: e.Location.Base, Checksum: e.Checksum.value(), Size: int64(e.Size.Package),
 		Provides: deps(e.Provides), Requires: deps(e.Requires), Conflicts: deps(e.Conflicts), Obsoletes: deps(e.Obsoletes),
 	}
 	for _, file := range e.Files {
-		p.Files = append(p.Files, string(file))
+		p.Files = append(p.Files, pool.intern(string(file)))
 	}
 	return p, cmp.Or(err, checkPackage(p))
 }

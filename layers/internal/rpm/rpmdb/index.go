@@ -101,7 +101,7 @@ func (ix index) values(h *header.Header) []string {
 		return []string{"Unknown"}
 	case !h.Has(ix.tag):
 		return nil
-	case ix.tag == header.InstallTID: // in the node's byte order
+	case ix.tag == header.InstallTID: // rpm uses the node's byte order here
 		return []string{string(binary.LittleEndian.AppendUint32(nil, uint32(h.Int(ix.tag))))}
 	case ix.binary:
 		return []string{string(h.Bytes(ix.tag))}
@@ -111,7 +111,7 @@ func (ix index) values(h *header.Header) []string {
 	return h.Strings(ix.tag)
 }
 
-// installOnly reports whether a requirement ends with the installation.
+// installOnly reports whether a requirement matters only while the package is being installed. rpm does not index those.
 func installOnly(flags uint64) bool {
 	const (
 		postTrans, preTrans, pre, post, rpmlib, keyring = 1 << 5, 1 << 7, 1 << 9, 1 << 10, 1 << 24, 1 << 26
@@ -120,8 +120,8 @@ func installOnly(flags uint64) bool {
 	return flags&(postTrans|preTrans|pre|post|rpmlib|keyring) != 0 && flags&(preUn|postUn|preUnTrans|postUnTrans|meta) == 0
 }
 
-// richNames returns the names inside a rich dependency, with "!" before those
-// whose arrival, rather than removal, could break it.
+// richNames returns the names inside a rich dependency, as rpm indexes them. A name has "!"
+// before it if installing that package, rather than removing it, could break the dependency.
 func richNames(d rpm.Dep) []string {
 	e, err := d.Expr()
 	if !d.Rich() || err != nil {

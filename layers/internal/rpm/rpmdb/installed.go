@@ -10,7 +10,7 @@ import (
 
 const (
 	stateNotInstalled = 2
-	// installTime stands in for the clock. rpm takes 0 to mean "not installed".
+	// installTime is fixed, so that builds are reproducible. It is not 0, which rpm takes to mean "not installed".
 	installTime = 1
 	// installColor is that of a 64-bit system that can also run 32-bit programs.
 	installColor = 3
@@ -40,8 +40,9 @@ func installedHeaders(added []Added) ([]*header.Header, error) {
 	return headers, nil
 }
 
-// installEntries records moved and dropped files as rpm's own --relocate and
-// --excludepath do. A path that is gone but required becomes a capability.
+// installEntries returns the entries to add to a package's header. It records moved and dropped files
+// as rpm's own --relocate and --excludepath do. If an added package requires a path that was moved or
+// dropped, the package provides that path as a capability, so the requirement is still met.
 func (a Added) installEntries(p *rpm.Package, required map[string]bool) []header.Entry {
 	paths, states := slices.Clone(p.Files), make([]uint64, len(p.Files))
 	var gone []string

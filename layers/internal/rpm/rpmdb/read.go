@@ -20,8 +20,8 @@ import (
 	"github.com/imgforge/imgforge/layers/internal/rpm/header"
 )
 
-// Read returns the packages in the rpmdb.sqlite at path, sorted, without the
-// entries that stand for keys. It writes nothing, not even beside the file.
+// Read returns the packages in the rpmdb.sqlite at path, sorted, without the gpg-pubkey
+// entries. It writes nothing, not even SQLite's files beside the database.
 func Read(path string) ([]*rpm.Package, error) {
 	if _, err := os.Stat(path); err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func open(path, query string) (*sql.DB, error) {
 	return sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: query}).String())
 }
 
-// classify tells a file that is no rpmdb from a failure of the machine.
+// classify blames the base image if the file is not a valid rpmdb. It returns any other error as a failure of the machine.
 func classify(err error) error {
 	if e, ok := errors.AsType[*sqlite.Error](err); ok {
 		switch e.Code() & 0xff {

@@ -60,8 +60,8 @@ func copyFrom(dst *os.File, path string) error {
 	return err
 }
 
-// extend leaves the file without a write-ahead log, which a reader could not
-// use on a read-only /usr.
+// extend adds the packages to the database at path. It turns off the write-ahead log, because
+// rpm could not open a database with such a log on a read-only /usr.
 func extend(path string, headers []*header.Header) (err error) {
 	db, err := open(path, "_pragma=synchronous(OFF)&_pragma=journal_mode(MEMORY)")
 	if err != nil {
@@ -85,8 +85,8 @@ func extend(path string, headers []*header.Header) (err error) {
 	return tx.Commit()
 }
 
-// indexTables returns the indexes that the database has, after giving an empty
-// one all of them. One that is missing stays so, and rpm then builds it whole.
+// indexTables returns the indexes that the database has. An empty database is first given all of them. An index
+// that an existing database lacks is not created, because rpm builds a missing index itself, for all packages.
 func indexTables(tx *sql.Tx) ([]index, error) {
 	var tables int
 	if err := tx.QueryRow("SELECT count(*) FROM sqlite_master").Scan(&tables); err != nil {

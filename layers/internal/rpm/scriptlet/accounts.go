@@ -22,8 +22,8 @@ var (
 	accountPath    = regexp.MustCompile(`^/[\w./+-]*$`)
 )
 
-// declareProvided takes the sysusers.d lines that RPM 4.19 and later keep, in
-// base64, as the versions of user(), group() and groupmember().
+// declareProvided declares the accounts that a package provides. RPM 4.19 and later store each
+// sysusers.d line, in base64, as the version of a user(), group() or groupmember() capability.
 func (sys *system) declareProvided(provides []rpm.Dep) error {
 	for _, d := range provides {
 		if d.Version == "" || !accountProvide.MatchString(d.Name) {
@@ -37,7 +37,7 @@ func (sys *system) declareProvided(provides []rpm.Dep) error {
 	return nil
 }
 
-// declare adds a line of sysusers.d. The first for a user or a group wins.
+// declare adds a sysusers.d line to the effects. Only the first line for a user or a group counts.
 func (sys *system) declare(line string) error {
 	line = strings.TrimSpace(strings.ReplaceAll(line, "\t", " "))
 	fields := strings.Fields(line)
@@ -58,8 +58,8 @@ func (sys *system) declare(line string) error {
 	return nil
 }
 
-// hasAccount knows names only. A wanted number counts as free, since
-// systemd-sysusers picks another if it is not.
+// hasAccount reports whether a user or group of that name exists. A numeric ID is never found. It is
+// safe to call every ID free, because systemd-sysusers picks another ID if the wanted one is taken.
 func (sys *system) hasAccount(kind, name string) bool {
 	key := kind + "(" + name + ")"
 	_, inBase := map[string]map[string]int{"user": sys.image.base.Users, "group": sys.image.base.Groups}[kind][name]
@@ -67,6 +67,7 @@ func (sys *system) hasAccount(kind, name string) bool {
 	return name == "root" || inBase || sys.declared[key] || slices.ContainsFunc(sys.image.packages, provides)
 }
 
+// accountCommand follows a command that looks up or adds users and groups.
 func (sys *system) accountCommand(name string, args []string, input string) (result, error) {
 	switch words := operands(args); {
 	case name == "getent" && len(args) == 2 && (args[0] == "passwd" || args[0] == "group"):
@@ -84,7 +85,7 @@ func (sys *system) accountCommand(name string, args []string, input string) (res
 		return result{}, sys.usermod(args)
 	case name == "gpasswd" && len(args) == 3 && args[0] == "-a":
 		return result{}, sys.join(args[1], args[2:])
-	case name == "systemd-sysusers": // the boot reads the files that the package ships
+	case name == "systemd-sysusers": // only its input matters, as the boot reads the package's own files
 		for line := range strings.Lines(input) {
 			line = strings.TrimSpace(line)
 			if line != "" && line[0] != '#' && sys.declare(line) != nil {

@@ -27,8 +27,8 @@ func (sys *system) alternatives(args []string) (result, error) {
 	}
 	installed := sys.effects.Alternatives
 	named := func(a alternatives.Alternative) bool { return a.Name == args[1] }
-	own := slices.IndexFunc(installed,
-		func(a alternatives.Alternative) bool { return named(a) && len(args) > 2 && a.Target == args[2] })
+	targeted := func(a alternatives.Alternative) bool { return named(a) && len(args) > 2 && a.Target == args[2] }
+	own := slices.IndexFunc(installed, targeted)
 	_, inBase := sys.image.base.Entries[path.Join(alternatives.LinkDir, args[1])]
 	switch verb := args[0]; {
 	case verb == "--set" && len(args) == 3 && own >= 0:
@@ -49,7 +49,8 @@ func (sys *system) alternatives(args []string) (result, error) {
 			installed[own].Followers = append(installed[own].Followers, follower)
 		}
 		return result{}, err
-	// Scripts clear up after older versions, of which an image has nothing.
+	// Scripts remove the alternatives of a package's older versions. An image has none of those,
+	// so the command fails harmlessly.
 	case verb == "--remove" && len(args) == 3 && own < 0:
 		f, err := sys.lstat(args[2])
 		if err == nil && (f == nil || f.from == sys.own) {
@@ -94,7 +95,7 @@ func (sys *system) installAlternative(args []string) error {
 	return nil
 }
 
-// link reads the three arguments PATH NAME TARGET, and lets the rest of the scripts see the link.
+// link reads the three arguments PATH NAME TARGET. It records the links, so that the rest of the scripts find them.
 func (sys *system) link(args []string) (alternatives.Link, error) {
 	l := alternatives.Link{Path: path.Clean(args[0]), Name: args[1], Target: path.Clean(args[2])}
 	if !alternativePath.MatchString(l.Path) || !alternativeName.MatchString(l.Name) || !alternativePath.MatchString(l.Target) {

@@ -10,11 +10,11 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// jump is exit, return, break or continue, on its way to what it leaves.
+// jump is the error by which exit, return, break or continue travels up to the shell, function or loop that it leaves.
 type jump struct {
 	builtin string
-	loops   int  // those that break or continue has yet to leave
-	bare    bool // it names no status, and so is like reaching the end
+	loops   int  // how many loops break or continue has yet to leave
+	bare    bool // it has no argument, so it counts as reaching the end of the script
 	from    *syntax.Stmt
 }
 
@@ -126,6 +126,7 @@ func (sh *shell) function(body *syntax.Stmt, args []string) (int, error) {
 	return status, err
 }
 
+// leave runs exit, return, break or continue.
 func (sh *shell) leave(builtin string, args []string) (int, error) {
 	ofLoop := builtin == "break" || builtin == "continue"
 	text := sh.variables["?"]
@@ -144,7 +145,7 @@ func (sh *shell) leave(builtin string, args []string) (int, error) {
 	return int(n), &jump{builtin: builtin, bare: len(args) == 0}
 }
 
-// set knows -e and pipefail. It passes over -u and -x, which change nothing in a script that works.
+// set follows `set -e` and `set -o pipefail`. It ignores -u and -x, which change nothing in a script that works.
 func (sh *shell) set(args []string) error {
 	for len(args) > 0 {
 		letters, on := strings.CutPrefix(args[0], "-")

@@ -74,7 +74,7 @@ func compare(a, op, b string) (bool, error) {
 	return result, nil
 }
 
-// bashTest evaluates [[ ]], as far as it is test(1) with other joiners.
+// bashTest evaluates [[ ]] by rewriting it as arguments of test(1). It refuses patterns.
 func (sh *shell) bashTest(e syntax.TestExpr) (bool, error) {
 	args, err := sh.testArguments(e)
 	if err != nil {

@@ -17,7 +17,8 @@ import (
 const ShellsFile = "/etc/shells"
 
 var (
-	// markerPath matches where one script leaves notes for the next. No image needs to keep those.
+	// markerPath matches the folders in which one script leaves marker files for the next. An
+	// image does not need to keep those files.
 	markerPath = regexp.MustCompile(`^(/run/systemd/rpm|/var/lib/systemd/migrated|/var/lib/rpm-state)(/|$)|^/run/rpm-`)
 	shellPath  = regexp.MustCompile(`^/[\w./+-]+$`)
 )
@@ -81,8 +82,8 @@ func (sys *system) finishShells() error {
 // fileOptions are the letters of the options that fileCommand knows.
 var fileOptions = map[string]string{"touch": "c", "mkdir": "p", "rm": "frRv", "mv": "fZ", "chown": "R", "readlink": "ef"}
 
-// fileCommand follows a command that finds nothing to change, touches only the scripts' notes and
-// ShellsFile, or removes one of the package's own files.
+// fileCommand follows touch, mkdir, rm and their like. It accepts a command only if the command changes
+// nothing, changes only marker files and ShellsFile, or removes one of the package's own files.
 func (sys *system) fileCommand(name string, args []string) (result, error) {
 	options := ""
 	for _, arg := range args {
@@ -150,7 +151,7 @@ func (sys *system) remove(name string, recursive bool) int {
 func (sys *system) readlink(name, options string) (result, error) {
 	f, resolved, err := sys.find(name, options != "")
 	switch {
-	case err != nil, f == nil && options == "f": // which then depends on the folders on the way
+	case err != nil, f == nil && options == "f": // for a missing file, the result of -f depends on its folders
 		return result{}, errUnknown
 	case f == nil, options == "" && f.Link == "":
 		return printed(1, ""), nil

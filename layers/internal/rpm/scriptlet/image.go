@@ -22,7 +22,7 @@ type Image struct {
 	base     Base
 	packages []*rpm.Package     // the base's and the added ones
 	added    map[string][]*file // by resolved path
-	varDirs  map[string]bool    // what the base's packages list in /var, which only a boot fills
+	varDirs  map[string]bool    // the paths in /var that the base's packages list; only a boot makes them
 }
 
 // file is what a script can learn of a path.
@@ -54,7 +54,7 @@ func NewImage(base Base, added ...*rpm.Archive) *Image {
 		for _, f := range a.Files {
 			name := image.base.RealPath(f.Path)
 			if other := own[name]; other != nil && other.Mode.IsRegular() {
-				continue // a link from /usr/sbin to /usr/bin, where those are one folder
+				continue // the package links from /usr/sbin to /usr/bin, and the base has merged the two
 			}
 			own[name] = &file{File: f}
 			for dir := path.Dir(name); !f.Ghost && dir != "/" && own[dir] == nil; dir = path.Dir(dir) {

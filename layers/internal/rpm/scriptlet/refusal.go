@@ -13,7 +13,7 @@ import (
 // Refusal says why a package's scriptlets cannot be reproduced.
 type Refusal struct {
 	Causes []string // one for each script: "its %post scriptlet runs `setup` (line 2)"
-	Losses []string // what an image lacks if it goes without them
+	Losses []string // what an image lacks if it is built without these scripts
 }
 
 func (r *Refusal) add(cause string, losses ...string) {
@@ -31,7 +31,7 @@ var (
 	comments     = regexp.MustCompile(`(?m)^\s*#.*`)
 )
 
-// lossByCommand says what is lost with the commands that scripts most often stop at or before.
+// lossByCommand says what an image loses if these commands are in the part of a script that was not followed.
 var lossByCommand = []struct{ commands, loss string }{
 	{"alternatives update-alternatives",
 		"its alternatives, so commands may be missing (add them as `link`s in the layer's `files`)"},
@@ -61,8 +61,8 @@ func losses(a *rpm.Archive, s script, err error) []string {
 	if selinuxSteps.MatchString(rest) {
 		found = append(found, selinuxLoss(a))
 		// The macros that install a module also move files, but only those of the policy store.
-		if first, _, _ := strings.Cut(rest, "\n"); selinuxSteps.MatchString(first) &&
-			strings.HasSuffix(a.Package.Name, "-selinux") {
+		first, _, _ := strings.Cut(rest, "\n")
+		if selinuxSteps.MatchString(first) && strings.HasSuffix(a.Package.Name, "-selinux") {
 			return found
 		}
 	}

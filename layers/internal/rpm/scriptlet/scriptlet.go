@@ -20,8 +20,7 @@ import (
 	"github.com/imgforge/imgforge/layers/internal/rpm/header"
 )
 
-// Effects are what an image must do in the scriptlets' place. Lists are in the
-// order of the scripts.
+// Effects are what a build must do in place of the scriptlets. Each list is in the order of the scripts.
 type Effects struct {
 	Presets, UserPresets []string // units that are enabled if a preset says so
 	Enable               []string // system units that are enabled outright
@@ -40,10 +39,9 @@ type script struct {
 	beforeFiles bool // it runs before the package's files are there
 }
 
-// Analyze returns the effects of installing a, which is one of the image's added
-// packages. Scriptlets for removal and triggers that nothing sets off do not count.
-// Beside a refusal, it returns the effects of the other scripts, and of each refused
-// one as far as it was followed.
+// Analyze returns the effects of installing a, which is one of the image's added packages. It ignores the
+// scriptlets for removal, and triggers that no package fires. If it refuses a script, it still returns the
+// effects of the other scripts, and those of the refused script up to the step that was refused.
 func (image *Image) Analyze(a *rpm.Archive) (Effects, *Refusal) {
 	sys := newSystem(image, a)
 	refusal := &Refusal{}
@@ -82,8 +80,8 @@ func (sys *system) run(s script) error {
 	return fmt.Errorf("is run by %s", s.program)
 }
 
-// restoreFiles undoes the removals from that index on, but for files that an alternative has
-// replaced. The rest of a refused script may have been about to put something in their place.
+// restoreFiles undoes the removals in Effects.Removed from that index on, because the rest of a refused script
+// may have been about to replace those files. A file that an alternative has already replaced stays removed.
 func (sys *system) restoreFiles(from int) {
 	notReplaced := func(name string) bool { return sys.made[sys.image.base.RealPath(name)] == nil }
 	replaced := slices.DeleteFunc(sys.effects.Removed[from:], notReplaced)
@@ -145,14 +143,15 @@ type triggers struct {
 	names, flags, versions, indexes, bodies, programs header.Tag
 }
 
-func (t triggers) fired(name string, event uint64, setOff func(rpm.Dep) bool) []script {
+// fired returns the scripts of the triggers for an event whose condition isMet accepts.
+func (t triggers) fired(name string, event uint64, isMet func(rpm.Dep) bool) []script {
 	var scripts []script
 	flags, indexes := t.h.Ints(t.flags), t.h.Ints(t.indexes)
 	bodies, programs := t.h.Strings(t.bodies), t.h.Strings(t.programs)
 	done := map[int]bool{}
 	for i, d := range rpm.Deps(t.h, t.names, t.flags, t.versions) {
 		n := int(min(header.At(indexes, i), uint64(len(bodies))))
-		if header.At(flags, i)&event != 0 && !done[n] && setOff(d) {
+		if header.At(flags, i)&event != 0 && !done[n] && isMet(d) {
 			done[n] = true
 			program := cmp.Or(header.At(programs, n), "/bin/sh")
 			scripts = append(scripts, script{name + " -- " + d.String(), program, header.At(bodies, n), event == triggerPreIn})

@@ -26,19 +26,20 @@ type shell struct {
 
 	loops       int  // how many loops the step is inside
 	substituted int  // the status of the last command substitution
-	tested      bool // a condition awaits the step's status, so `set -e` does not apply
+	tested      bool // the step is part of a condition, so `set -e` does not apply
 	errexit     bool
 	pipefail    bool
 }
 
-// Bounds far above any macro's needs.
+// These limits are far above what any RPM macro needs.
 const (
 	maxScript = 64 << 10
 	maxValue  = 4 << 10
 	maxSteps  = 10_000
 )
 
-// errUnknown is a step that cannot be followed. The statement that holds it turns it into a stop.
+// errUnknown says that a step cannot be followed. The statement that holds the step turns it
+// into a stop, which quotes the statement.
 var errUnknown = errors.New("unknown")
 
 // stop is the statement at which a script was refused.
@@ -201,7 +202,7 @@ func (sh *shell) command(command syntax.Command) (int, error) {
 	case *syntax.ForClause:
 		return sh.loop(c)
 	case *syntax.CaseClause:
-		return sh.choose(c)
+		return sh.caseClause(c)
 	case *syntax.TestClause:
 		ok, err := sh.bashTest(c.X)
 		return statusOf(ok), err
@@ -272,7 +273,7 @@ func (sh *shell) loop(c *syntax.ForClause) (status int, err error) {
 	return status, err
 }
 
-func (sh *shell) choose(c *syntax.CaseClause) (int, error) {
+func (sh *shell) caseClause(c *syntax.CaseClause) (int, error) {
 	value, err := sh.literal(c.Word)
 	if err != nil {
 		return 0, err

@@ -36,7 +36,7 @@ type result struct {
 
 func printed(status int, output string) result { return result{status, output, true} }
 
-// tools are the programs that call knows, which every base is taken to have.
+// tools are the programs that every base is assumed to have. call can follow each of them.
 var tools = strings.Fields(`systemctl systemd-update-helper systemd-sysusers systemd-tmpfiles systemd-sysctl systemd-binfmt
 	systemd-hwdb systemd-sysv-convert systemd-detect-virt udevadm ldconfig getent id useradd groupadd usermod gpasswd
 	alternatives update-alternatives depmod`)
@@ -50,6 +50,7 @@ func program(name string) string {
 	return name
 }
 
+// call follows one run of a program. It returns errUnknown if it cannot tell what the program would do.
 func (sys *system) call(name string, args []string, input string) (result, error) {
 	name = program(name)
 	switch name {
@@ -96,7 +97,7 @@ func (sys *system) call(name string, args []string, input string) (result, error
 		return sys.systemctl(args)
 	case "systemd-update-helper":
 		return result{}, sys.updateHelper(args)
-	case "systemd-tmpfiles": // the boot does it, for lines that the package also ships
+	case "systemd-tmpfiles": // the boot applies the package's files; lines that only the script has would be lost
 		if input == "" || slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--replace") }) {
 			return result{}, nil
 		}
@@ -116,7 +117,7 @@ func (sys *system) call(name string, args []string, input string) (result, error
 		}
 	case "killall", "pkill", "pgrep", "pidof": // no process runs
 		return printed(1, ""), nil
-	case "dbus-send": // nor does a bus, which reads its configuration when it starts
+	case "dbus-send": // no bus runs, and a bus reads its configuration when it starts
 		if slices.Contains(args, "org.freedesktop.DBus.ReloadConfig") {
 			return result{status: 1}, nil
 		}
@@ -139,10 +140,12 @@ func (sys *system) which(name string) (result, error) {
 	return printed(1, ""), nil
 }
 
+// operands returns the arguments that are not options.
 func operands(args []string) []string {
 	return slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return strings.HasPrefix(arg, "-") })
 }
 
+// add appends item unless the list has it.
 func add(list *[]string, item string) {
 	if !slices.Contains(*list, item) {
 		*list = append(*list, item)

@@ -44,7 +44,7 @@ func (e Edit) Apply(text string) (string, error) {
 	return strings.Join(lines, ""), nil
 }
 
-// sed knows `sed -i s/PATTERN/TEXT/ FILE`, for one of the package's own files in /etc.
+// sed follows `sed -i s/PATTERN/TEXT/ FILE`, where FILE is one of the package's own files in /etc.
 func (sys *system) sed(args []string) error {
 	if len(args) == 4 && args[1] == "-e" {
 		args = []string{args[0], args[2], args[3]}
@@ -148,7 +148,8 @@ func (sys *system) grep(args []string, input string) (result, error) {
 	return printed(statusOf(found != ""), found), nil
 }
 
-// echo knows its output unless it has options, or words that the shell may have matched against files.
+// echo returns the output of echo. The output is unknown if there are options, or words that
+// the shell could expand to file names.
 func echo(args []string) result {
 	if len(args) > 0 && strings.HasPrefix(args[0], "-") || slices.ContainsFunc(args, isPattern) {
 		return result{}

@@ -51,8 +51,8 @@ func (sys *system) systemctl(args []string) (result, error) {
 		return result{status: 3}, nil
 	case verb == "is-enabled" && len(units) == 1 && slices.Contains(sys.effects.Enable, withSuffix(units[0])):
 		return state(0, "enabled")
-	// Presets decide at the first boot whether a unit of the image is enabled. So that
-	// is not known yet, and disabling it here would not last.
+	// Presets decide at the first boot whether a unit of the image is enabled. So is-enabled has
+	// no answer yet for such a unit, and disabling it here would not last. Both are refused.
 	case slices.ContainsFunc(units, sys.mayHaveUnit):
 	case verb == "is-enabled":
 		return state(4, "not-found")
@@ -88,7 +88,7 @@ func (sys *system) updateHelper(args []string) error {
 	case args[0] == "install-user-units":
 		return addUnits(&sys.effects.UserPresets, args[1:])
 	case strings.HasPrefix(args[0], "mark-"), strings.HasPrefix(args[0], "system-re"), strings.HasPrefix(args[0], "user-re"):
-		return nil // notes for later, reloads and restarts
+		return nil // these verbs only reload or restart units, or mark them for that
 	}
 	return errUnknown
 }

@@ -47,8 +47,8 @@ func (sh *shell) fields(words []*syntax.Word) (all []string, err error) {
 	return all, nil
 }
 
-// expandWith expands a word of text, quotes, plain variables and commands' output.
-// Nothing of this machine is consulted: not its files, users or environment.
+// expandWith expands a word that consists of text, quotes, plain variables and command substitutions.
+// It never consults the files, users or environment of the machine that runs imgforge.
 func expandWith[T any](sh *shell, word *syntax.Word, how func(*expand.Config, *syntax.Word) (T, error)) (expanded T, err error) {
 	plain := !strings.HasPrefix(sh.source[min(int(word.Pos().Offset()), len(sh.source)):], "~")
 	syntax.Walk(word, func(node syntax.Node) bool {

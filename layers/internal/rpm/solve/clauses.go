@@ -8,7 +8,7 @@ import (
 	"github.com/imgforge/imgforge/layers/internal/rpm"
 )
 
-// clause says that once all of when are chosen, one of then must be.
+// clause says that once all the packages in when are chosen, one of the packages in then must be chosen too.
 type clause struct {
 	when, then []*candidate
 	cause      cause
@@ -19,7 +19,7 @@ type cause struct {
 	kind    causeKind
 	owner   *candidate
 	dep     rpm.Dep
-	other   *candidate // of the base, for replaces and obsoletes
+	other   *candidate // the package that the owner clashes with, if it is known
 	request int
 	err     error
 }
@@ -42,9 +42,10 @@ func (cl *clause) satisfier(chosen func(*candidate) bool) *candidate {
 	return nil
 }
 
-// formula holds when all its clauses do. Nil always holds, and never cannot.
+// formula holds when all its clauses hold. So a nil formula always holds.
 type formula []clause
 
+// never is a formula that cannot hold, because its one clause is empty.
 var never = formula{{}}
 
 const maxClauses = 1 << 14
@@ -145,7 +146,8 @@ func (p *pool) matching(e rpm.Expr) []*candidate {
 	return list
 }
 
-// clauses gives f a cause, and makes it depend on the cause's owner.
+// clauses returns the clauses of f with a cause. If the cause's owner is not in the base, they
+// apply only once that package is chosen.
 func (f formula) clauses(why cause) []*clause {
 	var list []*clause
 	for _, cl := range f {
@@ -158,6 +160,7 @@ func (f formula) clauses(why cause) []*clause {
 	return list
 }
 
+// dependency returns the clauses of one requirement or conflict.
 func (p *pool) dependency(why cause) []*clause {
 	if why.kind == conflicts && !why.dep.Rich() { // a package does not conflict with itself
 		others := slices.DeleteFunc(p.providers(why.dep), func(c *candidate) bool { return c == why.owner })
@@ -195,8 +198,8 @@ func (p *pool) requestClauses(index int, d rpm.Dep) []*clause {
 	return oneOf(p.named(d), true).clauses(why)
 }
 
-// baseClauses returns what the base asks of added packages. What is already
-// broken in it is not theirs to mend.
+// baseClauses returns the constraints that the base's packages put on added ones. It leaves out the
+// dependencies that are already broken in the base, as added packages do not have to mend those.
 func (p *pool) baseClauses() []*clause {
 	var list []*clause
 	for _, c := range p.base {
@@ -212,7 +215,7 @@ func (p *pool) baseClauses() []*clause {
 	return slices.DeleteFunc(list, func(cl *clause) bool { return len(cl.when) == 0 })
 }
 
-// packageClauses returns what choosing c entails.
+// packageClauses returns the clauses that apply once c is chosen.
 func (p *pool) packageClauses(c *candidate) []*clause {
 	var list []*clause
 	exclude := func(others []*candidate, why cause) {
@@ -229,7 +232,7 @@ func (p *pool) packageClauses(c *candidate) []*clause {
 	for _, d := range c.Obsoletes {
 		exclude(p.named(d), cause{kind: obsoletes, owner: c, dep: d})
 	}
-	for _, b := range p.baseErases[c.Name] {
+	for _, b := range p.baseObsoletes[c.Name] {
 		if i := slices.IndexFunc(b.Obsoletes, c.Self().Overlaps); i >= 0 {
 			list = append(list,
 				&clause{when: []*candidate{c}, cause: cause{kind: obsoletes, owner: b, dep: b.Obsoletes[i], other: c}})

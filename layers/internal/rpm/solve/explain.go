@@ -11,7 +11,7 @@ import (
 
 const (
 	rule          = "unsolvable"
-	maxBranches   = 3 // alternatives seen at each step
+	maxBranches   = 3 // how many alternatives are explained at each step
 	maxStatements = 24
 )
 

@@ -21,27 +21,27 @@ func (c *candidate) inBase() bool { return c.repo == nil }
 
 // pool indexes the base and the repositories loaded so far.
 type pool struct {
-	arch       string
-	repos      []Repo
-	loaded     map[*Repo][]*candidate
-	base       []*candidate
-	count      int
-	preferred  map[string]bool
-	byName     map[string][]*candidate
-	byProvide  map[string][]*candidate // other than by its own name
-	byFile     map[string][]*candidate
-	baseErases map[string][]*candidate // by the names that they obsolete
-	missing    map[string]bool         // required paths that nothing holds
-	searched   map[*Repo]map[string]bool
-	unreadable map[*Repo]bool
-	report     func(repo string, err error)
+	arch          string
+	repos         []Repo
+	loaded        map[*Repo][]*candidate
+	base          []*candidate
+	count         int
+	preferred     map[string]bool
+	byName        map[string][]*candidate
+	byProvide     map[string][]*candidate // other than by its own name
+	byFile        map[string][]*candidate
+	baseObsoletes map[string][]*candidate // by the names that they obsolete
+	missing       map[string]bool         // required paths that nothing holds
+	searched      map[*Repo]map[string]bool
+	unreadable    map[*Repo]bool
+	report        func(repo string, err error)
 }
 
 func newPool(problem Problem) *pool {
 	p := &pool{
 		arch: problem.Arch, repos: problem.Repos, loaded: map[*Repo][]*candidate{}, preferred: map[string]bool{},
 		byName: map[string][]*candidate{}, byProvide: map[string][]*candidate{}, byFile: map[string][]*candidate{},
-		baseErases: map[string][]*candidate{}, missing: map[string]bool{}, searched: map[*Repo]map[string]bool{},
+		baseObsoletes: map[string][]*candidate{}, missing: map[string]bool{}, searched: map[*Repo]map[string]bool{},
 		unreadable: map[*Repo]bool{}, report: problem.Unavailable,
 	}
 	for _, nevra := range problem.Prefer {
@@ -51,7 +51,7 @@ func newPool(problem Problem) *pool {
 		c := p.add(pkg, nil)
 		p.base = append(p.base, c)
 		for _, d := range pkg.Obsoletes {
-			index(p.baseErases, d.Name, c)
+			index(p.baseObsoletes, d.Name, c)
 		}
 	}
 	return p
@@ -88,7 +88,7 @@ func (p *pool) load(fallback bool) (grown bool, err error) {
 		}
 		packages, err := repo.Load()
 		if err != nil && repo.Fallback {
-			p.goWithout(repo, err)
+			p.markUnreadable(repo, err)
 			continue
 		} else if err != nil {
 			return false, err
@@ -107,8 +107,9 @@ func (p *pool) load(fallback bool) (grown bool, err error) {
 	return grown, nil
 }
 
-// goWithout stops asking an archive. Its failure must hide neither an answer nor why there is none.
-func (p *pool) goWithout(repo *Repo, err error) {
+// markUnreadable reports a fallback repository that cannot be read, and stops using it. The search goes on,
+// so that the failure hides neither a solution nor the reason why there is none.
+func (p *pool) markUnreadable(repo *Repo, err error) {
 	p.unreadable[repo] = true
 	if p.report != nil {
 		p.report(repo.Name, err)
@@ -127,7 +128,7 @@ func (p *pool) findFiles() (grown bool, err error) {
 		}
 		found, err := repo.FindFiles(paths)
 		if err != nil && repo.Fallback {
-			p.goWithout(repo, err)
+			p.markUnreadable(repo, err)
 			continue
 		} else if err != nil {
 			return false, err
@@ -145,6 +146,7 @@ func (p *pool) findFiles() (grown bool, err error) {
 	return grown, nil
 }
 
+// lacksPreferred reports whether a build of the package is preferred, but no loaded repository has that build.
 func (p *pool) lacksPreferred(name string) bool {
 	for nevra := range p.preferred {
 		if rest, ok := strings.CutPrefix(nevra, name+"-"); ok && strings.Count(rest, "-") == 1 {
@@ -167,6 +169,7 @@ func (p *pool) providers(d rpm.Dep) []*candidate {
 	return slices.Compact(rank(d.Name, append(found, p.byFile[d.Name]...)))
 }
 
+// rank sorts the candidates for a wanted name, the best first.
 func rank(wanted string, list []*candidate) []*candidate {
 	list = slices.Clip(list)
 	priority := func(c *candidate) int {

@@ -7,9 +7,8 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
-// search adds packages until no clause is violated. A dead end yields the
-// chosen packages that caused it, so the search jumps back over the choices
-// that had no part in it, and never tries that combination again.
+// search adds packages until no clause is violated. At a dead end it works out which chosen packages caused the
+// failure. It then backtracks past the choices that had no part in it, and never tries that combination again.
 type search struct {
 	ctx      context.Context
 	pool     *pool
@@ -19,7 +18,7 @@ type search struct {
 	chosen   []*candidate
 	in       map[*candidate]bool
 	learned  map[*candidate][]*failure
-	heldBack map[string]bool // names of which the base ruled out a build
+	heldBack map[string]bool // the packages of which the base has ruled out a build, by name
 	steps    int
 }
 
@@ -32,8 +31,8 @@ type failure struct {
 	byBase   bool
 }
 
-// maxSteps is far above what a distribution needs; puzzles can be written as
-// dependencies, and must not hang.
+// maxSteps is far above what a distribution needs. Solving is NP-complete, so without a limit
+// some dependencies could make it hang.
 const maxSteps = 200_000
 
 func newSearch(ctx context.Context, p *pool, requests []Request) *search {
@@ -71,9 +70,9 @@ func (s *search) active(yield func(*clause) bool) {
 	each(s.base)
 }
 
-// urgency orders violated clauses, lowest first. What is forced comes before
-// what is free, so that free choices see all that they can reuse, and a request
-// that is to move comes before those that would rather stay.
+// urgency orders violated clauses, and the lowest is resolved first. A clause that leaves no
+// choice comes before one that does, so that a choice can reuse the packages that are needed
+// anyway. A request that is being updated comes before one that has a preferred build.
 func urgency(cl *clause) int {
 	switch {
 	case len(cl.then) <= 1:
@@ -157,7 +156,7 @@ func (s *search) try(c *candidate) (*failure, error) {
 	return failed, err
 }
 
-// prune drops the providers that a later choice has made needless.
+// prune drops the packages that a later choice has made unnecessary.
 func (s *search) prune() {
 	for pruned := true; pruned; {
 		pruned = false

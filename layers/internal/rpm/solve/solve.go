@@ -19,14 +19,13 @@ type Repo struct {
 	Name string
 	// Priority ranks repositories ahead of versions, as in dnf. Lower wins.
 	Priority int
-	// Fallback marks an archive of older builds. It is loaded only when the
-	// others have no solution, have a newest build that the base rules out, or
-	// lack a preferred build.
+	// Fallback marks an archive of older builds. It is loaded only if the other repositories have no
+	// solution, if the base rules out their newest build of a package, or if they lack a preferred build.
 	Fallback bool
-	// Load is called at most once by a Solve, which does not change the packages.
+	// Load returns the packages. Solve calls it at most once, and does not change them.
 	Load func() ([]*rpm.Package, error)
-	// FindFiles, if not nil, maps required paths that nothing is known to hold
-	// to the Checksum.Hex of the packages that do.
+	// FindFiles, if not nil, maps each path to the Checksum.Hex of the packages that hold it.
+	// Solve calls it for required paths that the loaded packages do not list.
 	FindFiles func(paths []string) (map[string][]string, error)
 }
 
@@ -94,21 +93,21 @@ func (s *search) wantsFallback() bool {
 	})
 }
 
-// choices gives each package to the requests that need it. One that is needed
-// only when two others meet goes to the later request.
+// choices returns the chosen packages, each with the requests that need it. A package that is
+// needed only because two others are both installed belongs to the later request.
 func (s *search) choices() []Choice {
-	needers := map[*candidate][]int{}
+	neededBy := map[*candidate][]int{}
 	for i, request := range s.requests {
 		mine := map[*candidate]bool{}
 		take := func(cl *clause) (grew bool) {
 			if c := cl.satisfier(s.isChosen); c != nil && !mine[c] {
-				mine[c], needers[c], grew = true, append(needers[c], i), true
+				mine[c], neededBy[c], grew = true, append(neededBy[c], i), true
 			}
 			return grew
 		}
 		applies := func(cl *clause) bool {
 			return slices.ContainsFunc(cl.when, func(c *candidate) bool { return mine[c] }) &&
-				!slices.ContainsFunc(cl.when, func(c *candidate) bool { return needers[c] == nil })
+				!slices.ContainsFunc(cl.when, func(c *candidate) bool { return neededBy[c] == nil })
 		}
 		for grew := true; grew; {
 			grew = false
@@ -118,12 +117,12 @@ func (s *search) choices() []Choice {
 				}
 			}
 			for _, cl := range request {
-				grew = s.isViolated(cl, func(c *candidate) bool { return needers[c] != nil }) && take(cl) || grew
+				grew = s.isViolated(cl, func(c *candidate) bool { return neededBy[c] != nil }) && take(cl) || grew
 			}
 		}
 	}
 	var choices []Choice
-	for c, requests := range needers {
+	for c, requests := range neededBy {
 		choices = append(choices, Choice{c.Package, c.repo.Name, requests})
 	}
 	slices.SortFunc(choices, func(a, b Choice) int { return cmp.Compare(a.Name, b.Name) })

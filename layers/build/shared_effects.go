@@ -12,8 +12,8 @@ import (
 	"github.com/imgforge/imgforge/layers/internal/rpm/scriptlet"
 )
 
-// addSharedEffects adds what the scriptlets of all a role's packages settle between
-// them, and with the base: the alternatives, and the list of shells.
+// addSharedEffects adds the files that several packages' scriptlets, and the base, may all
+// contribute to: the alternatives, and /etc/shells.
 func (c *contents) addSharedEffects() error {
 	sources, err := c.alternatives()
 	sources = append(sources, c.shells()...)
@@ -23,14 +23,15 @@ func (c *contents) addSharedEffects() error {
 	return err
 }
 
-// updating lets a source replace the base's file of the same path.
-func updating(source *filetree.Source) *filetree.Source {
+// replacingBase lets a source replace the base's file of the same path.
+func replacingBase(source *filetree.Source) *filetree.Source {
 	source.Kind = filetree.Update
 	return source
 }
 
+// shells returns a new /etc/shells if any scriptlet adds a shell that the base's file lacks.
 func (c *contents) shells() []*filetree.Source {
-	before, _ := c.base.ReadFile(scriptlet.ShellsFile) // a base need not have it
+	before, _ := c.base.ReadFile(scriptlet.ShellsFile) // a base may lack the file
 	text := string(before)
 	for _, p := range c.packages {
 		for _, shell := range p.Effects.Shells {
@@ -46,9 +47,10 @@ func (c *contents) shells() []*filetree.Source {
 	if text == string(before) {
 		return nil
 	}
-	return []*filetree.Source{updating(filetree.Generated(scriptlet.ShellsFile, 0o644, text))}
+	return []*filetree.Source{replacingBase(filetree.Generated(scriptlet.ShellsFile, 0o644, text))}
 }
 
+// alternatives returns the links and state files that alternatives(8) would have written.
 func (c *contents) alternatives() (sources []*filetree.Source, err error) {
 	same := func(a, b string) bool { return c.base.RealPath(a) == c.base.RealPath(b) }
 	groups := map[string]alternatives.Group{}
@@ -56,7 +58,7 @@ func (c *contents) alternatives() (sources []*filetree.Source, err error) {
 		for _, a := range p.Effects.Alternatives {
 			group, known := groups[a.Name]
 			if current, ok := c.base.Entries[a.Middle()]; ok && !known {
-				state, _ := c.base.ReadFile(path.Join(alternatives.StateDir, a.Name)) // Parse refuses an empty one
+				state, _ := c.base.ReadFile(path.Join(alternatives.StateDir, a.Name)) // if it is missing, Parse fails
 				if group, err = alternatives.Parse(a.Name, string(state), current.Link, same); err != nil {
 					return nil, diag.Errorf(p.source.Pos, "bad-base",
 						"%s adds to the alternative %s, but the base's %s/%s cannot be used: %v",
@@ -73,13 +75,14 @@ func (c *contents) alternatives() (sources []*filetree.Source, err error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
 		sources = append(sources,
-			updating(filetree.Generated(path.Join(alternatives.StateDir, name), 0o644, groups[name].State())))
+			replacingBase(filetree.Generated(path.Join(alternatives.StateDir, name), 0o644, groups[name].State())))
 		for _, link := range groups[name].Current().Links() {
-			// Like alternatives(8), leave alone a file that is no link. A layer's own link stays too.
+			// Only a link of the base is replaced. As with alternatives(8), a file that is not a link
+			// stays. So does a layer's own link.
 			for _, l := range [][2]string{{link.Path, link.Middle()}, {link.Middle(), link.Target}} {
 				at := c.base.RealPath(l[0])
 				if old := c.base.Entries[at]; !c.tree.Has(at) || old.IsSymlink() && old.Link != l[1] {
-					sources = append(sources, updating(filetree.Symlink(l[0], l[1])))
+					sources = append(sources, replacingBase(filetree.Symlink(l[0], l[1])))
 				}
 			}
 		}

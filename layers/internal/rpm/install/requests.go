@@ -7,16 +7,16 @@ import (
 	"github.com/imgforge/imgforge/layers/internal/rpm"
 )
 
-// attribute gives each package the request that names it or, failing that, the
-// first one that needs it.
-func attribute(packages []*Package, installed []*rpm.Package, requests []yamlfile.Text) {
+// assignRequests sets At and NeededBy of each package, so that messages can point at a line of a layer. A
+// package gets the request that names it or, failing that, the first request that depends on it.
+func assignRequests(packages []*Package, installed []*rpm.Package, requests []yamlfile.Text) {
 	placed := map[*Package]bool{}
 	named := make([][]*Package, len(requests))
 	for i, request := range requests {
 		dep, _ := rpm.ParseDep(request.Value) // loading the layer has checked it
 		expr, _ := dep.Expr()
 		for _, p := range packages {
-			if !placed[p] && brings(expr, p.Package) {
+			if !placed[p] && pullsIn(expr, p.Package) {
 				p.At, placed[p], named[i] = request.Pos, true, append(named[i], p)
 			}
 		}
@@ -25,7 +25,7 @@ func attribute(packages []*Package, installed []*rpm.Package, requests []yamlfil
 		for queue := named[i]; len(queue) > 0; queue = queue[1:] {
 			needs := requirements(queue[0].Package, packages, installed)
 			for _, p := range packages {
-				if !placed[p] && slices.ContainsFunc(needs, func(e rpm.Expr) bool { return brings(e, p.Package) }) {
+				if !placed[p] && slices.ContainsFunc(needs, func(e rpm.Expr) bool { return pullsIn(e, p.Package) }) {
 					p.At, p.NeededBy, placed[p] = request.Pos, named[i][0].Package.Name, true
 					queue = append(queue, p)
 				}
@@ -34,12 +34,12 @@ func attribute(packages []*Package, installed []*rpm.Package, requests []yamlfil
 	}
 }
 
-// requirements returns what adding p calls for: its own needs, and each "A if p" of
-// the base's packages. It leaves out "A if B" where the image has no B.
+// requirements returns the dependencies that adding p brings in: p's own, and A for each "A if
+// p" of the base's packages. It leaves out "A if B" where the image has no B.
 func requirements(p *rpm.Package, added []*Package, installed []*rpm.Package) (needs []rpm.Expr) {
 	present := func(e rpm.Expr) bool {
-		return slices.ContainsFunc(installed, func(q *rpm.Package) bool { return brings(e, q) }) ||
-			slices.ContainsFunc(added, func(q *Package) bool { return brings(e, q.Package) })
+		return slices.ContainsFunc(installed, func(q *rpm.Package) bool { return pullsIn(e, q) }) ||
+			slices.ContainsFunc(added, func(q *Package) bool { return pullsIn(e, q.Package) })
 	}
 	for _, dep := range p.Requires {
 		e, err := dep.Expr()
@@ -49,7 +49,7 @@ func requirements(p *rpm.Package, added []*Package, installed []*rpm.Package) (n
 	}
 	for _, other := range installed {
 		for _, dep := range other.Requires {
-			if e, err := dep.Expr(); err == nil && e.Operator == rpm.If && brings(e.Operands[1], p) {
+			if e, err := dep.Expr(); err == nil && e.Operator == rpm.If && pullsIn(e.Operands[1], p) {
 				needs = append(needs, e.Operands[0])
 			}
 		}
@@ -57,14 +57,14 @@ func requirements(p *rpm.Package, added []*Package, installed []*rpm.Package) (n
 	return needs
 }
 
-// brings reports whether p is one of the packages that e can call for. A condition calls for none.
-func brings(e rpm.Expr, p *rpm.Package) bool {
+// pullsIn reports whether e can cause p to be installed. The condition B of "A if B" never causes that.
+func pullsIn(e rpm.Expr, p *rpm.Package) bool {
 	if e.Operator == "" {
 		return p.Satisfies(e.Dep)
 	}
 	for i, operand := range e.Operands {
 		isCondition := i == 1 && (e.Operator == rpm.If || e.Operator == rpm.Unless || e.Operator == rpm.Without)
-		if !isCondition && brings(operand, p) {
+		if !isCondition && pullsIn(operand, p) {
 			return true
 		}
 	}
