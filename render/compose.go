@@ -8,7 +8,6 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/internal/secrets"
-	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/lockfile"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render/check"
@@ -135,13 +134,13 @@ func (w *Workspace) system(role *profiles.Role, readLock func() (*lockfile.Lock,
 	if err != nil {
 		return nil, err
 	}
-	spec, described := w.spec(), imageRole(role)
-	definitions, _ := layers.Load(spec, described) // Open has reported the problems
+	spec := w.spec()
+	described, _ := w.imageRole(role, nil) // locking and building report these problems
+	definitions, _ := w.loadLayers(role)   // Open has reported the problems
 	var current *lockfile.Plan
 	if lock != nil && !slices.Equal(lock.OS.Inputs, lockfile.OSInputs(spec.OS)) {
 		lock = nil
 	} else if lock != nil {
-		described.Images, _ = w.composer.Images(role)
 		if plan, err := lock.Plan(spec, described); err == nil {
 			current = &plan
 		}

@@ -28,12 +28,23 @@ func (w *Workspace) spec() layers.Spec {
 	return spec
 }
 
-// imageRole describes a role, without its container images and the cluster's CA.
-func imageRole(role *profiles.Role) layers.Role {
+// imageRole describes a role's image. ca is the cluster's CA certificate, or nil if the caller has none.
+// The problems are those of the role's static pods, which name its container images.
+func (w *Workspace) imageRole(role *profiles.Role, ca []byte) (layers.Role, diag.List) {
+	if !role.Kubernetes {
+		ca = nil
+	}
+	images, problems := w.composer.Images(role)
 	return layers.Role{
 		Name: role.Name, Payload: role.Payload, Kubernetes: role.Kubernetes, Layers: role.Settings.Layers,
-		TrustAnchors: role.Settings.TrustedCAs, KernelArguments: profiles.Strings(role.Settings.KernelArguments),
-	}
+		Images: images, TrustAnchors: role.Settings.TrustedCAs, ClusterCA: ca,
+		KernelArguments: profiles.Strings(role.Settings.KernelArguments),
+	}, problems
+}
+
+// loadLayers reads a role's layers, which depend on nothing but their names and the payload.
+func (w *Workspace) loadLayers(role *profiles.Role) ([]layers.Layer, diag.List) {
+	return layers.Load(w.spec(), layers.Role{Payload: role.Payload, Layers: role.Settings.Layers})
 }
 
 // ImageSpec describes the roles that have nodes, and those named.
@@ -52,10 +63,7 @@ func (w *Workspace) describeRoles(named []string, in Inputs) (spec layers.Spec, 
 	spec = w.spec()
 	for _, listed := range w.Project.Roles {
 		if len(listed.Nodes) > 0 || slices.Contains(wanted, listed) {
-			role := w.adaptRole(listed, in)
-			described := imageRole(role)
-			var bad diag.List
-			described.Images, bad = w.composer.Images(role)
+			described, bad := w.imageRole(w.adaptRole(listed, in), nil)
 			spec.Roles, problems = append(spec.Roles, described), append(problems, bad...)
 		}
 	}

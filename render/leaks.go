@@ -46,7 +46,7 @@ func layerLeaks(known *keyscan.Cluster, files []layers.File) (problems diag.List
 func (w *Workspace) ownLayerFiles(roles []*profiles.Role) (files []layers.File) {
 	seen := map[[2]string]bool{}
 	for _, role := range roles {
-		definitions, _ := layers.Load(w.spec(), imageRole(role)) // Open has reported the problems
+		definitions, _ := w.loadLayers(role) // Open has reported the problems
 		for _, layer := range definitions {
 			for _, f := range layer.Files {
 				if id := [2]string{layer.Name, f.Path}; !layer.BuiltIn && !seen[id] {

@@ -66,12 +66,7 @@ func (w *Workspace) payloadFor(role *profiles.Role, in Inputs, ca []byte) (*igni
 
 // payloadFragment returns what brings the role's programs to a node, or nil if it needs nothing.
 func (w *Workspace) payloadFragment(role *profiles.Role, ca []byte, from payload.Inputs) (*ignition.Fragment, error) {
-	described := imageRole(role)
-	if role.Kubernetes {
-		described.ClusterCA = ca
-	}
-	var problems diag.List
-	described.Images, problems = w.composer.Images(role)
+	described, problems := w.imageRole(role, ca)
 	if problems.HasErrors() {
 		return nil, problems
 	}

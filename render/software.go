@@ -43,7 +43,8 @@ func (w *Workspace) Software() (software map[*profiles.Role]Software, err error)
 	redactor := redact.New(w.Values()...)
 	software = map[*profiles.Role]Software{}
 	for _, role := range w.Project.Roles {
-		software[role] = SoftwareOf(w.spec(), imageRole(role), lock, redactor)
+		described, _ := w.imageRole(role, nil) // the images, which alone can have problems, are taken from the lock
+		software[role] = SoftwareOf(w.spec(), described, lock, redactor)
 	}
 	return software, nil
 }

@@ -89,7 +89,7 @@ func refuseSubfolder(dir string) error {
 func (w *Workspace) check() {
 	w.Warnings.Add(w.Cluster.Check()...)
 	for _, role := range w.Project.Roles {
-		definitions, problems := layers.Load(w.spec(), imageRole(role))
+		definitions, problems := w.loadLayers(role)
 		role.ConfiguresZram = layers.ConfiguresZram(definitions)
 		w.Warnings.Add(problems...)
 	}

@@ -1,0 +1,17 @@
+package diff
+
+import "testing"
+
+func TestAUnitUsesAFileThatItNamesThroughALink(t *testing.T) {
+	for file, named := range map[string]string{
+		"/var/usrlocal/bin/tool": "/usr/local/bin/tool",
+		"/var/srv/site.conf":     "/srv/site.conf",
+		"/var/home/core/run.sh":  "/home/core/run.sh",
+		"/opt/tool":              "/var/opt/tool",
+	} {
+		text := "[Service]\nExecStart=/usr/bin/env " + named + "\n"
+		if !uses("site.service", text, file) || uses("site.service", text, file+".old") {
+			t.Errorf("a unit that names %s must use %s, and no other file", named, file)
+		}
+	}
+}
