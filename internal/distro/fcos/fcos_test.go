@@ -14,8 +14,10 @@ import (
 
 const sampleStream = `{"stream": "stable", "architectures": {"x86_64": {"artifacts": {
 	"aws": {"release": "1", "formats": {"vmdk": {"disk": {"location": "https://example.com/aws"}}}},
-	"metal": {"release": "44.1", "formats": {"pxe": {"kernel": {"location": "https://example.com/k", "sha256": "ab"}, "disk": null}}},
-	"qemu": {"release": "44.1", "formats": {"qcow2.xz": {"disk": {"location": "https://example.com/q", "uncompressed-sha256": "cd"}}}}}}}}`
+	"metal": {"release": "44.1", "formats": {
+		"pxe": {"kernel": {"location": "https://example.com/k", "sha256": "ab"}, "disk": null}}},
+	"qemu": {"release": "44.1", "formats": {
+		"qcow2.xz": {"disk": {"location": "https://example.com/q", "uncompressed-sha256": "cd"}}}}}}}}`
 
 func TestParseRelease(t *testing.T) {
 	release, err := ParseRelease("s.json", []byte(sampleStream), "x86_64")
