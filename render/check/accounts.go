@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+
+	"github.com/coreos/ignition/v2/config/util"
 
 	"github.com/coreos/ignition/v2/config/v3_6/types"
 	"golang.org/x/crypto/ssh"
@@ -16,32 +17,31 @@ import (
 	"github.com/imgforge/imgforge/render/check/model"
 )
 
-// passwordHash matches what crypt(5) makes, and what locks an account.
-var passwordHash = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(strings.ReplaceAll(`^([!*].*|x?|\$(y|gy)\$B+\$B*\$B{43}|\$7\$B{11,}\$B{43}|\$2[abxy]\$\d\d\$B{53}|`+
+// passwordHash matches the hashes of crypt(5), and the values that lock an account. B stands for a base64 digit.
+var passwordHash = regexp.MustCompile(strings.ReplaceAll(
+	`^([!*].*|x?|\$(y|gy)\$B+\$B*\$B{43}|\$7\$B{11,}\$B{43}|\$2[abxy]\$\d\d\$B{53}|`+
 		`\$6\$(rounds=\d+\$)?[^$:\s]{0,16}\$B{86}|\$5\$(rounds=\d+\$)?[^$:\s]{0,16}\$B{43}|\$1\$[^$:\s]{0,8}\$B{22})$`,
-		"B", "[./0-9A-Za-z]"))
-})
+	"B", "[./0-9A-Za-z]"))
 
 // users finds accounts that Ignition cannot make, or that nobody can log in to.
 func users(n *model.Node) {
 	ids := map[int]string{}
 	for _, e := range n.Entries(ignition.KindUser) {
 		u := e.Ignition().Passwd.Users[0]
-		if u.ShouldExist != nil && !*u.ShouldExist {
+		if util.IsFalse(u.ShouldExist) {
 			continue
 		}
-		judgeAccountName(n, e)
+		checkAccountName(n, e)
 		for _, key := range u.SSHAuthorizedKeys {
-			if place := e.Place("sshAuthorizedKeys", ignition.Item{Value: string(key)}); !place.BuiltIn &&
-				place.Written == string(key) {
+			place := e.Place("sshAuthorizedKeys", ignition.Item{Value: string(key)})
+			if !place.BuiltIn && place.Written == string(key) {
 				for i, line := range strings.Split(string(key), "\n") {
-					judgeKey(n, line, place.At(i+1), "the user "+u.Name, u.Name)
+					checkSSHKey(n, line, place.At(i+1), "the user "+u.Name, u.Name)
 				}
 			}
 		}
-		if hash := u.PasswordHash; hash != nil && !passwordHash().MatchString(*hash) {
-			n.Report(placeholder(n, *hash, diag.Errorf(e.Place("passwordHash").Pos, "account-password",
+		if hash := u.PasswordHash; hash != nil && !passwordHash.MatchString(*hash) {
+			n.Report(warnIfPlaceholder(n, *hash, diag.Errorf(e.Place("passwordHash").Pos, "account-password",
 				"the `password_hash` of %s is not a whole hash, so no password works", u.Name).
 				WithHint("make one with `mkpasswd --method=yescrypt` or `openssl passwd -6`, "+
 					"and keep a shell from expanding its $ signs")), u.Name)
@@ -62,8 +62,8 @@ func users(n *model.Node) {
 		}
 	}
 	for _, e := range n.Entries(ignition.KindGroup) {
-		if exists := e.Ignition().Passwd.Groups[0].ShouldExist; exists == nil || *exists {
-			judgeAccountName(n, e)
+		if !util.IsFalse(e.Ignition().Passwd.Groups[0].ShouldExist) {
+			checkAccountName(n, e)
 		}
 	}
 }
@@ -71,36 +71,33 @@ func users(n *model.Node) {
 // accountName is what useradd and groupadd accept.
 var accountName = regexp.MustCompile(`^[A-Za-z0-9_.][-A-Za-z0-9_.]*\$?$`)
 
-func judgeAccountName(n *model.Node, e *ignition.Entry) {
+func checkAccountName(n *model.Node, e *ignition.Entry) {
 	if !accountName.MatchString(e.Name) || strings.Trim(e.Name, "0123456789") == "" {
 		f := diag.Errorf(e.Place("name").Pos, "account-name",
 			"%.80q cannot be the name of a %s: %s", e.Name, e.Kind(), ignitionFails)
-		n.Report(placeholder(n, e.Name,
+		n.Report(warnIfPlaceholder(n, e.Name,
 			f.WithHint("use ASCII letters, digits, hyphens, dots and underscores; a full name goes in `gecos`")), e.Name)
 	}
 }
 
-var standIn = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\.\.|[…<{]|^\$\w+$|[A-Z]_[A-Z]|^(ssh-\w+ )?key\d*$`)
-})
+// placeholder matches what examples write in place of a real value, such as "ssh-rsa AAAA..." or "<your key>".
+var placeholder = regexp.MustCompile(`\.\.|[…<{]|^\$\w+$|[A-Z]_[A-Z]|^(ssh-\w+ )?key\d*$`)
 
-// placeholder makes a warning of a finding about an example's stand-in, unless a role is to boot with it.
-func placeholder(n *model.Node, value string, f diag.Finding) diag.Finding {
-	if standIn().MatchString(value) {
-		return inRole(n, f)
-	}
-	return f
+// warnIfPlaceholder makes f a warning if value is an example's placeholder in a single file. In a project it stays an
+// error, because a node is to boot with that value.
+func warnIfPlaceholder(n *model.Node, value string, f diag.Finding) diag.Finding {
+	return model.WarnIf(n.Spec == nil && placeholder.MatchString(value), f)
 }
 
-// judgeKey never quotes the key, which may be a private one.
-func judgeKey(n *model.Node, line string, at diag.Pos, whose string, subjects ...string) {
+// checkSSHKey checks one line of authorized keys. Its messages never quote the line, which may be a private key.
+func checkSSHKey(n *model.Node, line string, at diag.Pos, whose string, subjects ...string) {
 	line = strings.TrimSpace(line)
 	if line == "" || line[0] == '#' {
 		return
 	}
 	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line))
 	if err != nil || !slices.Contains(strings.Fields(line), key.Type()) {
-		n.Report(placeholder(n, line, diag.Errorf(at, "account-ssh-key",
+		n.Report(warnIfPlaceholder(n, line, diag.Errorf(at, "account-ssh-key",
 			"this is not a whole SSH public key: sshd ignores it, and it does not let %s in", whose).
 			WithHint("paste the one line of the .pub file, from its type to its comment")), subjects...)
 	} else if key.Type() == "ssh-dss" {
@@ -109,6 +106,7 @@ func judgeKey(n *model.Node, line string, at diag.Pos, whose string, subjects ..
 	}
 }
 
+// userGroups finds groups that useradd cannot add a user to.
 func userGroups(n *model.Node, e *ignition.Entry, u types.PasswdUser) {
 	missing := func(name string, at diag.Pos) model.Presence {
 		presence := n.HasAccountInIgnition(model.Group, name)
@@ -117,7 +115,7 @@ func userGroups(n *model.Node, e *ignition.Entry, u types.PasswdUser) {
 			WithHint("add it under `passwd.groups`; for sudo, use wheel"), name, u.Name)
 		return presence
 	}
-	if u.PrimaryGroup != nil && *u.PrimaryGroup != "" {
+	if util.NotEmpty(u.PrimaryGroup) {
 		missing(*u.PrimaryGroup, e.Place("primaryGroup").Pos)
 	}
 	for _, group := range u.Groups {
@@ -151,12 +149,12 @@ func owners(n *model.Node) {
 	}
 }
 
-// authorizedKeys judges keys that are written as files.
+// authorizedKeys checks the SSH keys that the config writes as files, and not under `passwd`.
 func authorizedKeys(n *model.Node) {
 	for _, f := range ownFiles(n) {
 		if strings.HasSuffix(f.Real, "/.ssh/authorized_keys") || strings.HasSuffix(f.Dir(), "/.ssh/authorized_keys.d") {
 			for number, line := range f.Lines() {
-				judgeKey(n, line, f.At(number), "the owner of "+f.Path, f.Path)
+				checkSSHKey(n, line, f.At(number), "the owner of "+f.Path, f.Path)
 			}
 		}
 	}

@@ -1,5 +1,7 @@
-// Package check finds what would fail when a node boots. Package model
-// describes the node; the rules here and in the subpackages judge it.
+// Package check finds what would fail when a node boots. Package model describes the node. The rules about the host are
+// here, and those about certificates and Kubernetes are in the packages certs and kubernetes.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package check
 
 import (
@@ -10,7 +12,7 @@ import (
 	"github.com/imgforge/imgforge/render/check/model"
 )
 
-// Checker runs rules over nodes, parsing once the files that they share. It is not safe for concurrent use.
+// Checker runs rules over nodes. It parses each file that the nodes share only once, and is not safe for concurrent use.
 type Checker struct {
 	rules   []model.Rule
 	project *profiles.Project
@@ -18,7 +20,7 @@ type Checker struct {
 	builder *model.Builder
 }
 
-// New returns a Checker for the nodes of a project, or with nil for files on stock Fedora CoreOS.
+// New returns a Checker for the nodes of a project. With a nil project, it checks single files on stock Fedora CoreOS.
 func New(p *profiles.Project, now time.Time, rules []model.Rule) *Checker {
 	return &Checker{rules, p, now, model.NewBuilder()}
 }

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -39,16 +40,14 @@ func ReadInput(name string) ([]byte, diag.List) {
 	return data, nil
 }
 
-// With calls use with the parsed file, unless it cannot be parsed. See butane.Read for whole.
+// With parses the file and passes it to use, unless it cannot be parsed. If whole is set, the file is a machine's whole
+// config and not a fragment of a role.
 func (f File) With(whole bool, use func(*ignition.Fragment) diag.List) diag.List {
 	data, problems := ReadInput(f.Name)
 	if problems != nil {
 		return problems
 	}
-	dir := f.FilesDir
-	if dir == "" {
-		dir = filepath.Dir(f.Name)
-	}
+	dir := cmp.Or(f.FilesDir, filepath.Dir(f.Name))
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return diag.List{diag.Errorf(diag.Pos{File: dir}, "missing-file", "cannot open the folder of local files").

@@ -22,7 +22,7 @@ func mountPoints(n *model.Node) (points []string) {
 	return points
 }
 
-// filesystems finds those that Ignition cannot mount, or that nothing mounts afterwards.
+// filesystems finds filesystems that Ignition cannot mount, or that nothing mounts on the booted node.
 func filesystems(n *model.Node) {
 	for _, e := range n.Entries(ignition.KindFilesystem) {
 		written := e.Ignition().Storage.Filesystems[0].Path
@@ -30,7 +30,7 @@ func filesystems(n *model.Node) {
 			continue
 		}
 		where, at := path.Clean(*written), e.Place("path").Pos
-		if f, bad := judgeMountPoint(n, where, at); bad {
+		if f, bad := validateMountPoint(n, where, at); bad {
 			n.Report(f, where)
 			continue
 		}
@@ -43,21 +43,23 @@ func filesystems(n *model.Node) {
 		if holdsFiles {
 			f.Message = "only Ignition mounts " + where + ": on the booted node, the files written there are out of sight"
 		}
-		n.Report(unless(n.IsPartial() || !holdsFiles && n.Spec == nil, f.WithHint("add `with_mount_unit: true`")), where)
+		n.Report(model.WarnIf(n.IsPartial() || !holdsFiles && n.Spec == nil, f.WithHint("add `with_mount_unit: true`")), where)
 	}
 }
 
-func judgeMountPoint(n *model.Node, where string, at diag.Pos) (diag.Finding, bool) {
+// validateMountPoint returns a finding and true if nothing can be mounted at a path.
+func validateMountPoint(n *model.Node, where string, at diag.Pos) (diag.Finding, bool) {
 	if real := n.Resolve(where); real != where {
 		return diag.Errorf(at, "path-through-link",
 			"%s is reached through a link, and neither Ignition nor systemd mounts anything there", where).
 			WithHint("use %s", real), true
 	}
-	_, stock := n.System.Holds("/" + strings.Split(where+"/", "/")[1])
+	_, stock := n.System.KindAt("/" + strings.Split(where+"/", "/")[1])
 	return diag.Errorf(at, "path-top-level", "the mount point %s needs a new folder in /, which is read-only", where).
 		WithHint("use /var/mnt%s", where), !stock
 }
 
+// isMounted reports whether a unit, /etc/fstab or a command mounts something at a path on the booted node.
 func isMounted(n *model.Node, where string) bool {
 	if u := n.Unit(unit.UnitNamePathEscape(where) + ".mount"); u != nil && (u.Starts || u.Enabled) {
 		return true
@@ -67,7 +69,7 @@ func isMounted(n *model.Node, where string) bool {
 		slices.ContainsFunc(strings.Fields(fstab.Text), func(field string) bool { return model.Canonical(field) == where }) {
 		return true
 	}
-	// A misnamed unit has a finding of its own.
+	// A mount unit with the wrong name counts too, because the rule unit-mount-name reports that fault.
 	return slices.ContainsFunc(n.Units(), func(u *model.Unit) bool { return u.Enabled && u.Value("Mount", "Where") == where }) ||
 		slices.ContainsFunc(n.Calls(), func(c model.Call) bool {
 			return oneOf(c.Name(), "mount", "systemd-mount") && slices.Contains(c.Args(), where)

@@ -41,7 +41,7 @@ func keyfileAddresses(n *model.Node, f *model.File) {
 	addresses := model.KeyfileAddresses(f)
 	for _, address := range addresses {
 		if !address.Prefix.IsValid() {
-			n.Report(placeholder(n, address.Text,
+			n.Report(warnIfPlaceholder(n, address.Text,
 				diag.Errorf(address.Pos, "keyfile-address", "NetworkManager ignores the address %s in %s", address.Text, f.Path).
 					WithHint("write ADDRESS/LENGTH, and perhaps ,GATEWAY, in the section of its family")), f.Path)
 		}
@@ -60,7 +60,8 @@ func keyfileAddresses(n *model.Node, f *model.File) {
 	}
 }
 
-// overlappingNetworks compares the user's keyfiles with the node's other networks. The project has compared its own.
+// overlappingNetworks compares the networks in the user's keyfiles with the node's other networks. The networks in
+// cluster.yaml were compared with each other when the project was loaded.
 func overlappingNetworks(n *model.Node) {
 	if !slices.ContainsFunc(n.Files, func(f *model.File) bool { return !f.BuiltIn && model.Under(f.Real, model.KeyfileDir) }) {
 		return

@@ -11,7 +11,7 @@ import (
 	"github.com/imgforge/imgforge/render/check/model"
 )
 
-// stockOrder has chains of units that every boot starts, each waiting for the one before it.
+// stockOrder is the order of the OS's own units. In each chain, a unit starts after the one before it.
 var stockOrder = []string{
 	"local-fs-pre.target var.mount local-fs.target systemd-tmpfiles-setup.service " +
 		"sysinit.target basic.target multi-user.target graphical.target",
@@ -39,7 +39,7 @@ type wait struct {
 	at    diag.Pos // zero unless the user wrote it
 }
 
-// order is the ordering among the units that one boot starts.
+// order is the graph of which unit starts after which, in one boot.
 type order struct {
 	node    *model.Node
 	started map[string]bool
@@ -52,17 +52,16 @@ func orderingCycles(n *model.Node) {
 		return
 	}
 	o := newOrder(n)
-	component := o.components()
 	reported := map[string]bool{}
-	judged := map[string]bool{}
+	checked := map[string]bool{}
 	for _, u := range n.Units() {
 		for _, name := range append([]string{u.Name}, model.Texts(u.Names("Unit", "Before"))...) {
-			if judged[name] {
+			if checked[name] {
 				continue
 			}
-			judged[name] = true
+			checked[name] = true
 			for _, w := range o.waits[name] {
-				if w.at.File == "" || component[name] != component[w.after] || reported[name] && reported[w.after] {
+				if w.at.File == "" || reported[name] && reported[w.after] {
 					continue
 				}
 				if cycle := o.path(w.after, name); cycle != nil {
@@ -85,7 +84,7 @@ func newOrder(n *model.Node) *order {
 	for _, chain := range stockOrder {
 		names := strings.Fields(chain)
 		for i, name := range names {
-			// A unit of the user's replaces the OS's.
+			// The OS's order does not apply to a unit whose file the user replaces.
 			o.started[name] = !slices.Contains(onDemand, name)
 			if i > 0 && !o.replaced(name) && !o.replaced(names[i-1]) {
 				o.add(name, names[i-1], diag.Pos{})
@@ -100,7 +99,7 @@ func newOrder(n *model.Node) *order {
 		o.addWant(want.By, want.Unit)
 	}
 	for _, u := range n.Units() {
-		for _, wanted := range pulled(u) {
+		for _, wanted := range wantedUnits(u) {
 			o.addWant(u.Name, wanted)
 		}
 	}
@@ -112,7 +111,8 @@ func (o *order) replaced(name string) bool {
 	return u != nil && u.File != nil
 }
 
-func pulled(u *model.Unit) (names []string) {
+// wantedUnits returns the units that systemd starts along with u.
+func wantedUnits(u *model.Unit) (names []string) {
 	for _, key := range []string{"Wants", "Requires", "BindsTo", "Upholds"} {
 		names = append(names, model.Texts(u.Names("Unit", key))...)
 	}
@@ -122,7 +122,8 @@ func pulled(u *model.Unit) (names []string) {
 	return names
 }
 
-// start finds the units of the boot's own transaction: what a timer or socket starts later is in no cycle with them.
+// start finds the units that systemd starts in the boot's own transaction. A unit that a timer or a socket starts later
+// cannot be in a cycle with them.
 func (o *order) start() {
 	pulls := map[string][]string{"network-online.target": {"NetworkManager-wait-online.service"}}
 	var queue []string
@@ -140,7 +141,7 @@ func (o *order) start() {
 		pulls[want.By] = append(pulls[want.By], want.Unit)
 	}
 	for _, u := range o.node.Units() {
-		pulls[u.Name] = append(pulls[u.Name], pulled(u)...)
+		pulls[u.Name] = append(pulls[u.Name], wantedUnits(u)...)
 		if u.Enabled && u.File == nil {
 			pull(u.Name)
 		}
@@ -206,7 +207,8 @@ func (o *order) addUnit(u *model.Unit) {
 	}
 }
 
-// defaultOrder returns the units that systemd puts before and after a unit, by its type.
+// defaultOrder returns the dependencies that systemd adds by a unit's type: the units that it starts after, and the target
+// that it starts before.
 func defaultOrder(u *model.Unit) (after, before string) {
 	if !hasDefaults(u) {
 		return "", ""
@@ -237,9 +239,7 @@ func defaultOrder(u *model.Unit) (after, before string) {
 
 // addWant has a target wait for a unit that it wants, unless that unit already waits for the target.
 func (o *order) addWant(target, name string) {
-	if target == "default.target" {
-		target = "multi-user.target"
-	}
+	target = alias.Replace(target)
 	u, own := o.node.Unit(name), o.node.Unit(target)
 	if path.Ext(target) != ".target" || u == nil || u.File == nil || !hasDefaults(u) ||
 		own != nil && !hasDefaults(own) || oneOf(target, "local-fs.target", "remote-fs.target", "timers.target") {

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/coreos/ignition/v2/config/util"
+
 	"github.com/coreos/ignition/v2/config/v3_6/types"
 
 	"github.com/imgforge/imgforge/internal/diag"
@@ -22,7 +24,7 @@ const ignitionFails = "Ignition fails, and the node stops in the emergency shell
 func writablePaths(n *model.Node) {
 	mounts := mountPoints(n)
 	for _, f := range ownFiles(n) {
-		_, stock := n.System.Holds(f.Real)
+		_, stock := n.System.KindAt(f.Real)
 		switch {
 		case model.UnderAny(f.Real, "/etc", "/var") && !model.UnderAny(f.Real, "/var/run", "/var/lock") ||
 			model.UnderAny(f.Real, mounts...):
@@ -43,7 +45,7 @@ func writablePaths(n *model.Node) {
 				model.Canonical(f.Real), ignitionFails).WithHint("use %s", model.Canonical(f.Real)), f.Path)
 		case model.UnderAny(f.Real, "/usr", "/sysroot") || stock:
 			n.Report(diag.Errorf(f.Pos, "path-read-only", "%s is in the read-only OS: %s", f.Path, ignitionFails).
-				WithHint("write it to %s, or put it in a layer", writableTwin(f.Real)), f.Path)
+				WithHint("write it to %s, or put it in a layer", writableCounterpart(f.Real)), f.Path)
 		default:
 			n.Report(diag.Errorf(f.Pos, "path-top-level", "%s needs a new entry in /, which is read-only: %s",
 				f.Path, ignitionFails).WithHint("use /var%s", f.Real), f.Path)
@@ -51,7 +53,8 @@ func writablePaths(n *model.Node) {
 	}
 }
 
-func writableTwin(real string) string {
+// writableCounterpart returns the path under /etc or /usr/local that serves in place of a path under /usr.
+func writableCounterpart(real string) string {
 	rest, inLib := strings.CutPrefix(real, "/usr/lib/")
 	if folder, _, _ := strings.Cut(rest, "/"); inLib &&
 		(strings.HasSuffix(folder, ".d") || oneOf(folder, "systemd", "udev", "NetworkManager")) {
@@ -60,34 +63,36 @@ func writableTwin(real string) string {
 	return "/usr/local" + strings.TrimPrefix(real, "/usr")
 }
 
-// existingPaths finds entries that meet something already there.
+// existingPaths finds entries whose path is already taken on the node.
 func existingPaths(n *model.Node) {
 	homes := n.Homes()
 	for _, f := range ownFiles(n) {
-		kind, exists := n.System.Holds(f.Real)
-		for _, home := range homes { // useradd has copied /etc/skel
+		kind, exists := n.System.KindAt(f.Real)
+		for _, home := range homes { // useradd has copied /etc/skel into each home
 			if rest, inHome := strings.CutPrefix(f.Real, home+"/"); inHome {
-				kind, exists = n.System.Holds("/etc/skel/" + rest)
+				kind, exists = n.System.KindAt("/etc/skel/" + rest)
 			}
 		}
 		switch node, sets := nodeOf(f); {
-		case model.IsLikelyStock(f.Real) && sets && !isTrue(node.Overwrite):
+		case model.IsLikelyStock(f.Real) && sets && !util.IsTrue(node.Overwrite):
 			n.Report(diag.Warnf(f.Pos, "path-exists", "the OS probably has %s, and `overwrite` is not set: if so, %s",
 				f.Path, ignitionFails).WithHint("add `overwrite: true`"), f.Path)
 		case !exists || !model.UnderAny(f.Real, "/etc", "/var"):
-		case kind == model.Directory && isTrue(node.Overwrite) && strings.Count(f.Real, "/") <= 2 && model.Under(f.Real, "/etc"):
+		case kind == model.Directory && util.IsTrue(node.Overwrite) &&
+			strings.Count(f.Real, "/") <= 2 && model.Under(f.Real, "/etc"):
 			n.Report(diag.Warnf(f.Pos, "path-exists", "with `overwrite: true`, Ignition deletes all that the OS has in %s",
 				f.Path).WithHint("remove `overwrite`"), f.Path)
-		case !isTrue(node.Overwrite) && (f.Kind != kind || sets):
+		case !util.IsTrue(node.Overwrite) && (f.Kind != kind || sets):
 			n.Report(diag.Errorf(f.Pos, "path-exists",
 				"%s exists already, and `overwrite` is not set: %s", f.Path, ignitionFails).
 				WithHint("add `overwrite: true`, or use `append` or a drop-in folder"), f.Path)
 		}
-		clashes(n, f)
+		checkPathConflicts(n, f)
 	}
 }
 
-// nodeOf also reports whether the entry sets a file's contents.
+// nodeOf returns the fields that Ignition's files, folders and links share, and whether the entry sets contents or a
+// link's target.
 func nodeOf(f *model.File) (node types.Node, sets bool) {
 	switch storage := f.Entry.Ignition().Storage; f.Kind {
 	case model.Directory:
@@ -99,8 +104,8 @@ func nodeOf(f *model.File) (node types.Node, sets bool) {
 	}
 }
 
-// clashes finds another entry, or a file of the OS, in the way of f.
-func clashes(n *model.Node, f *model.File) {
+// checkPathConflicts finds another entry, or a file of the OS, that keeps Ignition from writing f.
+func checkPathConflicts(n *model.Node, f *model.File) {
 	for _, other := range n.Files {
 		if other.Real == f.Real && other.Path != f.Path &&
 			(other.BuiltIn || n.Written(f.Real) == f) && other.Entry.Kind() != ignition.KindUnit {
@@ -110,7 +115,7 @@ func clashes(n *model.Node, f *model.File) {
 		}
 	}
 	for dir := f.Dir(); len(dir) > 1; dir = path.Dir(dir) {
-		kind, exists := n.System.Holds(dir)
+		kind, exists := n.System.KindAt(dir)
 		if above := n.Written(dir); above != nil {
 			kind, exists = above.Kind, true
 		}
@@ -119,7 +124,7 @@ func clashes(n *model.Node, f *model.File) {
 				WithHint("choose another path for one of them"), f.Path)
 		}
 	}
-	if f.Kind == model.Link && isTrue(f.Entry.Ignition().Storage.Links[0].Hard) &&
+	if f.Kind == model.Link && util.IsTrue(f.Entry.Ignition().Storage.Links[0].Hard) &&
 		path.IsAbs(f.Target) && n.File(f.Target) == nil && !model.Under(f.Target, "/usr") {
 		n.ReportMissing(n.Exists(f.Target), diag.Errorf(f.Pos, "path-missing",
 			"the hard link %s leads to %s, which nothing provides: %s", f.Path, f.Target, ignitionFails).
@@ -127,13 +132,13 @@ func clashes(n *model.Node, f *model.File) {
 	}
 }
 
-// octalLooking are the modes that people mean when they leave out the zero.
+// octalLooking are the common modes, as they read when someone leaves out the leading zero.
 var octalLooking = []int{400, 440, 444, 500, 544, 550, 554, 555, 600, 604, 640, 644, 655, 660,
 	664, 666, 700, 701, 705, 710, 711, 740, 744, 750, 751, 754, 755, 764, 770, 771, 774, 775, 777,
 	1755, 1770, 1775, 1777, 2750, 2755, 2770, 2775}
 
-// decimalMode returns a mode as it is written, if that lacks its leading zero. The
-// file's own Mode would not do, as the older specs drop a mode's highest bits.
+// decimalMode returns a file's mode as it is written, and whether the leading zero is missing. It reads the source text
+// and not f.Mode, because the older specs drop a mode's highest bits.
 func decimalMode(f *model.File) (mode int, isDecimal bool) {
 	if f.Entry == nil || f.Kind == model.Link {
 		return 0, false
@@ -168,7 +173,7 @@ func homes(n *model.Node) {
 			if !model.Under(f.Real, home) || f.Real == home {
 				continue
 			}
-			dir := firstOfRoots(n, user, home, f)
+			dir := topRootOwnedDir(n, user, home, f)
 			if dir == "" || reported[dir] {
 				continue
 			}
@@ -182,8 +187,8 @@ func homes(n *model.Node) {
 	}
 }
 
-// firstOfRoots returns the highest folder between a home and f that root gets, or "".
-func firstOfRoots(n *model.Node, user, home string, f *model.File) (found string) {
+// topRootOwnedDir returns the highest folder between a user's home and f that will belong to root, or "" if there is none.
+func topRootOwnedDir(n *model.Node, user, home string, f *model.File) (found string) {
 	dir := f.Dir()
 	if f.Kind == model.Directory {
 		dir = f.Real
@@ -205,7 +210,7 @@ func firstOfRoots(n *model.Node, user, home string, f *model.File) (found string
 	return found
 }
 
-// contents finds embedded data that is not what its entry says.
+// contents finds embedded data that does not match its entry's hash or compression.
 func contents(n *model.Node) {
 	for _, f := range ownFiles(n) {
 		if f.Kind != model.Regular {

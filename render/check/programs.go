@@ -14,7 +14,8 @@ var (
 	python = regexp.MustCompile(`^((platform-)?python[0-9.]*|pip[0-9.]*|pipx|easy_install|virtualenv|ansible(-\w+)?)$`)
 	// foreignManagers install packages on other systems.
 	foreignManagers = []string{"apt", "apt-get", "dpkg", "apk", "zypper", "pacman", "microdnf", "snap", "emerge"}
-	standIns        = map[string]string{
+	// substitutes has, for programs that Fedora CoreOS lacks, what to use in their place.
+	substitutes = map[string]string{
 		"wget": "curl", "vim": "vi", "nc": "socat", "ncat": "socat", "netcat": "socat",
 		"unzip": "bsdtar", "ntpdate": "chronyc", "semanage": "semodule or chcon",
 		"firewall-cmd": "nft", "crontab": "a timer unit", "service": "systemctl",
@@ -22,12 +23,12 @@ var (
 	}
 )
 
-// programs finds calls of what the node cannot run.
+// programs finds calls of programs that the node lacks or cannot execute.
 func programs(n *model.Node) {
 	for _, c := range n.Calls() {
 		name := c.Words[0].Text
 		if c.Words[0].Unknown || strings.ContainsAny(name, "$\r") ||
-			strings.Contains(name, "/") && !path.IsAbs(name) || isAskedFor(n, c) {
+			strings.Contains(name, "/") && !path.IsAbs(name) || c.Unit != nil && isConditional(n, c.Unit, name) {
 			continue
 		}
 		f, presence := n.Program(name, c.Path)
@@ -36,15 +37,16 @@ func programs(n *model.Node) {
 		}
 		switch {
 		case f != nil:
-			executable(n, c, f)
-		// An image that lacks its payload says so when it boots.
+			checkExecutable(n, c, f)
+		// imgforge's own calls are left out: a node that lacks its payload reports that itself when it boots.
 		case !c.Optional && !c.BuiltIn && presence <= model.Unlikely:
-			n.ReportMissing(presence, unless(c.Doubtful || !mustRun(c), missingProgram(n, c)), c.Subjects(name)...)
+			n.ReportMissing(presence, model.WarnIf(c.Doubtful || !mustRun(c), missingProgram(n, c)), c.Subjects(name)...)
 		}
 	}
 }
 
-// mustRun reports whether a call's failure is sure to matter. A program that is installed on the path is there to be run.
+// mustRun reports whether a call's failure is sure to matter: its unit starts, or it is the #! line of a script that is
+// installed to be run.
 func mustRun(c model.Call) bool {
 	return c.Runs() || c.How == model.ByKernel && isInstalled(c.Script)
 }
@@ -52,11 +54,6 @@ func mustRun(c model.Call) bool {
 func isInstalled(f *model.File) bool {
 	return f.Mode&0o111 != 0 &&
 		(oneOf(path.Base(f.Dir()), "bin", "sbin") || model.Under(f.Real, "/etc/NetworkManager/dispatcher.d"))
-}
-
-// isAskedFor reports whether the unit is skipped when the call's program is absent.
-func isAskedFor(n *model.Node, c model.Call) bool {
-	return c.Unit != nil && isConditional(n, c.Unit, c.Words[0].Text)
 }
 
 // isConditional reports whether a unit runs only if a path exists.
@@ -76,7 +73,7 @@ func missingProgram(n *model.Node, c model.Call) diag.Finding {
 	} else if c.How == model.ByKernel {
 		outcome = "the script cannot start"
 	}
-	if elsewhere := sameName(n, c.Name()); elsewhere != "" && path.IsAbs(name) {
+	if elsewhere := findByName(n, c.Name()); elsewhere != "" && path.IsAbs(name) {
 		return diag.Errorf(at, "program-missing", "%s runs %s, which nothing provides: %s", c.Caller(), name, outcome).
 			WithHint("the node has %s: use that path", elsewhere)
 	} else if elsewhere != "" {
@@ -93,14 +90,14 @@ func missingProgram(n *model.Node, c model.Call) diag.Finding {
 			WithHint(bakePackages)
 	}
 	f := diag.Errorf(at, "program-missing", "%s runs %s, which nothing provides: %s", c.Caller(), name, outcome)
-	if other := standIns[c.Name()]; other != "" {
+	if other := substitutes[c.Name()]; other != "" {
 		return f.WithHint("use %s, or add its package to a layer", other)
 	}
 	return f.WithHint("write it with `storage.files`, add its package to a layer, or run it in a container")
 }
 
-// sameName returns the path of a program that has this name, or "".
-func sameName(n *model.Node, name string) string {
+// findByName returns the path of a program with this name in any folder, or "".
+func findByName(n *model.Node, name string) string {
 	for _, f := range n.AllFiles() {
 		if f.Kind != model.Directory && f.Name() == name &&
 			(f.Mode&0o111 != 0 || strings.HasPrefix(f.Text, "#!")) && n.Exists(f.Real) == model.Present {
@@ -113,16 +110,16 @@ func sameName(n *model.Node, name string) string {
 	return ""
 }
 
-// executable judges a file of the config's that a call runs.
-func executable(n *model.Node, c model.Call, f *model.File) {
+// checkExecutable checks that a call can execute f, which the config or a layer brings.
+func checkExecutable(n *model.Node, c model.Call, f *model.File) {
 	if c.How == model.AsShellText || c.BuiltIn && f.BuiltIn {
 		return
 	}
 	report := func(finding diag.Finding) {
-		n.Report(unless(!c.Runs() || c.Optional, finding), c.Subjects(f.Path)...)
+		n.Report(model.WarnIf(!c.Runs() || c.Optional, finding), c.Subjects(f.Path)...)
 	}
 	user := ""
-	if c.Unit != nil && c.How == model.BySystemd && !strings.ContainsAny(prefixOf(c), "+!") {
+	if c.Unit != nil && c.How == model.BySystemd && !strings.ContainsAny(c.Prefix, "+!") {
 		user = c.Unit.Value("Service", "User")
 	}
 	switch {
@@ -137,22 +134,13 @@ func executable(n *model.Node, c model.Call, f *model.File) {
 		report(diag.Errorf(f.ModePos(), "program-not-executable", "only root may execute %s, and %s runs as %s",
 			f.Path, c.Unit.Name, user).WithHint("set `mode: 0755`"))
 	}
-	// A shell runs a file without #! itself.
+	// Only systemd needs the #! line: a shell runs a file without one as a shell script.
 	if c.How == model.BySystemd && f.Kind == model.Regular && f.Known &&
 		!strings.HasPrefix(f.Text, "#!") && !strings.HasPrefix(f.Text, "\x7fELF") {
 		report(diag.Errorf(f.At(1), "script-no-shebang",
 			"%s does not start with #!, so %s fails with 203/EXEC", f.Path, c.Unit.Name).
 			WithHint("make #!/usr/bin/bash the very first line, with no blank line, space or byte order mark before it"))
 	}
-}
-
-func prefixOf(c model.Call) string {
-	for _, command := range c.Unit.Commands(c.Key) {
-		if command.Words[0] == c.Words[0] {
-			return command.Prefix
-		}
-	}
-	return ""
 }
 
 // lineEnds finds scripts with Windows line ends.
@@ -172,12 +160,12 @@ func lineEnds(n *model.Node) {
 		isShell := read[f] ||
 			slices.ContainsFunc(interpreter, func(w model.Word) bool { return oneOf(path.Base(w.Text), "sh", "bash") })
 		if len(interpreter) > 0 && strings.HasSuffix(interpreter[len(interpreter)-1].Text, "\r") {
-			n.Report(unless(f.Mode&0o111 == 0 && !read[f], diag.Errorf(f.At(1), "script-crlf",
+			n.Report(model.WarnIf(f.Mode&0o111 == 0 && !read[f], diag.Errorf(f.At(1), "script-crlf",
 				"%s has CRLF line ends: the carriage return becomes part of the interpreter's name and of each command", f.Path).
 				WithHint(hint)), f.Path)
 		} else if returns := strings.Count(f.Text, "\r\n"); isShell && returns > 0 {
-			// A few may be meant, in a here-document.
-			n.Report(unless(2*returns < strings.Count(f.Text, "\n"), diag.Errorf(f.Find("\r\n"), "script-crlf",
+			// A few carriage returns may be on purpose, in a here-document, so they give only a warning.
+			n.Report(model.WarnIf(2*returns < strings.Count(f.Text, "\n"), diag.Errorf(f.Find("\r\n"), "script-crlf",
 				"%s has CRLF line ends: the shell takes the carriage return for part of each command", f.Path).WithHint(hint)),
 				f.Path)
 		}

@@ -118,9 +118,13 @@ func TestRealPublicConfigsGetNoFalseAlarm(t *testing.T) {
 		verdict := check.NewVerdict()
 		for _, f := range append(check.New(nil, time.Now(), check.Rules).
 			Stock(check.File{Name: name}, verdict, nil), verdict.Findings()...) {
-			if base := filepath.Base(name); f.Severity == diag.Warning {
+			if f.Severity == diag.Warning {
 				warnings[f.Rule]++
-			} else if got[base] = f.Rule; publicErrors[base] != f.Rule {
+				continue
+			}
+			base := filepath.Base(name)
+			got[base] = f.Rule
+			if publicErrors[base] != f.Rule {
 				t.Error(f)
 			}
 		}

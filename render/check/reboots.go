@@ -21,14 +21,14 @@ const (
 // packagesAndReboots finds calls that change the OS or restart the machine.
 func packagesAndReboots(n *model.Node) {
 	for _, c := range ownCalls(n) {
-		if f, found := judgeChange(n, c); found {
-			n.Report(unless(!c.Runs() || c.Doubtful, f), c.Subjects()...)
+		if f, found := osChange(n, c); found {
+			n.Report(model.WarnIf(!c.Runs() || c.Doubtful, f), c.Subjects()...)
 		}
 	}
 	for _, u := range ownUnits(n) {
 		if s, set := u.Last("Unit", "SuccessAction"); set && u.Starts &&
 			(strings.Contains(s.Value, "reboot") || strings.HasPrefix(s.Value, "kexec")) {
-			n.Report(unless(!startsAtBoot(n, u), inRole(n,
+			n.Report(model.WarnIf(!startsAtBoot(n, u), errorInRole(n,
 				diag.Errorf(s.Pos(), "reboot", "%s reboots the node when it is done", u.Name).WithHint(bakeInstead))), u.Name)
 		}
 	}
@@ -36,7 +36,8 @@ func packagesAndReboots(n *model.Node) {
 
 const bakeInstead = "bake what needs the reboot into the role's image, with a layer or `kernelArguments`"
 
-func judgeChange(n *model.Node, c model.Call) (f diag.Finding, found bool) {
+// osChange returns a finding and true if a call installs packages, changes kernel arguments or reboots the node.
+func osChange(n *model.Node, c model.Call) (f diag.Finding, found bool) {
 	args, name, at := c.Args(), c.Name(), c.Words[0].Pos
 	verb := func(verbs ...string) string {
 		if i := slices.IndexFunc(args, func(arg string) bool { return oneOf(arg, verbs...) }); i >= 0 {
@@ -53,7 +54,7 @@ func judgeChange(n *model.Node, c model.Call) (f diag.Finding, found bool) {
 	case oneOf(name, "dnf", "dnf5", "yum") && changes != "" || name == "rpm" && rpmChanges:
 		f = diag.Errorf(at, "package-manager", "%s installs packages with %s, which fails as /usr is read-only",
 			c.Caller(), name).WithHint(bakePackages)
-		return unless(verb("--transient") != "" || c.Optional, f), true
+		return model.WarnIf(verb("--transient") != "" || c.Optional, f), true
 	case oneOf(name, "rpm-ostree", "bootc") && changes != "" && verb("--check", "--preview") == "":
 		f = diag.Errorf(at, "layering", "%s runs %s: the node needs a mirror, and then a reboot, before it is usable",
 			c.Caller(), changes).WithHint(bakePackages)
@@ -68,14 +69,14 @@ func judgeChange(n *model.Node, c model.Call) (f diag.Finding, found bool) {
 		name == "shutdown" && verb("-r", "--reboot") != "", name == "kexec" && verb("-e", "--exec") != "",
 		oneOf(name, "init", "telinit") && verb("6") != "":
 		if c.Unit == nil || !startsAtBoot(n, c.Unit) || strings.HasPrefix(c.Key, "ExecStop") {
-			return f, false // maintenance, which is the user's to schedule
+			return f, false // a reboot that the user schedules is maintenance, and no fault
 		}
 		f = diag.Errorf(at, "reboot", "%s reboots the node with `%s`", c.Caller(), strings.Join(model.Texts(c.Words), " ")).
 			WithHint(bakeInstead)
 	default:
 		return f, false
 	}
-	return inRole(n, f), true
+	return errorInRole(n, f), true
 }
 
 // startsAtBoot reports whether a unit starts other than on a failure or by the calendar.
@@ -93,7 +94,7 @@ func startsAtBoot(n *model.Node, u *model.Unit) bool {
 // stockArguments are on every boot's command line, so asking for them changes nothing.
 var stockArguments = []string{"rw", "mitigations=auto,nosmt"}
 
-// kernelArguments finds what makes Ignition reboot.
+// kernelArguments finds changes to the kernel's arguments, which make Ignition reboot the node.
 func kernelArguments(n *model.Node) {
 	for _, e := range n.Entries(ignition.KindKernelArguments) {
 		arguments := e.Ignition().KernelArguments
@@ -115,7 +116,8 @@ func kernelArguments(n *model.Node) {
 	}
 }
 
-// zincati finds a role that has its automatic updates back, or that means to. Stock Fedora CoreOS is meant to have them.
+// zincati finds a role that turns automatic updates on again, or that has settings for them. It passes a single file,
+// because stock Fedora CoreOS is meant to update itself.
 func zincati(n *model.Node) {
 	u := n.Unit(distro.FCOS.UpdaterUnit)
 	if n.Spec == nil || u == nil {

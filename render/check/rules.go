@@ -13,7 +13,8 @@ import (
 // Rules are all the rules.
 var Rules = append(slices.Clip(UndatedRules), kubernetes.CheckEndOfLife)
 
-// UndatedRules leave out the one rule that every project comes to break, as time passes.
+// UndatedRules are the rules without the one on Kubernetes' end of life, which every project comes to break as time
+// passes.
 var UndatedRules = slices.Concat(hostRules, certs.Rules, kubernetes.Rules)
 
 var hostRules = []model.Rule{
@@ -22,22 +23,15 @@ var hostRules = []model.Rule{
 	packagesAndReboots, kernelArguments, zincati,
 	selinuxOff, selinuxLabels, containerVolumes,
 	writablePaths, existingPaths, modes, homes, contents, filesystems,
-	unitSyntax, unitLoads, unitNeeds, unitDependencies, enabling, orderingCycles,
+	unitSyntax, unitLoads, unitNeeds, unitDependencies, unitEnablement, orderingCycles,
 	users, owners, authorizedKeys,
 	keyfiles, overlappingNetworks,
 }
 
-// unless returns f as a warning if there is a reason to doubt that it matters.
-func unless(doubt bool, f diag.Finding) diag.Finding {
-	if doubt {
-		f.Severity = diag.Warning
-	}
-	return f
-}
-
-// inRole returns f as a warning for a file on stock Fedora CoreOS. It is for what
-// breaks the promise of a role, and may be just what another config's author wants.
-func inRole(n *model.Node, f diag.Finding) diag.Finding { return unless(n.Spec == nil, f) }
+// errorInRole leaves f an error for a node of a project, and makes it a warning for a single file on stock Fedora CoreOS.
+// It is for things such as a reboot, which keep a role from being Ready at power-on but may be just what another config's
+// author wants.
+func errorInRole(n *model.Node, f diag.Finding) diag.Finding { return model.WarnIf(n.Spec == nil, f) }
 
 // ownFiles returns the files that the user has Ignition write, without units.
 func ownFiles(n *model.Node) []*model.File {
@@ -45,7 +39,7 @@ func ownFiles(n *model.Node) []*model.File {
 		func(f *model.File) bool { return f.BuiltIn || f.Entry.Kind() == ignition.KindUnit })
 }
 
-// ownUnits returns the units in which the user has a part, and that are not masked.
+// ownUnits returns the units that the user defines or changes, without those that are masked.
 func ownUnits(n *model.Node) []*model.Unit {
 	return slices.DeleteFunc(slices.Clone(n.Units()), func(u *model.Unit) bool { return u.BuiltIn || u.Masked })
 }
@@ -56,5 +50,3 @@ func ownCalls(n *model.Node) []model.Call {
 }
 
 func oneOf(name string, names ...string) bool { return slices.Contains(names, name) }
-
-func isTrue(b *bool) bool { return b != nil && *b }

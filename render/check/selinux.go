@@ -54,11 +54,10 @@ func selinuxOff(n *model.Node) {
 		case oneOf(c.Name(), "rpm-ostree", "grubby") && strings.Contains(line, "selinux=0") && !strings.Contains(line, "delete"):
 			report(at, "selinux=0 in "+c.Caller(), "disabled", c.Subjects()...)
 		case c.Name() == "sed" && (strings.Contains(line, selinuxConfig) || strings.Contains(line, "/etc/sysconfig/selinux")):
-			mode := "" // the replacement comes last
+			mode, last := "", -1 // in a sed expression, the new mode is the one that is named last
 			for _, candidate := range []string{"disabled", "permissive", "enforcing"} {
-				if strings.LastIndex(line, candidate) > strings.LastIndex(line, mode) ||
-					mode == "" && strings.Contains(line, candidate) {
-					mode = candidate
+				if at := strings.LastIndex(line, candidate); at > last {
+					mode, last = candidate, at
 				}
 			}
 			report(at, "editing "+selinuxConfig+" in "+c.Caller(), mode, c.Subjects(selinuxConfig)...)
@@ -66,8 +65,9 @@ func selinuxOff(n *model.Node) {
 	}
 }
 
-// label returns the type that Fedora's policy gives a file, if that keeps systemd from executing it.
-func label(real string) (name string, sure bool) {
+// selinuxType returns the SELinux type that Fedora's policy gives a file, if that type keeps systemd from executing it,
+// and otherwise "". The result sure is false where the policy may allow it after all.
+func selinuxType(real string) (name string, sure bool) {
 	inHome := model.UnderAny(real, "/var/home", "/var/roothome")
 	switch {
 	case inHome && strings.Contains(real, "/bin/"), model.UnderAny(real, "/var/usrlocal", "/var/opt"):
@@ -96,7 +96,7 @@ func isEnforcing(n *model.Node) bool {
 	return f == nil || !f.Known || strings.Contains("\n"+f.Text, "\nSELINUX=enforcing")
 }
 
-// selinuxLabels finds files that the policy keeps from systemd itself.
+// selinuxLabels finds programs, environment files and units that SELinux keeps systemd from executing or reading.
 func selinuxLabels(n *model.Node) {
 	if !isEnforcing(n) {
 		return
@@ -106,8 +106,8 @@ func selinuxLabels(n *model.Node) {
 			continue
 		}
 		real := n.Resolve(c.Words[0].Text)
-		if name, sure := label(real); name != "" && n.File(real) != nil && !n.IsRelabelled(real) {
-			n.Report(unless(!sure || !c.Runs(), diag.Errorf(c.Words[0].Pos, "selinux-label",
+		if name, sure := selinuxType(real); name != "" && n.File(real) != nil && !n.IsRelabelled(real) {
+			n.Report(model.WarnIf(!sure || !c.Runs(), diag.Errorf(c.Words[0].Pos, "selinux-label",
 				"SELinux labels %s as %s, which systemd may not execute: %s fails with 203/EXEC",
 				c.Words[0].Text, name, c.Unit.Name).WithHint("move it to /usr/local/bin, "+
 				"or start it through its interpreter: /usr/bin/bash %s", c.Words[0].Text)), c.Subjects()...)
@@ -119,7 +119,7 @@ func selinuxLabels(n *model.Node) {
 	for _, u := range ownUnits(n) {
 		for _, s := range u.List("Service", "EnvironmentFile") {
 			if name := strings.TrimPrefix(s.Value, "-"); inHome(n.Resolve(name)) {
-				n.Report(unless(!u.Starts || name != s.Value, diag.Errorf(s.Pos(), "selinux-label",
+				n.Report(model.WarnIf(!u.Starts || name != s.Value, diag.Errorf(s.Pos(), "selinux-label",
 					"SELinux keeps systemd from reading %s in a home folder, so %s does not get its variables", name, u.Name).
 					WithHint("move the file under /etc")), name, u.Name)
 			}
@@ -134,7 +134,7 @@ func selinuxLabels(n *model.Node) {
 
 // containerVolumes finds mounts that relabel the OS's files, or that the container may not read.
 func containerVolumes(n *model.Node) {
-	judge := func(v model.Volume, by string, unconfined bool, subjects []string) {
+	validate := func(v model.Volume, by string, unconfined bool, subjects []string) {
 		real := n.Resolve(v.Source)
 		switch {
 		case v.Has("z", "Z") && isSystemPath(n, real):
@@ -153,16 +153,17 @@ func containerVolumes(n *model.Node) {
 	}
 	for _, c := range ownCalls(n) {
 		for _, v := range model.Volumes(c) {
-			judge(v, c.Caller(), isUnconfined(strings.Join(c.Args(), " ")), c.Subjects())
+			validate(v, c.Caller(), isUnconfined(strings.Join(c.Args(), " ")), c.Subjects())
 		}
 	}
 	for _, u := range ownUnits(n) {
 		for _, v := range u.Volumes() {
-			judge(v, u.Name, isUnconfined(u.File.Text), []string{u.Name})
+			validate(v, u.Name, isUnconfined(u.File.Text), []string{u.Name})
 		}
 	}
 }
 
+// isUnconfined reports whether a container's options turn off or change its SELinux label, or have a variable that may.
 func isUnconfined(arguments string) bool {
 	return slices.ContainsFunc([]string{"--privileged", "label=", "label:", "SecurityLabel", "$"},
 		func(mark string) bool { return strings.Contains(arguments, mark) })
@@ -183,6 +184,6 @@ func isSystemPath(n *model.Node, real string) bool {
 		path.Base(real) == ".ssh" {
 		return true
 	}
-	_, stock := n.System.Holds(real)
+	_, stock := n.System.KindAt(real)
 	return stock && !oneOf(real, "/var/srv", "/var/mnt", "/var/opt")
 }

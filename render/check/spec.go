@@ -7,8 +7,9 @@ import (
 	"github.com/imgforge/imgforge/render/check/model"
 )
 
-// specDates say when an Ignition that reads each spec entered Fedora CoreOS: Ignition 2.20.0 for
-// 3.5.0, and 2.26.0 for 3.6.0. In every stream, a release is named for the day on which its packages were taken.
+// specDates has the day on which Fedora CoreOS got an Ignition that reads each spec: Ignition 2.20.0 for spec 3.5.0, and
+// 2.26.0 for 3.6.0. These compare with a release's name, which in every stream has the day on which its packages were
+// taken.
 var specDates = map[string]string{"3.5.0": "20241023", "3.6.0": "20260223"}
 
 // ignitionSpec finds entries that need a newer Ignition than the locked release has.

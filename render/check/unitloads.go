@@ -14,18 +14,16 @@ import (
 // unitLoads finds units that systemd refuses to load.
 func unitLoads(n *model.Node) {
 	for _, u := range ownUnits(n) {
-		findings := judgeCommands(u)
+		findings := validateCommands(u)
 		switch {
 		case u.Quadlet:
-			findings.Add(judgeQuadlet(u)...)
+			findings.Add(validateQuadlet(u)...)
 		case u.Type() == "service":
-			findings.Add(judgeService(u)...)
-		case u.IsWhole():
-			findings.Add(judgeOtherUnit(n, u)...)
+			findings.Add(validateService(u)...)
+		case u.IsFullyKnown():
+			findings.Add(validateOtherUnit(n, u)...)
 		}
-		for _, f := range findings {
-			n.Report(f, u.Name)
-		}
+		n.ReportAll(findings, u.Name)
 	}
 }
 
@@ -33,7 +31,7 @@ func refusal(u *model.Unit, at diag.Pos, because, hint string) diag.List {
 	return diag.List{diag.Errorf(at, "unit-refused", "systemd refuses %s, as %s", u.Name, because).WithHint("%s", hint)}
 }
 
-// lastOwn returns the place of the last of some settings that the user wrote, or else the unit's.
+// lastOwn returns the place of the last setting with one of the keys that the user wrote, or else the unit's place.
 func lastOwn(u *model.Unit, keys ...string) diag.Pos {
 	for _, s := range slices.Backward(u.Settings) {
 		if !s.File.BuiltIn && slices.Contains(keys, s.Key) {
@@ -43,17 +41,19 @@ func lastOwn(u *model.Unit, keys ...string) diag.Pos {
 	return u.Pos
 }
 
-func judgeService(u *model.Unit) diag.List {
+func validateService(u *model.Unit) diag.List {
 	starts, kind := u.Commands("ExecStart"), u.Value("Service", "Type")
 	if !slices.Contains(choices["Service.Type"], kind) {
 		kind = ""
 	}
-	count := len(starts)
-	if u.File == nil && model.IsStockDaemon(u.Name) &&
-		!slices.ContainsFunc(u.Settings, func(s model.Setting) bool { return s.Key == "ExecStart" && s.Value == "" }) {
-		count++
-	} else if !u.IsWhole() && (u.File != nil || !model.IsStockDaemon(u.Name)) {
+	isStockDaemon := u.File == nil && model.IsStockDaemon(u.Name)
+	if !u.IsFullyKnown() && !isStockDaemon {
 		return nil
+	}
+	count := len(starts)
+	resets := func(s model.Setting) bool { return s.Key == "ExecStart" && s.Value == "" }
+	if isStockDaemon && !slices.ContainsFunc(u.Settings, resets) {
+		count++ // the OS's own ExecStart= still counts
 	}
 	if kind == "" && count == 0 && u.Value("Service", "BusName") == "" {
 		kind = "oneshot"
@@ -73,7 +73,7 @@ func judgeService(u *model.Unit) diag.List {
 	case kind == "oneshot" && oneOf(restart, "always", "on-success"):
 		return refusal(u, lastOwn(u, "Restart", "Type"),
 			"Type=oneshot does not allow Restart="+restart, "use Restart=on-failure, or a timer")
-	case kind == "dbus" && u.IsWhole() && u.Value("Service", "BusName") == "":
+	case kind == "dbus" && u.IsFullyKnown() && u.Value("Service", "BusName") == "":
 		return refusal(u, lastOwn(u, "Type"), "Type=dbus needs BusName=", "add it, or use Type=exec")
 	}
 	return nil
@@ -81,8 +81,8 @@ func judgeService(u *model.Unit) diag.List {
 
 var shellOperators = []string{"|", "||", "&&", ">", ">>", "<", "2>&1", "&>", ">/dev/null", "2>/dev/null", "&"}
 
-// judgeCommands finds command lines that systemd cannot read, or that expect a shell.
-func judgeCommands(u *model.Unit) (findings diag.List) {
+// validateCommands finds command lines that systemd cannot read, or that expect a shell.
+func validateCommands(u *model.Unit) (findings diag.List) {
 	for _, key := range model.ExecKeys {
 		for _, c := range u.Commands(key) {
 			program := c.Words[0]
@@ -90,7 +90,7 @@ func judgeCommands(u *model.Unit) (findings diag.List) {
 			switch {
 			case c.File.BuiltIn || strings.Contains(c.Prefix, "|"):
 			case !closed:
-				findings.Add(unless(c.MayFail(),
+				findings.Add(model.WarnIf(c.MayFail(),
 					refusal(u, c.Pos(), "a quote in "+key+"= is not closed",
 						`close it; to go on to the next line, end this one with \`)[0]))
 			case strings.HasPrefix(program.Text, "$"):
@@ -98,16 +98,17 @@ func judgeCommands(u *model.Unit) (findings diag.List) {
 					"systemd expands no variable in a program's name, so %s fails", u.Name).
 					WithHint("write the path, or start with /usr/bin/env"))
 			case !program.Unknown && strings.Contains(program.Text, "/") && !path.IsAbs(program.Text):
-				findings.Add(unless(c.MayFail(), refusal(u, c.Pos(), program.Text+" is a relative path", "write it in full")[0]))
+				findings.Add(model.WarnIf(c.MayFail(),
+					refusal(u, c.Pos(), program.Text+" is a relative path", "write it in full")[0]))
 			case !oneOf(path.Base(program.Text), "ssh", "watch", "su", "runuser", "expr", "test"):
-				findings.Add(judgeOperators(u, c)...)
+				findings.Add(validateOperators(u, c)...)
 			}
 		}
 	}
 	return findings
 }
 
-func judgeOperators(u *model.Unit, c model.Command) diag.List {
+func validateOperators(u *model.Unit, c model.Command) diag.List {
 	for _, w := range c.Words[1:] {
 		if slices.Contains(shellOperators, w.Text) && strings.Contains(c.Value+" ", " "+w.Text+" ") {
 			return diag.List{diag.Errorf(w.Pos, "unit-shell-syntax",
@@ -118,7 +119,7 @@ func judgeOperators(u *model.Unit, c model.Command) diag.List {
 	return nil
 }
 
-func judgeQuadlet(u *model.Unit) diag.List {
+func validateQuadlet(u *model.Unit) diag.List {
 	if path.Ext(u.File.Real) == ".container" && u.File.Known &&
 		u.Value("Container", "Image") == "" && u.Value("Container", "Rootfs") == "" {
 		return diag.List{diag.Errorf(u.Pos, "unit-refused", "Podman makes no %s of %s, as it has no Image=", u.Name, u.File.Path).
@@ -127,7 +128,8 @@ func judgeQuadlet(u *model.Unit) diag.List {
 	return nil
 }
 
-func judgeOtherUnit(n *model.Node, u *model.Unit) diag.List {
+// validateOtherUnit finds the required setting that a timer, socket, path or mount unit lacks.
+func validateOtherUnit(n *model.Node, u *model.Unit) diag.List {
 	has := func(section string, prefixes ...string) bool {
 		return slices.ContainsFunc(u.Settings, func(s model.Setting) bool {
 			return s.Section == section && len(u.List(section, s.Key)) > 0 &&
@@ -151,18 +153,19 @@ func judgeOtherUnit(n *model.Node, u *model.Unit) diag.List {
 		if !has("Mount", "What") {
 			return refusal(u, u.Pos, "it has no What=", "name the device or share")
 		}
-		return judgeMountName(n, u, "Mount", "Where")
+		return validateMountName(n, u, "Mount", "Where")
 	case "automount":
-		return judgeMountName(n, u, "Automount", "Where")
+		return validateMountName(n, u, "Automount", "Where")
 	case "swap":
-		return judgeMountName(n, u, "Swap", "What")
+		return validateMountName(n, u, "Swap", "What")
 	}
 	return nil
 }
 
-func judgeMountName(n *model.Node, u *model.Unit, section, key string) diag.List {
+// validateMountName checks that the name of a mount, automount or swap unit is the escaped form of its path.
+func validateMountName(n *model.Node, u *model.Unit, section, key string) diag.List {
 	s, set := u.Last(section, key)
-	where := u.Specify(model.Word{Text: s.Value})
+	where := u.ExpandSpecifiers(model.Word{Text: s.Value})
 	if !set {
 		where.Text = unit.UnitNamePathUnescape(strings.TrimSuffix(u.Name, "."+u.Type()))
 	}
@@ -176,7 +179,7 @@ func judgeMountName(n *model.Node, u *model.Unit, section, key string) diag.List
 			"systemd refuses %s, as its name does not follow from %s=%s", u.Name, key, s.Value).
 			WithHint("name the unit %s", unit.UnitNamePathEscape(n.Resolve(where.Text))+"."+u.Type())}
 	}
-	if f, bad := judgeMountPoint(n, where.Text, at); bad && section != "Swap" {
+	if f, bad := validateMountPoint(n, where.Text, at); bad && section != "Swap" {
 		f.Message = u.Name + ": " + f.Message
 		return diag.List{f}
 	}

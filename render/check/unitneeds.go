@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -22,11 +23,11 @@ func unitNeeds(n *model.Node) {
 			continue
 		}
 		for _, w := range model.OptionValues(c.Words, "--env-file") {
-			need(n, c.Unit, w, "the environment file", c.Name()+" fails")
+			checkNeededPath(n, c.Unit, w, "the environment file", c.Name()+" fails")
 		}
 		for _, v := range model.Volumes(c) {
-			if c.Name() == "podman" { // Docker makes it
-				needVolume(n, c.Unit, v)
+			if c.Name() == "podman" { // Docker creates a volume's missing source, and podman does not
+				checkNeededVolume(n, c.Unit, v)
 			}
 		}
 	}
@@ -36,7 +37,7 @@ func neededFiles(n *model.Node, u *model.Unit) {
 	each := func(section, key, what, outcome string, name func(string) string) {
 		for _, s := range u.List(section, key) {
 			if !s.File.BuiltIn {
-				need(n, u, u.Specify(model.Word{Text: name(s.Value), Pos: s.Pos()}), what, outcome)
+				checkNeededPath(n, u, u.ExpandSpecifiers(model.Word{Text: name(s.Value), Pos: s.Pos()}), what, outcome)
 			}
 		}
 	}
@@ -51,12 +52,12 @@ func neededFiles(n *model.Node, u *model.Unit) {
 		return source
 	})
 	for _, v := range u.Volumes() {
-		needVolume(n, u, v)
+		checkNeededVolume(n, u, v)
 	}
 	for _, s := range u.List("Service", "EnvironmentFile") {
-		makers := n.Makers(s.Value)
+		writers := n.Writers(s.Value)
 		if path.IsAbs(s.Value) && n.File(s.Value) == nil && n.Exists(s.Value) != model.Present &&
-			makers != nil && !slices.ContainsFunc(makers, func(m *model.Unit) bool { return m != u }) {
+			writers != nil && !slices.ContainsFunc(writers, func(m *model.Unit) bool { return m != u }) {
 			n.Report(diag.Warnf(s.Pos(), "unit-missing-file",
 				"only %s itself writes %s, and systemd reads that before the unit's first command", u.Name, s.Value).
 				WithHint("write EnvironmentFile=-%s", s.Value), s.Value, u.Name)
@@ -64,19 +65,21 @@ func neededFiles(n *model.Node, u *model.Unit) {
 	}
 }
 
-// need ignores a path that starts with -, as systemd then does without it.
-func need(n *model.Node, u *model.Unit, name model.Word, what, outcome string) {
+// checkNeededPath reports a path that a unit needs and the node lacks. It ignores a path that starts with -, which is
+// optional to systemd.
+func checkNeededPath(n *model.Node, u *model.Unit, name model.Word, what, outcome string) {
 	if !name.Unknown && path.IsAbs(name.Text) && !strings.ContainsAny(name.Text, "*?[$") && !isConditional(n, u, name.Text) {
 		n.ReportMissing(n.Exists(name.Text),
-			unless(!u.Starts, diag.Errorf(name.Pos, "unit-missing-file",
+			model.WarnIf(!u.Starts, diag.Errorf(name.Pos, "unit-missing-file",
 				"%s needs %s %s, which nothing provides: %s", u.Name, what, name.Text, outcome).
 				WithHint("add it under `storage`; for a setting of systemd's, a - before the path makes it optional")),
 			name.Text, u.Name)
 	}
 }
 
-// needVolume only warns, as the OS makes more folders than are described.
-func needVolume(n *model.Node, u *model.Unit, v model.Volume) {
+// checkNeededVolume reports a volume whose source the node lacks. It only warns, because the OS makes more folders than
+// the built-in description lists.
+func checkNeededVolume(n *model.Node, u *model.Unit, v model.Volume) {
 	if u.Starts && n.Exists(v.Source) == model.Absent && !isConditional(n, u, v.Source) {
 		n.Report(diag.Warnf(v.Pos, "unit-missing-file",
 			"%s mounts %s, which nothing provides: podman does not make it, and fails", u.Name, v.Source).
@@ -98,9 +101,9 @@ func neededAccounts(n *model.Node, u *model.Unit) {
 			continue
 		}
 		for name := range strings.FieldsSeq(s.Value) {
-			if w := u.Specify(model.Word{Text: name}); !w.Unknown {
+			if w := u.ExpandSpecifiers(model.Word{Text: name}); !w.Unknown {
 				n.ReportMissing(n.HasAccount(kind, w.Text),
-					unless(!u.Starts, diag.Errorf(s.Pos(), "unit-missing-account",
+					model.WarnIf(!u.Starts, diag.Errorf(s.Pos(), "unit-missing-account",
 						"%s needs the %s %s, which nothing creates: it fails with %s", u.Name, kind, w.Text, status).
 						WithHint("add it under `passwd.%ss`, or set DynamicUser=yes", kind)), w.Text, u.Name)
 			}
@@ -116,16 +119,16 @@ func unitDependencies(n *model.Node) {
 		}
 		for _, key := range []string{"Requires", "Requisite", "BindsTo"} {
 			for _, other := range u.Names("Unit", key) {
-				judgeDependency(n, u, other, "requires")
+				checkDependency(n, u, other, "requires")
 			}
 		}
-		if name := u.Triggers(); name != "" && u.IsWhole() {
-			judgeDependency(n, u, model.Word{Text: name, Pos: lastOwn(u, "Unit", "Service")}, "starts")
+		if name := u.Triggers(); name != "" && u.IsFullyKnown() {
+			checkDependency(n, u, model.Word{Text: name, Pos: lastOwn(u, "Unit", "Service")}, "starts")
 		}
 	}
 }
 
-func judgeDependency(n *model.Node, u *model.Unit, name model.Word, verb string) {
+func checkDependency(n *model.Node, u *model.Unit, name model.Word, verb string) {
 	other := n.Unit(name.Text)
 	switch {
 	case name.Unknown || path.Ext(name.Text) == ".mount" && (verb == "requires" && n.File("/etc/fstab") != nil):
@@ -139,12 +142,13 @@ func judgeDependency(n *model.Node, u *model.Unit, name model.Word, verb string)
 	case !name.Pos.BuiltInFile:
 		f := diag.Errorf(name.Pos, "unit-missing",
 			"%s %s %s, which does not exist, so it does not start", u.Name, verb, name.Text)
-		needUnit(n, name.Text, f, u.Name, name.Text)
+		reportIfMissing(n, name.Text, f, u.Name, name.Text)
 	}
 }
 
-// needUnit reports f if a unit is missing. Only then does it look for a similar name, which goes through all the others.
-func needUnit(n *model.Node, name string, f diag.Finding, subjects ...string) {
+// reportIfMissing reports f if a unit is missing. It makes the hint only then, because the search for a similar name reads
+// every other unit's name.
+func reportIfMissing(n *model.Node, name string, f diag.Finding, subjects ...string) {
 	if presence := n.HasUnit(name); presence <= model.Unlikely {
 		n.ReportMissing(presence, f.WithHint("%s", unitHint(n, name)), subjects...)
 	}
@@ -163,8 +167,8 @@ func unitHint(n *model.Node, name string) string {
 	return "give the unit `contents`, or add its package to a layer"
 }
 
-// enabling finds units that do not start although the config seems to say so.
-func enabling(n *model.Node) {
+// unitEnablement finds units that do not start although the config seems to say so.
+func unitEnablement(n *model.Node) {
 	for _, u := range n.Units() {
 		if u.BuiltIn {
 			continue
@@ -174,7 +178,7 @@ func enabling(n *model.Node) {
 			asked, linked = true, linked || u.Entry == nil && !u.Quadlet
 			f := diag.Errorf(want.Pos, "unit-missing",
 				"%s is to start with %s, which does not exist, so it never does", u.Name, want.By)
-			needUnit(n, want.By, f, u.Name, want.By)
+			reportIfMissing(n, want.By, f, u.Name, want.By)
 		}
 		switch {
 		case u.Masked:
@@ -182,12 +186,12 @@ func enabling(n *model.Node) {
 		case u.File == nil && asked:
 			f := diag.Errorf(u.Pos, "unit-missing",
 				"%s is enabled and does not exist: Ignition reports success, and nothing starts", u.Name)
-			needUnit(n, u.Name, f, u.Name)
+			reportIfMissing(n, u.Name, f, u.Name)
 		case u.File == nil && len(u.Dropins) > 0:
-			needUnit(n, u.Name,
+			reportIfMissing(n, u.Name,
 				diag.Warnf(u.Pos, "unit-missing", "%s does not exist, so its drop-ins do nothing", u.Name), u.Name)
 		case u.File != nil && u.File.Known && !linked:
-			installing(n, u)
+			checkInstallSection(n, u)
 		}
 	}
 }
@@ -196,7 +200,7 @@ func maskedAndEnabled(n *model.Node, u *model.Unit) {
 	if !u.Enabled {
 		return
 	}
-	// To mask what imgforge enables is the way to turn it off.
+	// If imgforge enabled the unit, masking it is the user's way to turn it off, and no fault.
 	if enabled := u.Entry.Place("enabled"); !enabled.BuiltIn {
 		hint := "remove one of the two"
 		if u.Entry.Place("mask").BuiltIn {
@@ -207,7 +211,8 @@ func maskedAndEnabled(n *model.Node, u *model.Unit) {
 	}
 }
 
-func installing(n *model.Node, u *model.Unit) {
+// checkInstallSection finds a unit that is enabled without an [Install] section, or that has one and is not enabled.
+func checkInstallSection(n *model.Node, u *model.Unit) {
 	has := func(keys ...string) bool {
 		return slices.ContainsFunc(keys, func(key string) bool { return len(u.Names("Install", key)) > 0 })
 	}
@@ -224,11 +229,9 @@ func installing(n *model.Node, u *model.Unit) {
 			f = diag.Warnf(at, "unit-no-install",
 				"enabling %s does nothing, as it has no [Install] section; another unit starts it", u.Name)
 		}
-		target := map[string]string{"timer": "timers", "socket": "sockets", "mount": "local-fs",
-			"automount": "local-fs", "swap": "swap", "path": "paths"}[u.Type()]
-		if target == "" {
-			target = "multi-user"
-		}
+		targets := map[string]string{"timer": "timers", "socket": "sockets", "mount": "local-fs",
+			"automount": "local-fs", "swap": "swap", "path": "paths"}
+		target := cmp.Or(targets[u.Type()], "multi-user")
 		n.Report(f.WithHint("add [Install] with WantedBy=%s.target, or remove `enabled`", target), u.Name)
 	case wanted && !u.Starts && !u.IsTemplate() && !isNamedInCall(n, u) && n.System.HasStockUnit(u.Name) != model.Present &&
 		(u.Entry == nil || u.Entry.Ignition().Systemd.Units[0].Enabled == nil) && u.File.Entry != nil:
@@ -238,6 +241,7 @@ func installing(n *model.Node, u *model.Unit) {
 	}
 }
 
+// isNamedInCall reports whether another unit or a script names u in a call of systemctl.
 func isNamedInCall(n *model.Node, u *model.Unit) bool {
 	return slices.ContainsFunc(n.Calls(), func(c model.Call) bool {
 		return c.Name() == "systemctl" && c.Unit != u &&

@@ -17,7 +17,8 @@ import (
 //go:embed unitkeys.txt
 var unitKeysText string
 
-// unitKeys maps a section's keys to the kind of their values: "b", "s" or "".
+// unitKeys has the keys of each section, with the kind of their values: "b" for a boolean, "s" for a time span, or "" for
+// anything else.
 var unitKeys = sync.OnceValue(func() map[string]map[string]string {
 	keys := map[string]map[string]string{"Target": {}, "Slice": {}}
 	var sections []string
@@ -47,10 +48,8 @@ var (
 		"Service.NotifyAccess": {"none", "main", "exec", "all"},
 	}
 	booleans = []string{"1", "yes", "y", "true", "t", "on", "0", "no", "n", "false", "f", "off"}
-	timeSpan = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(
-			`^(infinity|(\+?[0-9]*\.?[0-9]+\s*(usec|us|µs|μs|msec|ms|seconds?|sec|s|minutes?|min|m|hours?|hr|h|days?|d|weeks?|w|months?|M|years?|y)?\s*)+)$`)
-	})
+	timeSpan = regexp.MustCompile(`^(infinity|(\+?[0-9]*\.?[0-9]+\s*` +
+		`(usec|us|µs|μs|msec|ms|seconds?|sec|s|minutes?|min|m|hours?|hr|h|days?|d|weeks?|w|months?|M|years?|y)?\s*)+)$`)
 )
 
 // unitSyntax finds lines that systemd ignores.
@@ -60,9 +59,7 @@ func unitSyntax(n *model.Node) {
 		for _, f := range u.Files() {
 			if !f.BuiltIn && !seen[f] {
 				seen[f] = true
-				for _, finding := range judgeUnitFile(u, f) {
-					n.Report(finding, u.Name, f.Path)
-				}
+				n.ReportAll(validateUnitFile(u, f), u.Name, f.Path)
 			}
 		}
 	}
@@ -77,11 +74,11 @@ func unitSyntax(n *model.Node) {
 	}
 }
 
-func judgeUnitFile(u *model.Unit, f *model.File) (findings diag.List) {
+func validateUnitFile(u *model.Unit, f *model.File) (findings diag.List) {
 	sections := []string{"Unit", "Install", strings.ToUpper(u.Type()[:1]) + u.Type()[1:]}
 	parsed := model.ParseUnit(f)
 	for _, s := range parsed.Stray {
-		// The line may be anything, even a secret.
+		// The message does not quote the line, which may hold a secret.
 		findings.Add(diag.Errorf(s.Pos(), "unit-syntax",
 			"systemd ignores this line of %s, which is neither a [Section] nor Key=value", u.Name).
 			WithHint(`to continue the line above, end that with \ and no space after it`))
@@ -102,13 +99,13 @@ func judgeUnitFile(u *model.Unit, f *model.File) (findings diag.List) {
 		case !known:
 			findings.Add(unknownKey(u, s, sections))
 		default:
-			findings.Add(judgeValue(u, s, kind)...)
+			findings.Add(validateValue(u, s, kind)...)
 		}
 	}
 	return findings
 }
 
-// sectionOf returns the section that has a key, or else the last.
+// sectionOf returns the section that a key belongs in, or else the last of the sections.
 func sectionOf(key string, sections []string) string {
 	for _, section := range sections {
 		if _, has := unitKeys()[section][key]; has {
@@ -118,7 +115,8 @@ func sectionOf(key string, sections []string) string {
 	return sections[len(sections)-1]
 }
 
-// unknownKey is an error for a slip, and a warning for what a later systemd may know or what does little harm.
+// unknownKey returns an error for a key that is misspelt or in the wrong section. It returns a warning if ignoring the key
+// does little harm, or if a later systemd may know it.
 func unknownKey(u *model.Unit, s model.Setting, sections []string) diag.Finding {
 	f := diag.Errorf(s.Pos(), "unit-unknown-key", "systemd ignores %s= in the section [%s] of %s", s.Key, s.Section, u.Name)
 	harmless := func(key string) bool {
@@ -126,16 +124,17 @@ func unknownKey(u *model.Unit, s model.Setting, sections []string) diag.Finding 
 	}
 	right := sectionOf(s.Key, sections)
 	if _, elsewhere := unitKeys()[right][s.Key]; elsewhere {
-		return unless(harmless(s.Key), f.WithHint("move it to [%s]", right))
+		return model.WarnIf(harmless(s.Key), f.WithHint("move it to [%s]", right))
 	}
 	if near, ok := diag.Nearest(s.Key, slices.Sorted(maps.Keys(unitKeys()[s.Section]))); ok {
-		return unless(harmless(near), f.WithHint("did you mean %s?", near))
+		return model.WarnIf(harmless(near), f.WithHint("did you mean %s?", near))
 	}
-	return unless(true, f.WithHint("see systemd.directives(7)"))
+	return model.WarnIf(true, f.WithHint("see systemd.directives(7)"))
 }
 
-func judgeValue(u *model.Unit, s model.Setting, kind string) diag.List {
-	if unittext.UnknownSpecifier(s.Section, s.Key, s.Value) { // the value may hold a password
+func validateValue(u *model.Unit, s model.Setting, kind string) diag.List {
+	if unittext.UnknownSpecifier(s.Section, s.Key, s.Value) {
+		// The message does not quote the value, which may hold a password.
 		return diag.List{diag.Errorf(s.Pos(), "unit-bad-value",
 			"systemd cannot use %s= in %s, as it has a %% that is no specifier", s.Key, u.Name).
 			WithHint("write %%%% for a percent sign")}
@@ -147,7 +146,7 @@ func judgeValue(u *model.Unit, s model.Setting, kind string) diag.List {
 		hint = diag.Suggest(s.Value, allowed)
 	case kind == "b" && !slices.Contains(booleans, strings.ToLower(s.Value)):
 		hint = "write yes or no"
-	case kind == "s" && !timeSpan().MatchString(s.Value):
+	case kind == "s" && !timeSpan.MatchString(s.Value):
 		hint = "write a time span, such as 30s or 5min"
 	case s.Key == "EnvironmentFile" && strings.IndexAny(strings.TrimPrefix(s.Value, "-"), "/%") != 0:
 		hint = "write an absolute path"

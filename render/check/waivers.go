@@ -12,30 +12,30 @@ import (
 	"github.com/imgforge/imgforge/render/check/model"
 )
 
-// Verdict gathers the findings of many nodes, less those that are waived.
+// Verdict gathers the findings of many nodes, and leaves out those that are waived.
 type Verdict struct {
 	findings diag.List
 	seen     map[diag.Finding]bool
-	judged   map[diag.Pos]bool
-	used     map[profiles.Waiver]bool // has every waiver that was met
+	checked  map[diag.Pos]bool
+	used     map[profiles.Waiver]bool // has every waiver that Add has seen, and whether it covered a finding
 }
 
 // NewVerdict returns a Verdict without findings.
 func NewVerdict() *Verdict {
-	return &Verdict{seen: map[diag.Finding]bool{}, judged: map[diag.Pos]bool{}, used: map[profiles.Waiver]bool{}}
+	return &Verdict{seen: map[diag.Finding]bool{}, checked: map[diag.Pos]bool{}, used: map[profiles.Waiver]bool{}}
 }
 
-// Add takes one node's findings. One that an earlier node had keeps that node's name.
+// Add takes one node's findings. A finding that an earlier node had too is kept once, with the earlier node's name.
 func (v *Verdict) Add(node string, findings []model.Finding, waivers []profiles.Waiver) {
 	for _, w := range waivers {
 		if _, met := v.used[w]; !met {
 			problems := validate(w)
-			v.used[w] = problems != nil // one message is enough
+			v.used[w] = problems != nil // an invalid waiver is not also reported as unused
 			v.findings.Add(problems...)
 		}
 	}
 	for _, f := range findings {
-		v.judged[f.Pos] = true
+		v.checked[f.Pos] = true
 		waived := false
 		for _, w := range waivers {
 			if covers(w, f) {
@@ -49,14 +49,14 @@ func (v *Verdict) Add(node string, findings []model.Finding, waivers []profiles.
 	}
 }
 
-// Findings returns what is left.
+// Findings returns the findings that no waiver covers.
 func (v *Verdict) Findings() diag.List { return v.findings }
 
-// Unsaid returns findings without those warnings of Butane's and Ignition's
-// that a rule has put better, whether or not that was waived.
+// Unsaid removes from findings each warning of Butane's or Ignition's that is at the same place as a rule's finding,
+// because the rule explains the fault better. It does so even if the rule's finding was waived.
 func (v *Verdict) Unsaid(findings diag.List) diag.List {
 	return slices.DeleteFunc(findings, func(f diag.Finding) bool {
-		return f.Severity == diag.Warning && f.Cause == ignition.ErrSpec && v.judged[f.Pos]
+		return f.Severity == diag.Warning && f.Cause == ignition.ErrSpec && v.checked[f.Pos]
 	})
 }
 
@@ -80,6 +80,7 @@ func validate(w profiles.Waiver) diag.List {
 	return problems
 }
 
+// covers reports whether a waiver names a finding's rule, and its file or one of its subjects.
 func covers(w profiles.Waiver, f model.Finding) bool {
 	pattern := w.Path.Value
 	return w.Rule.Value == f.Rule && (pattern == f.File || slices.ContainsFunc(f.Subjects, func(subject string) bool {

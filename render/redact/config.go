@@ -11,17 +11,19 @@ import (
 	"github.com/imgforge/imgforge/render/nodestate"
 )
 
-// Mark is in every config that was rendered without secrets. It is the source of
-// a config to merge that is none, so Ignition stops before it touches a disk.
+// Mark is in every config that was rendered without secrets, and keeps such a config from booting. It is listed as a
+// config to merge, and its data is not a valid config, so Ignition stops before it touches a disk.
 const Mark = "data:,imgforge-rendered-this-with-no-secrets-for-review-only"
 
-// Reviewer makes configs that are only for reading, doing once what nodes share. The zero value is ready.
+// Reviewer makes configs that are only for reading. It redacts each entry that nodes share only once. The zero value is
+// ready to use.
 type Reviewer struct {
 	Redactor Redactor
 	entries  map[*ignition.Entry]*ignition.Entry
 }
 
-// Config returns c with the Mark, without secrets, and the same whichever store it was made from.
+// Config returns c without its secrets and with the Mark. The result is the same whichever secret store c was rendered
+// from.
 func (r *Reviewer) Config(c *ignition.Config) *ignition.Config {
 	if r.entries == nil {
 		r.entries = map[*ignition.Entry]*ignition.Entry{}
@@ -35,7 +37,7 @@ func (r *Reviewer) Config(c *ignition.Config) *ignition.Config {
 		switch {
 		case e.Kind() == ignition.KindIgnition:
 			head = r.entries[e].AsIgnition()
-		case e.Name != nodestate.RecordPath && e.Name != kube.ObjectIndex: // which hold digests of secrets
+		case e.Name != nodestate.RecordPath && e.Name != kube.ObjectIndex: // those two hold digests of secrets
 			rest = append(rest, r.entries[e])
 		}
 	}
@@ -62,32 +64,32 @@ func (r Redactor) entry(e *ignition.Entry) *ignition.Entry {
 	c := e.AsIgnition()
 	i := &c.Ignition
 	i.Proxy.HTTPProxy, i.Proxy.HTTPSProxy = r.masked(i.Proxy.HTTPProxy), r.masked(i.Proxy.HTTPSProxy)
-	i.Config.Merge = each(i.Config.Merge, func(s *types.Resource) { r.resource(s, "", 0) })
-	i.Security.TLS.CertificateAuthorities = each(i.Security.TLS.CertificateAuthorities,
+	i.Config.Merge = changeEach(i.Config.Merge, func(s *types.Resource) { r.resource(s, "", 0) })
+	i.Security.TLS.CertificateAuthorities = changeEach(i.Security.TLS.CertificateAuthorities,
 		func(s *types.Resource) { r.resource(s, "", 0o644) })
 	for _, list := range []*[]types.KernelArgument{&c.KernelArguments.ShouldExist, &c.KernelArguments.ShouldNotExist} {
-		*list = each(*list, func(a *types.KernelArgument) { *a = types.KernelArgument(r.Text(string(*a))) })
+		*list = changeEach(*list, func(a *types.KernelArgument) { *a = types.KernelArgument(r.Text(string(*a))) })
 	}
-	c.Passwd.Users = each(c.Passwd.Users, func(u *types.PasswdUser) { u.PasswordHash = r.hidden(u.PasswordHash) })
-	c.Passwd.Groups = each(c.Passwd.Groups, func(g *types.PasswdGroup) { g.PasswordHash = r.hidden(g.PasswordHash) })
-	c.Storage.Luks = each(c.Storage.Luks, func(l *types.Luks) { r.resource(&l.KeyFile, "", 0) })
-	c.Storage.Files = each(c.Storage.Files, func(f *types.File) {
+	c.Passwd.Users = changeEach(c.Passwd.Users, func(u *types.PasswdUser) { u.PasswordHash = r.hidden(u.PasswordHash) })
+	c.Passwd.Groups = changeEach(c.Passwd.Groups, func(g *types.PasswdGroup) { g.PasswordHash = r.hidden(g.PasswordHash) })
+	c.Storage.Luks = changeEach(c.Storage.Luks, func(l *types.Luks) { r.resource(&l.KeyFile, "", 0) })
+	c.Storage.Files = changeEach(c.Storage.Files, func(f *types.File) {
 		mode, set := e.Mode()
 		if !set {
 			mode = 0o644
 		}
 		r.resource(&f.Contents, f.Path, mode)
-		f.Append = each(f.Append, func(s *types.Resource) { r.resource(s, f.Path, mode) })
+		f.Append = changeEach(f.Append, func(s *types.Resource) { r.resource(s, f.Path, mode) })
 	})
-	c.Systemd.Units = each(c.Systemd.Units, func(u *types.Unit) {
+	c.Systemd.Units = changeEach(c.Systemd.Units, func(u *types.Unit) {
 		u.Contents = r.masked(u.Contents)
-		u.Dropins = each(u.Dropins, func(d *types.Dropin) { d.Contents = r.masked(d.Contents) })
+		u.Dropins = changeEach(u.Dropins, func(d *types.Dropin) { d.Contents = r.masked(d.Contents) })
 	})
 	return ignition.Rebuilt(c, e.Origins...).Entries[0]
 }
 
-// each changes a copy of a list.
-func each[T any](list []T, change func(*T)) []T {
+// changeEach returns a copy of a list in which change has been applied to every element.
+func changeEach[T any](list []T, change func(*T)) []T {
 	list = slices.Clone(list)
 	for i := range list {
 		change(&list[i])
@@ -96,7 +98,7 @@ func each[T any](list []T, change func(*T)) []T {
 }
 
 func (r Redactor) resource(s *types.Resource, path string, mode int) {
-	s.HTTPHeaders = each(s.HTTPHeaders, func(h *types.HTTPHeader) { h.Value = r.hidden(h.Value) })
+	s.HTTPHeaders = changeEach(s.HTTPHeaders, func(h *types.HTTPHeader) { h.Value = r.hidden(h.Value) })
 	if text, ok := ignition.Data(*s); ok {
 		*s = types.Resource{Source: ignition.DataURL(r.Stable(path, mode, string(text))), Compression: new("")}
 	} else if s.Source != nil && strings.HasPrefix(*s.Source, "data:") { // damaged, or too large
@@ -106,11 +108,11 @@ func (r Redactor) resource(s *types.Resource, path string, mode int) {
 	}
 }
 
-func (r Redactor) hidden(secret *string) *string { return unless(secret, r.hide) }
-func (r Redactor) masked(text *string) *string   { return unless(text, r.Text) }
+func (r Redactor) hidden(secret *string) *string { return mapIfSet(secret, r.hide) }
+func (r Redactor) masked(text *string) *string   { return mapIfSet(text, r.Text) }
 
-// unless leaves what is not set as it is.
-func unless(s *string, hide func(string) string) *string {
+// mapIfSet returns hide's result for s, or s itself if it is nil or empty.
+func mapIfSet(s *string, hide func(string) string) *string {
 	if s == nil || *s == "" {
 		return s
 	}

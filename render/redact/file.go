@@ -13,21 +13,24 @@ import (
 )
 
 var (
-	// A file is hidden whole if its name says so, or if only its owner may read it and its format is not known.
+	// A file is hidden entirely if secretFile matches its path. So is a file that others may not read, unless knownFile or
+	// settingsFile matches it: for those formats, hiding single values is enough.
 	secretFile = regexp.MustCompile(`(?i)(\.key|\.keytab|\.p12|\.pfx|keyfile|shadow|/\.?(ht|pg)?pass(wd|word)?s?|` +
 		`[/._-](secret|token|password|passphrase|credential)s?(\.(txt|csv))?)$|^/etc/(luks|cryptsetup-keys\.d|credstore)`)
 	knownFile = regexp.MustCompile(
 		`^/etc/(kubernetes/(manifests/(etcd|kube-apiserver|kube-controller-manager|kube-scheduler)\.yaml$|` +
-			`patches/|kubeadm\.yaml$|apiserver/audit-policy\.yaml$)|imgforge/(manifests/|proxy\.env$))|\.nmconnection$|/authorized_keys\.d/`)
+			`patches/|kubeadm\.yaml$|apiserver/audit-policy\.yaml$)|imgforge/(manifests/|proxy\.env$))|` +
+			`\.nmconnection$|/authorized_keys\.d/`)
 	// settingsFile matches the settings that imgforge makes private because the CIS benchmark asks for it, and not for a secret.
 	settingsFile = regexp.MustCompile(
 		`^/var/lib/kubelet/(instance-)?config\.yaml$|^/etc/systemd/system/kubelet\.service\.d/10-kubeadm\.conf$|` +
-			`^/etc/kubernetes/(kubelet\.conf\.d/(00-imgforge-defaults|50-imgforge)\.conf|apiserver/(admission|authentication)\.yaml)$`)
+			`^/etc/kubernetes/(kubelet\.conf\.d/(00-imgforge-defaults|50-imgforge)\.conf|` +
+			`apiserver/(admission|authentication)\.yaml)$`)
 )
 
 var (
 	certificate = regexp.MustCompile(`(?s)-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----`)
-	// varying is what differs between two stores, though it is no secret.
+	// varying matches the values that differ between two secret stores, though they are not secret.
 	varying = regexp.MustCompile(`(?m)((?:bootstrap-token-|token-id: |expiration: |^ssh-ed25519 ))\S+`)
 )
 
@@ -36,7 +39,7 @@ func (r Redactor) File(path string, mode int, text string) string {
 	return r.file(path, mode, text, false)
 }
 
-// Stable is File, and also leaves out all that two stores make differently.
+// Stable is like File, and also hides everything that differs between two secret stores, such as a certificate's dates.
 func (r Redactor) Stable(path string, mode int, text string) string {
 	if !kube.FromStore(path) {
 		return r.File(path, mode, text)
@@ -62,6 +65,8 @@ func isKnown(path string) bool {
 	return knownFile.MatchString(path) || settingsFile.MatchString(path) || kube.FromStore(path)
 }
 
+// describe returns a certificate's subject and names in words. If stable is set, it leaves out what differs between two
+// secret stores.
 func describe(block string, stable bool) string {
 	decoded, _ := pem.Decode([]byte(block))
 	if decoded == nil { // indented, or damaged

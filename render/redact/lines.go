@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// hideInLines hides shapes, and the values of secret names with the lines that they go on in.
+// hideInLines hides the secrets that are known by their shape, and the value of each setting with a secret name. Such a
+// value may continue over several lines.
 func (r Redactor) hideInLines(text string) string {
 	var out strings.Builder
 	out.Grow(len(text))
@@ -17,7 +18,7 @@ func (r Redactor) hideInLines(text string) string {
 			out.WriteByte('\n')
 		}
 		line, rest := r.hideShapes(lines[i]), lines[i+1:]
-		var found named
+		var found secretSetting
 		found, labelled = findSecret(line, labelled)
 		value := strings.TrimSpace(line[found.value:])
 		switch {
@@ -25,13 +26,13 @@ func (r Redactor) hideInLines(text string) string {
 			out.WriteString(line)
 		case opensValue.MatchString(value):
 			out.WriteString(line)
-			below := rest[:valueBelow(line, found, rest)]
+			below := rest[:countValueBelow(line, found, rest)]
 			if first := slices.IndexFunc(below, isText); first >= 0 {
 				out.WriteString("\n" + lineStart.FindString(below[first]) + r.hide(strings.Join(below, "\n")))
 				i += len(below)
 			}
 		default:
-			more := rest[:continuation(line, found, value, rest)]
+			more := rest[:countValueRest(line, found, value, rest)]
 			out.WriteString(line[:found.value] + r.hide(value+strings.Join(more, "\n")))
 			i += len(more)
 		}
@@ -39,9 +40,9 @@ func (r Redactor) hideInLines(text string) string {
 	return out.String()
 }
 
-// named is a secret's name in a line, with the offsets of the name and of its value.
-// The value goes to the line's end, as nothing tells where it ends sooner.
-type named struct {
+// secretSetting is a setting with a secret name, with the offsets of its name and of its value in a line. The value runs
+// to the end of the line, because the format is not known and so nothing says that it ends sooner.
+type secretSetting struct {
 	name         string
 	start, value int
 }
@@ -54,9 +55,10 @@ var (
 	label      = regexp.MustCompile(`^["']?([\w./-]+)`)
 )
 
-// findSecret finds a line's first secret name. The name "value" is one after a label such as
-// name="password", in the same line or, if wasLabelled, in the line before.
-func findSecret(line string, wasLabelled bool) (found named, labelled bool) {
+// findSecret finds the first setting with a secret name in a line. A setting called "value" counts if it follows a label
+// such as name="password", in the same line or (wasLabelled) in the line before. labelled reports whether this line has
+// such a label.
+func findSecret(line string, wasLabelled bool) (found secretSetting, labelled bool) {
 	for at := 0; ; {
 		next := strings.IndexAny(line[at:], ":=")
 		if next < 0 {
@@ -64,9 +66,9 @@ func findSecret(line string, wasLabelled bool) (found named, labelled bool) {
 		}
 		sign := at + next
 		at = sign + 1
-		n := namedBy(line, sign)
+		n := nameBefore(line, sign)
 		value := line[n.value:]
-		// In YAML a bare `key` names something, as in a taint. Elsewhere it is one.
+		// Before a colon, as in a taint in YAML, a plain `key` is only a name. Before an equals sign it is a secret.
 		isKey := strings.EqualFold(n.name, "key")
 		isSecret := isKey && line[sign] == '=' || n.name == "value" && (wasLabelled || labelled) || isSecretName(n.name)
 		if isSecret && (opensValue.MatchString(strings.TrimSpace(value)) || !harmlessValue.MatchString(value)) {
@@ -77,23 +79,23 @@ func findSecret(line string, wasLabelled bool) (found named, labelled bool) {
 		}
 	}
 	if strings.Contains(line, "--") {
-		if flags := lastFlag.FindAllStringSubmatchIndex(line, 1); flags != nil && isSecretName(line[flags[0][2]:flags[0][3]]) {
-			return named{line[flags[0][2]:flags[0][3]], flags[0][2], flags[0][4]}, false
+		if at := lastFlag.FindStringSubmatchIndex(line); at != nil && isSecretName(line[at[2]:at[3]]) {
+			return secretSetting{line[at[2]:at[3]], at[2], at[4]}, false
 		}
 	}
-	return named{}, labelled
+	return secretSetting{}, labelled
 }
 
 const longestLabel = 200
 
-// namedBy returns the name before the colon or equals sign at an offset.
-func namedBy(line string, sign int) named {
+// nameBefore returns the name before the colon or equals sign at an offset.
+func nameBefore(line string, sign int) secretSetting {
 	end := len(strings.TrimRight(strings.TrimRight(line[:sign], " \t"), `\"'`))
 	start := end
 	for start > 0 && isNameByte(line[start-1]) {
 		start--
 	}
-	return named{line[start:end], start, sign + 1 + indentOf(line[sign+1:])}
+	return secretSetting{line[start:end], start, sign + 1 + indentOf(line[sign+1:])}
 }
 
 func isNameByte(b byte) bool {
@@ -109,17 +111,19 @@ func isText(line string) bool {
 }
 
 var (
-	// mappingLine starts a mapping, whose own names say which of its values are secret.
+	// mappingLine matches the first line of a mapping. A mapping is not hidden as a whole, because its own keys say which
+	// values are secret.
 	mappingLine = regexp.MustCompile(`^\s*(?:- +)?(?:["']?[\w./$-]+["']?[ \t]*:(?:\s|$)|"[^"]*":|[{}\]])`)
 	listItem    = regexp.MustCompile(`^\s*- |,\s*$`)
 	valueLine   = regexp.MustCompile(`^\s*["']?value["']?[ \t]*:[ \t]*\S`)
-	// allSecret names a mapping from users or the like to secrets, unless a schema describes one.
+	// allSecret matches names such as "passwords", whose whole mapping is secret, unless that mapping is a schema
+	// (schemaLine).
 	allSecret  = regexp.MustCompile(`(?i)(passwords|tokens)$`)
 	schemaLine = regexp.MustCompile(`^"?(description|items|type|properties|additionalProperties)"?:`)
 )
 
-// valueBelow counts the lines that hold the value of a name that ends its own line.
-func valueBelow(line string, n named, rest []string) int {
+// countValueBelow counts the lines of rest that hold a setting's value, when the value starts on the line below the name.
+func countValueBelow(line string, n secretSetting, rest []string) int {
 	first := slices.IndexFunc(rest, isText)
 	if first < 0 {
 		return 0
@@ -131,7 +135,7 @@ func valueBelow(line string, n named, rest []string) int {
 		(strings.HasPrefix(strings.TrimLeft(strings.TrimPrefix(next, "- "), ` "'`), "-") || mappingLine.MatchString(next)):
 		return 0 // it takes no value
 	case isContinued(line):
-		return continued(rest)
+		return countContinued(rest)
 	case isFlag && listItem.MatchString(line):
 		return first + 1
 	case isFlag:
@@ -140,9 +144,9 @@ func valueBelow(line string, n named, rest []string) int {
 		(!allSecret.MatchString(n.name) || schemaLine.MatchString(next)):
 		return 0
 	case indentOf(rest[first]) > column(line, n):
-		return deeper(rest, column(line, n))
+		return countIndented(rest, column(line, n))
 	case indentOf(rest[first]) == column(line, n) && strings.HasPrefix(next, "- "):
-		return leading(rest, func(l string) bool {
+		return countLeading(rest, func(l string) bool {
 			return indentOf(l) > column(line, n) || strings.HasPrefix(l, rest[first][:indentOf(rest[first])+2])
 		})
 	case next[0] == '"' || next[0] == '\'':
@@ -151,28 +155,28 @@ func valueBelow(line string, n named, rest []string) int {
 	return 0
 }
 
-// continuation counts the further lines of a value that starts beside its name.
-func continuation(line string, n named, value string, rest []string) int {
+// countValueRest counts the lines of rest that continue a value which starts on the name's own line.
+func countValueRest(line string, n secretSetting, value string, rest []string) int {
 	quote := value[:1]
 	switch {
 	case isContinued(line):
-		return continued(rest)
+		return countContinued(rest)
 	case (quote == `"` || quote == `'`) &&
 		strings.Count(strings.ReplaceAll(value, `\`+quote, ""), quote)%2 == 1 && startsLine(line, n):
 		return slices.IndexFunc(rest, func(l string) bool { return strings.Contains(l, quote) }) + 1
 	case quote == "|" || quote == ">" || startsLine(line, n) && strings.HasSuffix(line[:n.value], ": "):
-		return deeper(rest, column(line, n))
+		return countIndented(rest, column(line, n))
 	}
 	return 0
 }
 
 // startsLine reports whether a name has only a list's dash or a quote before it.
-func startsLine(line string, n named) bool {
+func startsLine(line string, n secretSetting) bool {
 	return strings.Trim(line[:n.start], " \t-\"'") == ""
 }
 
-// column returns the indent that the lines of a name's value exceed.
-func column(line string, n named) int {
+// column returns the setting's own indent. The further lines of its value are indented more than that.
+func column(line string, n secretSetting) int {
 	if startsLine(line, n) {
 		return len(strings.TrimRight(line[:n.start], `"'`))
 	}
@@ -181,17 +185,17 @@ func column(line string, n named) int {
 
 func isContinued(line string) bool { return strings.HasSuffix(strings.TrimRight(line, " \r"), `\`) }
 
-// continued counts the lines that follow a backslash.
-func continued(lines []string) int {
+// countContinued counts the lines that a backslash joins to the line before them.
+func countContinued(lines []string) int {
 	return slices.IndexFunc(lines, func(l string) bool { return !isContinued(l) }) + 1
 }
 
-func deeper(lines []string, column int) int {
-	return leading(lines, func(l string) bool { return indentOf(l) > column })
+func countIndented(lines []string, column int) int {
+	return countLeading(lines, func(l string) bool { return indentOf(l) > column })
 }
 
-// leading counts the first lines that belong, with the blank lines between them.
-func leading(lines []string, belongs func(string) bool) (count int) {
+// countLeading counts the first lines for which belongs is true, with the blank lines and comments between them.
+func countLeading(lines []string, belongs func(string) bool) (count int) {
 	for i, line := range lines {
 		if belongs(line) && strings.TrimSpace(line) != "" {
 			count = i + 1

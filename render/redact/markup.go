@@ -6,7 +6,7 @@ import (
 )
 
 var (
-	// element matches one of XML that holds only text. Its groups are the name, the attributes and the text.
+	// element matches an XML element that holds only text. Its groups are the name, the attributes and the text.
 	element        = regexp.MustCompile(`<([A-Za-z_][\w:.-]*)(\s[^<>]*)?>((?:<!\[CDATA\[(?s:.*?)\]\]>|[^<])*)</`)
 	labelAttribute = regexp.MustCompile(`\b(?:name|key|id)\s*=\s*["']([^"']*)`)
 )

@@ -13,8 +13,9 @@ var (
 			`(^|[_.-])(pass|pw|pwd|pin|auth|authorization|key|sig)$|(root|bind)pw$)|[a-z](Pass|Pw|Pwd|Pin)$`)
 	harmlessName = regexp.MustCompile(
 		`(?i)(files?|path|dir|name|ref|mode|type|flags|ttl|timeout|lifetime|seconds|mgmt|authentication|` +
-			`topologyKey|gpgkey|keymap|keyboard|map-keys|labelKeys|(token|key)-id|sshKeys|authorized_?keys|root_max(keys|bytes))$|^(-*enable|-*use-|key$)`)
-	// Each secret name has one of these, which are far quicker to look for.
+			`topologyKey|gpgkey|keymap|keyboard|map-keys|labelKeys|(token|key)-id|sshKeys|authorized_?keys|` +
+			`root_max(keys|bytes))$|^(-*enable|-*use-|key$)`)
+	// Every name that secretName matches contains one of secretStems, which are much quicker to look for.
 	secretStems = []string{"pass", "secret", "token", "credential", "key", "psk", "sig", "-data", "pw", "pin", "auth"}
 
 	harmlessValue = regexp.MustCompile(`(?i)^["']?(true|false|yes|no|/(etc|var|run|usr)/[\w./-]*|\{\}?|\[\]?)?["']?,?\s*$`)

@@ -16,7 +16,7 @@ var (
 	nameField  = regexp.MustCompile(`name["']?\s*:\s*["']?([^\n,:#}"']*)`)
 )
 
-// mayHoldSecret spares most documents the parser.
+// mayHoldSecret is a quick test that lets most documents skip the YAML parser.
 func mayHoldSecret(document string) bool {
 	namesSecret := func(match []string) bool { return isSecretName(strings.TrimSpace(match[1])) }
 	return secretKind.MatchString(document) ||
@@ -37,7 +37,7 @@ func (r Redactor) hideInObjects(text string) string {
 				documents[i] = r.hide(document) + "\n"
 			}
 		} else if r.hideIn(roots[0]) {
-			// It fails only for a node that no parser makes, and then nothing is shown.
+			// Dump fails only for a node that no parser makes. The document is then left out, so no secret is shown.
 			data, _ := yaml.Dump(roots[0], yaml.WithIndent(2), yaml.WithLineWidth(-1))
 			documents[i] = string(data)
 		}
@@ -45,7 +45,7 @@ func (r Redactor) hideInObjects(text string) string {
 	return strings.Join(documents, "")
 }
 
-// hideIn reports whether it changed the tree, which it leaves in block style.
+// hideIn hides the secrets in a YAML tree, and reports whether there were any. It also changes the tree to block style.
 func (r Redactor) hideIn(n *yaml.Node) (changed bool) {
 	hide := func(value *yaml.Node) {
 		if value != nil && value.Value != Hidden {

@@ -1,6 +1,8 @@
-// Package redact hides the secrets in a node's files and settings: those that it
-// knows by their place, their name or their shape. Any other is shown. Hiding twice
-// gives what hiding once does.
+// Package redact hides the secrets in a node's files and settings. It recognises a secret by its file's path, by its
+// setting's name or by its shape, and shows any secret that it does not recognise. Redacting text a second time changes
+// nothing.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package redact
 
 import (
@@ -14,15 +16,17 @@ import (
 // Hidden stands in for a secret.
 const Hidden = "(hidden)"
 
-// shortestValue keeps a value such as "1" from being hidden all over a config.
+// shortestValue is the length below which a variable's value is not hidden. A value such as "1" would be replaced all over
+// a config.
 const shortestValue = 4
 
 // Redactor hides secrets. The zero value knows no variable's value.
 type Redactor struct {
 	values []string // longest first
 	tagged bool
-	// A value that is one word is replaced last, as it may also be a word such as
-	// "password" that gives other secrets away. The rest go first, while they are whole.
+	// first and last replace the values, before and after all other hiding. A value of one word goes last, because it may
+	// be a word such as "password" by which other secrets are found. Every other value goes first, before other hiding can
+	// change a part of it.
 	first, last *strings.Replacer
 }
 
@@ -59,16 +63,13 @@ func (r Redactor) withReplacers() Redactor {
 			first = append(first, spelling, placeholder)
 		}
 	}
-	if first != nil {
-		r.first = strings.NewReplacer(first...)
-	}
-	if last != nil {
-		r.last = strings.NewReplacer(last...)
+	if r.values != nil {
+		r.first, r.last = strings.NewReplacer(first...), strings.NewReplacer(last...)
 	}
 	return r
 }
 
-// spellings returns a value as it is, and as units and quoted strings have it.
+// spellings returns a value as it is, and as it looks when it is escaped in JSON, YAML or a systemd unit.
 func spellings(value string) []string {
 	asJSON, _ := json.Marshal(value) // a string always has an encoding
 	all := []string{

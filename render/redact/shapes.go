@@ -12,16 +12,16 @@ func (r Redactor) hidePrivateKeys(text string) string {
 		func(key string) string { return r.placeholder("(a private key)", shapeTag, key) })
 }
 
-// shape is a secret that is known without a name and an equals sign.
+// shape is a kind of secret that is recognised by its form, such as a password hash or a login in a URL.
 type shape struct {
-	// A line can match only if it has one of these in lower case, which spares most lines the pattern.
-	signs []string
+	// keywords are in lower case. Only a line that has one of them can match, so most lines skip the pattern.
+	keywords []string
 	// pattern's first group is the secret. A match without that group is harmless.
 	pattern *regexp.Regexp
 }
 
-func newShape(pattern string, signs ...string) shape {
-	return shape{signs, regexp.MustCompile(pattern)}
+func newShape(pattern string, keywords ...string) shape {
+	return shape{keywords, regexp.MustCompile(pattern)}
 }
 
 const (
@@ -61,7 +61,7 @@ var shapes = []shape{
 func (r Redactor) hideShapes(line string) string {
 	lower := strings.ToLower(line)
 	for _, s := range shapes {
-		if !containsAny(lower, s.signs) {
+		if !containsAny(lower, s.keywords) {
 			continue
 		}
 		var out strings.Builder

@@ -6,10 +6,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// A tag says whether two hidden values are equal, as in "(hidden~s0123456789abcdef)".
-// It means nothing outside this process, and is never printed.
+// A tag is a hash of a hidden value, as in "(hidden~s0123456789abcdef)", by which a diff can tell whether the value
+// changed. Its seed is random, so it means nothing outside this process, and it is never printed.
 var (
 	tagSeed = maphash.MakeSeed()
 	tag     = regexp.MustCompile(`~[sv][0-9a-f]{16}\)`)
@@ -30,7 +32,8 @@ func (r Redactor) Tagged() Redactor {
 
 func (r Redactor) hide(secret string) string { return r.placeholder(Hidden, shapeTag, secret) }
 
-// placeholder returns words, which are in parentheses, with the secret's tag if it is to have one.
+// placeholder returns the text that replaces a secret: words, which are in parentheses, with the secret's tag if the
+// Redactor is Tagged.
 func (r Redactor) placeholder(words string, kind byte, secret string) string {
 	if !r.tagged {
 		return words
@@ -39,23 +42,18 @@ func (r Redactor) placeholder(words string, kind byte, secret string) string {
 }
 
 // Untag returns text without its tags.
-func Untag(text string) string {
-	if !strings.Contains(text, "~") {
-		return text
-	}
-	return tag.ReplaceAllString(text, ")")
-}
+func Untag(text string) string { return tag.ReplaceAllString(text, ")") }
 
-// UntagEdit takes the tags out of the lines that an edit removes and adds. A hidden
-// value that takes the place of another becomes "(hidden, changed)"; it reports whether any did.
+// UntagEdit takes the tags out of the lines that an edit removes and adds. A hidden value that replaces a different one
+// becomes "(hidden, changed)". The result says whether that happened.
 func (r Redactor) UntagEdit(removed, added []string) (changed bool) {
 	r.hideFormerValues(removed, added)
 	old, now := tagsOf(removed), tagsOf(added)
-	inOld, inNow := setOf(old), setOf(now)
-	anyGone := slices.ContainsFunc(old, func(t string) bool { return !inNow[t] })
+	inOld, inNow := sets.New(old...), sets.New(now...)
+	anyGone := !inNow.HasAll(old...)
 	number := 0
 	mark := func(t string) string {
-		differs := anyGone && !inOld[t]
+		differs := anyGone && !inOld.Has(t)
 		if len(old) == len(now) { // two values may have changed places
 			differs = old[number] != t
 		}
@@ -67,9 +65,7 @@ func (r Redactor) UntagEdit(removed, added []string) (changed bool) {
 		return ", changed)"
 	}
 	for i, line := range added {
-		if strings.Contains(line, "~") {
-			added[i] = tag.ReplaceAllStringFunc(line, mark)
-		}
+		added[i] = tag.ReplaceAllStringFunc(line, mark)
 	}
 	for i, line := range removed {
 		removed[i] = Untag(line)
@@ -79,27 +75,20 @@ func (r Redactor) UntagEdit(removed, added []string) (changed bool) {
 
 func tagsOf(lines []string) []string { return tag.FindAllString(strings.Join(lines, "\n"), -1) }
 
-func setOf(tags []string) map[string]bool {
-	set := map[string]bool{}
-	for _, t := range tags {
-		set[t] = true
-	}
-	return set
-}
-
 var variablePlaceholder = regexp.MustCompile(`\(hidden(~v[0-9a-f]{16}\))`)
 
-// hideFormerValues hides the removed lines if a secret variable's value is new in the added ones,
-// as nothing knows the value that it replaces. What a line has before and after the variable stays.
+// hideFormerValues hides the removed lines if the added lines have a new value of a secret variable. The old value is not
+// known to the Redactor, and would otherwise be shown. If a removed line has the same text around the value as an added
+// one, that text stays.
 func (r Redactor) hideFormerValues(removed, added []string) {
 	if len(removed) == 0 || len(r.values) == 0 {
 		return
 	}
-	known := setOf(tagsOf(removed))
+	known := sets.New(tagsOf(removed)...)
 	var frames []frame
 	for _, line := range added {
 		fresh := slices.DeleteFunc(variablePlaceholder.FindAllStringSubmatchIndex(line, -1),
-			func(at []int) bool { return known[line[at[2]:at[3]]] })
+			func(at []int) bool { return known.Has(line[at[2]:at[3]]) })
 		if len(fresh) > 0 {
 			frames = append(frames, frame{line[:fresh[0][0]], line[fresh[len(fresh)-1][1]:]})
 		}

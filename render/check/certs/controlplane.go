@@ -20,8 +20,9 @@ const (
 	asClient = x509.ExtKeyUsageClientAuth
 )
 
-// component returns the process that plays a part, or nil. Of several, that is the one in kubeadm's place.
-func (s *survey) component(program string) (found *kubernetes.Process) {
+// component returns the process that runs a component, or nil. If there are several, it prefers the one whose manifest has
+// the name that kubeadm gives it.
+func (s *checker) component(program string) (found *kubernetes.Process) {
 	for _, p := range s.processes {
 		if p.Program == program && (found == nil || path.Base(p.Subject) == program+".yaml") {
 			found = p
@@ -31,7 +32,7 @@ func (s *survey) component(program string) (found *kubernetes.Process) {
 }
 
 // checkControlPlane checks each certificate against the authority that its peer trusts.
-func (s *survey) checkControlPlane() {
+func (s *checker) checkControlPlane() {
 	api, kubelet := s.component(kubernetes.APIServer), s.component(kubernetes.Kubelet)
 	if api == nil {
 		s.checkKubeletAuthority(kubelet)
@@ -57,16 +58,18 @@ func (s *survey) checkControlPlane() {
 
 const noLogs = "the kubelet refuses the API server, and `kubectl logs` and `exec` fail"
 
-// checkKubeletAuthority is for a node without the API server, whose certificate the cluster's authority signs.
-func (s *survey) checkKubeletAuthority(kubelet *kubernetes.Process) {
+// checkKubeletAuthority checks, on a node without the API server, that the kubelet trusts the cluster's authority, which
+// signs the API server's client certificate.
+func (s *checker) checkKubeletAuthority(kubelet *kubernetes.Process) {
 	own := s.flag(kubelet, "client-ca-file")
-	if _, isOwn := blame(own); isOwn {
+	if _, isOwn := userPlace(own); isOwn {
 		s.checkTrust(trust{s.clusterAuthority(), own, x509.ExtKeyUsageAny, noLogs, true})
 	}
 }
 
-// clusterAuthority returns the authority that imgforge gave to the node, wherever that still stands.
-func (s *survey) clusterAuthority() *item {
+// clusterAuthority returns the cluster's authority from a file that imgforge generated, or nil if the user has replaced
+// them all.
+func (s *checker) clusterAuthority() *item {
 	const name = "the cluster's ca.crt"
 	if f := s.File("/etc/kubernetes/pki/ca.crt"); f != nil && f.Generated {
 		return &item{name: name, subject: f.Path, issued: true, file: f}
@@ -77,7 +80,8 @@ func (s *survey) clusterAuthority() *item {
 	return nil
 }
 
-func (s *survey) checkEtcd(api, etcd *kubernetes.Process) {
+// checkEtcd checks that the API server and the etcd on its own node trust each other.
+func (s *checker) checkEtcd(api, etcd *kubernetes.Process) {
 	servers, _ := api.Get("etcd-servers")
 	listens, _ := etcd.Get("listen-client-urls")
 	local := servers
@@ -97,14 +101,15 @@ func (s *survey) checkEtcd(api, etcd *kubernetes.Process) {
 	s.checkNames(served, addressesIn(local), "the API server refuses etcd, and never becomes ready", false)
 }
 
-func (s *survey) checkTokenKeys(api *kubernetes.Process, signing *item) {
+// checkTokenKeys checks that the API server has the public half of a key that signs service accounts' tokens.
+func (s *checker) checkTokenKeys(api *kubernetes.Process, signing *item) {
 	items := []*item{signing}
 	for _, f := range api.Flags {
 		if f.Name == "service-account-key-file" {
 			items = append(items, s.open(api, f))
 		}
 	}
-	at, own := blame(items...)
+	at, own := userPlace(items...)
 	if !own || len(items) == 1 || signing.material().key == nil {
 		return
 	}
@@ -117,13 +122,14 @@ func (s *survey) checkTokenKeys(api *kubernetes.Process, signing *item) {
 	}
 }
 
-func (s *survey) verifiesKubelets() bool {
+func (s *checker) verifiesKubelets() bool {
 	_, set := s.component(kubernetes.APIServer).Get("kubelet-certificate-authority")
 	return set || s.IsKubernetes() && s.Project.Kubernetes.File.APIServer.ExtraArgs["kubelet-certificate-authority"].IsSet()
 }
 
-// checkAPINames covers the addresses that no kubeconfig of this node need name.
-func (s *survey) checkAPINames(api *kubernetes.Process) {
+// checkAPINames checks the API server's certificate for the addresses that pods and other nodes connect to, which this
+// node's kubeconfigs may not name.
+func (s *checker) checkAPINames(api *kubernetes.Process) {
 	if _, byName := api.Get("tls-sni-cert-key"); byName {
 		return
 	}
@@ -144,7 +150,7 @@ func (s *survey) checkAPINames(api *kubernetes.Process) {
 }
 
 // reaches reports whether a kubeconfig's server is this cluster's API, and whether it may be this node's own.
-func (s *survey) reaches(server *url.URL) (cluster, local bool) {
+func (s *checker) reaches(server *url.URL) (cluster, local bool) {
 	api, host, port := s.component(kubernetes.APIServer), server.Hostname(), cmp.Or(server.Port(), "443")
 	own, _ := api.Get("secure-port")
 	advertised, _ := api.Get("advertise-address")
@@ -165,7 +171,7 @@ func (s *survey) reaches(server *url.URL) (cluster, local bool) {
 }
 
 // mastersAreStock reports whether the masters surely have the certificates that imgforge gave them.
-func (s *survey) mastersAreStock() bool {
+func (s *checker) mastersAreStock() bool {
 	args := s.Project.Kubernetes.File.APIServer.ExtraArgs
 	changed := args["client-ca-file"].IsSet() || args["tls-cert-file"].IsSet() || args["tls-sni-cert-key"].IsSet()
 	customized := func(n *profiles.Node) bool { return n.Role.Master && len(n.Fragments) > 0 }

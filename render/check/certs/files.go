@@ -10,17 +10,14 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/ignition"
-	"github.com/imgforge/imgforge/render/check/kubernetes"
 	"github.com/imgforge/imgforge/render/check/model"
 )
 
-const (
-	// notice is how long before its end a certificate is reported.
-	notice = 30 * 24 * time.Hour
-)
+// expiryWarning is how long before a certificate expires the rules start to warn of it.
+const expiryWarning = 30 * 24 * time.Hour
 
-// checkFiles judges the user's files by themselves and by their neighbours, whatever uses them.
-func (s *survey) checkFiles() {
+// checkFiles checks each of the user's files by itself and against the files beside it, whether or not a process names it.
+func (s *checker) checkFiles() {
 	var used map[*model.File]purpose
 	for _, f := range s.AllFiles() {
 		isAnchor := f.Generated && model.Under(f.Real, distro.FCOS.TrustFolder) // from trustedCAs
@@ -42,11 +39,14 @@ func (s *survey) checkFiles() {
 			s.checkKubeconfig(fileItem(f), nil)
 		}
 	}
-	s.checkBuiltInKubeconfigs(used)
+	// No flag names the administrator's kubeconfig. It can be wrong only if the user brings a file.
+	if f := s.File("/etc/kubernetes/admin.conf"); used != nil && f != nil && f.Generated {
+		s.checkKubeconfig(fileItem(f), nil)
+	}
 	s.checkOtherAnchors()
 }
 
-func (s *survey) usedFiles() map[*model.File]purpose {
+func (s *checker) usedFiles() map[*model.File]purpose {
 	used := map[*model.File]purpose{}
 	for _, p := range s.processes {
 		for _, r := range references(p) {
@@ -58,15 +58,8 @@ func (s *survey) usedFiles() map[*model.File]purpose {
 	return used
 }
 
-// checkBuiltInKubeconfigs covers the administrator's, which no flag names.
-func (s *survey) checkBuiltInKubeconfigs(used map[*model.File]purpose) {
-	if f := s.File("/etc/kubernetes/admin.conf"); used != nil && f != nil && f.Generated {
-		s.checkKubeconfig(fileItem(f), nil)
-	}
-}
-
-// checkOtherAnchors covers the authorities that are no files of the config.
-func (s *survey) checkOtherAnchors() {
+// checkOtherAnchors checks the dates of the trusted authorities in layers and in Ignition's own TLS settings.
+func (s *checker) checkOtherAnchors() {
 	check := func(name, text string, at diag.Pos) {
 		m := parse(text)
 		s.checkDates(&item{name: name, subject: name, load: func() *material { return m }},
@@ -87,22 +80,15 @@ func (s *survey) checkOtherAnchors() {
 	}
 }
 
-func placeIn(f *model.File, offset int) diag.Pos {
-	if at := f.AtOffset(offset); at.File != "" {
-		return at
-	}
-	return f.Pos
-}
-
-func (s *survey) checkContents(f *model.File, use purpose) {
+func (s *checker) checkContents(f *model.File, use purpose) {
 	m, self := materialOf(f), fileItem(f)
 	isPEM := use > forUnknown && use != forKubeconfig || looksLikeCredential(f.Real) || strings.HasPrefix(f.Text, "-----BEGIN ")
 	if m.damaged != "" && isPEM {
-		s.Report(diag.Errorf(placeIn(f, m.damagedAt), "certificate-unreadable",
+		s.Report(diag.Errorf(f.AtOffset(m.damagedAt), "certificate-unreadable",
 			"the %s in %s is cut short or damaged, so nothing can load it", strings.ToLower(m.damaged), f.Path).
 			WithHint("copy it again, whole, from its BEGIN line to its END line"), f.Path)
 	}
-	s.checkDates(self, func(offset int) diag.Pos { return placeIn(f, offset) }, !isPEM)
+	s.checkDates(self, f.AtOffset, !isPEM)
 	if !isPEM || f.Generated {
 		return
 	}
@@ -113,15 +99,15 @@ func (s *survey) checkContents(f *model.File, use purpose) {
 	s.checkNeighbours(f, use)
 	trusted := model.UnderAny(f.Real, append(registryDirs, distro.FCOS.TrustFolder)...)
 	if ending := path.Ext(f.Real); use <= forUnknown && !m.hasCertificate && m.damaged == "" &&
-		(ending == ".crt" || ending == ".cert" || model.Under(f.Real, distro.FCOS.TrustFolder)) && s.Makers(f.Real) == nil {
-		s.Report(kubernetes.Doubt(!trusted, diag.Errorf(f.Pos, "certificate-unreadable",
+		(ending == ".crt" || ending == ".cert" || model.Under(f.Real, distro.FCOS.TrustFolder)) && s.Writers(f.Real) == nil {
+		s.Report(model.WarnIf(!trusted, diag.Errorf(f.Pos, "certificate-unreadable",
 			"%s holds %s, so it cannot be loaded as a certificate", f.Path, m.summary()).
 			WithHint("put the whole certificate there, in PEM")), f.Path)
 	}
 }
 
 // checkDates reports the first certificate that is out of date, and the first that soon will be.
-func (s *survey) checkDates(i *item, place func(offset int) diag.Pos, doubtful bool) {
+func (s *checker) checkDates(i *item, place func(offset int) diag.Pos, doubtful bool) {
 	all := i.material().certificates
 	isValid := func(c certificateAt) bool { return !s.Now.Before(c.NotBefore) && !s.Now.After(c.NotAfter) }
 	if k := slices.IndexFunc(all, func(c certificateAt) bool { return !isValid(c) }); k >= 0 {
@@ -131,11 +117,12 @@ func (s *survey) checkDates(i *item, place func(offset int) diag.Pos, doubtful b
 		}
 		// A bundle may keep an old or a coming authority beside the one in use.
 		spare := c.IsCA && slices.ContainsFunc(all, func(other certificateAt) bool { return other.IsCA && isValid(other) })
-		s.Report(kubernetes.Doubt(doubtful || spare, diag.Errorf(place(c.offset), "certificate-expired",
+		s.Report(model.WarnIf(doubtful || spare, diag.Errorf(place(c.offset), "certificate-expired",
 			"the certificate of %q in %s %s, so every handshake that needs it fails", subjectOf(c.Certificate), i.name, when).
 			WithHint("put a current certificate there")), i.subject)
 	}
-	if k := slices.IndexFunc(all, func(c certificateAt) bool { return isValid(c) && c.NotAfter.Sub(s.Now) < notice }); k >= 0 {
+	if k := slices.IndexFunc(all,
+		func(c certificateAt) bool { return isValid(c) && c.NotAfter.Sub(s.Now) < expiryWarning }); k >= 0 {
 		c := all[k]
 		s.Report(diag.Warnf(place(c.offset), "certificate-expiring",
 			"the certificate of %q in %s expires on %s, "+
@@ -146,7 +133,7 @@ func (s *survey) checkDates(i *item, place func(offset int) diag.Pos, doubtful b
 
 func date(t time.Time) string { return t.UTC().Format(time.DateOnly) }
 
-// certificateNames returns where convention puts the certificate of a key's file.
+// certificateNames returns the paths at which the certificate of a key file is usually found.
 func certificateNames(key string) (names []string) {
 	dir, name := path.Split(key)
 	if name == "key.pem" || name == "privkey.pem" {
@@ -165,19 +152,19 @@ func certificateNames(key string) (names []string) {
 	return names
 }
 
-func (s *survey) known(name string) *item {
+func (s *checker) known(name string) *item {
 	if f := s.File(name); f != nil && f.Known && f.Kind == model.Regular {
 		return fileItem(f)
 	}
 	return nil
 }
 
-// checkNeighbours pairs a file with those that its name suggests.
-func (s *survey) checkNeighbours(f *model.File, use purpose) {
+// checkNeighbours checks a file against the key, certificate or authority that its name and folder suggest.
+func (s *checker) checkNeighbours(f *model.File, use purpose) {
 	self := fileItem(f)
 	for _, name := range certificateNames(f.Real) {
 		if certificate := s.known(name); certificate != nil && certificate.material().hasCertificate {
-			if use != forKey && (f.Text != "" || s.Makers(f.Real) == nil) {
+			if use != forKey && (f.Text != "" || s.Writers(f.Real) == nil) {
 				s.expect(self, forKey, certificate.name, false)
 			}
 			s.checkPair(certificate, self)
@@ -187,14 +174,16 @@ func (s *survey) checkNeighbours(f *model.File, use purpose) {
 	if key := s.known(strings.TrimSuffix(f.Real, ".crt") + ".key"); key != nil && key.file.Generated {
 		s.checkPair(self, key)
 	}
-	// A registry's folder has the authority of the server, and the certificate of the client.
+	// A registry's folder is left out: its authority signs the server, and need not sign the client's certificate beside
+	// it.
 	if leaf := self.material().leaf(); leaf != nil && !leaf.IsCA && !model.UnderAny(f.Real, registryDirs...) {
 		s.checkNeighbouringAuthority(self, leaf)
 	}
 }
 
-// checkNeighbouringAuthority finds a certificate that lies beside a user's authority, when none on the node signed it.
-func (s *survey) checkNeighbouringAuthority(self *item, leaf *x509.Certificate) {
+// checkNeighbouringAuthority finds a certificate that is in the same folder as an authority of the user's, though no
+// authority on the node signed it.
+func (s *checker) checkNeighbouringAuthority(self *item, leaf *x509.Certificate) {
 	var beside *item
 	for _, f := range s.AllFiles() {
 		if f == self.file || !looksLikeCredential(f.Real) || path.Ext(f.Real) == ".key" {
@@ -210,14 +199,15 @@ func (s *survey) checkNeighbouringAuthority(self *item, leaf *x509.Certificate) 
 		}
 	}
 	if beside != nil {
-		// One name with two keys is an authority that was made again.
+		// If the authority has the issuer's name but another key, it was generated again, and the fault is certain.
 		remade := subjectOf(beside.material().leaf()) == issuerOf(leaf) && issuerOf(leaf) != subjectOf(leaf)
 		s.checkTrust(trust{self, beside, x509.ExtKeyUsageAny, "whoever trusts only that file refuses it", !remade})
 	}
 }
 
-func (s *survey) checkMode(f *model.File) {
-	if f.Mode&0o044 == 0 || s.isShielded(f) {
+// checkMode finds a private key that other users can read.
+func (s *checker) checkMode(f *model.File) {
+	if f.Mode&0o044 == 0 || s.isProtected(f) {
 		return
 	}
 	m := materialOf(f)
@@ -237,13 +227,14 @@ func (s *survey) checkMode(f *model.File) {
 	if inHome {
 		effect = "only the home folder's own mode protects it"
 	}
-	s.Report(kubernetes.Doubt(inHome,
+	s.Report(model.WarnIf(inHome,
 		diag.Errorf(f.ModePos(), "key-readable", "%s holds a private key and has the mode %04o, so %s", f.Path, f.Mode, effect).
 			WithHint("set `mode: 0600`, with the `user` that needs it as its owner")), f.Path)
 }
 
-// isShielded reports whether a folder keeps other users from a file, or the node changes its mode.
-func (s *survey) isShielded(f *model.File) bool {
+// isProtected reports whether a folder's mode keeps other users from a file, or the node changes the file's mode at boot.
+// A folder does not help an SSH key, because OpenSSH looks at the file's own mode.
+func (s *checker) isProtected(f *model.File) bool {
 	for dir := f.Dir(); dir != "/"; dir = path.Dir(dir) {
 		if d := s.Written(dir); d != nil && d.Kind == model.Directory && d.Mode&0o001 == 0 {
 			return !materialOf(f).ssh

@@ -125,19 +125,19 @@ func (r *kubeconfigReader) field(n *yaml.Node, label string) field {
 	return field{label + "-data", embedded, sync.OnceValue(func() *material { return parse(string(data)) })}
 }
 
-// kubeconfigUse is a kubeconfig as one process reads it. That is nil if none is known to.
+// kubeconfigUse is a kubeconfig with the process that reads it. The process is nil if no reader is known.
 type kubeconfigUse struct {
-	*survey
+	*checker
 	config  *item
 	process *kubernetes.Process
 }
 
-func (s *survey) checkKubeconfig(config *item, p *kubernetes.Process) {
+func (s *checker) checkKubeconfig(config *item, p *kubernetes.Process) {
 	parsed := kubeconfigOf(config.file)
 	for _, fault := range parsed.faults {
 		// A kubeconfig that nothing names may be a template.
 		fault.Pos = cmp.Or(fault.Pos, config.at)
-		s.Report(kubernetes.Doubt(p == nil && strings.Contains(config.file.Text, "$"), fault), config.subject)
+		s.Report(model.WarnIf(p == nil && strings.Contains(config.file.Text, "$"), fault), config.subject)
 	}
 	for _, c := range parsed.contexts {
 		kubeconfigUse{s, config, p}.checkContext(c)
@@ -155,10 +155,11 @@ func (u kubeconfigUse) checkContext(c context) {
 	clients, served := u.flag(api, "client-ca-file"), u.flag(api, "tls-cert-file")
 	refused, refuses := "the API server refuses its user", "its user refuses the API server"
 	switch {
-	case !cluster: // a cluster may sign its clients with another authority than its server
+	case !cluster:
+		// This is only a warning, because another cluster may sign its clients with a different authority than its server.
 		u.checkTrust(trust{certificate, authority, asClient, "the server at " + c.server.Host + " probably refuses it", true})
 	case api == nil:
-		if _, own := blame(authority); own || certificate != nil && certificate.at != (diag.Pos{}) {
+		if _, own := userPlace(authority); own || certificate != nil && certificate.at != (diag.Pos{}) {
 			own, doubtful := u.clusterAuthority(), doubtful || !u.mastersAreStock()
 			u.checkTrust(trust{certificate, own, asClient, refused, doubtful})
 			u.checkTrust(trust{own, authority, x509.ExtKeyUsageAny, refuses, doubtful})
@@ -205,6 +206,7 @@ func (u kubeconfigUse) item(f field, use purpose, current bool) *item {
 	return i
 }
 
+// named returns the file that a field names by its path, and reports it if it is missing.
 func (u kubeconfigUse) named(f field, use purpose, current bool) *item {
 	p := u.process
 	flag := kubernetes.Flag{Name: f.label, Label: f.label + " in " + u.config.name, Value: f.Value}
@@ -220,8 +222,9 @@ func (u kubeconfigUse) named(f field, use purpose, current bool) *item {
 	return u.open(p, flag)
 }
 
-// isMounted reports whether a container sees a file, whose paths may then be the container's.
-func (s *survey) isMounted(f *model.File) bool {
+// isMounted reports whether a container mounts a file at another path. The paths in such a file may be the container's,
+// and not the node's.
+func (s *checker) isMounted(f *model.File) bool {
 	for _, p := range s.processes {
 		for _, m := range p.Mounts {
 			if m.Source != "" && model.Under(f.Real, model.Canonical(m.Source)) && m.Source != m.Target {

@@ -1,6 +1,7 @@
 package certs
 
 import (
+	"cmp"
 	"crypto"
 	"crypto/x509"
 	"encoding/pem"
@@ -11,20 +12,17 @@ import (
 	"github.com/imgforge/imgforge/render/check/model"
 )
 
-// material is what a file, or a field of a kubeconfig, holds.
+// material is the certificates and keys in a file, or in a field of a kubeconfig.
 type material struct {
 	certificates []certificateAt
 	publicKeys   []crypto.PublicKey
 	// key is the public half of the first private key, if Go can read that.
 	key                crypto.PublicKey
 	hasKey, encrypted  bool
-	hasCertificate     bool // one that Go cannot read counts too
-	keyAt              int
+	hasCertificate     bool   // one that Go cannot read counts too
 	damaged            string // the label of the first block that is not what it says
 	damagedAt          int
 	der, indented, ssh bool
-
-	verified map[*material]bool
 }
 
 type certificateAt struct {
@@ -46,7 +44,7 @@ func parse(text string) *material {
 	m := &material{}
 	if !strings.Contains(text, "-----BEGIN ") {
 		if strings.HasPrefix(text, "\x30") {
-			m.der = m.addCertificate([]byte(text), 0) || m.addKey([]byte(text), 0)
+			m.der = m.addCertificate([]byte(text), 0) || m.addKey([]byte(text))
 		}
 		return m
 	}
@@ -66,7 +64,7 @@ func parse(text string) *material {
 	return m
 }
 
-// add reports whether the block, which may be nil, is what its label says.
+// add adds a PEM block, which is nil if it could not be decoded. It reports whether the block holds what its label says.
 func (m *material) add(label string, block *pem.Block, at int) bool {
 	isKey := strings.HasSuffix(label, "PRIVATE KEY")
 	switch {
@@ -79,12 +77,12 @@ func (m *material) add(label string, block *pem.Block, at int) bool {
 	case label == "ENCRYPTED PRIVATE KEY" || block.Headers["DEK-Info"] != "":
 		m.hasKey, m.encrypted = true, true
 	case label == "OPENSSH PRIVATE KEY":
-		m.hasKey, m.ssh, m.keyAt = true, true, at
+		m.hasKey, m.ssh = true, true
 		m.encrypted = !strings.HasPrefix(string(block.Bytes), "openssh-key-v1\x00\x00\x00\x00\x04none")
 	case label == "DSA PRIVATE KEY":
-		m.hasKey, m.keyAt = true, at
+		m.hasKey = true
 	case isKey:
-		return m.addKey(block.Bytes, at)
+		return m.addKey(block.Bytes)
 	case strings.HasSuffix(label, "PUBLIC KEY"):
 		if key, err := x509.ParsePKIXPublicKey(block.Bytes); err == nil {
 			m.publicKeys = append(m.publicKeys, key)
@@ -98,33 +96,32 @@ func (m *material) addCertificate(der []byte, at int) bool {
 	if err == nil {
 		m.certificates = append(m.certificates, certificateAt{parsed, at})
 	}
-	whole := err == nil || isForeign(err)
+	whole := err == nil || isUnsupportedByGo(err)
 	m.hasCertificate = m.hasCertificate || whole
 	return whole
 }
 
-func (m *material) addKey(der []byte, at int) bool {
+func (m *material) addKey(der []byte) bool {
 	key, err := x509.ParsePKCS8PrivateKey(der)
-	if err != nil && !isForeign(err) {
+	if err != nil && !isUnsupportedByGo(err) {
 		key, err = x509.ParseECPrivateKey(der)
 	}
-	if err != nil && !isForeign(err) {
+	if err != nil && !isUnsupportedByGo(err) {
 		key, err = x509.ParsePKCS1PrivateKey(der)
 	}
-	if err != nil && !isForeign(err) {
+	if err != nil && !isUnsupportedByGo(err) {
 		return false
 	}
 	if signer, ok := key.(crypto.Signer); ok && err == nil && !m.hasKey {
 		m.key = signer.Public()
 	}
-	if !m.hasKey {
-		m.hasKey, m.keyAt = true, at
-	}
+	m.hasKey = true
 	return true
 }
 
-// isForeign reports whether Go refused something that OpenSSL may well accept.
-func isForeign(err error) bool {
+// isUnsupportedByGo reports whether Go refused a certificate or key that OpenSSL may well accept. crypto/x509 exports no
+// errors for these cases, so only the message tells.
+func isUnsupportedByGo(err error) bool {
 	return slices.ContainsFunc([]string{"negative serial", "unknown algorithm", "elliptic curve", "ECDSA parameters"},
 		func(reason string) bool { return strings.Contains(err.Error(), reason) })
 }
@@ -149,21 +146,9 @@ func (m *material) holds(key crypto.PublicKey) bool {
 		slices.ContainsFunc(m.certificates, func(c certificateAt) bool { return sameKey(key, c.PublicKey) })
 }
 
-// chainsTo reports whether the leaf leads, through m's other certificates, to one
-// of the authorities. Dates and usages have their own rules.
+// chainsTo reports whether one of the authorities signed the leaf, directly or through m's other certificates. It ignores
+// dates and usages, which other rules check.
 func (m *material) chainsTo(authorities *material) bool {
-	result, known := m.verified[authorities]
-	if !known {
-		if m.verified == nil {
-			m.verified = map[*material]bool{}
-		}
-		result = m.leadsTo(authorities)
-		m.verified[authorities] = result
-	}
-	return result
-}
-
-func (m *material) leadsTo(authorities *material) bool {
 	const longestChain = 8
 	current := m.leaf()
 	for range longestChain {
@@ -182,13 +167,5 @@ func (m *material) leadsTo(authorities *material) bool {
 	return false
 }
 
-// nameOf returns a short name for a certificate's subject or issuer.
-func nameOf(common, whole string) string {
-	if common != "" {
-		return common
-	}
-	return whole
-}
-
-func subjectOf(c *x509.Certificate) string { return nameOf(c.Subject.CommonName, c.Subject.String()) }
-func issuerOf(c *x509.Certificate) string  { return nameOf(c.Issuer.CommonName, c.Issuer.String()) }
+func subjectOf(c *x509.Certificate) string { return cmp.Or(c.Subject.CommonName, c.Subject.String()) }
+func issuerOf(c *x509.Certificate) string  { return cmp.Or(c.Issuer.CommonName, c.Issuer.String()) }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/render/check/kubernetes"
+	"github.com/imgforge/imgforge/render/check/model"
 )
 
 // address is a name or address at which a server is reached.
@@ -53,14 +54,15 @@ func flagAddresses(p *kubernetes.Process, names ...string) (all []address) {
 	return all
 }
 
-func (s *survey) checkNames(served *item, addresses []address, effect string, doubtful bool) {
+// checkNames finds the addresses that a server's certificate has no name for. effect says what then fails.
+func (s *checker) checkNames(served *item, addresses []address, effect string, doubtful bool) {
 	if served == nil {
 		return
 	}
 	var at diag.Pos
 	var missing []string
 	for _, a := range addresses {
-		place, own := blame(served, &item{at: a.at})
+		place, own := userPlace(served, &item{at: a.at})
 		if !own || slices.Contains(missing, a.host) {
 			continue
 		}
@@ -75,12 +77,12 @@ func (s *survey) checkNames(served *item, addresses []address, effect string, do
 	if served.file.Generated {
 		hint = "use a name that the certificate has; for the API server, add it to kubernetes.apiServer.certSANs"
 	}
-	s.Report(kubernetes.Doubt(doubtful, diag.Errorf(at, "certificate-name", "%s has no subject alternative name for %s, so %s",
+	s.Report(model.WarnIf(doubtful, diag.Errorf(at, "certificate-name", "%s has no subject alternative name for %s, so %s",
 		served.name, strings.Join(missing, ", "), effect).WithHint("%s", hint)), served.subject)
 }
 
-// checkServedNames compares a server's certificate with where its own flags say that it serves.
-func (s *survey) checkServedNames(p *kubernetes.Process, all []reference) {
+// checkServedNames compares a server's certificate with the addresses in the server's own flags.
+func (s *checker) checkServedNames(p *kubernetes.Process, all []reference) {
 	switch p.Program {
 	case kubernetes.Etcd:
 		s.checkNames(s.flag(p, "cert-file"), flagAddresses(p, "advertise-client-urls"), "etcd's clients refuse it", false)
@@ -111,7 +113,8 @@ func (s *survey) checkServedNames(p *kubernetes.Process, all []reference) {
 	}
 }
 
-// listening returns the addresses that any program's flags seem to serve, but for loopback, where a proxy may be the client.
+// listening returns the addresses that a program seems to serve, going by the names of its flags. It leaves out loopback,
+// where the client may be a proxy that checks no name.
 func listening(p *kubernetes.Process) (all []address) {
 	for _, f := range slices.Concat(p.Settings, p.Flags) {
 		serves := strings.Contains(f.Name, "listen") || strings.Contains(f.Name, "advertise") || strings.Contains(f.Name, "bind")

@@ -7,10 +7,11 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/render/check/kubernetes"
+	"github.com/imgforge/imgforge/render/check/model"
 )
 
-// checkUse judges a file by what a process takes it for.
-func (s *survey) checkUse(p *kubernetes.Process, r reference, used *item, all []reference) {
+// checkUse checks that a file holds the kind of credential that a process's flag expects.
+func (s *checker) checkUse(p *kubernetes.Process, r reference, used *item, all []reference) {
 	partner := func(use purpose) *item {
 		for _, other := range slices.Backward(all) {
 			if other.use == use && other.stem == r.stem {
@@ -19,13 +20,13 @@ func (s *survey) checkUse(p *kubernetes.Process, r reference, used *item, all []
 		}
 		return nil
 	}
-	who := r.Label + " of " + user(p)
+	who := r.Label + " of " + processName(p)
 	switch r.use {
 	case forCertificate, forAuthority:
 		s.expect(used, r.use, who, p.IsComponent())
 	case forKey:
 		certificate := partner(forCertificate)
-		// Alone, a flag's "key" may be a public one, or a password.
+		// A flag with "key" in its name may mean a public key or a password, unless a certificate's flag goes with it.
 		if r.Name != "service-account-key-file" && (certificate != nil || p.IsComponent()) {
 			s.expect(used, forKey, who, p.IsComponent())
 		}
@@ -33,9 +34,10 @@ func (s *survey) checkUse(p *kubernetes.Process, r reference, used *item, all []
 	}
 }
 
-// expect reports an item that does not hold what it is used as. Kubernetes reads only plain PEM.
-func (s *survey) expect(i *item, use purpose, who string, plainPEM bool) {
-	if _, own := blame(i); !own {
+// expect reports an item that does not hold the certificate or key that it is used as. plainPEM is set for readers such as
+// Kubernetes, which take neither DER nor encrypted keys.
+func (s *checker) expect(i *item, use purpose, who string, plainPEM bool) {
+	if _, own := userPlace(i); !own {
 		return
 	}
 	m := i.material()
@@ -79,17 +81,18 @@ func (m *material) summary() string {
 	return "no certificate or key"
 }
 
-func (s *survey) checkPair(certificate, key *item) {
-	at, own := blame(key, certificate)
+func (s *checker) checkPair(certificate, key *item) {
+	at, own := userPlace(key, certificate)
 	if !own {
 		return
 	}
-	if leaf, public := certificate.material().leaf(), key.material().key; leaf != nil &&
-		public != nil && !sameKey(public, leaf.PublicKey) {
+	leaf, public := certificate.material().leaf(), key.material().key
+	if leaf != nil && public != nil && !sameKey(public, leaf.PublicKey) {
 		if key.issued && leaf.IsCA && s.isRealAuthority(leaf) {
 			return
 		}
-		if key.file != nil && !key.file.BuiltIn { // one finding, however many use the pair
+		if key.file != nil && !key.file.BuiltIn {
+			// Point at the key's file, so that all the users of the pair give one finding.
 			at = key.file.Pos
 		}
 		hint := "use the key for which the certificate was issued, or issue a certificate for this key"
@@ -102,7 +105,8 @@ func (s *survey) checkPair(certificate, key *item) {
 	}
 }
 
-// trust is one side's check of the other's certificate.
+// trust describes one side of a TLS connection verifying the other: the certificate that is presented, the authorities
+// that must have signed it, and what fails if they have not.
 type trust struct {
 	presented, authorities *item
 	usage                  x509.ExtKeyUsage
@@ -110,8 +114,8 @@ type trust struct {
 	doubtful               bool
 }
 
-func (s *survey) checkTrust(t trust) {
-	at, own := blame(t.presented, t.authorities)
+func (s *checker) checkTrust(t trust) {
+	at, own := userPlace(t.presented, t.authorities)
 	if !own {
 		return
 	}
@@ -121,7 +125,7 @@ func (s *survey) checkTrust(t trust) {
 	}
 	var f diag.Finding
 	switch {
-	case !t.presented.material().chainsTo(authorities) && !s.holdsForReal(t):
+	case !t.presented.material().chainsTo(authorities) && !s.trustsRealAuthority(t):
 		f = diag.Errorf(at, "certificate-signer", "%s, issued by %q, is not signed by an authority in %s, so %s",
 			t.presented.name, issuerOf(leaf), t.authorities.name, t.effect).
 			WithHint("have that authority sign it, append any intermediate certificate to it, or trust its signer too")
@@ -133,14 +137,14 @@ func (s *survey) checkTrust(t trust) {
 	default:
 		return
 	}
-	s.Report(kubernetes.Doubt(t.doubtful, f), t.presented.subject, t.authorities.subject)
+	s.Report(model.WarnIf(t.doubtful, f), t.presented.subject, t.authorities.subject)
 }
 
-// realAuthority returns the cluster's authority of a common name. `check` needs
-// no secret, so what imgforge issued may come from a throwaway one of that name.
-func (s *survey) realAuthority(name string) *material { return parse(s.System.Authorities[name]) }
+// realAuthority returns the cluster's real authority for a common name. `check` reads no secrets, so the certificates that
+// imgforge issued for it may come from a throwaway authority of that name.
+func (s *checker) realAuthority(name string) *material { return parse(s.System.Authorities[name]) }
 
-func (s *survey) isRealAuthority(c *x509.Certificate) bool {
+func (s *checker) isRealAuthority(c *x509.Certificate) bool {
 	for name := range s.System.Authorities {
 		if s.realAuthority(name).holds(c.PublicKey) {
 			return true
@@ -149,8 +153,8 @@ func (s *survey) isRealAuthority(c *x509.Certificate) bool {
 	return false
 }
 
-// holdsForReal repeats a check with the real authority in place of a throwaway one.
-func (s *survey) holdsForReal(t trust) bool {
+// trustsRealAuthority repeats a failed check with the cluster's real authority in place of a throwaway one.
+func (s *checker) trustsRealAuthority(t trust) bool {
 	presented, authorities := t.presented.material(), t.authorities.material()
 	if t.presented.issued {
 		presented = s.realAuthority(presented.leaf().Issuer.CommonName)
@@ -158,7 +162,7 @@ func (s *survey) holdsForReal(t trust) bool {
 	if t.authorities.issued {
 		authorities = s.realAuthority(authorities.leaf().Subject.CommonName)
 	}
-	return presented.leaf() != nil && presented.leadsTo(authorities)
+	return presented.leaf() != nil && presented.chainsTo(authorities)
 }
 
 func allows(c *x509.Certificate, usage x509.ExtKeyUsage) bool {

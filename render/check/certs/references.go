@@ -11,7 +11,8 @@ import (
 	"github.com/imgforge/imgforge/render/check/model"
 )
 
-// purpose is what a program expects at a path. Of a name's words, the one with the highest decides.
+// purpose is what a program expects to find at a path. If the words of a flag's name suggest several purposes, the highest
+// is used.
 type purpose int
 
 const (
@@ -34,7 +35,8 @@ var purposeWords = map[string]purpose{
 var outputWords = []string{"o", "out", "output", "keyout", "dest",
 	"destination", "target", "write", "save", "dir", "directory", "log", "cache"}
 
-// classify reads a flag's name. Flags of one stem go together, as --peer-cert-file and --peer-key-file do.
+// classify guesses from a flag's name what its file is for. The stem is the rest of the name: flags with the same stem
+// form a pair, as --peer-cert-file and --peer-key-file do.
 func classify(name string) (use purpose, stem string, isOutput bool) {
 	for word := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == '-' || r == '.' }) {
 		isOutput = isOutput || slices.Contains(outputWords, word)
@@ -52,7 +54,7 @@ var credentialEndings = []string{".crt", ".cer", ".cert", ".pem", ".key", ".der"
 
 func looksLikeCredential(name string) bool { return slices.Contains(credentialEndings, path.Ext(name)) }
 
-// issuers write the files that their flags name.
+// issuers are the programs that write the certificates that their flags name, and so need not find them.
 var issuers = []string{"acme.sh", "certbot", "cfssl", "getcert", "ipa-getcert",
 	"kubeadm", "lego", "mkcert", "sscg", "ssh-keygen", "step", "tailscale"}
 
@@ -73,7 +75,7 @@ func references(p *kubernetes.Process) (all []reference) {
 				continue
 			}
 			if last, _ := p.Get(f.Name); p.IsComponent() && last != f &&
-				f.Name != kubernetes.Handover && f.Name != "service-account-key-file" {
+				f.Name != kubernetes.RequiredPath && f.Name != "service-account-key-file" {
 				continue
 			}
 			if r := referenceOf(p, f); r.use != forNothing {
@@ -86,7 +88,7 @@ func references(p *kubernetes.Process) (all []reference) {
 
 func referenceOf(p *kubernetes.Process, f kubernetes.Flag) reference {
 	use, stem, isOutput := classify(f.Name)
-	known := p.IsComponent() && !strings.HasPrefix(f.Name, "env-") && f.Name != kubernetes.Handover
+	known := p.IsComponent() && !strings.HasPrefix(f.Name, "env-") && f.Name != kubernetes.RequiredPath
 	switch {
 	case known && f.Name == "config-dir":
 		use = forSettings
@@ -120,19 +122,19 @@ func operands(p *kubernetes.Process) (flags []kubernetes.Flag) {
 		return nil
 	}
 	for _, v := range read {
-		flags = append(flags, kubernetes.Flag{Name: kubernetes.Handover, Label: p.Program, Value: v})
+		flags = append(flags, kubernetes.Flag{Name: kubernetes.RequiredPath, Label: p.Program, Value: v})
 	}
 	return flags
 }
 
 // open returns the file that a process finds at a flag's path, or nil if its contents are not known.
-func (s *survey) open(p *kubernetes.Process, f kubernetes.Flag) *item {
+func (s *checker) open(p *kubernetes.Process, f kubernetes.Flag) *item {
 	name, _ := p.Locate(f.Text)
 	if !path.IsAbs(name) || f.Unknown {
 		return nil
 	}
 	file := s.File(name)
-	if file == nil || !file.Known || file.Kind != model.Regular || !file.Generated && file.Text == "" && s.Makers(name) != nil {
+	if file == nil || !file.Known || file.Kind != model.Regular || !file.Generated && file.Text == "" && s.Writers(name) != nil {
 		return nil
 	}
 	i := fileItem(file)
@@ -143,14 +145,14 @@ func (s *survey) open(p *kubernetes.Process, f kubernetes.Flag) *item {
 }
 
 // flag is open for a flag by its name. The process may be nil.
-func (s *survey) flag(p *kubernetes.Process, name string) *item {
+func (s *checker) flag(p *kubernetes.Process, name string) *item {
 	if f, set := p.Get(name); set {
 		return s.open(p, f)
 	}
 	return nil
 }
 
-func (s *survey) checkProcess(p *kubernetes.Process) {
+func (s *checker) checkProcess(p *kubernetes.Process) {
 	all := references(p)
 	for _, r := range all {
 		if r.Own {
@@ -175,37 +177,33 @@ func (s *survey) checkProcess(p *kubernetes.Process) {
 var imageFolders = []string{"/etc/ssl", "/etc/pki/tls", "/etc/pki/ca-trust", "/usr", "/tmp", "/dev",
 	"/proc", "/sys", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/etc/passwd", "/etc/group"}
 
-func (s *survey) checkPresence(p *kubernetes.Process, r reference) {
+// checkPresence reports a file that a process will open and that nothing writes or mounts.
+func (s *checker) checkPresence(p *kubernetes.Process, r reference) {
 	name, mounted := p.Locate(r.Text)
+	_, bootstraps := p.Get("bootstrap-kubeconfig")
 	switch {
 	case !mounted:
 		s.reportUnmounted(p, r)
 		return
-	case name == "" || kubernetes.MadeByKubernetes(name) || isAwaited(p, name):
+	case name == "" || kubernetes.MadeByKubernetes(name) || isTestedFor(p, name):
 		return
-	case r.Name == "kubeconfig" && p.Program == kubernetes.Kubelet && bootstraps(p):
+	case r.Name == "kubeconfig" && p.Program == kubernetes.Kubelet && bootstraps: // the kubelet writes it
 		return
 	case r.Name == "bootstrap-kubeconfig" && s.flag(p, "kubeconfig") != nil:
 		return
 	}
 	f := diag.Errorf(r.Pos, "certificate-missing",
-		"%s names %s, and nothing writes that file, so %s fails", r.Label, describe(r.Text, name), user(p)).
+		"%s names %s, and nothing writes that file, so %s fails", r.Label, describe(r.Text, name), processName(p)).
 		WithHint("add it under `storage.files`, or correct the path")
 	if r.use == forSettings {
 		f = diag.Errorf(r.Pos, "missing-config", "%s names %s, and nothing writes that, so %s exits at once",
 			r.Label, describe(r.Text, name), p.Program).WithHint("%s", f.Hint)
 	}
-	doubtful := r.use == forUnknown && r.Name != kubernetes.Handover || p.Pod != nil && (p.Pod.Prepares || p.IsShell()) ||
-		// kubeadm may come later
+	doubtful := r.use == forUnknown && r.Name != kubernetes.RequiredPath ||
+		p.Pod != nil && (p.Pod.HasInitContainers || p.IsShell()) ||
 		p.Unit != nil && !p.Unit.Starts && p.Unit.File != nil ||
-		!s.IsKubernetes() && model.UnderAny(name, "/etc/kubernetes", "/var/lib/kubelet")
-	s.ReportMissing(s.Exists(name), kubernetes.Doubt(doubtful, f), name, p.Subject)
-}
-
-// bootstraps reports whether a kubelet gets its kubeconfig by itself.
-func bootstraps(p *kubernetes.Process) bool {
-	_, set := p.Get("bootstrap-kubeconfig")
-	return set
+		!s.IsKubernetes() && model.UnderAny(name, "/etc/kubernetes", "/var/lib/kubelet") // kubeadm may write it later
+	s.ReportMissing(s.Exists(name), model.WarnIf(doubtful, f), name, p.Subject)
 }
 
 func describe(inside, onNode string) string {
@@ -215,7 +213,7 @@ func describe(inside, onNode string) string {
 	return inside + " (" + onNode + " on the node)"
 }
 
-func user(p *kubernetes.Process) string {
+func processName(p *kubernetes.Process) string {
 	switch {
 	case p.IsComponent():
 		return p.Program
@@ -225,8 +223,8 @@ func user(p *kubernetes.Process) string {
 	return p.Subject
 }
 
-// isAwaited reports whether a unit or its script tests for a file, and so expects that it may be absent.
-func isAwaited(p *kubernetes.Process, name string) bool {
+// isTestedFor reports whether a unit or its script tests for a file, and so expects that it may be absent.
+func isTestedFor(p *kubernetes.Process, name string) bool {
 	if p.Unit == nil {
 		return false
 	}
@@ -238,7 +236,7 @@ func isAwaited(p *kubernetes.Process, name string) bool {
 	})
 }
 
-func (s *survey) reportUnmounted(p *kubernetes.Process, r reference) {
+func (s *checker) reportUnmounted(p *kubernetes.Process, r reference) {
 	own := s.File(r.Text)
 	certain := own != nil || model.UnderAny(r.Text, "/etc/kubernetes", "/var/run/secrets/kubernetes.io") ||
 		p.IsComponent() && p.Pod != nil
@@ -251,23 +249,24 @@ func (s *survey) reportUnmounted(p *kubernetes.Process, r reference) {
 	} else if p.Pod.File.Generated {
 		hint = "add " + path.Dir(r.Text) + " to the component's extraVolumes"
 	}
-	// Among podman's own flags, some name files of the node.
+	// A call of podman is left out, because some of podman's own flags name files of the node and not of the container.
 	if p.Pod != nil || p.Unit.Quadlet || p.IsComponent() {
-		s.Report(kubernetes.Doubt(!certain || p.IsShell(),
+		s.Report(model.WarnIf(!certain || p.IsShell(),
 			diag.Errorf(r.Pos, "pod-path", "%s names %s, which no volume provides, so %s cannot open it",
-				r.Label, r.Text, user(p)).WithHint("%s", hint)), r.Text, p.Subject)
+				r.Label, r.Text, processName(p)).WithHint("%s", hint)), r.Text, p.Subject)
 	}
 }
 
-// checkUnmountedFiles finds any other word that names a file which the user writes and does not mount.
-func (s *survey) checkUnmountedFiles(p *kubernetes.Process, judged []reference) {
+// checkUnmountedFiles finds any other argument or variable of a pod that names a file which the user writes to the node
+// but does not mount.
+func (s *checker) checkUnmountedFiles(p *kubernetes.Process, checked []reference) {
 	flags := slices.Concat(p.Settings, p.Flags)
 	for _, arg := range p.Args {
 		flags = append(flags, kubernetes.Flag{Label: "an argument", Value: arg})
 	}
 	for _, f := range flags {
 		if _, mounted := p.Locate(f.Text); mounted || !path.IsAbs(f.Text) || model.UnderAny(f.Text, imageFolders...) ||
-			slices.ContainsFunc(judged, func(r reference) bool { return r.Flag == f }) {
+			slices.ContainsFunc(checked, func(r reference) bool { return r.Flag == f }) {
 			continue
 		}
 		if file := s.File(f.Text); file != nil && !file.BuiltIn && file.Kind == model.Regular {

@@ -1,7 +1,7 @@
-// Package certs checks a node's certificates, keys and kubeconfigs: each by
-// itself, against the others, and against the programs that name them.
+// Package certs checks a node's certificates, keys and kubeconfigs: each by itself, against the others, and against the
+// programs that name them. It reads the credentials that imgforge issued only where one of the user's depends on them.
 //
-// What imgforge issued is not read again, unless something of the user's depends on it.
+// This package is for imgforge's own commands, and may change in any release.
 package certs
 
 import (
@@ -14,19 +14,16 @@ import (
 )
 
 // Rules are all of the package's rules.
-var Rules = []model.Rule{
-	checkKubernetes,
-	checkUnitsAndFiles,
-}
+var Rules = []model.Rule{checkCredentials}
 
-// survey is one look at a node's credentials.
-type survey struct {
+// checker checks one node's credentials.
+type checker struct {
 	*model.Node
 	processes []*kubernetes.Process
 }
 
-func newSurvey(n *model.Node) *survey {
-	s := &survey{Node: n}
+func checkCredentials(n *model.Node) {
+	s := &checker{Node: n}
 	kubelet := kubernetes.KubeletOf(n)
 	if kubelet != nil {
 		s.processes = append(s.processes, kubelet.Process)
@@ -34,19 +31,13 @@ func newSurvey(n *model.Node) *survey {
 	for _, pod := range kubernetes.StaticPods(n, kubelet) {
 		s.processes = append(s.processes, pod.Processes...)
 	}
-	return s
-}
-
-func checkKubernetes(n *model.Node) {
-	s := newSurvey(n)
 	for _, p := range s.processes {
 		s.checkProcess(p)
 	}
 	s.checkControlPlane()
-}
 
-func checkUnitsAndFiles(n *model.Node) {
-	s, units := newSurvey(n), kubernetes.UnitProcesses(n)
+	// The user's units come second, and are checked against the kubelet and the static pods too.
+	units := kubernetes.UnitProcesses(n)
 	s.processes = append(s.processes, units...)
 	for _, p := range units {
 		s.checkProcess(p)
@@ -57,14 +48,14 @@ func checkUnitsAndFiles(n *model.Node) {
 	s.checkFiles()
 }
 
-// item is a file or a field, as something uses it.
+// item is a file, or a field of a kubeconfig, that holds a certificate or a key.
 type item struct {
 	name    string   // for messages
 	subject string   // for waivers
-	at      diag.Pos // of the user's part in it; zero if imgforge made both the item and its use
-	issued  bool     // by imgforge
+	at      diag.Pos // where the user wrote or named it; zero if imgforge did both
+	issued  bool     // imgforge issued it
 	file    *model.File
-	load    func() *material // for what is not a file
+	load    func() *material // reads an item that is not a whole file
 }
 
 func fileItem(f *model.File) *item {
@@ -82,9 +73,9 @@ func (i *item) material() *material {
 	return materialOf(i.file)
 }
 
-// blame returns the first place of the user's among items. It is false if one
-// is nil, or if all are imgforge's own.
-func blame(items ...*item) (at diag.Pos, ok bool) {
+// userPlace returns the place of the first item that the user wrote or named. It returns false if there is nothing to
+// check: an item is nil, or all of them are imgforge's own.
+func userPlace(items ...*item) (at diag.Pos, ok bool) {
 	for _, i := range items {
 		if i == nil {
 			return at, false

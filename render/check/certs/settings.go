@@ -11,10 +11,11 @@ import (
 	"github.com/imgforge/imgforge/render/check/model"
 )
 
-// registryDirs have a folder for each registry, whose files count by their endings.
+// registryDirs have a folder for each registry. In that folder, a file's ending says whether it is an authority, a
+// client's certificate or a key.
 var registryDirs = []string{"/etc/containers/certs.d", "/etc/docker/certs.d"}
 
-// hostSettings are read by programs of the node, and not in a container.
+// hostSettings are the settings of programs that run on the node itself, so the paths in them are the node's.
 var hostSettings = []string{
 	"/etc/crio", "/etc/containerd", "/etc/docker", "/etc/containers/policy.json",
 	"/etc/containers/containers.conf", "/etc/containers/containers.conf.d",
@@ -22,8 +23,8 @@ var hostSettings = []string{
 	"/etc/sssd", "/etc/systemd/journal-upload.conf", "/etc/systemd/journal-upload.conf.d",
 }
 
-// elsewhere are the folders whose files other rules read.
-var elsewhere = []string{"/etc/systemd/system", "/etc/systemd/user", "/etc/containers/systemd",
+// checkedElsewhere are the folders whose files other rules read.
+var checkedElsewhere = []string{"/etc/systemd/system", "/etc/systemd/user", "/etc/containers/systemd",
 	"/etc/tmpfiles.d", "/etc/sysconfig", "/etc/kubernetes", "/var/lib/kubelet"}
 
 var (
@@ -38,11 +39,9 @@ type mention struct {
 	line int
 }
 
-type mentions []mention
-
-func readMentions(f *model.File) (all mentions) {
+func readMentions(f *model.File) (all []mention) {
 	onHost := model.UnderAny(f.Real, hostSettings...)
-	if !onHost && (!model.Under(f.Real, "/etc") || model.UnderAny(f.Real, elsewhere...) || f.Mode&0o100 != 0 ||
+	if !onHost && (!model.Under(f.Real, "/etc") || model.UnderAny(f.Real, checkedElsewhere...) || f.Mode&0o100 != 0 ||
 		path.Ext(f.Real) == ".sh" || path.Ext(f.Real) == ".env") || strings.HasPrefix(f.Text, "#!") {
 		return nil
 	}
@@ -66,7 +65,7 @@ func readMentions(f *model.File) (all mentions) {
 }
 
 // checkNamedFiles finds the credentials that a file of settings names and that nothing writes.
-func (s *survey) checkNamedFiles(f *model.File) {
+func (s *checker) checkNamedFiles(f *model.File) {
 	onHost := model.UnderAny(f.Real, hostSettings...)
 	for _, m := range model.Memo(f, readMentions) {
 		// Any other file may be for a container, which has its own paths.
@@ -76,14 +75,15 @@ func (s *survey) checkNamedFiles(f *model.File) {
 			continue
 		}
 		s.ReportMissing(s.Exists(m.path),
-			kubernetes.Doubt(!onHost, diag.Errorf(f.At(m.line), "certificate-missing",
+			model.WarnIf(!onHost, diag.Errorf(f.At(m.line), "certificate-missing",
 				"%s names %s, and nothing writes that file, so whatever needs it fails", f.Path, m.path).
 				WithHint("add it under `storage.files`, or correct the path")), m.path, f.Path)
 	}
 }
 
-// isRead reports whether a file is a unit's EnvironmentFile, a static pod or the kubelet's, and so is judged with its process.
-func (s *survey) isRead(f *model.File) bool {
+// isRead reports whether a file is a unit's EnvironmentFile, a static pod or the kubelet's configuration. The paths in
+// those are checked with the process that reads them.
+func (s *checker) isRead(f *model.File) bool {
 	return strings.Contains(f.Text, "apiVersion") || slices.ContainsFunc(s.Units(), func(u *model.Unit) bool {
 		return slices.ContainsFunc(u.List("Service", "EnvironmentFile"),
 			func(e model.Setting) bool { return strings.TrimPrefix(e.Value, "-") == f.Path })
@@ -91,7 +91,7 @@ func (s *survey) isRead(f *model.File) bool {
 }
 
 // checkRegistryPair applies the naming rules of a registry's folder.
-func (s *survey) checkRegistryPair(f *model.File) {
+func (s *checker) checkRegistryPair(f *model.File) {
 	if !model.UnderAny(f.Real, registryDirs...) {
 		return
 	}

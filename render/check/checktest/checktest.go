@@ -1,4 +1,6 @@
 // Package checktest runs rules over small configs, for tests.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package checktest
 
 import (
@@ -54,6 +56,24 @@ func Role(t testing.TB, rules []model.Rule, role, text string) diag.List {
 func Project(t testing.TB, rules []model.Rule, files map[string]string) diag.List {
 	t.Helper()
 	return run(t, render.CheckOptions{Rules: rules}, files)
+}
+
+// Master renders the first master of a project, and returns a function that checks it on a system of the test's choice.
+func Master(t testing.TB, rules []model.Rule, files map[string]string) func(*model.System) []model.Finding {
+	t.Helper()
+	w, err := render.Open(nodetest.Project(t, files), t.TempDir(), time.Now())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer w.Close()
+	master := w.Project.Masters[0]
+	config, err := w.Preview(t.Context(), master)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return func(system *model.System) []model.Finding {
+		return check.New(w.Project, time.Now(), rules).Node(master, system, config)
+	}
 }
 
 func run(t testing.TB, options render.CheckOptions, files map[string]string) diag.List {

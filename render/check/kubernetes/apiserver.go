@@ -18,10 +18,11 @@ func checkAPIServer(n *model.Node, p *Process) {
 	if p.Program != APIServer || p.Pod == nil || !p.Pod.File.Generated {
 		return
 	}
-	reportAll(n, slices.Concat(judgeAnonymous(n, p), judgeAuthorizers(n, p), judgeAdmission(n, p)), p.Subject)
+	n.ReportAll(slices.Concat(validateAnonymous(n, p), validateAuthorizers(n, p), validateAdmission(n, p)), p.Subject)
 }
 
-// configIn returns the flag, and the first document of the file that it names if that is known.
+// configIn returns a flag that names a YAML file, and that file's first document. The document is nil if the file's
+// contents are not known.
 func (p *Process) configIn(n *model.Node, flag string) (f Flag, y *YAML, doc *yaml.Node) {
 	f, set := p.Get(flag)
 	if name, _ := p.Locate(f.Text); set && name != "" && n.File(name) != nil {
@@ -51,7 +52,7 @@ func hasItem(y *YAML, items []*yaml.Node, key, value string) bool {
 
 const healthPathsOnly = "`anonymous: {enabled: true, conditions: [{path: /healthz}, {path: /livez}, {path: /readyz}]}`"
 
-func judgeAnonymous(n *model.Node, p *Process) diag.List {
+func validateAnonymous(n *model.Node, p *Process) diag.List {
 	const rule, killed = "anonymous-access", "the kubelet's probes get 401, so it keeps killing the API server"
 	config, y, doc := p.configIn(n, "authentication-config")
 	flag, allowed := p.isOn("anonymous-auth")
@@ -91,7 +92,7 @@ func judgeAnonymous(n *model.Node, p *Process) diag.List {
 	return diag.List{f}
 }
 
-func judgeAuthorizers(n *model.Node, p *Process) (findings diag.List) {
+func validateAuthorizers(n *model.Node, p *Process) (findings diag.List) {
 	config, y, doc := p.configIn(n, "authorization-config")
 	if config.Text == "" {
 		return nil
@@ -116,7 +117,7 @@ func judgeAuthorizers(n *model.Node, p *Process) (findings diag.List) {
 // configuredPlugins are the admission plugins that stop the API server if they have no settings.
 var configuredPlugins = []string{"EventRateLimit", "ImagePolicyWebhook"}
 
-func judgeAdmission(n *model.Node, p *Process) (findings diag.List) {
+func validateAdmission(n *model.Node, p *Process) (findings diag.List) {
 	config, y, doc := p.configIn(n, "admission-control-config-file")
 	lacks := func(plugin string) bool {
 		return config.Text == "" || doc != nil && !hasItem(y, Items(doc, "plugins"), "name", plugin)

@@ -20,7 +20,8 @@ func (p *Process) title() string {
 	return p.Program + " " + p.release.name(p.release.Minor)
 }
 
-// checkFlags judges every flag, imgforge's own too: the user may choose another image.
+// checkFlags checks a component's flags against its release. That includes the flags that imgforge gives the control
+// plane, because the user may choose an image of another release.
 func checkFlags(n *model.Node, p *Process) {
 	if p.release.isOlder() ||
 		p.Program == Etcd && len(p.Args) > 0 && (p.Args[0].Text == "gateway" || p.Args[0].Text == "grpc-proxy") {
@@ -30,11 +31,11 @@ func checkFlags(n *model.Node, p *Process) {
 		if !f.Own && p.Program == Kubelet {
 			continue
 		}
-		findings := p.judge(f)
+		findings := p.validate(f)
 		if findings == nil && !f.Unknown {
-			findings = p.judgeValue(f)
+			findings = p.validateValue(f)
 		}
-		reportAll(n, findings, p.Subject)
+		n.ReportAll(findings, p.Subject)
 	}
 	for _, arg := range p.Args {
 		if arg.Own && !arg.Unknown && arg.Text != "" && arg.Text != "--" {
@@ -45,7 +46,7 @@ func checkFlags(n *model.Node, p *Process) {
 	}
 }
 
-func (p *Process) judge(f Flag) diag.List {
+func (p *Process) validate(f Flag) diag.List {
 	if f.Unknown && strings.ContainsAny(f.Label, "$%") {
 		return nil
 	}
@@ -58,8 +59,9 @@ func (p *Process) judge(f Flag) diag.List {
 	case !listed:
 		_, newest := p.release.covered()
 		hint = "remove it, or see `" + p.Program + " --help`"
-		if near := diag.Suggest(f.Name, flags.names(min(max(p.release.Minor, 1), newest))); strings.HasPrefix(near, "did you") {
-			hint = near
+		known := flags.names(min(max(p.release.Minor, 1), newest))
+		if _, isNear := diag.Nearest(f.Name, known); isNear {
+			hint = diag.Suggest(f.Name, known)
 		}
 	case entry.added > p.release.Minor && reason != "":
 		hint = "remove the flag, or raise the version"
@@ -72,11 +74,11 @@ func (p *Process) judge(f Flag) diag.List {
 	default:
 		return nil
 	}
-	return diag.List{Doubt(doubtful, diag.Errorf(f.Pos, "component-flag",
+	return diag.List{model.WarnIf(doubtful, diag.Errorf(f.Pos, "component-flag",
 		"%s exits at once: the flag %s %s", p.title(), f.Label, reason).WithHint("%s", hint))}
 }
 
-func (p *Process) judgeValue(f Flag) diag.List {
+func (p *Process) validateValue(f Flag) diag.List {
 	var err error
 	want := "a value"
 	switch kind := p.kindOf(f.Name); {
@@ -93,11 +95,11 @@ func (p *Process) judgeValue(f Flag) diag.List {
 		want = "a duration such as 30s"
 		_, err = time.ParseDuration(f.Text)
 	case f.Name == "feature-gates" && p.Program != Etcd:
-		return p.judgeGates(f)
+		return p.validateGates(f)
 	case f.Name == "node-labels":
-		return judgeLabels(f)
+		return validateLabels(f)
 	case strings.HasSuffix(f.Name, "able-admission-plugins"):
-		return judgePlugins(f)
+		return validatePlugins(f)
 	}
 	if err != nil {
 		return diag.List{diag.Errorf(f.Pos, "component-flag", "%s exits at once: the flag %s needs %s", p.Program, f.Label, want).
@@ -106,7 +108,7 @@ func (p *Process) judgeValue(f Flag) diag.List {
 	return nil
 }
 
-func (p *Process) judgeGates(f Flag) (findings diag.List) {
+func (p *Process) validateGates(f Flag) (findings diag.List) {
 	for item := range strings.SplitSeq(f.Text, ",") {
 		name, value, _ := strings.Cut(item, "=")
 		name = strings.TrimSpace(name)
@@ -114,22 +116,22 @@ func (p *Process) judgeGates(f Flag) (findings diag.List) {
 			name = strings.TrimPrefix(name, "kube:")
 		}
 		if name != "" {
-			findings.Add(p.judgeGate(name, strings.TrimSpace(value), f.Pos)...)
+			findings.Add(p.validateGate(name, strings.TrimSpace(value), f.Pos)...)
 		}
 	}
 	return findings
 }
 
-func (p *Process) judgeGate(name, value string, at diag.Pos) diag.List {
+func (p *Process) validateGate(name, value string, at diag.Pos) diag.List {
 	entry, listed := gateTable()[name]
 	reason, doubtful := p.release.lacks(entry, listed)
 	hint := "remove it: a feature that is stable needs no gate"
 	on, err := strconv.ParseBool(value)
 	switch {
 	case reason != "":
-		if near := diag.Suggest(name, gateTable().names(max(p.release.Minor, oldestMinor))); !listed &&
-			strings.HasPrefix(near, "did you") {
-			hint = near
+		known := gateTable().names(max(p.release.Minor, oldestMinor))
+		if _, isNear := diag.Nearest(name, known); isNear && !listed {
+			hint = diag.Suggest(name, known)
 		}
 	case err != nil:
 		reason, hint = "must be true or false", "write "+name+"=true"
@@ -139,14 +141,14 @@ func (p *Process) judgeGate(name, value string, at diag.Pos) diag.List {
 	default:
 		return nil
 	}
-	return diag.List{Doubt(doubtful, diag.Errorf(at, "feature-gate",
+	return diag.List{model.WarnIf(doubtful, diag.Errorf(at, "feature-gate",
 		"%s exits at once: the feature gate %s %s", p.title(), name, reason).WithHint("%s", hint))}
 }
 
-// removedPlugins are admission plugins that went before the oldest minor.
+// removedPlugins are the admission plugins that were removed before the oldest minor in the tables.
 var removedPlugins = []string{"Initializers", "PersistentVolumeLabel", "PodPreset", "PodSecurityPolicy", "SecurityContextDeny"}
 
-func judgePlugins(f Flag) (findings diag.List) {
+func validatePlugins(f Flag) (findings diag.List) {
 	for name := range strings.SplitSeq(f.Text, ",") {
 		if slices.Contains(removedPlugins, name) {
 			findings.Add(diag.Errorf(f.Pos, "component-flag", "%s exits at once: the admission plugin %s in %s was removed",
@@ -156,7 +158,7 @@ func judgePlugins(f Flag) (findings diag.List) {
 	return findings
 }
 
-func judgeLabels(f Flag) (findings diag.List) {
+func validateLabels(f Flag) (findings diag.List) {
 	for item := range strings.SplitSeq(f.Text, ",") {
 		key, value, _ := strings.Cut(item, "=") // the kubelet takes a bare name for one with an empty value
 		key, value = strings.TrimSpace(key), strings.TrimSpace(value)

@@ -33,7 +33,8 @@ func isListed(n *model.Node, image string) bool {
 	return slices.ContainsFunc(listed, func(t profiles.Text) bool { return t.Value == image })
 }
 
-// whyNotPreloaded returns the fix for an image that the node lacks, or "".
+// whyNotPreloaded returns a hint on how to preload an image that the node lacks, or "" if the node has it. foundByLock is
+// set if `lock` finds the image by itself, as it does in a static pod.
 func whyNotPreloaded(n *model.Node, image string, foundByLock bool) (hint string) {
 	switch locked := n.System.Preloaded; {
 	case slices.Contains(locked, image):
@@ -72,12 +73,12 @@ func checkPodImages(n *model.Node, pod *Pod) {
 				"%s is not preloaded, so the Pod in %s needs a registry at boot", written.Text, pod.File.Path).
 				WithHint("%s", hint), image, pod.File.Path)
 		}
-		reportAll(n, judgePull(written, policy), image, pod.File.Path)
+		n.ReportAll(validatePull(written, policy), image, pod.File.Path)
 	}
 }
 
-// judgePull finds a container for which the kubelet asks the registry, though the node has the image.
-func judgePull(image, policy Value) diag.List {
+// validatePull finds a container for which the kubelet asks the registry, though the node has the image.
+func validatePull(image, policy Value) diag.List {
 	_, tag := splitImage(image.Text)
 	const hint = "write `imagePullPolicy: IfNotPresent`"
 	switch {
@@ -103,13 +104,18 @@ func checkPauseImage(n *model.Node, key tomlKey) {
 	}
 }
 
-// checkAddonPulls runs for one master, as all have the same addons.
+// isFirstMaster chooses one node for the rules on addons, which are the same on every master.
+func isFirstMaster(n *model.Node) bool {
+	return n.IsKubernetes() && len(n.Project.Masters) > 0 && n.Spec.Name == n.Project.Masters[0].Name
+}
+
+// checkAddonPulls finds addons' containers that pull their image at every start.
 func checkAddonPulls(n *model.Node) {
-	if !preloads(n) || len(n.Project.Masters) == 0 || n.Spec.Name != n.Project.Masters[0].Name {
+	if !preloads(n) || !isFirstMaster(n) {
 		return
 	}
 	for _, addon := range n.Project.Addons {
-		// Most addons need no second reading.
+		// Parse only the addons that can have such a container.
 		if strings.Contains(addon.Text, "Always") ||
 			slices.ContainsFunc(addon.Images, func(t profiles.Text) bool { return strings.HasSuffix(t.Value, ":latest") }) {
 			docs, _ := yamlfile.ParseAll(addon.File, []byte(addon.Text))
@@ -129,7 +135,7 @@ func checkPulls(n *model.Node, file string, object *yaml.Node) {
 	}
 	for _, c := range containers(object) {
 		if image := value(c, "image"); image.Text != "" {
-			reportAll(n, judgePull(image, value(c, "imagePullPolicy")), image.Text, file)
+			n.ReportAll(validatePull(image, value(c, "imagePullPolicy")), image.Text, file)
 		}
 	}
 	for _, child := range object.Content {

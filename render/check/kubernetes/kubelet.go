@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -19,43 +20,41 @@ const (
 	kubeletKind       = "KubeletConfiguration"
 )
 
-// NodeAgent is the kubelet, with its configuration's fields among its Settings.
-type NodeAgent struct {
+// KubeletProcess is the kubelet's process. Its Settings have the fields of its configuration files.
+type KubeletProcess struct {
 	*Process
 	files   []*YAML       // the user's: the main file and the drop-ins
 	ignored []*model.File // in the folder of drop-ins, with the wrong ending
 	partial bool          // something that only the booted node has may set more
 }
 
-// fieldFlags are the fields that rules ask for, by the flags that override them, or by a name like a flag's.
-var fieldFlags = []struct {
-	flag string
-	keys []string
-}{
-	{"cgroup-driver", []string{"cgroupDriver"}},
-	{"client-ca-file", []string{"authentication", "x509", "clientCAFile"}},
-	{"fail-swap-on", []string{"failSwapOn"}},
-	{"image-gc-high-threshold", []string{"imageGCHighThresholdPercent"}},
-	{"image-gc-low-threshold", []string{"imageGCLowThresholdPercent"}},
-	{"pod-cidr", []string{"podCIDR"}},
-	{"pod-manifest-path", []string{"staticPodPath"}},
-	{"protect-kernel-defaults", []string{"protectKernelDefaults"}},
-	{"rotate-server-certificates", []string{"serverTLSBootstrap"}},
-	{"shutdown-grace-period", []string{"shutdownGracePeriod"}},
-	{"shutdown-grace-period-by-pod-priority", []string{"shutdownGracePeriodByPodPriority"}},
-	{"shutdown-grace-period-critical-pods", []string{"shutdownGracePeriodCriticalPods"}},
-	{"tls-cert-file", []string{"tlsCertFile"}},
-	{"tls-private-key-file", []string{"tlsPrivateKeyFile"}},
+// fieldFlags has the fields of KubeletConfiguration that rules ask for. The key is the flag that overrides the field or,
+// if there is none, a name in the same style.
+var fieldFlags = map[string]string{
+	"cgroup-driver":                         "cgroupDriver",
+	"client-ca-file":                        "authentication.x509.clientCAFile",
+	"fail-swap-on":                          "failSwapOn",
+	"image-gc-high-threshold":               "imageGCHighThresholdPercent",
+	"image-gc-low-threshold":                "imageGCLowThresholdPercent",
+	"pod-cidr":                              "podCIDR",
+	"pod-manifest-path":                     "staticPodPath",
+	"protect-kernel-defaults":               "protectKernelDefaults",
+	"rotate-server-certificates":            "serverTLSBootstrap",
+	"shutdown-grace-period":                 "shutdownGracePeriod",
+	"shutdown-grace-period-by-pod-priority": "shutdownGracePeriodByPodPriority",
+	"shutdown-grace-period-critical-pods":   "shutdownGracePeriodCriticalPods",
+	"tls-cert-file":                         "tlsCertFile",
+	"tls-private-key-file":                  "tlsPrivateKeyFile",
 }
 
 // KubeletOf returns the node's kubelet, or nil if the config has none.
-func KubeletOf(n *model.Node) *NodeAgent {
+func KubeletOf(n *model.Node) *KubeletProcess {
 	u := n.Unit(kubeletUnit)
 	if u == nil || u.Masked {
 		return nil
 	}
 	env := n.Environment(u)
-	k := &NodeAgent{partial: !u.IsWhole()}
+	k := &KubeletProcess{partial: !u.IsFullyKnown()}
 	words := []model.Word{{Text: Kubelet}}
 	if commands := u.Commands("ExecStart"); len(commands) > 0 {
 		words = env.Expand(commands[len(commands)-1])
@@ -74,7 +73,7 @@ func KubeletOf(n *model.Node) *NodeAgent {
 	return k
 }
 
-func (k *NodeAgent) readConfig(n *model.Node) {
+func (k *KubeletProcess) readConfig(n *model.Node) {
 	if main, ok := k.Get("config"); ok {
 		name, _ := k.Locate(main.Text)
 		k.read(n.File(name), path.Dir(main.Text))
@@ -89,7 +88,9 @@ func (k *NodeAgent) readConfig(n *model.Node) {
 		switch {
 		case path.Ext(paths[i]) != ".conf":
 			k.ignored = append(k.ignored, f)
-		case f.Generated && f.Path != kube.KubeletDefaults: // from `kubelet:`, whose own places serve the user better
+		case f.Generated && f.Path != kube.KubeletDefaults:
+			// This file was generated from the `kubelet:` settings. Read those instead, so that findings point at the
+			// user's own lines.
 			for _, level := range n.Spec.Kubelet {
 				k.set(level.Value, "", func(v *yaml.Node) Value {
 					return Value{Text: v.Value, Pos: yamlfile.PosOf(level.Pos.File, v), Own: true}
@@ -101,7 +102,7 @@ func (k *NodeAgent) readConfig(n *model.Node) {
 	}
 }
 
-func (k *NodeAgent) read(f *model.File, base string) {
+func (k *KubeletProcess) read(f *model.File, base string) {
 	if f == nil || !f.Known {
 		k.partial = true
 		return
@@ -116,13 +117,15 @@ func (k *NodeAgent) read(f *model.File, base string) {
 }
 
 // set applies one configuration. The kubelet resolves its main file's relative paths against base.
-func (k *NodeAgent) set(config *yaml.Node, base string, value func(*yaml.Node) Value) {
-	for _, field := range fieldFlags {
-		if found := yamlfile.Lookup(config, field.keys...); found != nil {
-			f := Flag{Name: field.flag, Label: field.keys[len(field.keys)-1], Value: value(found)}
+func (k *KubeletProcess) set(config *yaml.Node, base string, value func(*yaml.Node) Value) {
+	for _, flag := range slices.Sorted(maps.Keys(fieldFlags)) {
+		keys := strings.Split(fieldFlags[flag], ".")
+		if found := yamlfile.Lookup(config, keys...); found != nil {
+			f := Flag{Name: flag, Label: keys[len(keys)-1], Value: value(found)}
 			if yamlfile.IsNull(found) {
 				f.Text = ""
-			} else if len(found.Content) > 0 { // of a list, rules ask only whether it has items
+			} else if len(found.Content) > 0 {
+				// For a list, the rules ask only whether it has items.
 				f.Text = "[…]"
 			}
 			if f.Text != "" && !path.IsAbs(f.Text) && (strings.HasSuffix(f.Name, "-file") || strings.HasSuffix(f.Name, "-path")) {
@@ -133,12 +136,9 @@ func (k *NodeAgent) set(config *yaml.Node, base string, value func(*yaml.Node) V
 	}
 }
 
-type kubeletFindings diag.List
-
-func checkKubeletConfig(n *model.Node, k *NodeAgent) {
+func checkKubeletConfig(n *model.Node, k *KubeletProcess) {
 	for _, y := range k.files {
-		findings := model.Memo(y.File, func(*model.File) kubeletFindings { return kubeletFindings(k.judgeFile(y)) })
-		reportAll(n, diag.List(findings), y.File.Path)
+		n.ReportAll(k.validateFile(y), y.File.Path)
 	}
 	for _, f := range k.ignored {
 		if strings.Contains(f.Text, kubeletKind) {
@@ -149,13 +149,13 @@ func checkKubeletConfig(n *model.Node, k *NodeAgent) {
 	if !n.IsKubernetes() {
 		return
 	}
-	for _, level := range n.Spec.Kubelet { // the project has checked the top-level keys
-		reportAll(n, kube.CheckKubeletValues(level.Pos.File, level.Value), kubeletUnit)
-		reportAll(n, k.judgeGateField(level.Pos.File, level.Value), kubeletUnit)
+	for _, level := range n.Spec.Kubelet { // loading the project has already checked the top-level keys
+		n.ReportAll(kube.CheckKubeletValues(level.Pos.File, level.Value), kubeletUnit)
+		n.ReportAll(k.validateGateField(level.Pos.File, level.Value), kubeletUnit)
 	}
 }
 
-func (k *NodeAgent) judgeFile(y *YAML) (findings diag.List) {
+func (k *KubeletProcess) validateFile(y *YAML) (findings diag.List) {
 	name := y.File.Path
 	const header = "start it with `apiVersion: " + kubeletAPIVersion + "` and `kind: " + kubeletKind + "`"
 	switch {
@@ -180,7 +180,7 @@ func (k *NodeAgent) judgeFile(y *YAML) (findings diag.List) {
 		version = profiles.Version{Minor: newestMinor + 1} // which makes an unknown field a warning
 	}
 	for _, f := range slices.Concat(kube.CheckKubeletFile(name, y.Docs[0], version),
-		kube.CheckKubeletValues(name, y.Docs[0]), k.judgeGateField(name, y.Docs[0])) {
+		kube.CheckKubeletValues(name, y.Docs[0]), k.validateGateField(name, y.Docs[0])) {
 		f.Message = "in " + name + ", " + f.Message
 		if f.Cause == yamlfile.ErrUnknownKey {
 			f.Message += ", so it will not take effect"
@@ -190,11 +190,11 @@ func (k *NodeAgent) judgeFile(y *YAML) (findings diag.List) {
 	return findings
 }
 
-func (k *NodeAgent) judgeGateField(file string, config *yaml.Node) (findings diag.List) {
+func (k *KubeletProcess) validateGateField(file string, config *yaml.Node) (findings diag.List) {
 	if gates := yamlfile.Lookup(config, "featureGates"); gates != nil && gates.Kind == yaml.MappingNode {
 		for pair := range slices.Chunk(gates.Content, 2) {
 			if pair[1].ShortTag() == "!!bool" {
-				findings.Add(k.judgeGate(pair[0].Value, pair[1].Value, yamlfile.PosOf(file, pair[0]))...)
+				findings.Add(k.validateGate(pair[0].Value, pair[1].Value, yamlfile.PosOf(file, pair[0]))...)
 			}
 		}
 	}

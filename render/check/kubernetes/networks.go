@@ -70,6 +70,7 @@ func (c *cniFile) addRanges(y *YAML, ipam *yaml.Node, r cniRange) {
 	}
 }
 
+// checkCNINetworks finds CNI configurations that are not JSON, or whose ranges overlap another network.
 func checkCNINetworks(n *model.Node) {
 	var earlier []cniRange
 	for _, f := range n.Files {
@@ -78,7 +79,7 @@ func checkCNINetworks(n *model.Node) {
 			continue
 		}
 		c := model.Memo(f, readCNI)
-		reportAll(n, c.findings, f.Path)
+		n.ReportAll(c.findings, f.Path)
 		for _, r := range c.ranges {
 			what := "the pod network " + r.Text + " in " + f.Path
 			if r.routed {

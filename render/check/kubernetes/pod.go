@@ -20,14 +20,14 @@ import (
 type Pod struct {
 	*YAML
 	Processes []*Process
-	// Prepares is set if init containers may write files before the others start.
-	Prepares bool
+	// HasInitContainers means that files may be written before the other containers start.
+	HasInitContainers bool
 
 	root, spec *yaml.Node
 }
 
 // podDir returns where the kubelet looks for static pods, or "" if it does not.
-func podDir(k *NodeAgent) string {
+func podDir(k *KubeletProcess) string {
 	if k == nil {
 		return kube.ManifestDir
 	}
@@ -60,7 +60,7 @@ func manifests(n *model.Node, dir string) (read, nested []*model.File) {
 }
 
 // StaticPods returns the pods that the kubelet, which may be nil, would run.
-func StaticPods(n *model.Node, k *NodeAgent) (pods []*Pod) {
+func StaticPods(n *model.Node, k *KubeletProcess) (pods []*Pod) {
 	files, _ := manifests(n, podDir(k))
 	for _, f := range files {
 		if pod := podOf(n, f); pod != nil {
@@ -78,7 +78,7 @@ func podOf(n *model.Node, f *model.File) *Pod {
 			return nil
 		}
 		pod := &Pod{YAML: y, root: y.Docs[0], spec: yamlfile.Lookup(y.Docs[0], "spec")}
-		pod.Prepares = len(Items(pod.spec, "initContainers")) > 0
+		pod.HasInitContainers = len(Items(pod.spec, "initContainers")) > 0
 		for _, c := range containers(pod.spec) {
 			p := pod.process(c)
 			if f.Generated {
@@ -105,7 +105,7 @@ func (pod *Pod) volume(name string) *yaml.Node {
 }
 
 func (pod *Pod) process(container *yaml.Node) *Process {
-	p := &Process{Subject: pod.File.Path, Pod: pod, Contained: true}
+	p := &Process{Subject: pod.File.Path, Pod: pod, InContainer: true}
 	word := func(n *yaml.Node, keys ...string) Value {
 		v := pod.Value(n, keys...)
 		v.Unknown = strings.Contains(v.Text, "$(")
@@ -119,9 +119,9 @@ func (pod *Pod) process(container *yaml.Node) *Process {
 	image := pod.Value(container, "image").Text
 	if len(command) > 0 {
 		p.release = releaseOf(image, path.Base(words[0].Text))
-		p.start(words)
+		p.parseCommand(words)
 	} else {
-		p.run(image, words)
+		p.parseImageArgs(image, words)
 	}
 	for _, variable := range Items(container, "env") {
 		p.setVariable(pod.Value(variable, "name").Text, word(variable, "value"))
@@ -137,8 +137,8 @@ func (pod *Pod) process(container *yaml.Node) *Process {
 	return p
 }
 
-// run takes the words that go to an image's own entry point.
-func (p *Process) run(image string, words []Value) {
+// parseImageArgs parses the arguments of a container that runs its image's own entry point.
+func (p *Process) parseImageArgs(image string, words []Value) {
 	p.Program, _ = splitImage(image)
 	if p.IsComponent() && len(words) > 0 && !strings.HasPrefix(words[0].Text, "-") {
 		p.Program, words = path.Base(words[0].Text), words[1:]
@@ -160,14 +160,14 @@ func releaseOf(image, program string) release {
 	return r
 }
 
-func componentFile(k profiles.KubernetesFile, program string) profiles.ComponentFile {
+func componentSettings(k profiles.KubernetesFile, program string) profiles.ComponentFile {
 	return map[string]profiles.ComponentFile{APIServer: k.APIServer.ComponentFile,
 		ControllerManager: k.ControllerManager, Scheduler: k.Scheduler, Etcd: k.Etcd}[program]
 }
 
-// traceExtras gives the flags of a generated pod their places in cluster.yaml.
+// traceExtras points the flags of a generated pod at the settings in cluster.yaml that they came from.
 func (p *Process) traceExtras(k profiles.KubernetesFile) {
-	extras := componentFile(k, p.Program).ExtraArgs
+	extras := componentSettings(k, p.Program).ExtraArgs
 	for i := range p.Flags {
 		f := &p.Flags[i]
 		if extra, ok := extras[strings.TrimPrefix(f.Label, "--")]; ok {

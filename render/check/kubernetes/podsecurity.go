@@ -58,8 +58,7 @@ func addonObjects(addons []profiles.Addon) (objects []addonObject) {
 
 // checkPodSecurity asks the API server's own policy whether the addons' pods would be admitted.
 func checkPodSecurity(n *model.Node) {
-	if !n.IsKubernetes() || len(n.Project.Masters) == 0 ||
-		n.Spec.Name != n.Project.Masters[0].Name || len(n.Project.Addons) == 0 {
+	if !isFirstMaster(n) || len(n.Project.Addons) == 0 {
 		return
 	}
 	k := n.Project.Kubernetes
@@ -74,7 +73,8 @@ func checkPodSecurity(n *model.Node) {
 			levels[name] = cmp.Or(levels[name], o.text("metadata", "labels", api.EnforceLevelLabel))
 		}
 	}
-	// These exist before any addon, and an addon changes no object that exists.
+	// These namespaces exist before any addon is created, and addons do not change existing objects, so an addon's labels
+	// for them have no effect.
 	levels["default"], levels["kube-public"], levels["kube-node-lease"], levels["kube-system"] = "", "", "", profiles.Privileged
 	if k.CNI == profiles.Flannel {
 		levels["kube-flannel"] = profiles.Privileged
@@ -101,8 +101,8 @@ func checkPodSecurity(n *model.Node) {
 			hint = "move it to kube-system, or to a Namespace of its own with the label `" +
 				api.EnforceLevelLabel + ": privileged`"
 		}
-		// Whoever makes a namespace that no addon has may give it a label.
-		n.Report(Doubt(!declared, diag.Errorf(yamlfile.PosOf(o.file, o.node),
+		// If no addon declares the namespace, this is only a warning: whoever creates it may give it a label.
+		n.Report(model.WarnIf(!declared, diag.Errorf(yamlfile.PosOf(o.file, o.node),
 			"pod-security", "the %s %s gets no pod, as the level %s in %s forbids: %s",
 			o.text("kind"), o.text("metadata", "name"), level, namespace, result.ForbiddenReason()).WithHint("%s", hint)), o.file)
 	}

@@ -1,42 +1,45 @@
 package kubernetes
 
 import (
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
-// The keys of core/v1, up to Kubernetes 1.37.
+// The keys of a Pod, up to Kubernetes 1.37. The library's types may be a minor behind, so the newest keys are listed.
 var (
-	podKeys  = strings.Fields("apiVersion kind metadata spec status")
-	specKeys = strings.Fields(
-		`volumes initContainers containers ephemeralContainers restartPolicy terminationGracePeriodSeconds activeDeadlineSeconds
-		dnsPolicy nodeSelector serviceAccountName serviceAccount automountServiceAccountToken nodeName hostNetwork hostPID hostIPC shareProcessNamespace
-		securityContext imagePullSecrets hostname subdomain affinity schedulerName tolerations hostAliases priorityClassName priority dnsConfig readinessGates
-		runtimeClassName enableServiceLinks preemptionPolicy overhead topologySpreadConstraints setHostnameAsFQDN os hostUsers schedulingGates resourceClaims
-		resources hostnameOverride workloadRef schedulingGroup evictionResponders`)
-	containerKeys = strings.Fields(
-		`name image command args workingDir ports envFrom env resources resizePolicy restartPolicy restartPolicyRules volumeMounts
-		volumeDevices livenessProbe readinessProbe startupProbe lifecycle terminationMessagePath terminationMessagePolicy imagePullPolicy securityContext stdin stdinOnce tty`)
+	podKeys       = strings.Fields("apiVersion kind metadata spec status")
+	specKeys      = append(jsonKeys[corev1.PodSpec](), "workloadRef", "evictionResponders")
+	containerKeys = jsonKeys[corev1.Container]()
 )
+
+func jsonKeys[T any]() (keys []string) {
+	for field := range reflect.TypeFor[T]().Fields() {
+		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		keys = append(keys, key)
+	}
+	return keys
+}
 
 var (
 	podName       = regexp.MustCompile(`^[a-z0-9][-a-z0-9.]*$`) // the kubelet appends the node's name
 	containerName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
 )
 
-// shapeCheck finds what makes the kubelet refuse a Pod, and the keys that it drops.
+// shapeCheck finds the faults that make the kubelet refuse a Pod, and the unknown keys that it drops.
 type shapeCheck struct {
 	*Pod
 	findings diag.List
 }
 
-func (pod *Pod) judgeShape() diag.List {
+func (pod *Pod) validateShape() diag.List {
 	c := shapeCheck{Pod: pod}
 	c.keys(pod.root, podKeys)
 	c.keys(pod.spec, specKeys)
@@ -75,8 +78,8 @@ func (c *shapeCheck) container(container *yaml.Node) {
 	if c.Value(container, "image").Text == "" {
 		c.refuse(container, "add `image:`", "a container has no image")
 	}
-	if policy := c.Value(container,
-		"imagePullPolicy").Text; !slices.Contains([]string{"", "Always", "IfNotPresent", "Never"}, policy) {
+	policy := c.Value(container, "imagePullPolicy").Text
+	if !slices.Contains([]string{"", "Always", "IfNotPresent", "Never"}, policy) {
 		c.refuse(nearest(container, "imagePullPolicy"),
 			"write IfNotPresent, Always or Never", "there is no imagePullPolicy "+policy)
 	}
@@ -100,6 +103,7 @@ func (c *shapeCheck) container(container *yaml.Node) {
 	}
 }
 
+// text reports a value that must be a string and is not.
 func (c *shapeCheck) text(n *yaml.Node) {
 	if tag := n.ShortTag(); tag == "!!int" || tag == "!!float" || tag == "!!bool" || n.Kind != yaml.ScalarNode {
 		c.refuse(n, "put quotes around it", "this value must be text")

@@ -9,12 +9,12 @@ import (
 	"github.com/imgforge/imgforge/render/check/model"
 )
 
-// Value is a word or a setting, with its place.
+// Value is a word of a command line or the value of a setting, with its place.
 type Value struct {
 	Text    string
 	Pos     diag.Pos
 	Own     bool // the user wrote it
-	Unknown bool // only the booted node knows all of it
+	Unknown bool // it has a part that only the booted node knows
 }
 
 // Flag is a flag, or a field or variable that stands for one.
@@ -26,7 +26,7 @@ type Flag struct {
 	bare bool // it has no value
 }
 
-// Mount makes a path of the node, or none, visible in a container.
+// Mount is a volume of a container.
 type Mount struct {
 	Target string
 	Source string // empty for a volume that is not a path of the node
@@ -40,11 +40,11 @@ type Process struct {
 	Settings, Flags []Flag
 	Args            []Value // the words that are not flags
 
-	Unit      *model.Unit // nil in a static pod
-	Script    *model.File // that holds the call, if a unit runs one
-	Pod       *Pod
-	Contained bool
-	Mounts    []Mount
+	Unit        *model.Unit // nil in a static pod
+	Script      *model.File // the script that holds the call, or nil
+	Pod         *Pod
+	InContainer bool
+	Mounts      []Mount
 
 	release release
 }
@@ -52,13 +52,13 @@ type Process struct {
 // IsComponent reports whether the program is the kubelet or a part of the control plane.
 func (p *Process) IsComponent() bool { return flagTables[p.Program] != nil }
 
-// Get returns the flag or setting that counts, if it is not empty. The process may be nil.
+// Get returns the flag or setting that takes effect, and whether its value is not empty. The process may be nil.
 func (p *Process) Get(name string) (Flag, bool) {
 	if p != nil {
 		for _, flags := range [][]Flag{p.Flags, p.Settings} {
-			for i := len(flags) - 1; i >= 0; i-- {
-				if flags[i].Name == name {
-					return flags[i], flags[i].Text != ""
+			for _, f := range slices.Backward(flags) {
+				if f.Name == name {
+					return f, f.Text != ""
 				}
 			}
 		}
@@ -66,10 +66,10 @@ func (p *Process) Get(name string) (Flag, bool) {
 	return Flag{}, false
 }
 
-// Locate returns the node's path for one that the process opens. In a container
-// the path may not be mounted, or be in a volume that is no path of the node.
+// Locate translates a path that the process opens into a path of the node. In a container, mounted is false if no volume
+// covers the path, and onNode is empty if the volume is not a path of the node.
 func (p *Process) Locate(name string) (onNode string, mounted bool) {
-	if !p.Contained {
+	if !p.InContainer {
 		return name, true
 	}
 	name = path.Clean(name)
@@ -152,8 +152,9 @@ func splitImage(image string) (name, tag string) {
 	return name, tag
 }
 
-// start takes a whole command line. The words of a shell's script count as its own.
-func (p *Process) start(words []Value) {
+// parseCommand parses a whole command line. If the program is a shell, the words of its script count as the process's
+// arguments.
+func (p *Process) parseCommand(words []Value) {
 	if len(words) == 0 {
 		return
 	}

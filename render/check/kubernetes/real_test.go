@@ -15,11 +15,13 @@ import (
 	"github.com/imgforge/imgforge/render/check/kubernetes"
 )
 
-const everyNestedKey = `authentication: {x509: {clientCAFile: /a}, webhook: {enabled: yes, cacheTTL: 1s}, anonymous: {enabled: off}}
+const everyNestedKey = `
+authentication: {x509: {clientCAFile: /a}, webhook: {enabled: yes, cacheTTL: 1s}, anonymous: {enabled: off}}
 authorization: {mode: Webhook, webhook: {cacheAuthorizedTTL: 1s, cacheUnauthorizedTTL: 1s}}
 featureGates: {KubeletCrashLoopBackOffMax: true, LoggingAlphaOptions: true}
 crashLoopBackOff: {maxContainerRestartPeriod: 9s}
-logging: {format: text, flushFrequency: 1s, verbosity: 1, vmodule: [{filePattern: a, verbosity: 1}], options: {text: {splitStream: false, infoBufferSize: "0"}, json: {splitStream: false}}}
+logging: {format: text, flushFrequency: 1s, verbosity: 1, vmodule: [{filePattern: a, verbosity: 1}],
+  options: {text: {splitStream: false, infoBufferSize: "0"}, json: {splitStream: false}}}
 memorySwap: {swapBehavior: LimitedSwap}
 registerWithTaints: [{key: a, value: b, effect: NoSchedule}]
 reservedMemory: [{numaNode: 0, limits: {memory: 1Gi}}]

@@ -14,8 +14,6 @@ const (
 	registriesReaders = "CRI-O or podman"
 )
 
-type registriesFindings diag.List
-
 func checkRegistries(n *model.Node) {
 	files := n.Dir(registriesMain + ".d")
 	if main := n.File(registriesMain); main != nil {
@@ -28,7 +26,7 @@ func checkRegistries(n *model.Node) {
 			n.Report(diag.Warnf(f.Pos, "no-effect", "%s is ignored: only the drop-ins that end in .conf are read", f.Path).
 				WithHint("rename the file"), f.Path)
 		default:
-			reportAll(n, diag.List(model.Memo(f, judgeRegistries)), f.Path)
+			n.ReportAll(validateRegistries(f), f.Path)
 			checkSearchRegistries(n, f)
 		}
 	}
@@ -37,7 +35,7 @@ func checkRegistries(n *model.Node) {
 // checkSearchRegistries finds a list of registries for short names that the drop-in of CRI-O's package overrides.
 func checkSearchRegistries(n *model.Node, f *model.File) {
 	const packaged = registriesMain + ".d/crio.conf"
-	key, set := lastKey([]*model.File{f}, named("unqualified-search-registries"))
+	key, set := lastKey([]*model.File{f}, keyPath("unqualified-search-registries"))
 	if !set || slices.Equal(key.items, []string{"docker.io"}) || f.Real >= packaged ||
 		n.File(packaged) != nil || n.Exists(packaged) != model.Present {
 		return
@@ -47,8 +45,8 @@ func checkSearchRegistries(n *model.Node, f *model.File) {
 		WithHint("write this setting to %s, with `overwrite: true`", packaged), f.Path)
 }
 
-func judgeRegistries(f *model.File) registriesFindings {
-	findings := judgeKeys(f, registriesTable(), registriesReaders, true)
+func validateRegistries(f *model.File) diag.List {
+	findings := validateKeys(f, registriesTable(), registriesReaders, true)
 	refuse := func(at diag.Pos, reason, hint string) {
 		findings.Add(diag.Errorf(at, "runtime-config", "CRI-O does not start and podman pulls nothing, as %s %s", f.Path, reason).
 			WithHint("%s", hint))
@@ -76,19 +74,19 @@ func judgeRegistries(f *model.File) registriesFindings {
 			refuse(key.Pos, "names a registry with http:// or https://",
 				"write only the host, the port and any path; for plain HTTP set `insecure = true`")
 		case (name == "registry" || name == "registry.mirror") &&
-			key.kind == "list" && key.header && !isLocated(name, keys[i+1:]):
+			key.kind == "list" && key.header && !hasLocation(name, keys[i+1:]):
 			refuse(key.Pos, "has a [["+name+"]] without a location", "add `location = \"HOST\"`")
 		}
 	}
-	return registriesFindings(findings)
+	return findings
 }
 
 func hasScheme(location string) bool {
 	return strings.HasPrefix(location, "http://") || strings.HasPrefix(location, "https://")
 }
 
-// isLocated reports whether the keys that follow a table's header say where the registry is.
-func isLocated(table string, keys []tomlKey) bool {
+// hasLocation reports whether the keys that follow a table's header say where the registry is.
+func hasLocation(table string, keys []tomlKey) bool {
 	for _, key := range keys {
 		switch name := strings.ToLower(key.name()); {
 		case !strings.HasPrefix(name, table+"."):

@@ -1,5 +1,7 @@
-// Package kubernetes checks what the kubelet, the control plane and the container
-// runtime will make of a node's flags, settings and static pods.
+// Package kubernetes checks a node's flags, settings and static pods as the kubelet, the control plane and the container
+// runtime will read them.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package kubernetes
 
 import (
@@ -45,24 +47,12 @@ func checkProcess(n *model.Node, p *Process) {
 	if p.IsComponent() {
 		checkFlags(n, p)
 		checkNetworkFlags(n, p)
-		checkEtcdTimers(n, p)
-		checkEtcdPairs(n, p)
 		checkAPIServer(n, p)
 	}
-}
-
-func reportAll(n *model.Node, findings diag.List, subjects ...string) {
-	for _, f := range findings {
-		n.Report(f, subjects...)
+	if p.Program == Etcd {
+		checkEtcdTimers(n, p)
+		checkEtcdPairs(n, p)
 	}
-}
-
-// Doubt returns f as a warning if doubtful is set.
-func Doubt(doubtful bool, f diag.Finding) diag.Finding {
-	if doubtful {
-		f.Severity = diag.Warning
-	}
-	return f
 }
 
 // isOwn reports whether a place is in a file of the user's.

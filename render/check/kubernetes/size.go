@@ -14,7 +14,8 @@ import (
 var platformLimits = map[string]int{"aws": 16 << 10, "azure": 65535,
 	"azurestack": 65535, "gcp": 256 << 10, "openstack": 65535, "virtualbox": 256 << 10}
 
-// isoLimit is the size of a live ISO's area for a compressed config. No cloud takes more.
+// isoLimit is the size of the area in which a live ISO embeds a compressed config. No cloud allows more user data than
+// that.
 const isoLimit = 256 << 10
 
 // platformOf returns the platform that the node's kernel arguments name, or "".
@@ -40,7 +41,7 @@ func checkSize(n *model.Node) {
 	platform := platformOf(n)
 	if limit, limited := platformLimits[platform]; limited {
 		if size := len(n.Config.AppendIgnition(nil)); size > limit {
-			n.Report(Doubt(platform == "aws", // its user data may be compressed
+			n.Report(model.WarnIf(platform == "aws", // its user data may be compressed
 				diag.Errorf(largest.Pos, "config-size",
 					"the config has about %d KiB and %s takes %d KiB, so the machine cannot be created; its largest file is %s",
 					size>>10, platform, (limit+1)>>10, largest.Path).WithHint(hint)), largest.Path)

@@ -17,19 +17,14 @@ import (
 
 const toAddons = "move it to addons/, whose objects are created through the API"
 
-type manifestFindings diag.List
-
-func checkStaticPods(n *model.Node, k *NodeAgent) {
+func checkStaticPods(n *model.Node, k *KubeletProcess) {
 	dir := podDir(k)
 	files, nested := manifests(n, dir)
 	names := map[string]*Pod{}
 	for _, f := range files {
 		pod := podOf(n, f)
 		if !f.Generated {
-			findings := model.Memo(f, func(f *model.File) manifestFindings {
-				return manifestFindings(judgeManifest(ReadYAML(f), pod))
-			})
-			reportAll(n, diag.List(findings), f.Path)
+			n.ReportAll(validateManifest(ReadYAML(f), pod), f.Path)
 		}
 		if pod != nil {
 			checkPod(n, pod, names)
@@ -69,7 +64,7 @@ func checkPod(n *model.Node, pod *Pod, names map[string]*Pod) {
 }
 
 // checkUnreadManifests finds pods in the usual folder, when the kubelet looks elsewhere.
-func checkUnreadManifests(n *model.Node, k *NodeAgent) {
+func checkUnreadManifests(n *model.Node, k *KubeletProcess) {
 	setting, _ := k.Get("pod-manifest-path")
 	files, _ := manifests(n, kube.ManifestDir)
 	running := StaticPods(n, k)
@@ -81,14 +76,15 @@ func checkUnreadManifests(n *model.Node, k *NodeAgent) {
 		if f.BuiltIn {
 			at, what = cmp.Or(setting.Pos, k.lastOwnPlace()), "the control plane"
 		}
-		n.Report(Doubt(!n.IsKubernetes(), diag.Errorf(at, "static-pod",
+		n.Report(model.WarnIf(!n.IsKubernetes(), diag.Errorf(at, "static-pod",
 			"%s never starts: the kubelet's staticPodPath is %q, not %s", what, setting.Text, kube.ManifestDir).
 			WithHint("set staticPodPath to %s, and keep all static pods there", kube.ManifestDir)), f.Path)
 	}
 }
 
-// lastOwnPlace returns the user's file or flag that is likeliest to lack a setting.
-func (k *NodeAgent) lastOwnPlace() diag.Pos {
+// lastOwnPlace returns where the user would add a missing setting: their configuration file, or else the kubelet's command
+// line or unit.
+func (k *KubeletProcess) lastOwnPlace() diag.Pos {
 	if len(k.files) > 0 {
 		return k.files[0].File.Pos
 	}
@@ -98,10 +94,10 @@ func (k *NodeAgent) lastOwnPlace() diag.Pos {
 	return k.Unit.Pos
 }
 
-func judgeManifest(y *YAML, pod *Pod) (findings diag.List) {
+func validateManifest(y *YAML, pod *Pod) (findings diag.List) {
 	f := y.File
 	if y.Syntax != nil || len(y.Docs) == 0 || y.Value(y.Docs[0], "kind").Text == "" {
-		return judgeNoObject(y)
+		return validateNoObject(y)
 	}
 	if pod == nil {
 		kind := y.Value(y.Docs[0], "kind")
@@ -123,10 +119,11 @@ func judgeManifest(y *YAML, pod *Pod) (findings diag.List) {
 		findings.Add(diag.Errorf(cmp.Or(y.Value(doc, "kind").Pos, y.At(doc)), "static-not-pod",
 			"this %s is never created: the kubelet reads only the first document of %s", kind, f.Path).WithHint("%s", hint))
 	}
-	return slices.Concat(findings, pod.judgeShape(), pod.judgeReferences())
+	return slices.Concat(findings, pod.validateShape(), pod.validateReferences())
 }
 
-func judgeNoObject(y *YAML) diag.List {
+// validateNoObject reports a file among the static pods that holds no Kubernetes object.
+func validateNoObject(y *YAML) diag.List {
 	f := y.File
 	if !f.Known || len(y.Docs) == 0 && y.Syntax == nil {
 		return nil
@@ -136,13 +133,13 @@ func judgeNoObject(y *YAML) diag.List {
 		return diag.List{diag.Errorf(y.Syntax.Pos, "static-pod", "nothing in %s runs, as it is %s", f.Path, y.Syntax.Message).
 			WithHint("%s", y.Syntax.Hint)}
 	}
-	return diag.List{Doubt(!meant,
-		diag.Errorf(y.line(1), "static-not-pod", "%s has no `kind: Pod`, so the kubelet only logs an error for it", f.Path).
+	return diag.List{model.WarnIf(!meant,
+		diag.Errorf(f.At(1), "static-not-pod", "%s has no `kind: Pod`, so the kubelet only logs an error for it", f.Path).
 			WithHint("keep nothing but Pods in this folder; other objects go in addons/"))}
 }
 
-// judgeReferences finds what a static pod could get only from the API.
-func (pod *Pod) judgeReferences() (findings diag.List) {
+// validateReferences finds references to API objects, which a static pod cannot have.
+func (pod *Pod) validateReferences() (findings diag.List) {
 	refer := func(n *yaml.Node, object string, keys ...string) {
 		found := yamlfile.Lookup(n, keys...)
 		if found == nil || yamlfile.IsNull(found) || found.Value == "" && len(found.Content) == 0 {
@@ -211,7 +208,7 @@ func checkHostPaths(n *model.Node, pod *Pod) {
 				WithHint("correct the volume's type"), source.Text, pod.File.Path)
 		}
 		// Packages and running services make folders of which the model does not know.
-		n.ReportMissing(n.Exists(source.Text), Doubt(kind == "Directory" && !model.Under(source.Text, "/etc"),
+		n.ReportMissing(n.Exists(source.Text), model.WarnIf(kind == "Directory" && !model.Under(source.Text, "/etc"),
 			diag.Errorf(source.Pos, "pod-path",
 				"the Pod in %s never starts: its hostPath %s must exist, and nothing writes it", pod.File.Path, source.Text).
 				WithHint("add it under `storage`, or use the type %sOrCreate", kind)), source.Text, pod.File.Path)
@@ -219,7 +216,7 @@ func checkHostPaths(n *model.Node, pod *Pod) {
 }
 
 func extraVolumePlace(n *model.Node, pod *Pod, name string) diag.Pos {
-	for _, v := range componentFile(n.Project.Kubernetes.File, pod.Processes[0].Program).ExtraVolumes {
+	for _, v := range componentSettings(n.Project.Kubernetes.File, pod.Processes[0].Program).ExtraVolumes {
 		if v.Value.Name.Value == name {
 			return v.Value.HostPath.Pos
 		}

@@ -3,7 +3,6 @@ package kubernetes
 import (
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
@@ -18,16 +17,14 @@ type swapSource struct {
 	doubtful      bool // it depends on a release that is not locked
 }
 
-func checkSwap(n *model.Node, k *NodeAgent) {
-	if f, set := k.Get("fail-swap-on"); set {
-		if fails, _ := strconv.ParseBool(f.Text); !fails {
-			return
-		}
+func checkSwap(n *model.Node, k *KubeletProcess) {
+	if f, fails := k.isOn("fail-swap-on"); f.Text != "" && !fails {
+		return
 	}
 	commands := swapCommands(n, "swapon")
 	sources := slices.Concat(zramSwap(n), swapUnits(n), fstabSwap(n))
 	// A drop-in for the kubelet, such as a proxy's, does not mean that the node runs one.
-	if n.IsKubernetes() || n.Unit(kubeletUnit).IsWhole() {
+	if n.IsKubernetes() || n.Unit(kubeletUnit).IsFullyKnown() {
 		sources = append(sources, stockZramSwap(n)...)
 	}
 	if isMasked(n, "swap.target") {
@@ -44,7 +41,7 @@ func checkSwap(n *model.Node, k *NodeAgent) {
 		if s.subject == layers.ZramDefaults {
 			remedy = "write an empty " + layers.ZramConfig
 		}
-		n.Report(Doubt(k.partial || s.doubtful,
+		n.Report(model.WarnIf(k.partial || s.doubtful,
 			diag.Errorf(s.at, "swap", "%s turns swap on, and the kubelet then refuses to start", s.what).
 				WithHint("%s, or set `failSwapOn: false` under `kubelet` in the profile", remedy)), s.subject)
 	}
@@ -65,7 +62,7 @@ func zramFiles(n *model.Node) (main *model.File, dropIns []*model.File) {
 			}
 		}
 	}
-	if n.Written(layers.ZramConfig) != nil { // it hides the other, even if it is a link
+	if n.Written(layers.ZramConfig) != nil { // the file in /etc hides the one in /usr/lib, even if it is a link
 		return n.File(layers.ZramConfig), dropIns
 	}
 	return n.File(layers.ZramDefaults), dropIns
@@ -149,14 +146,14 @@ func fstabSwap(n *model.Node) (sources []swapSource) {
 	return sources
 }
 
-// swapCommands finds the calls of swapon or swapoff at boot that do more than list.
+// swapCommands finds the calls of swapon or swapoff at boot that change something, and do not only list the swap.
 func swapCommands(n *model.Node, program string) (sources []swapSource) {
 	acts := func(w model.Word) bool {
 		return w.Unknown || path.IsAbs(w.Text) || strings.Contains(w.Text, "=") && w.Text[0] != '-' ||
 			slices.Contains([]string{"-a", "--all", "-av", "-va", "-L", "-U"}, w.Text)
 	}
 	for _, c := range n.Calls() {
-		if strings.HasSuffix(c.Words[0].Text, program) && c.Name() == program && c.Runs() &&
+		if c.Name() == program && c.Runs() &&
 			strings.HasPrefix(c.Key, "ExecStart") && slices.ContainsFunc(c.Words[1:], acts) {
 			sources = append(sources, swapSource{what: program + " in " + c.Caller(), subject: c.Unit.Name, at: c.Words[0].Pos})
 		}

@@ -2,16 +2,12 @@ package kubernetes_test
 
 import (
 	"testing"
-	"time"
 
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/lockfile"
-	"github.com/imgforge/imgforge/render"
-	"github.com/imgforge/imgforge/render/check"
 	"github.com/imgforge/imgforge/render/check/checktest"
 	"github.com/imgforge/imgforge/render/check/kubernetes"
 	"github.com/imgforge/imgforge/render/check/model"
-	"github.com/imgforge/imgforge/render/nodetest"
 )
 
 func TestFedora45sSwap(t *testing.T) {
@@ -31,19 +27,10 @@ func TestFedora45sSwap(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			files := map[string]string{"cluster.yaml": "version: 1\nbutane: [site.bu]\n" + c.cluster,
 				"site.bu": checktest.Butane(c.fragment)}
-			w, err := render.Open(nodetest.Project(t, files), t.TempDir(), time.Now())
-			if err != nil {
-				t.Fatal(err)
-			}
-			defer w.Close()
-			master := w.Project.Masters[0]
-			config, err := w.Preview(t.Context(), master)
-			if err != nil {
-				t.Fatal(err)
-			}
+			checkOn := checktest.Master(t, kubernetes.Rules, files)
 			system := model.NewSystem(layers.Role{}, nil, &lockfile.Lock{OS: lockfile.OS{ReleaseVer: c.fedora}}, nil)
 			got := ""
-			for _, f := range check.New(w.Project, time.Now(), kubernetes.Rules).Node(master, system, config) {
+			for _, f := range checkOn(system) {
 				if f.Rule == "swap" {
 					got += string(f.Severity)
 				}

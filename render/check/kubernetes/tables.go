@@ -15,8 +15,8 @@ import (
 //go:embed tables/*.tsv
 var tableFiles embed.FS
 
-// surveyed has the patch release that the tables describe, for each minor.
-var surveyed = map[int]int{32: 3, 33: 4, 34: 3, 35: 4, 36: 3, 37: 2}
+// tablePatches has, for each minor, the patch release that the tables describe.
+var tablePatches = map[int]int{32: 3, 33: 4, 34: 3, 35: 4, 36: 3, 37: 2}
 
 // The minors that the tables cover.
 const (
@@ -24,7 +24,8 @@ const (
 	oldestEtcd, newestEtcd   = 5, 7
 )
 
-// row describes a flag, a feature gate or a key. Its minors are zero if there is no such event.
+// row describes a flag, a feature gate or a key, with the minors in which it was added, removed or locked to one value.
+// Each is zero if that has not happened within the tables.
 type row struct {
 	kind                   string
 	added, removed, locked int
@@ -34,7 +35,7 @@ type table map[string]row
 
 func (r row) isIn(minor int) bool { return r.added <= minor && (r.removed == 0 || minor < r.removed) }
 
-// names returns what a minor has.
+// names returns the names that exist in a minor.
 func (t table) names(minor int) (names []string) {
 	for name, r := range t {
 		if r.isIn(minor) {
@@ -44,7 +45,7 @@ func (t table) names(minor int) (names []string) {
 	return names
 }
 
-func lazyTable(name string) func() table {
+func loadTable(name string) func() table {
 	return sync.OnceValue(func() table {
 		data, err := tableFiles.ReadFile("tables/" + name + ".tsv")
 		if err != nil {
@@ -76,12 +77,12 @@ const (
 
 var (
 	flagTables = map[string]func() table{
-		Kubelet: lazyTable(Kubelet), APIServer: lazyTable(APIServer), ControllerManager: lazyTable(ControllerManager),
-		Scheduler: lazyTable(Scheduler), Etcd: lazyTable(Etcd),
+		Kubelet: loadTable(Kubelet), APIServer: loadTable(APIServer), ControllerManager: loadTable(ControllerManager),
+		Scheduler: loadTable(Scheduler), Etcd: loadTable(Etcd),
 	}
-	gateTable       = lazyTable("gates")
-	crioTable       = lazyTable("crio")
-	registriesTable = lazyTable("registries")
+	gateTable       = loadTable("gates")
+	crioTable       = loadTable("crio")
+	registriesTable = loadTable("registries")
 )
 
 // release is the version of a component. It is zero if that is unknown.
@@ -110,7 +111,8 @@ func (r release) isOlder() bool {
 	return r.Minor != 0 && r.Minor < oldest
 }
 
-// lacks explains why the release has no such row. It returns "" if it may have it.
+// lacks explains why the release does not have a flag or gate, or returns "" if it may have it. doubtful is set if the
+// tables may be wrong about this release.
 func (r release) lacks(entry row, listed bool) (reason string, doubtful bool) {
 	oldest, newest := r.covered()
 	switch {
@@ -118,8 +120,9 @@ func (r release) lacks(entry row, listed bool) (reason string, doubtful bool) {
 		return "is unknown to it", r.Minor == 0 || r.Minor > newest
 	case entry.removed != 0 && entry.removed <= max(r.Minor, oldest):
 		return "was removed in " + r.name(entry.removed), r.Minor == 0
-	case r.Minor != 0 && entry.added > r.Minor: // a later patch release may have got it
-		return "exists only from " + r.name(entry.added), r.etcd || r.Patch > surveyed[r.Minor]
+	case r.Minor != 0 && entry.added > r.Minor:
+		// A patch release that is newer than the tables may have gained it.
+		return "exists only from " + r.name(entry.added), r.etcd || r.Patch > tablePatches[r.Minor]
 	}
 	return "", false
 }

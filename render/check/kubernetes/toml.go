@@ -106,7 +106,8 @@ func (r *tomlReader) inline(path []string, value *unstable.Node) {
 	}
 }
 
-// lastKey returns the assignment that counts, among files that apply in order.
+// lastKey returns the assignment that takes effect among files that apply in order: the one in the last file that has a
+// match.
 func lastKey(files []*model.File, matches func(path []string) bool) (tomlKey, bool) {
 	for _, f := range slices.Backward(files) {
 		for _, key := range readTOML(f).keys {
@@ -118,16 +119,17 @@ func lastKey(files []*model.File, matches func(path []string) bool) (tomlKey, bo
 	return tomlKey{}, false
 }
 
-func named(want ...string) func([]string) bool {
+// keyPath returns a test for lastKey that matches one key, whatever its case.
+func keyPath(want ...string) func([]string) bool {
 	return func(path []string) bool { return slices.EqualFunc(path, want, strings.EqualFold) }
 }
 
 var kindNames = map[string]string{"table": "a table", "list": "a list",
 	"text": "text in quotes", "bool": "true or false", "int": "a whole number"}
 
-// judgeKeys compares a file with the keys that its reader knows. It reports an
-// unknown table once, and as a warning if lenient is set.
-func judgeKeys(f *model.File, known table, reader string, lenient bool) (findings diag.List) {
+// validateKeys compares a TOML file with the keys that its reader knows. It reports an unknown table only once. If lenient
+// is set, unknown keys are warnings.
+func validateKeys(f *model.File, known table, reader string, lenient bool) (findings diag.List) {
 	t := readTOML(f)
 	if t.fault != "" {
 		return diag.List{diag.Errorf(t.faultAt, "runtime-config", "%s does not start, as %s is not valid TOML: %s",
@@ -139,8 +141,9 @@ func judgeKeys(f *model.File, known table, reader string, lenient bool) (finding
 		switch {
 		case kind == "" && !reported[name]:
 			reported[name] = true
-			findings.Add(Doubt(lenient, diag.Errorf(key.Pos, "runtime-key", "%s has no setting %s, and silently ignores it in %s",
-				reader, key.name(), f.Path).WithHint("%s", known.advice(name))))
+			findings.Add(model.WarnIf(lenient,
+				diag.Errorf(key.Pos, "runtime-key", "%s has no setting %s, and silently ignores it in %s",
+					reader, key.name(), f.Path).WithHint("%s", known.hint(name))))
 		case kind != "" && kind != "any" && kind != key.kind:
 			findings.Add(diag.Errorf(key.Pos, "runtime-config", "%s does not start, as %s in %s must be %s", reader,
 				key.name(), f.Path, kindNames[kind]).WithHint("correct the value; a list of tables has [[double brackets]]"))
@@ -149,7 +152,8 @@ func judgeKeys(f *model.File, known table, reader string, lenient bool) (finding
 	return findings
 }
 
-// resolve returns a key's name in the table and its kind, or else its first unknown part and "".
+// resolve returns a key's name in the table, and its kind. For an unknown key, it returns the name up to the first unknown
+// part, and "".
 func (t table) resolve(path []string) (name, kind string) {
 	for _, part := range path {
 		if name != "" {
@@ -167,7 +171,8 @@ func (t table) resolve(path []string) (name, kind string) {
 	return name, kind
 }
 
-func (t table) advice(unknown string) string {
+// hint says where an unknown key belongs, or which key may have been meant.
+func (t table) hint(unknown string) string {
 	split := func(name string) (table, key string) {
 		i := strings.LastIndex(name, ".")
 		return name[:max(i, 0)], name[i+1:]

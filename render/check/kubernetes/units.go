@@ -11,10 +11,11 @@ import (
 
 const kubeletUnit = "kubelet.service"
 
-// Handover is the name of a setting whose path must exist before the process starts: a volume or a credential.
-const Handover = "(handover)"
+// RequiredPath is the Name of a setting that stands for a volume or a systemd credential: a path that must exist before
+// the process starts.
+const RequiredPath = "(required path)"
 
-// UnitProcesses returns what the user's units and their scripts run, but for the kubelet itself.
+// UnitProcesses returns the processes that the user's units and their scripts run, except the kubelet.
 func UnitProcesses(n *model.Node) (processes []*Process) {
 	main := map[*model.Unit]*Process{}
 	for _, c := range n.Calls() {
@@ -25,10 +26,10 @@ func UnitProcesses(n *model.Node) (processes []*Process) {
 		}
 		p := unitProcess(n, c.Unit, valuesOf(n, c.Words))
 		p.Script = c.Script
-		if isMain && !p.Contained {
+		if isMain && !p.InContainer {
 			main[c.Unit] = p
 		}
-		if !p.IsShell() { // its script's calls follow
+		if !p.IsShell() { // a shell is left out, because its script's calls are listed by themselves
 			processes = append(processes, p)
 		} else {
 			delete(main, c.Unit)
@@ -55,7 +56,8 @@ func UnitProcesses(n *model.Node) (processes []*Process) {
 func (p *Process) inherit(n *model.Node, u *model.Unit) {
 	env := n.Environment(u)
 	for _, v := range env.Variables {
-		// A variable that a command line uses may be a path in a container, or one to write to.
+		// Leave out a variable that a command line uses: its value may be a path in a container, or one that the command
+		// writes to.
 		used := slices.ContainsFunc(u.Settings, func(s model.Setting) bool {
 			return strings.Contains(s.Value, "$"+v.Name) ||
 				strings.Contains(s.Value, "${"+v.Name) || strings.Contains(s.Value, "--env-file")
@@ -66,15 +68,15 @@ func (p *Process) inherit(n *model.Node, u *model.Unit) {
 	}
 	for _, s := range u.List("Service", "LoadCredential") {
 		_, source, _ := strings.Cut(s.Value, ":")
-		w := u.Specify(model.Word{Text: source, Pos: s.Pos()})
-		p.Settings = append(p.Settings, Flag{Name: Handover, Label: s.Key, Value: valuesOf(n, []model.Word{w})[0]})
+		w := u.ExpandSpecifiers(model.Word{Text: source, Pos: s.Pos()})
+		p.Settings = append(p.Settings, Flag{Name: RequiredPath, Label: s.Key, Value: valuesOf(n, []model.Word{w})[0]})
 	}
 }
 
 func valuesOf(n *model.Node, words []model.Word) []Value {
 	values := make([]Value, len(words))
 	for i, w := range words {
-		// What imgforge derives from a node's settings has that node's place.
+		// A word that imgforge derives from a node's settings has that node's place, though the user did not write it.
 		values[i] = Value{w.Text, w.Pos, isOwn(w.Pos) && (n.Spec == nil || w.Pos != n.Spec.Pos), w.Unknown}
 	}
 	return values
@@ -85,24 +87,24 @@ func unitProcess(n *model.Node, u *model.Unit, words []Value) *Process {
 	if len(words) > 0 && path.Base(words[0].Text) == Kubelet && n.IsKubernetes() {
 		p.release.Version = n.Project.Kubernetes.Version.Value
 	}
-	p.start(words)
+	p.parseCommand(words)
 	p.release.etcd = p.Program == Etcd
 	if (p.Program == "podman" || p.Program == "docker") &&
 		slices.ContainsFunc(words, func(w Value) bool { return w.Text == "run" || w.Text == "create" }) {
-		return contain(p, words)
+		return containerProcess(p, words)
 	}
 	return p
 }
 
-// contain turns an engine's command line into the container that it runs. Unless
-// the image is a component's, the engine's flags stay among the program's.
-func contain(engine *Process, words []Value) *Process {
-	p := &Process{Program: engine.Program, Subject: engine.Subject, Unit: engine.Unit, Flags: engine.Flags, Contained: true}
+// containerProcess turns a call of podman or docker into the container that it runs. It can tell the engine's flags from
+// the program's only if the image is a Kubernetes component's; otherwise the result has both.
+func containerProcess(engine *Process, words []Value) *Process {
+	p := &Process{Program: engine.Program, Subject: engine.Subject, Unit: engine.Unit, Flags: engine.Flags, InContainer: true}
 	for i, w := range words {
 		if name, tag := splitImage(w.Text); flagTables[name] != nil && tag != "" &&
 			!strings.ContainsAny(w.Text[:1], "-/") && !strings.Contains(w.Text, "=") {
 			p.Flags = nil
-			p.run(w.Text, words[i+1:])
+			p.parseImageArgs(w.Text, words[i+1:])
 			break
 		}
 	}
@@ -120,19 +122,19 @@ func contain(engine *Process, words []Value) *Process {
 }
 
 func quadletProcess(n *model.Node, u *model.Unit) *Process {
-	p := &Process{Program: u.Name, Subject: u.Name, Unit: u, Contained: true}
+	p := &Process{Program: u.Name, Subject: u.Name, Unit: u, InContainer: true}
 	words := func(key string) (all []Value) {
 		for _, s := range u.List("Container", key) {
 			split, _ := s.Words()
 			for _, w := range split {
-				w = u.Specify(w)
+				w = u.ExpandSpecifiers(w)
 				w.Unknown = w.Unknown || strings.Contains(w.Text, "$")
 				all = append(all, valuesOf(n, []model.Word{w})...)
 			}
 		}
 		return all
 	}
-	p.run(u.Value("Container", "Image"), words("Exec"))
+	p.parseImageArgs(u.Value("Container", "Image"), words("Exec"))
 	for _, v := range words("Volume") {
 		p.bind(Flag{Label: "Volume", Value: v})
 	}
@@ -156,7 +158,7 @@ func (p *Process) bind(volume Flag) {
 	if path.IsAbs(parts[0]) && !volume.Unknown {
 		m.Source = parts[0]
 	}
-	volume.Name, volume.Text = Handover, m.Target
+	volume.Name, volume.Text = RequiredPath, m.Target
 	p.Mounts, p.Settings = append(p.Mounts, m), append(p.Settings, volume)
 }
 

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/coreos/ignition/v2/config/util"
+
 	"github.com/coreos/ignition/v2/config/v3_6/types"
 
 	"github.com/imgforge/imgforge/internal/ignition"
@@ -37,8 +39,8 @@ func (n *Node) Declares(kind Account, name string) (declared, exists bool) {
 		}
 	}
 	for _, u := range n.Users() {
-		// useradd gives a user a group of its name.
-		if u.Name == name && (kind == User || !isTrue(u.NoUserGroup) && valueOr(u.PrimaryGroup, "") == "") {
+		// Unless it is told otherwise, useradd gives each user a group of the same name.
+		if u.Name == name && (kind == User || !util.IsTrue(u.NoUserGroup) && valueOr(u.PrimaryGroup, "") == "") {
 			return true, valueOr(u.ShouldExist, true)
 		}
 	}
@@ -90,7 +92,7 @@ func (n *Node) Homes() map[string]string {
 	homes := map[string]string{"core": "/var/home/core"}
 	for _, u := range n.Users() {
 		delete(homes, u.Name)
-		if u.Name != "root" && valueOr(u.ShouldExist, true) && !isTrue(u.NoCreateHome) {
+		if u.Name != "root" && valueOr(u.ShouldExist, true) && !util.IsTrue(u.NoCreateHome) {
 			homes[u.Name] = Canonical(valueOr(u.HomeDir, "/home/"+u.Name))
 		}
 	}

@@ -1,13 +1,15 @@
 package model
 
 import (
+	"github.com/coreos/ignition/v2/config/util"
+
 	"github.com/imgforge/imgforge/internal/ignition"
 )
 
-// Builder makes nodes, reading each entry that they share once. It is not safe for concurrent use.
+// Builder completes nodes. It reads each config entry that they share only once, and is not safe for concurrent use.
 type Builder struct {
-	// files has a key for each entry that has been read. A generated or a large
-	// file may be one node's own, so it is kept only from its second use.
+	// files caches the files of each entry. A generated or a large file is often one node's own, and keeping those would
+	// fill memory, so its entry has a nil value until a second node uses it.
 	files map[*ignition.Entry][]*File
 }
 
@@ -31,30 +33,26 @@ func (b *Builder) read(e *ignition.Entry) []*File {
 
 // Complete fills in a node whose Config and System are set.
 func (b *Builder) Complete(n *Node) {
-	n.Files = make([]*File, 0, len(n.Config.Entries)+4)
-	n.byPath = make(map[string]*File, len(n.Config.Entries)+4)
+	n.byPath = map[string]*File{}
 	for _, e := range n.Config.Entries {
 		for _, f := range b.read(e) {
-			// A payload may have Ignition write a layer's file, whose own place says more.
+			// A payload may have Ignition write a layer's file. Keep the layer's copy, which points at the user's own line.
 			if !f.BuiltIn || n.System.files[f.Real] == nil || !e.IsPayload() {
 				n.Files = append(n.Files, f)
+				n.byPath[f.Real] = f
 			}
 		}
-	}
-	for _, f := range n.Files {
-		n.byPath[f.Real] = f
 	}
 	for _, e := range n.Entries(ignition.KindIgnition) {
 		config := e.Ignition().Ignition.Config
 		n.partial = len(config.Merge) > 0 || config.Replace.Source != nil
 	}
 	for _, e := range n.Entries(ignition.KindFilesystem) {
-		// A filesystem that is not wiped may hold anything. /var is mostly new, though.
+		// A filesystem that Ignition does not wipe may already hold any file. /var and / are exceptions, because they are
+		// new on most nodes.
 		fs := e.Ignition().Storage.Filesystems[0]
-		if fs.Path != nil && *fs.Path != "/var" && *fs.Path != "/" && !isTrue(fs.WipeFilesystem) {
+		if fs.Path != nil && *fs.Path != "/var" && *fs.Path != "/" && !util.IsTrue(fs.WipeFilesystem) {
 			n.mounts = append(n.mounts, Canonical(*fs.Path))
 		}
 	}
 }
-
-func isTrue(b *bool) bool { return b != nil && *b }

@@ -8,7 +8,7 @@ import (
 	"github.com/imgforge/imgforge/layers/lockfile"
 )
 
-// set holds names. One that ends in * stands for all that start so.
+// set is a set of names. In the built-in description, a name that ends in * stands for all names with that prefix.
 type set map[string]bool
 
 func (s set) add(names []string) {
@@ -17,6 +17,7 @@ func (s set) add(names []string) {
 	}
 }
 
+// has reports whether the set has a name. If patterns is set, the names that end in * count as prefixes.
 func (s set) has(name string, patterns bool) bool {
 	for end := len(name); patterns && end > 0; end-- {
 		if s[name[:end]+"*"] {
@@ -26,8 +27,9 @@ func (s set) has(name string, patterns bool) bool {
 	return s[name]
 }
 
-// described is what is known of Fedora CoreOS without a lock, and what no lock records.
-type described struct {
+// stockDescription is the built-in description of Fedora CoreOS. It stands in for the lock when there is none, and has the
+// facts that no lock records.
+type stockDescription struct {
 	base                                                  *contents
 	packages                                              map[string]lockfile.Contents
 	files, likely, folders, generated, etcGroups, daemons set
@@ -35,8 +37,8 @@ type described struct {
 	open                                                  []string
 }
 
-var description = sync.OnceValue(func() *described {
-	d := &described{base: newContents(), packages: map[string]lockfile.Contents{}, files: set{}, likely: set{},
+var description = sync.OnceValue(func() *stockDescription {
+	d := &stockDescription{base: newContents(), packages: map[string]lockfile.Contents{}, files: set{}, likely: set{},
 		folders: set{}, generated: set{}, etcGroups: set{}, daemons: set{}, packageFiles: map[string][]string{}}
 	var heading []string
 	for line := range strings.Lines(distro.FCOS.Stock) {
@@ -51,7 +53,7 @@ var description = sync.OnceValue(func() *described {
 	return d
 })
 
-func (d *described) add(heading, names []string) {
+func (d *stockDescription) add(heading, names []string) {
 	if heading[0] == "package" {
 		d.addToPackage(heading[1], names)
 		return
@@ -72,7 +74,7 @@ func (d *described) add(heading, names []string) {
 	}[heading[0]].add(names)
 }
 
-func (d *described) addToPackage(name string, contents []string) {
+func (d *stockDescription) addToPackage(name string, contents []string) {
 	p := d.packages[name]
 	if p.Programs == nil {
 		p.Programs = map[string]lockfile.Words{}
@@ -91,8 +93,8 @@ func (d *described) addToPackage(name string, contents []string) {
 
 func isStockFile(real string) bool { return description().files[real] }
 
-// Holds returns what the system is sure to have at a real path when Ignition runs.
-func (s *System) Holds(real string) (kind Kind, exists bool) {
+// KindAt returns the kind of file that the system is sure to have at a real path when Ignition runs.
+func (s *System) KindAt(real string) (kind Kind, exists bool) {
 	if f := s.files[real]; s.baked && Under(real, "/etc") && (f != nil || s.packageFiles[real]) {
 		return Regular, true
 	}
@@ -107,7 +109,7 @@ func (s *System) Holds(real string) (kind Kind, exists bool) {
 	return Regular, isStockFile(real)
 }
 
-// IsLikelyStock reports whether the OS probably has a file that Holds is not sure of.
+// IsLikelyStock reports whether the OS probably has a file, though KindAt is not sure of it.
 func IsLikelyStock(real string) bool { return description().likely[real] }
 
 // IsStockDaemon reports whether a service of the OS is known to have one ExecStart, and to allow no second.

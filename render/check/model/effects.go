@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// effects are what the node may do to its files as it runs.
+// effects are what the node's units and scripts may do to its files after it has booted.
 type effects struct {
 	written    []write
 	mounted    []string // into containers
@@ -17,7 +17,7 @@ type effects struct {
 	installs   bool // something changes the OS itself
 }
 
-// write says that a unit may make a path, what is below it, or both.
+// write says that a unit may create a path, the files below it, or both.
 type write struct {
 	path   string
 	extent extent
@@ -32,7 +32,7 @@ const (
 	all = itself | below
 )
 
-// outputOptions are those whose value a program writes to.
+// outputOptions has, for each program, the options whose value is a path that it writes to.
 var outputOptions = map[string][]string{
 	"curl": {"-o", "--output", "--output-dir"}, "wget": {"-O", "-P", "--output-document"},
 	"tar": {"-C", "--directory"}, "bsdtar": {"-C"},
@@ -41,13 +41,14 @@ var outputOptions = map[string][]string{
 	"cp": {"-t", "--target-directory"}, "install": {"-t"}, "mv": {"-t"}, "gpg": {"-o", "--output"},
 }
 
+// addEffects notes what a call writes. own is the program's file if the config or a layer brings it, and otherwise nil.
 func (e *effects) addEffects(c Call, own *File) {
 	name, args := c.Name(), c.Words[1:]
 	for _, value := range OptionValues(args, outputOptions[name]...) {
 		e.writes(value, c.Unit)
 	}
 	if c.Unit != nil && (outputOptions[name] != nil || name == "git") {
-		e.fills(strings.TrimPrefix(c.Unit.Value("Service", "WorkingDirectory"), "-"), c.Unit)
+		e.writesInto(strings.TrimPrefix(c.Unit.Value("Service", "WorkingDirectory"), "-"), c.Unit)
 	}
 	switch name {
 	case "cp", "mv", "install", "ln", "rsync", "scp", "mount":
@@ -94,12 +95,12 @@ func (e *effects) addContainer(c Call) {
 func (e *effects) addVolume(v Volume, by *Unit) {
 	e.mounted = append(e.mounted, Canonical(v.Source))
 	if !v.Has("ro") {
-		e.fills(v.Source, by)
+		e.writesInto(v.Source, by)
 	}
 }
 
-// fills notes that a unit may write into a folder, which it does not make.
-func (e *effects) fills(dir string, by *Unit) {
+// writesInto notes that a unit may write files into a folder, but does not create the folder.
+func (e *effects) writesInto(dir string, by *Unit) {
 	if path.IsAbs(dir) && dir != "/" {
 		e.written = append(e.written, write{Canonical(dir), below, by})
 	}
@@ -124,6 +125,8 @@ func (e *effects) addUnitEffects(u *Unit) {
 	}
 }
 
+// addTmpfiles notes the paths that a file in tmpfiles.d creates or changes, and whether f is a system extension of the
+// user's.
 func (e *effects) addTmpfiles(f *File) {
 	if Under(f.Real, "/var/lib/extensions") || Under(f.Real, "/etc/extensions") {
 		e.installs = e.installs || f.Kind != Directory && !f.BuiltIn
@@ -153,7 +156,8 @@ func (e *effects) writes(w Word, by *Unit) {
 	}
 }
 
-// paths returns the absolute paths among words. One that is known only in part gives its folder.
+// paths returns the absolute paths among words. For a path with a variable or a wildcard, it returns the folder before
+// that part.
 func paths(words []Word) (found []string) {
 	for _, w := range words {
 		name := w.Text
@@ -184,21 +188,22 @@ func OptionValues(args []Word, options ...string) (values []Word) {
 	return values
 }
 
-// Makers returns the units that may make a path at boot. A nil one stands for tmpfiles.d and the like.
-func (n *Node) Makers(name string) (makers []*Unit) {
+// Writers returns the units that may create a path at boot. A nil element stands for systemd itself, as with tmpfiles.d or
+// StateDirectory=.
+func (n *Node) Writers(name string) (writers []*Unit) {
 	real := n.Resolve(name)
 	for _, w := range n.scriptSet().written {
 		if w.extent&itself != 0 && Under(w.path, real) || w.extent&below != 0 && real != w.path && Under(real, w.path) {
-			makers = append(makers, w.by)
+			writers = append(writers, w.by)
 		}
 	}
-	return makers
+	return writers
 }
 
 // madeAtBoot says whether the running node makes a path.
 func (n *Node) madeAtBoot(real string) Presence {
 	switch s, inOS := n.scriptSet(), UnderAny(real, "/usr", unitDirs[0]); {
-	case s.installs && (inOS || Under(real, "/etc")), !Under(real, "/usr") && n.Makers(real) != nil:
+	case s.installs && (inOS || Under(real, "/etc")), !Under(real, "/usr") && n.Writers(real) != nil:
 		return Possible
 	case !Under(real, "/usr") && (s.unseen || s.anywhere && !UnderAny(real, "/var/usrlocal/bin", "/var/usrlocal/sbin")):
 		return Unlikely

@@ -14,15 +14,16 @@ type Variable struct {
 	InFile      *File // the EnvironmentFile, or nil for Environment=
 }
 
-// Environment is what systemd sets for a service.
+// Environment returns a service's variables on this node. As in systemd, an EnvironmentFile= overrides the Environment=
+// lines.
 type Environment struct {
 	// Variables are in the order of precedence: of two with one name, the later wins.
 	Variables []Variable
-	// Partial is set if a file that only the booted node has may set more.
+	// Partial is set if a file whose contents are not known may set more variables.
 	Partial bool
 }
 
-// Lookup returns the assignment that counts.
+// Lookup returns the last assignment to a variable, which is the one that takes effect.
 func (e Environment) Lookup(name string) (Variable, bool) {
 	for i := len(e.Variables) - 1; i >= 0; i-- {
 		if e.Variables[i].Name == name {
@@ -34,17 +35,17 @@ func (e Environment) Lookup(name string) (Variable, bool) {
 
 // Environment returns a service's variables on this node. Its files win over its Environment= lines.
 func (n *Node) Environment(u *Unit) Environment {
-	env := Environment{Partial: !u.IsWhole()}
+	env := Environment{Partial: !u.IsFullyKnown()}
 	for _, s := range u.List("Service", "Environment") {
 		words, _ := s.Words()
 		for _, w := range words {
-			if name, value, ok := strings.Cut(u.Specify(w).Text, "="); ok {
+			if name, value, ok := strings.Cut(u.ExpandSpecifiers(w).Text, "="); ok {
 				env.Variables = append(env.Variables, Variable{Name: name, Value: value, Pos: w.Pos})
 			}
 		}
 	}
 	for _, s := range u.List("Service", "EnvironmentFile") {
-		f := n.File(u.Specify(Word{Text: strings.TrimPrefix(s.Value, "-")}).Text)
+		f := n.File(u.ExpandSpecifiers(Word{Text: strings.TrimPrefix(s.Value, "-")}).Text)
 		env.Partial = env.Partial || f == nil || !f.Known
 		if f != nil {
 			env.Variables = append(env.Variables, ParseEnvironment(f)...)
@@ -53,12 +54,10 @@ func (n *Node) Environment(u *Unit) Environment {
 	return env
 }
 
-type environmentFile []Variable
-
-// ParseEnvironment reads a file of NAME=VALUE lines, once.
+// ParseEnvironment reads a file of NAME=VALUE lines. The result is cached.
 func ParseEnvironment(f *File) []Variable { return Memo(f, parseEnvironment) }
 
-func parseEnvironment(f *File) (variables environmentFile) {
+func parseEnvironment(f *File) (variables []Variable) {
 	for offset := 0; offset < len(f.Text); {
 		line, _, _ := strings.Cut(f.Text[offset:], "\n")
 		name, _, assigns := strings.Cut(line, "=")
@@ -74,11 +73,12 @@ func parseEnvironment(f *File) (variables environmentFile) {
 	return variables
 }
 
-// environmentValue reads up to the end of a line that is neither quoted nor continued.
+// environmentValue reads one value, which ends at the first line end that is neither quoted nor escaped. It also returns
+// how many bytes it read.
 func environmentValue(text string) (value string, length int) {
 	var out []byte
 	var quote byte
-	mayQuote := true // only at the start, or after another quoted part
+	mayQuote := true // a quote opens only at the value's start, or right after another quoted part
 	for ; length < len(text); length++ {
 		switch c := text[length]; {
 		case quote == 0 && c == '\n':

@@ -1,8 +1,10 @@
 package model
 
 import (
+	"cmp"
 	"iter"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -32,23 +34,24 @@ type File struct {
 	User, Group string
 	Target      string // a link's, as written
 
-	// Text is the contents, with all that is appended. It is whole only if Known:
-	// it lacks what is fetched, and a stock file's part.
+	// Text is the contents, with everything that the config appends. Known is set if Text is the whole file. It is not set
+	// if Ignition fetches a part, or appends to a file of the OS.
 	Text  string
 	Known bool
 
 	Pos diag.Pos
-	// BuiltIn is set if the user wrote no part of the file. Generated is set if,
-	// besides, it was made from settings, whose place Pos then is (or zero).
+	// BuiltIn is set if the user wrote no part of the file. Generated is also set if imgforge made the file from the
+	// user's settings, and Pos is then the place of those settings, or zero.
 	BuiltIn, Generated bool
-	// Entry is nil for a layer's file. A unit's entry has its drop-ins too.
+	// Entry is the config's entry that writes the file, or nil for a layer's file. A unit and its drop-ins share one
+	// entry.
 	Entry *ignition.Entry
 
 	parts []part
 	memos []any
 }
 
-// part is the contents, or one thing appended.
+// part is a piece of Text with its own place in the user's files: the contents, or one item of `append`.
 type part struct {
 	firstLine int
 	place     ignition.Place
@@ -56,9 +59,9 @@ type part struct {
 
 // At returns the user's own file and line for a line of Text, counted from 1.
 func (f *File) At(line int) diag.Pos {
-	for i := len(f.parts) - 1; i >= 0; i-- {
-		if p := f.parts[i]; line >= p.firstLine {
-			return p.place.At(line - p.firstLine + 1)
+	for _, p := range slices.Backward(f.parts) {
+		if line >= p.firstLine {
+			return cmp.Or(p.place.At(line-p.firstLine+1), f.Pos)
 		}
 	}
 	return f.Pos

@@ -60,7 +60,7 @@ func keyfileAddresses(f *File) (networks []HostNetwork) {
 		if s.Section != "ipv4" && s.Section != "ipv6" || key != "address" && key != "addresses" || s.Value == "" {
 			continue
 		}
-		// A gateway may follow, and the prefix length may be set off in three ways.
+		// A slash, a comma or a semicolon may come before the prefix length, and a gateway may follow.
 		fields := append(strings.FieldsFunc(s.Value, func(r rune) bool { return strings.ContainsRune("/,; ", r) }), "", "")
 		if fields[1] == "" || strings.ContainsAny(fields[1], ".:") && !strings.Contains(s.Value, "/") {
 			fields[1] = map[string]string{"ipv4": "24", "ipv6": "64"}[s.Section]

@@ -1,5 +1,7 @@
-// Package model describes a node as it will boot: the base OS, the role's
-// layers and the merged Ignition config. Rules ask it questions, and report to it.
+// Package model describes a node as it will boot: the base OS, the role's layers and the merged Ignition config. A rule is
+// a function that reads a Node, and reports its findings to that Node.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package model
 
 import (
@@ -11,7 +13,7 @@ import (
 	"github.com/imgforge/imgforge/profiles"
 )
 
-// Rule looks for one kind of fault, or a few that are close. It runs for every node.
+// Rule looks for one kind of fault, or a few related kinds, and reports them to the node. It runs for every node.
 type Rule func(*Node)
 
 // Finding is a finding with the paths, units and accounts that it is about, by which it can be waived.
@@ -20,7 +22,7 @@ type Finding struct {
 	Subjects []string
 }
 
-// Node is one machine. Rules must not change what it holds, as nodes share most of it.
+// Node is one machine. A rule must not change the node's files or system, because other nodes share most of them.
 type Node struct {
 	// Project and Spec are nil for a file that is checked on stock Fedora CoreOS.
 	Project *profiles.Project
@@ -47,14 +49,26 @@ func (n *Node) Report(f diag.Finding, subjects ...string) {
 	n.Findings = append(n.Findings, Finding{f, subjects})
 }
 
-// ReportMissing reports f as far as p allows: as it is for something Absent, as
-// a warning for something Unlikely, and otherwise not at all.
-func (n *Node) ReportMissing(p Presence, f diag.Finding, subjects ...string) {
-	if p == Unlikely {
+// ReportAll is Report for several findings about the same subjects.
+func (n *Node) ReportAll(findings diag.List, subjects ...string) {
+	for _, f := range findings {
+		n.Report(f, subjects...)
+	}
+}
+
+// WarnIf turns f into a warning if there is a doubt that the fault matters, and otherwise returns f as it is.
+func WarnIf(doubt bool, f diag.Finding) diag.Finding {
+	if doubt {
 		f.Severity = diag.Warning
 	}
+	return f
+}
+
+// ReportMissing reports f, a finding that something is missing. It is left as it is if the thing is Absent, made a warning
+// if it is Unlikely, and dropped otherwise.
+func (n *Node) ReportMissing(p Presence, f diag.Finding, subjects ...string) {
 	if p <= Unlikely {
-		n.Report(f, subjects...)
+		n.Report(WarnIf(p == Unlikely, f), subjects...)
 	}
 }
 
@@ -83,8 +97,8 @@ func (n *Node) Entries(kind ignition.Kind) (entries []*ignition.Entry) {
 	return entries
 }
 
-// Memo returns what parse makes of a file, and calls it once for each type T,
-// however many nodes share the file.
+// Memo returns parse(f), and caches the result in the file by its type T. Nodes share files, so parse must depend on
+// nothing that differs between nodes: cache a parsed file, never a rule's findings.
 func Memo[T any](f *File, parse func(*File) T) T {
 	for _, known := range f.memos {
 		if value, ok := known.(*T); ok {

@@ -12,7 +12,7 @@ import (
 // Presence says how sure it is that the booted node has something.
 type Presence int
 
-// The degrees of presence, from the least.
+// The degrees of presence, from the least sure to the most.
 const (
 	Absent   Presence = iota // nothing provides it
 	Unlikely                 // only a package that is not locked yet, or a fetched config, could
@@ -30,10 +30,11 @@ func UnderAny(name string, dirs ...string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool { return Under(name, dir) })
 }
 
-// Canonical cleans a path, and resolves the base OS's links in it.
+// Canonical cleans a path, and resolves the base OS's links in it. This package calls the result a real path.
 func Canonical(name string) string { return distro.FCOS.Resolve(path.Clean(name)) }
 
-// canonicalParent leaves the last part alone, as Ignition does for the path that it writes.
+// canonicalParent is Canonical for a path's folder only. Ignition does not follow a link in the last part of a path that
+// it writes.
 func canonicalParent(name string) string {
 	name = path.Clean(name)
 	return path.Join(Canonical(path.Dir(name)), path.Base(name))
@@ -85,21 +86,18 @@ func (n *Node) File(name string) *File {
 }
 
 // Dir returns the files and links directly in a folder, by name.
-func (n *Node) Dir(dir string) []*File {
+func (n *Node) Dir(dir string) (files []*File) {
 	dir = n.Resolve(dir)
-	found := map[string]*File{}
-	for _, files := range [][]*File{n.System.Files, n.Files} {
-		for _, f := range files {
-			if f.Kind != Directory && len(f.Real) > len(dir) &&
-				Under(f.Real, dir) && !strings.Contains(f.Real[len(dir)+1:], "/") {
-				found[f.Real] = f
-			}
+	for _, f := range n.AllFiles() {
+		if f.Kind != Directory && Under(f.Real, dir) && f.Dir() == dir && n.Written(f.Real) == f {
+			files = append(files, f)
 		}
 	}
-	return slices.SortedFunc(maps.Values(found), func(a, b *File) int { return strings.Compare(a.Real, b.Real) })
+	slices.SortFunc(files, func(a, b *File) int { return strings.Compare(a.Real, b.Real) })
+	return files
 }
 
-// AllFiles returns the layers' files that Ignition leaves, and then Ignition's.
+// AllFiles returns the layers' files that Ignition does not replace, and then the files that Ignition writes.
 func (n *Node) AllFiles() []*File {
 	if len(n.System.Files) == 0 {
 		return n.Files
@@ -110,21 +108,19 @@ func (n *Node) AllFiles() []*File {
 
 // Exists says whether the booted node has a file or folder at an absolute path.
 func (n *Node) Exists(name string) Presence {
-	if n.byPath[name] != nil && n.byPath[name].Kind != Link {
-		return Present
-	}
 	real := n.Resolve(name)
-	if n.Written(real) != nil || slices.ContainsFunc(n.AllFiles(), func(f *File) bool { return Under(f.Real, real) }) {
+	if n.File(name) != nil || slices.ContainsFunc(n.AllFiles(), func(f *File) bool { return Under(f.Real, real) }) {
 		return Present
 	}
 	if slices.Contains(slices.Collect(maps.Values(n.Homes())), real) {
 		return Present
 	}
-	return n.unwritten(real, n.System.has(real))
+	return n.fromOtherSources(real, n.System.has(real))
 }
 
-// HasOrMakes says whether a program finds a folder at an absolute path, or else can create it. It cannot in the read-only /usr.
-func (n *Node) HasOrMakes(dir string) Presence {
+// HasOrCanCreate says whether a folder exists at an absolute path, or a program can create it. No program can create one
+// in the read-only /usr.
+func (n *Node) HasOrCanCreate(dir string) Presence {
 	real := n.Resolve(dir)
 	if !Under(real, "/usr") {
 		return Possible
@@ -135,8 +131,9 @@ func (n *Node) HasOrMakes(dir string) Presence {
 	return n.System.hasFolder(real)
 }
 
-// unwritten weighs what else could provide a path, beside the OS.
-func (n *Node) unwritten(real string, inSystem Presence) Presence {
+// fromOtherSources says whether a path exists that the config does not write. inSystem is the answer for the OS and the
+// packages; the other sources are mounts, a fetched config, and what runs at boot.
+func (n *Node) fromOtherSources(real string, inSystem Presence) Presence {
 	switch {
 	case inSystem >= Possible:
 		return inSystem
@@ -159,7 +156,7 @@ func (n *Node) Program(name string, searchPath []string) (*File, Presence) {
 		if f := n.Written(real); f != nil {
 			return f, Present
 		}
-		return nil, n.unwritten(real, n.System.hasProgram(real))
+		return nil, n.fromOtherSources(real, n.System.hasProgram(real))
 	}
 	best := Absent
 	for _, dir := range searchPath {

@@ -15,13 +15,15 @@ type Call struct {
 	Words  []Word // the program first
 	Unit   *Unit  // nil in a script that no unit runs
 	Key    string // the unit's setting that leads here, such as ExecStart
-	Script *File  // that holds the call; nil on a unit's own line
+	Script *File  // the script that holds the call, or nil for a unit's own command line
 	How    How
+	Prefix string // systemd's special characters before the command, such as + or -
 	// Path is where a name without a slash is looked for.
 	Path []string
 	// Optional is set if the failure is ignored, or the program is looked for first.
 	Optional bool
-	// Doubtful is set if the call may be for another OS, or the name may mean something else.
+	// Doubtful is set if the call may be in a branch for another OS, or its name may be a function or be found on a PATH
+	// that is not known.
 	Doubtful bool
 	// BuiltIn is set if imgforge wrote the call.
 	BuiltIn bool
@@ -66,7 +68,7 @@ func (c Call) Caller() string {
 	return c.Script.Path + " (in " + c.Unit.Name + ")"
 }
 
-// Runs reports whether the node is sure to get to the call's unit.
+// Runs reports whether the call belongs to a unit that something starts.
 func (c Call) Runs() bool { return c.Unit != nil && c.Unit.Starts }
 
 type scriptSet struct {
@@ -109,7 +111,8 @@ func (s *scriptSet) addUnit(n *Node, u *Unit) {
 	s.addUnitEffects(u)
 	for _, key := range []string{"RootDirectory", "RootImage", "BindPaths",
 		"BindReadOnlyPaths", "ExtensionImages", "ExtensionDirectories", "MountImages"} {
-		if u.Value("Service", key) != "" { // it sees other files than the node's
+		if u.Value("Service", key) != "" {
+			// The unit sees other files than the node's, so its commands cannot be checked.
 			return
 		}
 	}
@@ -125,7 +128,7 @@ func (s *scriptSet) addUnit(n *Node, u *Unit) {
 		for _, command := range u.Commands(key) {
 			// systemd expands no variable in the program's own path.
 			words := append(command.Words[:1:1], env.Expand(Command{Prefix: command.Prefix, Words: command.Words[1:]})...)
-			c := Call{Words: words, Unit: u, Key: key, How: BySystemd, Path: searchPath,
+			c := Call{Words: words, Unit: u, Key: key, How: BySystemd, Prefix: command.Prefix, Path: searchPath,
 				Optional: command.MayFail(), BuiltIn: command.File.BuiltIn}
 			if strings.Contains(command.Prefix, "|") { // the line is for the user's shell
 				c.Words = []Word{{Text: "sh", Pos: words[0].Pos}, {Text: "-c"},
@@ -136,7 +139,7 @@ func (s *scriptSet) addUnit(n *Node, u *Unit) {
 	}
 }
 
-// add records a call, and those that it leads to.
+// add records a call, and the calls that it leads to through scripts, shells and wrappers.
 func (s *scriptSet) add(n *Node, c Call, childPath []string) {
 	if builtin := c.Words[0].Text == "exec" || c.Words[0].Text == "command"; !builtin || c.How == BySystemd {
 		s.calls = append(s.calls, c)
@@ -162,8 +165,8 @@ func (s *scriptSet) add(n *Node, c Call, childPath []string) {
 	}
 }
 
-// localProgram returns the file of the config or of a layer that a call runs. Unlike
-// Program it asks nothing about what happens at boot, which is not known yet.
+// localProgram returns the file that a call runs, if the config or a layer brings it. It cannot use Program, which asks
+// what the node creates at boot: that is known only once every call has been recorded.
 func (n *Node) localProgram(c Call) *File {
 	names := []string{c.Words[0].Text}
 	if !strings.Contains(names[0], "/") {
@@ -210,7 +213,7 @@ func (s *scriptSet) addShell(n *Node, c Call) {
 	}
 }
 
-// Interpreter returns the words of a script's #! line. A carriage return stays part of the last.
+// Interpreter returns the words of a script's #! line. If the line ends in a carriage return, the last word keeps it.
 func Interpreter(f *File) (words []Word) {
 	line, isScript := strings.CutPrefix(f.Text, "#!")
 	if !isScript {
@@ -231,7 +234,7 @@ func (s *scriptSet) execute(n *Node, f *File, c Call) {
 		return
 	}
 	for i := range words {
-		words[i].Text = strings.TrimSuffix(words[i].Text, "\r") // which has a rule of its own
+		words[i].Text = strings.TrimSuffix(words[i].Text, "\r") // the rule script-crlf reports the carriage return
 	}
 	line := c
 	line.Words, line.Script, line.How, line.BuiltIn = words, f, ByKernel, f.BuiltIn
@@ -257,7 +260,8 @@ func (s *scriptSet) interpret(n *Node, f *File, c Call) {
 	}
 }
 
-// addScript adds a script's commands. If it is a word of another command, that gives its place.
+// addScript adds a parsed script's commands. For the text of `sh -c`, inline is the word that holds that text, and gives
+// the commands their place.
 func (s *scriptSet) addScript(n *Node, parsed *script, outer Call, inline Word) {
 	if parsed.path != nil {
 		outer.Path = append(slices.Clip(outer.Path), parsed.path...)
@@ -268,15 +272,15 @@ func (s *scriptSet) addScript(n *Node, parsed *script, outer Call, inline Word) 
 	s.unseen = s.unseen || parsed.pipesToShell
 	for _, command := range parsed.commands {
 		c := outer
-		c.Words, c.How = make([]Word, len(command.words)), command.how
-		for i, w := range command.words {
-			c.Words[i] = (Word{w.text, inline.Pos, w.unknown})
+		c.Words, c.How = slices.Clone(command.Words), command.How
+		for i, w := range command.Words {
+			c.Words[i].Pos = inline.Pos
 			if inline.Text == "" && outer.Script != nil {
-				c.Words[i].Pos = outer.Script.At(w.line)
+				c.Words[i].Pos = outer.Script.At(w.Pos.Line)
 			}
 		}
-		c.Optional = c.Optional || command.optional || parsed.probed[c.Name()]
-		c.Doubtful = c.Doubtful || command.doubtful || parsed.open && !path.IsAbs(c.Words[0].Text)
+		c.Optional = c.Optional || command.Optional || parsed.probed[c.Name()]
+		c.Doubtful = c.Doubtful || command.Doubtful || parsed.hasUnseenCommands && !path.IsAbs(c.Words[0].Text)
 		s.add(n, c, c.Path)
 	}
 }

@@ -6,54 +6,39 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgforge/imgforge/internal/diag"
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// script is what can be told of shell text without running it.
+// script is what can be known about a shell script without running it.
 type script struct {
-	commands     []shellCommand
-	redirects    []Word          // the files that it writes to
-	probed       map[string]bool // programs that it looks for, by name
-	path         []string        // what it adds to PATH
-	open         bool            // it may define commands that are not seen
-	pipesToShell bool
+	commands          []Call          // each word's Pos has only its line in the script
+	redirects         []Word          // the files that it writes to
+	probed            map[string]bool // programs that it looks for, by name
+	path              []string        // what it adds to PATH
+	hasUnseenCommands bool            // it may get commands from eval, an alias, a sourced file or a PATH that is not known
+	pipesToShell      bool
 
 	functions map[string]bool
 	variables map[string]*syntax.Word // nil for one that is assigned more than once
-	portable  bool                    // it asks which OS it is on
+	detectsOS bool                    // it asks which OS it is on
 }
 
-type shellCommand struct {
-	words []shellWord
-	how   How
-	context
-}
-
-type shellWord struct {
-	text    string
-	line    int
-	unknown bool
-}
-
-// context is what a command's surroundings say of it.
+// context is what the surrounding code says about a command. See Call's Optional and Doubtful.
 type context struct{ optional, doubtful bool }
 
-var shellBuiltins = func() set {
-	s := set{}
-	s.add(strings.Fields(
-		`: [ alias bg bind break builtin caller compgen complete compopt continue declare dirs disown echo enable eval exit export
-		false fc fg getopts hash help history jobs kill let local logout mapfile popd printf pwd read readarray readonly return set shift shopt suspend
-		test times trap true type typeset ulimit umask unalias unset wait cd pushd . source`))
-	return s
-}()
+var shellBuiltins = strings.Fields(`: [ alias bg bind break builtin caller compgen complete compopt continue declare dirs disown
+	echo enable eval exit export false fc fg getopts hash help history jobs kill let local logout mapfile popd printf pwd read
+	readarray readonly return set shift shopt suspend test times trap true type typeset ulimit umask unalias unset wait
+	cd pushd . source`)
 
 var asksForOS = regexp.MustCompile(`os-release|_version|-release|lsb_release|uname`)
 
-// parseScript finds nothing in text that is not valid shell.
+// parseScript reads a shell script. For text that is not valid shell, it returns a script without commands.
 func parseScript(text string) *script {
 	s := &script{probed: map[string]bool{}, functions: map[string]bool{},
-		variables: map[string]*syntax.Word{}, portable: asksForOS.MatchString(text)}
-	const longest = 256 << 10 // a longer one is mostly an archive
+		variables: map[string]*syntax.Word{}, detectsOS: asksForOS.MatchString(text)}
+	const longest = 256 << 10 // a longer script usually embeds an archive
 	if len(text) > longest {
 		return s
 	}
@@ -85,7 +70,7 @@ func (s *script) declare(node syntax.Node) bool {
 		}
 		if name == "PATH" && node.Value != nil {
 			s.variables[name] = nil
-			s.extendPath(s.word(node.Value).text)
+			s.extendPath(s.word(node.Value).Text)
 		}
 	}
 	return true
@@ -96,7 +81,7 @@ func (s *script) extendPath(value string) {
 		if path.IsAbs(dir) && !strings.Contains(dir, "$") {
 			s.path = append(s.path, dir)
 		} else if dir != "$PATH" {
-			s.open = true
+			s.hasUnseenCommands = true
 		}
 	}
 }
@@ -108,13 +93,12 @@ func (s *script) walk(root syntax.Node, in context) {
 			s.call(node, in)
 		case *syntax.UnaryTest:
 			if w, ok := node.X.(*syntax.Word); ok && slices.Contains(fileTests, node.Op.String()) {
-				s.probe(s.word(w).text)
+				s.probe(s.word(w).Text)
 			}
 		case *syntax.Redirect:
-			if slices.Contains([]syntax.RedirOperator{syntax.RdrOut, syntax.AppOut, syntax.ClbOut, syntax.RdrAll, syntax.AppAll},
-				node.Op) {
-				w := s.word(node.Word)
-				s.redirects = append(s.redirects, Word{Text: w.text, Unknown: w.unknown})
+			switch node.Op {
+			case syntax.RdrOut, syntax.AppOut, syntax.ClbOut, syntax.RdrAll, syntax.AppAll:
+				s.redirects = append(s.redirects, s.word(node.Word))
 			}
 		case *syntax.BinaryCmd:
 			s.list(node, in)
@@ -124,7 +108,7 @@ func (s *script) walk(root syntax.Node, in context) {
 			return false
 		case *syntax.CaseClause:
 			for _, item := range node.Items {
-				s.walk(item, context{in.optional, in.doubtful || s.portable})
+				s.walk(item, context{in.optional, in.doubtful || s.detectsOS})
 			}
 			return false
 		}
@@ -174,11 +158,11 @@ func (s *script) branches(node *syntax.IfClause, in context) {
 		for _, statement := range node.Cond {
 			s.walk(statement, in)
 		}
-		in.doubtful = in.doubtful || s.portable
+		in.doubtful = in.doubtful || s.detectsOS
 		for _, statement := range node.Then {
 			s.walk(statement, in)
 		}
-		// What follows a search for one program is a fallback.
+		// After a condition that looks for a program, the later branches are fallbacks that may never run.
 		in.doubtful = in.doubtful || len(node.Cond) > 0 && !node.Cond[0].Negated && isSearch(node.Cond[0])
 	}
 }
@@ -192,64 +176,70 @@ func (s *script) call(node *syntax.CallExpr, in context) {
 	if len(node.Args) == 0 {
 		return
 	}
-	command := shellCommand{context: in}
+	command := Call{Optional: in.optional, Doubtful: in.doubtful}
 	for _, arg := range node.Args {
-		command.words = append(command.words, s.word(arg))
+		command.Words = append(command.Words, s.word(arg))
 	}
-	name, args := command.words[0].text, command.words[1:]
+	name, args := command.Words[0].Text, command.Words[1:]
 	for i, arg := range args {
 		searches := name == "type" || name == "hash" || name == "which" ||
-			name == "command" && strings.EqualFold(args[0].text, "-v")
-		if searches || (name == "[" || name == "test") && i > 0 && slices.Contains(fileTests, args[i-1].text) {
-			s.probe(arg.text)
+			name == "command" && strings.EqualFold(args[0].Text, "-v")
+		if searches || (name == "[" || name == "test") && i > 0 && slices.Contains(fileTests, args[i-1].Text) {
+			s.probe(arg.Text)
 		}
 	}
 	switch {
 	case s.functions[name]:
 	case (name == "." || name == "source") && len(args) > 0:
-		s.open = s.open || path.Base(args[0].text) != "os-release" && path.Ext(args[0].text) != ".env"
-		if path.IsAbs(args[0].text) {
-			s.commands = append(s.commands, shellCommand{args, AsShellText, in})
+		s.hasUnseenCommands = s.hasUnseenCommands || path.Base(args[0].Text) != "os-release" && path.Ext(args[0].Text) != ".env"
+		if path.IsAbs(args[0].Text) {
+			command.Words, command.How = args, AsShellText
+			s.commands = append(s.commands, command)
 		}
-	case (name == "cd" || name == "pushd") && len(args) > 0: // it may go on to write there
-		s.redirects = append(s.redirects, Word{Text: args[0].text, Unknown: args[0].unknown})
+	case (name == "cd" || name == "pushd") && len(args) > 0:
+		// The script may go on to write files in that folder.
+		s.redirects = append(s.redirects, args[0])
 	case name == "eval" || name == "alias":
-		s.open = true
-	case !shellBuiltins[name]:
+		s.hasUnseenCommands = true
+	case !slices.Contains(shellBuiltins, name):
 		s.commands = append(s.commands, command)
 	}
 }
 
-// word returns a word's text, with the variables that the script sets once.
-func (s *script) word(w *syntax.Word) shellWord {
-	result := shellWord{line: int(w.Pos().Line())}
+// word returns a word's text. It expands the variables that the script assigns exactly once, and marks the word Unknown if
+// it has any other expansion.
+func (s *script) word(w *syntax.Word) Word {
+	result := Word{Pos: diag.Pos{Line: int(w.Pos().Line())}}
 	s.expand(&result, w.Parts, 0)
 	return result
 }
 
-func (s *script) expand(w *shellWord, parts []syntax.WordPart, depth int) {
+func (s *script) expand(w *Word, parts []syntax.WordPart, depth int) {
 	const deepest = 4
 	for _, part := range parts {
 		switch part := part.(type) {
 		case *syntax.Lit:
-			w.text += strings.ReplaceAll(strings.ReplaceAll(part.Value, "\\\n", ""), `\`, "")
-			w.unknown = w.unknown || w.text != "[" && strings.ContainsAny(part.Value, "*?[{~")
+			w.Text += strings.ReplaceAll(strings.ReplaceAll(part.Value, "\\\n", ""), `\`, "")
+			w.Unknown = w.Unknown || w.Text != "[" && strings.ContainsAny(part.Value, "*?[{~")
 		case *syntax.SglQuoted:
-			w.text += part.Value
+			w.Text += part.Value
 		case *syntax.DblQuoted:
 			s.expand(w, part.Parts, depth)
 		case *syntax.ParamExp:
 			plain := part.Param != nil && part.Exp == nil && part.Repl == nil &&
 				part.Slice == nil && part.Index == nil && !part.Length && !part.Excl
-			if plain && s.variables[part.Param.Value] != nil && depth < deepest && len(w.text) < 4096 {
-				before := len(w.text)
+			if plain && s.variables[part.Param.Value] != nil && depth < deepest && len(w.Text) < 4096 {
+				before := len(w.Text)
 				s.expand(w, s.variables[part.Param.Value].Parts, depth+1)
-				w.unknown = w.unknown || strings.ContainsAny(w.text[before:], " \t\n") // it may be several words
-			} else if w.text, w.unknown = w.text+"$", true; plain {
-				w.text += part.Param.Value
+				w.Unknown = w.Unknown || strings.ContainsAny(w.Text[before:], " \t\n") // it may be several words
+				continue
+			}
+			w.Text, w.Unknown = w.Text+"$", true
+			if plain {
+				w.Text += part.Param.Value
 			}
 		default:
-			w.text, w.unknown = w.text+"$", true
+			w.Text, w.Unknown = w.Text+"$", true
 		}
 	}
 }

@@ -22,10 +22,11 @@ type System struct {
 	Packages []lockfile.Package
 	Images   []lockfile.Image
 	Layers   []layers.Layer
-	// Preloaded are the role's images in the lock, even if that is stale. It is nil if the lock lacks the role.
+	// Preloaded are the role's container images in the lock, even if the lock is stale. It is nil if the lock lacks the
+	// role.
 	Preloaded []string
-	// Authorities has the PEM of the cluster's real authorities, by the common names of the throwaway ones that may stand in for
-	// them.
+	// Authorities has the certificates of the cluster's real authorities, in PEM. Each key is the common name of the
+	// throwaway authority that takes the real one's place when a command renders without secrets.
 	Authorities map[string]string
 	// KernelArguments are those that are baked into the image.
 	KernelArguments kargs.List
@@ -35,13 +36,13 @@ type System struct {
 	packageFiles set
 	files        map[string]*File
 	base         *contents
-	added        *contents // by the layers' packages
-	folders      []string  // that archives fill with files of unknown names
+	added        *contents // what the layers' packages add
+	folders      []string  // the folders that archives fill with files of unknown names
 	unlocked     bool      // a package's contents are unknown
 	packaged     bool      // a package may own files that the lock does not list
 }
 
-// contents has sets of names. Programs are by their real paths.
+// contents has the names of what the OS or some packages provide. Programs are listed by their real paths.
 type contents struct{ programs, units, users, groups set }
 
 func newContents() *contents { return &contents{set{}, set{}, set{}, set{}} }
@@ -70,12 +71,12 @@ func NewSystem(role layers.Role, definitions []layers.Layer, lock *lockfile.Lock
 		s.Preloaded, s.Release = locked.Images, lock.OS.Release
 		s.fedora, _ = strconv.Atoi(lock.OS.ReleaseVer)
 	}
-	// A base without systemd is not what the node boots, but only something to build on.
+	// Only a base image with systemd is the OS that the node boots. For any other, the built-in description stays.
 	if lock != nil && slices.Contains(lock.Base.Units.List(), "multi-user.target") {
 		s.base = newContents()
 		s.base.add(lock.Base)
 	}
-	if role.Kubernetes && role.Payload != layers.PayloadDownload { // every build makes it
+	if role.Kubernetes && role.Payload != layers.PayloadDownload { // every build creates this folder
 		s.folders = append(s.folders, layers.CNIDir)
 	}
 	for _, layer := range definitions {
@@ -130,6 +131,8 @@ func layerPath(name string, payload layers.Payload) string {
 	return name
 }
 
+// presence is for something that only the OS or a package can provide. If it was not found, a package that is not locked
+// yet might still bring it.
 func (s *System) presence(found bool) Presence {
 	switch {
 	case found:

@@ -35,12 +35,13 @@ func (u *Unit) Type() string { return strings.TrimPrefix(path.Ext(u.Name), ".") 
 // IsTemplate reports whether the name lacks its instance.
 func (u *Unit) IsTemplate() bool { return strings.Contains(u.Name, "@.") }
 
-// IsWhole reports whether Settings are all that the unit has.
-func (u *Unit) IsWhole() bool {
+// IsFullyKnown reports whether Settings has all of the unit's settings. It does not for a unit of the OS, a Quadlet, or a
+// unit with a file that Ignition fetches.
+func (u *Unit) IsFullyKnown() bool {
 	return u.File != nil && u.File.Known && !u.Quadlet && !slices.ContainsFunc(u.Dropins, func(f *File) bool { return !f.Known })
 }
 
-// Last returns the assignment that counts, of a setting that has one value.
+// Last returns the last assignment to a setting that has one value, and whether that assignment is not empty.
 func (u *Unit) Last(section, key string) (Setting, bool) {
 	for _, s := range slices.Backward(u.Settings) {
 		if s.Key == key && s.Section == section {
@@ -70,7 +71,8 @@ func (u *Unit) List(section, key string) (list []Setting) {
 	return list
 }
 
-// Names returns the units that a dependency such as After names. Nothing resets those.
+// Names returns the words of a setting such as After=, from all of its assignments. An empty assignment resets the list
+// only in [Install].
 func (u *Unit) Names(section, key string) (names []Word) {
 	for _, s := range u.Settings {
 		if s.Key == key && s.Section == section {
@@ -78,7 +80,7 @@ func (u *Unit) Names(section, key string) (names []Word) {
 				names = nil
 			}
 			for name := range strings.FieldsSeq(s.Value) {
-				names = append(names, u.Specify(Word{Text: name, Pos: s.posAt(strings.Index(s.Value, name))}))
+				names = append(names, u.ExpandSpecifiers(Word{Text: name, Pos: s.posAt(strings.Index(s.Value, name))}))
 			}
 		}
 	}
@@ -90,8 +92,9 @@ func IsTrue(value string) bool {
 	return slices.Contains([]string{"1", "yes", "y", "true", "t", "on"}, strings.ToLower(value))
 }
 
-// Specify replaces systemd's % specifiers in a word.
-func (u *Unit) Specify(w Word) Word {
+// ExpandSpecifiers replaces systemd's % specifiers in a word. It marks the word Unknown if only the booted node knows one
+// of them.
+func (u *Unit) ExpandSpecifiers(w Word) Word {
 	if !strings.Contains(w.Text, "%") {
 		return w
 	}
@@ -155,8 +158,9 @@ func (u *Unit) command(s Setting, words []Word) Command {
 	c := Command{Setting: s, Prefix: strings.TrimSuffix(words[0].Text, program)}
 	words[0].Text = program
 	for i, w := range words {
-		if i != 1 || !strings.Contains(c.Prefix, "@") { // that one only names the process
-			c.Words = append(c.Words, u.Specify(w))
+		// with the prefix @, the second word is the process's name and no argument
+		if i != 1 || !strings.Contains(c.Prefix, "@") {
+			c.Words = append(c.Words, u.ExpandSpecifiers(w))
 		}
 	}
 	return c

@@ -15,7 +15,7 @@ type Setting struct {
 	breaks []lineBreak
 }
 
-// lineBreak says that Value goes on at offset with the file's line.
+// lineBreak marks a continuation: the part of Value from offset on comes from this line of the file.
 type lineBreak struct{ offset, line int }
 
 // Pos returns the place of the assignment's first line.
@@ -39,7 +39,7 @@ type UnitFile struct {
 	Stray    []Setting // lines that are neither, with the line as Value
 }
 
-// ParseUnit reads a file in systemd's syntax, once.
+// ParseUnit reads a file in systemd's syntax. The result is cached.
 func ParseUnit(f *File) *UnitFile { return Memo(f, parseUnit) }
 
 func parseUnit(f *File) *UnitFile {
@@ -69,7 +69,7 @@ func parseUnit(f *File) *UnitFile {
 	return parsed
 }
 
-// add takes a whole logical line as s.Value, and returns the section that follows it.
+// add takes a line, with its continuations joined, as s.Value. It returns the section that the next line is in.
 func (u *UnitFile) add(s Setting) (section string) {
 	line := strings.TrimSpace(s.Value)
 	key, value, assigns := strings.Cut(s.Value, "=")
@@ -113,7 +113,8 @@ func (s Setting) Words() (words []Word, closed bool) {
 	end := func() {
 		if start >= 0 {
 			text := word.String()
-			if text == ";" && s.Value[start] != ';' { // in quotes it ends no command, as if it were escaped
+			if text == ";" && s.Value[start] != ';' {
+				// A semicolon in quotes does not end a command, so it is kept as an escaped one.
 				text = `\;`
 			}
 			words = append(words, Word{Text: text, Pos: s.posAt(start)})

@@ -1,10 +1,13 @@
 package model
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/coreos/ignition/v2/config/util"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
@@ -33,7 +36,7 @@ func Template(name string) string {
 	return ""
 }
 
-// Want is a unit's being pulled in by another, through [Install] or a link.
+// Want says that the unit By pulls in Unit, through Unit's [Install] section or a link in a .wants folder.
 type Want struct {
 	By, Unit string
 	Pos      diag.Pos
@@ -69,7 +72,7 @@ func (n *Node) HasUnit(name string) Presence {
 	if n.Written(unitDirs[0]+"/"+name) != nil || slices.Contains([]string{".device", ".slice", ".scope"}, path.Ext(name)) {
 		return Possible
 	}
-	return n.unwritten(unitDirs[0]+"/"+name, max(n.System.HasStockUnit(name), n.System.HasStockUnit(Template(name))))
+	return n.fromOtherSources(unitDirs[0]+"/"+name, max(n.System.HasStockUnit(name), n.System.HasStockUnit(Template(name))))
 }
 
 func (n *Node) unitSet() *unitSet {
@@ -80,8 +83,8 @@ func (n *Node) unitSet() *unitSet {
 	n.units = s
 	for _, e := range n.Entries(ignition.KindUnit) {
 		unit, place := e.Ignition().Systemd.Units[0], e.Place()
-		u := s.named(unit.Name, place.Pos, place.BuiltIn)
-		u.Entry, u.Masked, u.Enabled = e, isTrue(unit.Mask), isTrue(unit.Enabled)
+		u := s.getOrAdd(unit.Name, place.Pos, place.BuiltIn)
+		u.Entry, u.Masked, u.Enabled = e, util.IsTrue(unit.Mask), util.IsTrue(unit.Enabled)
 	}
 	files := n.AllFiles()
 	for _, dir := range slices.Backward(unitDirs) {
@@ -100,8 +103,9 @@ func (n *Node) unitSet() *unitSet {
 	for _, u := range s.all {
 		s.load(u)
 	}
-	s.start(n)
-	// An instance has all of its template's settings, and says more.
+	s.findStarted(n)
+	// Drop each template that has an instance. The instance has all of the template's settings, and its specifiers can be
+	// expanded.
 	instances := map[string]bool{}
 	for _, u := range s.all {
 		instances[Template(u.Name)] = instances[Template(u.Name)] || !u.IsTemplate()
@@ -115,7 +119,7 @@ func (n *Node) unitSet() *unitSet {
 	return s
 }
 
-func (s *unitSet) named(name string, at diag.Pos, builtIn bool) *Unit {
+func (s *unitSet) getOrAdd(name string, at diag.Pos, builtIn bool) *Unit {
 	if s.byName[name] == nil {
 		s.byName[name] = &Unit{Name: name, Pos: at, BuiltIn: true}
 	}
@@ -124,7 +128,7 @@ func (s *unitSet) named(name string, at diag.Pos, builtIn bool) *Unit {
 	return u
 }
 
-// addFile takes a file by its name within a folder of units.
+// addFile adds a unit, a drop-in or a .wants link. name is the file's path below a folder of units.
 func (s *unitSet) addFile(n *Node, f *File, name string) {
 	folder, inner, nested := strings.Cut(name, "/")
 	kind := path.Ext(folder)
@@ -135,15 +139,15 @@ func (s *unitSet) addFile(n *Node, f *File, name string) {
 	}
 	switch {
 	case !nested && IsUnitName(name):
-		u := s.named(name, f.Pos, f.BuiltIn)
+		u := s.getOrAdd(name, f.Pos, f.BuiltIn)
 		u.File, u.Masked = contents, u.Masked || f.Target == "/dev/null" || f.Kind == Regular && f.Known && f.Text == ""
 	case nested && kind == ".d" && path.Ext(inner) == ".conf" && !strings.Contains(inner, "/") && contents != nil:
 		s.dropins[owner] = append(s.dropins[owner], contents)
 		if IsUnitName(owner) && !strings.HasSuffix(strings.TrimSuffix(owner, path.Ext(owner)), "-") {
-			s.named(owner, f.Pos, f.BuiltIn)
+			s.getOrAdd(owner, f.Pos, f.BuiltIn)
 		}
 	case nested && (kind == ".wants" || kind == ".requires" || kind == ".upholds") && IsUnitName(inner):
-		s.named(inner, f.Pos, f.BuiltIn)
+		s.getOrAdd(inner, f.Pos, f.BuiltIn)
 		s.wants = append(s.wants, Want{owner, inner, f.Pos})
 	}
 }
@@ -159,13 +163,13 @@ func (s *unitSet) addQuadlet(n *Node, f *File) {
 			name = setting.Value
 		}
 	}
-	if u := s.named(name+".service", f.Pos, f.BuiltIn); u.File == nil {
+	if u := s.getOrAdd(name+".service", f.Pos, f.BuiltIn); u.File == nil {
 		u.File, u.Quadlet = f, true
 		s.dropins[u.Name] = append(n.Dir(f.Real+".d"), s.dropins[u.Name]...)
 	}
 }
 
-// load gathers a unit's settings. Of drop-ins with one name, the most specific counts.
+// load gathers a unit's settings. If several drop-ins have the same name, the one in the most specific folder is used.
 func (s *unitSet) load(u *Unit) {
 	if template := s.byName[Template(u.Name)]; u.File == nil && template != nil {
 		u.File, u.Quadlet = template.File, template.Quadlet
@@ -200,7 +204,7 @@ func (u *Unit) Files() []*File {
 }
 
 // start works out which units something starts.
-func (s *unitSet) start(n *Node) {
+func (s *unitSet) findStarted(n *Node) {
 	for _, u := range s.all {
 		if u.Enabled || u.Quadlet {
 			for _, key := range []string{"WantedBy", "RequiredBy", "UpheldBy"} {
@@ -213,17 +217,18 @@ func (s *unitSet) start(n *Node) {
 	for _, want := range s.wants {
 		wanted := s.byName[want.Unit]
 		wanted.WantedBy = append(wanted.WantedBy, want)
-		s.pull(want.Unit)
+		s.markStarted(want.Unit)
 	}
 	for _, u := range s.all {
-		// What starts a unit of the OS is not known.
+		// The model does not know what starts a unit of the OS or one that Ignition fetches, so it assumes that they
+		// start.
 		if u.File == nil && (u.Enabled || n.System.HasStockUnit(u.Name) == Present) || u.Enabled && !u.File.Known {
-			s.pull(u.Name)
+			s.markStarted(u.Name)
 		}
 	}
 }
 
-func (s *unitSet) pull(name string) {
+func (s *unitSet) markStarted(name string) {
 	u := s.byName[name]
 	if u == nil {
 		u = s.byName[Template(name)]
@@ -234,10 +239,10 @@ func (s *unitSet) pull(name string) {
 	u.Starts = true
 	for _, key := range []string{"Wants", "Requires", "BindsTo", "Upholds", "OnFailure", "OnSuccess"} {
 		for _, other := range u.Names("Unit", key) {
-			s.pull(other.Text)
+			s.markStarted(other.Text)
 		}
 	}
-	s.pull(u.Triggers())
+	s.markStarted(u.Triggers())
 }
 
 // Triggers returns the unit that a timer, path, socket or automount starts, or "".
@@ -259,8 +264,5 @@ func (u *Unit) Triggers() string {
 	default:
 		return ""
 	}
-	if named == "" {
-		return stem + ".service"
-	}
-	return u.Specify(Word{Text: named}).Text
+	return cmp.Or(u.ExpandSpecifiers(Word{Text: named}).Text, stem+".service")
 }

@@ -37,7 +37,7 @@ func Volumes(c Call) (volumes []Volume) {
 // Volumes returns what a Quadlet mounts from the node.
 func (u *Unit) Volumes() (volumes []Volume) {
 	for _, s := range u.Settings {
-		switch w := u.Specify(Word{Text: s.Value, Pos: s.Pos()}); {
+		switch w := u.ExpandSpecifiers(Word{Text: s.Value, Pos: s.Pos()}); {
 		case !u.Quadlet:
 			return nil
 		case s.Key == "Volume":
@@ -52,6 +52,7 @@ func (u *Unit) Volumes() (volumes []Volume) {
 	return volumes
 }
 
+// appendVolume adds a volume in the form SOURCE:TARGET[:OPTIONS], if its source is a known path of the node.
 func appendVolume(volumes []Volume, w Word) []Volume {
 	parts := append(strings.Split(w.Text, ":"), "")
 	if len(parts) < 3 || !path.IsAbs(parts[0]) || strings.ContainsAny(parts[0], "$%*") {
@@ -60,6 +61,7 @@ func appendVolume(volumes []Volume, w Word) []Volume {
 	return append(volumes, Volume{parts[0], strings.Split(parts[2], ","), w.Pos})
 }
 
+// appendMount adds a volume in the form of --mount, such as type=bind,source=/a,target=/b.
 func appendMount(volumes []Volume, w Word) []Volume {
 	var source string
 	var options []string

@@ -7,33 +7,33 @@ import (
 
 // wrapper is a program that runs its arguments.
 type wrapper struct {
-	valued   string // the options that take the next word
-	operands int    // words between the options and the command
-	inert    string // options with which it runs nothing, or runs it elsewhere
+	withValue   string // the options that take the next word
+	operands    int    // words between the options and the command
+	runsNothing string // options with which it runs nothing, or runs it elsewhere
 }
 
 var wrappers = map[string]wrapper{
-	"env":     {valued: "-u --unset -C --chdir"},
-	"sudo":    {valued: "-u --user -g --group -C -D -h -p -R -T -U", inert: "-l -v -k -K -e"},
-	"run0":    {valued: "-u --user -g --group -D --setenv"},
-	"exec":    {valued: "-a"},
-	"command": {inert: "-v -V"},
+	"env":     {withValue: "-u --unset -C --chdir"},
+	"sudo":    {withValue: "-u --user -g --group -C -D -h -p -R -T -U", runsNothing: "-l -v -k -K -e"},
+	"run0":    {withValue: "-u --user -g --group -D --setenv"},
+	"exec":    {withValue: "-a"},
+	"command": {runsNothing: "-v -V"},
 	"nohup":   {}, "setsid": {},
-	"nice":    {valued: "-n"},
-	"ionice":  {valued: "-c -n", inert: "-p"},
-	"stdbuf":  {valued: "-i -o -e"},
-	"timeout": {valued: "-s --signal -k --kill-after", operands: 1},
-	"flock":   {valued: "-w --wait --timeout -E", operands: 1},
-	"chrt":    {operands: 1, inert: "-p"},
-	"taskset": {operands: 1, inert: "-p -pc -cp"},
-	"xargs":   {valued: "-I -n -P -d -L -s -a -E"},
-	"runuser": {valued: "-u --user -g -G"},
+	"nice":    {withValue: "-n"},
+	"ionice":  {withValue: "-c -n", runsNothing: "-p"},
+	"stdbuf":  {withValue: "-i -o -e"},
+	"timeout": {withValue: "-s --signal -k --kill-after", operands: 1},
+	"flock":   {withValue: "-w --wait --timeout -E", operands: 1},
+	"chrt":    {operands: 1, runsNothing: "-p"},
+	"taskset": {operands: 1, runsNothing: "-p -pc -cp"},
+	"xargs":   {withValue: "-I -n -P -d -L -s -a -E"},
+	"runuser": {withValue: "-u --user -g -G"},
 	"su":      {},
 
-	"systemd-cat":     {valued: "-t --identifier -p --priority"},
-	"systemd-inhibit": {valued: "--what --who --why --mode"},
-	"systemd-run": {valued: "-u --unit -p --property -E --setenv --uid --gid --description " +
-		"--slice --on-active --on-calendar --on-boot", inert: "-M -H --machine --host"},
+	"systemd-cat":     {withValue: "-t --identifier -p --priority"},
+	"systemd-inhibit": {withValue: "--what --who --why --mode"},
+	"systemd-run": {withValue: "-u --unit -p --property -E --setenv --uid --gid --description " +
+		"--slice --on-active --on-calendar --on-boot", runsNothing: "-M -H --machine --host"},
 }
 
 // unwrap returns the call that a wrapper makes.
@@ -44,8 +44,8 @@ func unwrap(c Call) (Call, bool) {
 		return c, false
 	}
 	args := c.Words[1:]
-	if i := slices.IndexFunc(args, func(w Word) bool { return w.Text == "-c" || w.Text == "--command" }); i >= 0 &&
-		i+1 < len(args) {
+	i := slices.IndexFunc(args, func(w Word) bool { return w.Text == "-c" || w.Text == "--command" })
+	if i >= 0 && i+1 < len(args) {
 		if name == "su" || name == "runuser" && !slices.Contains(Texts(args[:i]), "-u") ||
 			name == "flock" && i > 0 && len(args) == i+2 && !isShell(Call{Words: args[i-1:]}.Name()) {
 			c.Words = []Word{{Text: "sh", Pos: args[i].Pos}, {Text: "-c"}, args[i+1]}
@@ -58,9 +58,9 @@ func unwrap(c Call) (Call, bool) {
 	for operands := w.operands; len(args) > 0; args = args[1:] {
 		variable, value, assigns := strings.Cut(args[0].Text, "=")
 		switch text := args[0].Text; {
-		case slices.Contains(strings.Fields(w.inert), variable):
+		case slices.Contains(strings.Fields(w.runsNothing), variable):
 			return c, false
-		case slices.Contains(strings.Fields(w.valued), text) && len(args) > 1:
+		case slices.Contains(strings.Fields(w.withValue), text) && len(args) > 1:
 			args = args[1:]
 		case strings.HasPrefix(text, "-"):
 		case assigns && (name == "env" || name == "sudo"):
@@ -71,7 +71,7 @@ func unwrap(c Call) (Call, bool) {
 			operands--
 		default:
 			c.Words = args
-			return c, !shellBuiltins[text] || name != "command" && name != "exec"
+			return c, !slices.Contains(shellBuiltins, text) || name != "command" && name != "exec"
 		}
 	}
 	return c, false

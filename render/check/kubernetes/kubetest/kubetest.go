@@ -1,5 +1,7 @@
 // Package kubetest writes small projects for the tests of the rules on
 // Kubernetes and on certificates, and compares their findings.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package kubetest
 
 import (

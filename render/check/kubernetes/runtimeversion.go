@@ -11,59 +11,61 @@ import (
 	"github.com/imgforge/imgforge/render/check/model"
 )
 
-// claim says which minor of CRI-O or of the kubelet something brings.
-type claim struct {
+// versionSource is a package, repository or download whose name or URL tells which minor of CRI-O or of the kubelet it
+// brings.
+type versionSource struct {
 	program, minor, subject string
 	at                      diag.Pos
-	offered                 bool // by a repository, from which nothing may be installed
+	offered                 bool // it is a repository or an archive, so the program may never be installed from it
 }
 
 const crio = "CRI-O"
 
 var (
 	crioSource    = regexp.MustCompile(`(?:^|/)(?:cri-o|crio)\b[^ ]*?[-/.:_]v?(1\.\d\d)\b|^cri-o(?: = (?:\d+:)?)?(1\.\d\d)\b`)
-	kubeletSource = regexp.MustCompile(
-		`/v(1\.\d\d)\.\d+/(?:bin/linux/\w+/kubelet|kubernetes-(?:node|server))|core:/stable:/v(1\.\d\d)/|^(?:kubelet = (?:\d+:)?|kubernetes)(1\.\d\d)\b`)
+	kubeletSource = regexp.MustCompile(`/v(1\.\d\d)\.\d+/(?:bin/linux/\w+/kubelet|kubernetes-(?:node|server))|` +
+		`core:/stable:/v(1\.\d\d)/|^(?:kubelet = (?:\d+:)?|kubernetes)(1\.\d\d)\b`)
 )
 
-// claimOf reads a package's requirement or a URL.
-func claimOf(text, subject string, at diag.Pos, offered bool) []claim {
+// versionSourceOf reads a package's requirement or a URL.
+func versionSourceOf(text, subject string, at diag.Pos, offered bool) []versionSource {
 	if m := crioSource.FindStringSubmatch(text); m != nil {
-		return []claim{{crio, m[1] + m[2], subject, at, offered}}
+		return []versionSource{{crio, m[1] + m[2], subject, at, offered}}
 	}
 	if m := kubeletSource.FindStringSubmatch(text); m != nil {
-		return []claim{{Kubelet, m[1] + m[2] + m[3], subject, at, offered}}
+		return []versionSource{{Kubelet, m[1] + m[2] + m[3], subject, at, offered}}
 	}
 	return nil
 }
 
-func claims(n *model.Node) (all []claim) {
+func versionSources(n *model.Node) (all []versionSource) {
 	for _, layer := range n.System.Layers {
-		if layer.BuiltIn { // they follow kubernetes.version
+		if layer.BuiltIn { // the built-in layers follow kubernetes.version
 			continue
 		}
 		for _, p := range layer.Packages {
-			found := claimOf(p.Value, layer.Name, p.Pos, false)
-			if found == nil { // the lock knows what the requirement gave
+			found := versionSourceOf(p.Value, layer.Name, p.Pos, false)
+			if found == nil {
+				// The requirement names no version, so use the one that was locked.
 				name, _, _ := strings.Cut(p.Value, " ")
 				for _, locked := range n.System.Packages {
 					if locked.Name == name {
-						found = claimOf(name+" = "+locked.Version, layer.Name, p.Pos, false)
+						found = versionSourceOf(name+" = "+locked.Version, layer.Name, p.Pos, false)
 					}
 				}
 			}
 			all = append(all, found...)
 		}
 		for _, r := range layer.Repositories {
-			all = append(all, claimOf(r.BaseURL, layer.Name, r.Pos, true)...)
+			all = append(all, versionSourceOf(r.BaseURL, layer.Name, r.Pos, true)...)
 		}
 		for _, d := range layer.Downloads {
-			all = append(all, claimOf(d.URL, d.Path, d.Pos, !isProgram(d.Path))...)
+			all = append(all, versionSourceOf(d.URL, d.Path, d.Pos, !isProgram(d.Path))...)
 		}
 	}
 	for _, f := range n.Files {
 		if !f.BuiltIn {
-			all = append(all, fileClaims(f)...)
+			all = append(all, fileVersionSources(f)...)
 		}
 	}
 	return all
@@ -71,28 +73,30 @@ func claims(n *model.Node) (all []claim) {
 
 func isProgram(name string) bool { return path.Base(name) == "crio" || path.Base(name) == Kubelet }
 
-func fileClaims(f *model.File) (all []claim) {
+func fileVersionSources(f *model.File) (all []versionSource) {
 	if !f.Known && f.Entry.Kind() == ignition.KindFile {
 		if source := f.Entry.Ignition().Storage.Files[0].Contents.Source; source != nil {
-			return claimOf(*source, f.Path, f.Entry.ContentsPlace().Pos, !isProgram(f.Path))
+			return versionSourceOf(*source, f.Path, f.Entry.ContentsPlace().Pos, !isProgram(f.Path))
 		}
 	}
 	if model.Under(f.Real, "/etc/yum.repos.d") {
 		for _, s := range model.ParseUnit(f).Settings {
 			if s.Key == "baseurl" {
-				all = append(all, claimOf(s.Value, f.Path, s.Pos(), true)...)
+				all = append(all, versionSourceOf(s.Value, f.Path, s.Pos(), true)...)
 			}
 		}
 	}
 	return all
 }
 
+// checkMinors finds a CRI-O and a kubelet from different minor releases.
 func checkMinors(n *model.Node) {
-	all := claims(n)
-	effective := map[string]claim{}
+	all := versionSources(n)
+	effective := map[string]versionSource{}
 	if usesRuntime(n, layers.CRIO) {
 		minor := release{}.name(n.Project.Kubernetes.Version.Value.Minor)
-		effective[crio], effective[Kubelet] = claim{program: crio, minor: minor}, claim{program: Kubelet, minor: minor}
+		effective[crio], effective[Kubelet] = versionSource{program: crio,
+			minor: minor}, versionSource{program: Kubelet, minor: minor}
 	}
 	for _, c := range all {
 		if old := effective[c.program]; !c.offered || old.offered || old.subject == "" {
@@ -107,7 +111,7 @@ func checkMinors(n *model.Node) {
 	if blamed.subject == "" {
 		blamed = kubelet
 	}
-	n.Report(Doubt(runtime.offered || kubelet.offered,
+	n.Report(model.WarnIf(runtime.offered || kubelet.offered,
 		diag.Errorf(blamed.at, "runtime-version",
 			"CRI-O %s (cri-o) would serve the kubelet %s, and it supports only the kubelet of its own minor",
 			runtime.minor, kubelet.minor).

@@ -13,9 +13,10 @@ import (
 	"github.com/imgforge/imgforge/render/check/model"
 )
 
-// The rules on settings that are each valid alone, and must agree with one another.
+// This file has the rules on settings that are each valid alone, but conflict with one another.
 
-// number returns a setting's value, or else the program's default.
+// number returns a numeric setting and its value. If it is not set or is no number, the value is the program's default,
+// standard.
 func (p *Process) number(name string, standard int64) (Flag, int64) {
 	f, _ := p.Get(name)
 	value, err := strconv.ParseInt(f.Text, 0, 64)
@@ -25,8 +26,8 @@ func (p *Process) number(name string, standard int64) (Flag, int64) {
 	return f, value
 }
 
-// blame returns the place of the first of some settings that the user wrote.
-func blame(settings ...Flag) diag.Pos {
+// userPlace returns the place of the first of the settings that the user wrote, or else that of the very first.
+func userPlace(settings ...Flag) diag.Pos {
 	for _, f := range settings {
 		if f.Own {
 			return f.Pos
@@ -36,14 +37,11 @@ func blame(settings ...Flag) diag.Pos {
 }
 
 func checkEtcdTimers(n *model.Node, p *Process) {
-	if p.Program != Etcd {
-		return
-	}
 	const longestElection = 50_000 // milliseconds
 	heartbeatFlag, heartbeat := p.number("heartbeat-interval", 100)
 	electionFlag, election := p.number("election-timeout", 1000)
 	if 5*heartbeat > election || election > longestElection {
-		n.Report(diag.Errorf(blame(electionFlag, heartbeatFlag), "conflicting-settings",
+		n.Report(diag.Errorf(userPlace(electionFlag, heartbeatFlag), "conflicting-settings",
 			"etcd exits at once: "+
 				"its election-timeout (%d) must be at least five times its heartbeat-interval (%d), and at most %d",
 			election, heartbeat, longestElection).
@@ -61,11 +59,8 @@ var etcdGates = map[string]string{
 	"experimental-txn-mode-write-with-shared-buffer": "TxnModeWriteWithSharedBuffer",
 }
 
-// checkEtcdPairs finds the flags that etcd refuses beside another, which may be one of imgforge's own.
+// checkEtcdPairs finds pairs of flags that etcd refuses together. One of the two may be a flag that imgforge sets.
 func checkEtcdPairs(n *model.Node, p *Process) {
-	if p.Program != Etcd {
-		return
-	}
 	refuse := func(f Flag, other, hint string) {
 		n.Report(diag.Errorf(f.Pos, "conflicting-settings", "etcd exits at once: it takes no %s beside %s", f.Label, other).
 			WithHint("%s", hint), p.Subject)
@@ -87,17 +82,17 @@ func checkEtcdPairs(n *model.Node, p *Process) {
 	}
 }
 
-func checkKubeletAgreement(n *model.Node, k *NodeAgent) {
-	findings := slices.Concat(k.judgeShutdown(), k.judgeImageGC())
+func checkKubeletAgreement(n *model.Node, k *KubeletProcess) {
+	findings := slices.Concat(k.validateShutdown(), k.validateImageGC())
 	if n.IsKubernetes() {
-		findings = slices.Concat(findings, k.judgeKernelDefaults(n.Spec), k.judgeServingCertificate(n.Project))
+		findings = slices.Concat(findings, k.validateKernelDefaults(n.Spec), k.validateServingCertificate(n.Project))
 	}
 	for _, f := range findings {
-		n.Report(Doubt(k.partial, f), kubeletUnit)
+		n.Report(model.WarnIf(k.partial, f), kubeletUnit)
 	}
 }
 
-func (k *NodeAgent) judgeShutdown() diag.List {
+func (k *KubeletProcess) validateShutdown() diag.List {
 	totalFlag, _ := k.Get("shutdown-grace-period")
 	criticalFlag, _ := k.Get("shutdown-grace-period-critical-pods")
 	total, _ := time.ParseDuration(totalFlag.Text) // another rule reports what is no duration
@@ -108,7 +103,7 @@ func (k *NodeAgent) judgeShutdown() diag.List {
 			WithHint("set shutdownGracePeriod and shutdownGracePeriodCriticalPods to 0s")}
 	}
 	if critical > total {
-		return diag.List{diag.Errorf(blame(criticalFlag, totalFlag), "conflicting-settings",
+		return diag.List{diag.Errorf(userPlace(criticalFlag, totalFlag), "conflicting-settings",
 			"the kubelet exits at once: shutdownGracePeriodCriticalPods (%s) is a part of shutdownGracePeriod (%s), "+
 				"and cannot be longer", critical, total).
 			WithHint("set both, such as 10s and 30s")}
@@ -116,25 +111,26 @@ func (k *NodeAgent) judgeShutdown() diag.List {
 	return nil
 }
 
-func (k *NodeAgent) judgeImageGC() diag.List {
+func (k *KubeletProcess) validateImageGC() diag.List {
 	lowFlag, low := k.number("image-gc-low-threshold", 80)
 	highFlag, high := k.number("image-gc-high-threshold", 85)
 	if low < high {
 		return nil
 	}
-	return diag.List{diag.Errorf(blame(highFlag, lowFlag), "conflicting-settings",
+	return diag.List{diag.Errorf(userPlace(highFlag, lowFlag), "conflicting-settings",
 		"the kubelet exits at once: "+
 			"imageGCLowThresholdPercent (%d) must be less than imageGCHighThresholdPercent (%d)", low, high).
 		WithHint("set both, such as 60 and 70")}
 }
 
-// kernelDefaults are what a kubelet with protectKernelDefaults insists on.
+// kernelDefaults are the sysctls that a kubelet with protectKernelDefaults requires. The built-in base.yaml sets them, and
+// a test keeps the two lists equal.
 var kernelDefaults = map[string]string{
 	"vm.overcommit_memory": "1", "vm.panic_on_oom": "0", "kernel.panic": "10", "kernel.panic_on_oops": "1",
 	"kernel.keys.root_maxkeys": "1000000", "kernel.keys.root_maxbytes": "25000000",
 }
 
-func (k *NodeAgent) judgeKernelDefaults(node *profiles.Node) (findings diag.List) {
+func (k *KubeletProcess) validateKernelDefaults(node *profiles.Node) (findings diag.List) {
 	if _, protected := k.isOn("protect-kernel-defaults"); !protected {
 		return nil
 	}
@@ -148,8 +144,9 @@ func (k *NodeAgent) judgeKernelDefaults(node *profiles.Node) (findings diag.List
 	return findings
 }
 
-// judgeServingCertificate finds what would end `kubectl logs` and `kubectl exec`.
-func (k *NodeAgent) judgeServingCertificate(p *profiles.Project) diag.List {
+// validateServingCertificate finds settings for the kubelet's serving certificate that would break `kubectl logs` and
+// `kubectl exec`.
+func (k *KubeletProcess) validateServingCertificate(p *profiles.Project) diag.List {
 	const rule = "kubelet-certificate"
 	request, asks := k.isOn("rotate-server-certificates")
 	_, hasOwn := k.Get("tls-cert-file")
@@ -169,7 +166,8 @@ func (k *NodeAgent) judgeServingCertificate(p *profiles.Project) diag.List {
 	return nil
 }
 
-// hasApprover goes by the signer's name, which an approver's ClusterRole must have.
+// hasApprover reports whether an addon approves kubelets' certificates. It looks for the signer's name, which such an
+// addon's ClusterRole must have.
 func hasApprover(addon profiles.Addon) bool {
 	return strings.Contains(addon.Text, "kubernetes.io/kubelet-serving")
 }

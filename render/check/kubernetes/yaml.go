@@ -16,11 +16,11 @@ import (
 type YAML struct {
 	File *model.File
 	Docs []*yaml.Node
-	// Syntax is set if the file cannot be read. Its place is the user's.
+	// Syntax is set if the file cannot be parsed. It points into the user's own file.
 	Syntax *diag.Finding
 }
 
-// ReadYAML parses a file, once. One whose text is not all known has no documents.
+// ReadYAML parses a file, and caches the result. A file whose contents are not fully known has no documents.
 func ReadYAML(f *model.File) *YAML { return model.Memo(f, readYAML) }
 
 func readYAML(f *model.File) *YAML {
@@ -39,7 +39,7 @@ func readYAML(f *model.File) *YAML {
 	return y
 }
 
-// markBooleans applies YAML 1.1, which Kubernetes follows.
+// markBooleans turns words such as yes and off into booleans, as Kubernetes does because it follows YAML 1.1.
 func markBooleans(n *yaml.Node) {
 	if n.Kind == yaml.ScalarNode && n.Style == 0 && len(n.Value) <= 3 {
 		switch strings.ToLower(n.Value) {
@@ -57,18 +57,11 @@ func markBooleans(n *yaml.Node) {
 }
 
 // At returns the user's own place for a node of the file.
-func (y *YAML) At(n *yaml.Node) diag.Pos { return y.line(n.Line) }
-
-func (y *YAML) line(number int) diag.Pos {
-	if at := y.File.At(number); at.File != "" {
-		return at
-	}
-	return y.File.Pos
-}
+func (y *YAML) At(n *yaml.Node) diag.Pos { return y.File.At(n.Line) }
 
 // place moves a finding from a line of the file's text to the user's own.
 func (y *YAML) place(f diag.Finding) diag.Finding {
-	f.Pos = y.line(f.Line)
+	f.Pos = y.File.At(f.Line)
 	return f
 }
 
@@ -92,11 +85,9 @@ func Items(n *yaml.Node, keys ...string) []*yaml.Node {
 // filesUnder returns the regular files below a folder, with links followed, in the order of a walk.
 func filesUnder(n *model.Node, dir string) (paths []string, files []*model.File) {
 	dir = n.Resolve(dir)
-	for _, list := range [][]*model.File{n.System.Files, n.Files} {
-		for _, f := range list {
-			if f.Kind != model.Directory && model.Under(f.Real, dir) {
-				paths = append(paths, f.Real)
-			}
+	for _, f := range n.AllFiles() {
+		if f.Kind != model.Directory && model.Under(f.Real, dir) {
+			paths = append(paths, f.Real)
 		}
 	}
 	slices.Sort(paths)
