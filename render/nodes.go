@@ -105,7 +105,7 @@ func (w *Workspace) storeFor(ctx context.Context, mode SecretsMode) (*secrets.St
 // findings returns the workspace's warnings, the problems of composing, and what the rules found.
 // The values of secret variables are taken out of those that quote them.
 func (w *Workspace) findings(verdict *check.Verdict, problems diag.List) diag.List {
-	findings := append(verdict.Unsaid(slices.Concat(w.Warnings, problems)), verdict.Findings()...).Sorted()
+	findings := append(verdict.WithoutSuperseded(slices.Concat(w.Warnings, problems)), verdict.Findings()...).Sorted()
 	if len(findings) == 0 {
 		return findings
 	}

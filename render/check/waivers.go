@@ -52,9 +52,9 @@ func (v *Verdict) Add(node string, findings []model.Finding, waivers []profiles.
 // Findings returns the findings that no waiver covers.
 func (v *Verdict) Findings() diag.List { return v.findings }
 
-// Unsaid removes from findings each warning of Butane's or Ignition's that is at the same place as a rule's finding,
+// WithoutSuperseded removes from findings each warning of Butane's or Ignition's that is at the same place as a rule's finding,
 // because the rule explains the fault better. It does so even if the rule's finding was waived.
-func (v *Verdict) Unsaid(findings diag.List) diag.List {
+func (v *Verdict) WithoutSuperseded(findings diag.List) diag.List {
 	return slices.DeleteFunc(findings, func(f diag.Finding) bool {
 		return f.Severity == diag.Warning && f.Cause == ignition.ErrSpec && v.checked[f.Pos]
 	})

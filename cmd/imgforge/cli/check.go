@@ -86,7 +86,7 @@ func (a *app) findings(ctx context.Context, o render.CheckOptions) (findings dia
 		if !findings.HasErrors() {
 			findings.Add(verdict.Unused()...)
 		}
-		return slices.Concat(verdict.Unsaid(findings), verdict.Findings()).Sorted(), subject, nil
+		return slices.Concat(verdict.WithoutSuperseded(findings), verdict.Findings()).Sorted(), subject, nil
 	}
 	w, err := render.Open(a.dir, a.outDir(), a.now())
 	if err != nil {

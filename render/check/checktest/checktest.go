@@ -34,7 +34,7 @@ func Stock(t testing.TB, rules []model.Rule, text string) diag.List {
 	name := filepath.Join(nodetest.Project(t, map[string]string{Fragment: Butane(text)}), Fragment)
 	verdict := check.NewVerdict()
 	findings := check.New(nil, time.Now(), rules).Stock(check.File{Name: name}, verdict, nil)
-	findings = append(verdict.Unsaid(findings), verdict.Findings()...).Sorted()
+	findings = append(verdict.WithoutSuperseded(findings), verdict.Findings()...).Sorted()
 	for i := range findings {
 		findings[i].File = filepath.Base(findings[i].File)
 	}
