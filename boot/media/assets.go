@@ -25,7 +25,7 @@ const (
 	InstallDisk Kind = "disk"
 )
 
-// The release's files, as the lock names them.
+// These are the names of the release's disk and ISO in the lock.
 var stockDisk, stockISO = distro.FCOS.Artifacts.Disk, distro.FCOS.Artifacts.ISO
 
 // liveFile is a part of the live OS.
@@ -41,22 +41,20 @@ func (f liveFile) artifact() string { return distro.FCOS.Artifacts.PXE + "/" + s
 // Asset is a public file that a network boot fetches.
 type Asset struct {
 	Kind    Kind
-	Name    string // roles agree on the contents of a name
+	Name    string // an asset of this name is the same file for every role
 	Path    string
 	SHA256  string // in hex
 	Size    int64
-	Missing bool   // or out of date
-	Command string // makes it
+	Missing bool   // also set if the file is out of date
+	Command string // the command that makes it
 }
 
 // Assets returns the files that a role's nodes fetch, either to be installed or to
 // run live. It builds and downloads nothing.
 func Assets(outDir string, cache *fetch.Cache, spec layers.Spec, role layers.Role, install bool) (assets []Asset, err error) {
-	lock := &lockfile.Lock{}
-	if lockfile.Exists(spec.Dir) {
-		if lock, err = lockfile.Read(spec.Dir); err != nil {
-			return nil, err
-		}
+	lock, err := lockfile.ReadOrEmpty(spec.Dir)
+	if err != nil {
+		return nil, err
 	}
 	dir := imagerecord.Dir(outDir)
 	add := func(kind Kind, name string, format imagerecord.Format, path string, file imagerecord.File) {
@@ -67,7 +65,8 @@ func Assets(outDir string, cache *fetch.Cache, spec layers.Spec, role layers.Rol
 			Command: fmt.Sprintf("imgforge build --role %s --format %s", role.Name, format),
 		})
 	}
-	set, _ := imagerecord.ReadMedium(filepath.Join(dir, imagerecord.PXE.Name(role.Name))) // without it, the cache may do
+	// without a PXE set, the files may still be in the cache
+	set, _ := imagerecord.ReadMedium(filepath.Join(dir, imagerecord.PXE.Name(role.Name)))
 	for _, f := range liveFiles {
 		locked, _ := lock.Artifact(f.artifact())
 		file := withDigest(set.Files, locked.SHA256)
@@ -84,7 +83,7 @@ func Assets(outDir string, cache *fetch.Cache, spec layers.Spec, role layers.Rol
 			return nil, err
 		}
 		name := imagerecord.Extension.Name(role.Name)
-		add(Extension, name, imagerecord.Extension, filepath.Join(dir, name), withDigest(built.Files, hex(built.Digest)))
+		add(Extension, name, imagerecord.Extension, filepath.Join(dir, name), withDigest(built.Files, digestHex(built.Digest)))
 	}
 	if install {
 		file, err := currentInstallDisk(outDir, lock, spec, role)
@@ -101,7 +100,7 @@ func usesExtension(role layers.Role, onDisk bool) bool {
 	return role.Payload == layers.PayloadExtension || role.Payload == layers.PayloadImage && !onDisk
 }
 
-// current returns nothing for an artifact that a build would make or mend.
+// current is imagerecord.Current, but returns an empty artifact and no error if the fault is one that a build would mend.
 func current(outDir string, format imagerecord.Format, spec layers.Spec, role layers.Role) (imagerecord.Artifact, error) {
 	artifact, err := imagerecord.Current(outDir, format, spec, role)
 	if faults, ok := errors.AsType[diag.List](err); ok && faults[0].Pos.File == imagerecord.Path(outDir, role.Name) {
@@ -123,7 +122,7 @@ func currentInstallDisk(
 	}
 	stock, _ := lock.Artifact(stockDisk)
 	record, unusable := imagerecord.ReadMedium(filepath.Join(imagerecord.Dir(outDir), imagerecord.InstallDisk.Name(role.Name)))
-	if unusable == nil && record.Image == image.Digest && hex(record.Stock) == stock.SHA256 {
+	if unusable == nil && record.Image == image.Digest && digestHex(record.Stock) == stock.SHA256 {
 		file = record.Files[0]
 	}
 	return file, nil

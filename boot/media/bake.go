@@ -15,41 +15,43 @@ import (
 
 // source is the metal disk, never booted, from which all of a role's disks are derived.
 type source struct {
-	stock string       // the sha256 of the release's disk
-	image build.Result // deployed on it, for `payload: image`
-	key   string       // names its contents, whichever project asks
+	stock string       // the sha256 of the release's own disk
+	image build.Result // the image that is deployed on it, for `payload: image`
+	key   string       // its name in the cache, which is the same for every project
 }
 
-func (j *job) source(ctx context.Context, t target) (s source, err error) {
-	if s.stock, err = j.locked(ctx, stockDisk); err != nil {
+// source builds the role's image if its disk needs one, and describes that disk.
+func (j *job) source(ctx context.Context, t target) (source, error) {
+	stock, err := j.lockedDigest(ctx, stockDisk)
+	s := source{stock: stock, key: "disk " + recipe + " " + stock}
+	if err != nil || t.image.Payload != layers.PayloadImage {
 		return s, err
 	}
-	s.key = "disk " + recipe + " " + s.stock
-	if t.image.Payload == layers.PayloadImage {
-		s.image, err = j.artifact(ctx, t, imagerecord.OCI)
-		s.key += " " + s.image.Digest + " " + j.origin()
+	image, err := j.images.BuildRole(ctx, t.image, imagerecord.OCI)
+	if err != nil {
+		return s, err
 	}
-	return s, err
+	return source{stock, image, s.key + " " + image.Digest + " " + j.origin()}, nil
 }
 
-// open returns the disk's path in the download cache, and makes it if it is not there.
-func (j *job) open(ctx context.Context, s source, scratch string) (string, error) {
+// sourcePath returns the source disk's path in the download cache, and makes it if it is not there.
+func (j *job) sourcePath(ctx context.Context, s source, scratch string) (string, error) {
 	errMissing := errors.New("not cached")
 	path, err := j.Client.Derived(ctx, s.key, func(string) error { return errMissing })
 	if err != errMissing {
 		return path, err
 	}
-	// All else that the cache must hold comes first: it takes one file at a time.
+	// Everything else is fetched first, because nothing may be added to the cache while Derived makes a file.
 	var live []string
 	if s.image.Path != "" {
-		if err := needTools("qemu-system-" + j.lock.OS.Arch.String()); err != nil {
+		if err := requireTools("qemu-system-" + j.images.Lock.OS.Arch.String()); err != nil {
 			return "", err
 		}
 		if live, err = j.liveOS(ctx); err != nil {
 			return "", err
 		}
 	}
-	packed, err := j.store.Artifact(ctx, stockDisk)
+	packed, err := j.images.Store.Artifact(ctx, stockDisk)
 	if err != nil {
 		return "", err
 	}
@@ -62,10 +64,10 @@ func (j *job) open(ctx context.Context, s source, scratch string) (string, error
 	})
 }
 
-// liveOS returns the paths of liveFiles.
+// liveOS fetches the files of the live OS, and returns their paths in the order of liveFiles.
 func (j *job) liveOS(ctx context.Context) (paths []string, err error) {
 	for _, f := range liveFiles {
-		path, err := j.store.Artifact(ctx, f.artifact())
+		path, err := j.images.Store.Artifact(ctx, f.artifact())
 		if err != nil {
 			return nil, err
 		}
@@ -75,7 +77,7 @@ func (j *job) liveOS(ctx context.Context) (paths []string, err error) {
 }
 
 func unpackDisk(ctx context.Context, path, packed string) error {
-	return create(path, func(f *os.File) error {
+	return createPrivate(path, func(f *os.File) error {
 		size, err := unpack(ctx, &sparseWriter{file: f}, packed)
 		if err != nil {
 			return fmt.Errorf("unpack the stock disk: %w", err)
@@ -91,7 +93,7 @@ func (j *job) bake(ctx context.Context, disk string, image build.Result, live []
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	if err := j.makeRoom(ctx, disk, image); err != nil {
+	if err := j.growDisk(ctx, disk, image); err != nil {
 		return err
 	}
 	machine, err := j.appliance(ctx, disk, image.Path, live, scratch)
@@ -102,7 +104,7 @@ func (j *job) bake(ctx context.Context, disk string, image build.Result, live []
 	if err != nil {
 		return err
 	}
-	j.logf("baking the disk of role %s in QEMU (%s)", image.Role, how)
+	fmt.Fprintf(j.Log, "baking the disk of role %s in QEMU (%s)\n", image.Role, how)
 	return j.runAppliance(ctx, machine, filepath.Join(imagerecord.Dir(j.OutDir), image.Role+".bake.log"))
 }
 

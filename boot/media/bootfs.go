@@ -21,14 +21,14 @@ import (
 
 const sectorSize = 512
 
-// bootFS is the boot partition of a raw disk. debugfs edits it, as go-diskfs
-// corrupts ext4 and drops SELinux labels.
+// bootFS is the boot partition of a raw disk. It is edited with debugfs, because go-diskfs corrupts ext4 and drops
+// SELinux labels.
 type bootFS struct {
-	dir    string // the disk's folder, which takes debugfs's files too
-	device string // the partition, as e2fsprogs name it from there
+	dir    string // the disk's folder, where debugfs runs and keeps its files
+	device string // the partition in e2fsprogs' syntax, relative to dir
 }
 
-// openBoot takes a disk whose own name has no question mark, in a folder for scratch files.
+// openBoot finds a disk's boot partition. The disk must be in a scratch folder, and its name must have no question mark.
 func openBoot(disk string) (bootFS, error) {
 	f, err := os.Open(disk)
 	if err != nil {
@@ -47,21 +47,21 @@ func openBoot(disk string) (bootFS, error) {
 		fmt.Sprintf("./%s?offset=%d", filepath.Base(disk), table.Partitions[i].Start*sectorSize)}, nil
 }
 
-// ask returns the output of one request. debugfs succeeds even if the request
-// fails, so a file that is missing reads as empty.
-func (b bootFS) ask(ctx context.Context, request string) ([]byte, error) {
+// query returns the output of one debugfs request. debugfs succeeds even if the request fails, so a missing file reads
+// as empty.
+func (b bootFS) query(ctx context.Context, request string) ([]byte, error) {
 	return runTool(ctx, b.dir, "debugfs", "-R", request, b.device)
 }
 
-func quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+func debugfsQuote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
 
 func (b bootFS) read(ctx context.Context, name string) ([]byte, error) {
-	return b.ask(ctx, "cat "+quote("/"+name))
+	return b.query(ctx, "cat "+debugfsQuote("/"+name))
 }
 
 // list returns the names in a folder.
 func (b bootFS) list(ctx context.Context, dir string) (names []string, err error) {
-	listing, err := b.ask(ctx, "ls -p "+quote(dir))
+	listing, err := b.query(ctx, "ls -p "+debugfsQuote(dir))
 	for line := range strings.Lines(string(listing)) {
 		// /inode/mode/uid/gid/name/size/
 		if fields := strings.Split(line, "/"); len(fields) > 6 && fields[1] != "0" {
@@ -72,32 +72,32 @@ func (b bootFS) list(ctx context.Context, dir string) (names []string, err error
 }
 
 // entry returns the only boot entry of a disk that has never booted.
-func (b bootFS) entry(ctx context.Context) (member, error) {
+func (b bootFS) entry(ctx context.Context) (memFile, error) {
 	top, err := b.list(ctx, "/")
 	if err != nil {
-		return member{}, err
+		return memFile{}, err
 	}
 	if !slices.Contains(top, "ignition.firstboot") {
-		return member{}, errors.New("the disk's boot partition has no ignition.firstboot, so Ignition would never run")
+		return memFile{}, errors.New("the disk's boot partition has no ignition.firstboot, so Ignition would never run")
 	}
 	names, err := b.list(ctx, "/loader/entries")
 	if err != nil {
-		return member{}, err
+		return memFile{}, err
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return path.Ext(name) != ".conf" })
 	if len(names) != 1 {
-		return member{}, fmt.Errorf("the disk has %d boot entries, not one", len(names))
+		return memFile{}, fmt.Errorf("the disk has %d boot entries, not one", len(names))
 	}
-	entry := member{path: "loader/entries/" + names[0]}
+	entry := memFile{path: "loader/entries/" + names[0]}
 	entry.data, err = b.read(ctx, entry.path)
 	return entry, err
 }
 
 var optionsLine = regexp.MustCompile(`(?m)^options .*$`)
 
-// customize sets a metal disk's platform and arguments, and adds files for root alone.
+// customize sets a metal disk's platform and kernel arguments, and adds files that only root can read.
 func (b bootFS) customize(
-	ctx context.Context, platform string, arch distro.Arch, arguments kargs.Change, files []member,
+	ctx context.Context, platform string, arch distro.Arch, arguments kargs.Change, files []memFile,
 ) error {
 	entry, err := b.entry(ctx)
 	if err != nil {
@@ -119,13 +119,13 @@ func (b bootFS) customize(
 	}
 	entry.data = optionsLine.ReplaceAllLiteral(entry.data,
 		[]byte(arguments.Apply(consoles.arguments(platform, arch).Apply(options))))
-	changed := []member{entry}
+	changed := []memFile{entry}
 	grub, err := b.read(ctx, grubConsole)
 	if err != nil {
 		return err
 	}
 	if forPlatform := consoles.grub(platform, grub); !bytes.Equal(forPlatform, grub) {
-		changed = append(changed, member{grubConsole, forPlatform})
+		changed = append(changed, memFile{grubConsole, forPlatform})
 	}
 	if err := b.write(ctx, changed, files); err != nil {
 		return err
@@ -133,42 +133,42 @@ func (b bootFS) customize(
 	return b.verify(ctx, slices.Concat(files, changed))
 }
 
-// write replaces the changed files, of which the boot entry is the first, and adds
-// the others. All take the entry's SELinux label, which is that of all /boot.
-func (b bootFS) write(ctx context.Context, changed, files []member) error {
+// write replaces the files in changed, of which the boot entry must be the first, and adds those in files. Each gets the
+// boot entry's SELinux label, which everything in /boot shares.
+func (b bootFS) write(ctx context.Context, changed, files []memFile) error {
 	entry := changed[0]
 	var script []string
 	add := func(format string, args ...any) { script = append(script, fmt.Sprintf(format, args...)) }
-	attributes, err := b.ask(ctx, "ea_list "+quote("/"+entry.path))
+	attributes, err := b.query(ctx, "ea_list "+debugfsQuote("/"+entry.path))
 	if err != nil {
 		return err
 	}
-	own := func(name string, mode int) {
-		name = quote("/" + name)
+	setOwnership := func(name string, mode int) {
+		name = debugfsQuote("/" + name)
 		add("sif %s mode 0%o\nsif %[1]s uid 0\nsif %[1]s gid 0", name, mode)
 		if bytes.Contains(attributes, []byte("security.selinux")) {
 			add("ea_set -f label %s security.selinux", name)
 		}
 	}
-	put := func(i int, m member, mode int) error {
-		add("cd %s\nwrite file%d %s", quote("/"+path.Dir(m.path)), i, quote(path.Base(m.path)))
-		own(m.path, 0o100000|mode)
+	put := func(i int, m memFile, mode int) error {
+		add("cd %s\nwrite file%d %s", debugfsQuote("/"+path.Dir(m.path)), i, debugfsQuote(path.Base(m.path)))
+		setOwnership(m.path, 0o100000|mode)
 		return os.WriteFile(filepath.Join(b.dir, fmt.Sprint("file", i)), m.data, 0o600)
 	}
-	add("ea_get -f label %s security.selinux", quote("/"+entry.path))
+	add("ea_get -f label %s security.selinux", debugfsQuote("/"+entry.path))
 	for i, m := range changed {
-		add("rm %s", quote("/"+m.path))
+		add("rm %s", debugfsQuote("/"+m.path))
 		err = errors.Join(err, put(len(files)+i, m, 0o644))
 	}
 	for _, dir := range parents(files) {
-		add("cd %s\nmkdir %s", quote("/"+path.Dir(dir)), quote(path.Base(dir))) // it takes /a for ./a
-		own(dir, 0o40700)
+		add("cd %s\nmkdir %s", debugfsQuote("/"+path.Dir(dir)), debugfsQuote(path.Base(dir))) // mkdir would read /a as ./a
+		setOwnership(dir, 0o40700)
 	}
 	for i, m := range files {
 		err = errors.Join(err, put(i, m, 0o600))
 	}
-	if err := errors.Join(err,
-		os.WriteFile(filepath.Join(b.dir, "script"), []byte(strings.Join(script, "\n")+"\n"), 0o600)); err != nil {
+	err = errors.Join(err, os.WriteFile(filepath.Join(b.dir, "script"), []byte(strings.Join(script, "\n")+"\n"), 0o600))
+	if err != nil {
 		return err
 	}
 	_, err = runTool(ctx, b.dir, "debugfs", "-w", "-f", "script", b.device)
@@ -176,7 +176,7 @@ func (b bootFS) write(ctx context.Context, changed, files []member) error {
 }
 
 // verify reads the files back, and checks the filesystem.
-func (b bootFS) verify(ctx context.Context, files []member) error {
+func (b bootFS) verify(ctx context.Context, files []memFile) error {
 	for _, m := range files {
 		if data, err := b.read(ctx, m.path); err != nil {
 			return err

@@ -4,41 +4,38 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"path/filepath"
 	"slices"
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
-	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/stamps"
-	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/build"
 	"github.com/imgforge/imgforge/layers/imagerecord"
-	"github.com/imgforge/imgforge/layers/lockfile"
-	"github.com/imgforge/imgforge/layers/resolve"
-	"github.com/imgforge/imgforge/layers/store"
+	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render"
 )
 
-// job is one request in progress. Only its report changes.
+// job is what all the steps of one build have in common. No step changes it.
 type job struct {
 	Builder
 	Request
 	workspace *render.Workspace
-	spec      layers.Spec
-	lock      *lockfile.Lock
-	store     *store.Store
-	output    *build.Output
-	stamps    *stamps.Cache
-
-	report Report
+	images    *build.Session
 }
 
-// Build locks the project if it has no lock, builds the images and extensions
-// that the media need, renders their nodes afresh, and makes the media that have
-// changed. If it fails, earlier media stay as they were.
+// parts are what a target's media are made from.
+type parts struct {
+	target
+	live, onDisk []render.Rendered // empty if the media hold no configs
+	extension    build.Result      // empty if no node uses one
+	source       source            // empty if all nodes run live
+	installDisk  Result            // empty unless an ISO or a PXE set installs a node
+}
+
+// Build makes the media of a request. It locks the project if that has no lock, builds the images and extensions that
+// the media need, renders their nodes afresh, and writes the media that have changed. If it fails, earlier media stay as
+// they were.
 func (b *Builder) Build(ctx context.Context, r Request) (Report, error) {
 	if err := r.Check(); err != nil {
 		return Report{}, err
@@ -53,118 +50,125 @@ func (b *Builder) Build(ctx context.Context, r Request) (Report, error) {
 	return report, err
 }
 
-func (b Builder) build(ctx context.Context, r Request, w *render.Workspace) (Report, error) {
-	if b.Log == nil {
-		b.Log = io.Discard
-	}
+func (b Builder) build(ctx context.Context, r Request, w *render.Workspace) (report Report, err error) {
+	b.Log = cmp.Or(b.Log, io.Discard)
 	spec, targets, err := r.choose(ctx, w)
 	if err != nil {
-		return Report{}, err
+		return report, err
 	}
-	lock, err := resolve.Ensure(ctx, spec, b.Client, b.Log)
+	images, err := build.Start(ctx, b.OutDir, spec, b.Client, b.Log)
 	if err != nil {
-		return Report{}, err
+		return report, err
 	}
-	output, err := build.Open(ctx, b.OutDir)
-	if err != nil {
-		return Report{}, err
-	}
-	defer output.Close()
+	defer images.Close()
 	if err := atomicfile.Sweep(imagerecord.NodesDir(b.OutDir)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return Report{}, err
+		return report, err
 	}
-	j := &job{
-		Builder: b, Request: r, workspace: w, spec: spec, lock: lock,
-		store: store.New(b.Client, spec, lock), output: output, stamps: output.Stamps(),
-	}
-	build := map[imagerecord.Format]func(context.Context, target) error{
-		imagerecord.PXE: j.pxe, imagerecord.ISO: j.isos, imagerecord.QCOW2: j.disks, imagerecord.Raw: j.disks,
-	}[j.Format]
+	j := &job{b, r, w, images}
+	planMedia := map[imagerecord.Format]func(context.Context, parts) ([]plan, error){
+		imagerecord.PXE: j.planPXE, imagerecord.ISO: j.planISOs, imagerecord.QCOW2: j.planDisks, imagerecord.Raw: j.planDisks,
+	}[r.Format]
 	for _, t := range targets {
-		if err := build(ctx, t); err != nil {
-			return j.report, err
+		p, err := j.makeParts(ctx, t)
+		report.Images = append(report.Images, p.built()...)
+		if err != nil {
+			return report, err
+		}
+		plans, err := planMedia(ctx, p)
+		if err != nil {
+			return report, err
+		}
+		for _, planned := range plans {
+			medium, err := j.publish(ctx, planned)
+			if err != nil {
+				return report, err
+			}
+			report.Media, report.Warnings = append(report.Media, medium), append(report.Warnings, planned.warnings...)
 		}
 	}
-	return j.report, nil
+	return report, nil
 }
 
-// artifact brings the role's image or extension up to date.
-func (j *job) artifact(ctx context.Context, t target, format imagerecord.Format) (build.Result, error) {
-	isWanted := func(r build.Result) bool { return r.Role == t.role.Name && r.Format == format }
-	if i := slices.IndexFunc(j.report.Images, isWanted); i >= 0 {
-		return j.report.Images[i], nil
+// makeParts builds and renders what a target's media are made from. After an error, it returns the parts that are finished.
+func (j *job) makeParts(ctx context.Context, t target) (parts, error) {
+	p, live, onDisk := parts{target: t}, j.live(t), j.onDisk(t)
+	if len(onDisk) > 0 {
+		if err := requireTools(j.diskTools()...); err != nil {
+			return p, err
+		}
 	}
-	result, err := j.output.Build(ctx, build.Request{Spec: j.spec, Role: t.image, Format: format, Lock: j.lock, Store: j.store})
-	if err == nil {
-		j.report.Images = append(j.report.Images, result)
+	if len(live) > 0 && usesExtension(t.image, false) || len(onDisk) > 0 && usesExtension(t.image, true) {
+		extension, err := j.images.BuildRole(ctx, t.image, imagerecord.Extension)
+		if err != nil {
+			return p, err
+		}
+		p.extension = extension
 	}
-	return result, err
+	var err error
+	if p.live, err = j.render(ctx, live, true); err != nil {
+		return p, err
+	}
+	if p.onDisk, err = j.render(ctx, onDisk, false); err != nil || len(onDisk) == 0 {
+		return p, err
+	}
+	if p.source, err = j.source(ctx, t); err != nil || j.isDisk() {
+		return p, err
+	}
+	p.installDisk, err = j.installDisk(ctx, t, p.source)
+	return p, err
 }
 
-// configs are rendered nodes that all boot in one way.
-type configs struct {
-	nodes     []render.Rendered
-	extension build.Result // if they use one
+// built lists the parts that are files in the images folder.
+func (p parts) built() []build.Result {
+	d := p.installDisk
+	disk := build.Result{Role: d.Role, Format: d.Format, Path: d.Path, Digest: d.Digest, Size: d.Size, Unchanged: d.Unchanged}
+	return slices.DeleteFunc([]build.Result{p.extension, p.source.image, disk}, func(r build.Result) bool { return r.Path == "" })
 }
 
-// render composes the target's live nodes or its others, which find any extension in the folder extensionURL.
-func (j *job) render(ctx context.Context, t target, live bool, extensionURL string) (c configs, err error) {
-	wanted := j.onDisk(t)
-	if live {
-		wanted = j.live(t)
-	}
-	if len(wanted) > 0 && usesExtension(t.image, !live) {
-		c.extension, err = j.artifact(ctx, t, imagerecord.Extension)
-	}
-	if err != nil || len(wanted) == 0 || !j.hasConfigs() {
-		return c, err
+// render returns the configs of nodes that all run live, or all from a disk. It returns none if the media hold none.
+func (j *job) render(ctx context.Context, nodes []*profiles.Node, live bool) (rendered []render.Rendered, err error) {
+	if len(nodes) == 0 || !j.hasConfigs() {
+		return nil, nil
 	}
 	var in render.Inputs
 	if live {
-		in, err = Live(wanted)
-		if err != nil {
-			return c, err
+		if in, err = Live(nodes); err != nil {
+			return nil, err
 		}
 	}
-	in.ExtensionURL, in.Rejoin = cmp.Or(extensionURL, j.ExtensionURL), j.rejoining()
+	in.ExtensionURL, in.Rejoin = cmp.Or(j.URL, j.ExtensionURL), j.rejoining()
+	if live && j.Format == imagerecord.ISO && j.URL == "" {
+		in.ExtensionURL = "file://" + isoMount + isoFolder
+	}
 	defer j.workspace.Unlock()
-	result, err := j.workspace.Render(ctx, wanted, in)
+	result, err := j.workspace.Render(ctx, nodes, in)
 	if err != nil {
-		return c, err
+		return nil, err
 	}
-	c.nodes = result.Nodes
-	var problems diag.List
 	if live {
-		for _, r := range c.nodes {
-			problems.Add(CheckLive(r)...)
-		}
+		err = CheckLive(result.Nodes).Sorted().Err()
 	}
-	if !problems.HasErrors() {
-		j.report.Warnings.Add(problems...)
-	}
-	return c, problems.Sorted().Err()
+	return result.Nodes, err
 }
 
-// fetches maps the files' URLs to them, if the request has a URL. It skips empty paths.
-func (j *job) fetches(paths ...string) (files map[string]string) {
+// fetches maps the URLs of files to their paths, if the request has a URL. It skips empty paths.
+func (r Request) fetches(paths ...string) (files map[string]string) {
 	for _, path := range paths {
-		if j.URL == "" || path == "" {
+		if r.URL == "" || path == "" {
 			continue
 		}
 		if files == nil {
 			files = map[string]string{}
 		}
-		files[j.url(filepath.Base(path))] = path
+		files[r.url(filepath.Base(path))] = path
 	}
 	return files
 }
 
-// locked returns the sha256 of one of the release's files, without fetching it.
-func (j *job) locked(ctx context.Context, name string) (string, error) {
-	if artifact, ok := j.lock.Artifact(name); ok {
+// lockedDigest returns the sha256 of one of the release's files, without fetching the file.
+func (j *job) lockedDigest(ctx context.Context, name string) (string, error) {
+	if artifact, ok := j.images.Lock.Artifact(name); ok {
 		return artifact.SHA256, nil
 	}
-	return j.store.Artifact(ctx, name) // which explains its absence
+	return j.images.Store.Artifact(ctx, name) // this fails, with a message that says why the lock lacks the file
 }
-
-func (j *job) logf(format string, args ...any) { fmt.Fprintf(j.Log, format+"\n", args...) }

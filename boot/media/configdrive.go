@@ -1,7 +1,6 @@
 package media
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -15,25 +14,25 @@ import (
 	"github.com/imgforge/imgforge/render"
 )
 
-// drive is a small ISO from which Ignition reads a config, and Afterburn the rest.
+// drive is a config drive: a small ISO from which Ignition reads a config, and Afterburn the machine's name and ID.
 type drive struct {
 	label, usage string
-	files        []member
+	files        []memFile
 }
 
-// configDrives has the platforms that read one. Names of nodes need no escaping.
+// configDrives makes the drive for each platform that reads one. A node's name needs no escaping in JSON or YAML.
 var configDrives = map[string]func(name string, config []byte) drive{
 	"openstack": func(name string, config []byte) drive {
 		id := uuid.NewSHA1(uuid.NameSpaceDNS, []byte(name))
 		return drive{"config-2",
-			"attach it as a CD-ROM or as Ironic's config drive; Nova takes the config itself, with --user-data", []member{
+			"attach it as a CD-ROM or as Ironic's config drive; Nova takes the config itself, with --user-data", []memFile{
 				{"openstack/latest/user_data", config},
 				{"openstack/latest/meta_data.json", fmt.Appendf(nil, `{"uuid": "%s", "name": %q, "hostname": %[2]q}`, id, name)},
 				{"ec2/latest/meta-data.json", fmt.Appendf(nil, `{"instance-id": "%s"}`, id)},
 			}}
 	},
 	"proxmoxve": func(name string, config []byte) drive {
-		return drive{"cidata", "attach it as a CD-ROM, in place of Proxmox's cloud-init drive", []member{
+		return drive{"cidata", "attach it as a CD-ROM, in place of Proxmox's cloud-init drive", []memFile{
 			{"user-data", config},
 			{"meta-data", fmt.Appendf(nil, "instance-id: %q\n", name)},
 			{"vendor-data", []byte("{}\n")},
@@ -42,17 +41,16 @@ var configDrives = map[string]func(name string, config []byte) drive{
 	},
 }
 
-func (j *job) configDrive(ctx context.Context, r render.Rendered) error {
+func (j *job) planConfigDrive(r render.Rendered) plan {
 	name, platform := r.Node.Output(), j.platform()
 	d := configDrives[platform](name, r.Config.AppendIgnition(nil))
-	_, err := j.publish(ctx, plan{
+	return plan{
 		result: Result{
 			Role: r.Node.Role.Name, Node: name, Format: imagerecord.ConfigDrive, Platform: platform,
-			Path: j.place(name+"."+platform+".iso", name), Expires: r.Expires, Usage: d.usage,
+			Path: j.mediumPath(name+"."+platform+".iso", true), Expires: r.Expires, Usage: d.usage,
 		},
-		inputs: memberInputs(d.files), private: true, nodes: []render.Rendered{r}, write: d.write,
-	})
-	return err
+		inputs: fileInputs(d.files), private: true, nodes: []render.Rendered{r}, write: d.write,
+	}
 }
 
 func (d drive) write(path string) error {
@@ -68,17 +66,17 @@ func (d drive) write(path string) error {
 
 // writeISO makes an ISO, which does not boot, of a folder.
 func writeISO(path, tree, label string) error {
-	return create(path, func(f *os.File) error {
+	return createPrivate(path, func(f *os.File) error {
 		iso, err := iso9660.Create(file.New(f, false), 0, 0, isoBlock, tree)
 		if err != nil {
 			return err
 		}
-		if err := iso.Finalize(iso9660.FinalizeOptions{RockRidge: true,
-			VolumeIdentifier: fmt.Sprintf("%-32s", label)}); err != nil {
+		options := iso9660.FinalizeOptions{RockRidge: true, VolumeIdentifier: fmt.Sprintf("%-32s", label)}
+		if err := iso.Finalize(options); err != nil {
 			return err
 		}
 		size, err := fileSize(path)
-		// Linux reads ahead on a CD-ROM, and takes a short one for damaged.
+		// The ISO is padded, because Linux reads ahead on a CD-ROM and takes a short one for damaged.
 		return errors.Join(err, f.Truncate(roundUp(size, isoBlock)+150*isoBlock))
 	})
 }

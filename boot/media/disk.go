@@ -22,63 +22,60 @@ import (
 	"github.com/imgforge/imgforge/render"
 )
 
-// disk is what sets one disk apart from its source.
+// disk describes how one disk differs from its source.
 type disk struct {
 	source
 	format    imagerecord.Format
 	platform  string
 	size      int64 // 0 for the default
 	arguments kargs.Change
-	files     []member          // for /boot
+	files     []memFile         // for /boot
 	nodes     []render.Rendered // whose config is among the files
 }
 
-// disks makes the node's disk, or the role's and any config drives.
-func (j *job) disks(ctx context.Context, t target) error {
+// diskTools returns the programs that media need for a node that runs from a disk.
+func (r Request) diskTools() []string {
 	tools := []string{"debugfs", "e2fsck"}
-	if j.Format == imagerecord.QCOW2 {
-		tools = append(tools, "qemu-img")
+	if r.Format == imagerecord.QCOW2 {
+		return append(tools, "qemu-img")
+	} else if r.Format == imagerecord.ISO && r.URL == "" { // the ISO carries the disk
+		return append(tools, "xorriso")
 	}
-	if err := needTools(tools...); err != nil {
-		return err
-	}
-	c, err := j.render(ctx, t, false, j.URL)
-	if err != nil {
-		return err
-	}
-	d := disk{format: j.Format, platform: j.platform(), size: j.Size}
-	if d.source, err = j.source(ctx, t); err != nil {
-		return err
-	}
+	return tools
+}
+
+// planDisks plans the node's disk, or else the role's disk and, on a platform that reads them, its nodes' config drives.
+func (j *job) planDisks(ctx context.Context, p parts) ([]plan, error) {
+	d := disk{source: p.source, format: j.Format, platform: j.platform(), size: j.Size}
 	suffix := "." + string(j.Format)
 	if d.platform != j.defaultPlatform() {
 		suffix = "." + d.platform + suffix
 	}
-	result := Result{Role: t.role.Name, Path: j.place(t.role.Name+suffix, ""),
-		Usage: j.usage(t), Fetches: j.fetches(c.extension.Path)}
+	result := Result{Role: p.role.Name, Fetches: j.fetches(p.extension.Path)}
 	if j.Node != "" {
-		r := c.nodes[0]
-		d.nodes = c.nodes[:1]
-		result.Node, result.Path, result.Expires, result.Usage = r.Node.Output(),
-			j.place(r.Node.Output()+suffix, j.Node), r.Expires, ""
-		d.arguments, d.files, c.nodes = argumentsFor(t.role, r.Config, j.KernelArguments), bootFiles(r), nil
-	} else if d.arguments, err = j.roleArguments(t); err != nil {
-		return err
+		r := p.onDisk[0]
+		d.arguments, d.files, d.nodes = argumentsFor(p.role, r.Config, j.KernelArguments), bootFiles(r), p.onDisk
+		result.Node, result.Path, result.Expires = r.Node.Output(), j.mediumPath(r.Node.Output()+suffix, true), r.Expires
+		planned, err := j.planDisk(ctx, d, result)
+		return []plan{planned}, err
 	}
-	if _, err := j.publishDisk(ctx, d, result); err != nil {
-		return err
+	arguments, warnings, err := j.roleArguments(p.target)
+	if err != nil {
+		return nil, err
 	}
-	for _, r := range c.nodes {
-		if err := j.configDrive(ctx, r); err != nil {
-			return err
-		}
+	d.arguments, result.Path, result.Usage = arguments, j.mediumPath(p.role.Name+suffix, false), j.usage(p.target)
+	planned, err := j.planDisk(ctx, d, result)
+	planned.warnings = warnings
+	plans := []plan{planned}
+	for _, r := range p.onDisk {
+		plans = append(plans, j.planConfigDrive(r))
 	}
-	return nil
+	return plans, err
 }
 
-// roleArguments returns those of a role's disk, and warns of the nodes that it would serve badly.
-func (j *job) roleArguments(t target) (kargs.Change, error) {
-	// A pool that the project cannot have has no values.
+// roleArguments returns the kernel arguments of a role's disk, and warnings about the nodes that it would serve badly.
+func (j *job) roleArguments(t target) (_ kargs.Change, warnings diag.List, err error) {
+	// A pool that cannot be rendered in this project has no values, and is left out.
 	nodes := slices.DeleteFunc(slices.Clone(t.nodes), func(n *profiles.Node) bool { return n.Values == nil })
 	shared, rebooting, err := sharedArguments(j.workspace, nodes)
 	var static []string
@@ -92,16 +89,16 @@ func (j *job) roleArguments(t target) (kargs.Change, error) {
 		"Ignition would need DHCP to fetch the payload of %s, as static addresses come later": static,
 	} {
 		if len(names) > 0 {
-			j.report.Warnings.Add(diag.Warnf(diag.Pos{File: profiles.ClusterFileName},
+			warnings.Add(diag.Warnf(diag.Pos{File: profiles.ClusterFileName},
 				"role-disk", "from the role's disk, "+trouble, strings.Join(names, ", ")).
 				WithHint("build a disk for each with --node"))
 		}
 	}
-	return withRoleArguments(t.role, shared, j.KernelArguments), err
+	return withRoleArguments(t.role, shared, j.KernelArguments), warnings, err
 }
 
-func bootFiles(r render.Rendered) []member {
-	return append(keyfiles(r.Config, firstbootNetwork), member{"ignition/config.ign", r.Config.AppendIgnition(nil)})
+func bootFiles(r render.Rendered) []memFile {
+	return append(keyfiles(r.Config, firstbootNetwork), memFile{"ignition/config.ign", r.Config.AppendIgnition(nil)})
 }
 
 // usage says how a role's disk gets a node's config.
@@ -122,38 +119,32 @@ func (j *job) usage(t target) string {
 }
 
 // installDisk makes the role's compressed disk, which its installers share.
-func (j *job) installDisk(ctx context.Context, t target) (Result, error) {
-	if err := needTools("debugfs", "e2fsck"); err != nil {
-		return Result{}, err
-	}
-	s, err := j.source(ctx, t)
+func (j *job) installDisk(ctx context.Context, t target, s source) (Result, error) {
+	d := disk{source: s, format: imagerecord.InstallDisk, platform: "metal", arguments: argumentsFor(t.role, nil, nil)}
+	planned, err := j.planDisk(ctx, d, Result{Role: t.role.Name, Path: j.mediumPath(d.format.Name(t.role.Name), false)})
 	if err != nil {
 		return Result{}, err
 	}
-	d := disk{source: s, format: imagerecord.InstallDisk, platform: "metal", arguments: argumentsFor(t.role, nil, nil)}
-	return j.publishDisk(ctx, d, Result{Role: t.role.Name, Path: j.place(d.format.Name(t.role.Name), "")})
+	return j.publish(ctx, planned)
 }
 
-func (j *job) publishDisk(ctx context.Context, d disk, result Result) (Result, error) {
-	if err := d.arguments.Add.CheckForDisk(); err != nil {
-		return result, err
-	}
+func (j *job) planDisk(ctx context.Context, d disk, result Result) (plan, error) {
 	result.Format, result.Platform = d.format, d.platform
-	return j.publish(ctx, plan{
+	return plan{
 		result: result, stock: "sha256:" + d.stock, image: d.image.Digest, nodes: d.nodes,
 		private: d.files != nil || HoldsSecret(d.arguments.Add),
-		inputs:  append(memberInputs(d.files), d.key, d.platform, fmt.Sprintf("%d %q", d.size, d.arguments)),
+		inputs:  append(fileInputs(d.files), d.key, d.platform, fmt.Sprintf("%d %q", d.size, d.arguments)),
 		write: func(path string) error {
-			from, err := j.open(ctx, d.source, filepath.Dir(path))
+			from, err := j.sourcePath(ctx, d.source, filepath.Dir(path))
 			if err != nil {
 				return err
 			}
-			return d.write(ctx, path, from, j.lock.OS.Arch)
+			return d.write(ctx, path, from, j.images.Lock.OS.Arch)
 		},
-	})
+	}, d.arguments.Add.CheckForDisk()
 }
 
-// write derives the disk from a copy of the file from.
+// write makes the disk at path, from a copy of the source disk at from.
 func (d disk) write(ctx context.Context, path, from string, arch distro.Arch) error {
 	dir := filepath.Dir(path)
 	raw := filepath.Join(dir, "disk")
@@ -184,7 +175,8 @@ func (d disk) write(ctx context.Context, path, from string, arch distro.Arch) er
 	return os.Rename(raw, path)
 }
 
-// sizeFor returns the size that a machine sees. A raw disk is as small as it can be, as it is copied whole.
+// sizeFor returns the disk's size as a machine sees it. By default a raw disk is as small as possible, because users
+// copy all of it.
 func (d disk) sizeFor(from string) (int64, error) {
 	least, err := fileSize(from)
 	switch {
@@ -208,7 +200,7 @@ func compress(ctx context.Context, path, from string) error {
 		return err
 	}
 	defer raw.Close()
-	return create(path, func(f *os.File) error {
+	return createPrivate(path, func(f *os.File) error {
 		w, err := zstd.NewWriter(f)
 		if err != nil {
 			return err

@@ -189,7 +189,7 @@ func TestRealDiskFaults(t *testing.T) {
 	boot, err := openBoot(raw)
 	must(t, err)
 	fails(t, boot.customize(t.Context(), "metal", "x86_64", kargs.Change{},
-		[]member{{"ignition/config.ign", []byte(strings.Repeat("x", 17*mebibyte))}}), "may be full")
+		[]memFile{{"ignition/config.ign", []byte(strings.Repeat("x", 17*mebibyte))}}), "may be full")
 
 	s := newSite(t, extensionRoles, nil)
 	t.Setenv("PATH", "")

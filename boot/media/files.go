@@ -2,6 +2,7 @@ package media
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -35,20 +36,16 @@ func (r interruptible) Read(p []byte) (int, error) {
 	return r.Reader.Read(p)
 }
 
-// create makes a new file for its owner alone, and has write fill it.
-func create(path string, write func(*os.File) error) error {
+// createPrivate creates a new file that only its owner can read, and lets write fill it.
+func createPrivate(path string, write func(*os.File) error) error {
 	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	if err := write(f); err != nil {
-		f.Close()
-		return err
-	}
-	return f.Close()
+	return cmp.Or(write(f), f.Close())
 }
 
-// sparseWriter fills an empty file, and skips what is all zeros.
+// sparseWriter writes to an empty file, and leaves a hole for each block that is all zeros.
 type sparseWriter struct {
 	file *os.File
 	size int64
@@ -83,7 +80,8 @@ func unpack(ctx context.Context, w io.Writer, path string) (size int64, err erro
 	return io.CopyBuffer(w, interruptible{ctx, plain}, make([]byte, mebibyte))
 }
 
-// copyFile copies only the parts that hold data, which some filesystems then share.
+// copyFile copies only the parts of a file that are not holes. Some filesystems share those parts instead of storing
+// them twice.
 func copyFile(ctx context.Context, to, from string) error {
 	source, err := os.Open(from)
 	if err != nil {
@@ -94,7 +92,7 @@ func copyFile(ctx context.Context, to, from string) error {
 	if err != nil {
 		return err
 	}
-	return create(to, func(f *os.File) error {
+	return createPrivate(to, func(f *os.File) error {
 		for offset := int64(0); offset < size && ctx.Err() == nil; {
 			start, end := nextData(source, offset, size)
 			end = min(end, start+256*mebibyte)
@@ -127,7 +125,7 @@ func nextData(f *os.File, offset, size int64) (start, end int64) {
 	return start, end
 }
 
-// linkFile gives a public file that nobody changes a second name.
+// linkFile makes a hard link to a public file that nobody changes or, failing that, a copy.
 func linkFile(ctx context.Context, to, from string) error {
 	if os.Link(from, to) == nil {
 		return nil

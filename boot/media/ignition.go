@@ -13,7 +13,7 @@ import (
 	"github.com/imgforge/imgforge/profiles"
 )
 
-// The part of Ignition that the installer and the appliance need.
+// These types are the part of an Ignition config that the installer and the appliance need.
 type (
 	ignitionConfig struct {
 		Ignition        json.RawMessage `json:"ignition"`
@@ -26,11 +26,10 @@ type (
 		} `json:"systemd"`
 	}
 	ignitionFile struct {
-		Path      string             `json:"path"`
-		Mode      int                `json:"mode"`
-		Overwrite bool               `json:"overwrite"`
-		Contents  ignitionResource   `json:"contents"`
-		Append    []ignitionResource `json:"append,omitempty"`
+		Path      string           `json:"path"`
+		Mode      int              `json:"mode"`
+		Overwrite bool             `json:"overwrite"`
+		Contents  ignitionResource `json:"contents"`
 	}
 	ignitionResource struct {
 		Source       *string           `json:"source"`
@@ -43,7 +42,7 @@ type (
 	}
 )
 
-// addFile adds a file for root alone.
+// addFile adds a file that only root can read.
 func (c *ignitionConfig) addFile(path string, contents []byte) {
 	c.addSource(path, ignitionResource{Source: new("data:;base64," + base64.StdEncoding.EncodeToString(contents))})
 }
@@ -52,48 +51,42 @@ func (c *ignitionConfig) addSource(path string, contents ignitionResource) {
 	c.Storage.Files = append(c.Storage.Files, ignitionFile{Path: path, Mode: 0o600, Overwrite: true, Contents: contents})
 }
 
-// decode returns a config that holds just those entries.
-func decode(entries ...*ignition.Entry) (c ignitionConfig) {
-	if err := json.Unmarshal((&ignition.Config{Entries: entries}).AppendIgnition(nil), &c); err != nil {
-		panic(err) // the types above are a part of the ones that wrote it
-	}
-	return c
-}
-
-// settings returns a node's config less its storage, users and units.
-func settings(c *ignition.Config) ignitionConfig {
-	var entries []*ignition.Entry
+// settings returns a node's config without its storage, users and units. That leaves the `ignition` section and
+// the kernel arguments. c may be nil.
+func settings(c *ignition.Config) (decoded ignitionConfig) {
+	var kept ignition.Config
 	if c != nil {
-		entries = slices.DeleteFunc(slices.Clone(c.Entries), func(e *ignition.Entry) bool {
+		kept.Entries = slices.DeleteFunc(slices.Clone(c.Entries), func(e *ignition.Entry) bool {
 			return e.Kind() != ignition.KindIgnition && e.Kind() != ignition.KindKernelArguments
 		})
 	}
-	return decode(entries...)
+	if err := json.Unmarshal(kept.AppendIgnition(nil), &decoded); err != nil {
+		panic(err) // the types above are a subset of those that wrote the JSON
+	}
+	return decoded
 }
 
-// member is a file of an initrd, a boot partition or a config drive.
-type member struct {
+// memFile is a file in memory, for an initrd, a boot partition, a config drive or a PXE set.
+type memFile struct {
 	path string // without a leading slash
 	data []byte
 }
 
-const (
-	// firstbootNetwork is the folder, in /boot or a live initrd's /etc, whose
-	// keyfiles the initramfs uses if it needs the network.
-	firstbootNetwork = "coreos-firstboot-network"
-)
+// firstbootNetwork is the folder whose keyfiles the initramfs uses if it needs the network. It is in /boot on a disk,
+// and in /etc in a live system's initrd.
+const firstbootNetwork = "coreos-firstboot-network"
 
-// keyfiles returns a node's NetworkManager profiles as members of dir. It leaves out that of the spare
-// cards, as an initramfs would wait minutes for one that has a link but no DHCP server.
-func keyfiles(c *ignition.Config, dir string) (members []member) {
+// keyfiles returns a node's NetworkManager profiles as files in dir. It leaves out the profile for spare cards, because
+// an initramfs would wait minutes for a card that has a link but no DHCP server.
+func keyfiles(c *ignition.Config, dir string) (files []memFile) {
 	for _, e := range c.Entries {
 		if path.Dir(e.Name) != distro.FCOS.NetworkFolder || !strings.HasSuffix(e.Name, ".nmconnection") ||
 			e.Name == profiles.SpareKeyfile {
 			continue
 		}
 		if data, embedded := e.Contents(); embedded {
-			members = append(members, member{path.Join(dir, path.Base(e.Name)), data})
+			files = append(files, memFile{path.Join(dir, path.Base(e.Name)), data})
 		}
 	}
-	return members
+	return files
 }

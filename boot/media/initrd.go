@@ -3,7 +3,7 @@ package media
 import (
 	"bytes"
 	"embed"
-	"path"
+	"slices"
 	"strings"
 
 	"github.com/cavaliergopher/cpio"
@@ -14,8 +14,8 @@ import (
 //go:embed guest
 var guestFiles embed.FS
 
-// guest returns one of the files that run on a node or in the appliance.
-func guest(name string) []byte {
+// guestFile returns one of the files that run on a node or in the appliance.
+func guestFile(name string) []byte {
 	data, err := guestFiles.ReadFile("guest/" + name)
 	if err != nil {
 		panic(err)
@@ -23,10 +23,11 @@ func guest(name string) []byte {
 	return data
 }
 
-// diskPatience is how many seconds a machine waits for its disk to appear.
-const diskPatience = "30"
+// diskTimeout is how many seconds a machine waits for its disk to appear.
+const diskTimeout = "30"
 
-// diskSettings returns what the guest's scripts read, a value to a line: the disk, then more.
+// diskSettings returns the file that a guest script reads its settings from, with one value on each line: how to find
+// the disk, the timeout, and then the values in more.
 func diskSettings(d profiles.Disk, more ...string) []byte {
 	kind, value := "path", d.Path.Value
 	if d.Serial.IsSet() {
@@ -34,7 +35,7 @@ func diskSettings(d profiles.Disk, more ...string) []byte {
 	} else if d.WWN.IsSet() {
 		kind, value = "wwn", d.WWN.Value
 	}
-	return []byte(strings.Join(append([]string{kind, value, diskPatience}, more...), "\n") + "\n")
+	return []byte(strings.Join(append([]string{kind, value, diskTimeout}, more...), "\n") + "\n")
 }
 
 func needsInitrd(n *profiles.Node) bool { return !Installs(n) && n.Disks.Var.IsSet() }
@@ -45,38 +46,38 @@ func Initrd(n *profiles.Node) []byte {
 	if !needsInitrd(n) {
 		return nil
 	}
-	return archive(varMembers(n))
+	return archive(varDiskFiles(n))
 }
 
-func varMembers(n *profiles.Node) []member {
+func varDiskFiles(n *profiles.Node) []memFile {
 	if !needsInitrd(n) {
 		return nil
 	}
-	return []member{
-		{"etc/imgforge/find-disk.sh", guest("find-disk.sh")},
-		{"etc/imgforge/var-disk.sh", guest("var-disk.sh")},
+	return []memFile{
+		{"etc/imgforge/find-disk.sh", guestFile("find-disk.sh")},
+		{"etc/imgforge/var-disk.sh", guestFile("var-disk.sh")},
 		{"etc/imgforge/var-disk", diskSettings(n.Disks.Var, "imgforge-var", "/etc/udev/rules.d/90-imgforge-var.rules")},
-		{"etc/systemd/system/imgforge-var.service", guest("var-disk.service")},
+		{"etc/systemd/system/imgforge-var.service", guestFile("var-disk.service")},
 		{"etc/systemd/system/ignition-disks.service.d/imgforge.conf", []byte("[Unit]\nRequires=imgforge-var.service\n")},
 	}
 }
 
-// archive returns an uncompressed initrd. The kernel makes no folder that it does not list.
-func archive(members []member) []byte {
+// archive returns an uncompressed initrd. It lists every folder too, because the kernel creates no missing parent.
+func archive(files []memFile) []byte {
 	var out bytes.Buffer
 	w := cpio.NewWriter(&out)
 	add := func(name string, mode cpio.FileMode, data []byte) {
-		// Nothing fails in memory.
+		// Writing to memory cannot fail.
 		_ = w.WriteHeader(&cpio.Header{Name: name, Mode: mode, Size: int64(len(data))})
 		_, _ = w.Write(data)
 	}
-	for _, dir := range parents(members) {
+	for _, dir := range parents(files) {
 		add(dir, cpio.TypeDir|0o755, nil)
 	}
-	for _, m := range members {
+	for _, m := range files {
 		mode := cpio.FileMode(0o600) // NetworkManager ignores a keyfile that others can read
 		if strings.HasPrefix(m.path, "etc/systemd/") {
-			mode = 0o644 // and systemd warns of a unit that they cannot
+			mode = 0o644 // systemd warns of a unit that others cannot read
 		}
 		add(m.path, cpio.TypeReg|mode, m.data)
 	}
@@ -84,19 +85,14 @@ func archive(members []member) []byte {
 	return out.Bytes()
 }
 
-// parents returns the folders above the members, each before those inside it.
-func parents(members []member) (dirs []string) {
-	seen := map[string]bool{".": true}
-	var visit func(string)
-	visit = func(dir string) {
-		if !seen[dir] {
-			seen[dir] = true
-			visit(path.Dir(dir))
-			dirs = append(dirs, dir)
+// parents returns the folders above the files, each before those inside it.
+func parents(files []memFile) (dirs []string) {
+	for _, f := range files {
+		for i, c := range f.path {
+			if c == '/' && !slices.Contains(dirs, f.path[:i]) {
+				dirs = append(dirs, f.path[:i])
+			}
 		}
-	}
-	for _, m := range members {
-		visit(path.Dir(m.path))
 	}
 	return dirs
 }

@@ -15,23 +15,24 @@ import (
 	"github.com/imgforge/imgforge/profiles"
 )
 
-// Installer describes the live boot that installs a node. If the disk holds an installation, it starts that instead.
+// Installer describes the live boot that installs a node. If the node's disk already holds an installation, the
+// installer starts that instead, unless it has been given a Reinstall.
 type Installer struct {
 	Node   *profiles.Node
 	Config *ignition.Config // what the installed node boots with
-	// DiskURL leads to the role's compressed disk, which is kept in memory and
-	// checked against DiskSHA256, in hex, before anything is written.
+	// DiskURL is where the role's compressed disk is served. The installer keeps it in memory, and checks it against
+	// DiskSHA256, which is in hex, before it writes anything.
 	DiskURL, DiskSHA256 string
 	// DoneURL, if set, is sent a POST between the install and the reboot.
 	DoneURL string
 	Extra   kargs.List // further kernel arguments for the disk
 
-	onMedium string // the disk's path, in place of DiskURL
+	onMedium string // the disk's path on the ISO, in place of DiskURL
 }
 
 const (
 	installerDir    = "/etc/imgforge"
-	installerConfig = "/etc/coreos/installer.d" // anything in it starts coreos-installer
+	installerConfig = "/etc/coreos/installer.d" // any file in this folder starts coreos-installer
 	installerDropin = `[Unit]
 Wants=coreos-update-ca-trust.service
 After=coreos-update-ca-trust.service
@@ -52,7 +53,8 @@ func (r Request) installUsage() string {
 	return "a boot before " + r.Reinstall.Until.Local().Format("2006-01-02 15:04 MST") + " ERASES the node's installation, once"
 }
 
-// Reinstall is one request to erase an installation. A disk remembers the requests that it has been erased for.
+// Reinstall is one request to erase an installation. A disk remembers the requests that it has been erased for, so each
+// works only once.
 type Reinstall struct {
 	ID string // one word; empty for no request
 	// Until, if set, is when the request lapses, by the machine's clock.
@@ -72,7 +74,7 @@ func (r Reinstall) AddTo(installer []byte) ([]byte, error) {
 	return json.Marshal(config)
 }
 
-// settings returns what install.sh reads.
+// settings returns the file `reinstall`, which install.sh reads.
 func (r Reinstall) settings() []byte {
 	deadline := ""
 	if !r.Until.IsZero() {
@@ -102,11 +104,11 @@ func (i Installer) Ignition() ([]byte, error) {
 	baked := i.Node.Role.Settings.KernelArguments
 	options.Append = withRoleArguments(i.Node.Role, own.KernelArguments, i.Extra).Add[len(baked):]
 
-	unchecked := i.DiskSHA256
+	digestToCheck := i.DiskSHA256
 	if i.onMedium == "" {
 		// coreos-installer passes a network boot's ifname= on to the disk's first boot, but not the masks that go with it.
 		options.Append = slices.Concat(options.Append, generatorMasks(networkArguments(i.Node)))
-		options.Image, unchecked = "/var/lib/imgforge/disk.raw.zst", ""
+		options.Image, digestToCheck = "/var/lib/imgforge/disk.raw.zst", ""
 		config.addSource(options.Image,
 			ignitionResource{Source: &i.DiskURL, Verification: map[string]string{"hash": "sha256-" + i.DiskSHA256}})
 	}
@@ -114,7 +116,7 @@ func (i Installer) Ignition() ([]byte, error) {
 		config.addFile(keyfile.path, keyfile.data)
 		options.Network = true
 	}
-	if options.Network { // as in the initramfs, other cards stay down and cannot take the default route
+	if options.Network { // As in the initramfs, other cards must stay down, so that they cannot take the default route.
 		config.addFile("/etc/NetworkManager/conf.d/50-imgforge-installer.conf", []byte("[main]\nno-auto-default=*\n"))
 	}
 	if authorities := i.Node.TrustedCAs; len(authorities) > 0 {
@@ -128,23 +130,23 @@ func (i Installer) Ignition() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// coreos-installer holds udev back until /tmp is mounted, which waits for swap, and swap on zram waits for udev: 90 seconds
-	// are lost.
+	// coreos-installer holds udev back until /tmp is mounted. That mount waits for swap, and swap on zram waits for udev.
+	// With swap, the install would therefore stall until a timeout of 90 seconds.
 	config.addFile("/etc/systemd/zram-generator.conf", []byte("# The installer has no swap.\n"))
 	config.addFile(installerConfig+"/10-imgforge.yaml", text)
 	config.addFile(installerDir+"/node.ign", i.Config.AppendIgnition(nil))
 	for _, script := range installerScripts {
-		config.addFile(installerDir+"/"+script, guest(script))
+		config.addFile(installerDir+"/"+script, guestFile(script))
 	}
 	config.addFile(installerDir+"/install",
-		diskSettings(i.Node.Disks.Install, options.Image, unchecked, installerConfig+"/20-disk.yaml", i.DoneURL))
+		diskSettings(i.Node.Disks.Install, options.Image, digestToCheck, installerConfig+"/20-disk.yaml", i.DoneURL))
 	config.Systemd.Units = []ignitionUnit{{Name: "coreos-installer.service",
 		Dropins: []ignitionUnit{{Name: "imgforge.conf", Contents: installerDropin}}}}
 	return json.Marshal(config)
 }
 
-// fetchSettings keeps the proxy, authorities and timeouts of a config's head,
-// but not the configs that it merges, which are for the installed node.
+// fetchSettings returns a config's `ignition` section with its proxy, authorities and timeouts, but without the configs
+// that it merges, which are meant for the installed node.
 func fetchSettings(head json.RawMessage) json.RawMessage {
 	var keys map[string]json.RawMessage
 	_ = json.Unmarshal(head, &keys) // it was encoded a moment ago
@@ -153,4 +155,4 @@ func fetchSettings(head json.RawMessage) json.RawMessage {
 	return head
 }
 
-func hex(digest string) string { return strings.TrimPrefix(digest, "sha256:") }
+func digestHex(digest string) string { return strings.TrimPrefix(digest, "sha256:") }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/render/nodetest"
 )
 
@@ -26,7 +27,7 @@ func TestInstallerConfig(t *testing.T) {
 	if live.Text(t, "/etc/imgforge/node.ign") != string(r.Config.AppendIgnition(nil)) {
 		t.Error("the installer does not hold the node's config")
 	}
-	contains(t, live.Text(t, keyfileDir+"/imgforge-main.nmconnection"), "192.0.2.21/24")
+	contains(t, live.Text(t, distro.FCOS.NetworkFolder+"/imgforge-main.nmconnection"), "192.0.2.21/24")
 	contains(t, live.Text(t, "/etc/NetworkManager/conf.d/50-imgforge-installer.conf"), "no-auto-default=*")
 	contains(t, live.Text(t, "/etc/imgforge/install"), "wwn\n0x5000c500a1b2c3d4\n", setURL+"/done?a=1&b\n")
 	if strings.Contains(string(text), "/etc/imgforge/reinstall") {

@@ -21,54 +21,41 @@ const (
 	isoFolder = "/imgforge"
 )
 
-// iso is what sets one ISO apart from the release's.
+// iso describes how one ISO differs from the release's.
 type iso struct {
-	members   []member // of its initrd
+	files     []memFile // for its initrd
 	arguments kargs.Change
 	carried   string // the path of the extension or disk that it carries, if any
 }
 
-// isos makes one ISO for each of the target's nodes. Without a URL they carry what they would fetch.
-func (j *job) isos(ctx context.Context, t target) error {
-	live, err := j.render(ctx, t, true, cmp.Or(j.URL, "file://"+isoMount+isoFolder))
-	if err != nil {
-		return err
-	}
-	installed, err := j.render(ctx, t, false, j.URL)
-	if err != nil {
-		return err
-	}
-	for _, r := range live.nodes {
-		if err := j.iso(ctx, r, Result{Path: live.extension.Path, Digest: live.extension.Digest}, ""); err != nil {
-			return err
+// planISOs plans one ISO for each node. Without a URL, an ISO carries the extension or disk that it would otherwise fetch.
+func (j *job) planISOs(ctx context.Context, p parts) (plans []plan, err error) {
+	for _, r := range slices.Concat(p.live, p.onDisk) {
+		planned, err := j.planISO(ctx, p, r)
+		if err != nil {
+			return nil, err
 		}
+		plans = append(plans, planned)
 	}
-	if len(installed.nodes) == 0 {
-		return nil
-	}
-	if j.URL == "" { // before the bake
-		if err := needTools("xorriso"); err != nil {
-			return err
-		}
-	}
-	disk, err := j.installDisk(ctx, t)
-	for _, r := range installed.nodes {
-		if err == nil {
-			err = j.iso(ctx, r, disk, installed.extension.Path)
-		}
-	}
-	return err
+	return plans, nil
 }
 
-// iso makes one node's. payload is what its live system needs, and later what the installed one fetches.
-func (j *job) iso(ctx context.Context, r render.Rendered, payload Result, later string) error {
+func (j *job) planISO(ctx context.Context, p parts, r render.Rendered) (plan, error) {
+	// payload is the file that the live system needs. An installed system may fetch the extension later.
+	payload, fetchedLater := Result{Path: p.extension.Path, Digest: p.extension.Digest}, ""
+	if Installs(r.Node) {
+		payload = p.installDisk
+		if usesExtension(p.image, true) {
+			fetchedLater = p.extension.Path
+		}
+	}
 	image, onMedium := iso{arguments: argumentsFor(r.Node.Role, r.Config, j.KernelArguments)}, ""
 	if err := image.arguments.Add.CheckForScript(); err != nil {
-		return err
+		return plan{}, err
 	}
 	if j.URL == "" && payload.Path != "" {
 		if slices.Contains(image.arguments.Add, "coreos.liveiso.fromram") {
-			return diag.Errorf(diag.Pos{}, "bad-kernel-argument",
+			return plan{}, diag.Errorf(diag.Pos{}, "bad-kernel-argument",
 				"coreos.liveiso.fromram unmounts the ISO, which carries %s", filepath.Base(payload.Path)).
 				WithHint("have the machine fetch that instead, with --url").Err()
 		}
@@ -76,41 +63,41 @@ func (j *job) iso(ctx context.Context, r render.Rendered, payload Result, later 
 	}
 	config, err := j.liveConfig(r, payload, onMedium)
 	if err != nil {
-		return err
+		return plan{}, err
 	}
-	image.members = slices.Concat([]member{{"config.ign", config}},
-		keyfiles(r.Config, "etc/"+firstbootNetwork), varMembers(r.Node))
-	stock, err := j.locked(ctx, stockISO)
+	image.files = slices.Concat([]memFile{{"config.ign", config}},
+		keyfiles(r.Config, "etc/"+firstbootNetwork), varDiskFiles(r.Node))
+	stock, err := j.lockedDigest(ctx, stockISO)
 	if err != nil {
-		return err
+		return plan{}, err
 	}
 	name := r.Node.Output()
 	result := Result{
-		Role: r.Node.Role.Name, Node: name, Format: imagerecord.ISO, Path: j.place(imagerecord.ISO.Name(name), name),
-		Expires: r.Expires, Installs: Installs(r.Node), Fetches: j.fetches(payload.Path, later),
+		Role: r.Node.Role.Name, Node: name, Format: imagerecord.ISO, Path: j.mediumPath(imagerecord.ISO.Name(name), true),
+		Expires: r.Expires, Installs: Installs(r.Node), Fetches: j.fetches(payload.Path, fetchedLater),
 	}
 	if result.Installs {
 		result.Usage = j.installUsage()
 	} else if result.Fetches != nil {
 		result.Usage = "every boot fetches the extension and checks its digest, so serve a copy that later builds leave alone"
 	}
-	_, err = j.publish(ctx, plan{
+	return plan{
 		result: result, private: true, nodes: []render.Rendered{r},
-		inputs: append(memberInputs(image.members), stock, payload.Digest, fmt.Sprintf("%q", image.arguments)),
+		inputs: append(fileInputs(image.files), stock, payload.Digest, fmt.Sprintf("%q", image.arguments)),
 		write: func(path string) error {
-			from, err := j.store.Artifact(ctx, stockISO)
+			from, err := j.images.Store.Artifact(ctx, stockISO)
 			if err != nil {
 				return err
 			}
 			return image.write(ctx, path, from)
 		},
-	})
-	return err
+	}, nil
 }
 
-// write derives the ISO from the release's. One that needs no more room stays the same but for its embed areas.
+// write makes the ISO from the release's, which is at from. If everything fits in the embed areas, only those change.
+// Otherwise the ISO is remastered.
 func (i iso) write(ctx context.Context, path, from string) error {
-	initrd, err := compressedArchive(i.members)
+	initrd, err := compressedArchive(i.files)
 	if err != nil {
 		return err
 	}
@@ -124,24 +111,27 @@ func (i iso) write(ctx context.Context, path, from string) error {
 	}
 	if size := int64(len(initrd)); size > areas.initrd.size {
 		larger := filepath.Join(filepath.Dir(path), "initrd")
-		if err := create(larger, func(f *os.File) error { return f.Truncate(roundUp(size, isoBlock)) }); err != nil {
+		if err := createPrivate(larger, func(f *os.File) error { return f.Truncate(roundUp(size, isoBlock)) }); err != nil {
 			return err
 		}
 		added["/"+areas.initrdFile] = larger
 	}
 	if len(added) == 0 {
 		err = copyFile(ctx, path, from)
-	} else if err = remaster(ctx, path, from, added); err == nil {
-		areas, err = findAreas(path)
+	} else {
+		err = remaster(ctx, path, from, added)
 	}
 	if err != nil {
+		return err
+	}
+	if areas, err = findAreas(path); err != nil { // remastering moves them
 		return err
 	}
 	return areas.fill(path, initrd, i.arguments)
 }
 
-// remaster writes the ISO anew with more files, given by their paths in it. It keeps
-// the label, the ways of booting, and the short names that coreos-installer looks for.
+// remaster writes the ISO anew with more files. added maps their paths in the ISO to those on the host. It keeps the
+// label, the boot records, and the short names that coreos-installer looks for.
 func remaster(ctx context.Context, path, from string, added map[string]string) error {
 	dir := filepath.Dir(path)
 	args := []string{

@@ -23,7 +23,7 @@ func withRoleArguments(role *profiles.Role, own kargs.Change, extra kargs.List) 
 	return own
 }
 
-// sharedArguments returns those that all the nodes' configs have, and the nodes that have more.
+// sharedArguments returns the kernel arguments that all the nodes' configs have, and the names of the nodes that have more.
 func sharedArguments(w *render.Workspace, nodes []*profiles.Node) (shared kargs.Change, others []string, err error) {
 	var all []kargs.Change
 	for i, n := range nodes {

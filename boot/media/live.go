@@ -19,7 +19,7 @@ func Installs(n *profiles.Node) bool { return n.Disks.Install.IsSet() }
 // boot an image, so a role that has `payload: image` gets the same files as an extension.
 func Live(nodes []*profiles.Node) (render.Inputs, error) {
 	in := render.Inputs{Payloads: map[*profiles.Role]layers.Payload{}}
-	onDisk, problems := ignition.Literal(ignition.ByImgforge, "(live)", guest("var.bu"))
+	onDisk, problems := ignition.Literal(ignition.ByImgforge, "(live)", guestFile("var.bu"))
 	for _, n := range nodes {
 		if n.Role.Payload == layers.PayloadImage {
 			in.Payloads[n.Role] = layers.PayloadExtension
@@ -44,20 +44,19 @@ func Live(nodes []*profiles.Node) (render.Inputs, error) {
 // inVar are the folders whose contents are kept in /var.
 var inVar = []string{"/var/", "/home/", "/mnt/", "/opt/", "/root/", "/srv/", "/usr/local/"}
 
-// CheckLive reports what would go wrong when Ignition runs again, as it does on every live boot.
-func CheckLive(r render.Rendered) diag.List {
-	problems := wipes(r)
-	if needsInitrd(r.Node) {
-		problems.Add(keptFiles(r)...)
-	}
-	for i := range problems {
-		problems[i].Node = r.Node.Output()
+// CheckLive reports what would go wrong when Ignition runs the configs again, as it does on every live boot.
+func CheckLive(nodes []render.Rendered) (problems diag.List) {
+	for _, r := range nodes {
+		for _, f := range slices.Concat(repeatedWipes(r), repeatedWrites(r)) {
+			f.Node = r.Node.Output()
+			problems.Add(f)
+		}
 	}
 	return problems
 }
 
-// wipes finds the devices that would lose their data at every boot.
-func wipes(r render.Rendered) (problems diag.List) {
+// repeatedWipes finds the devices that would lose their data at every boot.
+func repeatedWipes(r render.Rendered) (problems diag.List) {
 	for _, e := range r.Config.Entries {
 		var wipe *bool
 		switch e.Kind() {
@@ -77,16 +76,16 @@ func wipes(r render.Rendered) (problems diag.List) {
 	return problems
 }
 
-// keptFiles finds the files that cannot be written twice to a /var that was kept.
-func keptFiles(r render.Rendered) (problems diag.List) {
+// repeatedWrites finds the files that Ignition cannot write a second time, if the node keeps /var on a disk.
+func repeatedWrites(r render.Rendered) (problems diag.List) {
 	for _, e := range r.Config.Entries {
-		if e.Kind() != ignition.KindFile ||
-			!slices.ContainsFunc(inVar, func(dir string) bool { return strings.HasPrefix(e.Name, dir) }) {
+		isKept := slices.ContainsFunc(inVar, func(dir string) bool { return strings.HasPrefix(e.Name, dir) })
+		if !needsInitrd(r.Node) || e.Kind() != ignition.KindFile || !isKept {
 			continue
 		}
 		at := e.Origins[len(e.Origins)-1].Pos
-		switch f := decode(e).Storage.Files[0]; {
-		case f.Overwrite:
+		switch f := e.Ignition().Storage.Files[0]; {
+		case f.Overwrite != nil && *f.Overwrite:
 		case f.Contents.Source != nil:
 			problems.Add(diag.Errorf(at, "live-var-file",
 				"the second live boot would fail, as %s is then on the disk already", e.Name).

@@ -1,5 +1,7 @@
-// Package media makes what a machine boots from: disks, ISOs and PXE sets. It
-// needs no root. A disk with a role's image is baked by the OS itself, inside QEMU.
+// Package media makes what a machine boots from: disks, ISOs and PXE sets, which are folders to boot from over the
+// network. It needs no root. A disk with a role's image is baked by the OS itself, inside QEMU.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package media
 
 import (
@@ -39,9 +41,9 @@ type Builder struct {
 // Request names the media to make.
 type Request struct {
 	Format imagerecord.Format
-	// Role or Node chooses; with neither, every role that has nodes is built.
+	// Role or Node chooses the media. With neither, every role that has nodes is built.
 	Role, Node string
-	// Rejoin has the node, a master, never form a cluster.
+	// Rejoin makes the node, which must be a master, only ever join a cluster and never form one.
 	Rejoin bool
 	// Reinstall lets the node's installer erase an installation, once.
 	Reinstall Reinstall
@@ -53,7 +55,7 @@ type Request struct {
 	// Platform and Size are for disks.
 	Platform string
 	Size     int64
-	// Dir takes the media in place of the images folder.
+	// Dir, if set, is where the media are written, in place of the images folder.
 	Dir string
 }
 
@@ -80,7 +82,7 @@ type Result struct {
 	Script    string             `json:"script,omitempty"`   // the URL at which iPXE starts
 	// Fetches maps the URLs that its boot asks for to their files, if the request has a URL.
 	Fetches map[string]string `json:"fetches,omitempty"`
-	Usage   string            `json:"usage,omitempty"` // how to boot it, where that is not plain
+	Usage   string            `json:"usage,omitempty"` // how to boot it, unless that is obvious
 }
 
 func (r Request) isDisk() bool { return r.Format == imagerecord.QCOW2 || r.Format == imagerecord.Raw }
@@ -97,8 +99,8 @@ func (r Request) Check() error {
 	case !r.isDisk() && (r.Platform != "" || r.Size != 0):
 		return fmt.Errorf("--platform and --size are for qcow2 and raw")
 	case r.Format == imagerecord.PXE && r.URL == "" && r.KernelArguments != nil:
-		return fmt.Errorf(
-			"a PXE set has scripts for --karg only with --url; `serve` and `export` take --kernel-argument instead")
+		return fmt.Errorf("a PXE set has scripts for --karg only with --url; " +
+			"`serve` and `export` take --kernel-argument instead")
 	case r.isDisk() && r.URL != "" && r.Node == "" && configDrives[r.platform()] == nil:
 		return fmt.Errorf("a role's disk has no config for --url; give --node, or set os.extensionURL")
 	case r.Size < 0 || r.Size > 64<<40:
@@ -123,10 +125,11 @@ func (r Request) Check() error {
 	return nil
 }
 
-// origin is by default a name that no registry answers to, so that no update replaces the image.
+// origin returns the image that updates come from. The default is a name that no registry has, so that no update
+// replaces the baked image.
 func (r Request) origin() string { return cmp.Or(r.Origin, "imgforge.invalid/image:latest") }
 
-// url returns that of a file in the request's folder.
+// url returns the URL of a file in the request's folder.
 func (r Request) url(file string) string { return strings.TrimRight(r.URL, "/") + "/" + file }
 
 var shellWord = regexp.MustCompile(`^[\w.,:=/+@%-]+$`)

@@ -14,10 +14,11 @@ import (
 	"github.com/imgforge/imgforge/profiles"
 )
 
-// networkArguments brings the node's main connection up in the initramfs, in
-// dracut's syntax. The real root has the node's keyfiles instead.
-// systemd-network-generator reads these arguments too, and becomes a failed unit at a
-// form that only NetworkManager knows, so they keep to the common ones unless it is masked.
+// networkArguments returns the kernel arguments, in dracut's syntax, that bring the node's main connection up in the
+// initramfs. The real root uses the node's keyfiles instead.
+//
+// systemd-network-generator reads these arguments too, and fails on a form that only NetworkManager knows. They
+// therefore keep to the forms that both know, unless that generator is masked.
 func networkArguments(n *profiles.Node) []string {
 	c := n.Connections[0]
 	device, arguments := deviceArguments(c)
@@ -45,9 +46,9 @@ func networkArguments(n *profiles.Node) []string {
 	return append(arguments, generatorMasks(arguments)...)
 }
 
-// generatorMasks returns the arguments that mask systemd-network-generator, if the others name a card by its
-// MAC address. For ifname= that program renames every device with the address, so udev fails on a VLAN
-// or bond above the card. dracut's own rule for ifname= matches only real cards.
+// generatorMasks returns the arguments that mask systemd-network-generator, if one of the given arguments is an ifname=.
+// The generator would rename every device that has that MAC address, so udev would fail on a VLAN or bond above the
+// card. dracut's own rule for ifname= matches only real cards.
 func generatorMasks(arguments []string) []string {
 	if !slices.ContainsFunc(arguments, func(a string) bool { return strings.HasPrefix(a, "ifname=") }) {
 		return nil
@@ -94,7 +95,7 @@ func deviceArguments(c profiles.Connection) (device string, arguments []string) 
 func bondOptions(b *profiles.Bond) string {
 	var options []string
 	for _, name := range slices.Sorted(maps.Keys(b.Options)) {
-		// Colons and commas divide the argument, so such an option waits for the real root.
+		// Colons and commas divide the argument, so an option that has one is set only later, in the real root.
 		if value := b.Options[name]; !strings.ContainsAny(value, ":,") && kargs.IsPlain(value) {
 			options = append(options, name+"="+value)
 		}

@@ -36,9 +36,11 @@ func TestRealNetworkManagerReadsTheArguments(t *testing.T) {
 		"network: {interface: eno1, mtu: 9000}": {`interface-name=eno1.*mtu=9000.*method=auto.*method=auto`},
 		mac + "network: {mtu: 9000}":            {`interface-name=imgforge0.*mtu=9000.*method=auto`},
 		mac +
-			`address: [192.0.2.21/24, "2001:db8::21/64"], network: {mtu: 9000, gateway: [192.0.2.1, "2001:db8::1"], dns: [192.0.2.2, "2001:db8::2"],
+			`address: [192.0.2.21/24, "2001:db8::21/64"], network: {mtu: 9000,
+			gateway: [192.0.2.1, "2001:db8::1"], dns: [192.0.2.2, "2001:db8::2"],
 			routes: [{to: 203.0.113.0/24, via: 192.0.2.3}, {to: "2001:db8:1::/48", via: "2001:db8::3"}, {to: 100.64.0.0/24}]}`: {
-			`interface-name=imgforge0.*mtu=9000.*192.0.2.21/24.*dns=192.0.2.2;.*method=manual.*203.0.113.0/24,192.0.2.3.*100.64.0.0/24` +
+			`interface-name=imgforge0.*mtu=9000.*192.0.2.21/24.*dns=192.0.2.2;.*method=manual` +
+				`.*203.0.113.0/24,192.0.2.3.*100.64.0.0/24` +
 				`.*2001:db8::21/64.*dns=2001:db8::2;.*method=manual.*2001:db8:1::/48,2001:db8::3`,
 		},
 		mac + static + "network: {vlan: 7, gateway: 192.0.2.1}": {

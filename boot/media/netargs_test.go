@@ -38,7 +38,7 @@ func TestTheInitramfsLeavesSpareCardsDown(t *testing.T) {
 	if !strings.Contains(string(r.Config.AppendIgnition(nil)), profiles.SpareKeyfile) {
 		t.Fatal("the node has no profile for its spare cards")
 	}
-	if members := keyfiles(r.Config, "net"); len(members) != 1 || members[0].path != "net/imgforge-main.nmconnection" {
-		t.Errorf("the initramfs gets %q", members)
+	if files := keyfiles(r.Config, "net"); len(files) != 1 || files[0].path != "net/imgforge-main.nmconnection" {
+		t.Errorf("the initramfs gets %q", files)
 	}
 }

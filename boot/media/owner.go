@@ -12,8 +12,8 @@ import (
 
 const clusterCAPath = "/etc/kubernetes/pki/ca.crt"
 
-// OwnerOf identifies the cluster whose keys are in the configs, by its authority's key, which a renewal keeps.
-// It returns "" if none is a Kubernetes node's.
+// OwnerOf identifies the cluster whose keys are in the configs. The ID is a hash of its authority's public key, which
+// stays the same when the certificate is renewed. It is "" if no config is a Kubernetes node's.
 func OwnerOf(nodes []render.Rendered) string {
 	for _, r := range nodes {
 		for _, e := range r.Config.Entries {
@@ -36,9 +36,9 @@ func OwnerOfCA(ca *x509.Certificate) string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(ca.RawSubjectPublicKeyInfo))
 }
 
-// CheckOwner refuses to replace what is at path if it is another cluster's.
-func CheckOwner(path, then, now string) error {
-	if then == "" || now == "" || then == now {
+// CheckOwner fails if what is at path was made for another cluster than the one that would replace it.
+func CheckOwner(path, oldOwner, newOwner string) error {
+	if oldOwner == "" || newOwner == "" || oldOwner == newOwner {
 		return nil
 	}
 	return diag.Errorf(diag.Pos{File: path}, "exists",

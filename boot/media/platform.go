@@ -33,7 +33,8 @@ func (r Request) platform() string {
 	return cmp.Or(platformAliases[r.Platform], r.Platform, r.defaultPlatform())
 }
 
-// consoles is a disk's /boot/coreos/platforms.json, or nil if it has none.
+// consoles holds each platform's console settings, from a disk's /boot/coreos/platforms.json. It is nil if the disk has
+// no such file.
 type consoles map[string]struct {
 	Arguments    []string `json:"kernel_arguments"`
 	GRUBCommands []string `json:"grub_commands"`

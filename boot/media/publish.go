@@ -20,52 +20,53 @@ import (
 	"github.com/imgforge/imgforge/render"
 )
 
-// recipe counts the changes to what the same inputs are made into.
+// recipe is part of the hash of every medium's inputs. Raise it when the same inputs come to give other media.
 const recipe = "2"
 
 // plan is a medium that may have to be made.
 type plan struct {
-	result       Result // less what only the files can tell
-	stock, image string // for the record
-	inputs       []string
-	private      bool              // it holds secrets
-	nodes        []render.Rendered // whose configs it holds
+	result       Result   // without the digest, the size and Unchanged
+	stock, image string   // the digests of the release's disk and of the role's image, for the record
+	inputs       []string // all that the contents depend on
+	warnings     diag.List
+	private      bool              // whether it holds secrets
+	nodes        []render.Rendered // the nodes whose configs it holds
 	// write makes the medium at path. It may leave other files in that folder.
 	write func(path string) error
 }
 
-// place returns the path of a role's medium or, with a node, of that node's.
-func (j *job) place(name, node string) string {
-	if node != "" {
+// mediumPath returns where a medium goes. Media for nodes, which hold keys, have a folder of their own.
+func (j *job) mediumPath(name string, forNodes bool) string {
+	if forNodes {
 		return filepath.Join(cmp.Or(j.Dir, imagerecord.NodesDir(j.OutDir)), name)
 	}
 	return filepath.Join(cmp.Or(j.Dir, imagerecord.Dir(j.OutDir)), name)
 }
 
-func memberInputs(members []member) (inputs []string) {
-	for _, m := range members {
+func fileInputs(files []memFile) (inputs []string) {
+	for _, m := range files {
 		inputs = append(inputs, m.path, string(m.data))
 	}
 	return inputs
 }
 
-// publish brings a medium up to date, and adds it to the report.
+// publish writes a medium, unless the one that is there was made from the same inputs and is intact.
 func (j *job) publish(ctx context.Context, p plan) (Result, error) {
 	r := p.result
 	inputs := fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Appendf(nil, "%s %s %q", recipe, r.Format, p.inputs)))
 	if p.private {
 		if err := keepFromGit(ctx, r.Path, filepath.Dir(r.Path) != imagerecord.Dir(j.OutDir)); err != nil {
-			return r, err
+			return Result{}, err
 		}
 	}
 	var masters []string
 	if slices.ContainsFunc(p.nodes, func(r render.Rendered) bool { return r.Node.Role.Kubernetes }) {
 		masters = MasterList(j.workspace.Project)
 	}
-	record, _ := imagerecord.ReadMedium(r.Path) // one that is unusable is replaced
+	record, _ := imagerecord.ReadMedium(r.Path) // a medium with no usable record is made again
 	owner := OwnerOf(p.nodes)
 	if err := CheckOwner(r.Path, record.Owner, owner); err != nil && exists(r.Path) {
-		return r, err
+		return Result{}, err
 	}
 	r.Unchanged = record.Inputs == inputs && j.intact(record)
 	if !r.Unchanged {
@@ -81,28 +82,22 @@ func (j *job) publish(ctx context.Context, p plan) (Result, error) {
 			if _, input := errors.AsType[diag.List](err); !input {
 				err = fmt.Errorf("build %s: %w", r.Path, err)
 			}
-			return r, err
+			return Result{}, err
 		}
 	} else if !slices.Equal(record.Masters, masters) {
 		record.Masters, record.Owner = masters, owner
 		if err := writeRecord(record); err != nil {
-			return r, err
+			return Result{}, err
 		}
 	}
 	r.Digest = record.Digest
 	for _, f := range record.Files {
 		r.Size += f.Size
 	}
-	if r.Format == imagerecord.InstallDisk { // only a part of what was asked for
-		j.report.Images = append(j.report.Images,
-			build.Result{Role: r.Role, Format: r.Format, Path: r.Path, Digest: r.Digest, Size: r.Size, Unchanged: r.Unchanged})
-	} else {
-		j.report.Media = append(j.report.Media, r)
-	}
 	return r, nil
 }
 
-// keepFromGit has git ignore a medium and, if its folder is only for such media, all of that.
+// keepFromGit has git ignore a medium and, with wholeFolder, everything else in its folder too.
 func keepFromGit(ctx context.Context, path string, wholeFolder bool) error {
 	dir, name := filepath.Split(path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -126,11 +121,12 @@ func (j *job) intact(record imagerecord.Medium) bool {
 		return false
 	}
 	return !slices.ContainsFunc(record.Files, func(f imagerecord.File) bool {
-		return !j.stamps.Has(filepath.Join(filepath.Dir(record.Path), f.Path), f.SHA256)
+		return !j.images.Stamps().Has(filepath.Join(filepath.Dir(record.Path), f.Path), f.SHA256)
 	})
 }
 
-// replace makes the medium beside its place, moves it there, and completes and writes its record.
+// replace writes the medium to a scratch folder and moves it into place. It then adds the medium's files and digest to
+// the record, and writes that.
 func (j *job) replace(ctx context.Context, p plan, record *imagerecord.Medium) error {
 	dir, name := filepath.Split(record.Path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -145,7 +141,7 @@ func (j *job) replace(ctx context.Context, p plan, record *imagerecord.Medium) e
 	if err := p.write(staged); err != nil {
 		return err
 	}
-	if record.Files, err = j.list(ctx, staged); err != nil {
+	if record.Files, err = j.syncAndList(ctx, staged); err != nil {
 		return err
 	}
 	sums := build.Checksums(record.Files)
@@ -160,7 +156,7 @@ func (j *job) replace(ctx context.Context, p plan, record *imagerecord.Medium) e
 		return err
 	}
 	for _, f := range record.Files {
-		err = errors.Join(err, j.stamps.Note(filepath.Join(dir, f.Path), f.SHA256))
+		err = errors.Join(err, j.images.Stamps().Note(filepath.Join(dir, f.Path), f.SHA256))
 	}
 	return errors.Join(err, atomicfile.Write(record.Path+".sha256", sums, 0o644), writeRecord(*record))
 }
@@ -193,8 +189,8 @@ func moveInto(path, staged string) error {
 	return os.Rename(staged, path)
 }
 
-// list makes a medium's files durable, and describes them.
-func (j *job) list(ctx context.Context, staged string) (files []imagerecord.File, err error) {
+// syncAndList flushes a medium's files to disk, and returns their digests and sizes.
+func (j *job) syncAndList(ctx context.Context, staged string) (files []imagerecord.File, err error) {
 	dir, name := filepath.Split(staged)
 	err = fs.WalkDir(os.DirFS(dir), name, func(path string, entry fs.DirEntry, err error) error {
 		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
@@ -204,7 +200,7 @@ func (j *job) list(ctx context.Context, staged string) (files []imagerecord.File
 		if err := atomicfile.SyncDir(whole); err != nil || entry.IsDir() {
 			return err
 		}
-		digest, size, err := j.stamps.Digest(whole)
+		digest, size, err := j.images.Stamps().Digest(whole)
 		files = append(files, imagerecord.File{Path: path, SHA256: digest, Size: size})
 		return err
 	})

@@ -23,7 +23,10 @@ func TestLiveMasterByPXE(t *testing.T) {
 	contains(t, file(set.Script), "iseq ${netX/mac} 52:54:00:00:00:01 && chain "+setURL+"/node-m1.ipxe ||\n")
 	script := file(setURL + "/node-m1.ipxe")
 	want := strings.ReplaceAll(`#!ipxe
-kernel URL/kernel initrd=main initrd=disk ignition.firstboot ignition.platform.id=metal coreos.live.rootfs_url=URL/rootfs.img ignition.config.url=URL/node-m1.ign BOOTIF=01-52-54-00-00-00-01 ip=192.0.2.11::192.0.2.1:255.255.255.0:::none nameserver=192.0.2.1 from.role console=ttyS0
+kernel URL/kernel initrd=main initrd=disk ignition.firstboot ignition.platform.id=metal `+
+		`coreos.live.rootfs_url=URL/rootfs.img `+
+		`ignition.config.url=URL/node-m1.ign BOOTIF=01-52-54-00-00-00-01 `+
+		`ip=192.0.2.11::192.0.2.1:255.255.255.0:::none nameserver=192.0.2.1 from.role console=ttyS0
 initrd --name main URL/initramfs.img
 initrd --name disk URL/node-m1.img
 boot

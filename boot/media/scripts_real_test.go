@@ -37,7 +37,7 @@ done
 func newMachine(t *testing.T) machine {
 	m := machine{t, t.TempDir()}
 	for _, name := range append([]string{"var-disk.sh"}, installerScripts...) {
-		write(t, filepath.Join(m.dir, name), string(guest(name)))
+		write(t, filepath.Join(m.dir, name), string(guestFile(name)))
 	}
 	write(t, m.dir+"/bin/lsblk", fakeLsblk)
 	write(t, m.dir+"/bin/udevadm", "#!/bin/sh\n")

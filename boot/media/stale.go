@@ -21,7 +21,8 @@ func MasterList(p *profiles.Project) (masters []string) {
 	return masters
 }
 
-// StaleNotice says why what is at path must not be booted, or returns "" if it was made for the masters that there are now.
+// StaleNotice says why what is at path must not be booted, given the masters that it was made for and the present ones.
+// It returns "" if they are the same.
 func StaleNotice(path string, then, now []string, remedy string) string {
 	switch {
 	case then == nil:
@@ -42,7 +43,7 @@ func Stale(outDir string, masters []string) (notices []string) {
 		notices = append(notices, fmt.Sprintf("cannot tell whether all media are current: %v", err))
 	}
 	for _, m := range media {
-		// Only a Kubernetes node's config expires.
+		// A medium with no masters and no expiry holds no Kubernetes node's config, so it cannot be stale.
 		if m.Masters == nil && m.Expires.IsZero() {
 			continue
 		}

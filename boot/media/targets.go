@@ -11,7 +11,7 @@ import (
 	"github.com/imgforge/imgforge/render"
 )
 
-// target is a role, and those of its nodes that get a config.
+// target is a role, and those of its nodes that the media are for.
 type target struct {
 	role  *profiles.Role
 	image layers.Role
@@ -34,7 +34,8 @@ func (r Request) hasConfigs() bool {
 	return r.Format == imagerecord.ISO || r.URL != ""
 }
 
-// choose finds the targets and describes their roles, and refuses before any slow work what it can.
+// choose returns the request's targets, and the description of their roles for a build. It reports as many faults as it
+// can, since the steps that follow are slow.
 func (r Request) choose(ctx context.Context, w *render.Workspace) (spec layers.Spec, targets []target, err error) {
 	defer w.Unlock()
 	in := render.Inputs{Rejoin: r.rejoining()}
@@ -60,11 +61,14 @@ func (r Request) choose(ctx context.Context, w *render.Workspace) (spec layers.S
 		return spec, nil, err
 	}
 	for i, t := range targets {
-		targets[i].image = spec.Roles[slices.IndexFunc(spec.Roles,
-			func(role layers.Role) bool { return role.Name == t.role.Name })]
+		isTarget := func(role layers.Role) bool { return role.Name == t.role.Name }
+		targets[i].image = spec.Roles[slices.IndexFunc(spec.Roles, isTarget)]
 	}
 	if r.hasConfigs() {
 		_, err = Live(live)
+	}
+	if err == nil && r.Format == imagerecord.PXE && r.URL != "" && len(targets) == 1 {
+		_, err = r.entryScript(targets[0])
 	}
 	return spec, targets, err
 }
@@ -106,7 +110,7 @@ func (r Request) live(t target) []*profiles.Node {
 	return slices.DeleteFunc(slices.Clone(t.nodes), func(n *profiles.Node) bool { return r.isDisk() || Installs(n) })
 }
 
-// onDisk returns the other nodes.
+// onDisk returns the nodes that will run from a disk.
 func (r Request) onDisk(t target) []*profiles.Node {
 	return slices.DeleteFunc(slices.Clone(t.nodes), func(n *profiles.Node) bool { return !r.isDisk() && !Installs(n) })
 }

@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// toolDirs hold e2fsprogs, and are seldom on a user's PATH.
+// toolDirs are folders that may hold e2fsprogs, and are seldom on a user's PATH.
 var toolDirs = []string{"/usr/sbin", "/sbin", "/opt/homebrew/opt/e2fsprogs/sbin", "/usr/local/opt/e2fsprogs/sbin"}
 
 // FindTool returns the path of one of the host's programs.
@@ -26,8 +26,8 @@ func FindTool(name string) (string, error) {
 	return "", fmt.Errorf("this needs the program %s, which is not installed; `imgforge doctor` says how to get it", name)
 }
 
-// needTools fails before slow work that one of the programs would have to finish.
-func needTools(names ...string) error {
+// requireTools fails if one of the programs is missing. Call it before slow work that would need them only at its end.
+func requireTools(names ...string) error {
 	for _, name := range names {
 		if _, err := FindTool(name); err != nil {
 			return err
@@ -36,11 +36,11 @@ func needTools(names ...string) error {
 	return nil
 }
 
-// fixedTime dates whatever the host's programs write, so that they repeat themselves.
+// fixedTime is the date of everything that the host's programs write, so that their output is reproducible.
 const fixedTime = "1700000000"
 
-// runTool runs a program in dir and returns its output. Callers name files
-// from dir, as each program finds a syntax of its own in some paths.
+// runTool runs a program in dir and returns its output. Callers must name files relative to dir, because these programs
+// give a special meaning to characters that a user's path may hold.
 func runTool(ctx context.Context, dir, name string, args ...string) ([]byte, error) {
 	path, err := FindTool(name)
 	if err != nil {

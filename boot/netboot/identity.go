@@ -13,7 +13,7 @@ import (
 	"github.com/imgforge/imgforge/profiles"
 )
 
-// maxSerial bounds what is kept of a client's text.
+// maxSerial is how many bytes of a client's serial number are kept.
 const maxSerial = 128
 
 // Identity is what a client says that it is. Any part may be empty.
@@ -23,13 +23,13 @@ type Identity struct {
 	Serial string `json:"serial,omitempty"`
 }
 
-// ParseIdentity reads the query of a request. It forgives bad escapes in other
-// parameters, as Matchbox's script sends the firmware's text as it is.
+// ParseIdentity reads the query of a request. It tolerates bad escapes, because Matchbox's script sends the firmware's
+// text unescaped.
 func ParseIdentity(query string) (Identity, error) {
 	var id Identity
 	for parameter := range strings.SplitSeq(query, "&") {
 		name, value, _ := strings.Cut(parameter, "=")
-		// iPXE leaves a plus sign as it is.
+		// iPXE does not escape a plus sign, so it must not be read as a space.
 		if plain, err := url.PathUnescape(value); err == nil {
 			value = plain
 		}
@@ -68,7 +68,7 @@ func parseMAC(text string) (string, bool) {
 	return mac.String(), ok
 }
 
-// String returns the most telling part.
+// String returns the first of the MAC address, the UUID and the serial number that is set.
 func (id Identity) String() string { return cmp.Or(id.MAC, id.UUID, id.Serial) }
 
 // Query returns the query that names the machine in URLs.
@@ -89,7 +89,7 @@ func (m *Machine) Identifiable() bool { return len(m.keys()) > 0 }
 
 type key struct{ kind, value string }
 
-// Names returns all that Identity.String gives for requests that name the machine.
+// Names returns every value that Identity.String can have for a request that names the machine.
 func (m *Machine) Names() (names []string) {
 	for _, k := range m.keys() {
 		names = append(names, k.value)
@@ -120,9 +120,8 @@ func OtherByteOrder(text string) string {
 	return u.String()
 }
 
-// Find returns the listed machine that id names, or nil. If a part of id
-// contradicts the list, as when a network card has moved to another machine, the
-// error says how, without quoting the client.
+// Find returns the listed machine that id names, or nil. If another part of id contradicts the list, as when a network
+// card has moved to another machine, Find also returns an error. The error quotes none of the client's text.
 func (s *Site) Find(id Identity) (*Machine, error) {
 	byMAC, byUUID, bySerial := s.index[key{"mac", id.MAC}], s.index[key{"uuid", id.UUID}], s.index[key{"serial", id.Serial}]
 	m := cmp.Or(byMAC, byUUID, bySerial)

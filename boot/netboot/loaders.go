@@ -13,7 +13,7 @@ const (
 	FedoraShimARM64 = "fedora/shimaa64.efi"
 )
 
-// AddLoaders makes assets of boot programs, for firmware that fetches them over HTTP.
+// AddLoaders adds boot programs to the assets, for firmware that fetches them over HTTP.
 func (s *Site) AddLoaders(loaders map[string][]byte) {
 	for name, program := range loaders {
 		s.Assets[loaderFolder+name] = Asset{Data: program}

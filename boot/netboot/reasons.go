@@ -1,6 +1,6 @@
 package netboot
 
-// Why a machine is not booted, or not given its config. Journals store these.
+// These reasons say why a machine is not booted, or not given its config. Journals store the text, so it must not change.
 const (
 	ReasonUnknown   = "unknown machine"
 	ReasonInstalled = "already installed"
@@ -10,10 +10,12 @@ const (
 	ReasonLive      = "a live node needs --release always"
 )
 
-// What sets an event apart from the usual one of its kind.
+// These reasons mark a special case of an event.
 const (
-	ReasonUnlessInstalled = "unless installed"                              // of a reinstall that erases no installation
-	ReasonKept            = "its disk held an installation, which was kept" // of an installer's report
+	// ReasonUnlessInstalled marks a reinstall that releases the config again but erases no installation.
+	ReasonUnlessInstalled = "unless installed"
+	// ReasonKept marks the report of an installer that left the disk alone.
+	ReasonKept = "its disk held an installation, which was kept"
 )
 
 // Advice returns a reason with what the user can do about it.

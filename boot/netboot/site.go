@@ -1,5 +1,7 @@
-// Package netboot describes what a network boot serves, as finished bytes and
-// files. Its subpackages make such a site from a project, and serve or export it.
+// Package netboot defines a Site: the scripts, configs and files that a project's machines fetch in a network boot. The
+// package prepare makes a site from a project, and the packages server and export publish it.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package netboot
 
 import (
@@ -14,10 +16,10 @@ import (
 	"github.com/imgforge/imgforge/internal/kargs"
 )
 
-// Policy says how often a config, which holds keys, is given out.
+// Policy says how often a node's config, which holds its private keys, is given out.
 type Policy string
 
-// The policies.
+// These are the values of --release.
 const (
 	Once   Policy = "once"
 	Always Policy = "always"
@@ -31,21 +33,21 @@ type Site struct {
 	Machines []*Machine
 	// Masters describes the masters that the configs were made for.
 	Masters []string
-	// Owner identifies the cluster whose keys they hold.
+	// Owner identifies the cluster whose keys are in the configs. See media.OwnerOf.
 	Owner string
-	// Pool is what unlisted machines boot, if they may.
+	// Pool is what unlisted machines boot. If it is nil, they are turned away.
 	Pool *Machine
-	// Assets are by their path under /assets/. No other file is served.
+	// Assets maps paths under /assets/ to their contents. No other file is served.
 	Assets map[string]Asset
 	// Missing are the assets that machines need and that are not built.
 	Missing []Missing
-	// Expires is when the first credential in a config does; zero if there is none.
+	// Expires is when the first credential in any config expires. It is zero if the configs have none.
 	Expires time.Time
 
 	index map[key]*Machine
 }
 
-// Machine is a listed node, or a pool.
+// Machine is a node that cluster.yaml lists, or the pool that stands for all unlisted machines.
 type Machine struct {
 	Name, Role         string
 	Kubernetes, Master bool
@@ -56,16 +58,16 @@ type Machine struct {
 	Addresses []netip.Addr
 	// Reserved is the address that a DHCP server must give it, if any.
 	Reserved netip.Addr
-	// Install is whether its boot runs an installer.
+	// Install says that a network boot installs the machine. Otherwise it runs live.
 	Install bool
-	// Token is the secret with which its installer reports success.
+	// Token is the secret with which the machine's installer reports success.
 	Token string
 
 	Boot     Boot
 	Missing  []Missing
 	Ignition []byte
-	// Erasing, if set, returns Ignition with a request that lets the installer erase an installation.
-	Erasing func(request string) ([]byte, error)
+	// WithReinstall, if set, returns Ignition with the given request added, so that the installer may erase an installation.
+	WithReinstall func(request string) ([]byte, error)
 }
 
 // Boot is what iPXE loads. Its URLs are absolute.
@@ -86,7 +88,7 @@ type Missing struct {
 
 func (m Missing) String() string { return fmt.Sprintf("%s is missing: run `%s`", m.Name, m.Command) }
 
-// Asset is a file, or bytes, that hold no secret.
+// Asset is a public file. Its contents are either in Data or on disk at Path.
 type Asset struct {
 	Data []byte
 	Path string
@@ -94,8 +96,8 @@ type Asset struct {
 	Info fs.FileInfo
 }
 
-// Open opens the asset's file. Configs hold its digest, so one that has been
-// replaced, by a build or by a link to something else, is refused.
+// Open opens the asset's file. It refuses a file that a build has replaced, because the configs hold the old file's
+// digest, and one that has been replaced by a link to something else.
 func (a Asset) Open() (*os.File, error) {
 	f, err := os.Open(a.Path)
 	if err != nil {
@@ -141,8 +143,8 @@ func (s *Site) Named(names []string) (machines []*Machine, err error) {
 	return machines, problems.Err()
 }
 
-// Lack notes an asset that is not built.
-func (s *Site) Lack(missing Missing) {
+// AddMissing notes an asset that is not built, once for each name.
+func (s *Site) AddMissing(missing Missing) {
 	if !slices.ContainsFunc(s.Missing, func(m Missing) bool { return m.Name == missing.Name }) {
 		s.Missing = append(s.Missing, missing)
 	}

@@ -1,5 +1,7 @@
 #!/bin/bash
-# bake.sh ORIGIN_FILE: in the live OS, makes an image the only deployment of a disk that has never booted.
+# Usage: bake.sh ORIGIN_FILE
+#
+# This runs in the live OS. It makes an image the only deployment on a disk that has never booted.
 set -euo pipefail
 trap 'echo "imgforge-bake: ended with $?"' EXIT
 step() { echo "imgforge-bake: step $*"; }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by the scripts that pick a disk, in the initramfs too.
+# The scripts that pick a disk source these functions, which must also work in the initramfs.
 
 stop() {
   echo "imgforge: $*" >&2
@@ -21,7 +21,7 @@ matching() {
   done < <(lsblk --nodeps --noheadings --paths --raw --output NAME,TYPE)
 }
 
-# find_disk KIND VALUE SECONDS sets disk to the only match, for which a slow controller gets that long.
+# find_disk KIND VALUE SECONDS sets disk to the only device that matches. It waits up to SECONDS for a slow controller.
 find_disk() {
   local found deadline=$((SECONDS + $3))
   while :; do
@@ -35,13 +35,13 @@ find_disk() {
     ((${#found[@]})) || stop "no disk has the $1 $2; nothing was written"
     stop "several disks have the $1 $2 (${found[*]}); nothing was written"
   fi
-  # shellcheck disable=SC2034 # the caller's
+  # shellcheck disable=SC2034 # the caller reads it
   disk=${found[0]}
 }
 
-# refuse_twins LABEL WHY stops if a filesystem that is not on $disk has the label.
-# One with the UUID of a filesystem on $disk is that one, seen by another path.
-refuse_twins() {
+# refuse_duplicate_label LABEL WHY stops if a filesystem that is not on $disk has the label. A device with the UUID of a
+# filesystem on $disk does not count, as it is the same filesystem seen by another path.
+refuse_duplicate_label() {
   local name type label uuid own
   own=" $(lsblk --noheadings --paths --raw --output NAME,UUID "$disk") "
   own=${own//$'\n'/ }

@@ -1,12 +1,18 @@
 #!/bin/bash
-# install.sh before|after SETTINGS: the steps around coreos-installer's own.
-# Beside SETTINGS are node.ign and, if a reinstall was asked for, the file reinstall.
+# Usage: install.sh before|after SETTINGS
+#
+# These steps run before and after coreos-installer. The first finds the disk and decides whether it may be erased. The
+# second writes the node's config to it. The folder of SETTINGS also holds node.ign and, if a reinstall was asked for,
+# the file `reinstall`.
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=find-disk.sh
 . "${BASH_SOURCE%/*}/find-disk.sh"
 # shellcheck source-path=SCRIPTDIR source=installation.sh
 . "${BASH_SOURCE%/*}/installation.sh"
-{ read -r kind && read -r value && read -r patience && read -r image && read -r digest && read -r config && read -r done_url; } <"$2"
+{
+  read -r kind && read -r value && read -r timeout &&
+    read -r image && read -r digest && read -r config && read -r done_url
+} <"$2"
 here=${2%/*} request='' deadline='' boot=''
 [[ ! -e $here/reinstall ]] || { read -r request && read -r deadline; } <"$here/reinstall"
 # The boot filesystem lists the requests that have been carried out, and each installation inherits the list.
@@ -14,11 +20,13 @@ carried_out=imgforge/reinstalls
 
 # report RETRIES [QUERY] tells any server that the disk is installed.
 report() {
-  [[ -z $done_url ]] || curl --silent --show-error --fail --globoff --retry "$1" --retry-delay 5 --retry-all-errors --max-time 30 \
-    --data '' --output /dev/null --url "$done_url${2:-}" || echo "imgforge: the disk is installed, but the server could not be told" >&2
+  [[ -z $done_url ]] ||
+    curl --silent --show-error --fail --globoff --retry "$1" --retry-delay 5 --retry-all-errors --max-time 30 \
+      --data '' --output /dev/null --url "$done_url${2:-}" ||
+    echo "imgforge: the disk is installed, but the server could not be told" >&2
 }
 
-# why_keep prints why what the disk holds must stay, or nothing if it may go.
+# why_keep prints the reason why the disk's contents must be kept. It prints nothing if a valid request allows erasing them.
 why_keep() {
   if [[ -z $request ]]; then
     echo "no reinstall was asked for"
@@ -47,12 +55,14 @@ guard() {
 }
 
 before() {
-  find_disk "$kind" "$value" "$patience"
-  [[ $(lsblk --nodeps --noheadings --raw --output TYPE "$disk") != part ]] || stop "$disk is a partition, not a disk; nothing was written"
+  find_disk "$kind" "$value" "$timeout"
+  [[ $(lsblk --nodeps --noheadings --raw --output TYPE "$disk") != part ]] ||
+    stop "$disk is a partition, not a disk; nothing was written"
   guard
-  [[ $(lsblk --nodeps --noheadings --raw --output LOG-SEC "$disk") == 512 ]] || stop "the image is for disks with sectors of 512 bytes, unlike $disk; nothing was written"
-  refuse_twins boot "the installed system would refuse to start"
-  if [[ -n $digest ]]; then # else Ignition has checked it
+  [[ $(lsblk --nodeps --noheadings --raw --output LOG-SEC "$disk") == 512 ]] ||
+    stop "the image is for disks with sectors of 512 bytes, unlike $disk; nothing was written"
+  refuse_duplicate_label boot "the installed system would refuse to start"
+  if [[ -n $digest ]]; then # without a digest here, Ignition has checked the image
     [[ $(sha256sum <"$image") == "$digest "* ]] || stop "$image is damaged: its sha256 is not $digest; nothing was written"
   fi
   echo "imgforge: installing to $disk"
@@ -61,7 +71,7 @@ before() {
 
 # The config goes on the disk last and in one step, so that it marks a finished installation.
 after() {
-  find_disk "$kind" "$value" "$patience"
+  find_disk "$kind" "$value" "$timeout"
   mount_boot rw || stop "cannot mount the boot filesystem of $disk, so the installation is not finished"
   umask 077
   mkdir -p "$boot/ignition" "$boot/${carried_out%/*}"

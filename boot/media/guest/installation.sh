@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# shellcheck disable=SC2154 # disk is find_disk's
-# Sourced by install.sh: what $disk holds, and how to start it.
+# shellcheck disable=SC2154 # find_disk sets disk
+# install.sh sources these functions, which tell what $disk holds and start the system that is installed on it.
 
 # part NAME prints the first device on the disk whose partition or filesystem has that label.
 # The halves of a mirrored disk are labelled NAME-1, NAME-2 and so on.
@@ -40,14 +40,15 @@ examine() {
     holds=nothing
   elif mount_boot ro; then
     holds=installation
-    # An installation ends with its config, which stays until the first boot has ended.
+    # An install writes the config last, and the first boot removes it. A disk that has never booted and has no whole config
+    # is therefore an install that was cut short.
     if [[ -e $boot/ignition.firstboot && ! -e $boot/.root_uuid && -z $(jq type "$boot/ignition/config.ign" 2>/dev/null) ]]; then
       holds=nothing
     fi
   elif [[ $(lsblk --nodeps --noheadings --raw --output PTUUID "$disk") == 00000000-0000-4000-a000-000000000001 ]]; then
-    holds=nothing # the first boot replaces this ID, so the copy was cut short
+    holds=nothing # the first boot replaces this ID, so the disk has never booted: the copy was cut short
   else
-    # shellcheck disable=SC2034 # the caller's
+    # shellcheck disable=SC2034 # the caller reads it
     holds=unreadable
   fi
 }
@@ -63,7 +64,8 @@ default_entry() {
 # hand_over starts the installed system as GRUB would, and never returns.
 # A reboot would come back here for as long as this medium is first in the boot order.
 hand_over() {
-  local entry key value kernel='' arguments='' firstboot='' initrd initrds=() advice='remove the medium, or put the disk first in the boot order'
+  local entry key value kernel='' arguments='' firstboot='' initrd initrds=()
+  local advice='remove the medium, or put the disk first in the boot order'
   entry=$(default_entry)
   [[ -n $entry ]] || stop "the installation on $disk has no boot entry; nothing was written"
   while read -r key value || [[ -n $key ]]; do
@@ -89,7 +91,7 @@ hand_over() {
     stop "cannot start the installed system from here: $advice; nothing was written"
   unmount_boot
   echo "imgforge: starting the installed system"
-  # This does not wait for units, and so the installer's never goes on.
+  # With --force, systemd does not wait for units, so the installer's unit never goes on to write the disk.
   systemctl --force kexec || stop "cannot start the installed system from here: $advice; nothing was written"
   exit 1
 }

@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// plainURL is what can stand in an iPXE script and among kernel arguments as it is.
+// plainURL matches a URL that needs no quoting in an iPXE script or a kernel argument.
 var plainURL = regexp.MustCompile(`^https?://[-\w.:\[\]]+(/[-\w.~/]*)?$`)
 
 // ParseURL checks the URL at which machines reach a server, and returns it without a trailing slash.
@@ -21,10 +21,14 @@ func ParseURL(text string) (string, error) {
 	return strings.TrimRight(text, "/"), nil
 }
 
-// ownURL returns the URL of a listener on host and port. For one on every
-// address, that is the host's address if it has only one.
-func ownURL(host string, port int, secure bool) (string, error) {
-	if address, err := netip.ParseAddr(host); host == "" || err == nil && address.IsUnspecified() {
+// ownURL returns the URL of the server's listener. If that listens on every address, the URL has the address of
+// the PXE interface, or else the host's only one.
+func (o Options) ownURL() (string, error) {
+	host := o.Host
+	everyAddress := host == "" || net.ParseIP(host).IsUnspecified()
+	if everyAddress && o.PXE != nil {
+		host = o.PXE.Address.String()
+	} else if everyAddress {
 		candidates, err := hostAddresses()
 		if err != nil {
 			return "", err
@@ -33,8 +37,8 @@ func ownURL(host string, port int, secure bool) (string, error) {
 		}
 		host = candidates[0].String()
 	}
-	u := url.URL{Scheme: "http", Host: net.JoinHostPort(host, fmt.Sprint(port))}
-	if secure {
+	u := url.URL{Scheme: "http", Host: net.JoinHostPort(host, fmt.Sprint(o.Port))}
+	if o.Server.TLS != nil {
 		u.Scheme = "https"
 	}
 	return u.String(), nil

@@ -1,4 +1,7 @@
-// Package daemon runs `imgforge serve`: the servers, over a project that may change.
+// Package daemon runs `imgforge serve`: it starts the HTTP, ProxyDHCP and TFTP servers, and loads the project again
+// whenever it changes.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package daemon
 
 import (
@@ -7,6 +10,8 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,23 +20,24 @@ import (
 	"github.com/imgforge/imgforge/boot/netboot/prepare"
 	"github.com/imgforge/imgforge/boot/netboot/pxe"
 	"github.com/imgforge/imgforge/boot/netboot/server"
+	"github.com/imgforge/imgforge/boot/netboot/status"
 )
 
 // Options say what is served, and where.
 type Options struct {
 	// Project's URL may be empty, for that of the listener.
 	Project prepare.Options
-	// Server has all but its journal.
+	// Server holds the HTTP server's options. Run sets the journal.
 	Server server.Options
 	Host   string
 	Port   int // 0 for any that is free
-	// PXE, if set, has its interface, address and loaders.
+	// PXE, if set, needs only its interface, address and loaders. Run sets the rest.
 	PXE *pxe.Server
 	// Window, if set, opens the release window for that long.
 	Window time.Duration
 	// Offline keeps the server from asking the cluster's API.
 	Offline bool
-	// Reload has the project loaded again at once.
+	// A signal on Reload loads the project again at once.
 	Reload <-chan os.Signal
 	// Listening is called once all ports are open.
 	Listening func(address net.Addr, url string) error
@@ -40,77 +46,51 @@ type Options struct {
 type daemon struct {
 	Options
 	web *server.Server
-	reloader
+	// api asks the cluster with the credentials of the latest good load. It is nil if those could not be read.
+	api atomic.Pointer[status.API]
+
+	// These describe the last attempt to load the project.
+	seen    prepare.Fingerprint
+	tried   time.Time
+	failed  bool
+	outcome string // compared with the next attempt's, so that the same news is logged once
 }
 
 // Run loads the project, and then serves it until ctx is done.
 func Run(ctx context.Context, o Options) (err error) {
+	listen := sync.OnceValues(func() (net.Listener, error) {
+		return new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(o.Host, strconv.Itoa(o.Port)))
+	})
+	// A free port must be chosen first, as the configs hold it. Any other is opened only once the project is known to be good.
+	if o.Port == 0 {
+		listener, err := listen()
+		if err != nil {
+			return err
+		}
+		defer listener.Close()
+		o.Port = listener.Addr().(*net.TCPAddr).Port
+	}
+	if o.Project.URL == "" {
+		if o.Project.URL, err = o.ownURL(); err != nil {
+			return err
+		}
+	}
 	d := &daemon{Options: o}
-	var listener net.Listener
-	listen := func() (err error) {
-		if listener == nil {
-			listener, err = new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(d.Host, strconv.Itoa(d.Port)))
-		}
-		return err
+	first, err := d.load(ctx)
+	if d.Server.Journal != nil {
+		defer func() { err = errors.Join(err, d.Server.Journal.Close()) }()
 	}
-	defer func() {
-		if listener != nil {
-			listener.Close()
-		}
-	}()
-	if d.Port == 0 { // configs hold the port; nothing is accepted before they are ready
-		if err := listen(); err != nil {
-			return err
-		}
-		d.Port = listener.Addr().(*net.TCPAddr).Port
-	}
-	if err := d.open(ctx); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, d.Server.Journal.Close()) }()
-	if err := d.start(ctx); err != nil {
-		return err
-	}
-	if err := listen(); err != nil {
-		return err
-	}
-	return d.serve(ctx, listener)
-}
-
-// open settles the URL and opens the journal, once the folder is known to be a project.
-func (d *daemon) open(ctx context.Context) (err error) {
-	if d.Project.URL == "" {
-		if d.Project.URL, err = ownURL(d.ownHost(), d.Port, d.Server.TLS != nil); err != nil {
-			return err
-		}
-	}
-	if _, err := prepare.Machines(d.Project.Dir, d.Project.OutDir, d.Server.Now()); err != nil {
-		return err
-	}
-	if d.Server.Journal, err = journal.Open(d.Project.Dir); err != nil {
-		return err
-	}
-	if d.Project.Token, err = journal.Tokens(ctx, d.Project.Dir); err != nil {
-		d.Server.Journal.Close()
-	}
-	return err
-}
-
-func (d *daemon) ownHost() string {
-	if ip := net.ParseIP(d.Host); d.PXE != nil && (d.Host == "" || ip != nil && ip.IsUnspecified()) {
-		return d.PXE.Address.String()
-	}
-	return d.Host
-}
-
-func (d *daemon) start(ctx context.Context) error {
-	result, err := d.load(ctx)
 	if err != nil {
 		return err
 	}
-	d.web = server.New(result.Site, d.Server)
-	d.announce(result, "loaded the project")
-	return nil
+	d.web = server.New(first.Site, d.Server)
+	d.announce(first, "loaded the project")
+	listener, err := listen()
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	return d.serve(ctx, listener)
 }
 
 func (d *daemon) serve(ctx context.Context, listener net.Listener) error {
@@ -140,7 +120,7 @@ func (d *daemon) serve(ctx context.Context, listener net.Listener) error {
 	return group.Wait()
 }
 
-// openWindow opens it if the user asked, and otherwise says if nodes wait for it.
+// openWindow opens the release window if the user asked for that. Otherwise it warns if a node is waiting to be installed.
 func (d *daemon) openWindow() error {
 	now, log := d.Server.Now(), d.Server.Log
 	if d.Window > 0 {

@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"hash/fnv"
 	"log/slog"
+	"slices"
 	"time"
 
+	"github.com/imgforge/imgforge/boot/netboot"
+	"github.com/imgforge/imgforge/boot/netboot/journal"
 	"github.com/imgforge/imgforge/boot/netboot/prepare"
 	"github.com/imgforge/imgforge/boot/netboot/status"
 	"github.com/imgforge/imgforge/internal/diag"
@@ -17,30 +20,53 @@ import (
 const (
 	projectInterval = 500 * time.Millisecond
 	clusterInterval = 10 * time.Second
-	// retryInterval is for what no file of the project shows: a full disk, or a download that has arrived in the cache.
+	// retryInterval is for changes that no file of the project shows, such as a disk that is no longer full, or a download
+	// that has arrived in the cache.
 	retryInterval = time.Minute
 )
-
-// reloader is what is known of the last attempt to load the project.
-type reloader struct {
-	seen    prepare.Fingerprint
-	tried   time.Time
-	failed  bool
-	outcome string // so that the same news is logged once
-}
 
 func (d *daemon) fingerprint() prepare.Fingerprint {
 	return prepare.TakeFingerprint(d.Project.Dir, d.Project.OutDir)
 }
 
-func (d *daemon) load(ctx context.Context) (prepare.Result, error) {
+// loaded is the outcome of a load that succeeded.
+type loaded struct {
+	prepare.Result
+	notices []string
+}
+
+// load opens the project, and takes from it both the site and the credentials for the cluster's API.
+func (d *daemon) load(ctx context.Context) (l loaded, err error) {
 	d.seen = d.fingerprint()
-	result, err := prepare.Site(ctx, d.Project)
-	if len(result.Notices) > 0 { // the secrets that changed are those that this render made
+	defer func() { d.tried, d.failed = d.Server.Now(), err != nil }()
+	w, err := render.Open(d.Project.Dir, d.Project.OutDir, d.Server.Now())
+	if err != nil {
+		return l, err
+	}
+	defer w.Close()
+	// The first load makes the journal, but only now that the folder is known to be a project.
+	if d.Server.Journal == nil {
+		if d.Server.Journal, err = journal.Open(w.Dir()); err != nil {
+			return l, err
+		}
+		if d.Project.Token, err = journal.Tokens(ctx, w.Dir()); err != nil {
+			return l, err
+		}
+	}
+	if l.Result, err = prepare.Site(ctx, w, d.Project); err != nil {
+		return l, err
+	}
+	if !d.Offline && slices.ContainsFunc(l.Site.All(), func(m *netboot.Machine) bool { return m.Kubernetes }) {
+		// Machines can boot without the API, so a failure shows only on the status page.
+		if api, err := prepare.API(ctx, w, nil); err == nil {
+			d.api.Store(api)
+		}
+	}
+	l.notices = w.Notices
+	if len(l.notices) > 0 { // this load may have made secrets, which must not cause another load
 		d.seen.Secrets = d.fingerprint().Secrets
 	}
-	d.tried, d.failed = d.Server.Now(), err != nil
-	return result, err
+	return l, nil
 }
 
 func (d *daemon) watchProject(ctx context.Context) {
@@ -64,7 +90,7 @@ func (d *daemon) watchProject(ctx context.Context) {
 	}
 }
 
-// stale reports whether the site needs making again though the project is as it was.
+// stale reports whether the site must be made again although no file of the project has changed.
 func (d *daemon) stale() bool {
 	site, now := d.web.Site(), d.Server.Now()
 	if !d.failed && prepare.AssetsChanged(site) {
@@ -94,7 +120,7 @@ func (d *daemon) reload(ctx context.Context) {
 }
 
 // announce logs a load, unless nothing that is served has changed.
-func (d *daemon) announce(result prepare.Result, message string) {
+func (d *daemon) announce(result loaded, message string) {
 	digest := fnv.New64a()
 	for _, m := range result.Site.All() {
 		fmt.Fprintln(digest, m.Name, m.MACs, m.UUID, m.Serial, m.Addresses, m.Boot, m.Missing)
@@ -106,7 +132,7 @@ func (d *daemon) announce(result prepare.Result, message string) {
 	}
 	d.outcome = outcome
 	d.logFindings(result.Warnings)
-	for _, notice := range result.Notices[:min(len(result.Notices), 20)] {
+	for _, notice := range result.notices[:min(len(result.notices), 20)] {
 		d.Server.Log.Info(notice)
 	}
 	d.Server.Log.Info(message, "nodes", len(result.Site.Machines), "missingAssets", len(result.Site.Missing))
@@ -125,21 +151,14 @@ func (d *daemon) logFindings(findings diag.List) {
 	}
 }
 
-// watchCluster keeps the page's knowledge of which nodes are Ready fresh.
+// watchCluster keeps asking the cluster which nodes are Ready, for the status page and the metrics.
 func (d *daemon) watchCluster(ctx context.Context) {
 	tick := time.NewTicker(clusterInterval)
 	defer tick.Stop()
-	var api *status.API
-	for known := d.web.Site(); ; {
-		site := d.web.Site()
-		if state, err := d.Server.Journal.State(); err == nil && status.Started(site, state) {
-			if api == nil || site != known {
-				if fresh, failure := d.openAPI(ctx); failure == nil {
-					api, known = fresh, site
-				}
-			}
+	for {
+		if state, err := d.Server.Journal.State(); err == nil && status.Started(d.web.Site(), state) {
 			readiness := status.Readiness{Error: "cannot read the project's credentials"}
-			if api != nil {
+			if api := d.api.Load(); api != nil {
 				readiness = api.Ask(ctx, state)
 			}
 			d.web.SetReadiness(readiness)
@@ -150,13 +169,4 @@ func (d *daemon) watchCluster(ctx context.Context) {
 		case <-tick.C:
 		}
 	}
-}
-
-func (d *daemon) openAPI(ctx context.Context) (*status.API, error) {
-	w, err := render.Open(d.Project.Dir, d.Project.OutDir, d.Server.Now())
-	if err != nil {
-		return nil, err
-	}
-	defer w.Close()
-	return prepare.API(ctx, w, nil)
 }

@@ -3,16 +3,18 @@ package export
 import (
 	"fmt"
 	"net/netip"
+	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/boot/netboot"
 	"github.com/imgforge/imgforge/boot/netboot/pxe"
 )
 
-// Dnsmasq returns settings that lead machines to the site's URL, and the TFTP folder
-// that they need: dnsmasq.conf for a dnsmasq that hands out addresses, and
-// dnsmasq-proxy.conf for one beside another DHCP server, on the subnet
-// that has the given address. dnsmasq-http.conf adds UEFI HTTP boot to the first. dir is where the tree will lie.
+// Dnsmasq returns settings that lead machines to the site's URL, and the TFTP folder that those need. dnsmasq.conf is
+// for a dnsmasq that hands out addresses, and dnsmasq-http.conf adds UEFI HTTP boot to it. dnsmasq-proxy.conf is for one
+// that runs beside another DHCP server, on the subnet that has the given address. dir is the folder that the tree will
+// be written to.
 func Dnsmasq(site *netboot.Site, loaders pxe.Loaders, subnet netip.Addr, dir string) (Tree, error) {
 	if strings.ContainsAny(dir, "\",\\\n") {
 		return nil, fmt.Errorf("dnsmasq cannot be given the folder %q: choose one without quotes, commas or backslashes", dir)
@@ -32,16 +34,16 @@ func Dnsmasq(site *netboot.Site, loaders pxe.Loaders, subnet netip.Addr, dir str
 	return tree, nil
 }
 
-// tftpScript leads to the entry script of any kind of server, and keeps the URL out of dnsmasq's syntax.
-// Only a Matchbox has the first of the two, which must be preferred to Matchbox's own.
+// tftpScript returns a script that leads to the entry script of any kind of server, so that the URL need not fit
+// dnsmasq's syntax. It tries MatchboxEntry first, because a Matchbox also has a boot.ipxe, which must not be used.
 func tftpScript(site *netboot.Site) []byte {
 	const fetch = "imgfetch --name entry "
 	return []byte("#!ipxe\n" + fetch + site.URL + "/" + MatchboxEntry + " || " +
 		fetch + site.URL + "/" + pxe.ScriptFile + "\nchain --autofree entry\n")
 }
 
-// ipxeTags sets the tag ipxe-linux for an iPXE that can fetch and start a kernel. dnsmasq
-// looks for a feature's number anywhere in the option, so it may overrate a ROM but never underrates one.
+// ipxeTags returns settings that set the tag ipxe-linux for an iPXE that can fetch and start a kernel. dnsmasq looks for
+// a feature's number anywhere in the option, so it may see a feature that a ROM lacks, but never misses one.
 func ipxeTags() string {
 	var b strings.Builder
 	b.WriteString("# Once an iPXE runs that can boot Linux, it is sent to the script, and not to itself.\n" +
@@ -109,4 +111,19 @@ func proxySettings(loaders pxe.Loaders, subnet netip.Addr) string {
 		}
 	}
 	return b.String()
+}
+
+// ProxySubnet returns an address on the network that the site's machines boot on: the first IPv4 address of a node,
+// or else that in the site's URL. It returns the zero address if there is none.
+func ProxySubnet(site *netboot.Site) netip.Addr {
+	for _, m := range site.Machines {
+		if i := slices.IndexFunc(m.Addresses, netip.Addr.Is4); i >= 0 {
+			return m.Addresses[i]
+		}
+	}
+	server, _ := url.Parse(site.URL) // the URL has been checked
+	if address, err := netip.ParseAddr(server.Hostname()); err == nil && address.Is4() {
+		return address
+	}
+	return netip.Addr{}
 }

@@ -12,17 +12,18 @@ import (
 // MatchboxEntry is where a Matchbox export has its entry script, below its URL.
 const MatchboxEntry = "assets/imgforge.ipxe"
 
-// matchboxEntry replaces Matchbox's own script, which sends the MAC address of the first card and not
-// of the one that boots, and does not escape the serial number. It sends the same labels, for other
-// groups' sake, and the serial number in hex too, as iPXE up to 2.0 leaves a plus sign for Matchbox to read as a space.
+// matchboxEntry returns a replacement for Matchbox's own entry script, which sends the MAC address of the first card and
+// not of the one that boots, and does not escape the serial number. The replacement sends the same labels, which the
+// user's other groups may need. It also sends the serial number in hex, because iPXE up to 2.0 does not escape a plus
+// sign, which Matchbox reads as a space.
 func matchboxEntry(site *netboot.Site) []byte {
 	const more = "&" + serialInHex +
 		"=${serial:hexraw}&domain=${domain:uristring}&hostname=${hostname:uristring}&arch=${buildarch:uristring}"
 	return []byte(entryStart(site) + "chain " + site.URL + "/ipxe?" + netboot.IdentityQuery + more + "\n")
 }
 
-// staticEntry fetches the first script that exists before it runs any, so that
-// a listed machine which declines to boot does not go on to the pool's.
+// staticEntry returns the entry script of a static export. It fetches the first script that exists and runs only that
+// one, so that a listed machine whose script declines to boot does not go on to the pool's.
 func staticEntry(site *netboot.Site) []byte {
 	names := []string{"mac-" + netboot.BootMAC, "uuid-${uuid}", "serial-${serial:hexraw}"}
 	if site.Pool != nil {

@@ -68,9 +68,11 @@ func TestMatchbox(t *testing.T) {
 		t.Fatalf("%s, %v", got, err)
 	}
 	for name, want := range map[string]string{
-		"groups/lab-m1.json":           `{"id":"lab-m1","name":"m1","profile":"lab-m1","selector":{"mac":"52:54:00:00:00:01"}}`,
-		"groups/lab-m1_serialhex.json": `{"id":"lab-m1_serialhex","name":"m1","profile":"lab-m1","selector":{"serialhex":"2e2e2f78"}}`,
-		"groups/lab-m2.json":           `{"id":"lab-m2","name":"m2","profile":"lab-m2_withheld","selector":{"mac":"52:54:00:00:00:02"}}`,
+		"groups/lab-m1.json": `{"id":"lab-m1","name":"m1","profile":"lab-m1","selector":{"mac":"52:54:00:00:00:01"}}`,
+		"groups/lab-m1_serialhex.json": `{"id":"lab-m1_serialhex","name":"m1",` +
+			`"profile":"lab-m1","selector":{"serialhex":"2e2e2f78"}}`,
+		"groups/lab-m2.json": `{"id":"lab-m2","name":"m2",` +
+			`"profile":"lab-m2_withheld","selector":{"mac":"52:54:00:00:00:02"}}`,
 		"profiles/lab-m1.json": `{"id":"lab-m1","name":"m1","ignition_id":"lab-m1.ign",` +
 			`"boot":{"kernel":"http://s/assets/kernel","initrd":["--name main http://s/i"],"args":["initrd=main"]}}`,
 	} {

@@ -46,9 +46,9 @@ func Matchbox(site *netboot.Site, installed Installed) (Tree, error) {
 	for _, m := range site.All() {
 		name := cmp.Or(m.Name, m.Role)
 		id := site.Cluster + "-" + name
-		if withheld(m, installed) != "" {
-			// Its groups stay, and lead to no profile: otherwise a group for all machines would take it.
-			// That is not the profile of an earlier export, which Matchbox may still have.
+		if whyWithheld(m, installed) != "" {
+			// The machine keeps its groups, or else a group for all machines would match it. They name a profile that does
+			// not exist, under another ID than that of an earlier export, which Matchbox may still have.
 			tree.addGroups(site, m, id, id+"_withheld")
 			continue
 		}
@@ -61,7 +61,7 @@ func Matchbox(site *netboot.Site, installed Installed) (Tree, error) {
 				WithHint("use only what Butane 1.5.0 has in its fragments, or export --to static"))
 		}
 		profile := matchboxProfile{id, name, id + ".ign",
-			matchboxBoot{Kernel: guarded(site, m).Boot.Kernel, Args: m.Boot.Arguments}}
+			matchboxBoot{Kernel: safeBoot(site, m).Boot.Kernel, Args: m.Boot.Arguments}}
 		for _, initrd := range m.Boot.Initrds {
 			profile.Boot.Initrd = append(profile.Boot.Initrd, "--name "+initrd.Name+" "+initrd.URL)
 		}
@@ -72,7 +72,7 @@ func Matchbox(site *netboot.Site, installed Installed) (Tree, error) {
 	return tree, problems.Err()
 }
 
-// addGroups adds one for each way of knowing the machine, as all of a group's selectors must match.
+// addGroups adds one group for each identifier of the machine, because a group matches only if all its selectors do.
 func (t Tree) addGroups(site *netboot.Site, m *netboot.Machine, prefix, profile string) {
 	add := func(suffix string, selector map[string]string) {
 		id := prefix + suffix

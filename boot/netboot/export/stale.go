@@ -12,14 +12,14 @@ import (
 	"github.com/imgforge/imgforge/boot/netboot/journal"
 )
 
-// folders maps the folders that a project has exported configs to, to the kind of each export.
+// folders lists the folders that a project has exported configs to, with the kind of each export.
 const folders journal.Table[string] = "exports.json"
 
 // DefaultDir returns the folder of an export that names none.
 func DefaultDir(outDir, kind string) string { return filepath.Join(outDir, "export", kind) }
 
-// Remember notes an export in the project, so that Stale finds it wherever it is.
-func Remember(ctx context.Context, projectDir, dir, kind string) error {
+// remember notes an export in the project, so that Stale finds it wherever it is.
+func remember(ctx context.Context, projectDir, dir, kind string) error {
 	return folders.Update(ctx, projectDir, func(entries map[string]string) error {
 		entries[dir] = kind
 		return nil

@@ -17,20 +17,20 @@ func StaticConfigPath(m *netboot.Machine) string {
 	return "ignition/" + cmp.Or(m.Name, m.Role) + ".ign"
 }
 
-// Static returns a tree that needs nothing of a server but its files, and settings
-// for nginx that release each config only to its node's address. dir is where the tree will lie.
+// Static returns a tree that any file server can serve, and settings for nginx that release each config only to its
+// node's address. dir is the folder that the tree will be written to.
 func Static(site *netboot.Site, installed Installed, dir string) (Tree, error) {
 	web := Tree{}
 	web.addAssets(site)
 	web.add("boot.ipxe", staticEntry(site))
 	for _, m := range site.All() {
-		why := withheld(m, installed)
+		why := whyWithheld(m, installed)
 		if why == "" {
 			web.addSecret(StaticConfigPath(m), m.Ignition)
 		}
 		for _, name := range scriptNames(site, m) {
 			if why == "" {
-				web.addBoot("ipxe/"+name+".ipxe", guarded(site, m).Script(), m)
+				web.addBoot("ipxe/"+name+".ipxe", safeBoot(site, m).Script(), m)
 			} else {
 				web.add("ipxe/"+name+".ipxe", netboot.LeaveScript(why))
 			}
@@ -45,9 +45,9 @@ func Static(site *netboot.Site, installed Installed, dir string) (Tree, error) {
 	return tree, err
 }
 
-// guarded gives a machine whose assets are incomplete a kernel that does not exist,
-// or it would be installed without its payload.
-func guarded(site *netboot.Site, m *netboot.Machine) *netboot.Machine {
+// safeBoot returns the machine, but with the URL of a kernel that does not exist if one of its assets is missing.
+// Otherwise the machine would be installed without its payload.
+func safeBoot(site *netboot.Site, m *netboot.Machine) *netboot.Machine {
 	if len(m.Missing) > 0 {
 		m = new(*m)
 		m.Boot.Kernel = site.URL + "/assets/not-built"
@@ -58,8 +58,8 @@ func guarded(site *netboot.Site, m *netboot.Machine) *netboot.Machine {
 // Installed reports whether a machine may be installed, and so needs no installer.
 type Installed func(*netboot.Machine) bool
 
-// withheld says why a machine must not boot from an export, if so.
-func withheld(m *netboot.Machine, installed Installed) string {
+// whyWithheld returns the reason why a machine must not boot from an export, or "" if it may.
+func whyWithheld(m *netboot.Machine, installed Installed) string {
 	switch {
 	case m.Name != "" && installed(m):
 		return netboot.ReasonInstalled + ": to start again, export with --reinstall " + m.Name
@@ -99,7 +99,7 @@ func nginxSettings(site *netboot.Site, root string) ([]byte, error) {
 	b.WriteString("# Written by imgforge export. Include it in a server block.\n")
 	fmt.Fprintf(&b, "location %s {\n    alias %s;\n    autoindex off;\n    sendfile on;\n}\n",
 		quote(base.Path+"/"), quote(root+"/"))
-	// The configs of a later export stay shut until nginx has read its settings.
+	// A config that a later export adds must stay unreachable until nginx has read the new settings.
 	fmt.Fprintf(&b, "location ^~ %s {\n    deny all;\n}\n", quote(base.Path+"/ignition/"))
 	for _, m := range site.All() {
 		config := "/" + StaticConfigPath(m)

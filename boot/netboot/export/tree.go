@@ -1,4 +1,6 @@
-// Package export writes a site as files for other servers.
+// Package export writes a site as files for other servers: any web server, Matchbox or dnsmasq.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package export
 
 import (
@@ -22,7 +24,7 @@ func (t Tree) add(name string, data []byte) { t[name] = File{Asset: netboot.Asse
 
 func (t Tree) addSecret(name string, data []byte) { t[name] = File{netboot.Asset{Data: data}, true} }
 
-// addBoot adds a file that has a machine's kernel arguments.
+// addBoot adds a file that holds a machine's kernel arguments. The file is a secret if one of the arguments is.
 func (t Tree) addBoot(name string, data []byte, m *netboot.Machine) {
 	t[name] = File{netboot.Asset{Data: data}, media.HoldsSecret(m.Boot.Arguments)}
 }

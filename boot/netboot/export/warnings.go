@@ -6,7 +6,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
-// Warnings say what a site loses when it is exported to dir.
+// Warnings returns the risks of exporting a site to dir, where imgforge's own server no longer guards it.
 func Warnings(site *netboot.Site, installed Installed, dir string) diag.List {
 	warnings := diag.List{diag.Warnf(diag.Pos{File: dir}, "export-keys",
 		"ignition/ holds the nodes' private keys, and a master's are the whole cluster's: "+
@@ -27,7 +27,7 @@ func Warnings(site *netboot.Site, installed Installed, dir string) diag.List {
 		}
 	}
 	for _, m := range site.Machines {
-		if withheld(m, installed) == "" && media.HoldsSecret(m.Boot.Arguments) {
+		if whyWithheld(m, installed) == "" && media.HoldsSecret(m.Boot.Arguments) {
 			return append(warnings, diag.Warnf(diag.Pos{File: dir}, "export-keys",
 				"a kernel argument of %s is a secret, which whoever can fetch its script has", m.Name).
 				WithHint("files with such an argument have mode 0600, like the configs: give them to the server's user too"))

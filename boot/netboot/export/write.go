@@ -30,11 +30,11 @@ const (
 	ignoreName    = ".gitignore"
 )
 
-// Origin says what an export's configs were made for. A marker of version 1 lacks it.
+// Origin says which cluster and masters an export's configs were made for. A marker of version 1 lacks it.
 type Origin struct {
 	Masters []string `json:"masters,omitempty"`
 	Owner   string   `json:"owner,omitempty"`
-	// Project is the cluster of the project that exports, for a tree without configs. It is not stored.
+	// Project identifies the cluster of the exporting project, and stands in for Owner if the tree has no configs.
 	Project string `json:"-"`
 }
 
@@ -54,8 +54,9 @@ func readMarker(dir string) (m marker) {
 	return m
 }
 
-// owner goes by the configs themselves if the marker is of version 1: it is the authority
-// that signed a kubelet's certificate. An installer's config has the node's inside it.
+// owner identifies the cluster whose keys the export holds. A marker of version 1 does not say, so owner then looks in
+// the configs for the authority that signed a kubelet's certificate. That works for an installer's config too, which has
+// the node's inside it.
 func (m marker) owner(dir string) string {
 	if m.Version != 1 {
 		return m.Owner
@@ -88,9 +89,9 @@ func (m marker) write(dir string) error {
 	return atomicfile.Write(filepath.Join(dir, markerName), append(data, '\n'), 0o600)
 }
 
-// Write makes dir hold the tree and no other file, so that a removed node's keys go too. It replaces only
-// what an earlier export wrote. It works inside dir, which so keeps its mode and owner and may be a mount point.
-// After a kill each file is whole, old or new, and the next Write finishes the job.
+// Write makes dir hold the tree and no other file, so that a removed node's keys go too. It replaces only what an
+// earlier export wrote. It never replaces dir itself, which therefore keeps its mode and owner, and may be a mount
+// point. If Write is killed, each file is wholly old or wholly new, and the next Write finishes the job.
 func (t Tree) Write(ctx context.Context, dir string, origin Origin) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
@@ -118,7 +119,7 @@ func (t Tree) Write(ctx context.Context, dir string, origin Origin) error {
 	if slices.ContainsFunc(t.Names(), func(name string) bool { return t[name].Secret }) {
 		all.add(ignoreName, []byte("*\n"))
 	}
-	// Each file is listed before it exists, and until it is gone.
+	// The marker lists both the old and the new files meanwhile, so that a later export recognises whichever it finds.
 	both := slices.Compact(slices.Sorted(slices.Values(slices.Concat(present, all.Names()))))
 	if err := (marker{markerVersion, both, earlier.Origin, true}).write(dir); err != nil {
 		return err
@@ -132,7 +133,7 @@ func (t Tree) Write(ctx context.Context, dir string, origin Origin) error {
 	return marker{markerVersion, all.Names(), origin, false}.write(dir)
 }
 
-// keepFromGit must come before any key is written.
+// keepFromGit has git ignore the tree's secrets. It must run before any of them is written.
 func (t Tree) keepFromGit(ctx context.Context, dir string) error {
 	ignore, needed := t[ignoreName]
 	if !needed {
@@ -150,8 +151,8 @@ func (t Tree) keepFromGit(ctx context.Context, dir string) error {
 	return gitignore.Files(ctx, dir, slices.Sorted(maps.Keys(folders))...)
 }
 
-// replace changes nothing until all the new files are on disk. Each is staged in the folder that it is for,
-// as that too may be a mount point, or give its files a group.
+// replace swaps the present files for the tree's. It changes nothing until all the new files are on disk. Each is staged
+// in its own final folder, since that folder too may be a mount point, or give its files a group.
 func (t Tree) replace(ctx context.Context, dir string, present []string) error {
 	staging := map[string]string{}
 	discard := func() {
@@ -176,8 +177,10 @@ func (t Tree) replace(ctx context.Context, dir string, present []string) error {
 			return err
 		}
 	}
-	if err := syncAll(staging); err != nil {
-		return err
+	for _, temp := range staging {
+		if err := atomicfile.SyncFilesystem(temp); err != nil {
+			return err
+		}
 	}
 	for _, name := range t.Names() {
 		if err := os.Rename(staged(name), filepath.Join(dir, name)); err != nil {
@@ -185,7 +188,7 @@ func (t Tree) replace(ctx context.Context, dir string, present []string) error {
 		}
 	}
 	discard()
-	// Backwards, so that the .gitignore outlasts the keys.
+	// The files are removed in reverse order, so that the .gitignore goes after the keys.
 	for _, name := range slices.Backward(present) {
 		if _, kept := t[name]; !kept {
 			if err := removeWithEmptied(dir, name); err != nil {
@@ -194,13 +197,6 @@ func (t Tree) replace(ctx context.Context, dir string, present []string) error {
 		}
 	}
 	return atomicfile.SyncFilesystem(dir)
-}
-
-func syncAll(folders map[string]string) (err error) {
-	for _, folder := range folders {
-		err = cmp.Or(err, atomicfile.SyncFilesystem(folder))
-	}
-	return err
 }
 
 // removeWithEmptied removes a file, and the folders that held nothing else.
@@ -212,7 +208,7 @@ func removeWithEmptied(dir, name string) error {
 	return err
 }
 
-// write makes the file at path. It gets the owner of the one that it will replace, if the caller may give it away.
+// write creates the file at path. It copies the owner of the file that it will replace, if this user is allowed to.
 func (f File) write(path, replaced string) error {
 	mode := fs.FileMode(0o644)
 	if f.Secret {

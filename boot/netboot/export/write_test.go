@@ -81,7 +81,7 @@ func TestAKilledExportLeavesTheOldOneAndIsFinishedByTheNext(t *testing.T) {
 	parent := t.TempDir()
 	dir := parent + "/site"
 	must(t, configs("old", "m1").Write(t.Context(), dir, Origin{Masters: []string{"m1"}}))
-	must(t, Remember(t.Context(), parent+"/project", dir, "static"))
+	must(t, remember(t.Context(), parent+"/project", dir, "static"))
 	must(t, syscall.Mkfifo(parent+"/pipe", 0o600))
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 	cmd.Env = append(os.Environ(), variable+"="+parent)

@@ -13,11 +13,8 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
-// size looks at the path, so that a journal that was deleted is not taken for a live one.
+// size returns the size of the file at the journal's path. It fails if that file has been deleted or replaced.
 func (j *Journal) size() (int64, error) {
-	if err := j.failed.Load(); err != nil {
-		return 0, *err
-	}
 	info, err := os.Stat(j.path)
 	if err != nil {
 		return 0, err
@@ -25,38 +22,34 @@ func (j *Journal) size() (int64, error) {
 	if !os.SameFile(info, j.info) {
 		return 0, fmt.Errorf("%s was replaced while it was in use: restart the server", j.path)
 	}
-	return info.Size(), nil
+	return info.Size(), j.syncError
 }
 
 func (j *Journal) flock(how int) error {
 	for {
-		if err := syscall.Flock(int(j.file.Fd()), how); !errors.Is(err, syscall.EINTR) {
-			return err
+		err := syscall.Flock(int(j.file.Fd()), how)
+		if err == nil {
+			return nil
+		} else if !errors.Is(err, syscall.EINTR) {
+			return fmt.Errorf("lock %s: %w", j.path, err)
 		}
 	}
 }
 
-// refresh reads what others have written.
-func (j *Journal) refresh() error {
-	if err := j.flock(syscall.LOCK_SH); err != nil {
-		return fmt.Errorf("lock %s: %w", j.path, err)
-	}
-	_, err := j.catchUp()
-	return errors.Join(err, j.flock(syscall.LOCK_UN))
-}
-
-// locked runs work with the state up to date and other processes kept out.
-func (j *Journal) locked(work func() error) error {
+// update runs work, which may append lines, with the state up to date and all other goroutines and processes locked out.
+func (j *Journal) update(work func() error) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
 	if err := j.flock(syscall.LOCK_EX); err != nil {
-		return fmt.Errorf("lock %s: %w", j.path, err)
+		return err
 	}
 	defer j.flock(syscall.LOCK_UN)
 	torn, err := j.catchUp()
 	if err == nil && torn {
-		// Its writer died or failed, and so never acted on it.
-		err = j.file.Truncate(j.offset.Load())
+		// The writer of the unfinished line died or failed, and so never acted on the event.
+		err = j.file.Truncate(j.offset)
 	}
-	if err == nil && j.unended {
+	if err == nil && j.lacksNewline {
 		_, err = j.file.WriteString("\n")
 		if err == nil {
 			_, err = j.catchUp()
@@ -68,16 +61,16 @@ func (j *Journal) locked(work func() error) error {
 	return work()
 }
 
-// catchUp applies the whole lines that are new, and reports whether part of one follows.
+// catchUp applies the lines that others have appended, and reports whether an unfinished ("torn") line follows them.
 func (j *Journal) catchUp() (torn bool, err error) {
 	size, err := j.size()
-	unread := size - j.offset.Load()
+	unread := size - j.offset
 	if err != nil || unread == 0 {
 		return false, err
 	} else if unread < 0 {
 		return false, fmt.Errorf("%s was shortened while it was in use: restart the server", j.path)
 	}
-	reader := bufio.NewReader(io.NewSectionReader(j.file, j.offset.Load(), unread))
+	reader := bufio.NewReader(io.NewSectionReader(j.file, j.offset, unread))
 	for {
 		line, err := reader.ReadBytes('\n')
 		if err == io.EOF && !json.Valid(line) {
@@ -88,11 +81,11 @@ func (j *Journal) catchUp() (torn bool, err error) {
 		if err := j.applyLine(line); err != nil {
 			return false, err
 		}
-		if !j.unended {
+		if !j.lacksNewline {
 			j.lines++
 		}
-		j.unended = err == io.EOF
-		j.offset.Add(int64(len(line)))
+		j.lacksNewline = err == io.EOF
+		j.offset += int64(len(line))
 	}
 }
 
@@ -112,8 +105,7 @@ func (j *Journal) applyLine(line []byte) error {
 			WithHint("upgrade imgforge").Err()
 	}
 	return diag.Errorf(at, "damaged-journal", "this line of the journal cannot be read").
-		WithHint(
-			"mend it, or restore the file; without the line, a config might be released again or a machine reinstalled").Err()
+		WithHint("mend it, or restore the file; without the line, a config might be released again or a machine reinstalled").Err()
 }
 
 func (j *Journal) write(e Event) error {
@@ -136,26 +128,14 @@ func (j *Journal) writeLine(value any) error {
 		return err
 	}
 	j.lines++
-	j.offset.Add(int64(len(line)) + 1)
+	j.offset += int64(len(line)) + 1
 	return nil
 }
 
-// sync returns once all that was written before is on disk. Callers that wait together share a flush.
+// sync returns once all that has been written is on disk.
 func (j *Journal) sync() error {
-	wanted := j.offset.Load()
-	j.syncing.Lock()
-	defer j.syncing.Unlock()
-	if err := j.failed.Load(); err != nil {
-		return *err
+	if j.syncError == nil {
+		j.syncError = j.file.Sync()
 	}
-	if j.synced >= wanted {
-		return nil
-	}
-	reached := j.offset.Load()
-	if err := j.file.Sync(); err != nil {
-		j.failed.Store(&err)
-		return err
-	}
-	j.synced = reached
-	return nil
+	return j.syncError
 }

@@ -9,7 +9,8 @@ import (
 	"github.com/imgforge/imgforge/internal/atomicfile"
 )
 
-// padding is longer than an event. In the journal it reads as a torn line, which the next writer removes.
+// padding is test data that is longer than any event. If it is left in the journal, the next writer removes it as an
+// unfinished line.
 var padding = bytes.Repeat([]byte(" "), 4096)
 
 // Check reports whether the journal can still be read and written.
@@ -17,21 +18,20 @@ func (j *Journal) Check() error {
 	if err := j.checkRoom(); err != nil {
 		return err
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if !j.writeFailed {
-		return j.refresh()
-	}
-	// Only a write can show that the fault has passed.
-	return j.locked(func() error {
+	return j.update(func() error {
+		if !j.writeFailed {
+			return nil
+		}
+		// Only a write can show that the fault has passed.
 		_, err := j.file.Write(padding)
-		err = errors.Join(err, j.file.Truncate(j.offset.Load()))
+		err = errors.Join(err, j.file.Truncate(j.offset))
 		j.writeFailed = err != nil
 		return err
 	})
 }
 
-// checkRoom writes to a file of its own, as programs that follow the journal would read all of it again if it shrank.
+// checkRoom tests for free space. It writes to a separate file, because a program that follows the journal would read
+// all of it again each time that it shrank.
 func (j *Journal) checkRoom() error {
 	probe, err := atomicfile.Create(j.path, 0o600)
 	if err != nil {

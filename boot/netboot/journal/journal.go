@@ -1,20 +1,23 @@
-// Package journal keeps what network boot has done, as one file of JSON lines
-// that is both the audit log and the state. Servers and commands may use it at
-// the same time: each appends under a lock, having read what the others wrote.
+// Package journal records what network boot has done, in one file of JSON lines that is both the audit log and the
+// state. Servers and commands may use the file at the same time: each takes a lock, reads what the others wrote, and
+// then appends.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package journal
 
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
+	"syscall"
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
 )
 
-// Folder holds the journal in a project. It is apart from out/, which users delete.
+// Folder is the project's folder that holds the journal. It is outside out/, which users delete.
 const Folder = "state"
 
 const (
@@ -33,19 +36,17 @@ type Journal struct {
 	file *os.File
 	info fs.FileInfo
 
-	mu     sync.Mutex
-	state  State
-	lines  int
-	offset atomic.Int64 // the end of the last whole line that is in state
-	// unended says that this line lacks its line break, as after an editor.
-	unended bool
-	// writeFailed says that the last write did.
+	mu      sync.Mutex // guards all that follows
+	state   State
+	limiter rateLimiter
+	lines   int
+	offset  int64 // the end of the last whole line that has been applied to state
+	// lacksNewline says that this last line has no line break, as some editors leave it.
+	lacksNewline bool
+	// writeFailed says that the latest write failed.
 	writeFailed bool
-	floods      floods
-
-	syncing sync.Mutex
-	synced  int64
-	failed  atomic.Pointer[error] // after a failed flush nothing is known of the file
+	// syncError is that of a failed fsync. The file's contents are then unknown, so every later call fails too.
+	syncError error
 }
 
 // Open opens the journal of the project in dir, making it if there is none.
@@ -58,7 +59,7 @@ func Open(dir string) (*Journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := j.locked(func() error { return j.start(dir) }); err != nil {
+	if err := j.update(func() error { return j.start(dir) }); err != nil {
 		j.file.Close()
 		return nil, err
 	}
@@ -116,83 +117,71 @@ func Append(dir string, events ...Event) error {
 	return errors.Join(j.Append(events...), j.Close())
 }
 
-// State returns a copy of the present state.
+// State returns a copy of the present state, which later events leave alone.
 func (j *Journal) State() (*State, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if err := j.refresh(); err != nil {
+	if err := j.flock(syscall.LOCK_SH); err != nil {
 		return nil, err
 	}
-	return j.state.Clone(), nil
+	defer j.flock(syscall.LOCK_UN)
+	if _, err := j.catchUp(); err != nil {
+		return nil, err
+	}
+	s := &j.state
+	return &State{maps.Clone(s.Nodes), maps.Clone(s.Unknown), s.Until, maps.Clone(s.releasedAs)}, nil
 }
 
 // Append records events that depend on no state, and returns once they are on disk.
 func (j *Journal) Append(events ...Event) error {
-	j.mu.Lock()
-	err := j.locked(func() error {
+	return j.update(func() error {
 		for _, e := range events {
 			if err := j.write(e); err != nil {
 				return err
 			}
 		}
-		return nil
+		return j.sync()
 	})
-	j.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	return j.sync()
 }
 
 // Decision is the event that follows from a state, if any.
 type Decision struct {
 	Event
-	// Routine is set if no later decision depends on the event. Of a flood of
-	// such events that are alike, only the first are written, and the rest counted.
+	// Routine says that no later decision depends on the event. Of many similar routine events, only the first few are
+	// written, and the rest are counted.
 	Routine bool
 }
 
-// Decide records what decide makes of the present state, which nobody can change
-// in between. decide may be called twice. It returns once the event is safe.
+// Decide calls decide with the present state and records its decision, while nobody else can change the state.
+// It reports whether the event was written. An event that later decisions depend on is then on disk.
 func (j *Journal) Decide(decide func(*State) Decision) (d Decision, written bool, err error) {
-	size, err := j.size() // outside the lock, as most requests end at a count
-	if err != nil {
-		return d, false, err
-	}
-	j.mu.Lock()
-	if size == j.offset.Load() {
+	err = j.update(func() error {
 		d = decide(&j.state)
-		if d.Kind == "" || d.Routine && j.floods.absorb(d.Event) {
-			j.mu.Unlock()
-			return d, false, nil
-		}
-	}
-	err = j.locked(func() error {
-		d = decide(&j.state)
-		if d.Kind == "" || d.Routine && j.floods.absorb(d.Event) {
+		if d.Kind == "" || d.Routine && j.limiter.suppress(d.Event) {
 			return nil
 		}
-		j.floods.note(d.Event)
+		j.limiter.noteWritten(d.Event)
 		written = true
-		return j.write(d.Event)
+		err := j.write(d.Event)
+		// Progress is only shown to the user, so it can wait for the next flush.
+		isProgress := (d.Kind == Asked || d.Kind == Booting) && !d.Alarm
+		if err != nil || isProgress {
+			return err
+		}
+		return j.sync()
 	})
-	j.mu.Unlock()
-	// Progress is only shown, so it can wait for the next flush.
-	if progress := (d.Kind == Asked || d.Kind == Booting) && !d.Alarm; err == nil && written && !progress {
-		err = j.sync()
-	}
 	return d, written && err == nil, err
 }
 
-// Flush writes the counts of floods, and lets their events be written again.
-// A server calls it every minute.
+// Flush writes the counts of suppressed events, and resets the rate limits. A server calls it every minute.
 func (j *Journal) Flush() error {
 	j.mu.Lock()
-	counts := j.floods.drain()
-	j.mu.Unlock()
+	counts := j.limiter.drain()
 	if len(counts) == 0 {
+		defer j.mu.Unlock()
 		return j.sync()
 	}
+	j.mu.Unlock()
 	return j.Append(counts...)
 }
 

@@ -62,7 +62,7 @@ func TestACutWriteLosesNoWholeLine(t *testing.T) {
 		check(t, err)
 		text, _ := os.ReadFile(path)
 		if !strings.HasPrefix(string(text), whole) || state.Nodes["w1"].Installed.IsZero() ||
-			state.Nodes["m1"].Spent() != strings.Contains(whole, "released") {
+			state.Nodes["m1"].Delivered() != strings.Contains(whole, "released") {
 			t.Fatalf("cut at %d:\n%s", size, text)
 		}
 	}
@@ -104,7 +104,7 @@ func TestWritersDecideInTurn(t *testing.T) {
 		group.Go(func() {
 			for node := range 20 {
 				_, written, err := j.Decide(func(s *State) (d Decision) {
-					if name := fmt.Sprint(node); !s.Nodes[name].Spent() {
+					if name := fmt.Sprint(node); !s.Nodes[name].Delivered() {
 						d.Event = Event{Time: noon, Kind: Released, Node: name, Address: address}
 					}
 					return d
@@ -134,24 +134,24 @@ func TestAFloodIsCounted(t *testing.T) {
 	}
 	check(t, j.Flush())
 	text, _ := os.ReadFile(path)
-	if strings.Count(string(text), "refused") != mostAlike+1 || !strings.HasSuffix(string(text), `"repeats":490}`+"\n") {
+	if strings.Count(string(text), "refused") != maxSimilar+1 || !strings.HasSuffix(string(text), `"repeats":490}`+"\n") {
 		t.Errorf("the journal is:\n%s", text)
 	}
 }
 
-func TestStrangersAreBounded(t *testing.T) {
-	state, limiter, written := newState(), floods{}, 0
-	for i := range 10 * maxStrangers {
+func TestUnknownMachinesAreBounded(t *testing.T) {
+	state, limiter, written := newState(), rateLimiter{}, 0
+	for i := range 10 * maxUnknown {
 		e := Event{Time: noon.Add(time.Duration(i)), Kind: Asked, Identity: netboot.Identity{Serial: fmt.Sprint(i)}}
 		state.apply(e)
-		if !limiter.absorb(e) {
-			limiter.note(e)
+		if !limiter.suppress(e) {
+			limiter.noteWritten(e)
 			written++
 		}
 	}
-	if _, latest := state.Strangers[fmt.Sprint(10*maxStrangers-1)]; !latest ||
-		len(state.Strangers) > maxStrangers || written > mostGuises+mostAlike {
-		t.Errorf("%d are kept (the latest: %t), and %d written", len(state.Strangers), latest, written)
+	if _, latest := state.Unknown[fmt.Sprint(10*maxUnknown-1)]; !latest ||
+		len(state.Unknown) > maxUnknown || written > maxUnknownKeysPerAddress+maxSimilar {
+		t.Errorf("%d are kept (the latest: %t), and %d written", len(state.Unknown), latest, written)
 	}
 }
 
@@ -175,7 +175,7 @@ func TestAReinstallThatDoesNotHappenChangesNothing(t *testing.T) {
 		state, err := Read(dir)
 		check(t, err)
 		if r := state.Of(&netboot.Machine{Name: "m1"}, test.now); r.Installed.IsZero() == test.installed ||
-			r.Spent() == (name == "pending") {
+			r.Delivered() == (name == "pending") {
 			t.Errorf("%s: %+v", name, r)
 		}
 	}

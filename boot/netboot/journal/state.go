@@ -20,7 +20,7 @@ const (
 	Asked     Kind = "asked"     // a machine asked for its script; with a Reason, it was sent to its next boot device
 	Booting   Kind = "booting"   // it began to fetch its kernel
 	Released  Kind = "released"  // its config is about to be sent to Address
-	Cut       Kind = "cut"       // that transfer did not arrive whole
+	Cut       Kind = "cut"       // the transfer of its config did not arrive whole
 	Refused   Kind = "refused"   // its config was refused, for Reason
 	Installed Kind = "installed" // its installer reported success
 )
@@ -37,101 +37,99 @@ type Event struct {
 	// Alarm marks a request that may come from someone other than the machine.
 	Alarm bool      `json:"alarm,omitempty"`
 	Until time.Time `json:"until,omitzero"`
-	// Repeats makes this a count of events that were like an earlier one.
+	// Repeats, if set, makes this line a count of suppressed events that were like an earlier one.
 	Repeats int `json:"repeats,omitempty"`
 }
 
-// Bounds on what clients can make a state hold.
+// These limit how much memory clients can make a state take.
 const (
-	maxStrangers = 2000
-	maxAlarms    = 5
+	maxUnknown = 2000
+	maxAlarms  = 5
 )
 
 // State is what the events add up to.
 type State struct {
 	Nodes map[string]Record
-	// Strangers are the unlisted machines that were seen last.
-	Strangers map[string]Record
+	// Unknown holds the unlisted machines that were seen most recently, by their identity.
+	Unknown map[string]Record
 	// Until is when the window for all nodes closes.
 	Until time.Time
-	// releasedAs is the node whose config a MAC address, UUID or serial number last got.
+	// releasedAs maps a MAC address, UUID or serial number to the node whose config that machine last got.
 	releasedAs map[string]string
 }
 
 // Record is one machine's history.
 type Record struct {
-	Identity netboot.Identity // a stranger's
+	Identity netboot.Identity // set only for an unlisted machine
 	// Seen and Address are those of the last request for a script.
 	Seen    time.Time
 	Address netip.Addr
 	// Waiting is why that request did not lead to a boot.
 	Waiting string
-	// The stages of the latest boot.
+	// These say when the latest boot reached each stage.
 	Asked, Booting, Fetched, Installed time.Time
-	// Holder was the last to be sent the config, at Released. If Cut, it has only a part.
-	Holder   netip.Addr
-	Released time.Time
-	Cut      bool
-	// Until, if set, is when this node's window closes, whatever that for all does.
+	// ReleasedTo is the address that the config was last sent to, at the time Released. Cut says that only a part arrived.
+	ReleasedTo netip.Addr
+	Released   time.Time
+	Cut        bool
+	// Until, if set, is when this node's release window closes. It overrides the window for all nodes.
 	Until time.Time
-	// Again is when a reinstall that was asked for, and has not begun, lapses.
-	Again time.Time
-	// Request names the reinstall for which its installer may erase an installation, if released before RequestUntil.
+	// RestartUntil is the deadline of a reinstall that was asked for and has not begun. Until then, the node counts as not
+	// installed.
+	RestartUntil time.Time
+	// Request identifies the reinstall for which the node's installer may erase an installation, provided that the installer
+	// is released before RequestUntil.
 	Request      string
 	RequestUntil time.Time
 	// Erased is when such an installer was last released.
 	Erased time.Time
 	// Kept says that the installer found an installation, and left it alone.
 	Kept   bool
-	Alarms []Event // the latest
+	Alarms []Event // the most recent ones
 }
 
-// Spent reports whether the config has been given out whole, for all that is known.
-func (r Record) Spent() bool { return r.Holder.IsValid() && !r.Cut }
+// Delivered reports whether the whole config has been given out, as far as the server knows.
+func (r Record) Delivered() bool { return r.ReleasedTo.IsValid() && !r.Cut }
 
 // Erases reports whether an installer that is released now may erase an installation.
 func (r Record) Erases(now time.Time) bool { return r.Request != "" && now.Before(r.RequestUntil) }
 
-// MayBeInstalled also counts an installer that had its config and never reported.
-func (r Record) MayBeInstalled() bool { return !r.Installed.IsZero() || r.Spent() }
+// MayBeInstalled reports whether the installer has reported success, or had its config and never reported.
+func (r Record) MayBeInstalled() bool { return !r.Installed.IsZero() || r.Delivered() }
 
 // Open reports whether the node's window is open. The record must come from State.Of.
 func (r Record) Open(now time.Time) bool { return now.Before(r.Until) }
 
-// Of returns a machine's record as it counts at a time: with the window that applies to it,
-// with an install under a former name, and without an install that it is about to repeat.
+// Of returns the record that applies to a machine at a time. Unlike the one in Nodes, it has the window for all nodes if
+// the node has none of its own, it includes an install under the machine's former name, and it leaves out an install
+// that the user has asked to repeat.
 func (s *State) Of(m *netboot.Machine, now time.Time) Record {
 	r := s.Nodes[m.Name]
-	if m.Install && !r.Holder.IsValid() {
+	if m.Install && !r.ReleasedTo.IsValid() {
 		for _, name := range m.Names() {
 			if former := s.Nodes[s.releasedAs[name]]; former.MayBeInstalled() && former.Released.After(r.Released) {
-				r.Holder, r.Released, r.Fetched, r.Installed = former.Holder, former.Released, former.Fetched, former.Installed
+				r.ReleasedTo, r.Released, r.Fetched, r.Installed = former.ReleasedTo, former.Released, former.Fetched, former.Installed
 			}
 		}
 	}
-	if now.Before(r.Again) {
-		r.startAgain()
+	if now.Before(r.RestartUntil) {
+		r.restart()
 	} else if r.Until.IsZero() {
 		r.Until = s.Until
 	}
 	return r
 }
 
-func (r *Record) startAgain() {
-	r.Holder, r.Cut, r.Kept, r.Until = netip.Addr{}, false, false, r.Again
+func (r *Record) restart() {
+	r.ReleasedTo, r.Cut, r.Kept, r.Until = netip.Addr{}, false, false, r.RestartUntil
 	r.Released, r.Fetched, r.Installed = time.Time{}, time.Time{}, time.Time{}
 }
 
 func newState() State {
-	return State{Nodes: map[string]Record{}, Strangers: map[string]Record{}, releasedAs: map[string]string{}}
+	return State{Nodes: map[string]Record{}, Unknown: map[string]Record{}, releasedAs: map[string]string{}}
 }
 
-// Clone returns a copy that later events leave alone.
-func (s *State) Clone() *State {
-	return &State{maps.Clone(s.Nodes), maps.Clone(s.Strangers), s.Until, maps.Clone(s.releasedAs)}
-}
-
-// apply reports whether it knows the kind of event.
+// apply changes the state by an event, and reports whether it knows the event's kind.
 func (s *State) apply(e Event) (known bool) {
 	switch {
 	case e.Repeats > 0:
@@ -147,17 +145,17 @@ func (s *State) apply(e Event) (known bool) {
 		s.setWindow(e)
 		return true
 	default:
-		r := s.Strangers[e.Identity.String()]
+		r := s.Unknown[e.Identity.String()]
 		known = r.apply(e)
-		r.Identity, r.Seen, r.Address = merged(e.Identity, r.Identity), e.Time, e.Address
-		s.Strangers[e.Identity.String()] = r
-		s.forgetStrangers()
+		r.Identity, r.Seen, r.Address = mergeIdentity(e.Identity, r.Identity), e.Time, e.Address
+		s.Unknown[e.Identity.String()] = r
+		s.forgetOldestUnknown()
 	}
 	return known
 }
 
-// merged keeps what a machine said in an earlier request and left out of this one.
-func merged(now, before netboot.Identity) netboot.Identity {
+// mergeIdentity keeps what a machine said in an earlier request and left out of this one.
+func mergeIdentity(now, before netboot.Identity) netboot.Identity {
 	if now.UUID == "" && now.Serial == "" {
 		now.UUID, now.Serial = before.UUID, before.Serial
 	}
@@ -167,22 +165,22 @@ func merged(now, before netboot.Identity) netboot.Identity {
 func (s *State) setWindow(e Event) {
 	s.Until = e.Until
 	for name, r := range s.Nodes {
-		r.Until = (time.Time{})
+		r.Until = time.Time{}
 		if e.Kind == Closed {
-			r.Again, r.Request = time.Time{}, ""
+			r.RestartUntil, r.Request = time.Time{}, ""
 		}
 		s.Nodes[name] = r
 	}
 }
 
-func (s *State) forgetStrangers() {
-	if len(s.Strangers) <= maxStrangers {
+func (s *State) forgetOldestUnknown() {
+	if len(s.Unknown) <= maxUnknown {
 		return
 	}
-	oldest := slices.SortedFunc(maps.Keys(s.Strangers),
-		func(a, b string) int { return s.Strangers[a].Seen.Compare(s.Strangers[b].Seen) })
-	for _, name := range oldest[:maxStrangers/10] {
-		delete(s.Strangers, name)
+	oldest := slices.SortedFunc(maps.Keys(s.Unknown),
+		func(a, b string) int { return s.Unknown[a].Seen.Compare(s.Unknown[b].Seen) })
+	for _, name := range oldest[:maxUnknown/10] {
+		delete(s.Unknown, name)
 	}
 }
 
@@ -191,10 +189,10 @@ func (r *Record) apply(e Event) (known bool) {
 	case Opened:
 		r.Until = e.Until
 	case Closed:
-		r.Until, r.Again, r.Request = e.Time, time.Time{}, ""
+		r.Until, r.RestartUntil, r.Request = e.Time, time.Time{}, ""
 	case Reinstall:
-		// The install is kept until the next release, so that a reinstall which lapses changes nothing.
-		r.Again, r.Waiting = e.Until, ""
+		// The record keeps the install until the config is released again, so that a reinstall which lapses changes nothing.
+		r.RestartUntil, r.Waiting = e.Until, ""
 		r.Request, r.RequestUntil = e.Time.UTC().Format(time.RFC3339Nano), e.Until
 		if e.Reason == netboot.ReasonUnlessInstalled {
 			r.Request = ""
@@ -211,13 +209,13 @@ func (r *Record) apply(e Event) (known bool) {
 		if r.Erases(e.Time) {
 			r.Erased = e.Time
 		}
-		if e.Time.Before(r.Again) {
-			r.startAgain()
-			r.Again, r.Alarms = time.Time{}, nil
+		if e.Time.Before(r.RestartUntil) {
+			r.restart()
+			r.RestartUntil, r.Alarms = time.Time{}, nil
 		}
-		r.Holder, r.Released, r.Fetched, r.Cut, r.Waiting = e.Address, e.Time, e.Time, false, ""
+		r.ReleasedTo, r.Released, r.Fetched, r.Cut, r.Waiting = e.Address, e.Time, e.Time, false, ""
 	case Cut:
-		if r.Holder == e.Address {
+		if r.ReleasedTo == e.Address {
 			r.Cut, r.Fetched = true, time.Time{}
 		}
 	case Refused:

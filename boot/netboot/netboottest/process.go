@@ -1,4 +1,6 @@
 // Package netboottest runs servers for tests of network boot, and gives them a private network.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package netboottest
 
 import (

@@ -9,7 +9,9 @@ import (
 
 	"github.com/imgforge/imgforge/boot/media"
 	"github.com/imgforge/imgforge/boot/netboot"
+	"github.com/imgforge/imgforge/boot/netboot/journal"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/render"
 )
 
@@ -23,37 +25,35 @@ func (list assets) of(kind media.Kind) media.Asset {
 	return media.Asset{}
 }
 
-func (list assets) lacks(kind media.Kind) bool { return list.of(kind).Missing }
-
-// register puts the files that exist in the site's table.
-func (b *builder) register(list assets) (assets, error) {
+// register adds the files that exist to the site's assets.
+func (b *builder) register(list assets) error {
 	for _, a := range list {
 		if a.Missing {
 			continue
 		}
 		if err := b.refuseSecret(a.Path); err != nil {
-			return nil, err
+			return err
 		}
 		info, err := os.Stat(a.Path)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		b.Site.Assets[a.Name] = netboot.Asset{Path: a.Path, Info: info}
 	}
-	return list, nil
+	return nil
 }
 
-// refuseSecret fails if a link in an asset's place leads to where keys are kept.
+// refuseSecret fails if an asset's path is a link to a config, or into a folder that holds keys.
 func (b *builder) refuseSecret(path string) error {
 	resolve := func(path string) string {
-		resolved, _ := filepath.EvalSymlinks(path) // what is not there holds nothing
+		resolved, _ := filepath.EvalSymlinks(path) // a path that does not exist holds no secret
 		absolute, _ := filepath.Abs(cmp.Or(resolved, path))
 		return absolute
 	}
 	target := resolve(path)
 	secret := slices.Contains([]string{".ign", ".bu"}, filepath.Ext(target))
-	for _, folder := range []string{filepath.Join(b.Dir, "secrets"),
-		filepath.Join(b.Dir, "state"), filepath.Join(b.OutDir, "images", "nodes")} {
+	private := []string{filepath.Join(b.Dir, "secrets"), filepath.Join(b.Dir, journal.Folder), imagerecord.NodesDir(b.OutDir)}
+	for _, folder := range private {
 		secret = secret || strings.HasPrefix(target, resolve(folder)+string(filepath.Separator))
 	}
 	if secret {
@@ -73,14 +73,12 @@ func (b *builder) finish(r render.Rendered, list assets) (err error) {
 			m.Missing = append(m.Missing, netboot.Missing{Name: a.Name, Command: a.Command})
 		}
 	}
-	if !r.Expires.IsZero() && (b.Site.Expires.IsZero() || r.Expires.Before(b.Site.Expires)) {
-		b.Site.Expires = r.Expires
-	}
+	b.Site.Expires = media.Earliest(b.Site.Expires, r.Expires)
 	if m.Boot, err = b.boot(m, r, list); err != nil {
 		return err
 	}
 	if !m.Install {
-		m.Ignition = slices.Clone(r.Config.AppendIgnition(nil)) // without the room that it grew into
+		m.Ignition = r.Config.AppendIgnition(nil)
 		return nil
 	}
 	disk := list.of(media.InstallDisk)
@@ -93,7 +91,7 @@ func (b *builder) finish(r render.Rendered, list assets) (err error) {
 		m.Token = b.Token(m.Name)
 		installer.DoneURL = b.URL + "/installed?" + m.Query() + "&token=" + m.Token
 	}
-	m.Erasing = func(request string) ([]byte, error) { return media.Reinstall{ID: request}.AddTo(m.Ignition) }
+	m.WithReinstall = func(request string) ([]byte, error) { return media.Reinstall{ID: request}.AddTo(m.Ignition) }
 	m.Ignition, err = installer.Ignition()
 	return err
 }
@@ -109,18 +107,12 @@ func (b *builder) boot(m *netboot.Machine, r render.Rendered, list assets) (netb
 		Initramfs: b.assetURL(list.of(media.Initramfs).Name),
 		Rootfs:    b.assetURL(list.of(media.Rootfs).Name),
 	}
-	initrds := []netboot.Initrd{{Name: "main", URL: live.Initramfs}}
 	if initrd := media.Initrd(r.Node); initrd != nil {
 		name := "nodes/" + m.Name + ".img"
 		b.Site.Assets[name], live.Initrd = netboot.Asset{Data: initrd}, b.assetURL(name)
-		initrds = append(initrds, netboot.Initrd{Name: media.InitrdName, URL: live.Initrd})
 	}
-	// This refuses arguments that iPXE would act on.
-	if _, err := live.IPXE(); err != nil {
-		return netboot.Boot{}, err
-	}
-	if b.Token != nil { // our own server, which learns from this that the machine is booting
+	if b.Token != nil { // imgforge's own server learns from the query that the machine is booting
 		live.Kernel += "?" + m.Query()
 	}
-	return netboot.Boot{Kernel: live.Kernel, Arguments: live.KernelArguments(), Initrds: initrds}, nil
+	return live.IPXE()
 }

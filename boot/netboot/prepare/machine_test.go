@@ -25,7 +25,7 @@ func TestALinkToASecretIsNoAsset(t *testing.T) {
 		}
 		b := builder{Options: Options{Dir: dir, OutDir: dir + "/out"},
 			Result: Result{Site: &netboot.Site{Assets: map[string]netboot.Asset{}}}}
-		_, err := b.register(assets{{Name: "kernel", Path: link}})
+		err := b.register(assets{{Name: "kernel", Path: link}})
 		if _, served := b.Site.Assets["kernel"]; served != public || !public && !strings.Contains(err.Error(), "[unsafe-asset]") {
 			t.Errorf("%s: served %t, %v", target, served, err)
 		}

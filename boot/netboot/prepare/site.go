@@ -1,11 +1,12 @@
-// Package prepare renders a project into what a network boot serves.
+// Package prepare turns a loaded project into what network boot needs: the site to serve, and a client for the cluster's API.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package prepare
 
 import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/imgforge/imgforge/boot/media"
 	"github.com/imgforge/imgforge/boot/netboot"
@@ -22,14 +23,13 @@ import (
 type Options struct {
 	Dir, OutDir string
 	Cache       *fetch.Cache
-	Now         func() time.Time
 	// URL is where machines reach the server, without a trailing slash.
 	URL string
 	// ConfigPath gives the path of a machine's config below URL. The default is Matchbox's.
 	ConfigPath func(*netboot.Machine) string
 	// Token, if set, gives the secret with which a node's installer reports to the server.
 	Token func(node string) string
-	// Policy Once refuses live nodes.
+	// Policy is the server's. Once makes a live node an error, since such a node needs its config at every boot.
 	Policy netboot.Policy
 	// Pool is the role that unlisted machines boot, if any.
 	Pool string
@@ -40,11 +40,10 @@ type Options struct {
 	Loaders map[string][]byte
 }
 
-// Result is a site, and what there is to say about it.
+// Result is a site, and the warnings about it and its project.
 type Result struct {
 	Site     *netboot.Site
 	Warnings diag.List
-	Notices  []string
 }
 
 // builder collects a site from two renders: one of the nodes that are installed, and one of those that run live.
@@ -54,14 +53,8 @@ type builder struct {
 	machines map[string]*netboot.Machine
 }
 
-// Site renders and checks every machine with the project's real secrets, and has
-// let go of them when it returns. It uses no network.
-func Site(ctx context.Context, o Options) (Result, error) {
-	w, err := render.Open(o.Dir, o.OutDir, o.Now())
-	if err != nil {
-		return Result{}, err
-	}
-	defer w.Close()
+// Site renders and checks every machine with the project's real secrets, which stay locked. It uses no network.
+func Site(ctx context.Context, w *render.Workspace, o Options) (Result, error) {
 	if err := w.Validate(render.Inputs{Rejoin: o.Rejoin}); err != nil {
 		return Result{}, err
 	}
@@ -78,7 +71,7 @@ func Site(ctx context.Context, o Options) (Result, error) {
 	b.Site.AddLoaders(o.Loaders)
 	for _, m := range b.Site.All() {
 		for _, missing := range m.Missing {
-			b.Site.Lack(missing)
+			b.Site.AddMissing(missing)
 		}
 	}
 	for _, missing := range b.Site.Missing {
@@ -86,7 +79,7 @@ func Site(ctx context.Context, o Options) (Result, error) {
 			"%s is missing, so the machines that need it cannot boot", missing.Name).
 			WithHint("run `%s`", missing.Command))
 	}
-	b.Warnings, b.Notices = append(b.Warnings, w.Warnings...).Sorted(), w.Notices
+	b.Warnings = append(b.Warnings, w.Warnings...).Sorted()
 	return b.Result, nil
 }
 
@@ -114,7 +107,7 @@ func (b *builder) render(ctx context.Context, w *render.Workspace, install bool)
 	// A config names its extension, or its downloads, by digest. Until those are known
 	// it is rendered without them, and its machine is given no kernel.
 	for role, list := range assets {
-		if list.lacks(media.Extension) || role.Payload == layers.PayloadDownload && !lockfile.Exists(b.Dir) {
+		if list.of(media.Extension).Missing || role.Payload == layers.PayloadDownload && !lockfile.Exists(b.Dir) {
 			in.Payloads[role] = layers.PayloadImage
 		}
 	}
@@ -123,17 +116,15 @@ func (b *builder) render(ctx context.Context, w *render.Workspace, install bool)
 		return err
 	}
 	b.Site.Owner = cmp.Or(b.Site.Owner, media.OwnerOf(result.Nodes))
-	var problems diag.List
 	for _, r := range result.Nodes {
-		if !install {
-			problems.Add(media.CheckLive(r)...)
-		}
 		if err := b.finish(r, assets[r.Node.Role]); err != nil {
 			return err
 		}
 	}
-	b.Warnings.Add(problems...)
-	return slices.Concat(w.Warnings, problems).Sorted().Err()
+	if install {
+		return nil
+	}
+	return slices.Concat(w.Warnings, media.CheckLive(result.Nodes)).Sorted().Err()
 }
 
 // choose returns the nodes that are installed, or those that boot live.
@@ -182,7 +173,7 @@ func (b *builder) pool(p *profiles.Project) (*profiles.Node, diag.List) {
 		return nil, diag.List{reason}
 	}
 	pool := *role.Pool.Node
-	pool.Disks = profiles.Disks{} // an unknown machine's disks are not ours
+	pool.Disks = profiles.Disks{} // an unlisted machine's disks must never be written to
 	b.Site.Pool = describe(&pool)
 	b.machines[""] = b.Site.Pool
 	return &pool, nil
@@ -212,8 +203,8 @@ func (b *builder) roleAssets(
 			return nil, err
 		}
 		role, _ := w.Project.Role(described.Name, diag.Pos{}) // which BuildSpec has just found
-		found[role], err = b.register(list)
-		if err != nil {
+		found[role] = list
+		if err := b.register(list); err != nil {
 			return nil, err
 		}
 	}

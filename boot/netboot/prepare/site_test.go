@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/imgforge/imgforge/boot/netboot"
+	"github.com/imgforge/imgforge/render"
 	"github.com/imgforge/imgforge/render/nodetest"
 )
 
@@ -17,8 +18,12 @@ nodes:
   - {name: w1, role: worker, mac: "52:54:00:00:01:01", address: 192.0.2.21/24}
 `})
 	rendered := nodetest.Render(t, dir)
-	result, err := Site(t.Context(),
-		Options{Dir: dir, OutDir: dir + "/out", Now: time.Now, URL: "http://192.0.2.2", Policy: netboot.Once})
+	w, err := render.Open(dir, dir+"/out", time.Now())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer w.Close()
+	result, err := Site(t.Context(), w, Options{Dir: dir, OutDir: dir + "/out", URL: "http://192.0.2.2", Policy: netboot.Once})
 	if err != nil || len(result.Site.Machines) != 2 {
 		t.Fatal(result, err)
 	}

@@ -14,12 +14,12 @@ import (
 	"github.com/imgforge/imgforge/boot/netboot/journal"
 )
 
-// Fingerprint changes when a file that a site is made from does. Its parts are
-// apart because making a site may itself write secrets.
+// Fingerprint changes whenever a file that a site is made from changes. The secrets have a separate part, because making
+// a site may itself write secrets.
 type Fingerprint struct{ Inputs, Secrets uint64 }
 
-// TakeFingerprint looks at names, sizes and times. Polling it works on any file
-// system, and with any editor's way of saving.
+// TakeFingerprint hashes the names, sizes and times of the project's files. Polling it works on any file system, and
+// with any editor's way of saving.
 func TakeFingerprint(dir, outDir string) Fingerprint {
 	out, _ := os.Stat(outDir) // there may be none yet
 	inputs, secrets := fnv.New64a(), fnv.New64a()
@@ -27,7 +27,7 @@ func TakeFingerprint(dir, outDir string) Fingerprint {
 		base := filepath.Base(name)
 		return base == ".git" || os.SameFile(info, out) ||
 			slices.Contains([]string{"secrets", "pki", "out", journal.Folder}, name) ||
-			strings.HasSuffix(base, ".log") || base == "nohup.out" // such as our own
+			strings.HasSuffix(base, ".log") || base == "nohup.out" // the server's own log may be in the project
 	})
 	// Builds end by writing their records, which lie here.
 	walk(inputs, filepath.Join(outDir, "images"), func(_ string, info fs.FileInfo) bool { return info.IsDir() })
@@ -43,7 +43,7 @@ func TakeFingerprint(dir, outDir string) Fingerprint {
 	return Fingerprint{inputs.Sum64(), secrets.Sum64()}
 }
 
-// walk notes the files under dir. One that cannot be read is for the load to report.
+// walk writes a line for each file under dir. It ignores a file that cannot be read, which loading the project will report.
 func walk(to io.Writer, dir string, skip func(name string, info fs.FileInfo) bool) {
 	_ = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || name == "." {

@@ -14,7 +14,7 @@ import (
 	"github.com/imgforge/imgforge/boot/netboot"
 )
 
-// A PXE client finds us at DHCP's port, and may then ask again at bootPort.
+// A PXE client first broadcasts to dhcpPort, and may then ask this server again at bootPort.
 const (
 	dhcpPort = 67
 	bootPort = 4011
@@ -27,20 +27,20 @@ const (
 	HTTPClass = "HTTPClient"
 )
 
-// fileFieldSize is that of a packet's field for the boot file, with the zero at its end.
+// fileFieldSize is the size of a packet's field for the boot file, including the zero at its end.
 const fileFieldSize = 128
 
 // bootAtOnce is option 43 with PXE_DISCOVERY_CONTROL set to fetch the named file, with no menu.
 var bootAtOnce = []byte{6, 1, 8, 255}
 
-// errNotOurs marks a packet that is for the real DHCP server, or for nobody.
-var errNotOurs = errors.New("not a PXE request")
+// errNotPXE marks a packet that is for the real DHCP server, or for nobody.
+var errNotPXE = errors.New("not a PXE request")
 
 // answer returns the reply to a packet that came to one of the two ports. It never offers an address.
 func (s *Server) answer(packet []byte, port int) (*dhcpv4.DHCPv4, error) {
 	request, err := dhcpv4.FromBytes(packet)
 	if err != nil || !asksForBootFile(request, port) {
-		return nil, errNotOurs
+		return nil, errNotPXE
 	}
 	firmware := uint16(biosCode) // old BIOSes leave it out
 	if option := request.Options.Get(dhcpv4.OptionClientSystemArchitectureType); len(option) >= 2 {
@@ -50,7 +50,7 @@ func (s *Server) answer(packet []byte, port int) (*dhcpv4.DHCPv4, error) {
 	file, err := s.Loaders.fileFor(firmware)
 	switch {
 	case isIPXE(request) && (canBootLinux(request) || err != nil):
-		// What ends the loop: once iPXE runs, it is sent to the script and not to itself.
+		// A client that already runs iPXE is sent to the script. Sending it to iPXE again would loop for ever.
 		reply.BootFileName = s.scriptURL()
 	case err != nil:
 		return reply, err
@@ -62,7 +62,7 @@ func (s *Server) answer(packet []byte, port int) (*dhcpv4.DHCPv4, error) {
 		reply.BootFileName = file
 		reply.UpdateOption(dhcpv4.OptGeneric(dhcpv4.OptionVendorSpecificInformation, bootAtOnce))
 	case port == bootPort:
-		// UEFI firmwares disagree about a file or option 43 in an offer. Without them, all ask here.
+		// UEFI firmwares disagree about an offer that has a file or option 43. Given neither, they all ask again at bootPort.
 		reply.BootFileName = file
 	}
 	return reply, nil
@@ -153,7 +153,7 @@ func (s *Server) serveDHCP(conn *net.UDPConn, port int) error {
 			return err
 		}
 		reply, err := s.answer(packet[:n], port)
-		if errors.Is(err, errNotOurs) {
+		if errors.Is(err, errNotPXE) {
 			continue
 		}
 		if err == nil {

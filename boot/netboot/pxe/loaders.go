@@ -1,4 +1,7 @@
-// Package pxe brings firmware to iPXE and iPXE to the HTTP server, by ProxyDHCP and TFTP.
+// Package pxe runs the ProxyDHCP and TFTP servers, which give iPXE to a machine's firmware and then point iPXE at the
+// HTTP server.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package pxe
 
 import (
@@ -31,9 +34,8 @@ type Firmware struct {
 // signedFiles are what Secure Boot needs. The first two are named as in iPXE's release ipxeboot.tar.gz.
 type signedFiles struct{ ipxe, ipxeShim, fedoraShim string }
 
-// Firmwares are the supported kinds. Their candidates are iPXE's own names and
-// those in Debian, Fedora and Arch. Builds that use the firmware's driver come
-// first, as they work with any card.
+// Firmwares are the supported kinds. The candidates are the file names that iPXE, Debian, Fedora and Arch use. Builds
+// that use the firmware's network driver come first, as they work with any card.
 var Firmwares = []Firmware{
 	{
 		Name: "BIOS", File: "undionly.kpxe", Codes: []uint16{biosCode},
@@ -131,8 +133,8 @@ func (f Firmware) find(folders []string, names ...string) []byte {
 	return nil
 }
 
-// runs reports whether a file is a program for the firmware. That tells apart
-// builds of one name, and keeps a link to some other file from being served.
+// runs reports whether a file is a program that the firmware can run. The check tells apart builds that have the same
+// name, and keeps a link to some other file from being served.
 func (f Firmware) runs(program []byte) bool {
 	if f.machine == 0 {
 		return bytes.Contains(program, []byte("PXE")) &&

@@ -35,8 +35,8 @@ type Server struct {
 func InterfaceAddress(link *net.Interface, preferred netip.Addr) (found netip.Addr, err error) {
 	addresses, err := link.Addrs()
 	for _, a := range addresses {
-		if prefix, err := netip.ParsePrefix(a.String()); err == nil &&
-			prefix.Addr().Is4() && (!found.IsValid() || prefix.Addr() == preferred) {
+		prefix, _ := netip.ParsePrefix(a.String()) // the zero prefix is not IPv4
+		if prefix.Addr().Is4() && (!found.IsValid() || prefix.Addr() == preferred) {
 			found = prefix.Addr()
 		}
 	}
@@ -69,7 +69,7 @@ func (s *Server) Listen(ctx context.Context) error {
 	return nil
 }
 
-// listen does not share the port: a DHCP server on this host would lose its renewals to us.
+// listen opens a port without sharing it, because a DHCP server on this host would then miss its clients' renewals.
 func (s *Server) listen(ctx context.Context, port int) (*net.UDPConn, error) {
 	host := s.Address.String()
 	if port == dhcpPort { // broadcasts reach only the wildcard

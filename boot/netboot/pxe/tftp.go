@@ -15,14 +15,14 @@ const ScriptFile = "boot.ipxe"
 
 const (
 	tftpPort = 69
-	// mostTransfers bounds the sockets that clients who never answer can hold.
-	mostTransfers = 1024
+	// maxTransfers bounds the sockets that clients who never answer can hold.
+	maxTransfers = 1024
 )
 
 // newTFTP returns a read-only server of the loaders and the script. They are in
 // memory, so a client's name for a file never reaches the file system.
 func (s *Server) newTFTP() *tftp.Server {
-	slots := make(chan struct{}, mostTransfers)
+	slots := make(chan struct{}, maxTransfers)
 	server := tftp.NewServer(func(name string, transfer io.ReaderFrom) error {
 		select {
 		case slots <- struct{}{}:

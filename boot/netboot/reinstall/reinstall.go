@@ -1,10 +1,13 @@
-// Package reinstall takes requests to erase installed nodes, and refuses those that would cost the cluster its data.
+// Package reinstall records requests to erase installed nodes, and refuses those that would lose etcd's data.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package reinstall
 
 import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -12,35 +15,56 @@ import (
 	"github.com/imgforge/imgforge/boot/media"
 	"github.com/imgforge/imgforge/boot/netboot"
 	"github.com/imgforge/imgforge/boot/netboot/journal"
+	"github.com/imgforge/imgforge/boot/netboot/prepare"
 	"github.com/imgforge/imgforge/boot/netboot/status"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/render"
 )
 
-// LossFlag is the flag with which the user accepts the loss.
+// LossFlag is the flag with which the user accepts the loss of etcd's data.
 const LossFlag = "lose-cluster-data"
 
-// entry is what the journal does not say of a master.
+// entry holds the facts about a master that are not in the journal.
 type entry struct {
-	// Armed is when the last request on a medium or in an export lapses. Nothing reports its use.
+	// Armed is when the last request on a medium or in an export lapses. The master counts as erased until then, because
+	// nothing reports when such a request is used.
 	Armed time.Time `json:"armed,omitzero"`
 	// Done is when the user last said that the master is in the cluster.
 	Done time.Time `json:"done,omitzero"`
 }
 
-const ledger journal.Table[entry] = "reinstalls.json"
+const entriesFile journal.Table[entry] = "reinstalls.json"
 
-// Requests are those of one project.
+// Requests makes the requests of one project.
 type Requests struct {
 	Dir  string
 	Site *netboot.Site
 	Now  time.Time
-	// LoseData skips the count of masters.
+	// LoseData skips the check that a majority of the masters keeps etcd's data.
 	LoseData bool
-	// Cluster, if set, asks the cluster's API. It is called only if the answer matters.
-	Cluster func(*journal.State) status.Readiness
-	// Unseen, if set, returns the masters that were added to the cluster and may never have joined. It too is called only if need
-	// be.
-	Unseen func() ([]string, error)
+	// AskCluster, if set, asks the cluster's API. It is called only if the answer matters.
+	AskCluster func(*journal.State) status.Readiness
+	// UnconfirmedMasters, if set, returns the masters that were added to the cluster and may never have joined. It too is
+	// called only if the answer matters.
+	UnconfirmedMasters func() ([]string, error)
+}
+
+// New returns the Requests of a loaded project, which must stay open while they are used. Unless offline, they ask
+// the cluster which masters are Ready, and write to notices if it does not answer.
+func New(ctx context.Context, w *render.Workspace, offline bool, notices io.Writer) Requests {
+	r := Requests{Dir: w.Dir(), Site: prepare.List(w.Project), Now: w.Now()}
+	r.UnconfirmedMasters = func() ([]string, error) { return w.UnseenMasters(ctx) }
+	if !offline && secrets.Exists(w.Dir()) {
+		r.AskCluster = func(state *journal.State) status.Readiness {
+			readiness := prepare.AskCluster(ctx, w, nil, state)
+			if !readiness.Answered() {
+				fmt.Fprintf(notices, "notice: the masters are counted without the cluster's word: %s\n", readiness.Error)
+			}
+			return readiness
+		}
+	}
+	return r
 }
 
 // ByServer has the nodes erased if they boot from the project's server before a time, and returns the journal's new events.
@@ -60,7 +84,7 @@ func (r Requests) ByServer(ctx context.Context, nodes []string, until time.Time,
 		}
 		events = append(events, e)
 	}
-	return events, r.admit(ctx, erased, func(map[string]entry) error { return journal.Append(r.Dir, events...) })
+	return events, r.recordIfSafe(ctx, erased, func(map[string]entry) error { return journal.Append(r.Dir, events...) })
 }
 
 // ByMedium returns the request to put on the nodes' media, or in their export.
@@ -75,7 +99,7 @@ func (r Requests) ByMedium(ctx context.Context, nodes []string, until time.Time)
 				"%s has no disks.install, so it cannot be reinstalled", m.Name).Err()
 		}
 	}
-	err = r.admit(ctx, machines, func(entries map[string]entry) error {
+	err = r.recordIfSafe(ctx, machines, func(entries map[string]entry) error {
 		for _, m := range machines {
 			if e := entries[m.Name]; m.Master && until.After(e.Armed) {
 				entries[m.Name] = entry{until.UTC(), e.Done}
@@ -89,14 +113,14 @@ func (r Requests) ByMedium(ctx context.Context, nodes []string, until time.Time)
 	return media.Reinstall{ID: rand.Text(), Until: until}, nil
 }
 
-// Pending returns the request that ByServer took for a machine, if it has not begun, for an export to carry.
-// The server and the export then erase the disk once between them.
+// Pending returns the request that ByServer recorded for a machine, if that reinstall has not begun, for an export to
+// carry. The server and the export then use the same ID, so the disk is erased only once.
 func (r Requests) Pending(ctx context.Context, m *netboot.Machine, state *journal.State) (media.Reinstall, error) {
 	record := state.Nodes[m.Name]
-	if !m.Install || !record.Erases(r.Now) || !r.Now.Before(record.Again) {
+	if !m.Install || !record.Erases(r.Now) || !r.Now.Before(record.RestartUntil) {
 		return media.Reinstall{}, nil
 	}
-	r.LoseData = true // it was counted when it was taken
+	r.LoseData = true // ByServer has checked the quorum
 	request, err := r.ByMedium(ctx, []string{m.Name}, record.RequestUntil)
 	if err != nil {
 		return request, err
@@ -105,7 +129,8 @@ func (r Requests) Pending(ctx context.Context, m *netboot.Machine, state *journa
 	return request, nil
 }
 
-// Done records the user's word that the nodes are in the cluster, with its data, and that no medium is left to erase them.
+// Done records that, according to the user, the nodes are in the cluster with its data, and no medium is left that would
+// erase them.
 func (r Requests) Done(ctx context.Context, nodes []string) (events []journal.Event, err error) {
 	machines, err := r.Site.Named(nodes)
 	if err != nil {
@@ -114,7 +139,7 @@ func (r Requests) Done(ctx context.Context, nodes []string) (events []journal.Ev
 	for _, m := range machines {
 		events = append(events, journal.Event{Time: r.Now, Kind: journal.Closed, Node: m.Name})
 	}
-	return events, ledger.Update(ctx, r.Dir, func(entries map[string]entry) error {
+	return events, entriesFile.Update(ctx, r.Dir, func(entries map[string]entry) error {
 		for _, m := range machines {
 			entries[m.Name] = entry{Done: r.Now.UTC()}
 		}
@@ -122,25 +147,25 @@ func (r Requests) Done(ctx context.Context, nodes []string) (events []journal.Ev
 	})
 }
 
-// admit calls record if the machines may be erased. Two commands at once are counted one after the other.
-func (r Requests) admit(ctx context.Context, erased []*netboot.Machine, record func(map[string]entry) error) error {
-	return ledger.Update(ctx, r.Dir, func(entries map[string]entry) error {
-		if r.LoseData || !slices.ContainsFunc(erased, func(m *netboot.Machine) bool { return m.Master }) {
-			return record(entries)
-		}
-		state, err := journal.Read(r.Dir)
-		if err != nil {
-			return err
-		}
-		if err := r.checkQuorum(erased, state, entries); err != nil {
-			return err
+// recordIfSafe calls record if the machines may be erased. It holds a lock, so that of two commands at once, the second
+// counts the request of the first.
+func (r Requests) recordIfSafe(ctx context.Context, erased []*netboot.Machine, record func(map[string]entry) error) error {
+	return entriesFile.Update(ctx, r.Dir, func(entries map[string]entry) error {
+		if !r.LoseData && slices.ContainsFunc(erased, func(m *netboot.Machine) bool { return m.Master }) {
+			if err := r.checkQuorum(erased, entries); err != nil {
+				return err
+			}
 		}
 		return record(entries)
 	})
 }
 
 // checkQuorum fails unless a majority of the masters keeps etcd's data. With fewer, the cluster stops and admits no member.
-func (r Requests) checkQuorum(erased []*netboot.Machine, state *journal.State, entries map[string]entry) error {
+func (r Requests) checkQuorum(erased []*netboot.Machine, entries map[string]entry) error {
+	state, err := journal.Read(r.Dir)
+	if err != nil {
+		return err
+	}
 	var masters, left []*netboot.Machine
 	var names, reasons []string
 	for _, m := range r.Site.Machines {
@@ -159,11 +184,11 @@ func (r Requests) checkQuorum(erased []*netboot.Machine, state *journal.State, e
 	}
 	quorum, count := len(masters)/2+1, len(left)
 	if count >= quorum {
-		doubts, err := r.doubts(left, masters, state, entries)
+		uncertain, err := r.uncertainMasters(left, masters, state, entries)
 		if err != nil {
 			return err
 		}
-		count, reasons = count-len(doubts), append(reasons, doubts...)
+		count, reasons = count-len(uncertain), append(reasons, uncertain...)
 	}
 	if count >= quorum {
 		return nil
@@ -180,22 +205,22 @@ func (r Requests) checkQuorum(erased []*netboot.Machine, state *journal.State, e
 	return diag.Errorf(diag.Pos{}, "loses-data", "%s", message).WithHint("%s", hint).Err()
 }
 
-// doubts returns a reason for each of the masters that are left and may not have the data.
-func (r Requests) doubts(
+// uncertainMasters returns a reason for each master in left that may not have etcd's data.
+func (r Requests) uncertainMasters(
 	left, masters []*netboot.Machine, state *journal.State, entries map[string]entry,
 ) (reasons []string, err error) {
 	var cluster status.Readiness
-	if r.Cluster != nil {
-		cluster = r.Cluster(state)
+	if r.AskCluster != nil {
+		cluster = r.AskCluster(state)
 	}
-	var unseen []string
-	if !cluster.Answered() && r.Unseen != nil {
-		if unseen, err = r.Unseen(); err != nil {
+	var unconfirmed []string
+	if !cluster.Answered() && r.UnconfirmedMasters != nil {
+		if unconfirmed, err = r.UnconfirmedMasters(); err != nil {
 			return nil, err
 		}
 	}
 	served := func(m *netboot.Machine) bool {
-		return state.Of(m, r.Now).Holder.IsValid() || state.Nodes[m.Name].Holder.IsValid()
+		return state.Of(m, r.Now).ReleasedTo.IsValid() || state.Nodes[m.Name].ReleasedTo.IsValid()
 	}
 	anyServed := slices.ContainsFunc(masters, served)
 	for _, m := range left {
@@ -208,7 +233,7 @@ func (r Requests) doubts(
 			reasons = append(reasons, m.Name+" was reinstalled, and is not known to be back")
 		case anyServed && !served(m) && done.IsZero():
 			reasons = append(reasons, m.Name+" is not known to have been installed")
-		case slices.Contains(unseen, m.Name) && done.IsZero():
+		case slices.Contains(unconfirmed, m.Name) && done.IsZero():
 			reasons = append(reasons, m.Name+" was added, and is not known to have joined")
 		}
 	}

@@ -9,6 +9,9 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/imgforge/imgforge/boot/netboot"
 	"github.com/imgforge/imgforge/boot/netboot/journal"
 	"github.com/imgforge/imgforge/boot/netboot/status"
@@ -45,13 +48,17 @@ func (r *Requests) do(t *testing.T, step string) (err error) {
 			err = journal.Append(r.Dir, e, installed)
 		}
 	case "added":
-		r.Unseen = func() ([]string, error) { return nodes, nil }
+		r.UnconfirmedMasters = func() ([]string, error) { return nodes, nil }
 	case "ready":
-		heartbeats := map[string]time.Time{}
+		now := metav1.NewTime(r.Now)
+		ready := corev1.NodeStatus{Conditions: []corev1.NodeCondition{
+			{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: now, LastTransitionTime: now},
+		}}
+		var listed []corev1.Node
 		for _, node := range nodes {
-			heartbeats[node] = r.Now
+			listed = append(listed, corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}, Status: ready})
 		}
-		r.Cluster = func(*journal.State) status.Readiness { return status.ReadyAt(heartbeats) }
+		r.AskCluster = func(*journal.State) status.Readiness { return status.ReadinessOf(listed) }
 	default:
 		t.Fatalf("unknown step %q", step)
 	}

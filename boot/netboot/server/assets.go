@@ -24,14 +24,13 @@ func (s *Server) asset(r request) int {
 		}
 		return r.fail(http.StatusNotFound, "no such asset")
 	}
-	// Scripts name the machine in the kernel's URL.
+	// A machine's script puts its identity in the kernel's URL, so that the server learns that it is booting.
 	if a, err := s.identify(r); err == nil && a.machine != nil && a.mismatch == nil {
-		if len(a.machine.Missing) > 0 { // booting would spend its config for nothing
+		if len(a.machine.Missing) > 0 { // booting would use up the one release of its config
 			return r.fail(http.StatusNotFound, a.machine.Missing[0].String())
 		}
-		if _, err := s.record(r, func(*journal.State) journal.Decision {
-			return a.decision(journal.Booting, "", false)
-		}); err != nil {
+		booting := a.routine(journal.Booting, "", false)
+		if _, err := s.record(r, func(*journal.State) journal.Decision { return booting }); err != nil {
 			return s.unavailable(r, err)
 		}
 	}
@@ -52,38 +51,39 @@ func (s *Server) sendAsset(r request, name string, asset netboot.Asset) int {
 		r.w.Header().Set("Etag", fmt.Sprintf(`"%x-%x"`, modified.UnixNano(), asset.Info.Size()))
 	}
 	r.w.Header().Set("Content-Type", "application/octet-stream")
-	w := &watchedWriter{ResponseWriter: r.w, patience: s.DownloadPatience}
+	w := &trackingWriter{ResponseWriter: r.w, timeout: s.DownloadTimeout}
 	http.ServeContent(w, r.Request, "", modified, content)
 	s.Metrics.assetBytes.Add(float64(w.sent))
 	return w.code
 }
 
-// watchedWriter notes the status, and gives a download time for as long as it moves.
-type watchedWriter struct {
+// trackingWriter notes the status and the size of an answer. With a timeout, it keeps extending the connection's
+// deadline for as long as a download makes progress.
+type trackingWriter struct {
 	http.ResponseWriter
-	patience time.Duration
-	code     int
-	sent     int64
+	timeout time.Duration
+	code    int
+	sent    int64
 }
 
-func (w *watchedWriter) WriteHeader(code int) {
+func (w *trackingWriter) WriteHeader(code int) {
 	w.code = code
 	w.ResponseWriter.WriteHeader(code)
 }
 
-// step is what a client must take within one deadline.
+// step is how many bytes a client must accept within one timeout.
 const step = 1 << 20
 
-// ReadFrom copies in steps. It keeps a file directly under one LimitedReader,
-// as only then does the kernel send it without a copy.
-func (w *watchedWriter) ReadFrom(src io.Reader) (int64, error) {
+// ReadFrom copies one step at a time. It unwraps the LimitedReader that http.ServeContent passes, because Go uses
+// sendfile only for a file that is directly under a single one.
+func (w *trackingWriter) ReadFrom(src io.Reader) (int64, error) {
 	all, limited := src.(*io.LimitedReader)
-	if !limited || w.patience == 0 {
+	if !limited || w.timeout == 0 {
 		return io.Copy(w.ResponseWriter, src)
 	}
 	control := http.NewResponseController(w.ResponseWriter)
 	for all.N > 0 {
-		if err := control.SetWriteDeadline(time.Now().Add(w.patience)); err != nil {
+		if err := control.SetWriteDeadline(time.Now().Add(w.timeout)); err != nil {
 			return w.sent, err
 		}
 		n, err := io.CopyN(w.ResponseWriter, all.R, min(step, all.N))

@@ -6,35 +6,27 @@ import (
 	"crypto/subtle"
 	"log/slog"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/imgforge/imgforge/boot/netboot"
 	"github.com/imgforge/imgforge/boot/netboot/journal"
 )
 
-// Header values, which requests share.
-var (
-	plainText = []string{"text/plain; charset=utf-8"}
-	jsonText  = []string{"application/json"}
-	noStore   = []string{"no-store"}
+const (
+	plainText = "text/plain; charset=utf-8"
+	jsonText  = "application/json"
 )
 
 // send answers with bytes that nobody may cache.
-func (r request) send(kind []string, body []byte) int {
-	h := r.w.Header()
-	h["Content-Type"], h["Cache-Control"] = kind, noStore
-	if len(r.Header["Range"]) > 0 {
-		w := &watchedWriter{ResponseWriter: r.w}
-		http.ServeContent(w, r.Request, "", time.Time{}, bytes.NewReader(body))
-		return w.code
-	}
-	h["Content-Length"] = []string{strconv.Itoa(len(body))}
-	_, _ = r.w.Write(body) // a client that has gone needs no answer
-	return http.StatusOK
+func (r request) send(contentType string, body []byte) int {
+	w := &trackingWriter{ResponseWriter: r.w}
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("Cache-Control", "no-store")
+	http.ServeContent(w, r.Request, "", time.Time{}, bytes.NewReader(body))
+	return w.code
 }
 
-func (s *Server) entry(r request) int { return r.send(plainText, r.site.entry) }
+func (s *Server) entry(r request) int { return r.send(plainText, r.site.EntryScript()) }
 
 func (s *Server) identify(r request) (asker, error) {
 	id, err := netboot.ParseIdentity(r.URL.RawQuery)
@@ -50,8 +42,8 @@ func (s *Server) identify(r request) (asker, error) {
 	return a, nil
 }
 
-// record journals and logs a decision. A HEAD request changes nothing, so of its
-// decisions only a refusal is recorded.
+// record writes a decision to the journal and the log. A HEAD request changes nothing, so its decision is recorded only
+// if it is a refusal.
 func (s *Server) record(r request, decide func(*journal.State) journal.Decision) (d journal.Decision, err error) {
 	recorded, written, err := s.Journal.Decide(func(state *journal.State) journal.Decision {
 		d = decide(state)
@@ -102,7 +94,7 @@ func (s *Server) script(r request) int {
 	case d.Reason != "":
 		return r.send(plainText, netboot.LeaveScript(netboot.Advice(d.Reason, d.Node)))
 	}
-	return r.send(plainText, r.site.scripts[a.machine])
+	return r.send(plainText, a.machine.Script())
 }
 
 func (s *Server) config(r request) int {
@@ -110,13 +102,13 @@ func (s *Server) config(r request) int {
 	if err != nil {
 		return r.fail(http.StatusBadRequest, err.Error())
 	}
-	only := s.Policy == netboot.Once && a.listed && r.Method == http.MethodGet
-	if only {
-		done, err := s.takeTurn(r.Context(), a.machine.Name)
+	once := s.Policy == netboot.Once && a.listed && r.Method == http.MethodGet
+	if once {
+		unlock, err := s.lockTransfer(r.Context(), a.machine.Name)
 		if err != nil {
 			return r.fail(http.StatusServiceUnavailable, "the config is being sent")
 		}
-		defer done()
+		defer unlock()
 		a.now = s.Now()
 	}
 	var record journal.Record
@@ -135,17 +127,17 @@ func (s *Server) config(r request) int {
 		return r.fail(http.StatusForbidden, netboot.Advice(d.Reason, d.Node))
 	}
 	config := a.machine.Ignition
-	if record.Erases(a.now) && a.machine.Erasing != nil {
-		if config, err = a.machine.Erasing(record.Request); err != nil {
+	if record.Erases(a.now) && a.machine.WithReinstall != nil {
+		if config, err = a.machine.WithReinstall(record.Request); err != nil {
 			return r.fail(http.StatusInternalServerError, err.Error())
 		}
 	}
-	if !only {
+	if !once {
 		return r.send(jsonText, config)
 	}
 	if !s.deliver(r.w, config) {
 		a.now = s.Now()
-		cut := journal.Decision{Event: a.decision(journal.Cut, "", false).Event}
+		cut := journal.Decision{Event: a.event(journal.Cut, "")}
 		if _, err := s.record(r, func(*journal.State) journal.Decision { return cut }); err != nil {
 			s.Log.Error("cannot record that a transfer was cut", "node", a.machine.Name, "error", err)
 		}
@@ -153,13 +145,13 @@ func (s *Server) config(r request) int {
 	return http.StatusOK
 }
 
-// takeTurn waits for the outcome of any transfer of the node's config, so that a
-// quick retry is not taken for a second asker.
-func (s *Server) takeTurn(ctx context.Context, node string) (done func(), err error) {
+// lockTransfer waits until no other transfer of the node's config is under way, so that a quick retry is not mistaken
+// for a second asker.
+func (s *Server) lockTransfer(ctx context.Context, node string) (unlock func(), err error) {
 	entry, _ := s.sending.LoadOrStore(node, make(chan struct{}, 1))
 	turn := entry.(chan struct{})
 	select {
-	case turn <- struct{}{}:
+	case turn <- struct{}{}: // A client that has already closed its side is still served if it need not wait.
 	default:
 		select {
 		case turn <- struct{}{}:
@@ -171,7 +163,7 @@ func (s *Server) takeTurn(ctx context.Context, node string) (done func(), err er
 	return func() { <-turn; s.transfers.RUnlock() }, nil
 }
 
-// installed takes an installer's report. Only the holder of the config has the token.
+// installed records an installer's report of success. Only whoever has the config knows the token.
 func (s *Server) installed(r request) int {
 	a, err := s.identify(r)
 	if err != nil {
@@ -188,11 +180,11 @@ func (s *Server) installed(r request) int {
 	}
 	_, err = s.record(r, func(state *journal.State) journal.Decision {
 		record := state.Of(a.machine, a.now)
-		released = record.Holder.IsValid()
+		released = record.ReleasedTo.IsValid()
 		if !released || !record.Installed.IsZero() {
 			return journal.Decision{}
 		}
-		return journal.Decision{Event: a.decision(journal.Installed, reason, false).Event}
+		return journal.Decision{Event: a.event(journal.Installed, reason)}
 	})
 	if err != nil {
 		return s.unavailable(r, err)

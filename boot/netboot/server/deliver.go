@@ -12,42 +12,41 @@ import (
 	"time"
 )
 
-// deliver sends a config, and reports whether it may have arrived whole. A write
-// succeeds once the bytes are in our own kernel, so it ends the connection and
-// asks TCP: a client that is gone leaves bytes unacknowledged, and one that closes
-// without reading all of them resets the connection. In doubt the answer is yes,
-// as no would release the config again.
+// deliver sends a config, and reports whether all of it may have arrived. A successful write shows only that the bytes
+// are in this host's kernel, so deliver ends the connection and looks at its TCP state. A client that is gone leaves
+// bytes unacknowledged, and one that closes without reading everything resets the connection. In doubt deliver reports
+// true, because false lets the config be released again.
 func (s *Server) deliver(w http.ResponseWriter, config []byte) (arrived bool) {
 	conn, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return false
 	}
-	if err := conn.SetDeadline(time.Now().Add(s.Patience)); err != nil {
+	if err := conn.SetDeadline(time.Now().Add(s.Timeout)); err != nil {
 		conn.Close()
 		return false
 	}
-	carrier := conn
+	transport := conn
 	if secure, ok := conn.(*tls.Conn); ok {
-		carrier = secure.NetConn()
+		transport = secure.NetConn()
 	}
-	// Not conn: TLS's goodbye would be left unread, and so look like a cut.
-	defer carrier.Close()
+	// Closing a TLS connection would send an alert. The client would leave that unread, which would look like a cut transfer.
+	defer transport.Close()
 	head := "HTTP/1.1 200 OK\r\nContent-Type: %s\r\nCache-Control: no-store\r\nContent-Length: %d\r\nConnection: close\r\n\r\n"
-	_, err = conn.Write(append(fmt.Appendf(nil, head, jsonText[0], len(config)), config...))
-	tcp, ok := carrier.(*net.TCPConn)
+	_, err = conn.Write(append(fmt.Appendf(nil, head, jsonText, len(config)), config...))
+	tcp, ok := transport.(*net.TCPConn)
 	if !ok {
 		return err == nil
 	}
 	arrived = err == nil && s.confirm(tcp)
 	if !arrived {
-		_ = tcp.SetLinger(0) // so that the rest does not arrive after all
+		_ = tcp.SetLinger(0) // Discard the unsent bytes, so that they cannot arrive after all.
 	}
 	return arrived
 }
 
-// confirm waits for the peer to take all that was written and to close.
+// confirm waits for the client to acknowledge all that was written and to close, and reports whether it did.
 func (s *Server) confirm(conn *net.TCPConn) bool {
-	deadline := time.Now().Add(s.Patience)
+	deadline := time.Now().Add(s.Timeout)
 	if conn.CloseWrite() != nil {
 		return false
 	}

@@ -2,5 +2,5 @@
 
 package server
 
-// Here only a reset or a failed write shows that a transfer was cut.
+// unacknowledged is unknown on this system, so only a reset or a failed write shows that a transfer was cut.
 func unacknowledged(int) int { return 0 }

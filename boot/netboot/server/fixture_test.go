@@ -65,7 +65,7 @@ func start(t *testing.T, o Options) *fixture {
 	for i, name := range []string{"fixed", "roaming", "live"} {
 		m := &netboot.Machine{Name: name, MACs: []string{"52:54:00:00:00:0" + string(rune('1'+i))},
 			Serial: "S-" + name, Install: name != "live", Token: "of-" + name, Boot: boot, Ignition: config}
-		m.Erasing = func(request string) ([]byte, error) {
+		m.WithReinstall = func(request string) ([]byte, error) {
 			return slices.Concat(config, []byte(" erases for "+request)), nil
 		}
 		if name == "fixed" {

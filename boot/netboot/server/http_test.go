@@ -40,7 +40,7 @@ func TestAMachineThatLacksAnAssetGetsNoKernel(t *testing.T) {
 	site := &netboot.Site{Assets: f.Site().Assets}
 	site.Add(&netboot.Machine{Name: "a", Serial: "a", Ignition: config,
 		Missing: []netboot.Missing{{Name: "a.raw", Command: "imgforge build"}}})
-	site.Lack(site.Machines[0].Missing[0])
+	site.AddMissing(site.Machines[0].Missing[0])
 	f.Load(site)
 	const message = "a.raw is missing: run `imgforge build`"
 	f.want("", "GET /assets/a.raw", 404, message)
@@ -83,7 +83,7 @@ func TestMalformedRequestsAndTraversal(t *testing.T) {
 }
 
 func TestSlowClientsAreDroppedAndHoldNobodyUp(t *testing.T) {
-	f := start(t, Options{Policy: netboot.Once, Patience: 2 * time.Second, DownloadPatience: 2 * time.Second})
+	f := start(t, Options{Policy: netboot.Once, Timeout: 2 * time.Second, DownloadTimeout: 2 * time.Second})
 	f.record(journal.Opened, "")
 	large := make([]byte, 32<<20) // more than a connection's buffers take
 	site := *f.Site()
@@ -96,7 +96,7 @@ func TestSlowClientsAreDroppedAndHoldNobodyUp(t *testing.T) {
 	}
 	f.want(fixedAt, "GET /ignition?"+fixed, 200, string(config))
 
-	// One that keeps moving may take longer than the server's patience.
+	// One that keeps moving may take longer than the server's timeout.
 	steady, taken := f.dial(download), int64(0)
 	for n := int64(1); n > 0; taken += n {
 		time.Sleep(200 * time.Millisecond)

@@ -78,8 +78,8 @@ func (s *Server) metrics(r request) int {
 		gauge("imgforge_nodes", "Listed nodes, by stage.", prometheus.Labels{"stage": string(stage)}).
 			Set(float64(report.Count(stage)))
 	}
-	w := &watchedWriter{ResponseWriter: r.w}
-	w.Header()["Cache-Control"] = noStore
+	w := &trackingWriter{ResponseWriter: r.w}
+	w.Header().Set("Cache-Control", "no-store")
 	promhttp.HandlerFor(prometheus.Gatherers{s.Metrics.registry, gauges}, promhttp.HandlerOpts{}).ServeHTTP(w, r.Request)
 	return cmp.Or(w.code, http.StatusOK)
 }

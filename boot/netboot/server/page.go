@@ -5,7 +5,6 @@ import (
 	_ "embed"
 	"html/template"
 	"net/http"
-	"sync"
 
 	"github.com/imgforge/imgforge/boot/netboot"
 	"github.com/imgforge/imgforge/boot/netboot/status"
@@ -14,16 +13,14 @@ import (
 //go:embed page.html
 var pageText string
 
-// pageTemplate is parsed on first use, so that other commands do not pay for it.
-var pageTemplate = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("").Funcs(template.FuncMap{"when": status.When}).Parse(pageText))
-})
+var pageTemplate = template.Must(template.New("").Funcs(template.FuncMap{"when": status.When}).Parse(pageText))
 
 type pageData struct {
 	status.Report
 	Policy  netboot.Policy
 	Missing []netboot.Missing
-	// Broken has no details, as findings quote the project's files.
+	// Broken says that the project cannot be loaded. The page is public and findings quote the project's files, so it gives
+	// no details.
 	Broken bool
 }
 
@@ -41,9 +38,9 @@ func (s *Server) page(r request) int {
 		return s.unavailable(r, err)
 	}
 	var page bytes.Buffer
-	if err := pageTemplate().Execute(&page, pageData{report, s.Policy, r.site.Missing, s.broken.Load()}); err != nil {
+	if err := pageTemplate.Execute(&page, pageData{report, s.Policy, r.site.Missing, s.broken.Load()}); err != nil {
 		return r.fail(http.StatusInternalServerError, err.Error())
 	}
 	r.w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'")
-	return r.send([]string{"text/html; charset=utf-8"}, page.Bytes())
+	return r.send("text/html; charset=utf-8", page.Bytes())
 }

@@ -18,7 +18,7 @@ import (
 func busy(t *testing.T) *fixture {
 	f := start(t, always)
 	site := *f.Site()
-	site.Lack(netboot.Missing{Name: "worker.raw.zst", Command: "imgforge build --role worker --format pxe"})
+	site.AddMissing(netboot.Missing{Name: "worker.raw.zst", Command: "imgforge build --role worker --format pxe"})
 	f.Load(&site)
 	f.record(journal.Opened, "")
 	f.want(fixedAt, "GET /ignition?"+fixed, 200, "")

@@ -1,4 +1,6 @@
-// Package server answers the HTTP requests of a network boot, under the release policy.
+// Package server answers the HTTP requests of a network boot, and decides who is given a node's config.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package server
 
 import (
@@ -33,9 +35,9 @@ type Options struct {
 	Journal        *journal.Journal
 	Log            *slog.Logger
 	Now            func() time.Time
-	// Patience is how long a client may take over a request or its answer: by default 30 s.
-	// DownloadPatience is that for each MiB of an asset: 5 minutes, as firmware can crawl.
-	Patience, DownloadPatience time.Duration
+	// Timeout is how long a client may take over a request or its answer. The default is 30 seconds. DownloadTimeout is how
+	// long it may take over each MiB of an asset. The default is 5 minutes, as firmware can be very slow.
+	Timeout, DownloadTimeout time.Duration
 }
 
 // Server serves one site at a time. Its methods may be called at the same time.
@@ -46,21 +48,21 @@ type Server struct {
 	site      atomic.Pointer[loaded]
 	broken    atomic.Bool // the project as it is now cannot be loaded
 	readiness atomic.Pointer[status.Readiness]
-	sending   sync.Map     // a node's name → the channel whose token its one transfer holds
-	transfers sync.RWMutex // each transfer holds it for reading
+	// sending maps a node's name to a channel of capacity 1, which is full while its config is being sent.
+	sending sync.Map
+	// transfers is held for reading while any config is being sent, so that shutDown can wait for them all.
+	transfers sync.RWMutex
 }
 
-// loaded is a site with its scripts.
+// loaded is a site, and the time since which it has been served.
 type loaded struct {
 	*netboot.Site
-	entry   []byte
-	scripts map[*netboot.Machine][]byte
-	since   time.Time
+	since time.Time
 }
 
 // New returns a server for a site.
 func New(site *netboot.Site, o Options) *Server {
-	o.Patience, o.DownloadPatience = cmp.Or(o.Patience, 30*time.Second), cmp.Or(o.DownloadPatience, 5*time.Minute)
+	o.Timeout, o.DownloadTimeout = cmp.Or(o.Timeout, 30*time.Second), cmp.Or(o.DownloadTimeout, 5*time.Minute)
 	s := &Server{Options: o, Metrics: newMetrics()}
 	s.Load(site)
 	s.readiness.Store(&status.Readiness{})
@@ -69,18 +71,14 @@ func New(site *netboot.Site, o Options) *Server {
 
 // Load serves another site from the next request on.
 func (s *Server) Load(site *netboot.Site) {
-	l := &loaded{site, site.EntryScript(), map[*netboot.Machine][]byte{}, s.Now()}
-	for _, m := range site.All() {
-		l.scripts[m] = m.Script()
-	}
-	s.site.Store(l)
+	s.site.Store(&loaded{site, s.Now()})
 	s.broken.Store(false)
 }
 
 // Site returns what is being served.
 func (s *Server) Site() *netboot.Site { return s.site.Load().Site }
 
-// LoadFailed notes that the site is not that of the project as it is now.
+// LoadFailed notes that the project has changed and cannot be loaded, so the site that is served is out of date.
 func (s *Server) LoadFailed() {
 	s.broken.Store(true)
 	s.Metrics.failedLoads.Inc()
@@ -96,7 +94,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		listener = tls.NewListener(listener, s.TLS)
 	}
 	web := &http.Server{
-		Handler: s, ReadTimeout: s.Patience, WriteTimeout: s.Patience, MaxHeaderBytes: 16 << 10,
+		Handler: s, ReadTimeout: s.Timeout, WriteTimeout: s.Timeout, MaxHeaderBytes: 16 << 10,
 		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
 	}
 	failed := make(chan error, 1)
@@ -124,7 +122,7 @@ func (s *Server) shutDown(web *http.Server) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = web.Close()
 	}
-	s.transfers.Lock() // for good, so that none starts either
+	s.transfers.Lock() // It is never unlocked, so that no new transfer starts.
 	return err
 }
 
@@ -148,7 +146,7 @@ const assetsPrefix = "/assets/"
 var (
 	routes = map[string]route{
 		"/boot.ipxe":   {"boot", http.MethodGet, (*Server).entry},
-		"/boot.ipxe.0": {"boot", http.MethodGet, (*Server).entry}, // dnsmasq's pxe-service adds the ending
+		"/boot.ipxe.0": {"boot", http.MethodGet, (*Server).entry}, // dnsmasq's pxe-service adds the .0
 		"/ipxe":        {"ipxe", http.MethodGet, (*Server).script},
 		"/ignition":    {"ignition", http.MethodGet, (*Server).config},
 		"/installed":   {"installed", http.MethodPost, (*Server).installed},
@@ -176,19 +174,14 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		code = r.fail(http.StatusMethodNotAllowed, "use "+to.method)
 	}
 	s.Metrics.requests.WithLabelValues(to.name, strconv.Itoa(code)).Inc()
-	if s.Log.Enabled(req.Context(), slog.LevelDebug) {
-		// The query may hold a token.
-		s.Log.Debug("request", "method", req.Method, "path", req.URL.Path, "address", r.client, "status", code)
-	}
+	// The query is not logged, as it may hold a token.
+	s.Log.Debug("request", "method", req.Method, "path", req.URL.Path, "address", r.client, "status", code)
 }
 
 // clientOf returns the address of the nearest peer that is not a trusted proxy.
 func (s *Server) clientOf(req *http.Request) netip.Addr {
 	peer, _ := netip.ParseAddrPort(req.RemoteAddr) // which net/http sets
 	client := peer.Addr().Unmap().WithZone("")
-	if len(s.TrustedProxies) == 0 {
-		return client
-	}
 	for _, hop := range slices.Backward(strings.Split(strings.Join(req.Header.Values("X-Forwarded-For"), ","), ",")) {
 		before, err := netip.ParseAddr(strings.TrimSpace(hop))
 		if err != nil || !slices.ContainsFunc(s.TrustedProxies, func(p netip.Prefix) bool { return p.Contains(client) }) {
@@ -204,7 +197,7 @@ func (r request) fail(code int, why string) int {
 	return code
 }
 
-// unavailable answers so that Ignition and the installer try again.
+// unavailable answers 503, after which Ignition and the installer try again.
 func (s *Server) unavailable(r request, err error) int {
 	s.Log.Error("cannot use the journal, so nothing is booted or released", "error", err)
 	return r.fail(http.StatusServiceUnavailable, "the server cannot use its journal")

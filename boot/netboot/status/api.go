@@ -26,24 +26,14 @@ type Readiness struct {
 // condition has the times of a node's Ready condition.
 type condition struct{ LastHeartbeatTime, LastTransitionTime time.Time }
 
-// ReadyAt returns the answer of a cluster whose Ready nodes had their last heartbeats at those times.
-func ReadyAt(heartbeats map[string]time.Time) Readiness {
-	r := Readiness{ready: map[string]condition{}}
-	for node, at := range heartbeats {
-		r.ready[node] = condition{LastHeartbeatTime: at, LastTransitionTime: at}
-	}
-	return r
-}
-
-// Answered reports whether this is the cluster's word.
+// Answered reports whether the cluster's API answered.
 func (r Readiness) Answered() bool { return r.ready != nil }
 
-// Ready reports whether a node is Ready, by a heartbeat that is not older than a time.
+// Ready reports whether a node is Ready, according to a heartbeat at or after the given time.
 func (r Readiness) Ready(node string, after time.Time) bool { return !r.since(node, after).IsZero() }
 
-// since returns when a node became Ready, or zero if it is not. The API goes on
-// showing a node's last report for a while, so one from before its config was
-// released is of an earlier boot.
+// since returns when a node became Ready, or zero if it is not Ready. The API goes on showing a node's last heartbeat
+// for a while, so a heartbeat from before the config was released belongs to an earlier boot and does not count.
 func (r Readiness) since(node string, released time.Time) time.Time {
 	c, ready := r.ready[node]
 	switch {
@@ -77,19 +67,19 @@ func NewAPI(kubeconfig string) (*API, error) {
 
 // Started reports whether any Kubernetes node has had its config, so that there may be an API to ask.
 func Started(site *netboot.Site, state *journal.State) bool {
-	for _, record := range state.Strangers {
-		if record.Holder.IsValid() { // of a pool's config
+	for _, record := range state.Unknown {
+		if record.ReleasedTo.IsValid() { // an unlisted machine has had the pool's config
 			return true
 		}
 	}
 	return slices.ContainsFunc(site.Machines,
-		func(m *netboot.Machine) bool { return m.Kubernetes && state.Nodes[m.Name].Holder.IsValid() })
+		func(m *netboot.Machine) bool { return m.Kubernetes && state.Nodes[m.Name].ReleasedTo.IsValid() })
 }
 
 // Ask returns what the cluster says now.
 func (a *API) Ask(ctx context.Context, state *journal.State) Readiness {
 	server := a.Server
-	if holder := state.Nodes[a.Master].Holder; server == "" && holder.IsValid() {
+	if holder := state.Nodes[a.Master].ReleasedTo; server == "" && holder.IsValid() {
 		server = netip.AddrPortFrom(holder, a.Port).String()
 	} else if server == "" {
 		return Readiness{Error: "the master's address is not known: name it with --server"}
@@ -98,10 +88,11 @@ func (a *API) Ask(ctx context.Context, state *journal.State) Readiness {
 	if err != nil {
 		return Readiness{Error: "cannot ask " + server + ": " + err.Error()}
 	}
-	return readinessOf(nodes)
+	return ReadinessOf(nodes)
 }
 
-func readinessOf(nodes []corev1.Node) Readiness {
+// ReadinessOf returns what the API's list of nodes says.
+func ReadinessOf(nodes []corev1.Node) Readiness {
 	r := Readiness{ready: map[string]condition{}, names: map[netip.Addr]string{}}
 	for _, node := range nodes {
 		for _, c := range node.Status.Conditions {

@@ -1,4 +1,6 @@
-// Package status says how far each machine has come, from the journal and the cluster's API.
+// Package status reports how far each machine has come in its network boot, from the journal and the cluster's API.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package status
 
 import (
@@ -57,7 +59,7 @@ type Machine struct {
 	Alarms    []journal.Event     `json:"alarms,omitempty"`
 }
 
-// New returns the report on a site's machines, of which it needs no config.
+// New returns the report on a site's machines. The site need not have their configs.
 func New(site *netboot.Site, state *journal.State, api Readiness, now time.Time) Report {
 	report := Report{Cluster: site.Cluster, Time: now, Nodes: []Machine{}, Unknown: []Machine{}, APIError: api.Error}
 	if state.Until.After(now) {
@@ -69,21 +71,22 @@ func New(site *netboot.Site, state *journal.State, api Readiness, now time.Time)
 		m.describe(listed, record)
 		if listed.Install && record.Open(now) {
 			m.OpenUntil = record.Until
+			before := "a network boot before " + When(record.RestartUntil)
 			if record.Waiting == netboot.ReasonClosed {
 				m.Note = "asked while the window was closed: restart it"
-			} else if now.Before(record.Again) && !record.Erases(now) {
-				m.Note = "a network boot before " + When(record.Again) + " installs it, unless its disk holds an installation"
-			} else if now.Before(record.Again) {
-				m.Note = "a network boot before " + When(record.Again) + " reinstalls it"
+			} else if now.Before(record.RestartUntil) && !record.Erases(now) {
+				m.Note = before + " installs it, unless its disk holds an installation"
+			} else if now.Before(record.RestartUntil) {
+				m.Note = before + " reinstalls it"
 			}
 		}
 		report.Nodes = append(report.Nodes, m)
 	}
-	for _, name := range slices.Sorted(maps.Keys(state.Strangers)) {
-		record := state.Strangers[name]
+	for _, name := range slices.Sorted(maps.Keys(state.Unknown)) {
+		record := state.Unknown[name]
 		if listed, _ := site.Find(record.Identity); listed == nil && name != "" {
-			m := progress(record, api.since(api.names[record.Holder], record.Released))
-			m.Identity, m.Name = record.Identity, api.names[record.Holder]
+			m := progress(record, api.since(api.names[record.ReleasedTo], record.Released))
+			m.Identity, m.Name = record.Identity, api.names[record.ReleasedTo]
 			report.Unknown = append(report.Unknown, m)
 		}
 	}
@@ -92,7 +95,7 @@ func New(site *netboot.Site, state *journal.State, api Readiness, now time.Time)
 
 func progress(r journal.Record, ready time.Time) Machine {
 	m := Machine{Stage: NotSeen, Stages: map[Stage]time.Time{}, Alarms: r.Alarms}
-	if address := cmp.Or(r.Holder, r.Address); address != (netip.Addr{}) {
+	if address := cmp.Or(r.ReleasedTo, r.Address); address != (netip.Addr{}) {
 		m.Address = address.String()
 	}
 	for i, at := range []time.Time{cmp.Or(r.Asked, r.Seen), r.Booting, r.Fetched, r.Installed, ready} {

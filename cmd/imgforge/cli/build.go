@@ -13,8 +13,6 @@ import (
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/build"
 	"github.com/imgforge/imgforge/layers/imagerecord"
-	"github.com/imgforge/imgforge/layers/resolve"
-	"github.com/imgforge/imgforge/layers/store"
 	"github.com/imgforge/imgforge/render"
 )
 
@@ -80,18 +78,14 @@ func (a *app) build(ctx context.Context, names []string, format imagerecord.Form
 		return err
 	}
 	defer client.Close()
-	lock, err := resolve.Ensure(ctx, spec, client, a.stderr)
+	session, err := build.Start(ctx, a.outDir(), spec, client, a.stderr)
 	if err != nil {
 		return err
 	}
-	output, err := build.Open(ctx, a.outDir())
-	if err != nil {
-		return err
-	}
-	defer output.Close()
-	files, results := store.New(client, spec, lock), []build.Result{}
+	defer session.Close()
+	results := []build.Result{}
 	for _, role := range roles {
-		result, err := output.Build(ctx, build.Request{Spec: spec, Role: role, Format: format, Lock: lock, Store: files})
+		result, err := session.BuildRole(ctx, role, format)
 		if err != nil {
 			return err
 		}
@@ -122,14 +116,14 @@ func (a *app) printBuilt(r build.Result) error {
 	return err
 }
 
-// chooseRoles returns the named roles or, if none is, those with nodes that suit.
+// chooseRoles returns the named roles. If none is named, it returns the roles that have nodes and that suits accepts.
 func (a *app) chooseRoles(
 	ctx context.Context, names []string, suits func(layers.Role) bool,
 ) (spec layers.Spec, roles []layers.Role, err error) {
-	var chosen []string // by their main names
+	var chosen []string // a role may have been named by an alias
 	err = a.withProject(func(w *render.Workspace) (err error) {
 		for _, name := range names {
-			if role, _ := w.Project.Role(name, diag.Pos{}); role != nil { // BuildSpec reports the rest
+			if role, _ := w.Project.Role(name, diag.Pos{}); role != nil { // BuildSpec reports an unknown role
 				chosen = append(chosen, role.Name)
 			}
 		}

@@ -15,10 +15,8 @@ import (
 
 	"github.com/imgforge/imgforge/boot/media"
 	"github.com/imgforge/imgforge/boot/netboot/reinstall"
-	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/layers/build"
 	"github.com/imgforge/imgforge/layers/imagerecord"
-	"github.com/imgforge/imgforge/render"
 )
 
 // mediaOptions are the flags of build that only boot media take.
@@ -49,10 +47,10 @@ func (o *mediaOptions) addTo(cmd *cobra.Command) {
 	_ = cmd.RegisterFlagCompletionFunc("platform", cobra.FixedCompletions(media.Platforms, cobra.ShellCompDirectiveNoFileComp))
 }
 
-// bareUnit ends a size as qemu-img writes it, in powers of two.
+// bareUnit matches the unit of a size such as 40G, which means powers of two, as it does for qemu-img.
 var bareUnit = regexp.MustCompile(`(?i)([kmgt])$`)
 
-// requests returns one for each role and node, or else one for the whole project.
+// requests checks the flags, and returns one request for each role or node, or else one for the whole project.
 func (o mediaOptions) requests(roles []string, format imagerecord.Format) (requests []media.Request, err error) {
 	if o.size != "" {
 		size, err := humanize.ParseBytes(bareUnit.ReplaceAllString(o.size, "${1}iB"))
@@ -108,10 +106,7 @@ func (a *app) buildMedia(ctx context.Context, roles []string, format imagerecord
 	if err != nil {
 		return err
 	}
-	builder := media.Builder{
-		OutDir: a.outDir(), Client: client, Log: a.stderr,
-		Open: func() (*render.Workspace, error) { return render.Open(a.dir, a.outDir(), a.now()) },
-	}
+	builder := media.Builder{OutDir: a.outDir(), Client: client, Log: a.stderr, Open: a.openProject}
 	all := struct {
 		Artifacts []build.Result `json:"artifacts"`
 		Media     []media.Result `json:"media"`
@@ -119,7 +114,7 @@ func (a *app) buildMedia(ctx context.Context, roles []string, format imagerecord
 	for _, request := range requests {
 		request.Reinstall = erase
 		report, err := builder.Build(ctx, request)
-		if err == nil { // else its findings repeat them
+		if err == nil { // an error's findings already include the warnings
 			a.printFindings(report.Warnings)
 		}
 		if err := cmp.Or(a.printMedia(report), err); err != nil {
@@ -134,18 +129,16 @@ func (a *app) buildMedia(ctx context.Context, roles []string, format imagerecord
 }
 
 func (a *app) printMedia(report media.Report) error {
-	for _, notice := range report.Notices[:min(len(report.Notices), mostNotices)] {
-		a.notef("notice: %s", diag.Printable(notice))
-	}
+	a.printNotices(report.Notices)
 	for _, image := range report.Images {
 		if err := a.printBuilt(image); err != nil {
 			return err
 		}
 	}
-	told := map[string]bool{"": true}
-	tell := func(m media.Result, text string) {
-		if !told[text] && !a.json {
-			told[text] = true
+	printed := map[string]bool{"": true}
+	noteOnce := func(m media.Result, text string) {
+		if !printed[text] && !a.json {
+			printed[text] = true
 			a.notef("%s: %s", filepath.Base(m.Path), text)
 		}
 	}
@@ -153,10 +146,10 @@ func (a *app) printMedia(report media.Report) error {
 		if err := a.printBuilt(build.Result{Path: m.Path, Digest: m.Digest, Size: m.Size, Unchanged: m.Unchanged}); err != nil {
 			return err
 		}
-		tell(m, m.Usage)
+		noteOnce(m, m.Usage)
 		for _, url := range slices.Sorted(maps.Keys(m.Fetches)) {
 			if m.Format != imagerecord.PXE {
-				tell(m, fmt.Sprintf("serve %s at %s", m.Fetches[url], url))
+				noteOnce(m, fmt.Sprintf("serve %s at %s", m.Fetches[url], url))
 			}
 		}
 	}

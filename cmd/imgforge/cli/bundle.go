@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -34,31 +33,31 @@ type bundleReport struct {
 var mediaKinds = []string{"all", "none", "pxe", "iso", "qcow2", "raw"}
 
 func newBundleCreateCommand(a *app) *cobra.Command {
-	var media []string
+	var kinds []string
 	cmd := &cobra.Command{
 		Use:     "create [FILE]",
 		Short:   "Write the lock and all that it names to one file (default: out/bundle.tar)",
 		Example: "  imgforge bundle create\n  imgforge bundle create --media none /media/usb/lab.tar",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			for _, kind := range media {
+			for _, kind := range kinds {
 				if !slices.Contains(mediaKinds, kind) {
 					return usagef("unknown --media %q: %s", kind, diag.Suggest(kind, mediaKinds))
 				}
 			}
-			return a.createBundle(cmd.Context(), strings.Join(args, ""), media)
+			return a.createBundle(cmd.Context(), strings.Join(args, ""), kinds)
 		},
 	}
-	cmd.Flags().StringSliceVar(&media, "media", []string{"all"},
+	cmd.Flags().StringSliceVar(&kinds, "media", []string{"all"},
 		"the `kinds` of the OS's disks and boot files to carry: "+strings.Join(mediaKinds, ", "))
 	return cmd
 }
 
-func (a *app) createBundle(ctx context.Context, file string, media []string) error {
+func (a *app) createBundle(ctx context.Context, file string, kinds []string) error {
 	if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() {
 		return usagef("%s is not a regular file: name the bundle itself, as in %s", file, filepath.Join(file, "bundle.tar"))
 	}
-	spec, _, err := a.specToLock(ctx, nil)
+	spec, _, err := a.specToLock(nil)
 	if err != nil {
 		return err
 	}
@@ -77,14 +76,7 @@ func (a *app) createBundle(ctx context.Context, file string, media []string) err
 		}
 		file = filepath.Join(a.outDir(), "bundle.tar")
 	}
-	var artifacts []string
-	for _, artifact := range lock.OS.Artifacts {
-		words := append(strings.FieldsFunc(artifact.Name, func(r rune) bool { return r == '/' || r == '.' }), "all")
-		if slices.ContainsFunc(media, func(kind string) bool { return slices.Contains(words, kind) }) {
-			artifacts = append(artifacts, artifact.Name)
-		}
-	}
-	summary, err := store.CreateBundle(ctx, file, store.New(client, spec, lock), lock, artifacts)
+	summary, err := store.CreateBundle(ctx, file, store.New(client, spec, lock), lock, lock.ArtifactsOf(kinds))
 	if err != nil {
 		return err
 	}
@@ -131,24 +123,13 @@ func (a *app) loadBundle(ctx context.Context, file string, replace bool) error {
 		}
 		report.Lock = "written"
 		a.notef("wrote the bundle's lock to %s", filepath.Join(a.dir, lockfile.FileName))
-	} else if !a.hasLock(lock) {
+	} else if !lock.IsIn(a.dir) {
 		report.Lock = "different"
 		a.notef("%s", diag.Warnf(diag.Pos{File: lockfile.FileName}, "other-lock",
 			"the bundle was made from another lock, so --offline may miss files").
 			WithHint("load it again with --replace-lock to use the bundle's"))
 	}
 	return a.printBundle("loaded", report)
-}
-
-// hasLock compares content, as a checkout may have changed the line ends.
-func (a *app) hasLock(lock *lockfile.Lock) bool {
-	own, err := lockfile.Read(a.dir)
-	if err != nil {
-		return false
-	}
-	ours, _ := own.Marshal()
-	theirs, _ := lock.Marshal()
-	return bytes.Equal(ours, theirs)
 }
 
 func (a *app) printBundle(verb string, report bundleReport) error {

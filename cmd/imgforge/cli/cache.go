@@ -68,7 +68,8 @@ All projects share the cache: $IMGFORGE_CACHE, or imgforge in the user's cache f
 			defer client.Close()
 			pruning := fetch.Pruning{UsedBefore: time.Now().AddDate(0, 0, -int(days)), DryRun: dryRun}
 			if all {
-				pruning.UsedBefore = time.Now().AddDate(100, 0, 0) // a clock may have been wrong
+				// a file may be dated in the future, if a clock was wrong
+				pruning.UsedBefore = time.Now().AddDate(100, 0, 0)
 			} else if lockfile.Exists(a.dir) {
 				lock, err := lockfile.Read(a.dir)
 				if err != nil {

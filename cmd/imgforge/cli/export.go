@@ -1,27 +1,20 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
-	"net/url"
 	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/imgforge/imgforge/boot/media"
 	"github.com/imgforge/imgforge/boot/netboot"
 	"github.com/imgforge/imgforge/boot/netboot/export"
-	"github.com/imgforge/imgforge/boot/netboot/journal"
 	"github.com/imgforge/imgforge/boot/netboot/prepare"
 	"github.com/imgforge/imgforge/boot/netboot/pxe"
-	"github.com/imgforge/imgforge/boot/netboot/reinstall"
-	"github.com/imgforge/imgforge/boot/netboot/status"
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/keyscan"
-	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/render"
 )
 
 type exportFlags struct {
@@ -84,11 +77,16 @@ type exportReport struct {
 }
 
 func (a *app) export(ctx context.Context, f exportFlags, o prepare.Options, dir string) error {
+	w, err := a.openProject()
+	if err != nil {
+		return err
+	}
+	defer w.Close()
 	write := a.exportSite
 	if f.to == "dnsmasq" {
 		write = a.exportDnsmasq
 	}
-	tree, warnings, err := write(ctx, f, o, dir)
+	tree, warnings, err := write(ctx, w, f, o, dir)
 	if err != nil {
 		return err
 	}
@@ -101,14 +99,10 @@ func (a *app) export(ctx context.Context, f exportFlags, o prepare.Options, dir 
 }
 
 func (a *app) exportSite(
-	ctx context.Context, f exportFlags, o prepare.Options, dir string,
+	ctx context.Context, w *render.Workspace, f exportFlags, o prepare.Options, dir string,
 ) (tree export.Tree, warnings diag.List, err error) {
 	if f.to == "static" {
 		o.ConfigPath = export.StaticConfigPath
-	}
-	state, err := journal.Read(a.dir)
-	if err != nil {
-		return nil, nil, err
 	}
 	if f.ipxe != "" {
 		o.Loaders, warnings = pxe.FindLoaders(f.ipxe)
@@ -116,78 +110,24 @@ func (a *app) exportSite(
 			return nil, nil, warnings
 		}
 	}
-	result, err := prepare.Site(ctx, o)
+	result, err := prepare.Site(ctx, w, o)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, notice := range result.Notices[:min(len(result.Notices), mostNotices)] {
-		a.notef("notice: %s", diag.Printable(notice))
-	}
-	erased, err := a.armExport(ctx, f, result.Site, state)
-	if err != nil {
+	w.Unlock() // askReinstall may need the secrets
+	a.printNotices(w.Notices)
+	request := export.Request{Kind: f.to, Dir: dir, Erase: f.reinstall, Notef: a.notef}
+	if request.Reinstall, err = a.askReinstall(ctx, f.reinstall, f.erase); err != nil {
 		return nil, nil, err
 	}
-	installed := func(m *netboot.Machine) bool {
-		return m.Install && !erased[m.Name] && state.Of(m, a.now()).MayBeInstalled()
-	}
-	if f.to == "static" {
-		tree, err = export.Static(result.Site, installed, dir)
-	} else {
-		tree, err = export.Matchbox(result.Site, installed)
-		a.notef("notice: point iPXE at %s/%s: Matchbox's own boot.ipxe can mistake one machine for another",
-			o.URL, export.MatchboxEntry)
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := export.Remember(ctx, a.dir, dir, f.to); err != nil {
-		a.notef("notice: render and diff will not say when this export is stale: %s", diag.Printable(err.Error()))
-	}
-	err = tree.Write(ctx, dir, export.Origin{Masters: result.Site.Masters, Owner: result.Site.Owner, Project: a.projectOwner()})
-	return tree, slices.Concat(warnings, result.Warnings, export.Warnings(result.Site, installed, dir)), err
+	tree, risks, err := request.Write(ctx, a.dir, result.Site, a.now())
+	return tree, slices.Concat(warnings, result.Warnings, risks), err
 }
 
-// projectOwner identifies the project's cluster, or returns "" if it has no authority yet.
-func (a *app) projectOwner() string {
-	ca, _ := secrets.PublicCA(a.dir) // with a damaged one, no folder counts as this cluster's
-	if certificates := keyscan.Certificates(ca); len(certificates) > 0 {
-		return media.OwnerOfCA(certificates[0])
-	}
-	return ""
-}
-
-// armExport gives installers the reinstalls that --reinstall or `serve reinstall` asked for, and returns their nodes.
-func (a *app) armExport(
-	ctx context.Context, f exportFlags, site *netboot.Site, state *journal.State,
-) (erased map[string]bool, err error) {
-	asked, err := a.askReinstall(ctx, f.reinstall, f.erase)
-	if err != nil {
-		return nil, err
-	}
-	erased = map[string]bool{}
-	for _, m := range site.Machines {
-		request := asked
-		if !slices.Contains(f.reinstall, m.Name) {
-			request, err = reinstall.Requests{Dir: a.dir, Site: site, Now: a.now()}.Pending(ctx, m, state)
-		}
-		if err == nil && request.ID != "" && m.Ignition != nil {
-			m.Ignition, err = request.AddTo(m.Ignition)
-			erased[m.Name] = true
-			a.notef("notice: %s: a boot from this export before %s ERASES its installation, once",
-				m.Name, status.When(request.Until))
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return erased, nil
-}
-
-func (a *app) exportDnsmasq(ctx context.Context, f exportFlags, o prepare.Options, dir string) (export.Tree, diag.List, error) {
-	site, err := prepare.Machines(o.Dir, o.OutDir, o.Now())
-	if err != nil {
-		return nil, nil, err
-	}
+func (a *app) exportDnsmasq(
+	ctx context.Context, w *render.Workspace, f exportFlags, o prepare.Options, dir string,
+) (export.Tree, diag.List, error) {
+	site := prepare.List(w.Project)
 	site.URL = o.URL
 	subnet, err := proxySubnet(f.subnet, site)
 	if err != nil {
@@ -202,7 +142,7 @@ func (a *app) exportDnsmasq(ctx context.Context, f exportFlags, o prepare.Option
 	if err != nil {
 		return nil, nil, err
 	}
-	return tree, warnings, tree.Write(ctx, dir, export.Origin{Project: a.projectOwner()})
+	return tree, warnings, tree.Write(ctx, dir, export.OriginOf(a.dir, nil, ""))
 }
 
 // proxySubnet returns an address on the network that the machines boot on.
@@ -213,14 +153,7 @@ func proxySubnet(flag string, site *netboot.Site) (netip.Addr, error) {
 		}
 		return netip.Addr{}, usagef("--subnet %q is not an IPv4 network, such as 192.0.2.0/24", flag)
 	}
-	var candidates []netip.Addr
-	for _, m := range site.Machines {
-		candidates = append(candidates, m.Addresses...)
-	}
-	server, _ := url.Parse(site.URL)                 // which has been checked
-	address, _ := netip.ParseAddr(server.Hostname()) // it may be a name
-	if found := cmp.Or(slices.DeleteFunc(append(candidates, address),
-		func(a netip.Addr) bool { return !a.Is4() })...); found.IsValid() {
+	if found := export.ProxySubnet(site); found.IsValid() {
 		return found, nil
 	}
 	return netip.Addr{}, usagef("neither --url nor a node has an IPv4 address: name the machines' network with --subnet")

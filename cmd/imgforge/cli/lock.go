@@ -49,7 +49,7 @@ layer, repository, package, download or image.`,
 }
 
 func (a *app) lock(ctx context.Context, roles []string, options resolve.Options) error {
-	spec, requested, err := a.specToLock(ctx, roles)
+	spec, requested, err := a.specToLock(roles)
 	if err != nil {
 		return err
 	}
@@ -69,27 +69,10 @@ func (a *app) lock(ctx context.Context, roles []string, options resolve.Options)
 	return a.printChanges(lock, changes)
 }
 
-// specToLock covers the roles that have nodes, those that are named, and those
-// that an earlier --role named, while they exist. requested are those without nodes.
-func (a *app) specToLock(ctx context.Context, roles []string) (spec layers.Spec, requested []string, err error) {
-	old := &lockfile.Lock{}
-	if lockfile.Exists(a.dir) {
-		if old, err = lockfile.Read(a.dir); err != nil {
-			return spec, nil, err
-		}
-	}
+// specToLock loads the project, and returns its LockSpec.
+func (a *app) specToLock(roles []string) (spec layers.Spec, requested []string, err error) {
 	err = a.withProject(func(w *render.Workspace) (err error) {
-		for _, role := range old.Roles {
-			if _, gone := w.Project.Role(role.Name, diag.Pos{}); role.Requested && gone == nil {
-				roles = append(roles, role.Name)
-			}
-		}
-		for _, name := range roles {
-			if role, _ := w.Project.Role(name, diag.Pos{}); role != nil && len(role.Nodes) == 0 {
-				requested = append(requested, role.Name)
-			}
-		}
-		spec, err = w.ImageSpec(roles)
+		spec, requested, err = w.LockSpec(roles)
 		return err
 	})
 	return spec, requested, err

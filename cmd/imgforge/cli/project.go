@@ -10,9 +10,14 @@ import (
 // mostNotices bounds what is printed when, say, every certificate is reissued.
 const mostNotices = 20
 
+// openProject loads the project. Close it when done.
+func (a *app) openProject() (*render.Workspace, error) {
+	return render.Open(a.dir, a.outDir(), a.now())
+}
+
 // withProject runs work on the loaded project, and prints its warnings and notices.
 func (a *app) withProject(work func(*render.Workspace) error) error {
-	w, err := render.Open(a.dir, a.outDir(), a.now())
+	w, err := a.openProject()
 	if err != nil {
 		return err
 	}
@@ -21,14 +26,18 @@ func (a *app) withProject(work func(*render.Workspace) error) error {
 		return err
 	}
 	a.printFindings(w.Warnings)
-	for i, notice := range w.Notices {
+	a.printNotices(w.Notices)
+	return nil
+}
+
+func (a *app) printNotices(notices []string) {
+	for i, notice := range notices {
 		if i == mostNotices {
-			a.notef("notice: and %d more", len(w.Notices)-i)
+			a.notef("notice: and %d more", len(notices)-i)
 			break
 		}
 		a.notef("notice: %s", diag.Printable(notice))
 	}
-	return nil
 }
 
 // completeFromProject lets a shell complete --role and --node, where cmd has them.
@@ -36,7 +45,7 @@ func (a *app) completeFromProject(cmd *cobra.Command) {
 	complete := func(flag string, names func(*render.Workspace) []string) {
 		// It fails only for a flag that the command lacks.
 		_ = cmd.RegisterFlagCompletionFunc(flag, func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-			w, err := render.Open(a.dir, a.outDir(), a.now())
+			w, err := a.openProject()
 			if err != nil {
 				return nil, cobra.ShellCompDirectiveNoFileComp
 			}

@@ -40,8 +40,8 @@ registry without TLS. Log in first with podman login or docker login.`,
 			return a.push(cmd.Context(), roles, args[0], withSBOM)
 		},
 	}
-	cmd.Flags().
-		StringSliceVar(&roles, "role", nil, "a `role` to push; may be repeated (default: all that have nodes and payload: image)")
+	cmd.Flags().StringSliceVar(&roles, "role", nil,
+		"a `role` to push; may be repeated (default: all that have nodes and payload: image)")
 	cmd.Flags().BoolVar(&withSBOM, "sbom", false, "attach each image's SBOM as an OCI referrer")
 	a.completeFromProject(cmd)
 	return cmd
@@ -80,7 +80,7 @@ func (a *app) push(ctx context.Context, names []string, destination string, with
 		return err
 	}
 	defer output.Close()
-	for i, role := range roles { // all of them, before any tag moves
+	for i, role := range roles { // every image is verified before any tag moves
 		if images[i].Digest, err = output.Verify(spec, role, imagerecord.OCI); err != nil {
 			return err
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/imgforge/imgforge/internal/gitignore"
 )
 
-// keepStdoutOutOfGit has git ignore the file that a shell has redirected the results to, if that
-// is in the project or in a repository. Call it before printing a key. Only Linux names that file.
+// keepStdoutOutOfGit has git ignore the file that a shell has redirected standard output to, if that file is in the
+// project or in a repository. Call it before printing a key. It works only on Linux, where /proc names the file.
 func (a *app) keepStdoutOutOfGit(ctx context.Context) error {
 	file, isFile := a.stdout.(*os.File)
 	if !isFile {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -10,11 +9,7 @@ import (
 
 	"github.com/imgforge/imgforge/boot/media"
 	"github.com/imgforge/imgforge/boot/netboot/export"
-	"github.com/imgforge/imgforge/boot/netboot/journal"
-	"github.com/imgforge/imgforge/boot/netboot/prepare"
 	"github.com/imgforge/imgforge/boot/netboot/reinstall"
-	"github.com/imgforge/imgforge/boot/netboot/status"
-	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/render"
 )
 
@@ -43,48 +38,18 @@ func (a *app) askReinstall(ctx context.Context, nodes []string, f reinstallFlags
 	case f.length == 0:
 		f.length = 24 * time.Hour
 	}
-	requests, err := a.reinstallRequests(ctx, f.loseData)
+	w, err := a.openProject()
 	if err != nil {
 		return media.Reinstall{}, err
 	}
+	defer w.Close()
+	requests := reinstall.New(ctx, w, a.offline, a.stderr)
+	requests.LoseData = f.loseData
 	return requests.ByMedium(ctx, nodes, requests.Now.Add(f.length))
 }
 
-func (a *app) reinstallRequests(ctx context.Context, loseData bool) (reinstall.Requests, error) {
-	site, err := prepare.Machines(a.dir, a.outDir(), a.now())
-	requests := reinstall.Requests{Dir: a.dir, Site: site, Now: a.now(), LoseData: loseData}
-	requests.Unseen = func() ([]string, error) {
-		w, err := render.Open(a.dir, a.outDir(), a.now())
-		if err != nil {
-			return nil, err
-		}
-		defer w.Close()
-		return w.UnseenMasters(ctx)
-	}
-	if !a.offline && secrets.Exists(a.dir) {
-		requests.Cluster = func(state *journal.State) status.Readiness { return a.askCluster(ctx, state) }
-	}
-	return requests, err
-}
-
-func (a *app) askCluster(ctx context.Context, state *journal.State) status.Readiness {
-	var api *status.API
-	w, err := render.Open(a.dir, a.outDir(), a.now())
-	if err == nil {
-		api, err = prepare.API(ctx, w, nil)
-		w.Close()
-	}
-	readiness := status.Readiness{Error: fmt.Sprint(err)}
-	if err == nil {
-		readiness = api.Ask(ctx, state)
-	}
-	if !readiness.Answered() {
-		a.notef("notice: the masters are counted without the cluster's word: %s", readiness.Error)
-	}
-	return readiness
-}
-
-// noteStale names the media and exports that were made for other masters. They come first, as only so many notices are printed.
+// noteStale adds a notice for each medium and export that was made for other masters. These go first, because only the
+// first few notices are printed.
 func (a *app) noteStale(w *render.Workspace) {
 	masters := media.MasterList(w.Project)
 	w.Notices = slices.Concat(export.Stale(a.dir, a.outDir(), masters), media.Stale(a.outDir(), masters), w.Notices)
@@ -108,10 +73,13 @@ new disk, --unless-installed releases the config again and erases no installatio
 			if length <= 0 {
 				return usagef("--for needs a time such as 30m")
 			}
-			requests, err := a.reinstallRequests(cmd.Context(), loseData)
+			w, err := a.openProject()
 			if err != nil {
 				return err
 			}
+			defer w.Close()
+			requests := reinstall.New(cmd.Context(), w, a.offline, a.stderr)
+			requests.LoseData = loseData
 			var report windowReport
 			if done {
 				report.Events, err = requests.Done(cmd.Context(), nodes)

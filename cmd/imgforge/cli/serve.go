@@ -32,19 +32,17 @@ type siteFlags struct {
 }
 
 func (f *siteFlags) add(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.url, "url", "", "the `URL` at which machines reach the server")
-	cmd.Flags().StringVar(&f.pool, "pool", "", "boot unknown machines live, as workers of this `role`")
-	cmd.Flags().
-		StringVar(&f.ipxe, "ipxe", "", "take iPXE's programs and any shims from this `folder`, and offer them over HTTP too")
-	cmd.Flags().StringVar(&f.rejoin, "rejoin", "", "have this `master` join the running cluster, and never form one")
-	cmd.Flags().
-		StringArrayVar(&f.kernelArguments, "kernel-argument", nil, "add this `argument`, such as console=ttyS0; repeatable")
+	flags := cmd.Flags()
+	flags.StringVar(&f.url, "url", "", "the `URL` at which machines reach the server")
+	flags.StringVar(&f.pool, "pool", "", "boot unknown machines live, as workers of this `role`")
+	flags.StringVar(&f.ipxe, "ipxe", "", "take iPXE's programs and any shims from this `folder`, and offer them over HTTP too")
+	flags.StringVar(&f.rejoin, "rejoin", "", "have this `master` join the running cluster, and never form one")
+	flags.StringArrayVar(&f.kernelArguments, "kernel-argument", nil, "add this `argument`, such as console=ttyS0; repeatable")
 }
 
-// withSiteOptions runs work with what the flags say of rendering a site.
+// withSiteOptions turns the flags into the options for rendering a site, and runs work with them.
 func (a *app) withSiteOptions(f siteFlags, work func(prepare.Options) error) (err error) {
-	o := prepare.Options{Dir: a.dir, OutDir: a.outDir(), Now: a.now,
-		Pool: f.pool, Rejoin: f.rejoin, KernelArguments: f.kernelArguments}
+	o := prepare.Options{Dir: a.dir, OutDir: a.outDir(), Pool: f.pool, Rejoin: f.rejoin, KernelArguments: f.kernelArguments}
 	if f.url != "" {
 		if o.URL, err = daemon.ParseURL(f.url); err != nil {
 			return usagef("--url: %v", err)
@@ -112,7 +110,7 @@ func (a *app) serve(ctx context.Context, f serveFlags) (err error) {
 	if o.Server, err = a.serverOptions(f); err != nil {
 		return err
 	}
-	if err := a.serveWhere(&o, f); err != nil {
+	if err := a.setListener(&o, f); err != nil {
 		return err
 	}
 	loaders, err := serveLoaders(f, o.Server.Log)
@@ -189,8 +187,8 @@ func (a *app) serveLog(verbose bool) *slog.Logger {
 	return slog.New(slog.NewTextHandler(a.stderr, options))
 }
 
-// serveWhere settles the listener's address, and the interface for PXE.
-func (a *app) serveWhere(o *daemon.Options, f serveFlags) error {
+// setListener sets the address for HTTP, and the interface for PXE.
+func (a *app) setListener(o *daemon.Options, f serveFlags) error {
 	host, port, err := net.SplitHostPort(cmp.Or(f.listen, "127.0.0.1:8080"))
 	number, notPort := strconv.ParseUint(port, 10, 16)
 	if err != nil || notPort != nil {

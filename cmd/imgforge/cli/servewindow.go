@@ -24,8 +24,8 @@ any such node, unless that disk holds an installation.`,
 }
 
 func newServeCloseCommand(a *app) *cobra.Command {
-	return a.journalCommand(journal.Closed,
-		&cobra.Command{Use: "close [NODE...]", Short: "Close the release window, for these nodes or for all"})
+	cmd := &cobra.Command{Use: "close [NODE...]", Short: "Close the release window, for these nodes or for all"}
+	return a.journalCommand(journal.Closed, cmd)
 }
 
 type windowReport struct {
@@ -69,11 +69,12 @@ func (a *app) checkJournalNodes(kind journal.Kind, nodes []string) error {
 	if kind == journal.Closed && len(nodes) == 0 && journal.Exists(a.dir) {
 		return nil
 	}
-	site, err := prepare.Machines(a.dir, a.outDir(), a.now())
+	w, err := a.openProject()
 	if err != nil {
 		return err
 	}
-	_, err = site.Named(nodes)
+	defer w.Close()
+	_, err = prepare.List(w.Project).Named(nodes)
 	return err
 }
 

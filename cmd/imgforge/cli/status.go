@@ -5,17 +5,14 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
-	"github.com/imgforge/imgforge/boot/netboot/journal"
 	"github.com/imgforge/imgforge/boot/netboot/prepare"
 	"github.com/imgforge/imgforge/boot/netboot/status"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/profiles"
-	"github.com/imgforge/imgforge/render"
 )
 
 func newStatusCommand(a *app) *cobra.Command {
@@ -41,37 +38,20 @@ it is asked once a node has had its config from ` + "`imgforge serve`" + `, unle
 	return cmd
 }
 
-func (a *app) netbootStatus(ctx context.Context, server string) (report status.Report, err error) {
-	w, err := render.Open(a.dir, a.outDir(), a.now())
+func (a *app) netbootStatus(ctx context.Context, server string) (status.Report, error) {
+	w, err := a.openProject()
 	if err != nil {
-		return report, err
+		return status.Report{}, err
 	}
-	closeProject := sync.OnceFunc(w.Close)
-	defer closeProject()
-	var override *profiles.Endpoint
-	if server != "" {
-		endpoint, ok := profiles.ParseEndpoint(server, w.Cluster.Port)
-		override = &endpoint
-		if !ok {
-			return report, usagef("--server %q is not a name or address, with an optional port", server)
-		}
+	defer w.Close()
+	if server == "" {
+		return prepare.Status(ctx, w, nil, a.offline)
 	}
-	site := prepare.List(w.Project)
-	state, err := journal.Read(a.dir)
-	if err != nil {
-		return report, err
+	endpoint, ok := profiles.ParseEndpoint(server, w.Cluster.Port)
+	if !ok {
+		return status.Report{}, usagef("--server %q is not a name or address, with an optional port", server)
 	}
-	var readiness status.Readiness
-	if !a.offline && (override != nil || status.Started(site, state)) {
-		api, err := prepare.API(ctx, w, override)
-		closeProject()
-		if err != nil {
-			readiness.Error = err.Error()
-		} else {
-			readiness = api.Ask(ctx, state)
-		}
-	}
-	return status.New(site, state, readiness, a.now()), nil
+	return prepare.Status(ctx, w, &endpoint, a.offline)
 }
 
 func (a *app) printStatus(report status.Report) error {

@@ -16,9 +16,8 @@ import (
 
 const keyName = "netboot.key"
 
-// Tokens returns a function that gives the secret with which a node's installer
-// reports its success. A node's stays the same when the server restarts, which
-// may happen during an install. The project's journal must have been opened.
+// Tokens returns a function that gives the secret with which a node's installer reports its success. The tokens derive
+// from a stored key, because the server may restart during an install. The project's journal must have been opened.
 func Tokens(ctx context.Context, dir string) (func(node string) string, error) {
 	folder := filepath.Join(dir, Folder)
 	unlock, err := atomicfile.Lock(ctx, folder)

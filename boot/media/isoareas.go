@@ -20,7 +20,7 @@ import (
 
 const isoBlock = 2048
 
-// area is a part of an ISO that is meant to be overwritten in place.
+// area is an embed area: a part of a live ISO that is meant to be overwritten in place.
 type area struct{ offset, size int64 }
 
 // embedAreas are where a live ISO takes an initrd and its kernel arguments.
@@ -36,7 +36,7 @@ type argumentsArea struct {
 	end, pad string
 }
 
-// findAreas reads the ISO's own description of its areas.
+// findAreas reads where the areas are, from the JSON files that the ISO has for this purpose.
 func findAreas(path string) (a embedAreas, err error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -63,7 +63,7 @@ func (a *embedAreas) findInitrd(iso *iso9660.FileSystem) (err error) {
 		Offset, Length int64
 	}{File: "images/ignition.img"}
 	const name = "coreos/igninfo.json"
-	if _, absent := iso.Stat(name); absent == nil { // as it is before 2023
+	if _, absent := iso.Stat(name); absent == nil { // ISOs from before 2023 lack the file
 		err = readJSON(iso, name, &info)
 	}
 	if err == nil {
@@ -99,7 +99,7 @@ func (a *embedAreas) findArguments(iso *iso9660.FileSystem) error {
 	return nil
 }
 
-func readJSON[T any](iso fs.ReadFileFS, name string, value *T) error {
+func readJSON(iso fs.ReadFileFS, name string, value any) error {
 	text, err := iso.ReadFile(name)
 	if err == nil {
 		err = json.Unmarshal(text, value)
@@ -110,7 +110,7 @@ func readJSON[T any](iso fs.ReadFileFS, name string, value *T) error {
 	return nil
 }
 
-// locate returns a part of a file, which with no size is the rest of it.
+// locate returns where a part of a file is in the ISO. A size of 0 means the rest of the file.
 func locate(iso *iso9660.FileSystem, name string, offset, size int64) (area, error) {
 	info, err := iso.Stat(name)
 	if err != nil {
@@ -152,14 +152,14 @@ func (a embedAreas) fill(path string, initrd []byte, arguments kargs.Change) err
 	return errors.Join(write(a.initrd, initrd, "\x00"), f.Close())
 }
 
-// compressedArchive returns an initrd in the only kind of xz that the kernel checks.
-func compressedArchive(members []member) ([]byte, error) {
+// compressedArchive returns an initrd in xz with CRC32, which is the only checksum that the kernel's decoder accepts.
+func compressedArchive(files []memFile) ([]byte, error) {
 	var out bytes.Buffer
 	w, err := xz.WriterConfig{CheckSum: xz.CRC32}.NewWriter(&out)
 	if err != nil {
 		return nil, err
 	}
-	_, err = w.Write(archive(members))
+	_, err = w.Write(archive(files))
 	err = errors.Join(err, w.Close())
 	return out.Bytes(), err
 }

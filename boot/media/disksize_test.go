@@ -21,7 +21,7 @@ func TestABakeHasRoomForTheBaseToo(t *testing.T) {
 	digest, err := image.Digest()
 	must(t, err)
 	for stockBase, want := range map[bool]int{true: len(base) + 2*len(own), false: 2*len(base) + 2*len(own)} {
-		got, err := roomFor(t.Context(), build.Result{Path: string(dir), Digest: digest.String()}, 1, stockBase)
+		got, err := spaceFor(t.Context(), build.Result{Path: string(dir), Digest: digest.String()}, 1, stockBase)
 		if err != nil || got != int64(want) {
 			t.Errorf("with the release's base %t: %d bytes, want %d; %v", stockBase, got, want, err)
 		}

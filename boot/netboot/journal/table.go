@@ -45,7 +45,7 @@ func (t Table[T]) Read(dir string) (map[string]T, error) {
 	return file.Entries, nil
 }
 
-// Update saves what change makes of the entries, unless it fails. No other update runs meanwhile.
+// Update lets change edit the entries, and saves them unless change fails. No other update runs meanwhile.
 func (t Table[T]) Update(ctx context.Context, dir string, change func(entries map[string]T) error) error {
 	folder := filepath.Join(dir, Folder)
 	if err := os.MkdirAll(folder, 0o700); err != nil {

@@ -1,0 +1,28 @@
+package render
+
+import (
+	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/layers/lockfile"
+)
+
+// LockSpec describes the roles to lock: those that have nodes, those that are named, and those that the lock says
+// were named before, if they still exist. requested lists the ones among them that have no nodes.
+func (w *Workspace) LockSpec(named []string) (spec layers.Spec, requested []string, err error) {
+	old, err := lockfile.ReadOrEmpty(w.dir)
+	if err != nil {
+		return spec, nil, err
+	}
+	for _, role := range old.Roles {
+		if _, gone := w.Project.Role(role.Name, diag.Pos{}); role.Requested && gone == nil {
+			named = append(named, role.Name)
+		}
+	}
+	for _, name := range named {
+		if role, _ := w.Project.Role(name, diag.Pos{}); role != nil && len(role.Nodes) == 0 {
+			requested = append(requested, role.Name)
+		}
+	}
+	spec, err = w.ImageSpec(named)
+	return spec, requested, err
+}
