@@ -4,7 +4,10 @@
 // layers.OS.Architecture. Code that names [FCOS] itself works for Fedora CoreOS only.
 package distro
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Distro describes an operating system. Its values are shared, and must not be changed.
 type Distro struct {
@@ -83,4 +86,12 @@ func (d *Distro) Home(user string) string {
 func cutFolder(path, folder string) (rest string, ok bool) {
 	rest, ok = strings.CutPrefix(path, folder)
 	return rest, ok && (rest == "" || rest[0] == '/')
+}
+
+// Under reports whether a clean, absolute path of a node is one of the folders, or lies below one.
+func Under(path string, folders ...string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool {
+		_, below := cutFolder(path, folder)
+		return below || folder == "/" && strings.HasPrefix(path, "/")
+	})
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/bash"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/layers/internal/filetree"
 	"github.com/imgforge/imgforge/layers/internal/ocilayer"
 	"github.com/imgforge/imgforge/layers/registry"
@@ -112,7 +113,7 @@ func (j *job) writePackages(ctx context.Context, packages []*addedPackage) error
 	for _, from := range slices.Sorted(maps.Keys(moves)) {
 		if to := moves[from]; to != "" {
 			script += "move " + bash.AlwaysQuote(from) + " " + bash.AlwaysQuote(to) + "\n"
-		} else if filetree.Under(from, "/etc") {
+		} else if distro.Under(from, "/etc") {
 			script += "rm -f " + bash.AlwaysQuote(from) + "\n"
 		}
 	}

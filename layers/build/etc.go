@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/layers/internal/filetree"
 )
@@ -29,7 +30,7 @@ func etcEntries(ctx context.Context, tree *filetree.Tree, extension bool) ([]ima
 	chosen := map[string]filetree.Entry{} // by path in /etc
 	for _, layer := range tree.Layers {
 		for _, e := range layer.Entries() {
-			if filetree.Under(e.Path, "/etc") && !(e.Mode.IsDir() && tree.InBase(e.Path)) {
+			if distro.Under(e.Path, "/etc") && !(e.Mode.IsDir() && tree.InBase(e.Path)) {
 				chosen[e.Path] = e
 			} else if copyPath, ok := earlyCopy(e); ok && extension && chosen[copyPath].Path == "" && !tree.InBase(copyPath) {
 				chosen[copyPath] = e
@@ -61,7 +62,7 @@ func etcEntries(ctx context.Context, tree *filetree.Tree, extension bool) ([]ima
 // earlyCopy returns the path of an entry's copy in /etc, and whether the entry needs such a copy.
 func earlyCopy(e filetree.Entry) (string, bool) {
 	rest, ok := strings.CutPrefix(e.Path, "/usr/lib/")
-	early := ok && slices.ContainsFunc(earlyDirs, func(dir string) bool { return filetree.Under(rest, dir) })
+	early := ok && distro.Under(rest, earlyDirs...)
 	// A relative link could break in its new folder. Links such as NAME.wants/UNIT are safe, as systemd reads only their names.
 	dependency := e.IsSymlink() && slices.Contains([]string{".wants", ".requires", ".upholds"}, path.Ext(path.Dir(rest)))
 	return "/etc/" + rest, early && (e.Mode.IsRegular() || dependency)

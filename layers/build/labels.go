@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/layers/internal/filetree"
 	"github.com/imgforge/imgforge/layers/internal/selinux"
@@ -37,7 +38,7 @@ func (j *job) warnOfLostLabels(c *contents) error {
 	var programs []filetree.Entry
 	for _, layer := range c.tree.Layers {
 		for _, e := range layer.Entries() {
-			if filetree.Under(e.Path, filetree.LocalDir) && e.Mode.IsRegular() && e.Mode&0o111 != 0 {
+			if distro.Under(e.Path, filetree.LocalDir) && e.Mode.IsRegular() && e.Mode&0o111 != 0 {
 				programs = append(programs, e)
 			}
 		}

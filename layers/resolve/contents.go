@@ -10,6 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/layers/internal/filetree"
 	"github.com/imgforge/imgforge/layers/internal/rpm"
 	"github.com/imgforge/imgforge/layers/internal/rpm/install"
@@ -30,8 +31,8 @@ func baseContents(root filetree.Base, packages []*rpm.Package) lockfile.Contents
 			target, _ := root.Resolve(name)
 			resolved, exists := root.Entries[target]
 			// /var is empty in an image, so a link into it leads nowhere yet.
-			if strings.Count(name, "/") <= 2 && !filetree.Under(name, "/etc") &&
-				(resolved.Mode.IsDir() || filetree.Under(target, "/var")) {
+			if strings.Count(name, "/") <= 2 && !distro.Under(name, "/etc") &&
+				(resolved.Mode.IsDir() || distro.Under(target, "/var")) {
 				if links == nil {
 					links = map[string]string{}
 				}
@@ -103,7 +104,7 @@ func (v *inventory) addFile(name string, mode fs.FileMode) {
 	case isUnit && slices.Contains([]string{"/usr/lib/systemd/user", "/lib/systemd/user", "/etc/systemd/user"}, dir):
 		v.userUnits = append(v.userUnits, file)
 	case strings.HasSuffix(file, ".so") || strings.Contains(file, ".so."):
-	case slices.ContainsFunc(notPrograms, func(top string) bool { return filetree.Under(name, top) }):
+	case distro.Under(name, notPrograms...):
 	case mode.IsRegular() && mode&0o111 != 0, mode&fs.ModeSymlink != 0 && inBin:
 		if v.programs == nil {
 			v.programs = map[string][]string{}

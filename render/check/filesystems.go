@@ -8,6 +8,7 @@ import (
 	"github.com/coreos/go-systemd/v22/unit"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/render/check/model"
 )
@@ -34,10 +35,10 @@ func filesystems(n *model.Node) {
 			n.Report(f, where)
 			continue
 		}
-		if model.Under(where, "/boot") || isMounted(n, where) {
+		if distro.Under(where, "/boot") || isMounted(n, where) {
 			continue
 		}
-		holdsFiles := slices.ContainsFunc(n.Files, func(f *model.File) bool { return model.Under(f.Real, where) })
+		holdsFiles := slices.ContainsFunc(n.Files, func(f *model.File) bool { return distro.Under(f.Real, where) })
 		f := diag.Errorf(at, "filesystem-not-mounted",
 			"only Ignition mounts %s: the booted node does not, and writes to the root filesystem instead", where)
 		if holdsFiles {

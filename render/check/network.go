@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/render/check/model"
 )
 
@@ -63,7 +64,7 @@ func keyfileAddresses(n *model.Node, f *model.File) {
 // overlappingNetworks compares the networks in the user's keyfiles with the node's other networks. The networks in
 // cluster.yaml were compared with each other when the project was loaded.
 func overlappingNetworks(n *model.Node) {
-	if !slices.ContainsFunc(n.Files, func(f *model.File) bool { return !f.BuiltIn && model.Under(f.Real, model.KeyfileDir) }) {
+	if !slices.ContainsFunc(n.Files, func(f *model.File) bool { return !f.BuiltIn && distro.Under(f.Real, model.KeyfileDir) }) {
 		return
 	}
 	networks := n.HostNetworks()

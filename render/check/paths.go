@@ -14,6 +14,7 @@ import (
 	"github.com/coreos/ignition/v2/config/v3_6/types"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/render/check/model"
 )
@@ -26,24 +27,24 @@ func writablePaths(n *model.Node) {
 	for _, f := range ownFiles(n) {
 		_, stock := n.System.KindAt(f.Real)
 		switch {
-		case model.UnderAny(f.Real, "/etc", "/var") && !model.UnderAny(f.Real, "/var/run", "/var/lock") ||
-			model.UnderAny(f.Real, mounts...):
-		case model.UnderAny(f.Real, "/tmp", "/run", "/dev", "/var/run", "/var/lock", "/proc", "/sys"):
+		case distro.Under(f.Real, "/etc", "/var") && !distro.Under(f.Real, "/var/run", "/var/lock") ||
+			distro.Under(f.Real, mounts...):
+		case distro.Under(f.Real, "/tmp", "/run", "/dev", "/var/run", "/var/lock", "/proc", "/sys"):
 			hint := "write it under /etc or /var, or have a file in /etc/tmpfiles.d make it on each boot"
-			if model.Under(f.Real, "/proc/sys") {
+			if distro.Under(f.Real, "/proc/sys") {
 				hint = "use `sysctls`, or a file in /etc/sysctl.d"
 			}
 			n.Report(diag.Errorf(f.Pos, "path-volatile",
 				"%s is where the booted node mounts another filesystem: Ignition fails, "+
 					"or what it wrote is out of sight", f.Path).WithHint("%s", hint), f.Path)
-		case model.Under(f.Real, "/boot"):
+		case distro.Under(f.Real, "/boot"):
 			n.Report(diag.Errorf(f.Pos, "path-read-only",
 				"%s is on the boot partition, which is not mounted for Ignition", f.Path).
 				WithHint("add /dev/disk/by-label/boot to `storage.filesystems`, with `path: /boot` and `format: ext4`"), f.Path)
 		case stock && model.Canonical(f.Real) != f.Real:
 			n.Report(diag.Errorf(f.Pos, "path-through-link", "%s is the OS's own link to %s: %s", f.Path,
 				model.Canonical(f.Real), ignitionFails).WithHint("use %s", model.Canonical(f.Real)), f.Path)
-		case model.UnderAny(f.Real, "/usr", "/sysroot") || stock:
+		case distro.Under(f.Real, "/usr", "/sysroot") || stock:
 			n.Report(diag.Errorf(f.Pos, "path-read-only", "%s is in the read-only OS: %s", f.Path, ignitionFails).
 				WithHint("write it to %s, or put it in a layer", writableCounterpart(f.Real)), f.Path)
 		default:
@@ -77,9 +78,9 @@ func existingPaths(n *model.Node) {
 		case model.IsLikelyStock(f.Real) && sets && !util.IsTrue(node.Overwrite):
 			n.Report(diag.Warnf(f.Pos, "path-exists", "the OS probably has %s, and `overwrite` is not set: if so, %s",
 				f.Path, ignitionFails).WithHint("add `overwrite: true`"), f.Path)
-		case !exists || !model.UnderAny(f.Real, "/etc", "/var"):
+		case !exists || !distro.Under(f.Real, "/etc", "/var"):
 		case kind == model.Directory && util.IsTrue(node.Overwrite) &&
-			strings.Count(f.Real, "/") <= 2 && model.Under(f.Real, "/etc"):
+			strings.Count(f.Real, "/") <= 2 && distro.Under(f.Real, "/etc"):
 			n.Report(diag.Warnf(f.Pos, "path-exists", "with `overwrite: true`, Ignition deletes all that the OS has in %s",
 				f.Path).WithHint("remove `overwrite`"), f.Path)
 		case !util.IsTrue(node.Overwrite) && (f.Kind != kind || sets):
@@ -125,7 +126,7 @@ func checkPathConflicts(n *model.Node, f *model.File) {
 		}
 	}
 	if f.Kind == model.Link && util.IsTrue(f.Entry.Ignition().Storage.Links[0].Hard) &&
-		path.IsAbs(f.Target) && n.File(f.Target) == nil && !model.Under(f.Target, "/usr") {
+		path.IsAbs(f.Target) && n.File(f.Target) == nil && !distro.Under(f.Target, "/usr") {
 		n.ReportMissing(n.Exists(f.Target), diag.Errorf(f.Pos, "path-missing",
 			"the hard link %s leads to %s, which nothing provides: %s", f.Path, f.Target, ignitionFails).
 			WithHint("write the target too"), f.Path)
@@ -170,7 +171,7 @@ func homes(n *model.Node) {
 	reported := map[string]bool{}
 	for _, f := range ownFiles(n) {
 		for user, home := range n.Homes() {
-			if !model.Under(f.Real, home) || f.Real == home {
+			if !distro.Under(f.Real, home) || f.Real == home {
 				continue
 			}
 			dir := topRootOwnedDir(n, user, home, f)
@@ -197,13 +198,13 @@ func topRootOwnedDir(n *model.Node, user, home string, f *model.File) (found str
 		slices.ContainsFunc(n.Users(), func(u types.PasswdUser) bool { return u.Name == user && len(u.SSHAuthorizedKeys) > 0 })
 	for ; dir != home; dir = path.Dir(dir) {
 		declared := n.Written(dir)
-		if declared != nil && declared.User == "" || declared == nil && !(hasKeys && model.Under(dir, home+"/.ssh")) {
+		if declared != nil && declared.User == "" || declared == nil && !(hasKeys && distro.Under(dir, home+"/.ssh")) {
 			found = dir
 		}
 	}
 	if slices.ContainsFunc(n.Calls(), func(c model.Call) bool {
 		return c.Name() == "chown" &&
-			slices.ContainsFunc(c.Words, func(w model.Word) bool { return model.Under(model.Canonical(w.Text), home) })
+			slices.ContainsFunc(c.Words, func(w model.Word) bool { return distro.Under(model.Canonical(w.Text), home) })
 	}) {
 		return ""
 	}

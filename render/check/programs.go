@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/render/check/model"
 )
 
@@ -53,7 +54,7 @@ func mustRun(c model.Call) bool {
 
 func isInstalled(f *model.File) bool {
 	return f.Mode&0o111 != 0 &&
-		(oneOf(path.Base(f.Dir()), "bin", "sbin") || model.Under(f.Real, "/etc/NetworkManager/dispatcher.d"))
+		(oneOf(path.Base(f.Dir()), "bin", "sbin") || distro.Under(f.Real, "/etc/NetworkManager/dispatcher.d"))
 }
 
 // isConditional reports whether a unit runs only if a path exists.

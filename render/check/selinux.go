@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/render/check/model"
 )
@@ -68,23 +69,23 @@ func selinuxOff(n *model.Node) {
 // selinuxType returns the SELinux type that Fedora's policy gives a file, if that type keeps systemd from executing it,
 // and otherwise "". The result sure is false where the policy may allow it after all.
 func selinuxType(real string) (name string, sure bool) {
-	inHome := model.UnderAny(real, "/var/home", "/var/roothome")
+	inHome := distro.Under(real, "/var/home", "/var/roothome")
 	switch {
-	case inHome && strings.Contains(real, "/bin/"), model.UnderAny(real, "/var/usrlocal", "/var/opt"):
+	case inHome && strings.Contains(real, "/bin/"), distro.Under(real, "/var/usrlocal", "/var/opt"):
 		return "", false
-	case model.Under(real, "/var/home"):
+	case distro.Under(real, "/var/home"):
 		return "user_home_t", true
 	case inHome:
 		return "admin_home_t", true
-	case model.Under(real, "/var/lib"):
+	case distro.Under(real, "/var/lib"):
 		return "var_lib_t or a type of its service's", true
-	case model.UnderAny(real, "/var/log", "/var/tmp", "/var/mnt"):
+	case distro.Under(real, "/var/log", "/var/tmp", "/var/mnt"):
 		return "a type for data", true
-	case model.Under(real, "/var"):
+	case distro.Under(real, "/var"):
 		return "var_t", true
-	case model.Under(real, "/etc/systemd/system"):
+	case distro.Under(real, "/etc/systemd/system"):
 		return "systemd_unit_file_t", false
-	case model.Under(real, "/etc/kubernetes"):
+	case distro.Under(real, "/etc/kubernetes"):
 		return "kubernetes_file_t", false
 	}
 	return "", false
@@ -114,7 +115,7 @@ func selinuxLabels(n *model.Node) {
 		}
 	}
 	inHome := func(real string) bool {
-		return model.UnderAny(real, "/var/home", "/var/roothome") && !n.IsRelabelled(real)
+		return distro.Under(real, "/var/home", "/var/roothome") && !n.IsRelabelled(real)
 	}
 	for _, u := range ownUnits(n) {
 		for _, s := range u.List("Service", "EnvironmentFile") {
@@ -143,7 +144,7 @@ func containerVolumes(n *model.Node) {
 				WithHint("drop :z and add --security-opt label=disable, or mount a folder of the container's own"),
 				append([]string{v.Source}, subjects...)...)
 		case v.Has("z", "Z", "O") || unconfined || !isEnforcing(n) || n.IsRelabelled(real) || n.Exists(real) != model.Present:
-		case model.Under(real, "/var") && !model.UnderAny(real, "/var/usrlocal", "/var/opt",
+		case distro.Under(real, "/var") && !distro.Under(real, "/var/usrlocal", "/var/opt",
 			"/var/mnt", "/var/lib/kubelet", "/var/lib/containers") && !isMountPoint(n, real):
 			n.Report(diag.Warnf(v.Pos, "selinux-label",
 				"SELinux keeps the container of %s from using %s: permission denied", by, v.Source).
@@ -172,13 +173,13 @@ func isUnconfined(arguments string) bool {
 func isMountPoint(n *model.Node, real string) bool {
 	return slices.ContainsFunc(n.Units(), func(u *model.Unit) bool {
 		where := u.Value("Mount", "Where")
-		return where != "" && where != "/var" && model.Under(real, where)
+		return where != "" && where != "/var" && distro.Under(real, where)
 	})
 }
 
 // isSystemPath reports whether the OS itself depends on a path's label.
 func isSystemPath(n *model.Node, real string) bool {
-	if model.UnderAny(real, "/usr", "/boot", "/sys", "/proc", "/etc/systemd", "/etc/ssh",
+	if distro.Under(real, "/usr", "/boot", "/sys", "/proc", "/etc/systemd", "/etc/ssh",
 		"/etc/selinux", "/etc/NetworkManager", "/run/systemd", "/run/dbus", "/var/log/journal") ||
 		oneOf(real, "/var/lib/containers", "/etc/pki/tls", "/etc/pki/ca-trust", "/etc/ssl/certs", "/etc/pki/tls/certs") ||
 		path.Base(real) == ".ssh" {

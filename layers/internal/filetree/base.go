@@ -58,9 +58,3 @@ func (b Base) RealPath(name string) string {
 	resolved, _ := b.resolveParent(name)
 	return resolved
 }
-
-// Under reports whether p is dir or inside it.
-func Under(p, dir string) bool {
-	rest, ok := strings.CutPrefix(p, dir)
-	return ok && (rest == "" || rest[0] == '/')
-}

@@ -20,6 +20,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
+	"github.com/imgforge/imgforge/internal/distro"
 )
 
 // indexName is the cache's list of entries. Raise its number when Entry or the set of cached files changes.
@@ -92,7 +93,7 @@ func scanBase(ctx context.Context, layers []string, dir string) (Base, error) {
 	b := Base{Entries: make(map[string]Entry, len(all)), cacheDir: dir}
 	for _, p := range slices.Collect(maps.Keys(all)) {
 		e := all[p]
-		if Under(p, "/usr/etc") { // ostree fills a deployment's /etc from this folder
+		if distro.Under(p, "/usr/etc") { // ostree fills a deployment's /etc from this folder
 			e.Path = strings.TrimPrefix(p, "/usr")
 			if all[e.Path].Path != "" {
 				continue

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 )
 
 // Layer is the part of a tree that one OCI layer carries. Only the modes of its folders depend
@@ -94,14 +95,14 @@ func (l *Layer) setOwner(e *Entry, to placement, source *Source) bool {
 	e.UID, e.GID = uid, gid
 	switch {
 	case !accountName.MatchString(e.User) || !accountName.MatchString(e.Group):
-	case userKnown && groupKnown, to.path == "", Under(to.path, factoryDir), e.IsSymlink():
+	case userKnown && groupKnown, to.path == "", distro.Under(to.path, factoryDir), e.IsSymlink():
 		return true
 	case to.state != "":
 		if e.Mode.IsDir() {
 			e.Mode |= 0o055 // The node's folder may link to what another source puts in this one.
 		}
 		return true
-	case Under(to.path, "/etc"):
+	case distro.Under(to.path, "/etc"):
 		l.tmpfiles = append(l.tmpfiles, tmpfilesLine("z", to.path, *e))
 		return true
 	case ownerIsIrrelevant(*e):
@@ -151,7 +152,7 @@ func (l *Layer) Entries() []Entry {
 
 // NamedPath returns the path that programs on a node use for a path of a tree. It undoes the move from /usr/local to LocalDir.
 func NamedPath(p string) string {
-	if Under(p, LocalDir) {
+	if distro.Under(p, LocalDir) {
 		return "/usr/local" + p[len(LocalDir):]
 	}
 	return p

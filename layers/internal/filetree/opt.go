@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/imgforge/imgforge/internal/distro"
 )
 
 // On an ostree system /opt is a link to /var/opt. So a vendor's programs in
@@ -28,9 +30,9 @@ func (b Base) placeOpt(e Entry, p, rest string) (placement, error) {
 	switch {
 	case rest == "":
 		return leftOut, nil
-	case Under(rest, "/cni"):
+	case distro.Under(rest, "/cni"):
 		return b.linkBack(e, p, OptDir+rest, OptDir+rest)
-	case !Under(path.Clean(e.Path), "/var/opt"):
+	case !distro.Under(path.Clean(e.Path), "/var/opt"):
 		return placement{path: OptDir + rest, moved: true, linked: p}, nil
 	case e.Mode.IsDir():
 		line, err := b.stateLine("d", p, e)
@@ -49,7 +51,8 @@ func (b Base) placeOpt(e Entry, p, rest string) (placement, error) {
 // puts no files in, such as a folder for logs.
 func isDataFolder(e Entry, source *Source) bool {
 	return e.Mode.IsDir() && (needsAccount(e.User) || needsAccount(e.Group) && e.Mode&0o020 != 0) &&
-		!slices.ContainsFunc(source.Entries, func(other Entry) bool { return !other.Mode.IsDir() && Under(other.Path, e.Path) })
+		!slices.ContainsFunc(source.Entries,
+			func(other Entry) bool { return !other.Mode.IsDir() && distro.Under(other.Path, e.Path) })
 }
 
 // cutOpt splits a resolved path after /opt or /var/opt.

@@ -44,7 +44,7 @@ func (b Base) place(e Entry, kind Kind) (placement, error) {
 		return placement{}, err
 	}
 	named := path.Clean(e.Path)
-	if Under(named, "/usr/etc") { // ostree's own copy of /etc, which it makes on import
+	if distro.Under(named, "/usr/etc") { // ostree's own copy of /etc, which it makes on import
 		e.Path = strings.TrimPrefix(named, "/usr")
 		to, err := b.place(e, kind)
 		to.moved = true
@@ -67,9 +67,9 @@ func (b Base) place(e Entry, kind Kind) (placement, error) {
 	switch {
 	case kind == Package && isOwnNetwork(p), b.linksToItself(e, p):
 		return leftOut, nil
-	case Under(p, "/usr"), Under(p, "/etc"):
+	case distro.Under(p, "/usr"), distro.Under(p, "/etc"):
 		return placement{path: p}, nil
-	case Under(p, "/var"), Under(p, "/run") && !e.Mode.IsRegular():
+	case distro.Under(p, "/var"), distro.Under(p, "/run") && !e.Mode.IsRegular():
 		return b.placeState(e, p)
 	case e.Mode.IsDir() && (p == "/" || b.Entries[p].Mode.IsDir()):
 		return placement{}, nil
@@ -111,7 +111,7 @@ func printable(s string) bool {
 // cutDir returns what follows the first of dirs that p is under.
 func cutDir(p string, dirs ...string) (rest string, ok bool) {
 	for _, dir := range dirs {
-		if Under(p, dir) {
+		if distro.Under(p, dir) {
 			return p[len(dir):], true
 		}
 	}

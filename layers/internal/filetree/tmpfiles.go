@@ -47,7 +47,7 @@ func (b Base) latePath(p, user, group string) (string, error) {
 		return p, nil
 	}
 	for _, folder := range distro.FCOS.EarlyFolders {
-		if !Under(p, folder) {
+		if !distro.Under(p, folder) {
 			continue
 		}
 		for _, link := range distro.FCOS.Aliases(folder)[1:] {
@@ -119,7 +119,7 @@ func (l *Layer) overrideTmpfiles(source *Source) {
 		case err != nil:
 			l.tree.problems.Add(diag.Errorf(source.Pos, "unknown-owner", "%s: %s %v", source.Name, f.path, err))
 		case corrected == f.text:
-		case Under(f.path, "/etc"):
+		case distro.Under(f.path, "/etc"):
 			l.tree.problems.Add(diag.Errorf(source.Pos, "unknown-owner",
 				"%s: %s names an owner for a path that the first boot makes before any account", source.Name, f.path).
 				WithHint("write /srv for /var/srv, /home for /var/home and so on, or move the file to /usr/lib/tmpfiles.d"))

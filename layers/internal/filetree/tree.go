@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 )
 
 // Tree is all that one role adds to a base.
@@ -46,7 +47,7 @@ func (t *Tree) Add(name string, sources ...*Source) *Layer {
 		l.overrideTmpfiles(source)
 	}
 	l.linkOpt()
-	if slices.ContainsFunc(slices.Collect(maps.Keys(l.entries)), func(p string) bool { return Under(p, LocalDir) }) {
+	if slices.ContainsFunc(slices.Collect(maps.Keys(l.entries)), func(p string) bool { return distro.Under(p, LocalDir) }) {
 		l.add(Symlink(localLink, "../"+path.Base(LocalDir)))
 	}
 	if len(l.tmpfiles) > 0 {
@@ -63,7 +64,7 @@ func (t *Tree) claim(e Entry, by *Source) bool {
 	if have, ok := t.base.Entries[e.Path]; ok && by.Kind != Update {
 		if !have.sameAs(e) {
 			hint := "choose another path: an image only adds to its base"
-			if Under(e.Path, "/etc") {
+			if distro.Under(e.Path, "/etc") {
 				hint = "to replace a file in /etc, write it from a Butane fragment with `overwrite: true`"
 			}
 			t.problems.Add(conflict(by, "%s: the base image already has a different %s", by.Name, e.Path).

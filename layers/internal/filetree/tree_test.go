@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 )
 
 func dir(path string) Entry { return Entry{Path: path, Mode: fs.ModeDir | 0o755} }
@@ -313,7 +314,7 @@ func FuzzAdd(f *testing.F) {
 		for _, e := range layer.Entries() {
 			resolved, _ := tree.base.Resolve(e.Path)
 			if resolved != e.Path ||
-				!slices.ContainsFunc([]string{"/usr", "/etc"}, func(dir string) bool { return Under(e.Path, dir) }) {
+				!slices.ContainsFunc([]string{"/usr", "/etc"}, func(dir string) bool { return distro.Under(e.Path, dir) }) {
 				t.Errorf("%q put %q in the layer", path, e.Path)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/keyscan"
 )
 
@@ -88,7 +89,7 @@ func walkSource(ctx context.Context, source *Source, wanted map[string][]Entry, 
 // mayHoldKey reports whether a file must be searched for private keys. A package's
 // documentation is exempt, because the keys in it are examples.
 func mayHoldKey(source *Source, e Entry) bool {
-	manual := Under(e.Path, "/usr/share/doc") || Under(e.Path, "/usr/share/man")
+	manual := distro.Under(e.Path, "/usr/share/doc") || distro.Under(e.Path, "/usr/share/man")
 	return source.Kind == Files || source.Kind == Package && !manual
 }
 

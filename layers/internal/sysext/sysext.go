@@ -38,7 +38,7 @@ func Write(ctx context.Context, out io.WriteSeeker, tree *filetree.Tree, labels 
 	if err := w.label(filetree.Entry{Path: "/", Mode: fs.ModeDir}); err != nil {
 		return err
 	}
-	inUsr := func(e filetree.Entry, _ *filetree.Source) bool { return filetree.Under(e.Path, "/usr") }
+	inUsr := func(e filetree.Entry, _ *filetree.Source) bool { return distro.Under(e.Path, "/usr") }
 	for _, layer := range tree.Layers {
 		if err := layer.Walk(ctx, inUsr, w.add); err != nil {
 			return err

@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 	"github.com/imgforge/imgforge/render/check/kubernetes"
 	"github.com/imgforge/imgforge/render/check/model"
@@ -227,7 +228,7 @@ func (u kubeconfigUse) named(f field, use purpose, current bool) *item {
 func (s *checker) isMounted(f *model.File) bool {
 	for _, p := range s.processes {
 		for _, m := range p.Mounts {
-			if m.Source != "" && model.Under(f.Real, model.Canonical(m.Source)) && m.Source != m.Target {
+			if m.Source != "" && distro.Under(f.Real, model.Canonical(m.Source)) && m.Source != m.Target {
 				return true
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/render/check/kubernetes"
 	"github.com/imgforge/imgforge/render/check/model"
 )
@@ -202,7 +203,7 @@ func (s *checker) checkPresence(p *kubernetes.Process, r reference) {
 	doubtful := r.use == forUnknown && r.Name != kubernetes.RequiredPath ||
 		p.Pod != nil && (p.Pod.HasInitContainers || p.IsShell()) ||
 		p.Unit != nil && !p.Unit.Starts && p.Unit.File != nil ||
-		!s.IsKubernetes() && model.UnderAny(name, "/etc/kubernetes", "/var/lib/kubelet") // kubeadm may write it later
+		!s.IsKubernetes() && distro.Under(name, "/etc/kubernetes", "/var/lib/kubelet") // kubeadm may write it later
 	s.ReportMissing(s.Exists(name), model.WarnIf(doubtful, f), name, p.Subject)
 }
 
@@ -232,15 +233,15 @@ func isTestedFor(p *kubernetes.Process, name string) bool {
 		return strings.Contains(text, name) && regexp.MustCompile(`-[efrs] ["']?`+regexp.QuoteMeta(name)).MatchString(text)
 	}
 	return p.Script != nil && tests(p.Script.Text) || slices.ContainsFunc(p.Unit.Settings, func(s model.Setting) bool {
-		return strings.HasPrefix(s.Key, "Condition") && model.Under(name, strings.TrimLeft(s.Value, "|!")) || tests(s.Value)
+		return strings.HasPrefix(s.Key, "Condition") && distro.Under(name, strings.TrimLeft(s.Value, "|!")) || tests(s.Value)
 	})
 }
 
 func (s *checker) reportUnmounted(p *kubernetes.Process, r reference) {
 	own := s.File(r.Text)
-	certain := own != nil || model.UnderAny(r.Text, "/etc/kubernetes", "/var/run/secrets/kubernetes.io") ||
+	certain := own != nil || distro.Under(r.Text, "/etc/kubernetes", "/var/run/secrets/kubernetes.io") ||
 		p.IsComponent() && p.Pod != nil
-	if own == nil && model.UnderAny(r.Text, imageFolders...) || !certain && p.Pod == nil {
+	if own == nil && distro.Under(r.Text, imageFolders...) || !certain && p.Pod == nil {
 		return
 	}
 	hint := "mount " + path.Dir(r.Text) + " as a hostPath volume, or correct the path"
@@ -265,7 +266,7 @@ func (s *checker) checkUnmountedFiles(p *kubernetes.Process, checked []reference
 		flags = append(flags, kubernetes.Flag{Label: "an argument", Value: arg})
 	}
 	for _, f := range flags {
-		if _, mounted := p.Locate(f.Text); mounted || !path.IsAbs(f.Text) || model.UnderAny(f.Text, imageFolders...) ||
+		if _, mounted := p.Locate(f.Text); mounted || !path.IsAbs(f.Text) || distro.Under(f.Text, imageFolders...) ||
 			slices.ContainsFunc(checked, func(r reference) bool { return r.Flag == f }) {
 			continue
 		}

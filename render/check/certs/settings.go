@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/render/check/kubernetes"
 	"github.com/imgforge/imgforge/render/check/model"
 )
@@ -40,8 +41,8 @@ type mention struct {
 }
 
 func readMentions(f *model.File) (all []mention) {
-	onHost := model.UnderAny(f.Real, hostSettings...)
-	if !onHost && (!model.Under(f.Real, "/etc") || model.UnderAny(f.Real, checkedElsewhere...) || f.Mode&0o100 != 0 ||
+	onHost := distro.Under(f.Real, hostSettings...)
+	if !onHost && (!distro.Under(f.Real, "/etc") || distro.Under(f.Real, checkedElsewhere...) || f.Mode&0o100 != 0 ||
 		path.Ext(f.Real) == ".sh" || path.Ext(f.Real) == ".env") || strings.HasPrefix(f.Text, "#!") {
 		return nil
 	}
@@ -66,7 +67,7 @@ func readMentions(f *model.File) (all []mention) {
 
 // checkNamedFiles finds the credentials that a file of settings names and that nothing writes.
 func (s *checker) checkNamedFiles(f *model.File) {
-	onHost := model.UnderAny(f.Real, hostSettings...)
+	onHost := distro.Under(f.Real, hostSettings...)
 	for _, m := range model.Memo(f, readMentions) {
 		// Any other file may be for a container, which has its own paths.
 		mayBeMapped := func(other *model.File) bool { return other.Name() == path.Base(m.path) }
@@ -92,7 +93,7 @@ func (s *checker) isRead(f *model.File) bool {
 
 // checkRegistryPair applies the naming rules of a registry's folder.
 func (s *checker) checkRegistryPair(f *model.File) {
-	if !model.UnderAny(f.Real, registryDirs...) {
+	if !distro.Under(f.Real, registryDirs...) {
 		return
 	}
 	ending := path.Ext(f.Real)

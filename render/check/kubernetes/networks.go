@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 	"github.com/imgforge/imgforge/render/check/model"
 )
@@ -74,7 +75,7 @@ func (c *cniFile) addRanges(y *YAML, ipam *yaml.Node, r cniRange) {
 func checkCNINetworks(n *model.Node) {
 	var earlier []cniRange
 	for _, f := range n.Files {
-		if f.BuiltIn || !f.Known || !model.Under(f.Real, cniDir) || f.Dir() != cniDir ||
+		if f.BuiltIn || !f.Known || !distro.Under(f.Real, cniDir) || f.Dir() != cniDir ||
 			!slices.Contains([]string{".conf", ".conflist", ".json"}, path.Ext(f.Real)) {
 			continue
 		}

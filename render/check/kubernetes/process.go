@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/render/check/model"
 )
 
@@ -75,7 +76,7 @@ func (p *Process) Locate(name string) (onNode string, mounted bool) {
 	name = path.Clean(name)
 	var best Mount
 	for _, m := range p.Mounts {
-		if model.Under(name, m.Target) && len(m.Target) >= len(best.Target) {
+		if distro.Under(name, m.Target) && len(m.Target) >= len(best.Target) {
 			best = m
 		}
 	}

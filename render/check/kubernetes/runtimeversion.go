@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/render/check/model"
@@ -79,7 +80,7 @@ func fileVersionSources(f *model.File) (all []versionSource) {
 			return versionSourceOf(*source, f.Path, f.Entry.ContentsPlace().Pos, !isProgram(f.Path))
 		}
 	}
-	if model.Under(f.Real, "/etc/yum.repos.d") {
+	if distro.Under(f.Real, "/etc/yum.repos.d") {
 		for _, s := range model.ParseUnit(f).Settings {
 			if s.Key == "baseurl" {
 				all = append(all, versionSourceOf(s.Value, f.Path, s.Pos(), true)...)

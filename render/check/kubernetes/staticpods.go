@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 	"github.com/imgforge/imgforge/render/check/model"
 	"github.com/imgforge/imgforge/render/kube"
@@ -208,7 +209,7 @@ func checkHostPaths(n *model.Node, pod *Pod) {
 				WithHint("correct the volume's type"), source.Text, pod.File.Path)
 		}
 		// Packages and running services make folders of which the model does not know.
-		n.ReportMissing(n.Exists(source.Text), model.WarnIf(kind == "Directory" && !model.Under(source.Text, "/etc"),
+		n.ReportMissing(n.Exists(source.Text), model.WarnIf(kind == "Directory" && !distro.Under(source.Text, "/etc"),
 			diag.Errorf(source.Pos, "pod-path",
 				"the Pod in %s never starts: its hostPath %s must exist, and nothing writes it", pod.File.Path, source.Text).
 				WithHint("add it under `storage`, or use the type %sOrCreate", kind)), source.Text, pod.File.Path)
@@ -226,7 +227,7 @@ func extraVolumePlace(n *model.Node, pod *Pod, name string) diag.Pos {
 
 // MadeByKubernetes reports whether the kubelet or a runtime makes a path as it runs.
 func MadeByKubernetes(name string) bool {
-	return model.UnderAny(name, "/var/lib/kubelet/pki", "/var/lib/kubelet/pods",
+	return distro.Under(name, "/var/lib/kubelet/pki", "/var/lib/kubelet/pods",
 		"/var/lib/kubelet/plugins", "/var/lib/kubelet/plugins_registry",
 		"/var/lib/kubelet/device-plugins", "/var/lib/kubelet/pod-resources", "/var/log/pods",
 		"/var/log/containers", "/var/lib/containers", "/var/lib/containerd",

@@ -8,6 +8,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 	"github.com/imgforge/imgforge/render/check/model"
 )
@@ -86,7 +87,7 @@ func Items(n *yaml.Node, keys ...string) []*yaml.Node {
 func filesUnder(n *model.Node, dir string) (paths []string, files []*model.File) {
 	dir = n.Resolve(dir)
 	for _, f := range n.AllFiles() {
-		if f.Kind != model.Directory && model.Under(f.Real, dir) {
+		if f.Kind != model.Directory && distro.Under(f.Real, dir) {
 			paths = append(paths, f.Real)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/coreos/ignition/v2/config/v3_6/types"
 
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/ignition"
 )
 
@@ -74,7 +75,7 @@ func (n *Node) HasAccount(kind Account, name string) Presence {
 		lists := strings.HasSuffix(f.Dir(), "/sysusers.d") || f.Real == "/etc/passwd" || f.Real == "/etc/group"
 		words := func(r rune) bool { return strings.ContainsRune(" \t\n:\"", r) }
 		if lists && (!f.Known && f.Text == "" || slices.Contains(strings.FieldsFunc(f.Text, words), name)) ||
-			Under(f.Real, "/etc/sssd") || Under(f.Real, "/etc/userdb") {
+			distro.Under(f.Real, "/etc/sssd") || distro.Under(f.Real, "/etc/userdb") {
 			return Possible
 		}
 	}

@@ -95,7 +95,7 @@ func isStockFile(real string) bool { return description().files[real] }
 
 // KindAt returns the kind of file that the system is sure to have at a real path when Ignition runs.
 func (s *System) KindAt(real string) (kind Kind, exists bool) {
-	if f := s.files[real]; s.baked && Under(real, "/etc") && (f != nil || s.packageFiles[real]) {
+	if f := s.files[real]; s.baked && distro.Under(real, "/etc") && (f != nil || s.packageFiles[real]) {
 		return Regular, true
 	}
 	for _, link := range distro.FCOS.Links {

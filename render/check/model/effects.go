@@ -4,6 +4,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/imgforge/imgforge/internal/distro"
 )
 
 // effects are what the node's units and scripts may do to its files after it has booted.
@@ -128,7 +130,7 @@ func (e *effects) addUnitEffects(u *Unit) {
 // addTmpfiles notes the paths that a file in tmpfiles.d creates or changes, and whether f is a system extension of the
 // user's.
 func (e *effects) addTmpfiles(f *File) {
-	if Under(f.Real, "/var/lib/extensions") || Under(f.Real, "/etc/extensions") {
+	if distro.Under(f.Real, "/var/lib/extensions") || distro.Under(f.Real, "/etc/extensions") {
 		e.installs = e.installs || f.Kind != Directory && !f.BuiltIn
 	}
 	if !strings.HasSuffix(f.Dir(), "/tmpfiles.d") {
@@ -193,7 +195,8 @@ func OptionValues(args []Word, options ...string) (values []Word) {
 func (n *Node) Writers(name string) (writers []*Unit) {
 	real := n.Resolve(name)
 	for _, w := range n.scriptSet().written {
-		if w.extent&itself != 0 && Under(w.path, real) || w.extent&below != 0 && real != w.path && Under(real, w.path) {
+		if w.extent&itself != 0 && distro.Under(w.path, real) ||
+			w.extent&below != 0 && real != w.path && distro.Under(real, w.path) {
 			writers = append(writers, w.by)
 		}
 	}
@@ -202,10 +205,11 @@ func (n *Node) Writers(name string) (writers []*Unit) {
 
 // madeAtBoot says whether the running node makes a path.
 func (n *Node) madeAtBoot(real string) Presence {
-	switch s, inOS := n.scriptSet(), UnderAny(real, "/usr", unitDirs[0]); {
-	case s.installs && (inOS || Under(real, "/etc")), !Under(real, "/usr") && n.Writers(real) != nil:
+	switch s, inOS := n.scriptSet(), distro.Under(real, "/usr", unitDirs[0]); {
+	case s.installs && (inOS || distro.Under(real, "/etc")), !distro.Under(real, "/usr") && n.Writers(real) != nil:
 		return Possible
-	case !Under(real, "/usr") && (s.unseen || s.anywhere && !UnderAny(real, "/var/usrlocal/bin", "/var/usrlocal/sbin")):
+	case !distro.Under(real, "/usr") &&
+		(s.unseen || s.anywhere && !distro.Under(real, "/var/usrlocal/bin", "/var/usrlocal/sbin")):
 		return Unlikely
 	}
 	return Absent
@@ -215,7 +219,7 @@ func (n *Node) madeAtBoot(real string) Presence {
 func (n *Node) ChangesOS() bool { return n.scriptSet().installs }
 
 // IsChmodded reports whether the running node may change a file's mode.
-func (n *Node) IsChmodded(real string) bool { return UnderAny(real, n.scriptSet().chmodded...) }
+func (n *Node) IsChmodded(real string) bool { return distro.Under(real, n.scriptSet().chmodded...) }
 
 // IsRelabelled reports whether the running node may change a file's SELinux label.
-func (n *Node) IsRelabelled(real string) bool { return UnderAny(real, n.scriptSet().relabelled...) }
+func (n *Node) IsRelabelled(real string) bool { return distro.Under(real, n.scriptSet().relabelled...) }

@@ -39,7 +39,10 @@ func (n *Node) HostNetworks() (networks []HostNetwork) {
 			}
 		}
 	}
-	for _, address := range n.Addresses() {
+	if n.Spec == nil {
+		return networks
+	}
+	for _, address := range n.Spec.Addresses {
 		if !slices.ContainsFunc(networks, func(h HostNetwork) bool { return h.Prefix == address }) {
 			networks = append(networks, HostNetwork{Prefix: address, Text: address.String(), Pos: n.Spec.Pos})
 		}

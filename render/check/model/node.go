@@ -5,7 +5,6 @@
 package model
 
 import (
-	"net/netip"
 	"time"
 
 	"github.com/imgforge/imgforge/internal/diag"
@@ -75,14 +74,6 @@ func (n *Node) ReportMissing(p Presence, f diag.Finding, subjects ...string) {
 // IsKubernetes reports whether the node has a role with Kubernetes. If so,
 // Project.Kubernetes has its version, runtime and networks.
 func (n *Node) IsKubernetes() bool { return n.Spec != nil && n.Spec.Role.Kubernetes }
-
-// Addresses returns the node's fixed addresses from cluster.yaml.
-func (n *Node) Addresses() []netip.Prefix {
-	if n.Spec == nil {
-		return nil
-	}
-	return n.Spec.Addresses
-}
 
 // IsPartial reports whether Ignition merges a config that it fetches, which may add anything.
 func (n *Node) IsPartial() bool { return n.partial }

@@ -20,16 +20,6 @@ const (
 	Present
 )
 
-// Under reports whether name is dir or lies below it.
-func Under(name, dir string) bool {
-	return strings.HasPrefix(name, dir) && (len(name) == len(dir) || name[len(dir)] == '/' || dir == "/")
-}
-
-// UnderAny is Under for several folders.
-func UnderAny(name string, dirs ...string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return Under(name, dir) })
-}
-
 // Canonical cleans a path, and resolves the base OS's links in it. This package calls the result a real path.
 func Canonical(name string) string { return distro.FCOS.Resolve(path.Clean(name)) }
 
@@ -89,7 +79,7 @@ func (n *Node) File(name string) *File {
 func (n *Node) Dir(dir string) (files []*File) {
 	dir = n.Resolve(dir)
 	for _, f := range n.AllFiles() {
-		if f.Kind != Directory && Under(f.Real, dir) && f.Dir() == dir && n.Written(f.Real) == f {
+		if f.Kind != Directory && distro.Under(f.Real, dir) && f.Dir() == dir && n.Written(f.Real) == f {
 			files = append(files, f)
 		}
 	}
@@ -109,7 +99,7 @@ func (n *Node) AllFiles() []*File {
 // Exists says whether the booted node has a file or folder at an absolute path.
 func (n *Node) Exists(name string) Presence {
 	real := n.Resolve(name)
-	if n.File(name) != nil || slices.ContainsFunc(n.AllFiles(), func(f *File) bool { return Under(f.Real, real) }) {
+	if n.File(name) != nil || slices.ContainsFunc(n.AllFiles(), func(f *File) bool { return distro.Under(f.Real, real) }) {
 		return Present
 	}
 	if slices.Contains(slices.Collect(maps.Values(n.Homes())), real) {
@@ -122,7 +112,7 @@ func (n *Node) Exists(name string) Presence {
 // in the read-only /usr.
 func (n *Node) HasOrCanCreate(dir string) Presence {
 	real := n.Resolve(dir)
-	if !Under(real, "/usr") {
+	if !distro.Under(real, "/usr") {
 		return Possible
 	}
 	if known := n.Exists(dir); known >= Possible {
@@ -137,7 +127,7 @@ func (n *Node) fromOtherSources(real string, inSystem Presence) Presence {
 	switch {
 	case inSystem >= Possible:
 		return inSystem
-	case UnderAny(real, "/run", "/proc", "/sys", "/dev", "/boot", "/sysroot"), UnderAny(real, n.mounts...):
+	case distro.Under(real, "/run", "/proc", "/sys", "/dev", "/boot", "/sysroot"), distro.Under(real, n.mounts...):
 		return Possible
 	case n.IsPartial():
 		inSystem = Unlikely

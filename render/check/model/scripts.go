@@ -4,6 +4,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/imgforge/imgforge/internal/distro"
 )
 
 // ExecKeys are the settings that hold command lines.
@@ -100,7 +102,8 @@ func (n *Node) scriptSet() *scriptSet {
 	for _, f := range n.AllFiles() {
 		s.addTmpfiles(f)
 		// A script may be meant for a container that mounts it.
-		if f.Kind == Regular && !f.BuiltIn && !s.used[f] && strings.HasPrefix(f.Text, "#!") && !UnderAny(f.Real, s.mounted...) {
+		if f.Kind == Regular && !f.BuiltIn && !s.used[f] &&
+			strings.HasPrefix(f.Text, "#!") && !distro.Under(f.Real, s.mounted...) {
 			s.execute(n, f, Call{Path: SearchPath})
 		}
 	}

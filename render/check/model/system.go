@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/lockfile"
@@ -17,10 +18,8 @@ type System struct {
 	Files []*File
 	// Release is the locked release of Fedora CoreOS, such as 44.20260707.3.1, or empty if that is not known.
 	Release string
-	// Locked is set if the lock is current for the role. Packages and Images are empty without it.
-	Locked   bool
+	// Packages are the layers' locked packages. It is empty unless the lock is current for the role.
 	Packages []lockfile.Package
-	Images   []lockfile.Image
 	Layers   []layers.Layer
 	// Preloaded are the role's container images in the lock, even if the lock is stale. It is nil if the lock lacks the
 	// role.
@@ -64,7 +63,7 @@ func Stock() *System { return &System{base: description().base, added: newConten
 // NewSystem returns a role's system. The lock may be nil, and the plan is nil unless the lock is current.
 func NewSystem(role layers.Role, definitions []layers.Layer, lock *lockfile.Lock, plan *lockfile.Plan) *System {
 	s := Stock()
-	s.Layers, s.KernelArguments, s.files, s.Locked = definitions, role.KernelArguments, map[string]*File{}, plan != nil
+	s.Layers, s.KernelArguments, s.files = definitions, role.KernelArguments, map[string]*File{}
 	s.baked, s.packageFiles = role.Payload == layers.PayloadImage, set{}
 	if lock != nil {
 		locked, _ := lock.Role(role.Name)
@@ -83,7 +82,7 @@ func NewSystem(role layers.Role, definitions []layers.Layer, lock *lockfile.Lock
 		s.addLayer(layer, role.Payload)
 	}
 	if plan != nil {
-		s.Images, s.unlocked = plan.Images, false
+		s.unlocked = false
 		for _, layer := range plan.Layers {
 			for _, p := range layer.RPMs {
 				s.Packages = append(s.Packages, p)
@@ -148,11 +147,11 @@ func (s *System) hasProgram(real string) Presence {
 	switch {
 	case s.added.programs[real] || s.base.programs.has(real, described):
 		return Present
-	case UnderAny(real, s.folders...) || Under(real, "/var/opt/cni/bin") && len(s.Layers) > 0:
+	case distro.Under(real, s.folders...) || distro.Under(real, "/var/opt/cni/bin") && len(s.Layers) > 0:
 		return Possible
-	case described && Under(real, "/usr/libexec/platform-python"):
+	case described && distro.Under(real, "/usr/libexec/platform-python"):
 		return Absent
-	case described && Under(real, "/usr") && path.Dir(real) != "/usr/bin":
+	case described && distro.Under(real, "/usr") && path.Dir(real) != "/usr/bin":
 		return s.has(real) // the description lists only some of /usr/lib and /usr/libexec
 	}
 	return s.presence(false)
@@ -163,11 +162,11 @@ func (s *System) has(real string) Presence {
 	case isStockFile(real) || s.packageFiles[real] || d.folders[real] ||
 		s.added.programs[real] || s.base.programs.has(real, s.base == d.base):
 		return Present
-	case UnderAny(real, s.folders...) || UnderAny(real, d.open...):
+	case distro.Under(real, s.folders...) || distro.Under(real, d.open...):
 		return Possible
-	case Under(real, "/usr") && path.Dir(real) != "/usr/bin":
+	case distro.Under(real, "/usr") && path.Dir(real) != "/usr/bin":
 		return Unlikely
-	case s.packaged && Under(real, "/etc"):
+	case s.packaged && distro.Under(real, "/etc"):
 		return Unlikely
 	}
 	return s.presence(false)
@@ -177,7 +176,7 @@ func (s *System) has(real string) Presence {
 func (s *System) hasFolder(real string) Presence {
 	for _, names := range []set{s.base.programs, s.added.programs, s.packageFiles} {
 		for name := range names {
-			if Under(name, real) {
+			if distro.Under(name, real) {
 				return Present
 			}
 		}

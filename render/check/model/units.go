@@ -10,6 +10,7 @@ import (
 	"github.com/coreos/ignition/v2/config/util"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/ignition"
 )
 
@@ -89,13 +90,13 @@ func (n *Node) unitSet() *unitSet {
 	files := n.AllFiles()
 	for _, dir := range slices.Backward(unitDirs) {
 		for _, f := range files {
-			if len(f.Real) > len(dir) && Under(f.Real, dir) && f.Kind != Directory {
+			if len(f.Real) > len(dir) && distro.Under(f.Real, dir) && f.Kind != Directory {
 				s.addFile(n, f, f.Real[len(dir)+1:])
 			}
 		}
 	}
 	for _, f := range files {
-		if UnderAny(f.Real, quadletDirs...) && !Under(f.Real, quadletDirs[0]+"/users") && f.Kind == Regular {
+		if distro.Under(f.Real, quadletDirs...) && !distro.Under(f.Real, quadletDirs[0]+"/users") && f.Kind == Regular {
 			s.addQuadlet(n, f)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/layers/internal/filetree"
 )
 
@@ -144,7 +145,7 @@ func (sys *system) remove(name string, recursive bool) int {
 			return 1
 		}
 	}
-	maps.DeleteFunc(sys.made, func(other string, _ *file) bool { return filetree.Under(other, name) })
+	maps.DeleteFunc(sys.made, func(other string, _ *file) bool { return distro.Under(other, name) })
 	return 0
 }
 
@@ -179,7 +180,7 @@ func (sys *system) checkUnchanged(command, value string, names []string, recursi
 			continue
 		}
 		for inside, files := range sys.image.added {
-			if filetree.Under(inside, name) && slices.ContainsFunc(files, func(f *file) bool { return !f.Ghost && !same(f) }) {
+			if distro.Under(inside, name) && slices.ContainsFunc(files, func(f *file) bool { return !f.Ghost && !same(f) }) {
 				return errUnknown
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/layers/internal/filetree"
 	"github.com/imgforge/imgforge/layers/internal/rpm"
 )
@@ -43,7 +44,7 @@ func NewImage(base Base, added ...*rpm.Archive) *Image {
 	image := &Image{base: base, packages: slices.Clone(base.Packages), added: map[string][]*file{}, varDirs: map[string]bool{}}
 	for _, p := range base.Packages {
 		for _, name := range p.Files {
-			if filetree.Under(name, "/var") {
+			if distro.Under(name, "/var") {
 				image.varDirs[name] = true
 			}
 		}
@@ -88,7 +89,7 @@ func (sys *system) lookup(name string) (*file, error) {
 		return &file{File: rpm.File{Mode: 0o755, Size: 1}}, nil
 	case sys.image.varDirs[name]:
 		return folder(), nil
-	case len(files) > 0 && filetree.Under(name, "/usr") &&
+	case len(files) > 0 && distro.Under(name, "/usr") &&
 		!slices.ContainsFunc(files, func(f *file) bool { return f.from == sys.own }):
 		return nil, errUnknown // another package's scripts may or may not have made it by now
 	}

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/imgforge/imgforge/layers/internal/filetree"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/layers/internal/rpm"
 )
 
@@ -83,7 +83,7 @@ func losses(a *rpm.Archive, s script, err error) []string {
 func selinuxLoss(a *rpm.Archive) string {
 	var modules []string
 	for _, f := range a.Files {
-		if !f.Ghost && filetree.Under(f.Path, "/usr/share") && policyModule.MatchString(f.Path) {
+		if !f.Ghost && distro.Under(f.Path, "/usr/share") && policyModule.MatchString(f.Path) {
 			modules = append(modules, f.Path)
 		}
 	}

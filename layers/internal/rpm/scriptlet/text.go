@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/imgforge/imgforge/layers/internal/filetree"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/layers/internal/rpm"
 )
 
@@ -62,7 +62,7 @@ func (sys *system) sed(args []string) error {
 		return err
 	}
 	f, name, err := sys.find(args[2], false)
-	if err != nil || f == nil || f.from != sys.own || !f.Mode.IsRegular() || f.Size > maxEdited || !filetree.Under(name, "/etc") {
+	if err != nil || f == nil || f.from != sys.own || !f.Mode.IsRegular() || f.Size > maxEdited || !distro.Under(name, "/etc") {
 		return errUnknown
 	}
 	if f.HardLink != "" || slices.ContainsFunc(sys.own.Files, func(other rpm.File) bool { return other.HardLink == f.Path }) {
