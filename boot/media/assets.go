@@ -25,9 +25,6 @@ const (
 	InstallDisk Kind = "disk"
 )
 
-// These are the names of the release's disk and ISO in the lock.
-var stockDisk, stockISO = distro.FCOS.Artifacts.Disk, distro.FCOS.Artifacts.ISO
-
 // liveFile is a part of the live OS.
 type liveFile struct {
 	kind Kind
@@ -36,7 +33,7 @@ type liveFile struct {
 
 var liveFiles = []liveFile{{Kernel, "kernel"}, {Initramfs, "initramfs.img"}, {Rootfs, "rootfs.img"}}
 
-func (f liveFile) artifact() string { return distro.FCOS.Artifacts.PXE + "/" + string(f.kind) }
+func (f liveFile) artifact(names distro.Artifacts) string { return names.PXE + "/" + string(f.kind) }
 
 // Asset is a public file that a network boot fetches.
 type Asset struct {
@@ -68,7 +65,7 @@ func Assets(outDir string, cache *fetch.Cache, spec layers.Spec, role layers.Rol
 	// without a PXE set, the files may still be in the cache
 	set, _ := imagerecord.ReadMedium(filepath.Join(dir, imagerecord.PXE.Name(role.Name)))
 	for _, f := range liveFiles {
-		locked, _ := lock.Artifact(f.artifact())
+		locked, _ := lock.Artifact(f.artifact(spec.OS.Distro().Artifacts))
 		file := withDigest(set.Files, locked.SHA256)
 		path := filepath.Join(dir, file.Path)
 		if cached, ok := cache.Lookup(locked.SHA256); ok {
@@ -120,7 +117,7 @@ func currentInstallDisk(
 			return file, err
 		}
 	}
-	stock, _ := lock.Artifact(stockDisk)
+	stock, _ := lock.Artifact(spec.OS.Distro().Artifacts.Disk)
 	record, unusable := imagerecord.ReadMedium(filepath.Join(imagerecord.Dir(outDir), imagerecord.InstallDisk.Name(role.Name)))
 	if unusable == nil && record.Image == image.Digest && digestHex(record.Stock) == stock.SHA256 {
 		file = record.Files[0]

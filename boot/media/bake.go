@@ -22,7 +22,7 @@ type source struct {
 
 // source builds the role's image if its disk needs one, and describes that disk.
 func (j *job) source(ctx context.Context, t target) (source, error) {
-	stock, err := j.lockedDigest(ctx, stockDisk)
+	stock, err := j.lockedDigest(ctx, j.artifacts().Disk)
 	s := source{stock: stock, key: "disk " + recipe + " " + stock}
 	if err != nil || t.image.Payload != layers.PayloadImage {
 		return s, err
@@ -51,7 +51,7 @@ func (j *job) sourcePath(ctx context.Context, s source, scratch string) (string,
 			return "", err
 		}
 	}
-	packed, err := j.images.Store.Artifact(ctx, stockDisk)
+	packed, err := j.images.Store.Artifact(ctx, j.artifacts().Disk)
 	if err != nil {
 		return "", err
 	}
@@ -67,7 +67,7 @@ func (j *job) sourcePath(ctx context.Context, s source, scratch string) (string,
 // liveOS fetches the files of the live OS, and returns their paths in the order of liveFiles.
 func (j *job) liveOS(ctx context.Context) (paths []string, err error) {
 	for _, f := range liveFiles {
-		path, err := j.images.Store.Artifact(ctx, f.artifact())
+		path, err := j.images.Store.Artifact(ctx, f.artifact(j.artifacts()))
 		if err != nil {
 			return nil, err
 		}

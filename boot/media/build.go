@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/layers/build"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/profiles"
@@ -23,6 +24,9 @@ type job struct {
 	workspace *render.Workspace
 	images    *build.Session
 }
+
+// artifacts returns the names that the lock gives to the release's files.
+func (j *job) artifacts() distro.Artifacts { return j.images.Spec.OS.Distro().Artifacts }
 
 // parts are what a target's media are made from.
 type parts struct {

@@ -35,7 +35,7 @@ func stockMetal(t *testing.T, files map[string]string) map[string]string {
 		printf 'label: gpt\n2048,2048\nstart=4096,size=32768,name=boot\n' | sfdisk -q disk
 		mkfs.ext4 -q -b 1024 -O metadata_csum_seed -L boot -d boot -E offset=2097152 disk 16M
 		debugfs -w -R 'ea_set -f label /loader/entries/ostree-1.conf security.selinux' "disk$1"; xz -0 disk`, dir, bootStart)
-	return map[string]string{stockDisk: dir + "/disk.xz"}
+	return map[string]string{distro.FCOS.Artifacts.Disk: dir + "/disk.xz"}
 }
 
 // debugfs answers a request about the boot partition of a disk in any format.
@@ -185,7 +185,7 @@ func TestRealDiskFaults(t *testing.T) {
 
 	// debugfs itself reports success for a file that does not fit.
 	raw := filepath.Join(t.TempDir(), "disk")
-	must(t, unpackDisk(t.Context(), raw, stockMetal(t, nil)[stockDisk]))
+	must(t, unpackDisk(t.Context(), raw, stockMetal(t, nil)[distro.FCOS.Artifacts.Disk]))
 	boot, err := openBoot(raw)
 	must(t, err)
 	fails(t, boot.customize(t.Context(), "metal", "x86_64", kargs.Change{},

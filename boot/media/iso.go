@@ -67,7 +67,7 @@ func (j *job) planISO(ctx context.Context, p parts, r render.Rendered) (plan, er
 	}
 	image.files = slices.Concat([]memFile{{"config.ign", config}},
 		keyfiles(r.Config, "etc/"+firstbootNetwork), varDiskFiles(r.Node))
-	stock, err := j.lockedDigest(ctx, stockISO)
+	stock, err := j.lockedDigest(ctx, j.artifacts().ISO)
 	if err != nil {
 		return plan{}, err
 	}
@@ -85,7 +85,7 @@ func (j *job) planISO(ctx context.Context, p parts, r render.Rendered) (plan, er
 		result: result, private: true, nodes: []render.Rendered{r},
 		inputs: append(fileInputs(image.files), stock, payload.Digest, fmt.Sprintf("%q", image.arguments)),
 		write: func(path string) error {
-			from, err := j.images.Store.Artifact(ctx, stockISO)
+			from, err := j.images.Store.Artifact(ctx, j.artifacts().ISO)
 			if err != nil {
 				return err
 			}

@@ -31,7 +31,7 @@ func (j *job) planPXE(ctx context.Context, p parts) ([]plan, error) {
 	delete(built, "") // the role does not need both
 	var inputs []string
 	for _, f := range liveFiles {
-		digest, err := j.lockedDigest(ctx, f.artifact())
+		digest, err := j.lockedDigest(ctx, f.artifact(j.artifacts()))
 		if err != nil {
 			return nil, err
 		}
