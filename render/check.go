@@ -6,7 +6,6 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
-	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render/check"
 	"github.com/imgforge/imgforge/render/check/model"
@@ -28,22 +27,23 @@ func (w *Workspace) Check(ctx context.Context, o CheckOptions) (findings diag.Li
 	if findings != nil {
 		return findings, 0, nil
 	}
-	verdict, unjudged := check.NewVerdict(), false
+	store, err := w.storeFor(ctx, Throwaway)
+	if err != nil {
+		return nil, 0, err
+	}
+	verdict, unchecked := check.NewVerdict(), false
 	run := func(fragment *ignition.Fragment) diag.List {
-		var store *secrets.Store
+		if err != nil {
+			return nil
+		}
 		var composed composition
-		if err == nil {
-			store, err = w.storeFor(ctx, Throwaway)
-		}
-		if err == nil {
-			in := Inputs{Builds: IgnoreBuilds, Rules: o.Rules, Waivers: o.Waivers, Fragment: fragment}
-			composed, err = w.compose(ctx, nodes, in, store, verdict)
-		}
-		unjudged = unjudged || composed.unjudged
+		in := Inputs{Builds: IgnoreBuilds, Rules: o.Rules, Waivers: o.Waivers, Fragment: fragment}
+		composed, err = w.compose(ctx, nodes, in, store, verdict)
+		unchecked = unchecked || composed.unchecked
 		return composed.problems
 	}
 	if len(o.Files) == 0 {
-		err = collect(&findings, w.checkRoster())
+		err = collect(&findings, w.checkMasters())
 		findings.Add(run(nil)...)
 	}
 	for _, file := range o.Files {
@@ -51,16 +51,16 @@ func (w *Workspace) Check(ctx context.Context, o CheckOptions) (findings diag.Li
 	}
 	findings = w.findings(verdict, findings)
 	for _, unused := range verdict.Unused() {
-		// A waiver of the project's may be for a node that was left out.
+		// An unused waiver in the project may be meant for a node that was not checked.
 		given := slices.ContainsFunc(o.Waivers, func(w profiles.Waiver) bool { return w.Rule.Pos == unused.Pos })
-		if (o.Role == "" || given) && !unjudged {
+		if (o.Role == "" || given) && !unchecked {
 			findings.Add(unused)
 		}
 	}
 	return findings.Sorted(), len(nodes), err
 }
 
-// checkRoles fails if a node of one of the roles would fail at boot, and adds any warnings to w's.
+// checkRoles fails if a node of one of the roles would fail at boot. It adds any warnings to the workspace's.
 func (w *Workspace) checkRoles(ctx context.Context, roles []*profiles.Role, in Inputs) error {
 	var nodes []*profiles.Node
 	for _, role := range roles {
@@ -74,7 +74,8 @@ func (w *Workspace) checkRoles(ctx context.Context, roles []*profiles.Role, in I
 	return err
 }
 
-// toCheck also returns the nodes that cannot be rendered yet, for want of an endpoint, a lock or a build.
+// toCheck returns the nodes to check. Unlike Select, it includes those that cannot be rendered yet because an endpoint, a lock
+// or a build is missing.
 func (w *Workspace) toCheck(role string) ([]*profiles.Node, diag.List) {
 	if role != "" {
 		return w.selectRole(role)

@@ -1,16 +1,39 @@
 package render
 
-import "github.com/imgforge/imgforge/internal/secrets"
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
 
-// commit keeps new secrets, and passes on what the store has to say.
+	"github.com/imgforge/imgforge/internal/atomicfile"
+	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/internal/yamlfile"
+	"github.com/imgforge/imgforge/profiles"
+)
+
+// commit writes the store's new secrets, for a command that renders no config.
 func (w *Workspace) commit(store *secrets.Store) error {
-	if err := w.settleAtStart(store); err != nil {
+	if err := w.saveFirstDefaults(store); err != nil {
 		return err
 	}
-	return w.commitSettled(store)
+	return w.commitStore(store)
 }
 
-func (w *Workspace) commitSettled(store *secrets.Store) error {
+// commitRender is commit for secrets that configs were made with. It writes the remembered defaults first, so that
+// an interruption never leaves nodes' keys without them.
+func (w *Workspace) commitRender(store *secrets.Store) error {
+	if err := w.saveDefaults(w.Project.SettledText()); err != nil {
+		return err
+	}
+	return w.commitStore(store)
+}
+
+// commitStore writes the store, and passes on its notices and warnings.
+func (w *Workspace) commitStore(store *secrets.Store) error {
 	if err := store.Commit(); err != nil {
 		return err
 	}
@@ -19,11 +42,39 @@ func (w *Workspace) commitSettled(store *secrets.Store) error {
 	return nil
 }
 
-// commitRender is commit for secrets that configs were made with. The defaults go
-// first, so that an interruption never leaves nodes' keys without them.
-func (w *Workspace) commitRender(store *secrets.Store) error {
-	if err := w.settle(w.Project.SettledText()); err != nil {
+// saveFirstDefaults writes the remembered defaults if there are none. Call it before the store is written: once the store has
+// the current format, only that file shows which release began the project.
+func (w *Workspace) saveFirstDefaults(store *secrets.Store) error {
+	switch {
+	case w.files.Exists(profiles.SettledFileName):
+		return nil
+	case store.IsNew():
+		return w.saveDefaults(w.Project.SettledAtStart())
+	}
+	return w.saveDefaults(w.Project.SettledText())
+}
+
+// saveDefaults writes the file that remembers the defaults which nodes are rendered with.
+func (w *Workspace) saveDefaults(text []byte) error {
+	err := writeIfChanged(w.dir, profiles.SettledFileName, text)
+	// A read-only project that has all its secrets can be rendered.
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
+		w.Notices = append(w.Notices, fmt.Sprintf("cannot update %s; render once where the project is writable, and commit it",
+			profiles.SettledFileName))
+		return nil
+	}
+	return err
+}
+
+// writeIfChanged writes a text file of the project that belongs in git, unless it has that text already.
+func writeIfChanged(dir, name string, text []byte) error {
+	path := filepath.Join(dir, name)
+	data, _ := os.ReadFile(path) // a file that cannot be read is replaced
+	if old, _ := yamlfile.PlainText(name, data); bytes.Equal(old, text) {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	return w.commitSettled(store)
+	return atomicfile.Write(path, text, 0o644)
 }

@@ -16,21 +16,21 @@ import (
 	"github.com/imgforge/imgforge/render/kube"
 )
 
-// composition is the outcome of compose.
+// composition is what compose returns.
 type composition struct {
-	nodes    []Rendered
-	problems diag.List // of composing; what the rules found is in the verdict
-	unjudged bool      // the problems kept a node from the rules
+	nodes     []Rendered
+	problems  diag.List // from composing; the rules' findings are in the verdict
+	unchecked bool      // the rules did not run on some node, because of those problems
 }
 
 // preparedRole is what the nodes of a role share in one render.
 type preparedRole struct {
 	role    *profiles.Role // as adaptRole returns it
-	payload *ignition.Fragment
-	system  *model.System // made when the first node is judged
+	payload []*ignition.Entry
+	system  *model.System // made when the first node is checked
 }
 
-// compose makes each node's config, and adds what the rules find in it to the verdict. It writes nothing.
+// compose makes each node's config, runs the rules on it, and adds their findings to the verdict. It writes nothing.
 func (w *Workspace) compose(
 	ctx context.Context, nodes []*profiles.Node, in Inputs, store *secrets.Store, verdict *check.Verdict,
 ) (c composition, err error) {
@@ -65,27 +65,28 @@ func (w *Workspace) compose(
 		}
 		n := w.adaptNode(listed, shared.role, in)
 		r, found, err := w.composeNode(n, in, store, tokens, shared.payload)
-		// Without a fragment's entries, all that needs them would seem to be missing.
-		judged := err == nil && !found.HasErrors()
-		if judged && shared.system == nil {
+		// The rules do not run on a config that lacks a broken fragment, as they would report everything that depends on it.
+		checked := err == nil && !found.HasErrors()
+		if checked && shared.system == nil {
 			shared.system, err = w.system(shared.role, readLock)
 		}
-		if judged && err == nil {
-			verdict.Add(n.Output(), placed(checker.Node(n, shared.system, r.Config)), slices.Concat(n.Waivers, in.Waivers))
+		if checked && err == nil {
+			findings := withDefaultFile(checker.Node(n, shared.system, r.Config))
+			verdict.Add(n.Output(), findings, slices.Concat(n.Waivers, in.Waivers))
 		}
 		if err := collect(&c.problems, err); err != nil {
 			return c, err
 		}
 		r.Node = listed
-		c.nodes, c.problems, c.unjudged = append(c.nodes, r), append(c.problems, found...), c.unjudged || !judged
+		c.nodes, c.problems, c.unchecked = append(c.nodes, r), append(c.problems, found...), c.unchecked || !checked
 	}
-	// This comes last, as composing may read more of the project's files.
+	// Leaks are looked for last, as composing may read more of the project's files.
 	c.problems.Add(w.leaks(store)...)
 	return c, nil
 }
 
 func (w *Workspace) composeNode(
-	n *profiles.Node, in Inputs, store *secrets.Store, tokens []secrets.Token, payload *ignition.Fragment,
+	n *profiles.Node, in Inputs, store *secrets.Store, tokens []secrets.Token, payload []*ignition.Entry,
 ) (r Rendered, problems diag.List, err error) {
 	s := kube.Secrets{Cluster: store.Cluster, Tokens: tokens}
 	if !n.IsPool() {
@@ -110,8 +111,9 @@ func (w *Workspace) composeNode(
 	return r, problems, nil
 }
 
-// placed points at cluster.yaml for the findings about something that imgforge made from no one setting.
-func placed(findings []model.Finding) []model.Finding {
+// withDefaultFile points findings that have no position at cluster.yaml. They are about generated files that come from no one
+// setting.
+func withDefaultFile(findings []model.Finding) []model.Finding {
 	for i := range findings {
 		if findings[i].File == "" {
 			findings[i].Pos = diag.Pos{File: profiles.ClusterFileName}
@@ -128,7 +130,7 @@ func (w *Workspace) readLock() (*lockfile.Lock, error) {
 	return lockfile.Read(w.dir)
 }
 
-// system describes a role's OS from the lock, as far as that is current.
+// system describes for the rules what a role's OS has. It uses only the parts of the lock that are current.
 func (w *Workspace) system(role *profiles.Role, readLock func() (*lockfile.Lock, error)) (*model.System, error) {
 	lock, err := readLock()
 	if err != nil {

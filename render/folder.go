@@ -43,7 +43,7 @@ func (f Folder) Damaged(name string, err error) error {
 		WithHint("remove it, or render again").Err()
 }
 
-// Software returns what each node was to run, or nil if the render did not say.
+// Software returns the software of each rendered node, or nil if the folder has no SoftwareFile.
 func (f Folder) Software() (map[string]Software, error) {
 	data, err := f.Read(SoftwareFile)
 	if data == nil || err != nil {
@@ -56,7 +56,7 @@ func (f Folder) Software() (map[string]Software, error) {
 	return nodes, nil
 }
 
-// realConfig returns the name of a config that is not for review, or "".
+// realConfig returns the path of a config that has real secrets, or "" if all were rendered with --no-secrets.
 func (f Folder) realConfig() (string, error) {
 	for _, name := range f.Nodes() {
 		if data, err := f.Read(name + ".ign"); err != nil || !bytes.Contains(data, []byte(redact.Mark)) {

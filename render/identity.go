@@ -3,20 +3,23 @@ package render
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"crypto/x509"
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/coreos/ignition/v2/config/v3_6/types"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/keyscan"
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/render/redact"
 )
 
-// The files by which a config tells whose it is.
+// These files in a config show which cluster it belongs to.
 const (
 	authorityPath      = "/etc/kubernetes/pki/ca.crt"
 	serviceAccountPath = "/etc/kubernetes/pki/sa.pub"
@@ -29,7 +32,8 @@ func fileIn(ign []byte, path string) string {
 	if !bytes.Contains(ign, quoted) {
 		return ""
 	}
-	// A render writes one entry to a line, which saves decoding megabytes for each node.
+	// A render writes one entry to a line, so decoding that line saves decoding megabytes for each node. The whole config is
+	// decoded only if it has another layout.
 	for line := range bytes.Lines(ign) {
 		var file types.File
 		if bytes.Contains(line, quoted) && json.NewDecoder(bytes.NewReader(line)).Decode(&file) == nil && file.Path == path {
@@ -48,38 +52,55 @@ func fileIn(ign []byte, path string) string {
 	return ""
 }
 
+// ClusterID identifies a cluster by its authority's key, which a renewal keeps. Media and exports record it.
+func ClusterID(ca *x509.Certificate) string {
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(ca.RawSubjectPublicKeyInfo))
+}
+
+// ClusterIDOf returns the ID of the cluster whose keys are in the configs, or "" if none is a Kubernetes node's.
+func ClusterIDOf(nodes []Rendered) string {
+	for _, r := range nodes {
+		if i := slices.IndexFunc(r.Config.Entries, func(e *ignition.Entry) bool { return e.Name == authorityPath }); i >= 0 {
+			text, _ := r.Config.Entries[i].Contents()
+			if authorities := keyscan.Certificates(text); len(authorities) > 0 {
+				return ClusterID(authorities[0])
+			}
+		}
+	}
+	return ""
+}
+
 // owner says which cluster a config in an output folder belongs to.
 type owner int
 
 const (
-	nobody       owner = iota // it has none of the files that imgforge keeps keys in
-	review                    // it was rendered without secrets
+	noKeys       owner = iota // it has none of the files that imgforge keeps keys in
+	redacted                  // it was rendered without secrets
 	thisCluster               // it has this store's keys
 	otherCluster              // it has another store's authority
 	unknownHost               // it is not of a Kubernetes node, and this store does not have its host key
 )
 
-func ownerOf(name string, ignition []byte, store *secrets.Store) owner {
-	if bytes.Contains(ignition, []byte(redact.Mark)) {
-		return review
+func ownerOf(name string, ign []byte, store *secrets.Store) owner {
+	if bytes.Contains(ign, []byte(redact.Mark)) {
+		return redacted
 	}
 	if store == nil {
-		return nobody
+		return noKeys
 	}
-	if authorities := certificatesOf([]byte(fileIn(ignition, authorityPath))); len(authorities) > 0 {
-		ours := store.Authorities[secrets.CA].Certificate.RawSubjectPublicKeyInfo
-		sameKey := slices.ContainsFunc(authorities,
-			func(c *x509.Certificate) bool { return bytes.Equal(c.RawSubjectPublicKeyInfo, ours) })
+	if authorities := keyscan.Certificates([]byte(fileIn(ign, authorityPath))); len(authorities) > 0 {
+		ours := ClusterID(store.Authorities[secrets.CA].Certificate)
+		sameKey := slices.ContainsFunc(authorities, func(ca *x509.Certificate) bool { return ClusterID(ca) == ours })
 		// Two clusters may be under one authority of the user's own.
-		serviceAccounts := fileIn(ignition, serviceAccountPath)
+		serviceAccounts := fileIn(ign, serviceAccountPath)
 		if sameKey && (serviceAccounts == "" || serviceAccounts == store.ServiceAccountPublicKey) {
 			return thisCluster
 		}
 		return otherCluster
 	}
-	switch hostKey := fileIn(ignition, hostKeyPath); {
+	switch hostKey := fileIn(ign, hostKeyPath); {
 	case hostKey == "":
-		return nobody
+		return noKeys
 	case store.HasHostKey(name, hostKey):
 		return thisCluster
 	}
@@ -89,20 +110,20 @@ func ownerOf(name string, ignition []byte, store *secrets.Store) owner {
 // owners returns the owner of each config in the output folder, and fails if one is another cluster's.
 // The store is nil for a render without secrets.
 func (w *Workspace) owners(ctx context.Context, store *secrets.Store) (map[string]owner, error) {
-	e := Folder(w.outDir)
+	out := Folder(w.outDir)
 	owners := map[string]owner{}
 	example := map[owner]string{}
-	for _, name := range e.Nodes() {
+	for _, name := range out.Nodes() {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		data, err := e.Read(name + ".ign")
+		data, err := out.Read(name + ".ign")
 		if err != nil {
 			return nil, err
 		}
 		owners[name] = ownerOf(name, data, store)
 		if example[owners[name]] == "" {
-			example[owners[name]] = e.path(name + ".ign")
+			example[owners[name]] = out.path(name + ".ign")
 		}
 	}
 	foreign := example[otherCluster]
@@ -113,7 +134,7 @@ func (w *Workspace) owners(ctx context.Context, store *secrets.Store) (map[strin
 	case foreign == "":
 		return owners, nil
 	case store.IsNew():
-		return nil, w.lastCopy(foreign)
+		return nil, w.lastCopyError(foreign)
 	}
 	return nil, diag.Errorf(diag.Pos{File: foreign}, "other-cluster",
 		"this config is of another cluster than the one in secrets/").
@@ -131,13 +152,13 @@ func (w *Workspace) refuseSecondCluster(ctx context.Context, store *secrets.Stor
 	media, _ := imagerecord.Media(w.outDir) // `certs check` reports a damaged record
 	for _, m := range media {
 		if !m.Expires.IsZero() {
-			return w.lastCopy(m.Path)
+			return w.lastCopyError(m.Path)
 		}
 	}
 	return nil
 }
 
-func (w *Workspace) lastCopy(file string) error {
+func (w *Workspace) lastCopyError(file string) error {
 	return diag.Errorf(diag.Pos{File: file}, "other-cluster",
 		"this is of a cluster whose secrets/ is not here, so this folder may hold the last copy of its keys").
 		WithHint("restore secrets/ from your backup; to start a new cluster, move %s away or choose another folder with --out",

@@ -47,7 +47,7 @@ func (w *Workspace) loadLayers(role *profiles.Role) ([]layers.Layer, diag.List) 
 	return layers.Load(w.spec(), layers.Role{Payload: role.Payload, Layers: role.Settings.Layers})
 }
 
-// ImageSpec describes the roles that have nodes, and those named.
+// ImageSpec describes what to build for the roles that have nodes, and for the named roles.
 func (w *Workspace) ImageSpec(named []string) (layers.Spec, error) {
 	spec, _, err := w.describeRoles(named, Inputs{})
 	return spec, err
@@ -83,7 +83,7 @@ func (w *Workspace) BuildSpec(ctx context.Context, named []string, in Inputs) (l
 	if err := w.checkRoles(ctx, wanted, in); err != nil {
 		return spec, err
 	}
-	if err := w.checkSealedLeaks(ctx, wanted); err != nil {
+	if err := w.checkEncryptedLeaks(ctx, wanted); err != nil {
 		return spec, err
 	}
 	for i, role := range spec.Roles {
@@ -101,14 +101,14 @@ func (w *Workspace) publicCA(ctx context.Context) ([]byte, error) {
 	if ca, err := secrets.PublicCA(w.dir); ca != nil || err != nil {
 		return ca, err
 	}
-	store, err := w.openToKeep(ctx)
+	store, err := w.openToCommit(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return []byte(store.Authorities[secrets.CA].CertificatePEM), w.commit(store)
 }
 
-// KernelArguments returns a config that has only the node's, without opening the secrets.
+// KernelArguments returns a config that has only the node's kernel arguments. It does not open the secrets.
 func (w *Workspace) KernelArguments(n *profiles.Node) (*ignition.Config, error) {
 	config, problems := w.composer.KernelArguments(n)
 	return config, problems.Err()

@@ -12,13 +12,13 @@ import (
 	"github.com/imgforge/imgforge/render/check/model"
 )
 
-// Inputs are all that a render depends on, beside the project and the time at which it was opened.
-// The zero value gives what `imgforge render` writes.
+// Inputs are everything that a render depends on, apart from the project and the time at which it was opened. The zero value
+// gives what `imgforge render` writes.
 type Inputs struct {
 	Secrets SecretsMode
 	Builds  BuildsMode
 
-	// Payloads gives roles another payload than their own. A live system, for one, cannot boot an image.
+	// Payloads overrides the payload of some roles. A live system, for example, cannot boot an image.
 	Payloads map[*profiles.Role]layers.Payload
 	// WithoutExtension names roles whose extension is left out of their configs.
 	WithoutExtension []string
@@ -34,11 +34,11 @@ type Inputs struct {
 	// NewCluster says that no cluster runs, so that every master may be replaced.
 	NewCluster bool
 
-	// Rules judge each config. Nil means all of them.
+	// Rules check each config. Nil means all rules.
 	Rules []model.Rule
-	// Waivers apply beside the project's own.
+	// Waivers apply in addition to the project's own.
 	Waivers []profiles.Waiver
-	// Fragment, if set, is one more of each node's own fragments, and merges last.
+	// Fragment, if set, is added to each node's own fragments, and merges last.
 	Fragment *ignition.Fragment
 }
 
@@ -52,7 +52,8 @@ const (
 	DryRun
 	// Throwaway makes secrets for this render alone, and does not open the project's.
 	Throwaway
-	// Redacted is Throwaway with all that diff hides taken out. The configs are the same each time, and cannot be booted.
+	// Redacted is Throwaway with every secret hidden, as `diff` shows them. The configs are the same each time, and cannot be
+	// booted.
 	Redacted
 )
 
@@ -68,7 +69,8 @@ const (
 	IgnoreBuilds
 )
 
-// Validate reports inputs that name an unknown or unsuitable node. Render calls it, so it is for failing before slow work.
+// Validate reports inputs that name an unknown or unsuitable node. Render does this too; call Validate to fail before slow
+// work.
 func (w *Workspace) Validate(in Inputs) error {
 	if in.Rejoin != "" {
 		nodes, problems := w.selectNode(in.Rejoin)
@@ -90,7 +92,7 @@ func (w *Workspace) Validate(in Inputs) error {
 	return problems.Err()
 }
 
-// adaptRole returns a role as the inputs would have it. If they change it, that is a copy, with copies of its nodes.
+// adaptRole applies the inputs to a role. If they change it, the result is a copy with copies of its nodes.
 func (w *Workspace) adaptRole(role *profiles.Role, in Inputs) *profiles.Role {
 	payload := cmp.Or(in.Payloads[role], role.Payload)
 	if slices.Contains(in.WithoutExtension, role.Name) {
@@ -110,7 +112,7 @@ func (w *Workspace) adaptRole(role *profiles.Role, in Inputs) *profiles.Role {
 	return &adapted
 }
 
-// adaptNode returns a node as a member of the role that adaptRole returned for its own.
+// adaptNode applies the inputs to a node. The role is what adaptRole returned for the node's role.
 func (w *Workspace) adaptNode(n *profiles.Node, role *profiles.Role, in Inputs) *profiles.Node {
 	if role == n.Role {
 		return n

@@ -20,12 +20,12 @@ func (w *Workspace) leaks(store *secrets.Store) (problems diag.List) {
 	for _, name := range slices.Sorted(maps.Keys(named)) {
 		data, unreadable := w.files.ReadFile(name, named[name])
 		problems.Add(unreadable...)
-		problems.Add(leak(known, name, data, named[name])...)
+		problems.Add(findLeak(known, name, data, named[name])...)
 	}
 	return append(problems, layerLeaks(known, w.ownLayerFiles(w.Project.Roles))...)
 }
 
-func leak(known *keyscan.Cluster, name string, data []byte, at diag.Pos) diag.List {
+func findLeak(known *keyscan.Cluster, name string, data []byte, at diag.Pos) diag.List {
 	what := known.Find(data)
 	if what == "" {
 		return nil
@@ -37,7 +37,7 @@ func leak(known *keyscan.Cluster, name string, data []byte, at diag.Pos) diag.Li
 
 func layerLeaks(known *keyscan.Cluster, files []layers.File) (problems diag.List) {
 	for _, f := range files {
-		problems.Add(leak(known, "the layer's file "+f.Path, f.Content, f.Pos)...)
+		problems.Add(findLeak(known, "the layer's file "+f.Path, f.Content, f.Pos)...)
 	}
 	return problems
 }
@@ -59,9 +59,9 @@ func (w *Workspace) ownLayerFiles(roles []*profiles.Role) (files []layers.File) 
 	return files
 }
 
-// checkSealedLeaks compares the roles' layers with an encrypted store, which checkRoles does not open.
-// A build needs no key, so without one it refuses only a file that has the form of a secret.
-func (w *Workspace) checkSealedLeaks(ctx context.Context, roles []*profiles.Role) error {
+// checkEncryptedLeaks looks in the roles' layers for the secrets of an encrypted store, which checkRoles does not open. A
+// build must work without a key to the store. In that case only a file that looks like a secret is refused.
+func (w *Workspace) checkEncryptedLeaks(ctx context.Context, roles []*profiles.Role) error {
 	if !secrets.IsEncrypted(w.dir) {
 		return nil
 	}
@@ -90,7 +90,8 @@ func (w *Workspace) checkSealedLeaks(ctx context.Context, roles []*profiles.Role
 	return problems
 }
 
-// knownSecrets includes the user's own authorities, which are not in the store before the first render.
+// knownSecrets returns what identifies the cluster's secrets. That includes the user's own authorities, which are not in the
+// store before the first render.
 func (w *Workspace) knownSecrets(store *secrets.Store) *keyscan.Cluster {
 	known := secrets.Known(w.dir, store)
 	for name, own := range w.Project.PKI.Authorities {

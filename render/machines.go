@@ -18,7 +18,8 @@ func machineOf(n *profiles.Node) secrets.Machine {
 	return m
 }
 
-// nodeSecrets returns the secrets of the machine that a listed node is now. The node named newKeys gets new ones.
+// nodeSecrets returns a listed node's secrets, after telling the store which machine the node is now. If newKeys is the node's
+// name, the node gets new keys.
 func (w *Workspace) nodeSecrets(n *profiles.Node, store *secrets.Store, newKeys string) (secrets.Node, error) {
 	assign := store.Assign
 	if n.Name == newKeys {
@@ -30,7 +31,7 @@ func (w *Workspace) nodeSecrets(n *profiles.Node, store *secrets.Store, newKeys 
 	return store.Node(n.Name, w.Cluster.Requests(n))
 }
 
-// machines returns the nodes that were listed and had keys at the time of the render, with their addresses.
+// machines reads known_hosts, and returns the addresses of the nodes that were listed and had keys at the last render.
 func (f Folder) machines() map[string]secrets.Machine {
 	data, _ := f.Read(KnownHosts) // a folder that cannot be read fails where it is written
 	machines := map[string]secrets.Machine{}
@@ -42,9 +43,9 @@ func (f Folder) machines() map[string]secrets.Machine {
 	return machines
 }
 
-// followNodes tells the store which nodes have left the project, and gives
-// a listed node whose file of keys is lost the host key from its last config.
-func (w *Workspace) followNodes(ctx context.Context, store *secrets.Store, newKeys string) error {
+// syncNodeKeys tells the store which nodes have left the project. If a listed node's file of keys is lost, it restores the
+// host key from the node's last config.
+func (w *Workspace) syncNodeKeys(ctx context.Context, store *secrets.Store, newKeys string) error {
 	if store.IsThrowaway() || store.IsNew() {
 		return nil
 	}
@@ -67,13 +68,13 @@ func (w *Workspace) followNodes(ctx context.Context, store *secrets.Store, newKe
 }
 
 func (w *Workspace) restoreHostKey(n *profiles.Node, store *secrets.Store) error {
-	e, config := Folder(w.outDir), n.Name+".ign"
-	data, err := e.Read(config)
+	out, config := Folder(w.outDir), n.Name+".ign"
+	data, err := out.Read(config)
 	if err != nil {
 		return err
 	}
 	key := fileIn(data, hostKeyPath)
-	if key == "" || ownerOf(n.Name, data, store) == review {
+	if key == "" || ownerOf(n.Name, data, store) == redacted {
 		store.Notices = append(store.Notices, fmt.Sprintf(
 			"%s is missing, so %s gets new keys; if it is running, restore the file, or `apply` will refuse its host key",
 			store.NodeFile(n.Name), n.Name))
@@ -81,6 +82,6 @@ func (w *Workspace) restoreHostKey(n *profiles.Node, store *secrets.Store) error
 	}
 	store.Notices = append(store.Notices, fmt.Sprintf(
 		"%s was missing: took the SSH host key from %s; for a new one, run `imgforge render --node %s --new-keys`",
-		store.NodeFile(n.Name), e.path(config), n.Name))
+		store.NodeFile(n.Name), out.path(config), n.Name))
 	return store.RestoreHostKey(n.Name, key, machineOf(n))
 }

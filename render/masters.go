@@ -1,7 +1,6 @@
 package render
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,18 +22,20 @@ import (
 // MastersFile remembers, in git, the masters that configs were made for.
 const MastersFile = "pki/masters.json"
 
-// roster is what MastersFile holds.
-type roster struct {
+// mastersRecord is what MastersFile holds.
+type mastersRecord struct {
 	Version  int    `json:"version"`
 	Endpoint string `json:"endpoint"` // the host; empty for a lone master without an address
-	// Told has, for each master, the masters that its first config listed, or that apply last told it of.
+	// Told has, for each master, the list of masters that it knows: the one in its first config, or the one that apply last
+	// gave it.
 	Told map[string][]string `json:"told"`
-	// Unseen are the masters that were added to others, until apply finds them running. They may never have joined.
+	// Unseen are the masters that were added to an existing cluster, and that apply has not yet found running. They may never
+	// have joined.
 	Unseen []string `json:"unseen,omitempty"`
 }
 
 // unseen returns those of the listed masters that are not known to have etcd's data.
-func (r roster) unseen(listed []string) (names []string) {
+func (r mastersRecord) unseen(listed []string) (names []string) {
 	for _, name := range listed {
 		if _, was := r.Told[name]; len(r.Told) > 0 && !was || slices.Contains(r.Unseen, name) {
 			names = append(names, name)
@@ -43,8 +44,8 @@ func (r roster) unseen(listed []string) (names []string) {
 	return names
 }
 
-// readRoster returns one without a version if there is no file.
-func readRoster(dir string) (r roster, err error) {
+// readMasters returns a record with the version 0 if there is no file.
+func readMasters(dir string) (r mastersRecord, err error) {
 	data, err := os.ReadFile(filepath.Join(dir, MastersFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return r, nil
@@ -66,20 +67,12 @@ func readRoster(dir string) (r roster, err error) {
 	return r, nil
 }
 
-// write leaves a file alone that is as it should be.
-func (r roster) write(dir string) error {
+func (r mastersRecord) write(dir string) error {
 	data, err := json.MarshalIndent(r, "", "  ")
 	if err != nil {
 		return err
 	}
-	path, data := filepath.Join(dir, MastersFile), append(data, '\n')
-	if old, _ := os.ReadFile(path); bytes.Equal(old, data) {
-		return nil
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	return atomicfile.Write(path, data, 0o644)
+	return writeIfChanged(dir, MastersFile, append(data, '\n'))
 }
 
 func (w *Workspace) masterNames() (names []string) {
@@ -90,31 +83,31 @@ func (w *Workspace) masterNames() (names []string) {
 	return names
 }
 
-// nextRoster returns the roster with today's masters. It refuses them if none
-// could have etcd's data, as they would form an empty cluster at the same endpoint.
-func (w *Workspace) nextRoster(store *secrets.Store, newCluster bool) (roster, error) {
+// nextMasters returns the record for the masters that are listed now. It fails if none of them could have etcd's data, as they
+// would form an empty cluster at the same endpoint.
+func (w *Workspace) nextMasters(store *secrets.Store, newCluster bool) (mastersRecord, error) {
 	if newCluster || store.IsNew() {
-		return w.rosterAfter(roster{})
+		return w.mastersAfter(mastersRecord{})
 	}
-	last, err := w.lastRoster(store)
+	last, err := w.lastMasters(store)
 	if err != nil {
 		return last, err
 	}
-	return w.rosterAfter(last)
+	return w.mastersAfter(last)
 }
 
-// checkRoster is nextRoster's verdict, as far as it needs no store.
-func (w *Workspace) checkRoster() error {
-	last, err := readRoster(w.dir)
+// checkMasters reports what nextMasters would refuse, as far as that can be told without the store.
+func (w *Workspace) checkMasters() error {
+	last, err := readMasters(w.dir)
 	if err == nil {
-		_, err = w.rosterAfter(last)
+		_, err = w.mastersAfter(last)
 	}
 	return err
 }
 
-func (w *Workspace) rosterAfter(last roster) (roster, error) {
+func (w *Workspace) mastersAfter(last mastersRecord) (mastersRecord, error) {
 	listed := w.masterNames()
-	next := roster{Version: 1, Endpoint: w.Project.Kubernetes.Endpoint.Host, Told: map[string][]string{}}
+	next := mastersRecord{Version: 1, Endpoint: w.Project.Kubernetes.Endpoint.Host, Told: map[string][]string{}}
 	var staying []string
 	for _, name := range listed {
 		if told, was := last.Told[name]; was {
@@ -145,24 +138,25 @@ func (w *Workspace) rosterAfter(last roster) (roster, error) {
 
 // UnseenMasters returns the masters that were added to others, and that apply has not found running since.
 func (w *Workspace) UnseenMasters(ctx context.Context) ([]string, error) {
-	r, err := readRoster(w.dir)
+	r, err := readMasters(w.dir)
 	if err == nil && r.Version == 0 && secrets.Exists(w.dir) {
 		var store *secrets.Store
 		store, err = w.openSecrets(ctx)
 		if err == nil {
-			r, err = w.lastRoster(store)
+			r, err = w.lastMasters(store)
 		}
 	}
 	return r.unseen(w.masterNames()), err
 }
 
-// lastRoster goes by the certificates in the store if there is no file, as in a project of the first release.
-func (w *Workspace) lastRoster(store *secrets.Store) (roster, error) {
-	r, err := readRoster(w.dir)
+// lastMasters returns the stored record. A project of the first release has none, so there the masters are the nodes that have
+// an API server's certificate in the store.
+func (w *Workspace) lastMasters(store *secrets.Store) (mastersRecord, error) {
+	r, err := readMasters(w.dir)
 	if r.Version != 0 || err != nil {
 		return r, err
 	}
-	r = roster{Endpoint: w.Project.Kubernetes.Endpoint.Host, Told: map[string][]string{}}
+	r = mastersRecord{Endpoint: w.Project.Kubernetes.Endpoint.Host, Told: map[string][]string{}}
 	served, err := store.NodesServing(r.Endpoint)
 	listed := slices.DeleteFunc(w.masterNames(), func(name string) bool { return !slices.Contains(served, name) })
 	for _, name := range served {
@@ -171,8 +165,8 @@ func (w *Workspace) lastRoster(store *secrets.Store) (roster, error) {
 	return r, err
 }
 
-// keepRoster writes the roster where it can, and says which masters are yet to be told.
-func (w *Workspace) keepRoster(r roster, store *secrets.Store) error {
+// saveMasters writes the record, unless the store is read-only, and adds a notice of the masters that have an outdated list.
+func (w *Workspace) saveMasters(r mastersRecord, store *secrets.Store) error {
 	if untold := r.untold(w.masterNames()); untold != nil {
 		notice := fmt.Sprintf("the masters have changed: once any new ones are on, tell %s with `imgforge apply --role %s`",
 			strings.Join(untold, ", "), w.Project.Masters[0].Role.Name)
@@ -186,7 +180,7 @@ func (w *Workspace) keepRoster(r roster, store *secrets.Store) error {
 	return r.write(w.dir)
 }
 
-func (r roster) untold(listed []string) (names []string) {
+func (r mastersRecord) untold(listed []string) (names []string) {
 	for _, name := range listed {
 		if told, was := r.Told[name]; was && !slices.Equal(told, listed) {
 			names = append(names, name)
@@ -203,7 +197,7 @@ type Untold struct {
 
 // UntoldMasters returns those of the chosen nodes that apply has not reached since the masters changed.
 func (w *Workspace) UntoldMasters(role, node string) ([]Untold, error) {
-	r, err := readRoster(w.dir)
+	r, err := readMasters(w.dir)
 	found, listed := []Untold{}, w.masterNames()
 	untold := r.untold(listed)
 	for _, master := range w.Project.Masters {
@@ -222,7 +216,7 @@ func NoteTold(ctx context.Context, dir, master string, masters []string) error {
 		return err
 	}
 	defer unlock()
-	r, err := readRoster(dir)
+	r, err := readMasters(dir)
 	if _, known := r.Told[master]; !known || err != nil {
 		return err
 	}

@@ -4,20 +4,18 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/imgforge/imgforge/render"
 )
 
 func TestTheFirstMasterMayGoOnceApplyHasFoundAnother(t *testing.T) {
-	p := settledProject{t, t.TempDir()}
+	p := testProject{t, t.TempDir()}
 	renderMasters := func(masters ...int) error {
-		cluster := "version: 1\nkubernetes: {endpoint: 192.0.2.10, vip: true}\nnodes:\n"
+		cluster := "kubernetes: {endpoint: 192.0.2.10, vip: true}\nnodes:\n"
 		for _, n := range masters {
 			cluster += fmt.Sprintf("- {name: m%d, role: master, address: 192.0.2.1%[1]d/24}\n", n)
 		}
-		p.write("cluster.yaml", cluster)
-		w, err := render.Open(p.dir, p.dir+"/out", time.Now())
+		w, err := p.open(cluster)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -18,7 +18,7 @@ import (
 type Rendered struct {
 	Node    *profiles.Node
 	Config  *ignition.Config
-	Expires time.Time      // of its first certificate or token to do so; zero if it has none
+	Expires time.Time      // when the first of its certificates or its token expires; zero if it has none
 	Token   *secrets.Token // a pool's
 	HostKey string         // the public half; empty for a pool
 }
@@ -31,8 +31,8 @@ type Rendering struct {
 	store  *secrets.Store // nil unless the secrets are Stored
 }
 
-// Render composes nodes and judges them, and changes neither them nor the project. It adds its warnings
-// to the workspace's. If the input is at fault, the error is a diag.List of every finding, and no secret is kept.
+// Render composes the nodes' configs and runs the rules on them. It changes neither the nodes nor the project, and adds its
+// warnings to the workspace's. If the input is at fault, the error is a diag.List of every finding, and no secret is kept.
 func (w *Workspace) Render(ctx context.Context, nodes []*profiles.Node, in Inputs) (*Rendering, error) {
 	if err := w.Validate(in); err != nil {
 		return nil, err
@@ -41,14 +41,14 @@ func (w *Workspace) Render(ctx context.Context, nodes []*profiles.Node, in Input
 	if err != nil {
 		return nil, err
 	}
-	var masters roster
+	var masters mastersRecord
 	if in.Secrets == Stored {
-		masters, err = w.nextRoster(store, in.NewCluster)
+		masters, err = w.nextMasters(store, in.NewCluster)
 		if err != nil {
 			return nil, err
 		}
 	}
-	if err := w.followNodes(ctx, store, in.NewKeys); err != nil {
+	if err := w.syncNodeKeys(ctx, store, in.NewKeys); err != nil {
 		return nil, err
 	}
 	verdict := check.NewVerdict()
@@ -64,7 +64,7 @@ func (w *Workspace) Render(ctx context.Context, nodes []*profiles.Node, in Input
 	result := &Rendering{Nodes: composed.nodes, inputs: in}
 	switch in.Secrets {
 	case Stored:
-		if err := w.keepRoster(masters, store); err != nil {
+		if err := w.saveMasters(masters, store); err != nil {
 			return nil, err
 		}
 		result.store = store
@@ -78,7 +78,7 @@ func (w *Workspace) Render(ctx context.Context, nodes []*profiles.Node, in Input
 	return result, nil
 }
 
-// Preview renders one node with throwaway secrets. It runs no rule, as it serves to explain a node that has findings.
+// Preview renders one node with throwaway secrets. It runs no rule, so that a node with findings can still be explained.
 func (w *Workspace) Preview(ctx context.Context, n *profiles.Node) (*ignition.Config, error) {
 	result, err := w.Render(ctx, []*profiles.Node{n}, Inputs{Secrets: Throwaway, Rules: []model.Rule{}})
 	if err != nil {
@@ -90,7 +90,7 @@ func (w *Workspace) Preview(ctx context.Context, n *profiles.Node) (*ignition.Co
 func (w *Workspace) storeFor(ctx context.Context, mode SecretsMode) (*secrets.Store, error) {
 	switch mode {
 	case Stored:
-		return w.openToKeep(ctx)
+		return w.openToCommit(ctx)
 	case DryRun:
 		return w.openSecrets(ctx)
 	}
@@ -102,8 +102,8 @@ func (w *Workspace) storeFor(ctx context.Context, mode SecretsMode) (*secrets.St
 	return store, nil
 }
 
-// findings returns the workspace's warnings, the problems of composing, and what the rules found.
-// The values of secret variables are taken out of those that quote them.
+// findings returns the workspace's warnings, the problems of composing, and what the rules found. It hides the values of
+// secret variables in their messages.
 func (w *Workspace) findings(verdict *check.Verdict, problems diag.List) diag.List {
 	findings := append(verdict.WithoutSuperseded(slices.Concat(w.Warnings, problems)), verdict.Findings()...).Sorted()
 	if len(findings) == 0 {

@@ -14,7 +14,8 @@ import (
 	"github.com/imgforge/imgforge/render/payload"
 )
 
-// extensionCA returns the CA certificate that a built extension must hold. That is the real one, even beside throwaway secrets.
+// extensionCA returns the CA certificate that a built extension must hold. An extension is built with the cluster's real
+// certificate, so that one is returned even if the store is a throwaway.
 func (w *Workspace) extensionCA(in Inputs, store *secrets.Store) ([]byte, error) {
 	switch {
 	case in.Builds == IgnoreBuilds:
@@ -25,7 +26,7 @@ func (w *Workspace) extensionCA(in Inputs, store *secrets.Store) ([]byte, error)
 	return []byte(store.Authorities[secrets.CA].CertificatePEM), nil
 }
 
-// unbuiltExtensions names the roles whose extension has no current build, but for those that the inputs leave out already.
+// unbuiltExtensions names the roles whose extension has no current build, except those that the inputs leave out already.
 func (w *Workspace) unbuiltExtensions(in Inputs, ca []byte) (names []string) {
 	for _, listed := range w.Project.Roles {
 		role := w.adaptRole(listed, in)
@@ -45,35 +46,35 @@ func (w *Workspace) unbuiltExtensions(in Inputs, ca []byte) (names []string) {
 	return names
 }
 
-// payloadFor is payloadFragment as far as the inputs ask for locks and builds.
-func (w *Workspace) payloadFor(role *profiles.Role, in Inputs, ca []byte) (*ignition.Fragment, error) {
+// payloadFor calls payloadEntries, and tolerates a missing lock or build if in.Builds allows that.
+func (w *Workspace) payloadFor(role *profiles.Role, in Inputs, ca []byte) ([]*ignition.Entry, error) {
 	from := payload.Inputs{OutDir: w.outDir, ExtensionURL: in.ExtensionURL}
 	if in.Builds == OptionalBuilds {
 		from.OutDir = filepath.Join(w.dir, "out")
 	}
 	if in.Builds != IgnoreBuilds {
-		return w.payloadFragment(role, ca, from)
+		return w.payloadEntries(role, ca, from)
 	}
 	if role.Payload != layers.PayloadDownload {
 		return nil, nil
 	}
-	fragment, err := w.payloadFragment(role, ca, from)
+	entries, err := w.payloadEntries(role, ca, from)
 	if problems, ok := errors.AsType[diag.List](err); ok {
 		return nil, problems.Without(lockfile.ErrNotLocked).Err()
 	}
-	return fragment, err
+	return entries, err
 }
 
-// payloadFragment returns what brings the role's programs to a node, or nil if it needs nothing.
-func (w *Workspace) payloadFragment(role *profiles.Role, ca []byte, from payload.Inputs) (*ignition.Fragment, error) {
+// payloadEntries returns the entries that bring the role's programs to a node, or nil if it needs none.
+func (w *Workspace) payloadEntries(role *profiles.Role, ca []byte, from payload.Inputs) ([]*ignition.Entry, error) {
 	described, problems := w.imageRole(role, ca)
 	if problems.HasErrors() {
 		return nil, problems
 	}
-	data, err := payload.Fragment(w.spec(), described, from)
-	if data == nil || err != nil {
+	source, err := payload.Fragment(w.spec(), described, from)
+	if source == nil || err != nil {
 		return nil, err
 	}
-	fragment, problems := ignition.Literal(ignition.ByPayload, "(payload "+string(role.Payload)+")", data)
-	return fragment, problems.Err()
+	entries, problems := ignition.Payload("(payload "+string(role.Payload)+")", *source)
+	return entries, problems.Err()
 }

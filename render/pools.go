@@ -11,8 +11,8 @@ import (
 	"github.com/imgforge/imgforge/render/kube"
 )
 
-// tokens returns those that the masters must know: one for each pool. A token is made even
-// before its pool is rendered, so that masters which boot first need no change for it.
+// tokens returns the bootstrap tokens that the masters must know: one for each pool. A token is made even before its pool is
+// rendered, so that masters which boot first need no change for it.
 func (w *Workspace) tokens(store *secrets.Store) (tokens []secrets.Token, err error) {
 	for _, role := range w.Project.Roles {
 		if role.Pool == nil || !role.Kubernetes {
@@ -30,8 +30,8 @@ func (w *Workspace) tokens(store *secrets.Store) (tokens []secrets.Token, err er
 	return tokens, nil
 }
 
-// AddMastersForPools adds to a result each master whose config in the output
-// folder lacks the token of a pool in it, as the pool could not join that master.
+// AddMastersForPools renders some masters too, and adds them to the result: those whose config in the output folder lacks the
+// token of one of the result's pools. The pool's machines could not join such a master.
 func (w *Workspace) AddMastersForPools(ctx context.Context, result *Rendering) error {
 	pools := slices.DeleteFunc(slices.Clone(result.Nodes), func(r Rendered) bool { return r.Token == nil })
 	if len(pools) == 0 {

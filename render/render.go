@@ -1,8 +1,14 @@
 // Package render turns a project into its nodes' Ignition and Butane, and writes them to an output folder.
 //
-// [Project], [Options], [Node] and [Result] do for Go programs what `imgforge render` does, and keep working in
-// later releases. Every other name is exported for imgforge's own commands, and may change. Those commands
-// [Open] the project, and pass nodes and their [Inputs] to [Workspace.Render].
+// # For Go programs
+//
+// Call [Project], which does what `imgforge render` does. It takes [Options], and returns a [Result] with a [Node] for each
+// machine. These four names keep working in later releases.
+//
+// # For imgforge's own commands
+//
+// Every other name may change in any release. A command calls [Open] to load the project, [Workspace.Select] to choose nodes,
+// [Workspace.Render] with its [Inputs] to get their configs, and [Workspace.Write] to put those in the output folder.
 package render
 
 import (

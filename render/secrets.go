@@ -14,12 +14,10 @@ import (
 	"github.com/imgforge/imgforge/internal/projectfs"
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/internal/yamlfile"
-	"github.com/imgforge/imgforge/profiles"
-	"github.com/imgforge/imgforge/render/kube"
 )
 
-// lockSecrets waits for other processes, and keeps them out until Unlock or Close.
-func (w *Workspace) lockSecrets(ctx context.Context) (err error) {
+// LockSecrets waits until no other process uses the project's secrets, and keeps others out until Unlock or Close.
+func (w *Workspace) LockSecrets(ctx context.Context) (err error) {
 	if w.unlock == nil {
 		w.unlock, err = atomicfile.Lock(ctx, w.dir)
 	}
@@ -31,9 +29,10 @@ func (w *Workspace) openSecrets(ctx context.Context) (*secrets.Store, error) {
 	return w.openRenewing(ctx, time.Time{})
 }
 
-// openToKeep is openSecrets for a caller that commits. It makes no second cluster beside the configs of a first.
-func (w *Workspace) openToKeep(ctx context.Context) (*secrets.Store, error) {
-	w.hideOwnKeys(ctx)
+// openToCommit is openSecrets for a caller that will write the store. It refuses to make a new cluster's secrets if the output
+// folder has an earlier cluster's configs.
+func (w *Workspace) openToCommit(ctx context.Context) (*secrets.Store, error) {
+	w.ignoreOwnKeys(ctx)
 	store, err := w.openSecrets(ctx)
 	if err != nil {
 		return nil, err
@@ -41,13 +40,13 @@ func (w *Workspace) openToKeep(ctx context.Context) (*secrets.Store, error) {
 	return store, w.refuseSecondCluster(ctx, store)
 }
 
-// hideOwnKeys has git ignore the keys of the user's own authorities. They are the user's
-// files, which git may hold through an encrypting filter, so a failure is only a warning.
-func (w *Workspace) hideOwnKeys(ctx context.Context) {
+// ignoreOwnKeys has git ignore the keys of the user's own authorities. A failure is only a warning, because the files are the
+// user's, and git may hold them through an encrypting filter.
+func (w *Workspace) ignoreOwnKeys(ctx context.Context) {
 	for _, own := range w.Project.PKI.Authorities {
 		path, err := w.resolveOwn(own.Key)
 		if err != nil {
-			continue // it is needed only once
+			continue // the key is needed only for the first render, so it may be gone
 		}
 		dir := filepath.Dir(path)
 		if !filepath.IsLocal(own.Key.Value) && !gitignore.InRepository(dir) {
@@ -64,9 +63,9 @@ func (w *Workspace) hideOwnKeys(ctx context.Context) {
 	}
 }
 
-// openRenewing also renews the authorities that expire before the given time.
+// openRenewing is openSecrets, and also renews the authorities that expire before the given time.
 func (w *Workspace) openRenewing(ctx context.Context, before time.Time) (*secrets.Store, error) {
-	if err := w.lockSecrets(ctx); err != nil {
+	if err := w.LockSecrets(ctx); err != nil {
 		return nil, err
 	}
 	pki := w.Project.PKI
@@ -120,14 +119,28 @@ func (w *Workspace) readOwn(name yamlfile.Text) ([]byte, diag.List) {
 		WithHint("convert DER with `openssl x509 -inform der` or `openssl pkey -inform der`")}
 }
 
+// publicAuthorities returns the PEM certificate of each authority that can be read without the store, by the common
+// name that imgforge gives that authority. A render reports those that cannot be read.
+func (w *Workspace) publicAuthorities() map[string]string {
+	found := map[string]string{}
+	for _, authority := range secrets.Authorities {
+		data, _ := os.ReadFile(filepath.Join(w.dir, authority.PublicFile()))
+		if own, isOwn := w.Project.PKI.Authorities[string(authority)]; isOwn && data == nil {
+			data, _ = w.readOwn(own.Certificate)
+		}
+		found[authority.CommonName()] = string(data)
+	}
+	return found
+}
+
 // EncryptSecrets encrypts the store, which it makes if there is none, or changes
 // its recipients. It returns them.
 func (w *Workspace) EncryptSecrets(ctx context.Context, change secrets.Change) ([]secrets.Recipient, error) {
-	store, err := w.openToKeep(ctx)
+	store, err := w.openToCommit(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := w.settleAtStart(store); err != nil {
+	if err := w.saveFirstDefaults(store); err != nil {
 		return nil, err
 	}
 	recipients, err := store.Encrypt(ctx, change)
@@ -157,64 +170,8 @@ func (w *Workspace) RepairSecrets(ctx context.Context) (secrets.Repaired, error)
 	if err := secrets.Require(w.dir); err != nil {
 		return secrets.Repaired{}, err
 	}
-	if err := w.lockSecrets(ctx); err != nil {
+	if err := w.LockSecrets(ctx); err != nil {
 		return secrets.Repaired{}, err
 	}
 	return secrets.Repair(ctx, w.dir, secrets.KeyringOf(ctx))
-}
-
-// Kubeconfig returns the administrator's kubeconfig. With a server, it uses that
-// in place of the endpoint.
-func (w *Workspace) Kubeconfig(ctx context.Context, server *profiles.Endpoint) (config string, expires time.Time, err error) {
-	return w.kubeconfig(ctx, server, func(store *secrets.Store) (secrets.Credential, error) { return store.User(kube.Admin) })
-}
-
-// User is whom a kubeconfig is for. Without a Name it is the administrator.
-type User struct {
-	Name     string
-	Groups   []string
-	Lifetime time.Duration
-}
-
-// UserKubeconfig is Kubeconfig with a new certificate, which the store does not keep.
-func (w *Workspace) UserKubeconfig(
-	ctx context.Context, server *profiles.Endpoint, user User,
-) (config string, expires time.Time, err error) {
-	if err := secrets.Require(w.dir); err != nil {
-		return "", expires, err
-	}
-	request := kube.Admin
-	if user.Name != "" {
-		request.Name, request.CommonName, request.Organization = user.Name, user.Name, user.Groups
-	}
-	return w.kubeconfig(ctx, server, func(store *secrets.Store) (secrets.Credential, error) {
-		return store.Transient(request, user.Lifetime)
-	})
-}
-
-func (w *Workspace) kubeconfig(
-	ctx context.Context, server *profiles.Endpoint, issue func(*secrets.Store) (secrets.Credential, error),
-) (config string, expires time.Time, err error) {
-	store, err := w.openToKeep(ctx)
-	if err != nil {
-		return "", expires, err
-	}
-	credential, err := issue(store)
-	if err != nil {
-		return "", expires, err
-	}
-	access := kube.Access{Server: w.Cluster.Server(), CA: store.Authorities[secrets.CA].CertificatePEM, Credential: credential}
-	if server != nil {
-		access.Server, access.TLSServerName = "https://"+server.String(), kube.ServerName
-	}
-	config, expires = w.Cluster.Kubeconfig(access), credential.Certificate.NotAfter
-	if !store.ReadOnly() || store.IsNew() {
-		return config, expires, w.commit(store)
-	}
-	if len(store.Issued) > 0 {
-		w.Notices = append(w.Notices,
-			"secrets/ is read-only, so this certificate is not kept, and `certs check` does not cover it")
-	}
-	w.Warnings.Add(store.Warnings...)
-	return config, expires, nil
 }

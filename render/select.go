@@ -65,7 +65,7 @@ func (w *Workspace) selectAll() (nodes []*profiles.Node) {
 	for _, n := range w.Project.All() {
 		reason, blocked := w.Project.Unrenderable(n)
 		if n.IsPool() && !blocked {
-			reason, blocked = w.unprepared(n)
+			reason, blocked = w.poolNotReady(n)
 		}
 		switch {
 		case n.IsPool() && !n.Role.Kubernetes:
@@ -79,10 +79,9 @@ func (w *Workspace) selectAll() (nodes []*profiles.Node) {
 	return nodes
 }
 
-// unprepared says what a pool lacks. Nobody has asked for it by name, so its
-// profile may be meant for nodes that are not listed yet, and neither `lock` nor
-// `build` has covered it.
-func (w *Workspace) unprepared(pool *profiles.Node) (reason diag.Finding, blocked bool) {
+// poolNotReady says what keeps a pool from being rendered. The user has not asked for this pool by name, so that is no error:
+// its profile may be meant for nodes that are not listed yet, and `lock` and `build` leave such a role out.
+func (w *Workspace) poolNotReady(pool *profiles.Node) (reason diag.Finding, blocked bool) {
 	for _, f := range slices.Concat(pool.PoolErrors(), w.composer.CheckFragments(pool)) {
 		if values.IsUnset(f) {
 			return f.WithHint("%s", f.Pos), true
@@ -90,7 +89,7 @@ func (w *Workspace) unprepared(pool *profiles.Node) (reason diag.Finding, blocke
 	}
 	// Any other failure is reported when the pool is composed.
 	ca, _ := secrets.PublicCA(w.dir)
-	_, err := w.payloadFragment(pool.Role, ca, payload.Inputs{OutDir: w.outDir})
+	_, err := w.payloadEntries(pool.Role, ca, payload.Inputs{OutDir: w.outDir})
 	if problems, _ := errors.AsType[diag.List](err); problems != nil {
 		return problems[0], true
 	}

@@ -25,12 +25,13 @@ type Software map[string]string
 const (
 	KubernetesVersion = "kubernetes version"
 	OSRelease         = "os release"
-	OSImage           = "os image"
+	osImage           = "os image"
 	PackagePrefix     = "package "
-	ArgumentPrefix    = string(nodestate.KernelArgument) + " "
+	argumentPrefix    = string(nodestate.KernelArgument) + " "
 
 	PayloadKey = "payload kind"
-	// HiddenPrefix and a key that has a hidden part map to the digests of the names that it stands for.
+	// HiddenPrefix comes before a key in which a secret is hidden. The value of the two together is the digests of the real
+	// names.
 	HiddenPrefix = "hidden "
 )
 
@@ -56,9 +57,9 @@ func SoftwareOf(spec layers.Spec, role layers.Role, lock *lockfile.Lock, r redac
 		s[KubernetesVersion] = spec.KubernetesVersion
 	}
 	for _, argument := range role.KernelArguments {
-		s.AddHiding(r, ArgumentPrefix, argument, "set")
+		s.AddHiding(r, argumentPrefix, argument, "set")
 	}
-	if role.Payload != layers.PayloadDownload { // which has them in the config
+	if role.Payload != layers.PayloadDownload { // with that payload, the layers' files are in the config
 		definitions, _ := layers.Load(spec, role) // opening the project reports their problems
 		for _, layer := range definitions {
 			for _, f := range layer.Files {
@@ -73,7 +74,7 @@ func SoftwareOf(spec layers.Spec, role layers.Role, lock *lockfile.Lock, r redac
 	return s
 }
 
-// AddHiding adds something whose name may hold a secret.
+// AddHiding adds a kernel argument or a download, whose name may hold a secret. The key has the name with the secret hidden.
 func (s Software) AddHiding(r redact.Redactor, prefix, name, version string) {
 	key := prefix + r.Text(name)
 	s[key] = version
@@ -86,8 +87,8 @@ func (s Software) AddHiding(r redact.Redactor, prefix, name, version string) {
 
 func digest(name string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]byte(name))) }
 
-// ForReview returns the software without the digests of hidden values, against which guesses could be tried.
-func (s Software) ForReview() Software {
+// withoutDigests returns the software without the digests of hidden values, against which guesses could be tried.
+func (s Software) withoutDigests() Software {
 	s = maps.Clone(s)
 	maps.DeleteFunc(s, func(key, _ string) bool { return strings.HasPrefix(key, HiddenPrefix) })
 	return s
@@ -100,7 +101,7 @@ func (s Software) MissingArguments(commandLine string) (missing kargs.List) {
 		present[digest(word)] = true
 	}
 	for _, key := range slices.Sorted(maps.Keys(s)) {
-		argument, isArgument := strings.CutPrefix(key, ArgumentPrefix)
+		argument, isArgument := strings.CutPrefix(key, argumentPrefix)
 		digests := strings.Fields(cmp.Or(s[HiddenPrefix+key], digest(argument)))
 		if isArgument && slices.ContainsFunc(digests, func(d string) bool { return !present[d] }) {
 			missing = append(missing, argument)
@@ -125,11 +126,11 @@ func (s Software) addLocked(lock *lockfile.Lock, name string, r redact.Redactor)
 	if !locked {
 		return
 	}
-	s[OSImage] = lock.OS.Image.Digest
+	s[osImage] = lock.OS.Image.Digest
 	if lock.OS.Release != "" {
 		s[OSRelease] = lock.OS.Release
 	}
-	// A lock that was read has all that its roles name.
+	// Reading a lock checks that it has everything that its roles name, so these lookups cannot fail.
 	for _, reference := range role.Images {
 		image, _ := lock.Image(reference)
 		s["image "+reference] = image.Digest
@@ -146,13 +147,13 @@ func (s Software) addLocked(lock *lockfile.Lock, name string, r redact.Redactor)
 	}
 }
 
-// SoftwareFile is the name, among a render's results, of what each node was to run.
+// SoftwareFile is the file in the output folder that lists the software of each rendered node.
 const SoftwareFile = "software.json"
 
-// softwareVersion 1 lacked the digests of hidden values, and is otherwise the same.
+// softwareVersion is the format of SoftwareFile. Version 1 lacked the digests of hidden values, and is otherwise the same.
 const softwareVersion = 2
 
-// softwareFile lists once what nodes share.
+// softwareFile groups the nodes that have the same software.
 type softwareFile struct {
 	Version int             `json:"version"`
 	Groups  []softwareGroup `json:"groups"`
@@ -166,7 +167,7 @@ type softwareGroup struct {
 // marshalSoftware returns a SoftwareFile for nodes, by their names.
 func marshalSoftware(nodes map[string]Software) ([]byte, error) {
 	file := softwareFile{softwareVersion, []softwareGroup{}}
-	byDisks := map[[2]string][]int{} // each node may have its own
+	byDisks := map[[2]string][]int{} // indexes the groups, as each node may have disks of its own
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {
 		disks, i := [2]string{nodes[name]["disk install"], nodes[name]["disk var"]}, len(file.Groups)
 		if at := slices.IndexFunc(byDisks[disks],

@@ -17,7 +17,8 @@ import (
 	"github.com/imgforge/imgforge/render/kube"
 )
 
-// Workspace is a loaded project with its folder, its output folder and its secrets. It is not safe for concurrent use.
+// Workspace is a loaded project together with its folder, its output folder and the lock on its secrets. No method changes the
+// project. A Workspace is not safe for concurrent use.
 type Workspace struct {
 	Project  *profiles.Project
 	Cluster  *kube.Cluster
@@ -84,8 +85,8 @@ func refuseSubfolder(dir string) error {
 	return nil
 }
 
-// check adds the problems of the stages that need no secret, for every node
-// whether or not it will be rendered.
+// check adds to the warnings every problem that can be found without a secret. It covers all nodes, also those that will not
+// be rendered.
 func (w *Workspace) check() {
 	w.Warnings.Add(w.Cluster.Check()...)
 	for _, role := range w.Project.Roles {
@@ -112,7 +113,7 @@ func (w *Workspace) LastRender() Folder { return Folder(w.outDir) }
 // Now returns the time that every render of the workspace goes by.
 func (w *Workspace) Now() time.Time { return w.now }
 
-// Unlock lets other processes at the project's secrets, until the workspace next needs them.
+// Unlock releases the lock on the project's secrets. The workspace takes the lock again when it next needs them.
 func (w *Workspace) Unlock() {
 	if w.unlock != nil {
 		w.unlock()
@@ -126,7 +127,7 @@ func (w *Workspace) Close() {
 	w.files.Close()
 }
 
-// collect adds the faults in the input that err holds to problems, and returns any other error.
+// collect adds err to problems if it is a diag.List, which describes faults in the user's input. It returns any other error.
 func collect(problems *diag.List, err error) error {
 	if faults, ok := errors.AsType[diag.List](err); ok {
 		problems.Add(faults...)

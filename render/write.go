@@ -16,7 +16,7 @@ import (
 	"github.com/imgforge/imgforge/render/redact"
 )
 
-// KnownHosts is the name of the file, among the results, with the nodes' SSH host keys.
+// KnownHosts is the file in the output folder that has the nodes' SSH host keys.
 const KnownHosts = "known_hosts"
 
 const (
@@ -75,11 +75,11 @@ func (w *Workspace) Write(ctx context.Context, result *Rendering) (changed []boo
 			return nil, err
 		}
 		buffer = r.Config.AppendIgnition(buffer[:0])
-		ignition := add(r.Node.Output()+".ign", buffer)
+		ignitionChanged := add(r.Node.Output()+".ign", buffer)
 		buffer = r.AppendButane(buffer[:0])
-		changed = append(changed, add(r.Node.Output()+".bu", buffer) || ignition)
+		changed = append(changed, add(r.Node.Output()+".bu", buffer) || ignitionChanged)
 		if r.Token != nil {
-			add(r.Node.Output()+tokenSuffix, []byte(kube.TokenSecret(*r.Token)))
+			add(r.Node.Output()+TokenSuffix, []byte(kube.TokenSecret(*r.Token)))
 		}
 	}
 	if err != nil {
@@ -107,13 +107,13 @@ func (w *Workspace) keepOutOfGit(ctx context.Context, result *Rendering) error {
 	for _, r := range result.Nodes {
 		names = append(names, r.Node.Output()+".ign", r.Node.Output()+".bu")
 		if r.Token != nil {
-			names = append(names, r.Node.Output()+tokenSuffix)
+			names = append(names, r.Node.Output()+TokenSuffix)
 		}
 	}
 	return gitignore.Files(ctx, w.outDir, names...)
 }
 
-// sharedFiles returns the results that are not one node's.
+// sharedFiles returns the output files that are about all nodes, by their names.
 func (w *Workspace) sharedFiles(result *Rendering, removed []string) (files map[string][]byte, err error) {
 	files = map[string][]byte{}
 	if files[SoftwareFile], err = w.softwareFile(result, removed); err != nil {
@@ -137,7 +137,7 @@ func (w *Workspace) refuseRealOutput() error {
 		WithHint("choose another with --out").Err()
 }
 
-// softwareFile keeps what earlier renders said of the nodes that this one leaves alone.
+// softwareFile returns the new SoftwareFile. The nodes that this render leaves alone keep their earlier entries.
 func (w *Workspace) softwareFile(result *Rendering, removed []string) ([]byte, error) {
 	// Neither a damaged file nor a damaged lock is a reason not to render.
 	nodes, _ := Folder(w.outDir).Software()
@@ -151,7 +151,7 @@ func (w *Workspace) softwareFile(result *Rendering, removed []string) ([]byte, e
 	for _, r := range result.Nodes {
 		nodes[r.Node.Output()] = software[r.Node.Role].With(r.Node.Disks)
 		if result.forReview() {
-			nodes[r.Node.Output()] = nodes[r.Node.Output()].ForReview()
+			nodes[r.Node.Output()] = nodes[r.Node.Output()].withoutDigests()
 		}
 	}
 	return marshalSoftware(nodes)
@@ -162,7 +162,7 @@ func (w *Workspace) lockOutput(ctx context.Context) (unlock func(), err error) {
 	if err := os.MkdirAll(w.outDir, 0o700); err != nil {
 		return nil, err
 	}
-	if sameFolder(w.outDir, w.dir) { // which is locked already
+	if sameFolder(w.outDir, w.dir) { // the lock on the secrets covers that folder
 		return func() {}, nil
 	}
 	return atomicfile.Lock(ctx, w.outDir)

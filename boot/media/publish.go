@@ -64,7 +64,7 @@ func (j *job) publish(ctx context.Context, p plan) (Result, error) {
 		masters = MasterList(j.workspace.Project)
 	}
 	record, _ := imagerecord.ReadMedium(r.Path) // a medium with no usable record is made again
-	owner := OwnerOf(p.nodes)
+	owner := render.ClusterIDOf(p.nodes)
 	if err := CheckOwner(r.Path, record.Owner, owner); err != nil && exists(r.Path) {
 		return Result{}, err
 	}

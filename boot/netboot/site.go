@@ -33,7 +33,7 @@ type Site struct {
 	Machines []*Machine
 	// Masters describes the masters that the configs were made for.
 	Masters []string
-	// Owner identifies the cluster whose keys are in the configs. See media.OwnerOf.
+	// Owner identifies the cluster whose keys are in the configs. See render.ClusterID.
 	Owner string
 	// Pool is what unlisted machines boot. If it is nil, they are turned away.
 	Pool *Machine

@@ -10,16 +10,16 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/secrets"
-	"github.com/imgforge/imgforge/render"
+	"github.com/imgforge/imgforge/render/expiry"
 )
 
 const day = 24 * time.Hour
 
 // Due returns a finding for each file that holds a credential which is not valid yet, or expires within the given time.
 // The finding names the credential that expires first. Bootstrap tokens are short-lived, so they have a time of their own.
-func Due(all []render.Expiry, now time.Time, within, tokensWithin time.Duration) (findings diag.List) {
+func Due(all []expiry.Expiry, now time.Time, within, tokensWithin time.Duration) (findings diag.List) {
 	var files []string
-	due, early := map[string][]render.Expiry{}, map[string]bool{}
+	due, early := map[string][]expiry.Expiry{}, map[string]bool{}
 	for _, e := range all {
 		if !e.Unused && now.Before(e.NotBefore) && !early[e.File] {
 			early[e.File] = true
@@ -37,7 +37,7 @@ func Due(all []render.Expiry, now time.Time, within, tokensWithin time.Duration)
 		}
 	}
 	for _, file := range files {
-		e := slices.MinFunc(due[file], func(a, b render.Expiry) int { return a.Expires.Compare(b.Expires) })
+		e := slices.MinFunc(due[file], func(a, b expiry.Expiry) int { return a.Expires.Compare(b.Expires) })
 		what, hint := describe(e)
 		message := fmt.Sprintf("%s expired on %s", what, secrets.Date(e.Expires))
 		if e.Expires.After(now) {
@@ -55,7 +55,7 @@ func Due(all []render.Expiry, now time.Time, within, tokensWithin time.Duration)
 	return findings
 }
 
-func notValidYet(e render.Expiry, now time.Time) diag.Finding {
+func notValidYet(e expiry.Expiry, now time.Time) diag.Finding {
 	what, hint := describe(e)
 	message := "%s is not valid before %s"
 	if e.Kind == secrets.KindToken { // a token has no start date, but this one lasts longer than pki.tokenLifetime
@@ -65,7 +65,7 @@ func notValidYet(e render.Expiry, now time.Time) diag.Finding {
 		WithHint("this machine's clock says %s; if that is right: %s", secrets.Date(now), hint)
 }
 
-func describe(e render.Expiry) (what, hint string) {
+func describe(e expiry.Expiry) (what, hint string) {
 	hint = "run `" + e.Command + "`"
 	switch e.Kind {
 	case secrets.KindAuthority:
@@ -77,7 +77,7 @@ func describe(e render.Expiry) (what, hint string) {
 	case secrets.KindToken:
 		return "the bootstrap token of the role " + e.Holder, hint +
 			"; if it is new, give tokens a shorter time with --tokens-within"
-	case render.KindMedium:
+	case expiry.KindMedium:
 		return fmt.Sprintf("a credential in this %s medium of %s", e.Name, e.Holder), "once the store's are renewed, " +
 			hint + "; or delete it with its .medium.json"
 	}

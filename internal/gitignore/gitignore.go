@@ -84,7 +84,7 @@ func patterns(prefix string, names []string) []string {
 	return all
 }
 
-// addPatterns appends those that are not in force yet. It reports whether the file ignores everything anyway.
+// addPatterns appends the patterns that are not in force yet, and reports whether the file ignores everything anyway.
 // Appending, unlike a rename, keeps the owner and mode of the user's file, and what another process adds meanwhile.
 func addPatterns(file string, wanted []string) (whole bool, err error) {
 	old, err := os.ReadFile(file)

@@ -38,7 +38,7 @@ func InRepository(dir string) bool {
 	}
 }
 
-// findRepository returns nil if dir is in none.
+// findRepository returns nil if dir is in no repository.
 func findRepository(ctx context.Context, dir string) *repository {
 	if !InRepository(dir) {
 		return nil

@@ -81,6 +81,11 @@ func (f Fetching) Entries(origin Origin) ([]*Entry, diag.List) {
 	return generate(source, origin)
 }
 
+// Payload returns the entries of the Butane that delivers a role's payload. Messages give the name as their place.
+func Payload(name string, source v1_7.Config) ([]*Entry, diag.List) {
+	return generate(source, Origin{Pos: diag.Pos{File: name}, author: ByPayload})
+}
+
 func generate(source v1_7.Config, origin Origin) (entries []*Entry, problems diag.List) {
 	t := run(source, v1_7.Config.ToIgn3_6Unvalidated, from36)
 	for _, entry := range t.report.Entries {

@@ -62,7 +62,7 @@ func (d *decoder) unzip(data []byte, use func([]byte)) {
 	}
 }
 
-// inflate returns as much as can be read, as a damaged archive still gives away its first part.
+// inflate returns as much as can be read, because the first part of a damaged archive may still hold a secret.
 func (d *decoder) inflate(reader io.Reader) []byte {
 	data, _ := io.ReadAll(io.LimitReader(reader, maxInflated-d.inflated))
 	d.inflated += int64(len(data))

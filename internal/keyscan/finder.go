@@ -2,7 +2,6 @@ package keyscan
 
 import (
 	"bytes"
-	"crypto/x509"
 	"regexp"
 )
 
@@ -19,8 +18,8 @@ var keyPatterns = []struct {
 	{"Private-Lines: ", regexp.MustCompile(`Private-Lines: \d+\s+[A-Za-z0-9+/]{40}`)}, // PuTTY
 	// PEM in base64, as in a kubeconfig or a Secret: -----BEGIN, then the kinds of key.
 	{"LS0tLS1CRUdJTiB",
-		regexp.MustCompile(
-			`LS0tLS1CRUdJTiB(QUklWQVRFIEtFWS0t|SU0EgUFJJVkFURSBLRVkt|FQyBQUklWQVRFIEtFWS0t|PUEVOU1NIIFBSSVZBVEUgS0VZ)[A-Za-z0-9+/]{60}`)},
+		regexp.MustCompile(`LS0tLS1CRUdJTiB(QUklWQVRFIEtFWS0t|SU0EgUFJJVkFURSBLRVkt|` +
+			`FQyBQUklWQVRFIEtFWS0t|PUEVOU1NIIFBSSVZBVEUgS0VZ)[A-Za-z0-9+/]{60}`)},
 }
 
 // keyWindow is how much of a file is kept: more than a match is long, and than
@@ -32,18 +31,18 @@ func HoldsPrivateKey(data []byte) bool { return new(Finder).Feed(data, true) }
 
 // Finder looks for a private key in a file that passes in pieces.
 type Finder struct {
-	window []byte
-	slid   bool // the window no longer starts where the file does
+	window  []byte
+	shifted bool // the window no longer starts where the file does
 }
 
 // Feed takes the next piece, and reports whether a key has been seen.
 func (k *Finder) Feed(piece []byte, last bool) bool {
 	// Programs embed keys for their self-tests, which are no secret.
-	if !k.slid && bytes.HasPrefix(k.window, elfMagic) {
+	if !k.shifted && bytes.HasPrefix(k.window, elfMagic) {
 		return false
 	}
 	k.window = append(k.window, piece...)
-	if !k.slid && bytes.HasPrefix(k.window, elfMagic) || !last && len(k.window) < 2*keyWindow {
+	if !k.shifted && bytes.HasPrefix(k.window, elfMagic) || !last && len(k.window) < 2*keyWindow {
 		return false
 	}
 	for _, p := range keyPatterns {
@@ -52,20 +51,10 @@ func (k *Finder) Feed(piece []byte, last bool) bool {
 		}
 	}
 	if last {
-		return !k.slid && isDERKey(k.window)
+		return !k.shifted && bytes.HasPrefix(k.window, []byte{asn1Sequence}) && parseDERKey(k.window) != nil
 	}
-	k.window, k.slid = append(k.window[:0], k.window[len(k.window)-keyWindow:]...), true
+	k.window, k.shifted = append(k.window[:0], k.window[len(k.window)-keyWindow:]...), true
 	return false
 }
 
 var elfMagic = []byte("\x7fELF")
-
-func isDERKey(data []byte) bool {
-	if len(data) == 0 || data[0] != 0x30 {
-		return false
-	}
-	_, pkcs8 := x509.ParsePKCS8PrivateKey(data)
-	_, pkcs1 := x509.ParsePKCS1PrivateKey(data)
-	_, ec := x509.ParseECPrivateKey(data)
-	return pkcs8 == nil || pkcs1 == nil || ec == nil
-}

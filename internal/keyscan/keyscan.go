@@ -50,8 +50,8 @@ func (c *Cluster) Find(data []byte) string {
 	return ""
 }
 
-// ownGroups are those of the administrators' and the nodes' logins. Such a login still works
-// when the store has replaced it. A login of any other group may be a service's own.
+// ownGroups are the groups of the administrators' and the nodes' certificates. Such a certificate still logs in after the
+// store has replaced it. A certificate of any other group may be a service's own.
 var ownGroups = []string{"system:masters", "kubeadm:cluster-admins", "system:nodes"}
 
 func isOwnLogin(certificate *x509.Certificate) bool {

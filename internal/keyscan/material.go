@@ -43,6 +43,9 @@ func PublicKey(key crypto.PublicKey) string {
 	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(public)))
 }
 
+// asn1Sequence is the first byte of any key or certificate in DER.
+const asn1Sequence = 0x30
+
 var ageIdentity = regexp.MustCompile(`AGE-SECRET-KEY-1[0-9A-Z]{58}`)
 
 // add takes a file, or something that was decoded from one.
@@ -51,7 +54,7 @@ func (m *material) add(data []byte) {
 	case bytes.HasPrefix(data, []byte("openssh-key-v1\x00")):
 		key, _ := ssh.ParseRawPrivateKey(pem.EncodeToMemory(&pem.Block{Type: "OPENSSH PRIVATE KEY", Bytes: data}))
 		m.addKey(key)
-	case len(data) > 0 && data[0] == 0x30: // an ASN.1 sequence
+	case len(data) > 0 && data[0] == asn1Sequence:
 		m.addDER(data)
 	}
 	if !bytes.Contains(data, []byte("AGE-SECRET-KEY-1")) {
@@ -67,20 +70,28 @@ func (m *material) add(data []byte) {
 
 func (m *material) addDER(data []byte) {
 	var value asn1.RawValue
-	_, err := asn1.Unmarshal(data, &value)
-	if err != nil {
+	if _, err := asn1.Unmarshal(data, &value); err != nil {
 		return
 	}
-	der := value.FullBytes
-	if key, err := x509.ParsePKCS8PrivateKey(der); err == nil {
-		m.addKey(key)
-	} else if key, err := x509.ParseECPrivateKey(der); err == nil {
-		m.addKey(key)
-	} else if key, err := x509.ParsePKCS1PrivateKey(der); err == nil {
+	if key := parseDERKey(value.FullBytes); key != nil {
 		m.addKey(key)
 	} else {
-		m.certificates = append(m.certificates, der)
+		m.certificates = append(m.certificates, value.FullBytes)
 	}
+}
+
+// parseDERKey returns nil if der is not a private key.
+func parseDERKey(der []byte) crypto.PrivateKey {
+	if key, err := x509.ParsePKCS8PrivateKey(der); err == nil {
+		return key
+	}
+	if key, err := x509.ParseECPrivateKey(der); err == nil {
+		return key
+	}
+	if key, err := x509.ParsePKCS1PrivateKey(der); err == nil {
+		return key
+	}
+	return nil
 }
 
 func (m *material) addKey(key any) {

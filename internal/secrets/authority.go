@@ -8,8 +8,8 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
-// signatureHolds checks a root's signature. An intermediate's cannot be checked.
-func signatureHolds(c *x509.Certificate) bool {
+// validIfRoot checks a self-signed certificate's signature. It passes an intermediate, whose signer is not at hand.
+func validIfRoot(c *x509.Certificate) bool {
 	return !selfSigned(c) || c.CheckSignature(c.SignatureAlgorithm, c.RawTBSCertificate, c.Signature) == nil
 }
 
@@ -17,21 +17,21 @@ func selfSigned(c *x509.Certificate) bool {
 	return bytes.Equal(c.RawIssuer, c.RawSubject) && (c.AuthorityKeyId == nil || bytes.Equal(c.AuthorityKeyId, c.SubjectKeyId))
 }
 
-// edition finds in data a certificate of the same authority: the same subject
-// and key, though perhaps other dates.
-func edition(data []byte, of Credential) *x509.Certificate {
+// findSameAuthority finds in data a certificate of the same authority, perhaps a renewed one: it has the same subject and key,
+// but may have other dates.
+func findSameAuthority(data []byte, of Credential) *x509.Certificate {
 	for _, c := range certificatesIn(data) {
-		if bytes.Equal(c.RawSubject, of.Certificate.RawSubject) && belongTogether(c, of.key) && c.IsCA && signatureHolds(c) {
+		if bytes.Equal(c.RawSubject, of.Certificate.RawSubject) && keyMatches(c, of.key) && c.IsCA && validIfRoot(c) {
 			return c
 		}
 	}
 	return nil
 }
 
-// followOwn takes over the user's certificate if they have renewed it.
-func (s *Store) followOwn(name Authority, own OwnAuthority) diag.List {
+// adoptOwn takes over the user's certificate if they have renewed it. It refuses a certificate of another authority.
+func (s *Store) adoptOwn(name Authority, own OwnAuthority) diag.List {
 	credential := s.Authorities[name]
-	renewed := edition(own.Certificate, credential)
+	renewed := findSameAuthority(own.Certificate, credential)
 	if renewed == nil {
 		return diag.List{diag.Errorf(own.CertificatePos, "authority-mismatch",
 			"this cluster already has another %s, in %s", name, s.path(clusterDir)).
@@ -43,8 +43,8 @@ func (s *Store) followOwn(name Authority, own OwnAuthority) diag.List {
 		s.Authorities[name], s.pending[clusterDir+"/"+string(name)+".crt"] = credential, []byte(credential.CertificatePEM)
 		s.noticef("took over the renewed certificate of %s", name)
 	}
-	for _, other := range authorities[:slices.Index(authorities, name)] {
-		if earlier, ok := s.Authorities[other]; ok && belongTogether(earlier.Certificate, credential.key) {
+	for _, other := range Authorities[:slices.Index(Authorities, name)] {
+		if earlier, ok := s.Authorities[other]; ok && keyMatches(earlier.Certificate, credential.key) {
 			return diag.List{diag.Errorf(own.CertificatePos, "bad-authority",
 				"%s and %s are one authority, so each would accept the other's clients", other, name).
 				WithHint("bring a separate one for each, or leave this one for imgforge to make")}
@@ -59,7 +59,7 @@ func (s *Store) checkAuthority(name Authority, problems *diag.List) error {
 	at, renew := s.at(clusterDir+"/"+string(name)+".crt"), "run `imgforge certs renew --authorities`"
 	if own, ok := s.Own[name]; ok {
 		at, renew = own.CertificatePos, "renew this certificate with the same key and subject"
-		problems.Add(s.followOwn(name, own)...)
+		problems.Add(s.adoptOwn(name, own)...)
 	}
 	if s.Authorities[name].Certificate.NotAfter.Before(s.RenewAuthoritiesBefore) {
 		if err := s.renewAuthority(name); err != nil {
@@ -75,15 +75,15 @@ func (s *Store) checkAuthority(name Authority, problems *diag.List) error {
 		s.Warnings.Add(diag.Warnf(at, "authority-expired",
 			"the authority expires on %s, and all that it signs with it", Date(until)).WithHint("%s", renew))
 	}
-	public, found, err := s.read(name.publicFile())
-	switch published := edition(public, credential); {
+	public, found, err := s.read(name.PublicFile())
+	switch published := findSameAuthority(public, credential); {
 	case found && published == nil:
-		problems.Add(diag.Errorf(diag.Pos{File: name.publicFile()}, "authority-mismatch",
+		problems.Add(diag.Errorf(diag.Pos{File: name.PublicFile()}, "authority-mismatch",
 			"this is not the certificate in %s", s.path(clusterDir)).
 			WithHint("if secrets/ belongs to another cluster, restore the right one; " +
 				"if this file is damaged, delete it to have it copied again"))
 	case !found || !published.Equal(credential.Certificate):
-		s.pending[name.publicFile()] = []byte(credential.CertificatePEM)
+		s.pending[name.PublicFile()] = []byte(credential.CertificatePEM)
 	}
 	return err
 }

@@ -8,14 +8,15 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
-// Nothing on this machine can tell a wrong clock from time that has passed. So a
-// certificate is made to hold in both cases: it starts with its authority, and its
-// lifetime counts from no earlier than that of the one it replaces.
+// imgforge cannot tell a wrong clock from time that has passed, so it makes certificates that are valid in both cases. A
+// certificate starts when its authority does, and its lifetime counts from no earlier than the lifetime of the one that it
+// replaces.
 
 // earliestClock is older than any release of imgforge. A clock that is behind it has not been set.
 var earliestClock = time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// issuedHeader says when a certificate's lifetime began. In format 1 that is backdate after its start.
+// issuedHeader says when a certificate's lifetime began. Format 1 lacks it; there the lifetime began at NotBefore plus
+// backdate.
 const issuedHeader = "Issued"
 
 func checkClock(now time.Time) error {
@@ -58,8 +59,8 @@ const (
 	tokenMargin       = 24 * time.Hour
 )
 
-// ending says why something that lasts from issued until expires is due, or returns "".
-func (s *Store) ending(issued, expires time.Time, margin time.Duration) string {
+// expiryReason says why a certificate or token has expired or is about to, or returns "" if it need not be reissued yet.
+func (s *Store) expiryReason(issued, expires time.Time, margin time.Duration) string {
 	switch left := expires.Sub(s.Now); {
 	case left <= 0:
 		return "it expired on " + Date(expires)

@@ -23,12 +23,14 @@ const (
 	EtcdCA       Authority = "etcd-ca"
 )
 
-var authorities = []Authority{CA, FrontProxyCA, EtcdCA}
+// Authorities lists all three.
+var Authorities = []Authority{CA, FrontProxyCA, EtcdCA}
 
-func (a Authority) publicFile() string { return publicDir + "/" + string(a) + ".crt" }
+// PublicFile returns the path in the project of the certificate's public copy.
+func (a Authority) PublicFile() string { return publicDir + "/" + string(a) + ".crt" }
 
-// commonName is kubeadm's.
-func (a Authority) commonName() string {
+// CommonName returns the name that kubeadm gives the authority, and so imgforge does too.
+func (a Authority) CommonName() string {
 	if a == CA {
 		return "kubernetes"
 	}
@@ -58,11 +60,11 @@ func EverMade(dir string, ownCertificates []string) bool {
 	return Exists(dir) || (&Store{dir: dir}).traceOfAuthorities(ownCertificates) != ""
 }
 
-// traceOfAuthorities returns a file which shows that there once were authorities, or "".
-// A user's own certificate may well lie in pki/ before the first render, so it shows nothing.
+// traceOfAuthorities returns a file which shows that there once were authorities, or "". The user's own certificates do not
+// count, as they may be in pki/ before the first render.
 func (s *Store) traceOfAuthorities(ownCertificates []string) string {
-	for _, trace := range []string{CA.publicFile(), FrontProxyCA.publicFile(),
-		EtcdCA.publicFile(), nodesDir, usersDir, tokensDir, vaultKeyFile} {
+	for _, trace := range []string{CA.PublicFile(), FrontProxyCA.PublicFile(),
+		EtcdCA.PublicFile(), nodesDir, usersDir, tokensDir, vaultKeyFile} {
 		if s.exists(trace) && !slices.Contains(ownCertificates, trace) {
 			return trace
 		}
@@ -74,7 +76,7 @@ func (s *Store) traceOfAuthorities(ownCertificates []string) string {
 func (s *Store) refuseSecondCluster() error {
 	var inPlace []string
 	for authority, own := range s.Own {
-		if own.CertificateName == authority.publicFile() {
+		if own.CertificateName == authority.PublicFile() {
 			inPlace = append(inPlace, own.CertificateName)
 		}
 	}
@@ -92,21 +94,21 @@ func (s *Store) makeCluster() error {
 	}
 	s.newCluster = map[string][]byte{}
 	var problems diag.List
-	for _, name := range authorities {
+	for _, name := range Authorities {
 		var credential Credential
 		var err error
 		if own, ok := s.Own[name]; ok {
 			credential, err = own.load()
 		} else {
-			credential, err = s.selfSign(name.commonName())
+			credential, err = s.selfSign(name.CommonName())
 		}
 		if faults, ok := errors.AsType[diag.List](err); ok {
 			problems.Add(faults...)
 		} else if err != nil {
 			return err
 		}
-		s.newCluster[string(name)+".crt"], s.newCluster[string(name)+".key"] = []byte(credential.CertificatePEM),
-			[]byte(credential.KeyPEM)
+		s.newCluster[string(name)+".crt"] = []byte(credential.CertificatePEM)
+		s.newCluster[string(name)+".key"] = []byte(credential.KeyPEM)
 	}
 	if problems != nil {
 		return problems
@@ -134,7 +136,7 @@ func (s *Store) loadCluster() error {
 	if files == nil {
 		files = map[string][]byte{}
 		names := []string{serviceAccountFile, encryptionFile}
-		for _, a := range authorities {
+		for _, a := range Authorities {
 			names = append(names, string(a)+".crt", string(a)+".key")
 		}
 		for _, name := range names {
@@ -152,13 +154,19 @@ func (s *Store) loadCluster() error {
 		}
 	}
 	s.Authorities = map[Authority]Credential{}
-	for _, name := range authorities {
+	for _, name := range Authorities {
 		certificate, key := string(name)+".crt", string(name)+".key"
 		if _, err := parseKey(firstBlock(files[key])); err != nil {
 			damaged(key, err)
-		} else if credential, err := parseCredential(firstBlock(files[certificate]), firstBlock(files[key])); err != nil {
+			continue
+		}
+		credential, err := parseCredential(firstBlock(files[certificate]), firstBlock(files[key]))
+		if err != nil {
 			damaged(certificate, err)
-		} else if s.Authorities[name] = credential; !signatureHolds(credential.Certificate) {
+			continue
+		}
+		s.Authorities[name] = credential
+		if !validIfRoot(credential.Certificate) {
 			damaged(certificate, errors.New("it is damaged: its signature is wrong"))
 		} else if err := s.checkAuthority(name, &problems); err != nil {
 			return err
@@ -169,8 +177,8 @@ func (s *Store) loadCluster() error {
 	} else if public, err := x509.MarshalPKIXPublicKey(key.Public()); err != nil {
 		damaged(serviceAccountFile, err)
 	} else {
-		s.ServiceAccountKey, s.ServiceAccountPublicKey = encode(firstBlock(files[serviceAccountFile])),
-			encode(&pem.Block{Type: "PUBLIC KEY", Bytes: public})
+		s.ServiceAccountKey = encode(firstBlock(files[serviceAccountFile]))
+		s.ServiceAccountPublicKey = encode(&pem.Block{Type: "PUBLIC KEY", Bytes: public})
 	}
 	s.EncryptionKey = strings.TrimSpace(string(files[encryptionFile]))
 	if key, err := base64.StdEncoding.DecodeString(s.EncryptionKey); err != nil || len(key) != encryptionBytes {
@@ -185,13 +193,13 @@ func Date(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 MST") }
 // PublicCA returns the cluster's CA certificate from pki/, which needs no key,
 // or nil if there is none yet.
 func PublicCA(dir string) ([]byte, error) {
-	data, found, err := (&Store{dir: dir}).read(CA.publicFile())
+	data, found, err := (&Store{dir: dir}).read(CA.PublicFile())
 	if !found {
 		return nil, err
 	}
 	if certificates := certificatesIn(data); len(certificates) > 0 {
 		return []byte(encodeCertificate(certificates[0])), nil
 	}
-	return nil, diag.Errorf(diag.Pos{File: CA.publicFile()}, "authority-mismatch", "this is not a certificate").
+	return nil, diag.Errorf(diag.Pos{File: CA.PublicFile()}, "authority-mismatch", "this is not a certificate").
 		WithHint("restore the file from git").Err()
 }

@@ -25,11 +25,11 @@ type Change struct {
 	Force bool
 }
 
-// Encrypt encrypts a plain store, changes the recipients of an encrypted one, or
-// finishes either after an interruption. It returns the recipients.
+// Encrypt encrypts a plain store, changes the recipients of an encrypted one, or finishes either after an interruption. It
+// returns the recipients.
 //
-// One rename decides each: that of vaultDir or of vaultKeyFile. A plain file goes
-// only once its encrypted copy has been read back.
+// Each change takes effect with a single rename, of vaultDir or of vaultKeyFile. A plain file is deleted only after its
+// encrypted copy has been read back.
 func (s *Store) Encrypt(ctx context.Context, change Change) ([]Recipient, error) {
 	contents, err := s.contents()
 	if err != nil {
@@ -42,16 +42,16 @@ func (s *Store) Encrypt(ctx context.Context, change Change) ([]Recipient, error)
 	steps := []func() error{
 		func() error { return s.rekey(next, keyFile, contents) },
 		s.Commit,
-		s.admitToGit,
+		s.writeGitFiles,
 		func() error { return s.removePlain(ctx) },
 	}
 	if s.vault == nil {
 		steps[0] = func() error { return s.createVault(ctx, next, keyFile, contents) }
 	}
-	if err := inTurn(ctx, steps...); err != nil {
+	if err := runSteps(ctx, steps...); err != nil {
 		return nil, err
 	}
-	s.settle()
+	s.dropFixedWarnings()
 	return next.recipients, nil
 }
 
@@ -69,9 +69,9 @@ func (s *Store) Decrypt(ctx context.Context) error {
 		s.vault = nil
 		maps.Copy(s.pending, contents)
 	}
-	s.settle()
-	return inTurn(ctx,
-		func() error { return s.commitFolder(storeDir, nil) }, // which closes the folder to other users
+	s.dropFixedWarnings()
+	return runSteps(ctx,
+		func() error { return s.commitFolder(storeDir, nil) }, // this closes the folder to other users
 		s.Commit,
 		func() error {
 			if !encrypted {
@@ -89,7 +89,7 @@ func (s *Store) Decrypt(ctx context.Context) error {
 		})
 }
 
-func inTurn(ctx context.Context, steps ...func() error) error {
+func runSteps(ctx context.Context, steps ...func() error) error {
 	for _, step := range steps {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -104,8 +104,8 @@ func inTurn(ctx context.Context, steps ...func() error) error {
 // errUnprotected is the cause of the warnings about a store's protection, which Encrypt and Decrypt both put right.
 var errUnprotected = errors.New("the store is not protected as it should be")
 
-// settle drops the warnings that a finished change has made untrue.
-func (s *Store) settle() {
+// dropFixedWarnings drops the warnings that a finished change has made untrue.
+func (s *Store) dropFixedWarnings() {
 	s.Warnings = s.Warnings.Without(errUnprotected)
 }
 
@@ -147,7 +147,7 @@ func (s *Store) applyChange(now []Recipient, change Change) ([]Recipient, error)
 		return nil, diag.Errorf(diag.Pos{}, "bad-recipient", format, args...).WithHint("%s", hint).Err()
 	}
 	next := slices.Clone(now)
-	listed, _ := Recipients(s.dir) // it still has those of a removal that was interrupted
+	listed, _ := Recipients(s.dir) // the public list still has the recipients of an interrupted removal
 	for _, gone := range change.Remove {
 		named := func(r Recipient) bool {
 			return r.sameKey(gone) || gone.Key == "" && r.Comment != "" && r.Comment == gone.Comment
@@ -173,7 +173,7 @@ func (s *Store) applyChange(now []Recipient, change Change) ([]Recipient, error)
 	return next, nil
 }
 
-// createVault makes vaultDir appear whole.
+// createVault writes the encrypted store under a temporary name, and renames it to vaultDir.
 func (s *Store) createVault(ctx context.Context, v *vault, keyFile []byte, contents map[string][]byte) error {
 	if err := s.commitFolder(storeDir, s.pendingByFolder()[storeDir]); err != nil {
 		return err
@@ -185,7 +185,7 @@ func (s *Store) createVault(ctx context.Context, v *vault, keyFile []byte, conte
 	defer os.RemoveAll(temp)
 	staged := &Store{dir: temp, vault: v, pending: maps.Clone(contents)}
 	staged.pending[vaultKeyFile], staged.pending[recipientsFile] = keyFile, listRecipients(v.recipients)
-	return inTurn(ctx, staged.Commit, func() error {
+	return runSteps(ctx, staged.Commit, func() error {
 		_ = os.Remove(s.onDisk(vaultDir)) // an empty one; any other fails the rename
 		if err := os.Rename(staged.onDisk(vaultDir), s.onDisk(vaultDir)); err != nil {
 			return err
@@ -210,7 +210,7 @@ func (s *Store) rekey(next *vault, keyFile []byte, contents map[string][]byte) e
 	return nil
 }
 
-// plainCopies lists the plain files of an encrypted store, which must all equal their secrets.
+// plainCopies lists the plain files that an encrypted store still has. It fails if one differs from its encrypted copy.
 func (s *Store) plainCopies() ([]string, error) {
 	if s.vault == nil {
 		return nil, nil
@@ -241,7 +241,7 @@ func (s *Store) removePlain(ctx context.Context) error {
 		return err
 	}
 	for _, name := range names {
-		if err := inTurn(ctx, func() error { return os.Remove(s.onDisk(name)) }); err != nil {
+		if err := runSteps(ctx, func() error { return os.Remove(s.onDisk(name)) }); err != nil {
 			return err
 		}
 	}

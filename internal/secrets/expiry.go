@@ -42,7 +42,7 @@ type Inventory struct {
 	Authorities []*x509.Certificate
 }
 
-// Inspect reads a store without judging or changing it, so it works on one that has expired.
+// Inspect reads a store without validating or changing it, so it works on one that has expired.
 func Inspect(dir string, keyring *Keyring, now time.Time) (inventory Inventory, err error) {
 	s, _, err := load(dir, Options{Keyring: keyring, Now: now})
 	if err != nil {
@@ -51,7 +51,7 @@ func Inspect(dir string, keyring *Keyring, now time.Time) (inventory Inventory, 
 	if !s.exists(s.path(clusterDir)) {
 		return inventory, s.absent()
 	}
-	for _, a := range authorities {
+	for _, a := range Authorities {
 		name := clusterDir + "/" + string(a) + ".crt"
 		data, _, err := s.read(name)
 		if err != nil {
@@ -122,8 +122,8 @@ func (h *holder) expiry(name string, c *x509.Certificate) Expiry {
 	return Expiry{kind, h.name, name, h.store.path(h.file), c.NotAfter, c.NotBefore}
 }
 
-// RenewNode reissues those of a node's certificates that expire before the given
-// time, and any that Node would. It leaves a node alone that has none yet.
+// RenewNode reissues those of a node's certificates that expire before the given time, and any that Store.Node would reissue.
+// It does nothing for a node that has no keys yet.
 func (s *Store) RenewNode(name string, requests []Request, before time.Time) error {
 	return s.renew(nodesDir, name, requests, before)
 }

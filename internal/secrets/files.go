@@ -15,7 +15,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
-// A name is a file's path in a project whose store is plain.
+// In this package, a file's name is the path that it has in a project whose store is plain. Store.path gives the real path.
 
 var secretDirs = []string{clusterDir, nodesDir, usersDir, tokensDir}
 
@@ -120,6 +120,30 @@ func (s *Store) storedIn(dir string) (names []string, err error) {
 		}
 	}
 	return names, err
+}
+
+// namesIn returns the names, without folder and suffix, of the files that one of secretDirs will have after Commit.
+func (s *Store) namesIn(dir, suffix string) (names []string, err error) {
+	stored, err := s.storedIn(dir)
+	for _, file := range slices.AppendSeq(stored, maps.Keys(s.pending)) {
+		if name, ok := strings.CutSuffix(path.Base(file), suffix); ok && path.Dir(file) == dir {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), err
+}
+
+// Names returns the nodes that have keys in the store of the project in dir, and the roles that have tokens.
+// It decrypts nothing, and leaves any fault for Open to report.
+func Names(dir string) (nodes, roles []string) {
+	s := &Store{dir: dir}
+	if IsEncrypted(dir) {
+		s.vault = &vault{} // without keys, which is enough to list the files
+	}
+	nodes, _ = s.nodeFiles()
+	roles, _ = s.namesIn(tokensDir, ".json")
+	return nodes, roles
 }
 
 // ReadOnly reports whether the store exists, and this user cannot write to it.

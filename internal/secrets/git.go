@@ -25,8 +25,9 @@ const (
 `
 )
 
-// admitToGit writes the files that let git hold an encrypted store, and people review it.
-func (s *Store) admitToGit() error {
+// writeGitFiles writes the files with which git can hold an encrypted store and people can review it. It also keeps the
+// project's .gitignore from hiding secrets/.
+func (s *Store) writeGitFiles() error {
 	s.pending[ignoreFile] = []byte(ignoreEncrypted)
 	s.pending[attributesFile] = []byte("*.age binary\n") // or git might convert line ends in them
 	s.pending[recipientsFile] = listRecipients(s.vault.recipients)
@@ -43,7 +44,7 @@ func (s *Store) admitToGit() error {
 	}
 	lines := slices.DeleteFunc(slices.Collect(strings.Lines(string(data))), isOneOf("/secrets/", "/secrets"))
 	text := strings.Join(lines, "")
-	// These match other folders too, so they stay.
+	// These patterns match other folders too, so they stay, and get an exception.
 	if slices.ContainsFunc(lines, isOneOf("secrets/", "secrets", "**/secrets/", "**/secrets")) &&
 		!slices.ContainsFunc(lines, isOneOf(exception)) {
 		text = strings.TrimSuffix(text, "\n") + "\n" + exception + "\n"

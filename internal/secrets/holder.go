@@ -61,7 +61,7 @@ func (s *Store) User(r Request) (Credential, error) {
 	return h.credential(r)
 }
 
-// holder is the file of one node or user.
+// holder is the PEM file with the keys and certificates of one node or user.
 type holder struct {
 	store       *Store
 	name, file  string
@@ -169,7 +169,7 @@ func (h *holder) credential(r Request) (Credential, error) {
 	if have.Certificate == nil || have.Certificate.NotAfter.Before(h.renewBefore) {
 		return h.replace(r, issued)
 	}
-	reason := s.misfit(have.Certificate, issued, r)
+	reason := s.reissueReason(have.Certificate, issued, r)
 	if reason == "" {
 		return have, nil
 	}

@@ -71,7 +71,7 @@ func (s *Store) sign(template *x509.Certificate, valid validity, signer Credenti
 	if signer.key == nil {
 		signer = Credential{Certificate: template, key: key}
 	}
-	template.NotAfter = within(signer.Certificate, template.NotAfter)
+	template.NotAfter = capExpiry(signer.Certificate, template.NotAfter)
 	der, err := x509.CreateCertificate(rand.Reader, template, signer.Certificate, key.Public(), signer.key)
 	if err != nil {
 		return Credential{}, fmt.Errorf("sign the certificate of %s: %w", template.Subject.CommonName, err)
@@ -83,8 +83,8 @@ func (s *Store) sign(template *x509.Certificate, valid validity, signer Credenti
 	return Credential{certificate, encodeCertificate(certificate), keyPEM, key}, nil
 }
 
-// within returns expiry, or the signer's if that comes first.
-func within(signer *x509.Certificate, expiry time.Time) time.Time {
+// capExpiry returns expiry, or the signer's expiry if that comes first.
+func capExpiry(signer *x509.Certificate, expiry time.Time) time.Time {
 	if signer.NotAfter.Before(expiry) {
 		return signer.NotAfter
 	}
@@ -119,11 +119,11 @@ func (s *Store) issue(r Request, valid validity) (Credential, error) {
 	return credential, nil
 }
 
-// misfit says why a certificate no longer serves a request, or returns "".
-func (s *Store) misfit(have *x509.Certificate, issued time.Time, r Request) string {
+// reissueReason says why a stored certificate no longer fits a request, or returns "".
+func (s *Store) reissueReason(have *x509.Certificate, issued time.Time, r Request) string {
 	want, signer := r.template(), s.Authorities[r.Signer].Certificate
-	due := within(signer, issued.Add(s.CertificateLifetime))
-	ending := s.ending(issued, have.NotAfter, certificateMargin)
+	due := capExpiry(signer, issued.Add(s.CertificateLifetime))
+	ending := s.expiryReason(issued, have.NotAfter, certificateMargin)
 	switch {
 	case ending != "" && have.NotAfter.Before(signer.NotAfter): // else a new one would end no later
 		return ending

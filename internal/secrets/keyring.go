@@ -30,7 +30,7 @@ const (
 // places. It reads each once, and only when a store is encrypted.
 type Keyring struct {
 	Files []string
-	// Passphrase asks for that of a key. If it is nil, protected keys cannot be used.
+	// Passphrase asks for the passphrase of a key. If it is nil, protected keys cannot be used.
 	Passphrase func(file string) ([]byte, error)
 
 	mutex      sync.Mutex
@@ -96,7 +96,7 @@ func (k *Keyring) load() (found []identity) {
 	return found
 }
 
-// parse drops the parsers' errors, as they may quote a key.
+// parse reads an identity. It drops the parsers' errors, as they may quote a key.
 func (k *Keyring) parse(source string, data []byte) identity {
 	id := identity{source: source, err: errors.New("it is not an age identity, or an Ed25519 or RSA private key for SSH")}
 	if !bytes.Contains(data, []byte("PRIVATE KEY-----")) {
@@ -161,7 +161,7 @@ func (k *Keyring) open(sealed []byte) ([]byte, error) {
 				data, err = unseal(sealed, id.keys...)
 				if err == nil {
 					return data, nil
-				} else if _, other := errors.AsType[*age.NoIdentityMatchError](err); other {
+				} else if underOtherKey(err) {
 					err = errors.New("it is not a recipient")
 				}
 			}

@@ -79,13 +79,13 @@ func parseCredential(certificate, key *pem.Block) (Credential, error) {
 	if c.Certificate, err = x509.ParseCertificate(certificate.Bytes); err != nil {
 		return c, errors.New("it is damaged: the certificate cannot be read")
 	}
-	if !belongTogether(c.Certificate, c.key) {
+	if !keyMatches(c.Certificate, c.key) {
 		return c, errors.New("it is damaged: the certificate and its key do not match")
 	}
 	return c, nil
 }
 
-func belongTogether(certificate *x509.Certificate, key crypto.Signer) bool {
+func keyMatches(certificate *x509.Certificate, key crypto.Signer) bool {
 	public, ok := key.Public().(interface{ Equal(crypto.PublicKey) bool })
 	return ok && public.Equal(certificate.PublicKey)
 }

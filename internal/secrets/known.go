@@ -13,9 +13,9 @@ import (
 	"github.com/imgforge/imgforge/internal/keyscan"
 )
 
-// Known returns what identifies the secrets of the project in dir, so that copies of them can be found.
-// If opened is that project's store, it covers them all. Otherwise it covers what can be read without
-// decrypting anything. Files that cannot be read are left out: the commands that need them report them.
+// Known returns what identifies the secrets of the project in dir, so that copies of them can be found. If opened is that
+// project's store, the result covers all secrets. If it is a throwaway, the result covers those that can be read without
+// decrypting. Files that cannot be read are left out: the commands that need them report them.
 func Known(dir string, opened *Store) *keyscan.Cluster {
 	s := opened
 	if s.dir != dir {
@@ -26,8 +26,8 @@ func Known(dir string, opened *Store) *keyscan.Cluster {
 		Passwords:   s.knownPasswords(),
 		Keys:        sync.OnceValue(s.knownKeys),
 	}
-	for _, authority := range authorities {
-		data, _, _ := s.read(authority.publicFile())
+	for _, authority := range Authorities {
+		data, _, _ := s.read(authority.PublicFile())
 		for _, certificate := range certificatesIn(data) {
 			known.Authorities[certificate] = "the authority " + string(authority)
 		}

@@ -2,10 +2,10 @@ package secrets
 
 import (
 	"crypto/sha256"
+	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -34,7 +34,8 @@ func (m Machine) header() string {
 	return string(text)
 }
 
-// otherHardware reports whether any identifier of the hardware is known of both, and none of those agrees.
+// otherHardware compares the MAC addresses, UUIDs and serial numbers. The answer is known if both machines have one of these,
+// and they differ if none of those agrees.
 func (m Machine) otherHardware(other Machine) (differs, known bool) {
 	for _, pair := range [][2]string{{m.MAC, other.MAC}, {m.UUID, other.UUID}, {m.Serial, other.Serial}} {
 		if pair[0] != "" && pair[0] == pair[1] {
@@ -45,7 +46,7 @@ func (m Machine) otherHardware(other Machine) (differs, known bool) {
 	return known, known
 }
 
-// differsFrom goes by the hardware, and failing that by the addresses.
+// differsFrom reports whether these are two machines. It compares the hardware, or the addresses if the hardware is not known.
 func (m Machine) differsFrom(other Machine) bool {
 	if differs, known := m.otherHardware(other); known {
 		return differs
@@ -140,17 +141,24 @@ func (h *holder) retire() string {
 }
 
 // nodeFiles returns the names of the nodes' files, those of former keys too, without folder and suffix.
-func (s *Store) nodeFiles() (names []string, err error) {
-	stored, err := s.storedIn(nodesDir)
-	for _, file := range slices.AppendSeq(stored, maps.Keys(s.pending)) {
-		base, isNode := strings.CutPrefix(file, nodesDir+"/")
-		name, isPEM := strings.CutSuffix(base, ".pem")
-		if isNode && isPEM {
+func (s *Store) nodeFiles() ([]string, error) { return s.namesIn(nodesDir, ".pem") }
+
+// NodesServing returns the nodes, listed or not, that have an API server's certificate for a host.
+func (s *Store) NodesServing(host string) (names []string, err error) {
+	files, err := s.nodeFiles()
+	for _, name := range files {
+		h, damaged := s.holder(nodesDir, name)
+		if damaged != nil || strings.Contains(name, retiredMark) { // damage is reported where the keys are needed
+			continue
+		}
+		if slices.ContainsFunc(h.named("apiserver"), func(block *pem.Block) bool {
+			certificate, err := x509.ParseCertificate(block.Bytes)
+			return err == nil && certificate.VerifyHostname(host) == nil
+		}) {
 			names = append(names, name)
 		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names), err
+	return names, err
 }
 
 // findRetired returns the first of a node's former sets of keys that matches, or nil. It skips damaged ones.
@@ -180,8 +188,8 @@ func (s *Store) retiredFor(name, machine string) (*holder, error) {
 	return s.findRetired(name, func(h *holder) bool { return h.hostHeaders()[machineHeader] == machine })
 }
 
-// MarkRemoved notes of each node with keys that is not listed that it has left the project.
-// Its keys stay. lastKnown describes a machine of which the store has no record.
+// MarkRemoved marks each node that has keys but is not listed as having left the project. Its keys stay. lastKnown describes a
+// machine of which the store has no record.
 func (s *Store) MarkRemoved(listed map[string]bool, lastKnown func(name string) Machine) error {
 	if s.ReadOnly() {
 		return nil

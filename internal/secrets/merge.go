@@ -29,8 +29,8 @@ func (s *Store) otherKeyProblem(name string) error {
 		WithHint("run `imgforge secrets repair`, which takes that key from git's history; delete nothing").Err()
 }
 
-// unopened returns the secrets that are under a key which the vault lacks, as ciphertext by name.
-func (s *Store) unopened() (map[string][]byte, error) {
+// undecryptable returns the ciphertext, by name, of the secrets that are encrypted to a key which the vault lacks.
+func (s *Store) undecryptable() (map[string][]byte, error) {
 	names, err := s.stored()
 	if err != nil {
 		return nil, err
@@ -62,7 +62,7 @@ func Verify(dir string, keyring *Keyring) error {
 	case err != nil || s.vault == nil:
 		return err
 	}
-	sealed, err := s.unopened()
+	sealed, err := s.undecryptable()
 	if len(sealed) > 0 {
 		return s.otherKeyProblem(slices.Min(slices.Collect(maps.Keys(sealed))))
 	}
@@ -77,15 +77,15 @@ type Repaired struct {
 	Recipients, Dropped []Recipient
 }
 
-// Repair mends an encrypted store after a merge, with the key files in git's history.
-// Only those who are recipients on both sides stay so, as either side may have removed
-// the others, and every secret moves to a new key. The caller must keep other processes out.
+// Repair mends an encrypted store after a merge, with the key files in git's history. Only those who are recipients on both
+// sides remain recipients, as either side may have removed the others. Every secret moves to a new key. The caller must keep
+// other processes out.
 func Repair(ctx context.Context, dir string, keyring *Keyring) (r Repaired, err error) {
 	s, _, err := load(dir, Options{Keyring: keyring})
 	if err != nil || s.vault == nil {
 		return r, err
 	}
-	sealed, err := s.unopened()
+	sealed, err := s.undecryptable()
 	if err != nil || len(sealed) == 0 {
 		return Repaired{Recipients: s.vault.recipients}, err
 	}
@@ -168,10 +168,10 @@ func (s *Store) vaultAt(ctx context.Context, commit string) *vault {
 
 // moveTo gives a vault that opens every secret a new key, and puts the store under that.
 func (s *Store) moveTo(ctx context.Context, next *vault) error {
-	shutOut := diag.Errorf(diag.Pos{File: vaultKeyFile}, "no-identity", "none of your keys is a recipient on both branches").
+	notRecipient := diag.Errorf(diag.Pos{File: vaultKeyFile}, "no-identity", "none of your keys is a recipient on both branches").
 		WithHint("have someone who is run this").Err()
 	if len(next.recipients) == 0 {
-		return shutOut
+		return notRecipient
 	}
 	if err := next.rotate(); err != nil {
 		return err
@@ -181,12 +181,12 @@ func (s *Store) moveTo(ctx context.Context, next *vault) error {
 		return err
 	}
 	if _, err := s.Keyring.open(keyFile); err != nil {
-		return shutOut
+		return notRecipient
 	}
 	s.vault = next
 	// Every secret is now under a retired key, so reading it queues it to be encrypted again.
 	if _, err := s.contents(); err != nil {
 		return err
 	}
-	return inTurn(ctx, func() error { return s.rekey(next, keyFile, nil) }, s.Commit, s.admitToGit)
+	return runSteps(ctx, func() error { return s.rekey(next, keyFile, nil) }, s.Commit, s.writeGitFiles)
 }

@@ -19,8 +19,8 @@ type OwnAuthority struct {
 	ReadKey func() ([]byte, error)
 }
 
-// load keeps only the certificate that matches the key. To trust the rest of a
-// chain would let anything that the root has signed log in to the cluster.
+// load reads the authority, and keeps only the certificate that matches the key. Trusting the rest of a chain would let
+// anything that the root has signed log in to the cluster.
 func (o OwnAuthority) load() (Credential, error) {
 	data, err := o.ReadKey()
 	if err != nil {
@@ -41,7 +41,7 @@ func (o OwnAuthority) load() (Credential, error) {
 		return fault(o.KeyPos, "Kubernetes signs only with RSA and ECDSA keys", "the key cannot be read, or is of another type")
 	}
 	chain := certificatesIn(o.Certificate)
-	i := slices.IndexFunc(chain, func(c *x509.Certificate) bool { return belongTogether(c, key) })
+	i := slices.IndexFunc(chain, func(c *x509.Certificate) bool { return keyMatches(c, key) })
 	if i < 0 {
 		return fault(o.CertificatePos, "name the PEM certificate and the key of one authority",
 			"no certificate in the file matches the key")

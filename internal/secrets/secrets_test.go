@@ -107,7 +107,8 @@ func TestReissuesOnlyWhatNoLongerServes(t *testing.T) {
 			c.change(&o, &r)
 			second := mustIssue(t, dir, o, r)
 			notices := strings.Join(second.Notices, "\n")
-			if kept := first.node.Credentials["server"].KeyPEM == second.node.Credentials["server"].KeyPEM; kept != (c.certificate == "") || !strings.Contains(notices, c.certificate) {
+			kept := first.node.Credentials["server"].KeyPEM == second.node.Credentials["server"].KeyPEM
+			if kept != (c.certificate == "") || !strings.Contains(notices, c.certificate) {
 				t.Errorf("certificate kept: %t; notices: %s", kept, notices)
 			}
 			if kept := first.token.Bearer() == second.token.Bearer(); kept != (c.token == "") ||

@@ -112,7 +112,7 @@ func Open(dir string, o Options) (*Store, error) {
 		s.Warnings.Add(diag.Warnf(diag.Pos{File: storeDir}, "exposed-secrets", "other users of this machine can open the folder").
 			WithHint("run `chmod 700 %s`", storeDir).Because(errUnprotected))
 	}
-	// A new store may be made in a folder that has the user's own rules, which would let it through.
+	// A new store may be made in a folder that has the user's own .gitignore, whose rules would not hide the secrets.
 	rules, found, err := s.readFile(ignoreFile)
 	switch {
 	case err != nil:
@@ -139,7 +139,7 @@ func Exists(dir string) bool {
 	return s.exists(clusterDir) || s.exists(vaultKeyFile)
 }
 
-// HasFirstFormat reports whether no later release than the first has written to the store of the project in dir.
+// HasFirstFormat reports whether only the first release has written to the store of the project in dir.
 func HasFirstFormat(dir string) bool {
 	version, _, _ := (&Store{dir: dir}).read(versionFile) // Open reports a fault
 	return strings.TrimSpace(string(version)) != formatVersion

@@ -17,7 +17,7 @@ type Token struct {
 	Secret  string    `json:"secret"`
 	Issued  time.Time `json:"issued"`
 	Expires time.Time `json:"expires"`
-	// Previous is the token that this one replaced because, by the clock, it was ending.
+	// Previous is the token that this one replaced because this machine's clock said that it was about to expire.
 	Previous *Token `json:"previous,omitempty"`
 }
 
@@ -28,7 +28,8 @@ var bearerPattern = regexp.MustCompile(`^[a-z0-9]{6}\.[a-z0-9]{16}$`)
 
 func tokenFile(role string) string { return tokensDir + "/" + role + ".json" }
 
-// storedToken returns the previous token while that is good: the clock was wrong when it was replaced.
+// storedToken reads a role's token. If its predecessor is not about to expire after all, the clock was wrong when that was
+// replaced, and the predecessor is returned.
 func (s *Store) storedToken(role string) (t Token, found bool, err error) {
 	t.Role = role
 	data, found, err := s.read(tokenFile(role))
@@ -36,14 +37,16 @@ func (s *Store) storedToken(role string) (t Token, found bool, err error) {
 		return t, false, diag.Errorf(s.at(tokenFile(role)), "damaged-secret", "the token of the role %s is damaged", role).
 			WithHint("restore the file from your backup, or delete it to have a new token made").Err()
 	}
-	if previous := t.Previous; previous != nil && s.tokenEnding(*previous) == "" {
+	if previous := t.Previous; previous != nil && s.tokenExpiryReason(*previous) == "" {
 		t = *previous
 		t.Role = role
 	}
 	return t, found, err
 }
 
-func (s *Store) tokenEnding(t Token) string { return s.ending(t.Issued, t.Expires, tokenMargin) }
+func (s *Store) tokenExpiryReason(t Token) string {
+	return s.expiryReason(t.Issued, t.Expires, tokenMargin)
+}
 
 // Token returns a role's token, making or reissuing it if it must.
 func (s *Store) Token(role string) (*Token, error) {
@@ -58,8 +61,8 @@ func (s *Store) Token(role string) (*Token, error) {
 			s.noticef("made a bootstrap token for the role %s"+tellCluster, role)
 		}
 		return s.newToken(role, nil)
-	case s.tokenEnding(t) != "":
-		s.noticef(reissued, role, s.tokenEnding(t))
+	case s.tokenExpiryReason(t) != "":
+		s.noticef(reissued, role, s.tokenExpiryReason(t))
 		t.Previous = nil
 		return s.newToken(role, &t)
 	case t.Expires.Sub(t.Issued) != s.TokenLifetime:

@@ -65,7 +65,8 @@ func (v *vault) keyFile() ([]byte, error) {
 	return seal(text.Bytes(), to...)
 }
 
-// rotate puts a new key first. It is post-quantum if the recipients are, or theirs would be in vain.
+// rotate makes a new key, to which secrets are encrypted from now on. If the recipients' keys are post-quantum, so is the new
+// one, as it would otherwise be the weak point.
 func (v *vault) rotate() (err error) {
 	var key age.Identity
 	if v.recipients[0].postQuantum() {
@@ -89,7 +90,7 @@ func (v *vault) seal(data []byte) ([]byte, error) {
 	return seal(data, v.keys[0].(*age.X25519Identity).Recipient()) // age parses no third kind
 }
 
-// open also reports whether it took a retired key.
+// open decrypts a secret, and reports whether that took a retired key.
 func (v *vault) open(sealed []byte) (data []byte, retired bool, err error) {
 	data, err = unseal(sealed, v.keys[0])
 	if !underOtherKey(err) || len(v.keys) == 1 {

@@ -1,16 +1,13 @@
 package build
 
 import (
-	"encoding/json"
 	"io/fs"
 	"os"
 	"slices"
 	"strings"
 	"testing"
 
-	butane "github.com/coreos/ignition/v2/butane/config"
 	"github.com/coreos/ignition/v2/butane/config/common"
-	"github.com/coreos/ignition/v2/config/v3_6/types"
 	"github.com/erofs/go-erofs"
 	"github.com/vincent-petithory/dataurl"
 
@@ -101,13 +98,11 @@ func TestExtensionFragment(t *testing.T) {
 	refuses("run `imgforge build --role worker --format extension`")
 	result := p.build("")
 
-	text, report, err := butane.TranslateBytes(must(payload.Fragment(p.spec, *p.worker(), inputs)),
-		common.TranslateBytesOptions{TranslateOptions: common.TranslateOptions{NoResourceAutoCompression: true}})
+	fragment := must(payload.Fragment(p.spec, *p.worker(), inputs))
+	config, report, err := fragment.ToIgn3_6(common.TranslateOptions{NoResourceAutoCompression: true})
 	if err != nil || len(report.Entries) > 0 {
 		t.Fatal(err, report)
 	}
-	var config types.Config
-	must(0, json.Unmarshal(text, &config))
 	got := map[string]string{}
 	for _, f := range config.Storage.Files {
 		if data, err := dataurl.DecodeString(*f.Contents.Source); err == nil {

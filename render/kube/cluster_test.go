@@ -224,7 +224,8 @@ func TestRealIPv6WithOwnIntermediate(t *testing.T) {
 		"cluster.yaml": `
 version: 1
 pki: {ca: {certificate: chain.pem, key: key.pem}}
-kubernetes: {endpoint: "[2001:db8::11]:8443", version: 1.33.4, images: {etcd: "registry.k8s.io/etcd:3.6.5-0"}, cni: flannel, podCIDR: "fd00:10::/56", serviceCIDR: "fd00:20::/112"}
+kubernetes: {endpoint: "[2001:db8::11]:8443", version: 1.33.4, images: {etcd: "registry.k8s.io/etcd:3.6.5-0"},
+  cni: flannel, podCIDR: "fd00:10::/56", serviceCIDR: "fd00:20::/112"}
 network: {gateway: "2001:db8::1", dns: ["2001:db8::1"]}
 nodes: [{name: m1, role: master, address: "2001:db8::11/64"}]
 `}))

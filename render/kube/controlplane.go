@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/profiles"
 )
@@ -34,8 +37,8 @@ func etcdURL(addr netip.Addr, port uint16) string {
 	return "https://" + netip.AddrPortFrom(addr, port).String()
 }
 
-// etcd starts only from data, which the master's etcd.sh makes. Told to join an
-// existing cluster whose only member is itself, an etcd without data exits.
+// etcd returns the static pod, which starts only once the master's etcd.sh has made its data. Its flags tell it to join an
+// existing cluster whose only member is itself, so without data it exits.
 func (c *Cluster) etcd(n *profiles.Node) component {
 	client, peer := etcdURL(addressOf(n), 2379), PeerURL(n)
 	args := map[string]string{
@@ -66,11 +69,11 @@ func (c *Cluster) etcd(n *profiles.Node) component {
 		name: "etcd", image: c.etcdImage(), baseArgs: args, extraArgs: c.etcdSecurityFlags(),
 		baseVolumes: []volume{writable("etcd-data", etcdDataDir), writable("etcd-certs", pkiDir+"/etcd")},
 		annotations: map[string]string{"kubeadm.kubernetes.io/etcd.advertise-client-urls": client},
-		requests:    map[string]string{"cpu": "100m", "memory": "100Mi"},
+		requests:    corev1.ResourceList{"cpu": resource.MustParse("100m"), "memory": resource.MustParse("100Mi")},
 		health:      etcdHealth(c.File.Etcd.ExtraArgs["listen-metrics-urls"].Value),
 	}.with(c.File.Etcd)
 	delete(etcd.extraArgs, "initial-cluster")
-	// As an extra flag, it outlasts `kubeadm upgrade`.
+	// This is an extra flag, so that `kubeadm upgrade` keeps it.
 	etcd.extraArgs["initial-cluster-state"] = "existing"
 	return etcd
 }
@@ -128,11 +131,11 @@ func (c *Cluster) apiServer(n *profiles.Node) component {
 		},
 		baseVolumes:  trustVolumes,
 		extraVolumes: []volume{readable("apiserver-config", apiServerDir), writable("audit-log", auditLogDir)},
-		requests:     map[string]string{"cpu": "250m"},
+		requests:     corev1.ResourceList{"cpu": resource.MustParse("250m")},
 		health:       health{"HTTPS", addressOf(n).String(), c.Port, "/livez", "/livez", "/readyz"},
 	}
-	// Without the flag, it advertises the address of the default route's interface,
-	// in the family of the address that it binds.
+	// Without advertise-address, the API server advertises the address of the default route's interface, in the family of the
+	// address that it binds.
 	if addr := n.Address(); addr.IsValid() {
 		server.baseArgs["advertise-address"] = addr.String()
 		server.annotations = map[string]string{
@@ -178,11 +181,11 @@ func (c *Cluster) controllerManager() component {
 		extraArgs:    c.servingFlags(),
 		baseVolumes:  addVolumes(trustVolumes, kubeconfigVolume(kubeconfig)),
 		extraVolumes: []volume{writable("flexvolume-dir", volumePluginDir)},
-		requests:     map[string]string{"cpu": "200m"},
+		requests:     corev1.ResourceList{"cpu": resource.MustParse("200m")},
 		health:       health{"HTTPS", loopback.String(), 10257, "/healthz", "/healthz", ""},
 	}
 	manager.extraArgs["flex-volume-plugin-dir"] = volumePluginDir
-	if c.CNI == profiles.Bridge { // its parts are fixed at render time, and would be contradicted
+	if c.CNI == profiles.Bridge { // each node's part of the pod network is fixed at render time
 		manager.extraArgs["allocate-node-cidrs"] = "false"
 	}
 	return manager.with(c.File.ControllerManager)
@@ -201,7 +204,7 @@ func (c *Cluster) scheduler() component {
 		},
 		extraArgs:   c.servingFlags(),
 		baseVolumes: []volume{kubeconfigVolume(kubeconfig)},
-		requests:    map[string]string{"cpu": "100m"},
+		requests:    corev1.ResourceList{"cpu": resource.MustParse("100m")},
 		health:      health{"HTTPS", loopback.String(), 10259, "/livez", "/livez", "/readyz"},
 	}.with(c.File.Scheduler)
 }

@@ -27,13 +27,13 @@ func (c *Cluster) checkKubelet(file string, settings *yaml.Node) (problems diag.
 	}
 	for pair := range slices.Chunk(settings.Content, 2) {
 		name, value, at := pair[0].Value, pair[1], yamlfile.PosOf(file, pair[0])
-		switch field, known := kubeletFields[name]; {
+		switch field, known := kubeletFields[""][name]; {
 		case name == "apiVersion" || name == "kind" || name == "registerWithTaints":
 			problems.Add(diag.Errorf(at, "unknown-key", "imgforge sets the kubelet's %s", name).
 				WithHint("remove it; taints go under `taints`"))
 		case !known:
 			f := diag.Errorf(at, "unknown-key", "the kubelet has no setting %q", name).
-				WithHint("%s", diag.Suggest(name, slices.Collect(maps.Keys(kubeletFields)))).Because(yamlfile.ErrUnknownKey)
+				WithHint("%s", diag.Suggest(name, slices.Collect(maps.Keys(kubeletFields[""])))).Because(yamlfile.ErrUnknownKey)
 			if !c.knowsAllFields() {
 				f.Severity = diag.Warning
 			}
@@ -56,7 +56,7 @@ func checkEntries(file, name string, value *yaml.Node) (problems diag.List) {
 	want := text
 	if name == "featureGates" {
 		want = boolean
-	} else if kubeletFields[name].kind != textByKey {
+	} else if kubeletFields[""][name].kind != textByKey {
 		return nil
 	}
 	for pair := range slices.Chunk(value.Content, 2) {
@@ -104,7 +104,7 @@ func kubeletDropIn(n *profiles.Node) ignition.File {
 		return f
 	}
 	for i := 0; i < len(settings.Content); i += 2 {
-		kind := kubeletFields[settings.Content[i].Value].kind
+		kind := kubeletFields[""][settings.Content[i].Value].kind
 		settings.Content[i] = plainCopy(settings.Content[i], true)
 		settings.Content[i+1] = plainCopy(settings.Content[i+1], kind == text || kind == duration || kind == textByKey)
 	}

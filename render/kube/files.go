@@ -12,7 +12,7 @@ import (
 	"github.com/imgforge/imgforge/profiles"
 )
 
-// Secrets is what one node may be given.
+// Secrets are the secrets that one node's files may be made from.
 type Secrets struct {
 	secrets.Cluster
 	secrets.Node                 // zero for a pool
@@ -22,7 +22,8 @@ type Secrets struct {
 var fromStore = regexp.MustCompile(
 	`^/etc/(ssh/ssh_host_ed25519_key(\.pub)?|imgforge/manifests/(10-cluster|20-token-.*)\.yaml|kubernetes/(` +
 		`(admin|super-admin|controller-manager|scheduler|kubelet|bootstrap-kubelet)\.conf|apiserver/encryption\.yaml|pki/(` +
-		`kubelet-client\.pem|sa\.(key|pub)|(ca|front-proxy-(ca|client)|apiserver(-kubelet-client|-etcd-client)?|etcd/(ca|server|peer|healthcheck-client))\.(crt|key))))$`)
+		`kubelet-client\.pem|sa\.(key|pub)|(ca|front-proxy-(ca|client)|apiserver(-kubelet-client|-etcd-client)?|` +
+		`etcd/(ca|server|peer|healthcheck-client))\.(crt|key))))$`)
 
 // FromStore reports whether the node's file at path holds anything that the secret store made.
 func FromStore(path string) bool { return fromStore.MatchString(path) }
@@ -36,16 +37,13 @@ func Check(p *profiles.Project) diag.List { return New(p).Check() }
 func (c *Cluster) Check() diag.List {
 	problems := slices.Concat(c.checkVersion(), c.checkProxyMode(), c.checkMembershipFlags())
 	seen := map[*yaml.Node]bool{}
-	check := func(n *profiles.Node) {
+	for _, n := range c.project.All() {
 		for _, level := range n.Kubelet {
 			if !seen[level.Value] {
 				seen[level.Value] = true
 				problems.Add(c.checkKubelet(level.Pos.File, level.Value)...)
 			}
 		}
-	}
-	for _, n := range c.project.All() {
-		check(n)
 	}
 	return problems
 }
@@ -74,7 +72,7 @@ func file(path string, mode int, text, note string) ignition.File {
 	return ignition.File{Path: path, Mode: mode, Text: text, Origin: ignition.Origin{Note: note}}
 }
 
-// from returns f traced to a setting.
+// from returns f with the position of the setting that it comes from.
 func from(at diag.Pos, f ignition.File) ignition.File {
 	f.Origin.Pos = at
 	return f

@@ -11,7 +11,8 @@ import (
 	"github.com/imgforge/imgforge/profiles"
 )
 
-// The secure defaults that kubeadm lacks. Those that could stop a running cluster's workloads depend on Hardened.
+// This file has the secure defaults that kubeadm lacks. Those that could stop a running cluster's workloads apply only with
+// `hardened`.
 
 const (
 	tls13 = "VersionTLS13"
@@ -24,7 +25,7 @@ const (
 	KubeletDefaults = configDir + "/kubelet.conf.d/00-imgforge-defaults.conf"
 )
 
-// servingFlags are what the API server, the controller manager and the scheduler have alike.
+// servingFlags returns the flags that the API server, the controller manager and the scheduler share.
 func (c *Cluster) servingFlags() map[string]string {
 	flags := map[string]string{"profiling": "false"}
 	if c.Hardened {
@@ -99,8 +100,8 @@ func PodSecurityIn(text string) string {
 	return ""
 }
 
-// kubeletDefaults holds the settings that must agree with others, or else the kubelet exits.
-// Each group is left out if the user sets what it must agree with.
+// kubeletDefaults returns a drop-in with the defaults that depend on other settings. The kubelet exits if they disagree, so
+// each group is left out if the user sets one of the settings that it depends on.
 func (c *Cluster) kubeletDefaults(n *profiles.Node) []ignition.File {
 	if !c.Hardened {
 		return nil

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/profiles"
 )
@@ -45,7 +47,7 @@ type clusterConfiguration struct {
 	} `yaml:"proxy,omitempty"`
 }
 
-// image is how kubeadm is told of another etcd or CoreDNS. It adds the program's name between the two.
+// image names another etcd or CoreDNS to kubeadm, which puts the program's name between the repository and the tag.
 type image struct {
 	Repository string `yaml:"imageRepository,omitempty"`
 	Tag        string `yaml:"imageTag,omitempty"`
@@ -108,8 +110,8 @@ func (c *Cluster) clusterConfiguration() string {
 	if c.Endpoint.Host != "" {
 		k.ControlPlaneEndpoint = c.Endpoint.String()
 	}
-	k.Networking.DNSDomain, k.Networking.PodSubnet, k.Networking.ServiceSubnet = c.Domain,
-		profiles.Join(c.PodCIDRs), profiles.Join(c.ServiceCIDRs)
+	k.Networking.DNSDomain = c.Domain
+	k.Networking.PodSubnet, k.Networking.ServiceSubnet = profiles.Join(c.PodCIDRs), profiles.Join(c.ServiceCIDRs)
 	master := c.project.Masters[0] // extras are the same on all
 	k.Etcd.Local = extras{DataDir: etcdDataDir, ExtraArgs: c.etcd(master).extras().ExtraArgs}
 	k.Etcd.Local.Image, _ = imageForKubeadm(c.etcdImage(), "etcd") // the patch has any other image
@@ -117,8 +119,8 @@ func (c *Cluster) clusterConfiguration() string {
 		dns, expressible := imageForKubeadm(own.Value, "coredns")
 		k.DNS.Image, k.DNS.Disabled = dns, !expressible // kubeadm then leaves CoreDNS alone
 	}
-	k.APIServer, k.ControllerManager, k.Scheduler = c.apiServer(master).extras(),
-		c.controllerManager().extras(), c.scheduler().extras()
+	k.APIServer = c.apiServer(master).extras()
+	k.ControllerManager, k.Scheduler = c.controllerManager().extras(), c.scheduler().extras()
 	k.APIServer.CertSANs = []string{"localhost", "127.0.0.1", "::1"}
 	for _, name := range c.File.APIServer.CertSANs {
 		k.APIServer.CertSANs = append(k.APIServer.CertSANs, strings.ToLower(name.Value))
@@ -127,36 +129,21 @@ func (c *Cluster) clusterConfiguration() string {
 	return marshal(k)
 }
 
-// patch holds what kubeadm's configuration cannot say: the SELinux type, and etcd's image, volumes and startup probe.
+// patch returns a patch for the pod that kubeadm writes, with what its configuration cannot express: the SELinux type, and
+// etcd's image, volumes and startup probe.
 func (c component) patch() string {
-	type patchedContainer struct {
-		Name         string `yaml:"name"`
-		Image        string `yaml:"image,omitempty"`
-		StartupProbe struct {
-			HTTPGet struct {
-				Path string `yaml:"path"`
-			} `yaml:"httpGet"`
-		} `yaml:"startupProbe"`
-		VolumeMounts []volumeMount `yaml:"volumeMounts,omitempty"`
-	}
-	var p struct {
-		Spec struct {
-			SecurityContext map[string]typed   `yaml:"securityContext"`
-			Containers      []patchedContainer `yaml:"containers,omitempty"`
-			Volumes         []podVolume        `yaml:"volumes,omitempty"`
-		} `yaml:"spec"`
-	}
-	p.Spec.SecurityContext = map[string]typed{"seLinuxOptions": {unconfined}}
+	var pod corev1.Pod
+	pod.Spec.SecurityContext = &corev1.PodSecurityContext{SELinuxOptions: &corev1.SELinuxOptions{Type: unconfined}}
 	if c.name == "etcd" {
-		etcd := patchedContainer{Name: c.name}
+		etcd := corev1.Container{Name: c.name, StartupProbe: &corev1.Probe{}}
 		if _, expressible := imageForKubeadm(c.image, c.name); !expressible {
 			etcd.Image = c.image
 		}
-		etcd.StartupProbe.HTTPGet.Path = c.health.started
-		p.Spec.Volumes, etcd.VolumeMounts = mounted(c.extraVolumes)
-		p.Spec.Containers = []patchedContainer{etcd}
+		etcd.StartupProbe.HTTPGet = &corev1.HTTPGetAction{Path: c.health.started}
+		pod.Spec.Volumes, etcd.VolumeMounts = podVolumes(c.extraVolumes)
+		pod.Spec.Containers = []corev1.Container{etcd}
 	}
-	return marshal(p)
+	return marshalPod(&pod)
 }
 
 // kubeadmFiles let kubeadm work on a master, also while the API is down.

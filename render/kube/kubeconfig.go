@@ -93,8 +93,8 @@ type namedContext struct {
 
 func encode(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
 
-// anonymous returns a kubeconfig with only a cluster.
-func anonymous(name string, a Access) kubeconfig {
+// withoutUser returns a kubeconfig that has only a cluster.
+func withoutUser(name string, a Access) kubeconfig {
 	cluster := namedCluster{Name: name}
 	cluster.Cluster.Server, cluster.Cluster.TLSServerName, cluster.Cluster.CAData = a.Server, a.TLSServerName, encode(a.CA)
 	return kubeconfig{APIVersion: "v1", Kind: "Config", Clusters: []namedCluster{cluster}}
@@ -110,13 +110,13 @@ func (c *Cluster) Kubeconfig(a Access) string {
 	user.User.Certificate, user.User.Key, user.User.Token = a.PEMFile, a.PEMFile, a.Token
 	context := namedContext{Name: user.Name + "@" + c.project.Name}
 	context.Context.Cluster, context.Context.User = c.project.Name, user.Name
-	config := anonymous(c.project.Name, a)
+	config := withoutUser(c.project.Name, a)
 	config.Users, config.Contexts, config.CurrentContext = []namedUser{user}, []namedContext{context}, context.Name
 	return marshal(config)
 }
 
-// ClientTLS returns what reaches any of the cluster's API servers as the user of
-// a kubeconfig that Kubeconfig made from a Credential.
+// ClientTLS returns TLS settings for any of the cluster's API servers, with the client certificate of a kubeconfig. The
+// kubeconfig must be one that Kubeconfig made from a Credential.
 func ClientTLS(text string) (*tls.Config, error) {
 	var file kubeconfig
 	if err := yaml.Unmarshal([]byte(text), &file); err != nil || len(file.Clusters) == 0 || len(file.Users) == 0 {

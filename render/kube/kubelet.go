@@ -86,12 +86,11 @@ func (c *Cluster) kubeletConfig() kubeletConfig {
 
 func (c *Cluster) dnsAddress() string { return c.serviceAddress(10).String() }
 
-// kubeletIdentity gives a pool its token, and a listed node its certificate.
+// kubeletIdentity returns the kubelet's credentials: a token for a pool, and a certificate for a listed node.
 //
-// The kubelet rotates only if currentCertificate is a link. Ignition cannot make
-// that link on a live boot, where it runs again over a /var that may hold a newer
-// one, so tmpfiles.d makes it if it is absent. Should the rotated certificate
-// expire while the machine is off, the kubelet bootstraps with the rendered one.
+// The kubelet rotates its certificate only if currentCertificate is a link. Ignition cannot make that link on a live boot,
+// where it runs again over a /var that may hold a newer one, so tmpfiles.d makes the link if it is absent. Should the rotated
+// certificate expire while the machine is off, the kubelet bootstraps with the rendered one.
 func (c *Cluster) kubeletIdentity(n *profiles.Node, s Secrets) []ignition.File {
 	const bootstrapPath = configDir + "/bootstrap-kubelet.conf"
 	access := Access{Server: c.Server(), CA: s.ca(), User: "kubelet"}

@@ -11,8 +11,9 @@ var listFlags = []string{
 	"requestheader-extra-headers-prefix", "requestheader-group-headers", "requestheader-username-headers",
 }
 
-// mergeList adds the built-in items that the user's do not mention. They come last for the controllers, of which the
-// first match counts and which have two names each. Elsewhere they come first, so that no webhook overrules Node or RBAC unasked.
+// mergeList adds to the user's value of a list flag the built-in items that it does not mention. For `controllers` they come
+// last, because the first match counts and each controller has two names. For other flags they come first, so that a webhook
+// does not overrule the Node and RBAC authorizers unless the user asks for that.
 func mergeList(flag, builtIn, user string) string {
 	own := splitList(user)
 	kept := without(splitList(builtIn), own)
@@ -38,7 +39,7 @@ func splitList(value string) (items []string) {
 	return items
 }
 
-// without returns the items that none of the others is about.
+// without returns the items whose itemName none of the others has.
 func without(items, others []string) []string {
 	return slices.DeleteFunc(slices.Clone(items), func(item string) bool {
 		return slices.ContainsFunc(others, func(other string) bool { return itemName(other) == itemName(item) })

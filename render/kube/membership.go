@@ -103,8 +103,8 @@ const firstStartPod = `{"metadata":{"name":"etcd-first-start","namespace":"imgfo
 	`"log_directory":"/run/imgforge-etcd","linux":{"cgroup_parent":"system.slice","security_context":` +
 	firstStartSecurity + "}}\n"
 
-// firstStartContainer returns etcd as crictl reads a container: with the static pod's
-// image, flags and volumes, but with scratch folders and no client port on the network.
+// firstStartContainer returns the JSON from which crictl creates etcd's container for the first start. It has the static pod's
+// image, flags and volumes, but scratch folders for the data, and no client port on the network.
 func (c component) firstStartContainer() string {
 	type mount struct {
 		ContainerPath string `json:"container_path"`
@@ -128,16 +128,16 @@ func (c component) firstStartContainer() string {
 	config.Metadata.Name, config.Image.Image, config.LogPath = c.name, c.image, "etcd.log"
 	config.Linux.SecurityContext = json.RawMessage(firstStartSecurity)
 	c.extraArgs = maps.Clone(c.extraArgs)
-	c.extraArgs["data-dir"] = literal(c.folder("data-dir") + "/first-start")
+	c.extraArgs["data-dir"] = escapeCommand(c.folder("data-dir") + "/first-start")
 	if log := c.folder("wal-dir"); log != "" {
-		c.extraArgs["wal-dir"] = literal(log + ".new")
+		c.extraArgs["wal-dir"] = escapeCommand(log + ".new")
 	}
 	c.extraArgs["listen-client-urls"] = etcdURL(loopback, 2379)
 	delete(c.extraArgs, "listen-client-http-urls")
 	for _, word := range c.command() {
-		config.Command = append(config.Command, expanded(word))
+		config.Command = append(config.Command, unescapeCommand(word))
 	}
-	for _, v := range addVolumes(c.baseVolumes, c.extraVolumes...) {
+	for _, v := range c.volumes() {
 		config.Mounts = append(config.Mounts, mount{v.MountPath, v.HostPath, v.ReadOnly})
 	}
 	data, err := json.Marshal(config)
@@ -149,7 +149,7 @@ func (c component) firstStartContainer() string {
 
 // arg returns a flag's value as the program gets it.
 func (c component) arg(name string) string {
-	return expanded(cmp.Or(c.extraArgs[name], c.baseArgs[name]))
+	return unescapeCommand(cmp.Or(c.extraArgs[name], c.baseArgs[name]))
 }
 
 // folder returns a flag's value without a final slash.
@@ -158,7 +158,7 @@ func (c component) folder(flag string) string { return strings.TrimRight(c.arg(f
 // onHost returns where a path of the pod is on the node.
 func (c component) onHost(path string) string {
 	found, longest := path, 0
-	for _, v := range addVolumes(c.baseVolumes, c.extraVolumes...) {
+	for _, v := range c.volumes() {
 		if strings.HasPrefix(path+"/", v.MountPath+"/") && len(v.MountPath) > longest {
 			found, longest = v.HostPath+path[len(v.MountPath):], len(v.MountPath)
 		}

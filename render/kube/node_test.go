@@ -22,7 +22,9 @@ func TestExtraArgsAndVolumes(t *testing.T) {
 kubernetes:
   apiServer:
     extraArgs: {audit-log-maxage: 7, allow-privileged: false, profiling: false}
-    extraVolumes: [{name: audit-log, hostPath: /var/audit, mountPath: /var/log/kube-apiserver}, {name: site, hostPath: /etc/site, readOnly: true}]
+    extraVolumes:
+      - {name: audit-log, hostPath: /var/audit, mountPath: /var/log/kube-apiserver}
+      - {name: site, hostPath: /etc/site, readOnly: true}
   etcd: {extraArgs: {listen-metrics-urls: "http://0.0.0.0:2400,http://127.0.0.1:2401"}}
 `)["m1"]
 	server := podOf(t, n, "kube-apiserver")
@@ -80,7 +82,8 @@ func TestKubeletSettingsMergeInOrder(t *testing.T) {
 		"profiles/worker.yaml": "version: 1\nkubelet: {maxPods: 60, kubeReserved: " +
 			"&r {memory: 1Gi}, systemReserved: *r, allowedUnsafeSysctls: [net.b]}",
 		"cluster.yaml": twoNodes +
-			`  - {name: w2, role: worker, address: 192.0.2.22/24, kubelet: {maxPods: 70, kubeReserved: {cpu: 2}}, taints: ["a=true:NoExecute"]}
+			`  - {name: w2, role: worker, address: 192.0.2.22/24, kubelet: {maxPods: 70, kubeReserved: {cpu: 2}},
+      taints: ["a=true:NoExecute"]}
 kubelet: {maxPods: 50, kubeReserved: {cpu: 1}, allowedUnsafeSysctls: [net.a, net.c]}`,
 	}))
 	for name, want := range map[string]facts{

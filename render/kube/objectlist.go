@@ -95,18 +95,13 @@ func withoutLists(text string) string {
 }
 
 // objectIndex has a line for each object: its file's digest, its ID, and its first and last lines.
-func (c *Cluster) objectIndex(manifests []ignition.File) ignition.File {
+func objectIndex(manifests []ignition.File) ignition.File {
 	index := "imgforge-objects 1\n"
 	for _, manifest := range manifests {
-		lines, known := c.indexes[manifest.Text]
-		if !known {
-			sum := sha256.Sum256([]byte(manifest.Text))
-			for _, o := range Objects(manifest.Text) {
-				lines += fmt.Sprintf("%x %s %d %d\n", sum[:8], o.ID, o.first, o.last)
-			}
-			c.indexes[manifest.Text] = lines
+		sum := sha256.Sum256([]byte(manifest.Text))
+		for _, o := range Objects(manifest.Text) {
+			index += fmt.Sprintf("%x %s %d %d\n", sum[:8], o.ID, o.first, o.last)
 		}
-		index += lines
 	}
 	return file(ObjectIndex, 0o600, index, "lets imgforge-apply.service create each object only once")
 }

@@ -48,12 +48,12 @@ type objectValues struct {
 	ProxyMode, ProxyImage, CoreDNSImage                     string
 	FlannelImage, FlannelCNIImage, FlannelNetwork           string
 	DNSReplicas                                             int
-	// FlannelByAddress picks the node's own address, not the default route's or the
-	// VIP. flannel cannot do so in a dual stack that starts with IPv6.
+	// FlannelByAddress has flannel use the node's own address, not the default route's or the VIP. flannel cannot do so in a
+	// dual stack that starts with IPv6.
 	FlannelByAddress bool
 	// FlannelProbes is set for the built-in image. An older one lacks /readyz, and would never be ready.
 	FlannelProbes bool
-	// APIHost and APIPort are set if no kube-proxy leads flannel to the API.
+	// APIHost and APIPort are set if there is no kube-proxy, without which flannel cannot reach the API through its Service.
 	APIHost, APIPort string
 }
 
@@ -61,7 +61,7 @@ func (c *Cluster) objectFiles(n *profiles.Node, s Secrets) []ignition.File {
 	v := objectValues{
 		ClusterConfiguration: c.clusterConfiguration(),
 		KubeletConfiguration: marshal(c.kubeletConfig()),
-		ClusterInfo:          marshal(anonymous("", Access{Server: c.Server(), CA: s.ca()})),
+		ClusterInfo:          marshal(withoutUser("", Access{Server: c.Server(), CA: s.ca()})),
 		Server:               c.Server(),
 		PodCIDR:              profiles.Join(c.PodCIDRs),
 		Domain:               c.Domain,
@@ -75,8 +75,8 @@ func (c *Cluster) objectFiles(n *profiles.Node, s Secrets) []ignition.File {
 		FlannelNetwork:       c.flannelNetwork(),
 		DNSReplicas:          2,
 		FlannelByAddress:     len(c.PodCIDRs) == 1 || c.PodCIDRs[0].Addr().Is4(),
+		FlannelProbes:        !c.File.Images.Flannel.IsSet(),
 	}
-	v.FlannelProbes = !c.File.Images.Flannel.IsSet()
 	if c.KubeProxy == "none" {
 		v.APIHost, v.APIPort = cmp.Or(c.Endpoint.Host, loopback.String()), strconv.Itoa(cmp.Or(c.Endpoint.Port, c.Port))
 	}
@@ -86,7 +86,7 @@ func (c *Cluster) objectFiles(n *profiles.Node, s Secrets) []ignition.File {
 	if c.Endpoint.Host == "" { // no other node can join
 		v.DNSReplicas = 1
 	}
-	// Few files, because each costs a start of kubectl.
+	// The objects share one file, because each file costs a start of kubectl.
 	parts := []string{execute("rbac.yaml", v), execute("kubeadm.yaml", v)}
 	if c.KubeProxy != "none" {
 		parts = append(parts, execute("kube-proxy.yaml", v))
@@ -105,8 +105,9 @@ func (c *Cluster) objectFiles(n *profiles.Node, s Secrets) []ignition.File {
 		files = append(files,
 			from(diag.Pos{File: addon.File, Line: 1, Column: 1}, file(name, 0o600, withoutLists(addon.Text), "addon")))
 	}
-	files = append(files, c.objectIndex(files), c.applySettings(n))
-	// Another master could create the objects first, and this one would then pull their images.
+	files = append(files, objectIndex(files), c.applySettings(n))
+	// Only a lone master can load these images late. Another master could create the objects first, and this one would then
+	// pull their images.
 	if len(c.project.Masters) == 1 && n.Role.Payload != layers.PayloadDownload {
 		files = append(files, file(layers.LaterImages, 0o644, strings.Join(c.objectImages(), "\n")+"\n",
 			"the images to load beside the starting control plane"))

@@ -1,80 +1,57 @@
 package kube
 
-// These are the parts of the Pod API that the static pods use. They are only for writing manifests: corev1.Pod would
-// sort the keys and add an empty status, and a manifest whose bytes change makes `apply` restart the control plane.
+import (
+	"slices"
 
-type pod struct {
-	APIVersion string `yaml:"apiVersion"`
-	Kind       string `yaml:"kind"`
-	Metadata   struct {
-		Name        string            `yaml:"name"`
-		Namespace   string            `yaml:"namespace"`
-		Labels      map[string]string `yaml:"labels"`
-		Annotations map[string]string `yaml:"annotations,omitempty"`
-	} `yaml:"metadata"`
-	Spec struct {
-		HostNetwork       bool   `yaml:"hostNetwork"`
-		Priority          int    `yaml:"priority"`
-		PriorityClassName string `yaml:"priorityClassName"`
-		SecurityContext   struct {
-			SeccompProfile typed `yaml:"seccompProfile"`
-			SELinuxOptions typed `yaml:"seLinuxOptions"`
-		} `yaml:"securityContext"`
-		Containers []container `yaml:"containers"`
-		Volumes    []podVolume `yaml:"volumes"`
-	} `yaml:"spec"`
+	"go.yaml.in/yaml/v4"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// podKeyOrder is the order of the keys within each mapping of a manifest. It must not change: `apply` restarts a
+// static pod whose manifest has other bytes. Keys that are not listed, such as labels, come first, sorted.
+var podKeyOrder = []string{
+	"apiVersion", "kind", "metadata", "spec",
+	"name", "namespace", "labels", "annotations",
+	"hostNetwork", "priority", "priorityClassName", "securityContext", "containers", "volumes",
+	"seccompProfile", "seLinuxOptions",
+	"image", "imagePullPolicy", "command", "ports", "resources",
+	"startupProbe", "livenessProbe", "readinessProbe", "volumeMounts",
+	"containerPort", "protocol",
+	"httpGet", "initialDelaySeconds", "periodSeconds", "timeoutSeconds", "failureThreshold",
+	"scheme", "host", "port", "path", "type",
+	"mountPath", "readOnly", "hostPath",
 }
 
-type typed struct {
-	Type string `yaml:"type"`
+// marshalPod encodes a pod, or a patch for one, without the fields that are not set.
+func marshalPod(pod *corev1.Pod) string {
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(pod)
+	var document yaml.Node
+	if err == nil {
+		err = yaml.Unmarshal([]byte(marshal(fields)), &document)
+	}
+	if err != nil {
+		panic(err) // any pod can be encoded
+	}
+	arrangeKeys(&document)
+	return marshal(&document)
 }
 
-type container struct {
-	Name            string          `yaml:"name"`
-	Image           string          `yaml:"image"`
-	ImagePullPolicy string          `yaml:"imagePullPolicy"`
-	Command         []string        `yaml:"command"`
-	Ports           []containerPort `yaml:"ports"`
-	Resources       struct {
-		Requests map[string]string `yaml:"requests"`
-	} `yaml:"resources"`
-	StartupProbe   *probe        `yaml:"startupProbe"`
-	LivenessProbe  *probe        `yaml:"livenessProbe"`
-	ReadinessProbe *probe        `yaml:"readinessProbe,omitempty"`
-	VolumeMounts   []volumeMount `yaml:"volumeMounts"`
-}
-
-type containerPort struct {
-	Name          string `yaml:"name"`
-	ContainerPort int    `yaml:"containerPort"`
-	Protocol      string `yaml:"protocol"`
-}
-
-type probe struct {
-	HTTPGet             httpGet `yaml:"httpGet"`
-	InitialDelaySeconds int     `yaml:"initialDelaySeconds,omitempty"`
-	PeriodSeconds       int     `yaml:"periodSeconds"`
-	TimeoutSeconds      int     `yaml:"timeoutSeconds"`
-	FailureThreshold    int     `yaml:"failureThreshold"`
-}
-
-type httpGet struct {
-	Scheme string `yaml:"scheme"`
-	Host   string `yaml:"host"`
-	Port   string `yaml:"port"`
-	Path   string `yaml:"path"`
-}
-
-type volumeMount struct {
-	Name      string `yaml:"name"`
-	MountPath string `yaml:"mountPath"`
-	ReadOnly  bool   `yaml:"readOnly,omitempty"`
-}
-
-type podVolume struct {
-	Name     string `yaml:"name"`
-	HostPath struct {
-		Path string `yaml:"path"`
-		Type string `yaml:"type,omitempty"`
-	} `yaml:"hostPath"`
+// arrangeKeys sorts a tree's keys by podKeyOrder, and removes those that Kubernetes' types write even when unset.
+func arrangeKeys(n *yaml.Node) {
+	for _, child := range n.Content {
+		arrangeKeys(child)
+	}
+	if n.Kind != yaml.MappingNode {
+		return
+	}
+	pairs := slices.DeleteFunc(slices.Collect(slices.Chunk(n.Content, 2)), func(pair []*yaml.Node) bool {
+		key, value := pair[0].Value, pair[1]
+		isEmpty := value.Kind == yaml.MappingNode && len(value.Content) == 0
+		return isEmpty || value.ShortTag() == "!!null" || key == "port" && value.Value == "0"
+	})
+	slices.SortStableFunc(pairs, func(a, b []*yaml.Node) int {
+		return slices.Index(podKeyOrder, a[0].Value) - slices.Index(podKeyOrder, b[0].Value)
+	})
+	n.Content = slices.Concat(pairs...)
 }

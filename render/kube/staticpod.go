@@ -7,6 +7,10 @@ import (
 	"strconv"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/profiles"
 )
@@ -15,20 +19,19 @@ import (
 // lets an ordinary container read neither /etc/kubernetes nor /var/lib/etcd.
 const unconfined = "spc_t"
 
-// component is one static pod. The base is what kubeadm would write by itself.
-// The extras are imgforge's and the user's, and kubeadm's configuration repeats
-// them so that an upgrade keeps them.
+// component is one static pod of the control plane. The base flags and volumes are what kubeadm would write by itself. The
+// extra ones are imgforge's and the user's, and kubeadm's configuration repeats them so that an upgrade keeps them.
 type component struct {
 	name, image         string
 	baseArgs, extraArgs map[string]string
 	baseVolumes         []volume
 	extraVolumes        []volume
 	annotations         map[string]string
-	requests            map[string]string
+	requests            corev1.ResourceList
 	health              health
 }
 
-// health is where a component answers probes. It has no readiness probe without ready.
+// health is where a component answers probes. The last three fields are paths; if ready is empty, there is no readiness probe.
 type health struct {
 	scheme, host         string
 	port                 int
@@ -57,7 +60,7 @@ func (c component) with(user profiles.ComponentFile) component {
 		c.extraArgs = map[string]string{}
 	}
 	for name, value := range user.ExtraArgs {
-		text := literal(value.Value)
+		text := escapeCommand(value.Value)
 		if slices.Contains(listFlags, name) {
 			text = mergeList(name, cmp.Or(c.extraArgs[name], c.baseArgs[name]), text)
 		}
@@ -72,7 +75,7 @@ func (c component) with(user profiles.ComponentFile) component {
 	return c
 }
 
-// at lets probes follow a component to another address or port. Either may be empty.
+// at returns h for a component that listens on another address or port. Either may be empty.
 func (h health) at(address, port string) health {
 	if address != "0.0.0.0" && address != "::" {
 		h.host = cmp.Or(address, h.host)
@@ -83,18 +86,18 @@ func (h health) at(address, port string) health {
 	return h
 }
 
-// literal protects text from the kubelet, which expands $(NAME) and $$ in a command.
-func literal(text string) string {
+// escapeCommand protects text from the kubelet, which expands $(NAME) and $$ in a command.
+func escapeCommand(text string) string {
 	if strings.Contains(text, "$(") || strings.Contains(text, "$$") {
 		return strings.ReplaceAll(text, "$", "$$")
 	}
 	return text
 }
 
-// expanded undoes literal, as the kubelet would.
-func expanded(text string) string { return strings.ReplaceAll(text, "$$", "$") }
+// unescapeCommand undoes escapeCommand, as the kubelet would.
+func unescapeCommand(text string) string { return strings.ReplaceAll(text, "$$", "$") }
 
-// addVolumes lets a later volume replace one with its name or its place in the pod.
+// addVolumes appends the later volumes. Each replaces any earlier one that has its name or its mount path.
 func addVolumes(volumes []volume, later ...volume) []volume {
 	volumes = slices.Clone(volumes)
 	for _, v := range later {
@@ -104,15 +107,20 @@ func addVolumes(volumes []volume, later ...volume) []volume {
 	return volumes
 }
 
-// mounted returns volumes as a pod and its container spell them.
-func mounted(volumes []volume) (sources []podVolume, mounts []volumeMount) {
+// podVolumes returns volumes as a pod lists them, and as its container mounts them.
+func podVolumes(volumes []volume) (sources []corev1.Volume, mounts []corev1.VolumeMount) {
 	for _, v := range volumes {
-		source := podVolume{Name: v.Name}
-		source.HostPath.Path, source.HostPath.Type = v.HostPath, v.PathType
-		sources, mounts = append(sources, source), append(mounts, volumeMount{v.Name, v.MountPath, v.ReadOnly})
+		hostPath := &corev1.HostPathVolumeSource{Path: v.HostPath}
+		if v.PathType != "" {
+			hostPath.Type = new(corev1.HostPathType(v.PathType))
+		}
+		sources = append(sources, corev1.Volume{Name: v.Name, VolumeSource: corev1.VolumeSource{HostPath: hostPath}})
+		mounts = append(mounts, corev1.VolumeMount{Name: v.Name, MountPath: v.MountPath, ReadOnly: v.ReadOnly})
 	}
 	return sources, mounts
 }
+
+func (c component) volumes() []volume { return addVolumes(c.baseVolumes, c.extraVolumes...) }
 
 func (c component) command() []string {
 	command, args := []string{c.name}, maps.Clone(c.baseArgs)
@@ -123,31 +131,48 @@ func (c component) command() []string {
 	return command
 }
 
-func (c component) manifest() ignition.File {
-	p := pod{APIVersion: "v1", Kind: "Pod"}
-	p.Metadata.Name, p.Metadata.Namespace, p.Metadata.Annotations = c.name, "kube-system", c.annotations
-	p.Metadata.Labels = map[string]string{"component": c.name, "tier": "control-plane"}
-	p.Spec.HostNetwork, p.Spec.Priority, p.Spec.PriorityClassName = true, 2000001000, "system-node-critical"
-	p.Spec.SecurityContext.SeccompProfile, p.Spec.SecurityContext.SELinuxOptions = typed{"RuntimeDefault"}, typed{unconfined}
+const probePort = "probe-port"
 
-	const portName = "probe-port"
-	check := func(path string, delay, period, failures int) *probe {
-		if path == "" {
-			return nil
-		}
-		return &probe{httpGet{c.health.scheme, c.health.host, portName, path}, delay, period, 15, failures}
+// probe returns nil for an empty path. The delay and the period are in seconds.
+func (h health) probe(path string, delay, period, failures int32) *corev1.Probe {
+	if path == "" {
+		return nil
 	}
-	main := container{
-		Name: c.name, Image: c.image, ImagePullPolicy: "IfNotPresent", Command: c.command(),
-		Ports:          []containerPort{{portName, c.health.port, "TCP"}},
-		StartupProbe:   check(c.health.started, 10, 10, 24),
-		LivenessProbe:  check(c.health.live, 10, 10, 8),
-		ReadinessProbe: check(c.health.ready, 0, 1, 3),
+	get := &corev1.HTTPGetAction{Scheme: corev1.URIScheme(h.scheme), Host: h.host, Port: intstr.FromString(probePort), Path: path}
+	return &corev1.Probe{
+		ProbeHandler:        corev1.ProbeHandler{HTTPGet: get},
+		InitialDelaySeconds: delay, PeriodSeconds: period, TimeoutSeconds: 15, FailureThreshold: failures,
 	}
-	main.Resources.Requests = c.requests
-	p.Spec.Volumes, main.VolumeMounts = mounted(addVolumes(c.baseVolumes, c.extraVolumes...))
-	p.Spec.Containers = []container{main}
-	return file(ManifestDir+"/"+c.name+".yaml", 0o600, marshal(p), "static pod")
+}
+
+func (c component) manifest() ignition.File {
+	volumes, mounts := podVolumes(c.volumes())
+	container := corev1.Container{
+		Name: c.name, Image: c.image, ImagePullPolicy: corev1.PullIfNotPresent, Command: c.command(),
+		Ports: []corev1.ContainerPort{{Name: probePort,
+			ContainerPort: int32(c.health.port), Protocol: corev1.ProtocolTCP}},
+		Resources:      corev1.ResourceRequirements{Requests: c.requests},
+		StartupProbe:   c.health.probe(c.health.started, 10, 10, 24),
+		LivenessProbe:  c.health.probe(c.health.live, 10, 10, 8),
+		ReadinessProbe: c.health.probe(c.health.ready, 0, 1, 3),
+		VolumeMounts:   mounts,
+	}
+	pod := &corev1.Pod{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: c.name, Namespace: "kube-system", Annotations: c.annotations,
+			Labels: map[string]string{"component": c.name, "tier": "control-plane"},
+		},
+		Spec: corev1.PodSpec{
+			HostNetwork: true, Priority: new(int32(2000001000)), PriorityClassName: "system-node-critical",
+			SecurityContext: &corev1.PodSecurityContext{
+				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+				SELinuxOptions: &corev1.SELinuxOptions{Type: unconfined},
+			},
+			Containers: []corev1.Container{container}, Volumes: volumes,
+		},
+	}
+	return file(ManifestDir+"/"+c.name+".yaml", 0o600, marshalPod(pod), "static pod")
 }
 
 func (c *Cluster) components(n *profiles.Node) []component {

@@ -1,5 +1,7 @@
-// Package kube describes a node's Kubernetes in kubeadm's layout: certificates,
-// kubeconfigs, static pods, kubelet settings and the cluster's API objects.
+// Package kube generates a node's Kubernetes files in kubeadm's layout: certificates, kubeconfigs, static pods, kubelet
+// settings and the cluster's API objects.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package kube
 
 import (
@@ -12,7 +14,7 @@ import (
 	"github.com/imgforge/imgforge/profiles"
 )
 
-// Every difference between versions of Kubernetes is a field of project.Release, or a question in this file.
+// Every difference between versions of Kubernetes is a field of profiles.Release, or a method in this file.
 
 const (
 	defaultRepository = "registry.k8s.io"
@@ -25,14 +27,13 @@ type Cluster struct {
 	profiles.Kubernetes
 	project *profiles.Project
 	minor   int
-	// kubeconfigs remembers those that nodes share.
+	// kubeconfigs caches the kubelet's kubeconfigs, which are the same on every worker.
 	kubeconfigs map[Access]string
-	indexes     map[string]string // by the text of a manifest
 }
 
 // New returns the cluster of p.
 func New(p *profiles.Project) *Cluster {
-	return &Cluster{p.Kubernetes, p, p.Kubernetes.Version.Value.KnownMinor(), map[Access]string{}, map[string]string{}}
+	return &Cluster{p.Kubernetes, p, p.Kubernetes.Version.Value.KnownMinor(), map[Access]string{}}
 }
 
 func (c *Cluster) checkVersion() diag.List {
@@ -50,7 +51,7 @@ func (c *Cluster) checkVersion() diag.List {
 	return nil
 }
 
-// checkProxyMode warns of a mode that is on its way out.
+// checkProxyMode warns of a deprecated mode.
 func (c *Cluster) checkProxyMode() diag.List {
 	if c.KubeProxy != "ipvs" || c.minor < 35 {
 		return nil
@@ -124,7 +125,7 @@ func (c *Cluster) Images(role *profiles.Role) []profiles.Text {
 	return SortImages(images)
 }
 
-// BuiltInImages returns those of them that are no addon's.
+// BuiltInImages is Images without the addons' images.
 func (c *Cluster) BuiltInImages(role *profiles.Role) []string {
 	images := append(c.objectImages(), c.PauseImage())
 	if role.Master {

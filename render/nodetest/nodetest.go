@@ -1,5 +1,6 @@
-// Package nodetest renders projects for tests, and reads the results back with
-// Ignition's own parser.
+// Package nodetest renders projects for tests, and reads the results back with Ignition's own parser.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package nodetest
 
 import (

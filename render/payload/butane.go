@@ -1,7 +1,6 @@
 package payload
 
 import (
-	"cmp"
 	"encoding/base64"
 	"fmt"
 	"path"
@@ -9,48 +8,15 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	base "github.com/coreos/ignition/v2/butane/base/v0_7"
+	"github.com/coreos/ignition/v2/butane/config/fcos/v1_7"
+
 	"github.com/imgforge/imgforge/layers/imagerecord"
 )
 
-// butaneVersion is the first that keeps a mode's setuid, setgid and sticky bits.
+// config is Butane in the first spec that keeps a mode's setuid, setgid and sticky bits.
 // A node's config is still written in the oldest spec that it needs.
-const butaneVersion = "1.7.0"
-
-// The part of Butane that payloads need.
-type (
-	butaneConfig struct {
-		Variant string `yaml:"variant"`
-		Version string `yaml:"version"`
-		Storage struct {
-			Directories []butaneNode `yaml:"directories,omitempty"`
-			Files       []butaneNode `yaml:"files,omitempty"`
-			Links       []butaneNode `yaml:"links,omitempty"`
-		} `yaml:"storage"`
-		Systemd struct {
-			Units []*butaneUnit `yaml:"units"`
-		} `yaml:"systemd"`
-	}
-	butaneNode struct {
-		Path      string          `yaml:"path"`
-		Overwrite bool            `yaml:"overwrite,omitempty"`
-		Mode      *uint32         `yaml:"mode,omitempty"`
-		User      map[string]int  `yaml:"user,omitempty"`
-		Group     map[string]int  `yaml:"group,omitempty"`
-		Target    string          `yaml:"target,omitempty"`
-		Contents  *butaneContents `yaml:"contents,omitempty"`
-	}
-	butaneContents struct {
-		Inline       string            `yaml:"inline,omitempty"`
-		Source       string            `yaml:"source,omitempty"`
-		Verification map[string]string `yaml:"verification,omitempty"`
-	}
-	butaneUnit struct {
-		Name     string        `yaml:"name"`
-		Enabled  bool          `yaml:"enabled,omitempty"`
-		Contents string        `yaml:"contents,omitempty"`
-		Dropins  []*butaneUnit `yaml:"dropins,omitempty"`
-	}
-)
+type config struct{ v1_7.Config }
 
 var (
 	unitTypes = []string{".service", ".socket", ".device", ".mount",
@@ -58,11 +24,51 @@ var (
 	dependencies = map[string]string{".wants": "Wants", ".requires": "Requires", ".upholds": "Upholds"}
 )
 
-// addToUnit takes what Ignition knows as units, so that a later fragment can
-// replace or enable them by name.
-func (c *butaneConfig) addToUnit(e imagerecord.EtcEntry) bool {
+// add adds a file, a folder or a link.
+func (c *config) add(e imagerecord.EtcEntry) {
+	if c.addToUnit(e) {
+		return
+	}
+	var user base.NodeUser
+	var group base.NodeGroup
+	if e.UID != 0 || e.GID != 0 {
+		user.ID, group.ID = &e.UID, &e.GID
+	}
+	storage, mode := &c.Storage, new(int(e.Mode))
+	switch e.Type {
+	case imagerecord.TypeDirectory:
+		storage.Directories = append(storage.Directories, base.Directory{Path: e.Path, User: user, Group: group, Mode: mode})
+	case imagerecord.TypeLink:
+		link := base.Link{Path: e.Path, User: user, Group: group, Overwrite: new(true), Target: &e.Target}
+		storage.Links = append(storage.Links, link)
+	default:
+		file := base.File{Path: e.Path, User: user, Group: group, Overwrite: new(true), Mode: mode}
+		if isText(e) {
+			file.Contents.Inline = new(string(e.Contents))
+		} else {
+			file.Contents.Source = new("data:;base64," + base64.StdEncoding.EncodeToString(e.Contents))
+		}
+		storage.Files = append(storage.Files, file)
+	}
+}
+
+func isText(e imagerecord.EtcEntry) bool {
+	return e.Type == imagerecord.TypeFile && len(e.Contents) > 0 && utf8.Valid(e.Contents)
+}
+
+// addRemote adds a file that Ignition fetches. The hash is in Ignition's form, such as sha256-HEX.
+func (c *config) addRemote(path string, mode uint32, url, hash string) {
+	c.Storage.Files = append(c.Storage.Files, base.File{
+		Path: path, Overwrite: new(true), Mode: new(int(mode)),
+		Contents: base.Resource{Source: &url, Verification: base.Verification{Hash: &hash}},
+	})
+}
+
+// addToUnit adds a unit, a drop-in or a dependency's link under `systemd`, so that a later fragment can replace or
+// enable the unit by name. It reports whether the entry was one of those.
+func (c *config) addToUnit(e imagerecord.EtcEntry) bool {
 	rest, ok := strings.CutPrefix(e.Path, "/etc/systemd/system/")
-	if !ok || rest == "kubelet.service.d/10-kubeadm.conf" { // base.bu replaces that one, as a file
+	if !ok {
 		return false
 	}
 	isUnit := func(name string) bool {
@@ -71,48 +77,35 @@ func (c *butaneConfig) addToUnit(e imagerecord.EtcEntry) bool {
 	dir, name := path.Dir(rest), path.Base(rest)
 	kind := path.Ext(dir)
 	owner := strings.TrimSuffix(dir, kind)
-	isText := e.Type == imagerecord.TypeFile && len(e.Contents) > 0 && utf8.Valid(e.Contents)
 	switch {
-	case isText && isUnit(rest):
-		named(&c.Systemd.Units, name).Contents = string(e.Contents)
-	case isText && isUnit(owner) && kind == ".d" && path.Ext(name) == ".conf":
-		named(&named(&c.Systemd.Units, owner).Dropins, name).Contents = string(e.Contents)
+	case isText(e) && isUnit(rest):
+		c.unit(name).Contents = new(string(e.Contents))
+	case isText(e) && isUnit(owner) && kind == ".d" && path.Ext(name) == ".conf":
+		*c.dropIn(owner, name) = string(e.Contents)
 	case e.Type == imagerecord.TypeLink && isUnit(owner) && dependencies[kind] != "":
-		// The first boot applies presets, which would remove such a link from /etc.
-		dropin := named(&named(&c.Systemd.Units, owner).Dropins, "10-imgforge-payload.conf")
-		dropin.Contents = cmp.Or(dropin.Contents, "[Unit]\n") + fmt.Sprintf("%s=%s\n", dependencies[kind], name)
+		// The first boot applies presets, which would remove such a link from /etc. So a drop-in states the dependency.
+		*c.dropIn(owner, "10-imgforge-payload.conf") += fmt.Sprintf("%s=%s\n", dependencies[kind], name)
 	default:
 		return false
 	}
 	return true
 }
 
-// named finds a unit or drop-in, or adds it.
-func named(list *[]*butaneUnit, name string) *butaneUnit {
-	if i := slices.IndexFunc(*list, func(u *butaneUnit) bool { return u.Name == name }); i >= 0 {
-		return (*list)[i]
+// unit finds or adds a unit. The pointer is good until the next unit is added.
+func (c *config) unit(name string) *base.Unit {
+	i := slices.IndexFunc(c.Systemd.Units, func(u base.Unit) bool { return u.Name == name })
+	if i < 0 {
+		i, c.Systemd.Units = len(c.Systemd.Units), append(c.Systemd.Units, base.Unit{Name: name})
 	}
-	*list = append(*list, &butaneUnit{Name: name})
-	return (*list)[len(*list)-1]
+	return &c.Systemd.Units[i]
 }
 
-func (c *butaneConfig) addNode(e imagerecord.EtcEntry) {
-	node := butaneNode{Path: e.Path, Mode: &e.Mode}
-	if e.UID != 0 || e.GID != 0 {
-		node.User, node.Group = map[string]int{"id": e.UID}, map[string]int{"id": e.GID}
+// dropIn returns the text of a unit's drop-in. If there is none, it adds one with an empty [Unit] section.
+func (c *config) dropIn(unit, name string) *string {
+	u := c.unit(unit)
+	i := slices.IndexFunc(u.Dropins, func(d base.Dropin) bool { return d.Name == name })
+	if i < 0 {
+		i, u.Dropins = len(u.Dropins), append(u.Dropins, base.Dropin{Name: name, Contents: new("[Unit]\n")})
 	}
-	switch e.Type {
-	case imagerecord.TypeDirectory:
-		c.Storage.Directories = append(c.Storage.Directories, node)
-	case imagerecord.TypeLink:
-		node.Overwrite, node.Mode, node.Target = true, nil, e.Target
-		c.Storage.Links = append(c.Storage.Links, node)
-	default:
-		node.Overwrite, node.Contents = true,
-			&butaneContents{Source: "data:;base64," + base64.StdEncoding.EncodeToString(e.Contents)}
-		if len(e.Contents) > 0 && utf8.Valid(e.Contents) {
-			node.Contents = &butaneContents{Inline: string(e.Contents)}
-		}
-		c.Storage.Files = append(c.Storage.Files, node)
-	}
+	return u.Dropins[i].Contents
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v4"
+	"github.com/coreos/ignition/v2/butane/config/fcos/v1_7"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/distro"
@@ -23,7 +23,7 @@ const (
 	unpackDir     = "/var/lib/imgforge/unpack"
 	unpackProgram = "/var/usrlocal/bin/imgforge-unpack"
 
-	// Coming before basic.target, it is done before any ordinary service starts.
+	// The unit is ordered before basic.target, so it is done before any ordinary service starts.
 	unpackUnit = `[Unit]
 Description=Unpack the archives that Ignition fetched
 ConditionPathExistsGlob=` + unpackDir + `/*.list
@@ -44,9 +44,9 @@ WantedBy=basic.target
 `
 )
 
-// download is a fragment in the making.
+// download collects the fragment of a role with `payload: download`.
 type download struct {
-	config   butaneConfig
+	config   config
 	os       layers.OS
 	claimed  map[string]diag.Pos
 	lists    map[string]string // by the archive's path on the node
@@ -54,13 +54,12 @@ type download struct {
 }
 
 // downloadFragment has Ignition bring a role's layers to stock Fedora CoreOS.
-func downloadFragment(spec layers.Spec, role layers.Role) ([]byte, error) {
+func downloadFragment(spec layers.Spec, role layers.Role) (*v1_7.Config, error) {
 	definitions, err := downloadLayers(spec, role)
 	if err != nil {
 		return nil, err
 	}
-	d := &download{config: butaneConfig{Variant: spec.OS.Distro().ButaneVariant, Version: butaneVersion},
-		os: spec.OS, claimed: map[string]diag.Pos{}, lists: map[string]string{}}
+	d := &download{os: spec.OS, claimed: map[string]diag.Pos{}, lists: map[string]string{}}
 	anchors := slices.Clone(role.TrustAnchors)
 	for _, layer := range definitions {
 		anchors = append(anchors, layer.Certificates...)
@@ -80,16 +79,16 @@ func downloadFragment(spec layers.Spec, role layers.Role) ([]byte, error) {
 	}
 	if len(d.lists) > 0 {
 		d.addFile(layers.File{Path: unpackProgram, Mode: 0o755, Content: unpackScript})
-		unit := named(&d.config.Systemd.Units, "imgforge-unpack.service")
-		unit.Enabled, unit.Contents = true, unpackUnit
+		unit := d.config.unit("imgforge-unpack.service")
+		unit.Enabled, unit.Contents = new(true), new(unpackUnit)
 	}
 	if err := d.problems.Sorted().Err(); err != nil || len(d.claimed) == 0 {
 		return nil, err
 	}
-	return yaml.Marshal(d.config)
+	return &d.config.Config, nil
 }
 
-// downloadLayers needs the lock only if something is to be fetched.
+// downloadLayers returns the role's layers. It reads the lock only if one of them has something to fetch.
 func downloadLayers(spec layers.Spec, role layers.Role) ([]lockfile.PlanLayer, error) {
 	definitions, problems := layers.Load(spec, role)
 	if problems.HasErrors() || !slices.ContainsFunc(definitions, func(l layers.Layer) bool { return len(l.Downloads) > 0 }) {
@@ -113,9 +112,7 @@ func (d *download) addFile(f layers.File) {
 	if f.Link != "" {
 		entry.Type, entry.Target = imagerecord.TypeLink, f.Link
 	}
-	if !d.config.addToUnit(entry) {
-		d.config.addNode(entry)
-	}
+	d.config.add(entry)
 }
 
 func (d *download) addFetched(f lockfile.Fetched) {
@@ -141,16 +138,11 @@ func (d *download) addFetched(f lockfile.Fetched) {
 }
 
 func (d *download) fetch(locked lockfile.Download, path string, mode uint32) {
-	d.config.Storage.Files = append(d.config.Storage.Files, butaneNode{
-		Path: path, Overwrite: true, Mode: &mode,
-		Contents: &butaneContents{Source: d.os.Mirrored(locked.URL),
-			Verification: map[string]string{"hash": "sha256-" + locked.SHA256}},
-	})
+	d.config.addRemote(path, mode, d.os.Mirrored(locked.URL), "sha256-"+locked.SHA256)
 }
 
-// permissions returns a mode as chmod spells it.
-
-// claim returns where a layer's path lies on stock Fedora CoreOS.
+// claim returns where a layer's file goes on stock Fedora CoreOS. It reports a path that cannot be written, or that another
+// file has claimed.
 func (d *download) claim(path string, at diag.Pos) string {
 	moved, ok := Writable(d.os.Distro(), path)
 	if !ok {

@@ -11,9 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	butane "github.com/coreos/ignition/v2/butane/config"
 	"github.com/coreos/ignition/v2/butane/config/common"
-	ignition "github.com/coreos/ignition/v2/config/v3_6"
 	"github.com/coreos/ignition/v2/config/v3_6/types"
 	"github.com/vincent-petithory/dataurl"
 
@@ -48,14 +46,9 @@ func downloadConfig(t *testing.T, u *upstreamtest.Upstream, spec layers.Spec) ty
 	if requests := u.Requests(); err != nil || requests != nil {
 		t.Fatalf("got %v, after the requests %v", err, requests)
 	}
-	translated, report, err := butane.TranslateBytes(fragment,
-		common.TranslateBytesOptions{TranslateOptions: common.TranslateOptions{NoResourceAutoCompression: true}})
+	config, report, err := fragment.ToIgn3_6(common.TranslateOptions{NoResourceAutoCompression: true})
 	if err != nil || len(report.Entries) > 0 {
-		t.Fatalf("%v: %s\n%s", err, report, fragment)
-	}
-	config, _, err := ignition.Parse(translated)
-	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("%v: %s", err, report)
 	}
 	return config
 }
@@ -130,7 +123,7 @@ func TestDownloadFaults(t *testing.T) {
 	}
 	wantFault(spec, "the project has no lock [missing-lock]\n  hint: run `imgforge lock`")
 	if fragment, err := Fragment(spec, u.Role("lb", layers.PayloadDownload), Inputs{}); fragment != nil || err != nil {
-		t.Errorf("a role that fetches nothing got %q, %v", fragment, err)
+		t.Errorf("a role that fetches nothing got %v, %v", fragment, err)
 	}
 	downloadConfig(t, u, spec)
 	newer := spec

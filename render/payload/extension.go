@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v4"
+	"github.com/coreos/ignition/v2/butane/config/fcos/v1_7"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/layers"
@@ -16,7 +16,7 @@ import (
 
 const localScheme = "file://"
 
-func extensionFragment(spec layers.Spec, role layers.Role, in Inputs) ([]byte, error) {
+func extensionFragment(spec layers.Spec, role layers.Role, in Inputs) (*v1_7.Config, error) {
 	artifact, err := imagerecord.Current(in.OutDir, imagerecord.Extension, spec, role)
 	if err != nil {
 		return nil, err
@@ -25,24 +25,18 @@ func extensionFragment(spec layers.Spec, role layers.Role, in Inputs) ([]byte, e
 	if err != nil {
 		return nil, err
 	}
-	config := &butaneConfig{Variant: spec.OS.Distro().ButaneVariant, Version: butaneVersion}
-	node := butaneNode{Path: "/var/lib/extensions/" + layers.ExtensionName + ".raw", Overwrite: true}
+	var c config
+	onNode := "/var/lib/extensions/" + layers.ExtensionName + ".raw"
 	if target, onMedium := strings.CutPrefix(source, localScheme); onMedium {
-		node.Target = target
-		config.Storage.Links = []butaneNode{node}
+		c.add(imagerecord.EtcEntry{Path: onNode, Type: imagerecord.TypeLink, Target: target})
 	} else {
-		node.Mode = new(uint32(0o644))
-		node.Contents = &butaneContents{Source: source,
-			Verification: map[string]string{"hash": strings.Replace(artifact.Digest, ":", "-", 1)}}
-		config.Storage.Files = []butaneNode{node}
+		c.addRemote(onNode, 0o644, source, strings.Replace(artifact.Digest, ":", "-", 1))
 	}
-	named(&config.Systemd.Units, "systemd-sysext.service").Enabled = true
+	c.unit("systemd-sysext.service").Enabled = new(true)
 	for _, e := range artifact.Etc {
-		if !config.addToUnit(e) {
-			config.addNode(e)
-		}
+		c.add(e)
 	}
-	return yaml.Marshal(config)
+	return &c.Config, nil
 }
 
 func extensionSource(spec layers.Spec, role layers.Role, in Inputs) (string, error) {

@@ -1,8 +1,14 @@
-// Package payload writes the Butane that brings the kubelet and the runtime to a
-// node, in whichever way its role chose.
+// Package payload generates the Butane that brings the kubelet and the container runtime to a node, in the way that the role's
+// `payload` chooses.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package payload
 
-import "github.com/imgforge/imgforge/layers"
+import (
+	"github.com/coreos/ignition/v2/butane/config/fcos/v1_7"
+
+	"github.com/imgforge/imgforge/layers"
+)
 
 // Inputs are what a fragment needs beyond the project.
 type Inputs struct {
@@ -14,7 +20,7 @@ type Inputs struct {
 
 // Fragment returns a Butane config to merge before everything else
 // in the role, or nil if the payload needs none. It never uses the network.
-func Fragment(spec layers.Spec, role layers.Role, in Inputs) ([]byte, error) {
+func Fragment(spec layers.Spec, role layers.Role, in Inputs) (*v1_7.Config, error) {
 	switch role.Payload {
 	case layers.PayloadExtension:
 		return extensionFragment(spec, role, in)

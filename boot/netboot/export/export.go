@@ -13,6 +13,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/keyscan"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/render"
 )
 
 // Request asks for an export that holds the nodes' configs.
@@ -83,7 +84,7 @@ func OriginOf(dir string, masters []string, owner string) Origin {
 	origin := Origin{Masters: masters, Owner: owner}
 	ca, _ := secrets.PublicCA(dir) // if that is missing or damaged, no folder counts as this cluster's
 	if certificates := keyscan.Certificates(ca); len(certificates) > 0 {
-		origin.Project = media.OwnerOfCA(certificates[0])
+		origin.Project = render.ClusterID(certificates[0])
 	}
 	return origin
 }

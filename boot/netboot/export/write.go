@@ -21,6 +21,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/gitignore"
 	"github.com/imgforge/imgforge/internal/keyscan"
+	"github.com/imgforge/imgforge/render"
 )
 
 const (
@@ -73,7 +74,7 @@ func (m marker) owner(dir string) string {
 			}
 			for _, ca := range certificates {
 				if kubelet.CheckSignatureFrom(ca) == nil {
-					return media.OwnerOfCA(ca)
+					return render.ClusterID(ca)
 				}
 			}
 		}

@@ -115,7 +115,7 @@ func (b *builder) render(ctx context.Context, w *render.Workspace, install bool)
 	if err != nil {
 		return err
 	}
-	b.Site.Owner = cmp.Or(b.Site.Owner, media.OwnerOf(result.Nodes))
+	b.Site.Owner = cmp.Or(b.Site.Owner, render.ClusterIDOf(result.Nodes))
 	for _, r := range result.Nodes {
 		if err := b.finish(r, assets[r.Node.Role]); err != nil {
 			return err

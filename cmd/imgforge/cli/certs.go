@@ -16,6 +16,7 @@ import (
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render"
+	"github.com/imgforge/imgforge/render/expiry"
 )
 
 func newCertsCommand(a *app) *cobra.Command {
@@ -28,7 +29,7 @@ func newCertsCommand(a *app) *cobra.Command {
 }
 
 type certsReport struct {
-	Credentials []render.Expiry `json:"credentials"`
+	Credentials []expiry.Expiry `json:"credentials"`
 }
 
 // certsChoice is the flags that pick a node or a role.
@@ -49,19 +50,19 @@ func (c certsChoice) nodes(w *render.Workspace) ([]*profiles.Node, error) {
 	return w.Select(c.role, c.node)
 }
 
-func (a *app) certsExpiries(ctx context.Context, choice certsChoice) (all []render.Expiry, err error) {
+func (a *app) certsExpiries(ctx context.Context, choice certsChoice) (all []expiry.Expiry, err error) {
 	err = a.withProject(func(w *render.Workspace) error {
 		nodes, err := choice.nodes(w)
 		if err != nil {
 			return err
 		}
-		all, err = w.Expiries(ctx)
+		all, err = expiry.List(ctx, w)
 		if nodes != nil {
 			chosen := map[string]bool{}
 			for _, n := range nodes {
 				chosen[n.Output()] = true
 			}
-			all = slices.DeleteFunc(all, func(e render.Expiry) bool { return e.Kind == secrets.KindUser || !chosen[e.Holder] })
+			all = slices.DeleteFunc(all, func(e expiry.Expiry) bool { return e.Kind == secrets.KindUser || !chosen[e.Holder] })
 		}
 		return err
 	})
@@ -86,9 +87,9 @@ func newCertsListCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func (a *app) printCerts(all []render.Expiry) error {
+func (a *app) printCerts(all []expiry.Expiry) error {
 	if a.json {
-		return a.printJSON(certsReport{append([]render.Expiry{}, all...)})
+		return a.printJSON(certsReport{append([]expiry.Expiry{}, all...)})
 	}
 	if len(all) == 0 {
 		return nil
@@ -160,17 +161,18 @@ The old ones stay valid until they expire.`,
 			if cmd.Flags().Changed("within") {
 				renewal.Before = a.now().Add(time.Duration(within))
 			}
-			var renewed []render.Expiry
+			var issued []secrets.Expiry
 			err := a.withProject(func(w *render.Workspace) (err error) {
 				renewal.Nodes, err = choice.nodes(w)
 				if err == nil {
-					renewed, err = w.Renew(cmd.Context(), renewal)
+					issued, err = w.Renew(cmd.Context(), renewal)
 				}
 				return err
 			})
 			if err != nil {
 				return err
 			}
+			renewed := expiry.OfRenewed(issued)
 			defer a.notef("%s", adviseRenewal(renewed))
 			return a.printCerts(renewed)
 		},
@@ -183,7 +185,7 @@ The old ones stay valid until they expire.`,
 	return cmd
 }
 
-func adviseRenewal(renewed []render.Expiry) string {
+func adviseRenewal(renewed []expiry.Expiry) string {
 	if len(renewed) == 0 {
 		return "Nothing to renew."
 	}
@@ -191,7 +193,7 @@ func adviseRenewal(renewed []render.Expiry) string {
 		"  - Running nodes: imgforge apply; it also gives the cluster new tokens, through the masters.",
 		"  - Configs and media: imgforge render, and build again those that hold a node's keys."}
 	has := func(kind secrets.Kind) bool {
-		return slices.ContainsFunc(renewed, func(e render.Expiry) bool { return e.Kind == kind })
+		return slices.ContainsFunc(renewed, func(e expiry.Expiry) bool { return e.Kind == kind })
 	}
 	if has(secrets.KindUser) {
 		advice = append(advice, "  - Yourself: imgforge kubeconfig")

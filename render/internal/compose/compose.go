@@ -26,7 +26,7 @@ type Composer struct {
 	recorder   nodestate.Recorder
 }
 
-// roleKey has the authority, as a check with throwaway secrets may come before a real render.
+// roleKey includes the CA certificate, because a check with throwaway secrets may come before a real render.
 type roleKey struct {
 	role *profiles.Role
 	ca   string
@@ -59,7 +59,7 @@ func (c *Composer) addFragments(p *parts, n *profiles.Node, fragments []*ignitio
 type Inputs struct {
 	Secrets kube.Secrets
 	// Payload brings the role's programs to the node. It is nil if they are in the image.
-	Payload *ignition.Fragment
+	Payload []*ignition.Entry
 	// Additions are the fragments that one way of booting needs.
 	Additions []*ignition.Fragment
 	// Rejoin keeps a master from ever forming a cluster.
@@ -70,14 +70,13 @@ type Inputs struct {
 // any additions, the generated files, and last the user's fragments.
 func (c *Composer) Node(n *profiles.Node, in Inputs) (*ignition.Config, diag.List) {
 	p := parts{problems: slices.Clone(n.PoolErrors())}
-	var own parts
+	var builtIn, own parts
+	c.addFragments(&builtIn, n, n.BuiltIn)
 	c.addFragments(&own, n, n.Fragments)
 	p.add(c.translator.Files(c.crioDefaults(n.Role, own.entries)))
-	if in.Payload != nil {
-		p.add(c.translator.Fragment(in.Payload, nil))
-	}
-	c.addFragments(&p, n, n.BuiltIn)
-	p.entries = withoutReplacedDropIns(p.entries, own.entries)
+	p.add(ignition.WithoutReplacedDropIns(in.Payload, builtIn.entries), nil)
+	p.add(builtIn.entries, builtIn.problems)
+	p.entries = ignition.WithoutReplacedDropIns(p.entries, own.entries)
 	beforeAdditions := len(p.entries)
 	c.addFragments(&p, n, in.Additions)
 	afterAdditions := len(p.entries)
@@ -87,29 +86,12 @@ func (c *Composer) Node(n *profiles.Node, in Inputs) (*ignition.Config, diag.Lis
 	p.add(c.translator.Files(c.files(n, in.Secrets, in.Rejoin)))
 	p.add(own.entries, own.problems)
 	config, problems := c.translator.Merge(p.entries)
-	// The record leaves the additions out, so that apply leaves them alone.
+	// The node's record, which tells apply what imgforge manages, leaves the additions out, so that apply does not touch them.
 	lasting := config
 	if afterAdditions > beforeAdditions {
 		lasting, _ = c.translator.Merge(slices.Concat(p.entries[:beforeAdditions], p.entries[afterAdditions:]))
 	}
-	return c.recorder.Add(config, lasting), about(n, append(p.problems, problems...))
-}
-
-// withoutReplacedDropIns leaves out each built-in file that the user writes as a unit's drop-in.
-// Ignition would merge neither with the other, and refuse a config that has both.
-func withoutReplacedDropIns(builtIn, own []*ignition.Entry) []*ignition.Entry {
-	for _, e := range own {
-		for _, unit := range e.Ignition().Systemd.Units {
-			for _, dropIn := range unit.Dropins {
-				if dropIn.Contents != nil {
-					builtIn = slices.DeleteFunc(builtIn, func(b *ignition.Entry) bool {
-						return b.Name == nodestate.UnitDir+unit.Name+".d/"+dropIn.Name
-					})
-				}
-			}
-		}
-	}
-	return builtIn
+	return c.recorder.Add(config, lasting), forNode(n, append(p.problems, problems...))
 }
 
 func (c *Composer) files(n *profiles.Node, s kube.Secrets, rejoin bool) []ignition.File {
@@ -136,7 +118,7 @@ func (c *Composer) CheckFragments(n *profiles.Node) diag.List {
 	for _, e := range p.entries {
 		p.problems.Add(e.Faults()...)
 	}
-	return about(n, p.problems)
+	return forNode(n, p.problems)
 }
 
 // Images returns every container image that the role's nodes may run, the
@@ -154,7 +136,7 @@ func (c *Composer) Images(role *profiles.Role) ([]profiles.Text, diag.List) {
 	for _, n := range nodes {
 		var p parts
 		c.addFragments(&p, n, n.Fragments)
-		problems.Add(about(n, p.problems)...)
+		problems.Add(forNode(n, p.problems)...)
 		for _, e := range p.entries {
 			if !seen[e] && strings.HasPrefix(e.Name, kube.ManifestDir+"/") {
 				seen[e] = true
@@ -166,16 +148,17 @@ func (c *Composer) Images(role *profiles.Role) ([]profiles.Text, diag.List) {
 	return kube.SortImages(images), problems
 }
 
-// KernelArguments returns a config that has only those of the user's fragments. It needs no secret.
+// KernelArguments returns a config that has only the kernel arguments of the user's fragments. It needs no secret.
 func (c *Composer) KernelArguments(n *profiles.Node) (*ignition.Config, diag.List) {
 	var p parts
 	c.addFragments(&p, n, n.Fragments)
 	config, problems := c.translator.Merge(slices.DeleteFunc(p.entries,
 		func(e *ignition.Entry) bool { return e.Kind() != ignition.KindKernelArguments }))
-	return config, about(n, append(p.problems, problems...))
+	return config, forNode(n, append(p.problems, problems...))
 }
 
-// podImages reports everything at the entry, as lines inside its contents are not the fragment's.
+// podImages returns the images of a static pod's manifest. Images and problems get the entry's position, because a line number
+// within the manifest is not one of the fragment.
 func podImages(e *ignition.Entry) (images []profiles.Text, problems diag.List) {
 	at := e.Origins[0].Pos
 	contents, _ := e.Contents()
@@ -193,7 +176,7 @@ func podImages(e *ignition.Entry) (images []profiles.Text, problems diag.List) {
 	return images, problems
 }
 
-func about(n *profiles.Node, problems diag.List) diag.List {
+func forNode(n *profiles.Node, problems diag.List) diag.List {
 	for i := range problems {
 		problems[i].Node = n.Output()
 	}
@@ -206,8 +189,8 @@ func file(path string, mode int, text string, at diag.Pos, note string) ignition
 
 func lines(all []string) string { return strings.Join(all, "\n") + "\n" }
 
-// remember makes the entries for some settings once.
-func (c *Composer) remember(settings []string, generate func() ([]*ignition.Entry, diag.List)) ([]*ignition.Entry, diag.List) {
+// cached calls generate only once for the same settings, so that nodes share the entries.
+func (c *Composer) cached(settings []string, generate func() ([]*ignition.Entry, diag.List)) ([]*ignition.Entry, diag.List) {
 	key := strings.Join(settings, "\x00")
 	if entries, ok := c.entries[key]; ok {
 		return entries, nil

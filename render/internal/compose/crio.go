@@ -48,11 +48,12 @@ runtime_root = "/run/runc"
 	crioPolicy = `{"default": [{"type": "insecureAcceptAnything"}]}` + "\n"
 )
 
-// shortNames makes a name such as redis mean what it does to containerd. Fedora 43 and 44 list three registries
-// to search, for which CRI-O 1.34 and later refuse the name as ambiguous, and Fedora 45 has no list that CRI-O reads.
+// shortNames makes an image name without a registry, such as redis, mean docker.io, as it does to containerd. Fedora 43 and 44
+// list three registries to search, for which CRI-O 1.34 and later refuse the name as ambiguous, and Fedora 45 has no list that
+// CRI-O reads.
 const shortNames = `unqualified-search-registries = ["docker.io"]` + "\n"
 
-// crioDefaults returns the settings that give way to a payload's files as well as to the user's own entries.
+// crioDefaults returns the files that merge first, so that both a payload and the user's own entries can replace them.
 func (c *Composer) crioDefaults(role *profiles.Role, own []*ignition.Entry) (files []ignition.File) {
 	if !role.Kubernetes || c.cluster.Runtime != layers.CRIO {
 		return nil
@@ -71,7 +72,8 @@ func (c *Composer) crioDefaults(role *profiles.Role, own []*ignition.Entry) (fil
 
 var searchRegistries = regexp.MustCompile(`(?m)^\s*unqualified-search-registries\s*=`)
 
-// setsSearchRegistries is about the main file alone, which any drop-in would override. The user's drop-ins come after imgforge's.
+// setsSearchRegistries reports whether an entry sets the search list in the main registries.conf, which imgforge's drop-in
+// would override. The user's drop-ins need no such care, as they come after imgforge's.
 func setsSearchRegistries(e *ignition.Entry) bool {
 	if e.Name != "/etc/containers/registries.conf" {
 		return false

@@ -39,6 +39,7 @@ func TestShortNamesMeanDockerHub(t *testing.T) {
 	for _, n := range []*nodetest.Node{render(t, "")["master"], renderDownload(t, "")} {
 		wantLines(t, n.Text(t, searchFile), `unqualified-search-registries = ["docker.io"]`)
 	}
-	const own = `storage: {files: [{path: /etc/containers/registries.conf, overwrite: true, contents: {inline: 'unqualified-search-registries = []'}}]}`
+	const own = `storage: {files: [{path: /etc/containers/registries.conf, overwrite: true, ` +
+		`contents: {inline: 'unqualified-search-registries = []'}}]}`
 	wantAbsent(t, renderWith(t, "", own, ""), searchFile)
 }

@@ -15,7 +15,7 @@ func (c *Composer) sshKeys(n *profiles.Node) ([]*ignition.Entry, diag.List) {
 		return nil, nil
 	}
 	keys := profiles.Strings(n.SSHKeys)
-	return c.remember(keys, func() ([]*ignition.Entry, diag.List) {
+	return c.cached(keys, func() ([]*ignition.Entry, diag.List) {
 		return ignition.SSHKeys(keys, ignition.Origin{Pos: n.SSHKeys[0].Pos, Note: "sshKeys"})
 	})
 }

@@ -59,8 +59,8 @@ func (c *Composer) keepalivedFiles(n *profiles.Node) []ignition.File {
 	vip := netip.MustParseAddr(c.cluster.Endpoint.Host) // the project has checked it
 	own, _ := n.AddressLike(vip)
 	peers := strings.Join(c.vrrpPeers(n, vip), "\n    ")
-	// Of two holders, the one that knows fewer masters gives way. It is the one
-	// that hears the other, while a cluster grows. VRRP reserves 255.
+	// While a cluster grows, two masters may both hold the address. Only the one that knows fewer masters hears the other, so
+	// it must have the lower priority and give way. VRRP reserves 255.
 	priority := min(99+len(c.project.Masters), 254)
 	config := fmt.Sprintf(keepalivedConfig, c.cluster.Port, priority,
 		c.cluster.RouterID, own.Addr(), peers, netip.PrefixFrom(vip, vip.BitLen()))

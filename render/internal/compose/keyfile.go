@@ -82,7 +82,7 @@ func keyfiles(n *profiles.Node) (files []ignition.File) {
 	return files
 }
 
-// file has the mode 0600, as NetworkManager ignores a keyfile that others can read.
+// file returns the keyfile with the mode 0600, as NetworkManager ignores one that others can read.
 func (k *keyfile) file(at diag.Pos) ignition.File {
 	return file(distro.FCOS.NetworkFolder+"/"+k.id+".nmconnection", 0o600, string(k.text), at, "network")
 }
@@ -92,7 +92,7 @@ func isStock(c profiles.Connection) bool {
 	return c.DHCP && c.Bond == nil && c.VLAN == 0 && c.MTU == 0 && len(c.DNS)+len(c.Search)+len(c.Routes) == 0
 }
 
-// connectionProfiles returns a connection's layers: the card or the bond and its ports, and any VLAN on top.
+// connectionProfiles returns the profiles that make up a connection: the card, or the bond and its ports, and any VLAN on top.
 func connectionProfiles(c, main profiles.Connection) (all []*keyfile) {
 	parent := profiles.MainConnection
 	if !c.OnMain {
@@ -117,7 +117,7 @@ func deviceProfiles(c profiles.Connection) []*keyfile {
 	if c.Bond == nil {
 		k := newKeyfile(c.Name, "ethernet", c.Device.Name)
 		if c.Device == (profiles.Device{}) {
-			// It fits any card, and must leave the other connections theirs.
+			// This profile fits any card, so its lower priority leaves the cards of other connections to them.
 			k.set("autoconnect-priority", "-1")
 			if c.DHCP && c.VLAN == 0 { // on every card, as the OS would, not just the first
 				k.set("multi-connect", "3")

@@ -51,7 +51,8 @@ var keyfileCases = map[string]struct {
 }{
 	"dhcp":        {`mac: "52:54:00:00:00:01"`, nil},
 	"reservation": {`address: 192.0.2.2/24, dhcp: true`, nil},
-	"reservation-dns": {`mac: 5254.00AB.0002, address: 192.0.2.3/24, dhcp: true, network: {gateway: 192.0.2.1, dns: [192.0.2.53]}`, map[string]string{
+	"reservation-dns": {`mac: 5254.00AB.0002, address: 192.0.2.3/24, dhcp: true, ` +
+		`network: {gateway: 192.0.2.1, dns: [192.0.2.53]}`, map[string]string{
 		"main": "ethernet.mac-address=52:54:00:ab:00:02 connection.multi-connect= " +
 			"ipv4.method=auto ipv4.address1= ipv4.gateway= " +
 			"ipv4.dns=192.0.2.53; ipv4.ignore-auto-dns=true ipv6.method=auto",
@@ -60,7 +61,8 @@ var keyfileCases = map[string]struct {
 	"any-card": {`network: {mtu: 1400}`, map[string]string{
 		"main": "connection.interface-name= connection.multi-connect=3 " +
 			"connection.autoconnect-priority=-1 ethernet.mtu=1400 ipv4.method=auto ipv4.never-default="}},
-	"static": {`mac: 52-54-00-AB-00-03, address: 192.0.2.4/24, network: {interface: eth9, gateway: 192.0.2.1, dns: [192.0.2.53, 192.0.2.54], search: [a.example, b.example]}`, map[string]string{
+	"static": {`mac: 52-54-00-AB-00-03, address: 192.0.2.4/24, network: {interface: eth9, gateway: 192.0.2.1, ` +
+		`dns: [192.0.2.53, 192.0.2.54], search: [a.example, b.example]}`, map[string]string{
 		"main": "connection.type=ethernet connection.interface-name= ethernet.mac-address=52:54:00:ab:00:03 " +
 			"ipv4.method=manual ipv4.may-fail=false ipv4.address1=192.0.2.4/24 ipv4.gateway=192.0.2.1 " +
 			"ipv4.dns=192.0.2.53;192.0.2.54; ipv4.dns-search=a.example;b.example; ipv4.route-metric= ipv6.method=disabled",
@@ -71,26 +73,31 @@ var keyfileCases = map[string]struct {
 	"ipv6": {`address: "2001:DB8::5/64", network: {gateway: "fe80::1", dns: ["2001:db8::53"]}`, map[string]string{
 		"main": "connection.multi-connect= ipv4.method=disabled ipv6.method=manual " +
 			"ipv6.address1=2001:db8::5/64 ipv6.gateway=fe80::1 ipv6.dns=2001:db8::53;"}},
-	"dual-stack": {`address: [192.0.2.6/24, "2001:db8::6/64"], network: {interface: eno1, gateway: ["2001:db8::1", 192.0.2.1], dns: ["2001:db8::53", 192.0.2.53],
-	    routes: [{to: 198.51.100.0/24, via: 192.0.2.9, metric: 50}, {to: "2001:db8:1::/48", via: "2001:db8::9"}, {to: 203.0.113.0/24, metric: 7}]}`, map[string]string{
+	"dual-stack": {`address: [192.0.2.6/24, "2001:db8::6/64"], network: {interface: eno1, ` +
+		`gateway: ["2001:db8::1", 192.0.2.1], dns: ["2001:db8::53", 192.0.2.53],
+	    routes: [{to: 198.51.100.0/24, via: 192.0.2.9, metric: 50}, {to: "2001:db8:1::/48", via: "2001:db8::9"},
+	    {to: 203.0.113.0/24, metric: 7}]}`, map[string]string{
 		"main": "connection.interface-name=eno1 ipv4.address1=192.0.2.6/24 ipv4.gateway=192.0.2.1 ipv4.dns=192.0.2.53; " +
 			"ipv4.route1=198.51.100.0/24,192.0.2.9,50 ipv4.route2=203.0.113.0/24,0.0.0.0,7 " +
 			"ipv6.address1=2001:db8::6/64 ipv6.gateway=2001:db8::1 ipv6.dns=2001:db8::53; " +
 			"ipv6.route1=2001:db8:1::/48,2001:db8::9",
 		"spare+cards": "ethernet.mac-address-blacklist= match.interface-name=!eno1;"}},
-	"bond-dhcp": {`mac: "52:54:00:00:00:07", network: {bond: {members: ["52:54:00:00:00:07", eno2], options: {primary: eno2, updelay: 200}}}`, map[string]string{
+	"bond-dhcp": {`mac: "52:54:00:00:00:07", network: {bond: {members: ["52:54:00:00:00:07", eno2], ` +
+		`options: {primary: eno2, updelay: 200}}}`, map[string]string{
 		"main": "connection.type=bond connection.interface-name=bond0 " +
 			"ethernet.mac-address= ethernet.cloned-mac-address=52:54:00:00:00:07 " +
 			"bond.mode=active-backup bond.miimon=100 bond.primary=eno2 bond.updelay=200 ipv4.method=auto",
 		"main+port1":  "connection.master=@main connection.slave-type=bond ethernet.mac-address=52:54:00:00:00:07 ipv4.method=",
 		"main+port2":  "connection.master=@main connection.interface-name=eno2",
 		"spare+cards": "ethernet.mac-address-blacklist=52:54:00:00:00:07; match.interface-name=!eno2;"}},
-	"bond-arp": {`network: {bond: {members: [a], options: {arp_interval: 500, arp_ip_target: "192.0.2.1,192.0.2.2", arp_validate: all, arp_all_targets: any}}}`, map[string]string{
+	"bond-arp": {`network: {bond: {members: [a], options: {arp_interval: 500, ` +
+		`arp_ip_target: "192.0.2.1,192.0.2.2", arp_validate: all, arp_all_targets: any}}}`, map[string]string{
 		"main": "bond.miimon= bond.arp_interval=500 " +
 			"bond.arp_ip_target=192.0.2.1,192.0.2.2 bond.arp_validate=all bond.arp_all_targets=any",
 		"main+port1":  "connection.interface-name=a",
 		"spare+cards": "match.interface-name=!a; ipv4.never-default=true"}},
-	"bond-vlans": {`address: 192.0.2.8/24, network: {gateway: 192.0.2.1, mtu: 9000, vlan: 10, bond: {name: up, mode: 802.3ad, members: [a], options: {lacp_rate: fast, xmit_hash_policy: layer3+4}},
+	"bond-vlans": {`address: 192.0.2.8/24, network: {gateway: 192.0.2.1, mtu: 9000, vlan: 10, ` +
+		`bond: {name: up, mode: 802.3ad, members: [a], options: {lacp_rate: fast, xmit_hash_policy: layer3+4}},
 	    interfaces: [{name: san, vlan: 20, mtu: 8000, address: 198.51.100.8/24, gateway: 198.51.100.1}]}`, map[string]string{
 		"main": "connection.interface-name=up ethernet.mtu=9000 bond.mode=802.3ad " +
 			"bond.lacp_rate=fast bond.xmit_hash_policy=layer3+4 ipv4.method=disabled ipv6.method=disabled",

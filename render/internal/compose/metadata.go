@@ -7,9 +7,9 @@ import (
 	"github.com/imgforge/imgforge/internal/ignition"
 )
 
-// What pods send is forwarded, and what the node itself sends is not. This hook sees an address
-// after a Service has translated it, and no other table's `accept` overrides its verdict.
-// Some clouds serve DNS and NTP at the same address, so only TCP is refused, and not DNS.
+// These rules are on the forward hook, which sees what pods send but not what the node itself sends. The hook sees an address
+// after a Service has translated it, and no other table's `accept` overrides its verdict. Some clouds serve DNS and NTP at the
+// same address, so only TCP is refused, and not on the DNS port.
 const metadataRules = `table inet imgforge-metadata {
   chain forward {
     type filter hook forward priority filter - 10;
@@ -19,8 +19,8 @@ const metadataRules = `table inet imgforge-metadata {
 }
 `
 
-// metadataFile keeps pods from the node's config in a cloud's user data. If they are
-// allowed there, it still removes the rules that a running node has.
+// metadataFile keeps pods from reading the node's config in a cloud's user data. If pods are allowed to, the file is still
+// needed to remove the rules from a running node.
 func (c *Composer) metadataFile() ignition.File {
 	text := "table inet imgforge-metadata\ndelete table inet imgforge-metadata\n"
 	var v4, v6 []string

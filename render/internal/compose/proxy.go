@@ -11,7 +11,8 @@ import (
 	"github.com/imgforge/imgforge/profiles"
 )
 
-// noProxy names networks rather than nodes, so that one more node changes no other.
+// noProxy returns what a node reaches without the proxy. It names networks rather than nodes, so that adding a node changes no
+// other node's config.
 func (c *Composer) noProxy(n *profiles.Node) []string {
 	k := c.project.Kubernetes
 	direct := []string{"localhost", "127.0.0.1", "::1", ".svc", "." + k.Domain}
@@ -73,7 +74,8 @@ func (c *Composer) proxyFiles(n *profiles.Node) []ignition.File {
 		lines(settings), cmp.Or(n.Proxy.HTTP.Pos, n.Proxy.HTTPS.Pos), "proxy")}
 }
 
-// fetching gives Ignition itself the proxy and the trusted authorities, for the given entries.
+// fetching returns the entry that gives Ignition itself the proxy and the trusted authorities. The given entries show what
+// Ignition may have to fetch.
 func (c *Composer) fetching(n *profiles.Node, entries []*ignition.Entry) ([]*ignition.Entry, diag.List) {
 	var f ignition.Fetching
 	origin := ignition.Origin{Pos: cmp.Or(n.Proxy.HTTP.Pos, n.Proxy.HTTPS.Pos), Note: "proxy and trustedCAs"}
@@ -89,7 +91,7 @@ func (c *Composer) fetching(n *profiles.Node, entries []*ignition.Entry) ([]*ign
 		f.Authorities = append(f.Authorities, string(anchor.PEM))
 		origin.Pos = cmp.Or(origin.Pos, anchor.Pos)
 	}
-	return c.remember(slices.Concat([]string{f.HTTPProxy, f.HTTPSProxy}, f.NoProxy, f.Authorities),
+	return c.cached(slices.Concat([]string{f.HTTPProxy, f.HTTPSProxy}, f.NoProxy, f.Authorities),
 		func() ([]*ignition.Entry, diag.List) {
 			return f.Entries(origin)
 		})

@@ -45,7 +45,8 @@ func (c *Composer) runtimeFiles(role *profiles.Role) []ignition.File {
 	return []ignition.File{crictl, c.crioFile(role)}
 }
 
-// mirrorFiles serve CRI-O, podman and rpm-ostree through one file, and containerd through its own.
+// mirrorFiles configure the registry mirrors: one file for CRI-O, podman and rpm-ostree, and one for each registry for
+// containerd.
 func (c *Composer) mirrorFiles(role *profiles.Role) (files []ignition.File) {
 	at := diag.Pos{File: profiles.ClusterFileName}
 	var shared []string

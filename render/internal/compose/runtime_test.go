@@ -116,7 +116,8 @@ func TestMirrors(t *testing.T) {
 
 func TestProxy(t *testing.T) {
 	n := everyKind(t, "crio")["w1"]
-	const url, direct = "http://proxy.example.com:3128", "localhost,127.0.0.1,::1,.svc,.cluster.local,192.0.2.10,10.244.0.0/16,10.96.0.0/12,192.0.2.0/24,.example.com"
+	const url = "http://proxy.example.com:3128"
+	const direct = "localhost,127.0.0.1,::1,.svc,.cluster.local,192.0.2.10,10.244.0.0/16,10.96.0.0/12,192.0.2.0/24,.example.com"
 	for name, value := range map[string]string{"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": direct} {
 		wantLines(t, n.Text(t, proxyFile), name+`="`+value+`"`, strings.ToLower(name)+`="`+value+`"`)
 	}

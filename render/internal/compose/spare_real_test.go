@@ -33,7 +33,8 @@ func (l lab) awaitState(want string) {
 }
 
 func TestRealSpareCard(t *testing.T) {
-	const byMAC, byName = `mac: "52:54:00:00:00:01", address: 192.0.2.11/24, network: {`, "address: 192.0.2.11/24, network: {interface: eth0, "
+	const byMAC = `mac: "52:54:00:00:00:01", address: 192.0.2.11/24, network: {`
+	const byName = "address: 192.0.2.11/24, network: {interface: eth0, "
 	const gatewayAndDNS = "gateway: 192.0.2.1, dns: [192.0.2.53]}"
 	for name, c := range map[string]struct{ settings, gateway, nameServer string }{
 		"beside a card with a MAC address": {byMAC + gatewayAndDNS, "192.0.2.1", "192.0.2.53"},

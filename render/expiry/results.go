@@ -1,12 +1,11 @@
-package render
+package expiry
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/x509"
-	"encoding/base64"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"io/fs"
 	"os"
@@ -20,20 +19,22 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/keyscan"
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render"
 )
 
 // renderedExpiries reads the configs in the output folder, which may be older than the store.
-func (w *Workspace) renderedExpiries(ctx context.Context, authorities []*x509.Certificate) (all []Expiry, err error) {
+func renderedExpiries(ctx context.Context, w *render.Workspace, authorities []*x509.Certificate) (all []Expiry, err error) {
 	for _, n := range w.Project.All() {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		base := filepath.Join(w.outDir, n.Output())
+		base := filepath.Join(string(w.LastRender()), n.Output())
 		e := Expiry{Command: "imgforge render --node " + n.Output()}
-		e.Kind, e.Holder, e.Name, e.File = KindRendered, n.Output(), "ignition", base+".ign"
+		e.Kind, e.Holder, e.Name, e.File = kindRendered, n.Output(), "ignition", base+".ign"
 		data, err := os.ReadFile(e.File)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
@@ -42,7 +43,7 @@ func (w *Workspace) renderedExpiries(ctx context.Context, authorities []*x509.Ce
 		}
 		e.NotBefore, e.Expires, err = validityOf(data, authorities)
 		if err == nil && n.IsPool() && !e.Expires.IsZero() {
-			e.Expires, err = tokenExpiry(base + tokenSuffix)
+			e.Expires, err = tokenExpiry(base + render.TokenSuffix)
 			e.Token = true
 		}
 		if err != nil {
@@ -56,13 +57,10 @@ func (w *Workspace) renderedExpiries(ctx context.Context, authorities []*x509.Ce
 	return all, nil
 }
 
-var (
-	kubeconfigCertificate = regexp.MustCompile(`(?m)certificate(?:-authority)?-data: (\S+)`)
-	secretExpiration      = regexp.MustCompile(`(?m)^ *expiration: "?([^"\s]+)`)
-)
+var secretExpiration = regexp.MustCompile(`(?m)^ *expiration: "?([^"\s]+)`)
 
-// validityOf returns the time in which all of an Ignition config's certificates of the given
-// authorities are valid. It is zero if there is none, as with throwaway secrets.
+// validityOf returns the period in which all of an Ignition config's certificates are valid. Only the given authorities and
+// what they have signed count. The times are zero if there is no such certificate, as with throwaway secrets.
 func validityOf(ign []byte, authorities []*x509.Certificate) (from, until time.Time, err error) {
 	var config types.Config
 	if json.Unmarshal(ign, &config) != nil {
@@ -77,7 +75,7 @@ func validityOf(ign []byte, authorities []*x509.Certificate) (from, until time.T
 		if !embedded {
 			continue // a user's file, from a URL
 		}
-		for _, c := range certificatesOf(contents) {
+		for _, c := range keyscan.Certificates(contents) {
 			ours := func(ca *x509.Certificate) bool {
 				return bytes.Equal(c.RawSubjectPublicKeyInfo, ca.RawSubjectPublicKeyInfo) ||
 					bytes.Equal(c.RawIssuer, ca.RawSubject) && c.CheckSignatureFrom(ca) == nil
@@ -97,20 +95,6 @@ func validityOf(ign []byte, authorities []*x509.Certificate) (from, until time.T
 	return from, until, nil
 }
 
-// certificatesOf reads a PEM file or a kubeconfig.
-func certificatesOf(data []byte) (certificates []*x509.Certificate) {
-	for _, match := range kubeconfigCertificate.FindAllSubmatch(data, -1) {
-		embedded, _ := base64.StdEncoding.DecodeString(string(match[1])) // what is not base64 holds none
-		certificates = append(certificates, certificatesOf(embedded)...)
-	}
-	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-		if c, err := x509.ParseCertificate(block.Bytes); err == nil {
-			certificates = append(certificates, c)
-		}
-	}
-	return certificates
-}
-
 // tokenExpiry reads the Secret that is written with a pool's config.
 func tokenExpiry(file string) (time.Time, error) {
 	data, err := os.ReadFile(file)
@@ -124,16 +108,13 @@ func tokenExpiry(file string) (time.Time, error) {
 	return time.Parse(time.RFC3339, string(match[1]))
 }
 
-func (w *Workspace) mediaExpiries(nodes map[string]*profiles.Node) (all []Expiry, err error) {
-	media, err := imagerecord.Media(w.outDir)
+func mediaExpiries(w *render.Workspace, nodes map[string]*profiles.Node) (all []Expiry, err error) {
+	media, err := imagerecord.Media(string(w.LastRender()))
 	for _, m := range media {
 		if m.Expires.IsZero() {
 			continue
 		}
-		holder := m.Node
-		if holder == "" {
-			holder = m.Role
-		}
+		holder := cmp.Or(m.Node, m.Role)
 		n := nodes[holder]
 		stored := secrets.Expiry{Kind: KindMedium, Holder: holder, Name: string(m.Format), File: m.Path, Expires: m.Expires}
 		all = append(all, Expiry{stored, n != nil && n.IsPool(), n == nil, m.Command})

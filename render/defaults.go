@@ -8,7 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v4"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
@@ -21,16 +22,17 @@ import (
 	"github.com/imgforge/imgforge/render/nodestate"
 )
 
-// load reads the project. One without settled values may be new, be the first release's, which recorded none, or have lost them.
+// load reads the project. The file pki/defaults.yaml remembers the defaults that a cluster was first rendered with. If it is
+// absent, the project is new, or comes from the first release, which had no such file, or has lost the file.
 func (w *Workspace) load() (*profiles.Project, diag.List) {
 	p, problems := profiles.Load(w.files)
 	switch {
 	case p == nil || w.files.Exists(profiles.SettledFileName):
 		return p, problems
 	case secrets.EverMade(w.dir, ownCertificates(p)):
-		return w.loadUnrecorded(p, problems)
+		return w.loadWithoutDefaults(p, problems)
 	}
-	return w.loadLocked(p, problems)
+	return w.loadByLock(p, problems)
 }
 
 func ownCertificates(p *profiles.Project) (names []string) {
@@ -40,9 +42,10 @@ func ownCertificates(p *profiles.Project) (names []string) {
 	return names
 }
 
-// loadUnrecorded reads the project of a cluster that may be running. What its last render left says what it was rendered with.
-func (w *Workspace) loadUnrecorded(p *profiles.Project, problems diag.List) (*profiles.Project, diag.List) {
-	if settled, found := w.settledByLastRender(p.Masters); found {
+// loadWithoutDefaults reads a project that has secrets, and so perhaps a running cluster, but no remembered defaults. It
+// recovers them from the last render's configs if it can.
+func (w *Workspace) loadWithoutDefaults(p *profiles.Project, problems diag.List) (*profiles.Project, diag.List) {
+	if settled, found := w.defaultsOfLastRender(p.Masters); found {
 		return profiles.LoadAssuming(w.files, settled)
 	}
 	if secrets.HasFirstFormat(w.dir) {
@@ -50,16 +53,17 @@ func (w *Workspace) loadUnrecorded(p *profiles.Project, problems diag.List) (*pr
 		p, problems = profiles.LoadAssuming(w.files, profiles.Settled{}.WithFirstSoftware(at).WithFirstSecurity(at))
 	} else {
 		lost := askForLost(p.Kubernetes.File)
-		p, problems = w.loadLocked(p, problems)
+		p, problems = w.loadByLock(p, problems)
 		problems.Add(lost...)
 	}
 	if p != nil {
-		problems.Add(w.unsettled(p)...)
+		problems.Add(w.askForChangedDefaults(p)...)
 	}
 	return p, problems
 }
 
-// askForLost asks for the keys whose defaults differ between releases, in a project that either release may have begun.
+// askForLost asks the user to write out the keys whose defaults differ between releases, when nothing shows which release
+// began the project.
 func askForLost(f profiles.KubernetesFile) diag.List {
 	var missing []string
 	keys := map[string]bool{"version": f.Version.IsSet(), "podSecurity": f.PodSecurity.IsSet(), "hardened": f.Hardened.IsSet()}
@@ -78,8 +82,8 @@ func askForLost(f profiles.KubernetesFile) diag.List {
 			strings.Join(missing, ", "), profiles.ClusterFileName)}
 }
 
-// loadLocked keeps the first release's software in a project that it locked, so that the lock stays current.
-func (w *Workspace) loadLocked(p *profiles.Project, problems diag.List) (*profiles.Project, diag.List) {
+// loadByLock gives a project the first release's default versions if its lock has them, so that the lock stays current.
+func (w *Workspace) loadByLock(p *profiles.Project, problems diag.List) (*profiles.Project, diag.List) {
 	lock, err := lockfile.Read(w.dir)
 	if err != nil {
 		return p, problems // a damaged lock is reported where it is needed
@@ -100,9 +104,11 @@ func (w *Workspace) loadLocked(p *profiles.Project, problems diag.List) (*profil
 	return p, problems
 }
 
-// settledByLastRender reads the config of a master of this cluster, if one is still there.
-func (w *Workspace) settledByLastRender(masters []*profiles.Node) (settled profiles.Settled, found bool) {
-	// A damaged certificate is reported where it is needed. Without one any config counts, as a render refuses another cluster's.
+// defaultsOfLastRender recovers the defaults from the config of one of this cluster's masters, if an output folder still has
+// one.
+func (w *Workspace) defaultsOfLastRender(masters []*profiles.Node) (settled profiles.Settled, found bool) {
+	// A damaged certificate is reported where it is needed. Without a certificate any master's config is accepted here,
+	// because a render refuses an output folder that has another cluster's.
 	ca, _ := secrets.PublicCA(w.dir)
 	for _, dir := range slices.Compact([]string{filepath.Join(w.dir, "out"), w.outDir}) {
 		for _, master := range masters {
@@ -116,15 +122,15 @@ func (w *Workspace) settledByLastRender(masters []*profiles.Node) (settled profi
 				continue
 			}
 			if node := nodestate.Of(config); strings.Contains(node["/etc/kubernetes/pki/ca.crt"].Text, string(ca)) {
-				return settledOn(node, diag.Pos{File: name}), true
+				return defaultsOn(node, diag.Pos{File: name}), true
 			}
 		}
 	}
 	return settled, false
 }
 
-// settledOn returns the defaults that a master's config shows.
-func settledOn(master nodestate.State, at diag.Pos) profiles.Settled {
+// defaultsOn returns the defaults that a master's config shows.
+func defaultsOn(master nodestate.State, at diag.Pos) profiles.Settled {
 	kubelet := master["/etc/kubernetes/kubelet.conf.d/50-imgforge.conf"].Text
 	tainted := strings.Contains(kubelet, "key: node-role.kubernetes.io/control-plane\n")
 	cni := profiles.Flannel
@@ -145,11 +151,9 @@ func settledOn(master nodestate.State, at diag.Pos) profiles.Settled {
 
 // imageTag returns the tag of a static pod's image, less a prefix. It is not set if the image has none.
 func imageTag(master nodestate.State, pod, prefix string, at diag.Pos) profiles.Text {
-	var manifest struct {
-		Spec struct{ Containers []struct{ Image string } }
-	}
-	if yaml.Unmarshal([]byte(master[kube.ManifestDir+"/"+pod+".yaml"].Text), &manifest) != nil ||
-		len(manifest.Spec.Containers) == 0 {
+	var manifest corev1.Pod
+	err := yaml.Unmarshal([]byte(master[kube.ManifestDir+"/"+pod+".yaml"].Text), &manifest)
+	if err != nil || len(manifest.Spec.Containers) == 0 {
 		return profiles.Text{}
 	}
 	image, _, _ := strings.Cut(manifest.Spec.Containers[0].Image, "@")
@@ -159,9 +163,10 @@ func imageTag(master nodestate.State, pod, prefix string, at diag.Pos) profiles.
 	return profiles.Text{}
 }
 
-// unsettled asks for each key whose default would differ from what the store suggests. The first
-// release gave keys to the nodes that it rendered, and a token to workers if none was listed and a pool could join.
-func (w *Workspace) unsettled(p *profiles.Project) (problems diag.List) {
+// askForChangedDefaults asks the user to write out each key whose default seems to have changed with the list of nodes. The
+// store shows what the list was: the first release made keys for each node that it rendered, and a token for the workers if
+// none was listed and a pool could join.
+func (w *Workspace) askForChangedDefaults(p *profiles.Project) (problems diag.List) {
 	keyed, tokens := secrets.Names(w.dir)
 	hasKeys := func(n *profiles.Node) bool { return slices.Contains(keyed, n.Name) }
 	k := p.Kubernetes

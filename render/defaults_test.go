@@ -23,13 +23,13 @@ const (
 	lastingDefaults = " crio 10.244.0.0/16 10.96.0.0/12 cluster.local iptables "
 )
 
-// settledProject is a project's folder whose cluster.yaml changes.
-type settledProject struct {
+// testProject is a project's folder whose cluster.yaml changes.
+type testProject struct {
 	t   *testing.T
 	dir string
 }
 
-func (p settledProject) write(name, text string) {
+func (p testProject) write(name, text string) {
 	p.t.Helper()
 	path := filepath.Join(p.dir, name)
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
@@ -40,7 +40,7 @@ func (p settledProject) write(name, text string) {
 	}
 }
 
-func (p settledProject) remove(names ...string) {
+func (p testProject) remove(names ...string) {
 	p.t.Helper()
 	for _, name := range names {
 		if err := os.RemoveAll(filepath.Join(p.dir, name)); err != nil {
@@ -49,7 +49,7 @@ func (p settledProject) remove(names ...string) {
 	}
 }
 
-func (p settledProject) render(cluster string) {
+func (p testProject) render(cluster string) {
 	p.t.Helper()
 	p.write("cluster.yaml", "version: 1\n"+cluster)
 	for name, n := range nodetest.Render(p.t, p.dir) {
@@ -57,22 +57,35 @@ func (p settledProject) render(cluster string) {
 	}
 }
 
-// want checks a part of the resolved settings and the notices, or of the error.
-func (p settledProject) want(cluster, want string) {
+// open opens the project with this cluster.yaml, less its first line. The caller closes the workspace.
+func (p testProject) open(cluster string) (*render.Workspace, error) {
 	p.t.Helper()
 	p.write("cluster.yaml", "version: 1\n"+cluster)
-	w, err := render.Open(p.dir, filepath.Join(p.dir, "out"), time.Now())
+	return render.Open(p.dir, filepath.Join(p.dir, "out"), time.Now())
+}
+
+// wantDescribed checks a part of what describe says of the project, or of the error from opening it.
+func (p testProject) wantDescribed(cluster, want string, describe func(*render.Workspace) string) {
+	p.t.Helper()
+	w, err := p.open(cluster)
 	got := fmt.Sprint(err)
 	if err == nil {
 		defer w.Close()
-		k := w.Project.Kubernetes
-		got = fmt.Sprintln(k.Version.Value, k.Runtime, profiles.Join(k.PodCIDRs),
-			profiles.Join(k.ServiceCIDRs), k.Domain, k.KubeProxy,
-			k.CNI, k.SchedulableMasters, k.RouterID, w.Notices)
+		got = describe(w)
 	}
 	if !strings.Contains(got, want) {
 		p.t.Errorf("%s\ngot  %s\nwant %s", cluster, got, want)
 	}
+}
+
+// want checks a part of the resolved settings and the notices, or of the error.
+func (p testProject) want(cluster, want string) {
+	p.t.Helper()
+	p.wantDescribed(cluster, want, func(w *render.Workspace) string {
+		k := w.Project.Kubernetes
+		return fmt.Sprintln(k.Version.Value, k.Runtime, profiles.Join(k.PodCIDRs), profiles.Join(k.ServiceCIDRs),
+			k.Domain, k.KubeProxy, k.CNI, k.SchedulableMasters, k.RouterID, w.Notices)
+	})
 }
 
 func TestDefaultsNeverMove(t *testing.T) {
@@ -100,7 +113,7 @@ func TestDefaultsNeverMove(t *testing.T) {
 		"IPv6 is removed": {"kubernetes: {podCIDR: 'fd00:8::/56'}", "", " fd00:8::/56 fd00:10:96::/112"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := settledProject{t, t.TempDir()}
+			p := testProject{t, t.TempDir()}
 			p.render(c.first)
 			p.remove("out")
 			p.want(c.then, c.want)
@@ -112,7 +125,7 @@ func TestDefaultsNeverMove(t *testing.T) {
 }
 
 func TestOnlyARenderSettlesDefaults(t *testing.T) {
-	p := settledProject{t, t.TempDir()}
+	p := testProject{t, t.TempDir()}
 	p.want(masterOnDHCP, "bridge true 0 []")
 	p.want(fixedMaster+fixedWorker, "flannel false 0 []")
 	p.render(masterOnDHCP)
@@ -134,7 +147,7 @@ func TestDefaultsOfTheFirstRelease(t *testing.T) {
 			"flannel false 0 []", "flannel false 0 []"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := settledProject{t, t.TempDir()}
+			p := testProject{t, t.TempDir()}
 			p.render(c.first)
 			p.remove(profiles.SettledFileName)
 			p.write("secrets/version", "1\n")
@@ -148,13 +161,14 @@ func TestDefaultsOfTheFirstRelease(t *testing.T) {
 func TestSettledFile(t *testing.T) {
 	for text, want := range map[string]string{
 		// Users have files of version 1.
-		"version: 1\r\nkubernetes:\r\n  version: \"1.33.2\"\r\n  cni: \"none\"\r\n  podCIDR: \"10.8.0.0/16\"\r\n": "1.33.2 crio 10.8.0.0/16",
+		"version: 1\r\nkubernetes:\r\n  version: \"1.33.2\"\r\n" +
+			"  cni: \"none\"\r\n  podCIDR: \"10.8.0.0/16\"\r\n": "1.33.2 crio 10.8.0.0/16",
 		"version: 3\nnew: 1":                    "pki/defaults.yaml:1:10: error: this imgforge reads format version 2, not 3",
 		"version: 1\nkubernetes: {cni: calico}": "pki/defaults.yaml:2:19: error: unknown CNI",
 		"<<<<<<< HEAD\nversion: 1\n=======\n":   "pki/defaults.yaml:",
 		"":                                      "pki/defaults.yaml:",
 	} {
-		p := settledProject{t, t.TempDir()}
+		p := testProject{t, t.TempDir()}
 		p.write(profiles.SettledFileName, text)
 		p.want(fixedMaster, want)
 	}
@@ -165,7 +179,7 @@ func TestASettledFileThatHasLostAValue(t *testing.T) {
 	for i, line := range lines {
 		key, _, _ := strings.Cut(line, ":")
 		for _, left := range []string{"", key + ":"} {
-			p := settledProject{t, t.TempDir()}
+			p := testProject{t, t.TempDir()}
 			p.write(profiles.SettledFileName,
 				"version: 2\nkubernetes:\n  "+strings.Join(slices.Replace(slices.Clone(lines), i, i+1, left), "\n  "))
 			p.want(fixedMaster, "has lost kubernetes."+key)
@@ -175,19 +189,12 @@ func TestASettledFileThatHasLostAValue(t *testing.T) {
 }
 
 // wantRelease checks the settings whose defaults differ between releases, or a part of the error.
-func (p settledProject) wantRelease(cluster, want string) {
+func (p testProject) wantRelease(cluster, want string) {
 	p.t.Helper()
-	p.write("cluster.yaml", "version: 1\n"+cluster)
-	w, err := render.Open(p.dir, filepath.Join(p.dir, "out"), time.Now())
-	got := fmt.Sprint(err)
-	if err == nil {
-		defer w.Close()
+	p.wantDescribed(cluster, want, func(w *render.Workspace) string {
 		k := w.Project.Kubernetes
-		got = fmt.Sprint(k.Version.Value, " ", k.File.Images.Etcd.Or(k.EtcdTag), " ", k.PodSecurity, " ", k.Hardened)
-	}
-	if !strings.Contains(got, want) {
-		p.t.Errorf("%s\ngot  %s\nwant %s", cluster, got, want)
-	}
+		return fmt.Sprint(k.Version.Value, " ", k.File.Images.Etcd.Or(k.EtcdTag), " ", k.PodSecurity, " ", k.Hardened)
+	})
 }
 
 const (
@@ -196,14 +203,14 @@ const (
 )
 
 // asFirstRelease leaves what the first release would have: keys in its format, and no settled values.
-func (p settledProject) asFirstRelease() {
+func (p testProject) asFirstRelease() {
 	p.render("")
 	p.remove(profiles.SettledFileName, "out")
 	p.write("secrets/version", "1\n")
 }
 
 func TestNewDefaultsReachOnlyNewProjects(t *testing.T) {
-	p := settledProject{t, t.TempDir()}
+	p := testProject{t, t.TempDir()}
 	p.wantRelease("", todays)
 	p.asFirstRelease()
 	p.wantRelease("", firstRelease)
@@ -219,7 +226,7 @@ func TestNewDefaultsReachOnlyNewProjects(t *testing.T) {
 }
 
 func TestEtcdMovesOnlyWithKubernetes(t *testing.T) {
-	p := settledProject{t, t.TempDir()}
+	p := testProject{t, t.TempDir()}
 	p.asFirstRelease()
 	p.render("")
 	p.want("", "kept etcd 3.6.5-0")
@@ -230,7 +237,7 @@ func TestEtcdMovesOnlyWithKubernetes(t *testing.T) {
 
 func TestANewProjectIsNeverTakenForTheFirstReleases(t *testing.T) {
 	t.Run("authorities before a render", func(t *testing.T) {
-		p := settledProject{t, t.TempDir()}
+		p := testProject{t, t.TempDir()}
 		w, err := render.Open(p.dir, filepath.Join(p.dir, "out"), time.Now())
 		if err != nil {
 			t.Fatal(err)
@@ -243,7 +250,7 @@ func TestANewProjectIsNeverTakenForTheFirstReleases(t *testing.T) {
 		p.want(fixedMaster+fixedWorker, "flannel false 0 []") // what follows the nodes is not settled yet
 	})
 	t.Run("the settled values are lost", func(t *testing.T) {
-		p := settledProject{t, t.TempDir()}
+		p := testProject{t, t.TempDir()}
 		p.render("")
 		p.remove("pki")
 		p.wantRelease("", todays)
@@ -258,7 +265,7 @@ func TestALockOfTheFirstReleaseStaysCurrent(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := settledProject{t, t.TempDir()}
+	p := testProject{t, t.TempDir()}
 	p.write("imgforge.lock", string(lock))
 	p.wantRelease("", "1.34.3 3.6.5-0 baseline true") // no cluster runs yet
 	p.wantRelease("kubernetes: {version: 1.36.6}", todays)

@@ -1,0 +1,89 @@
+// Package expiry lists when a project's certificates and tokens expire: those in the secret store, and the copies in
+// rendered configs and boot media.
+//
+// This package is for imgforge's own commands, and may change in any release.
+package expiry
+
+import (
+	"context"
+	"slices"
+
+	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render"
+	"github.com/imgforge/imgforge/render/kube"
+)
+
+// These kinds of expiry, beside those of package secrets, are for configs and media, which hold copies of certificates and
+// tokens.
+const (
+	kindRendered secrets.Kind = "rendered"
+	KindMedium   secrets.Kind = "medium"
+)
+
+// Expiry is when a certificate or token expires. For a config or a medium, it is the earliest among those that it holds.
+type Expiry struct {
+	secrets.Expiry
+	// Token is true if what expires is a bootstrap token.
+	Token bool `json:"token"`
+	// Unused is true if no node or pool of the project needs it any more, so that its expiry does no harm.
+	Unused bool `json:"unused"`
+	// Command is the command that renews it.
+	Command string `json:"command"`
+}
+
+// List returns what expires in the store and in the output folder. It changes nothing.
+func List(ctx context.Context, w *render.Workspace) ([]Expiry, error) {
+	if err := w.LockSecrets(ctx); err != nil {
+		return nil, err
+	}
+	inventory, err := secrets.Inspect(w.Dir(), secrets.KeyringOf(ctx), w.Now())
+	if err != nil {
+		return nil, err
+	}
+	nodes := map[string]*profiles.Node{}
+	for _, n := range w.Project.All() {
+		nodes[n.Output()] = n
+	}
+	var all []Expiry
+	for _, e := range inventory.Expiries {
+		all = append(all, describeStored(w, e, nodes[e.Holder]))
+	}
+	rendered, err := renderedExpiries(ctx, w, inventory.Authorities)
+	if err != nil {
+		return nil, err
+	}
+	media, err := mediaExpiries(w, nodes)
+	return slices.Concat(all, rendered, media), err
+}
+
+// describeStored adds the command that renews a stored secret, and whether the secret is still used. The node is the one with
+// the holder's name, or nil.
+func describeStored(w *render.Workspace, stored secrets.Expiry, n *profiles.Node) Expiry {
+	e := Expiry{Expiry: stored, Command: "imgforge certs renew"}
+	switch e.Kind {
+	case secrets.KindAuthority:
+		e.Command += " --authorities"
+	case secrets.KindNode:
+		e.Command += " --node " + e.Holder
+		isStored := func(r secrets.Request) bool { return r.Name == e.Name }
+		e.Unused = n == nil || n.IsPool() || !slices.ContainsFunc(w.Cluster.Requests(n), isStored)
+	case secrets.KindToken:
+		e.Command += " --role " + e.Holder
+		e.Token, e.Unused = true, n == nil || !n.IsPool()
+	case secrets.KindUser:
+		e.Unused = e.Holder != kube.Admin.Name
+	}
+	if e.Unused {
+		e.Command = ""
+	}
+	return e
+}
+
+// OfRenewed describes the certificates and tokens that a renewal has issued.
+func OfRenewed(issued []secrets.Expiry) (all []Expiry) {
+	for _, e := range issued {
+		all = append(all, Expiry{Expiry: e, Token: e.Kind == secrets.KindToken})
+	}
+	return all
+}
