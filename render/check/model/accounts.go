@@ -75,7 +75,7 @@ func (n *Node) HasAccount(kind Account, name string) Presence {
 		lists := strings.HasSuffix(f.Dir(), "/sysusers.d") || f.Real == "/etc/passwd" || f.Real == "/etc/group"
 		words := func(r rune) bool { return strings.ContainsRune(" \t\n:\"", r) }
 		if lists && (!f.Known && f.Text == "" || slices.Contains(strings.FieldsFunc(f.Text, words), name)) ||
-			distro.Under(f.Real, "/etc/sssd") || distro.Under(f.Real, "/etc/userdb") {
+			distro.Under(f.Real, "/etc/sssd", "/etc/userdb") {
 			return Possible
 		}
 	}

@@ -130,7 +130,7 @@ func (e *effects) addUnitEffects(u *Unit) {
 // addTmpfiles notes the paths that a file in tmpfiles.d creates or changes, and whether f is a system extension of the
 // user's.
 func (e *effects) addTmpfiles(f *File) {
-	if distro.Under(f.Real, "/var/lib/extensions") || distro.Under(f.Real, "/etc/extensions") {
+	if distro.Under(f.Real, "/var/lib/extensions", "/etc/extensions") {
 		e.installs = e.installs || f.Kind != Directory && !f.BuiltIn
 	}
 	if !strings.HasSuffix(f.Dir(), "/tmpfiles.d") {
