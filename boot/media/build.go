@@ -112,10 +112,12 @@ func (j *job) makeParts(ctx context.Context, t target) (parts, error) {
 	if p.live, err = j.render(ctx, live, true); err != nil {
 		return p, err
 	}
-	if p.onDisk, err = j.render(ctx, onDisk, false); err != nil || len(onDisk) == 0 {
+	p.onDisk, err = j.render(ctx, onDisk, false)
+	if err != nil || len(onDisk) == 0 {
 		return p, err
 	}
-	if p.source, err = j.source(ctx, t); err != nil || j.isDisk() {
+	p.source, err = j.source(ctx, t)
+	if err != nil || j.isDisk() {
 		return p, err
 	}
 	p.installDisk, err = j.installDisk(ctx, t, p.source)

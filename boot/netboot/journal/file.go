@@ -105,7 +105,8 @@ func (j *Journal) applyLine(line []byte) error {
 			WithHint("upgrade imgforge").Err()
 	}
 	return diag.Errorf(at, "damaged-journal", "this line of the journal cannot be read").
-		WithHint("mend it, or restore the file; without the line, a config might be released again or a machine reinstalled").Err()
+		WithHint("mend it, or restore the file; " +
+			"without the line, a config might be released again or a machine reinstalled").Err()
 }
 
 func (j *Journal) write(e Event) error {

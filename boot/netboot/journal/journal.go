@@ -173,15 +173,16 @@ func (j *Journal) Decide(decide func(*State) Decision) (d Decision, written bool
 	return d, written && err == nil, err
 }
 
-// Flush writes the counts of suppressed events, and resets the rate limits. A server calls it every minute.
+// Flush writes the counts of suppressed events, resets the rate limits, and returns once every event is on disk.
+// A server calls it every minute.
 func (j *Journal) Flush() error {
 	j.mu.Lock()
 	counts := j.limiter.drain()
-	if len(counts) == 0 {
-		defer j.mu.Unlock()
-		return j.sync()
-	}
+	err := j.sync()
 	j.mu.Unlock()
+	if len(counts) == 0 {
+		return err
+	}
 	return j.Append(counts...)
 }
 

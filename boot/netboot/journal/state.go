@@ -108,7 +108,8 @@ func (s *State) Of(m *netboot.Machine, now time.Time) Record {
 	if m.Install && !r.ReleasedTo.IsValid() {
 		for _, name := range m.Names() {
 			if former := s.Nodes[s.releasedAs[name]]; former.MayBeInstalled() && former.Released.After(r.Released) {
-				r.ReleasedTo, r.Released, r.Fetched, r.Installed = former.ReleasedTo, former.Released, former.Fetched, former.Installed
+				r.ReleasedTo, r.Released = former.ReleasedTo, former.Released
+				r.Fetched, r.Installed = former.Fetched, former.Installed
 			}
 		}
 	}
