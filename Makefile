@@ -2,14 +2,17 @@
 # programs that they use, through the scripts in scripts/tools.d.
 
 export CGO_ENABLED := 0
+# A release needs -trimpath. Everything else has it too, so that Go compiles each package only once.
+export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath)
+# `make lint` runs go vet, which go test would run again for each set of build tags.
+TEST := go test -vet=off
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/imgforge-test
 WITH_TOOLS := PATH="$(TOOLS)/bin:$$PATH"
-BUILD_FLAGS := -trimpath
 
 # Tests with Public in their names read other people's files, from $IMGFORGE_PUBLIC.
 NO_PUBLIC := $(if $(IMGFORGE_PUBLIC),,Public)
 REAL := -tags real -p 1 -timeout 40m -skip '$(NO_PUBLIC)'
-ON_NODES := $(WITH_TOOLS) IMGFORGE_TOOLS="$(TOOLS)" go test -v -artifacts -outputdir "$(CURDIR)" -count 1 -timeout 4h
+ON_NODES := $(WITH_TOOLS) IMGFORGE_TOOLS="$(TOOLS)" $(TEST) -v -artifacts -outputdir "$(CURDIR)" -count 1 -timeout 4h
 BOOT := $(ON_NODES) ./testdata/rig -tags rig
 LAB := $(ON_NODES) ./testdata/lab -tags lab
 # Go's ./... leaves out testdata.
@@ -18,11 +21,11 @@ ALL := -tags real,rig,lab ./... ./testdata/rig ./testdata/rig/cmd/rig ./testdata
 .PHONY: build install lint test test-race test-real bench tools rig test-lab test-rig test-long test-fcos bench-boot dist
 
 build:
-	go build $(BUILD_FLAGS) -o bin/imgforge ./cmd/imgforge
+	go build -o bin/imgforge ./cmd/imgforge
 
 # Into $GOBIN, or $GOPATH/bin.
 install:
-	go install $(BUILD_FLAGS) ./cmd/imgforge
+	go install ./cmd/imgforge
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
@@ -33,11 +36,11 @@ lint:
 	$(WITH_TOOLS) actionlint
 
 test:
-	go test ./...
+	$(TEST) ./...
 
 # The servers, the switch and the virtual machines, under the race detector, which needs a C compiler.
 test-race:
-	CGO_ENABLED=1 go test -race ./boot/netboot/... ./boot/boottest/... ./qemu/...
+	CGO_ENABLED=1 $(TEST) -race ./boot/netboot/... ./boot/boottest/... ./qemu/...
 
 tools:
 	scripts/install-tools "$(TOOLS)"
@@ -46,12 +49,12 @@ tools:
 # The lab and the boots come last and alone, even under make -j, as a starved node fails.
 test-real: tools
 	$(MAKE) test-race
-	$(WITH_TOOLS) go test $(REAL) -run '^TestReal' -count 1 ./...
+	$(WITH_TOOLS) $(TEST) $(REAL) -run '^TestReal' -count 1 ./...
 	$(MAKE) test-lab
 	$(MAKE) test-rig
 
 bench: tools
-	$(WITH_TOOLS) go test $(REAL) -run '^$$' -bench . -benchtime 1x ./...
+	$(WITH_TOOLS) $(TEST) $(REAL) -run '^$$' -bench . -benchtime 1x ./...
 
 # The stand-in OS that the boot tests run on; see docs/testing.md. They have the build tag `rig`.
 rig:
@@ -69,7 +72,7 @@ test-rig: tools rig
 test-long: tools rig
 	$(LAB) -run '^TestLong'
 	$(BOOT) -run '^TestLong'
-	$(WITH_TOOLS) go test $(REAL) -run '^TestLong' -count 1 ./cmd/imgforge
+	$(WITH_TOOLS) $(TEST) $(REAL) -run '^TestLong' -count 1 ./cmd/imgforge
 
 # The same boots on real Fedora CoreOS, from Fedora's own servers. `payload: download` would need mirrors, and the added modules are for the rig's kernel.
 test-fcos:
@@ -81,4 +84,4 @@ bench-boot: tools rig
 
 # Release archives, in dist/. The version is git's, unless VERSION gives one.
 dist:
-	go run $(BUILD_FLAGS) ./scripts/dist -version "$(VERSION)" -targets "$(TARGETS)"
+	go run ./scripts/dist -version "$(VERSION)" -targets "$(TARGETS)"

@@ -5,8 +5,9 @@ package rig
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
-	"runtime"
+	"strings"
 )
 
 const arch = "x86_64"
@@ -64,8 +65,12 @@ func (p places) in(stage, path string) string { return filepath.Join(p.stages[st
 func (p places) tool(name string) string      { return filepath.Join(p.tools, "bin", name) }
 
 func locate() (places, error) {
-	_, file, _, _ := runtime.Caller(0)
-	p := places{source: filepath.Dir(file), tools: os.Getenv("IMGFORGE_TOOLS"), extra: os.Getenv("IMGFORGE_RIG_EXTRA")}
+	source, err := exec.Command("go", "list", "-f", "{{.Dir}}", "-find", "github.com/imgforge/imgforge/testdata/rig").Output()
+	if err != nil {
+		return places{}, fmt.Errorf("find the rig's source, from within the repository: %w", err)
+	}
+	p := places{source: strings.TrimSpace(string(source)),
+		tools: os.Getenv("IMGFORGE_TOOLS"), extra: os.Getenv("IMGFORGE_RIG_EXTRA")}
 	if p.tools == "" {
 		cache, err := os.UserCacheDir()
 		if err != nil {
