@@ -54,7 +54,8 @@ func (cm *Comparer) hiddenAlike(before, after render.Software) render.Software {
 	alike := maps.Clone(before)
 	for key, version := range before {
 		kind, name, _ := strings.Cut(key, " ")
-		if after[key] == "" && (kind == string(nodestate.KernelArgument) || kind == "download") && before[render.HiddenPrefix+key] == "" {
+		mayHoldSecret := kind == string(nodestate.KernelArgument) || kind == "download"
+		if mayHoldSecret && after[key] == "" && before[render.HiddenPrefix+key] == "" {
 			delete(alike, key)
 			if strings.Contains(name, redact.Hidden) {
 				alike[kind+" "+cm.reviewer.Redactor.Text(name)] = version

@@ -64,11 +64,15 @@ func (c *config) addRemote(path string, mode uint32, url, hash string) {
 	})
 }
 
+// kubeadmDropIn stays a file, because base.bu replaces it with a file, and Ignition does not merge a file with a unit's
+// drop-in. Dropping it when the fragments merge would reorder the files in the record of every node with an extension.
+const kubeadmDropIn = "kubelet.service.d/10-kubeadm.conf"
+
 // addToUnit adds a unit, a drop-in or a dependency's link under `systemd`, so that a later fragment can replace or
 // enable the unit by name. It reports whether the entry was one of those.
 func (c *config) addToUnit(e imagerecord.EtcEntry) bool {
 	rest, ok := strings.CutPrefix(e.Path, "/etc/systemd/system/")
-	if !ok {
+	if !ok || rest == kubeadmDropIn {
 		return false
 	}
 	isUnit := func(name string) bool {

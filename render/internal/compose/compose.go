@@ -70,13 +70,12 @@ type Inputs struct {
 // any additions, the generated files, and last the user's fragments.
 func (c *Composer) Node(n *profiles.Node, in Inputs) (*ignition.Config, diag.List) {
 	p := parts{problems: slices.Clone(n.PoolErrors())}
-	var builtIn, own parts
-	c.addFragments(&builtIn, n, n.BuiltIn)
+	var own parts
 	c.addFragments(&own, n, n.Fragments)
 	p.add(c.translator.Files(c.crioDefaults(n.Role, own.entries)))
-	p.add(ignition.WithoutReplacedDropIns(in.Payload, builtIn.entries), nil)
-	p.add(builtIn.entries, builtIn.problems)
-	p.entries = ignition.WithoutReplacedDropIns(p.entries, own.entries)
+	p.add(in.Payload, nil)
+	c.addFragments(&p, n, n.BuiltIn)
+	p.entries = withoutReplacedDropIns(p.entries, own.entries)
 	beforeAdditions := len(p.entries)
 	c.addFragments(&p, n, in.Additions)
 	afterAdditions := len(p.entries)
@@ -92,6 +91,23 @@ func (c *Composer) Node(n *profiles.Node, in Inputs) (*ignition.Config, diag.Lis
 		lasting, _ = c.translator.Merge(slices.Concat(p.entries[:beforeAdditions], p.entries[afterAdditions:]))
 	}
 	return c.recorder.Add(config, lasting), forNode(n, append(p.problems, problems...))
+}
+
+// withoutReplacedDropIns leaves out each built-in file that the user writes as a unit's drop-in.
+// Ignition would merge neither with the other, and refuse a config that has both.
+func withoutReplacedDropIns(builtIn, own []*ignition.Entry) []*ignition.Entry {
+	for _, e := range own {
+		for _, unit := range e.Ignition().Systemd.Units {
+			for _, dropIn := range unit.Dropins {
+				if dropIn.Contents != nil {
+					builtIn = slices.DeleteFunc(builtIn, func(b *ignition.Entry) bool {
+						return b.Name == nodestate.UnitDir+unit.Name+".d/"+dropIn.Name
+					})
+				}
+			}
+		}
+	}
+	return builtIn
 }
 
 func (c *Composer) files(n *profiles.Node, s kube.Secrets, rejoin bool) []ignition.File {
