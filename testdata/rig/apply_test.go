@@ -40,7 +40,8 @@ func TestLongApply(t *testing.T) {
 		}
 	}
 	const (
-		ready     = `kubectl --kubeconfig=/etc/kubernetes/admin.conf get node m1 --output='jsonpath={range .status.conditions[?(@.type=="Ready")]}{.status} since {.lastTransitionTime}{end}'`
+		ready = `kubectl --kubeconfig=/etc/kubernetes/admin.conf get node m1 ` +
+			`--output='jsonpath={range .status.conditions[?(@.type=="Ready")]}{.status} since {.lastTransitionTime}{end}'`
 		identity  = "cat /proc/sys/kernel/random/boot_id; " + ready
 		scheduler = "cat /etc/kubernetes/manifests/kube-scheduler.yaml /etc/imgforge/record | sha256sum; " +
 			"curl --silent --insecure https://127.0.0.1:10259/readyz"

@@ -27,7 +27,8 @@ storage:
             ports=$(cat /sys/class/net/*/bonding_slave/perm_hwaddr | sort | xargs)
             failed=$(systemctl --failed --no-legend --plain | cut -d ' ' -f 1 | xargs)
             gateway=$(ping -q -c 1 -I vlan10 192.0.2.1 >/dev/null && echo answers)
-            echo "REPORT routes=$routes;servers=$servers;lower=$lower;ports=$ports;failed=$failed;gateway=$gateway;END" >/dev/ttyS0
+            report="routes=$routes;servers=$servers;lower=$lower;ports=$ports;failed=$failed;gateway=$gateway"
+            echo "REPORT $report;END" >/dev/ttyS0
             sleep 2
           done
 systemd:

@@ -63,7 +63,8 @@ make_qemu_disk() {
   cp --sparse=always "$disk" "$WORK/qemu.raw"
   disk=$WORK/qemu.raw
   mount -o "loop,offset=$((boot_start << 20)),sizelimit=$((boot_size << 20))" "$disk" "$sysroot"
-  sed -i 's/ignition.platform.id=metal/ignition.platform.id=qemu console=tty0 console=ttyS0,115200n8/' "$sysroot"/loader/entries/*.conf
+  sed -i 's/ignition.platform.id=metal/ignition.platform.id=qemu console=tty0 console=ttyS0,115200n8/' \
+    "$sysroot"/loader/entries/*.conf
   umount "$sysroot"
   truncate -s 10G "$disk"
   qemu-img convert -f raw -O qcow2 "$disk" "$OUT/qemu.qcow2"

@@ -37,7 +37,8 @@ make_embed_areas() {
   printf '%s%s\n%s COREOS_KARG_EMBED_AREA\ninitrd /images/pxeboot/initrd.img /images/ignition.img\nboot\n' \
     "$before" "$arguments" "${padding// /#}#" >"$iso/EFI/fedora/grub.cfg"
   jq -n --arg default "$arguments" --argjson offset ${#before} \
-    '{$default, size: ($default | length + 1024), files: [{path: "EFI/fedora/grub.cfg", $offset, pad: "#", "end": "\n"}]}' >"$iso/coreos/kargs.json"
+    '{$default, size: ($default | length + 1024),
+      files: [{path: "EFI/fedora/grub.cfg", $offset, pad: "#", "end": "\n"}]}' >"$iso/coreos/kargs.json"
   truncate -s 256K "$iso/images/ignition.img"
   echo '{"file": "images/ignition.img"}' >"$iso/coreos/igninfo.json"
   echo "$features" >"$iso/coreos/features.json"

@@ -6,7 +6,8 @@ check() { return 255; }
 depends() { echo ignition ostree network-manager; }
 
 installkernel() {
-  instmods qemu_fw_cfg loop squashfs isofs xfs ext4 virtio_pci virtio_blk virtio_net virtio_scsi sd_mod sr_mod ahci nvme bonding 8021q
+  instmods qemu_fw_cfg loop squashfs isofs xfs ext4 virtio_pci virtio_blk virtio_net virtio_scsi \
+    sd_mod sr_mod ahci nvme bonding 8021q
 }
 
 install() {
