@@ -14,7 +14,7 @@ import (
 const (
 	trialMark = '@'
 	// An accelerated trial takes a fraction of a second; the rest is for a busy host.
-	trialLimit = 5 * time.Second
+	trialTimeout = 5 * time.Second
 )
 
 var accelerators sync.Map // architecture's name → accelerator
@@ -62,7 +62,7 @@ func trial(ctx context.Context, arch architecture, accelerator string) error {
 	} else {
 		config.Kernel = program
 	}
-	ctx, cancel := context.WithTimeout(ctx, trialLimit)
+	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
 	defer cancel()
 	vm, err := Start(ctx, config)
 	if err != nil {
@@ -73,9 +73,9 @@ func trial(ctx context.Context, arch architecture, accelerator string) error {
 	return err
 }
 
-// trialBootSector runs once the BIOS has, which has by then changed processor
-// modes, started the second CPU and read a disk. A KVM that only interprets its
-// guest gets that far too, but no kernel would run on it.
+// trialBootSector returns a disk that prints trialMark. By the time it runs, the BIOS has changed processor modes,
+// started the second CPU and read a disk. A KVM that only interprets its guest gets that far too, though no kernel
+// would run on it, so the program includes an instruction that KVM cannot interpret.
 func trialBootSector() []byte {
 	return bootSector(
 		0xfa,       // cli, or the BIOS's timer could print the rest of its last message after the mark

@@ -78,7 +78,8 @@ type Port struct {
 	Socket *os.File
 }
 
-// The descriptors that QEMU inherits: the monitor's, then the NICs' and the ports' sockets.
+// monitorFD is the first descriptor that QEMU inherits. The sockets of the NICs follow it, and then those of the
+// ports.
 const monitorFD = 3
 
 // command returns QEMU's arguments, and the files that must follow the monitor's.
@@ -117,10 +118,7 @@ func (c Config) command(arch architecture, parallel bool) (args []string, files 
 		return nil, nil, err
 	}
 	ports, files := c.portArgs(files)
-	for _, more := range [][]string{boot, disks, nics, ports, c.smbiosArgs(), c.Args} {
-		args = append(args, more...)
-	}
-	return args, files, nil
+	return slices.Concat(args, boot, disks, nics, ports, c.smbiosArgs(), c.Args), files, nil
 }
 
 func (c Config) bootArgs(arch architecture) (args []string, err error) {

@@ -62,8 +62,8 @@ const (
 	reasonStopped  = "stopped"
 )
 
-// watch returns the reason for the machine's end, or "" if QEMU went without
-// giving one. After reasonStopped QEMU is still there, and would stay for ever.
+// watch waits for the machine's end and returns the reason, or "" if QEMU exited without giving one. After
+// reasonStopped QEMU is still running, and the caller must kill it.
 func (m *monitor) watch() string {
 	for {
 		var msg message

@@ -20,7 +20,7 @@ import (
 
 var marked = regexp.MustCompile(string(trialMark) + "$")
 
-func patience(t *testing.T) context.Context {
+func testContext(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
 	return ctx
@@ -56,7 +56,7 @@ func TestRealEndings(t *testing.T) {
 		"reboot":    {[]byte{0xba, 0xf9, 0x0c, 0xb0, 0x06, 0xee, 0xeb, 0xfe}, ErrRebooted}, // out 0xcf9, 6
 	} {
 		t.Run(name, func(t *testing.T) {
-			ctx := patience(t)
+			ctx := testContext(t)
 			vm := start(t, ctx, guest(t, bootSector(test.code...)))
 			if _, err := vm.Await(ctx, marked); err == nil || ctx.Err() != nil {
 				t.Errorf("Await = %v, want a failure when the machine ends", err)
@@ -70,7 +70,7 @@ func TestRealEndings(t *testing.T) {
 
 func TestRealEachBusBoots(t *testing.T) {
 	for _, disk := range []Disk{{Bus: "scsi", WWN: 0x5000c500a1b2c3d4}, {Bus: "nvme"}} {
-		ctx, config := patience(t), guest(t, trialBootSector())
+		ctx, config := testContext(t), guest(t, trialBootSector())
 		disk.Path = config.Disks[0].Path
 		config.Disks = []Disk{disk}
 		if _, err := start(t, ctx, config).Await(ctx, marked); err != nil {
@@ -84,36 +84,36 @@ func TestRealStopping(t *testing.T) {
 		ErrKilled:        func(vm *VM, _ context.CancelFunc) { vm.Kill() },
 		context.Canceled: func(_ *VM, cancel context.CancelFunc) { cancel() },
 	} {
-		ctx, cancel := context.WithCancel(patience(t))
+		ctx, cancel := context.WithCancel(testContext(t))
 		vm := start(t, ctx, guest(t, trialBootSector()))
 		if _, err := vm.Await(ctx, marked); err != nil {
 			t.Fatal(err)
 		}
 		stop(vm, cancel)
-		if err := vm.Wait(patience(t)); !errors.Is(err, want) {
+		if err := vm.Wait(testContext(t)); !errors.Is(err, want) {
 			t.Errorf("Wait = %v, want %v", err, want)
 		}
 	}
 }
 
 func TestRealShutdownKillsADeafGuest(t *testing.T) {
-	vm := start(t, patience(t), guest(t, trialBootSector()))
+	vm := start(t, testContext(t), guest(t, trialBootSector()))
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
 	if err := vm.Shutdown(ctx); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("Shutdown = %v", err)
 	}
-	if err := vm.Wait(patience(t)); !errors.Is(err, ErrKilled) {
+	if err := vm.Wait(testContext(t)); !errors.Is(err, ErrKilled) {
 		t.Errorf("Wait = %v", err)
 	}
 }
 
 func TestRealHaltedGuestEnds(t *testing.T) {
-	vm := start(t, patience(t), guest(t, trialBootSector()))
+	vm := start(t, testContext(t), guest(t, trialBootSector()))
 	if err := vm.monitor.send("stop"); err != nil {
 		t.Fatal(err)
 	}
-	if err := vm.Wait(patience(t)); err == nil || !strings.Contains(err.Error(), "halted") {
+	if err := vm.Wait(testContext(t)); err == nil || !strings.Contains(err.Error(), "halted") {
 		t.Errorf("Wait = %v", err)
 	}
 }
@@ -121,7 +121,7 @@ func TestRealHaltedGuestEnds(t *testing.T) {
 // The boot tests need a thread for each of a master's CPUs, so scripts/install-tools must give them a QEMU that is new enough.
 func TestRealTheTestsQEMUEmulatesInParallel(t *testing.T) {
 	for _, arch := range architectures {
-		parallel, err := EmulatesInParallel(patience(t), arch.String())
+		parallel, err := EmulatesInParallel(testContext(t), arch.String())
 		if !parallel || err != nil {
 			t.Errorf("%s: parallel is %t, with the error %v", arch.String(), parallel, err)
 		}
@@ -134,7 +134,7 @@ func TestRealCPUsTakeTurnsOnAnOldQEMU(t *testing.T) {
 		t.Fatal(err)
 	}
 	standIn(t, claimVersion("7.2.0")+fmt.Sprintf(`exec '%s' "$@"`, program))
-	ctx, config := patience(t), guest(t, trialBootSector())
+	ctx, config := testContext(t), guest(t, trialBootSector())
 	config.CPUs = 2
 	_, err = start(t, ctx, config).Await(ctx, marked)
 	if err != nil {
@@ -144,7 +144,7 @@ func TestRealCPUsTakeTurnsOnAnOldQEMU(t *testing.T) {
 
 func TestRealStartQuotesQEMU(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "absent.raw")
-	_, err := Start(patience(t), Config{Accelerator: "tcg", Disks: []Disk{{Path: missing}}})
+	_, err := Start(testContext(t), Config{Accelerator: "tcg", Disks: []Disk{{Path: missing}}})
 	if err == nil || !strings.Contains(err.Error(), "Could not open '"+missing) {
 		t.Errorf("Start = %v", err)
 	}
@@ -157,7 +157,7 @@ func TestRealSocketCarriesNetworkBoot(t *testing.T) {
 	}
 	ours, theirs := os.NewFile(uintptr(fds[0]), "ours"), os.NewFile(uintptr(fds[1]), "theirs")
 	defer ours.Close()
-	start(t, patience(t),
+	start(t, testContext(t),
 		Config{Accelerator: "tcg", MemoryMiB: 64, NICs: []NIC{{MAC: "52:54:00:01:02:03", Boot: true, Socket: theirs}}})
 	theirs.Close()
 	var frame [4 + 6 + 6]byte // length, destination, source
@@ -171,17 +171,17 @@ func TestRealSocketCarriesNetworkBoot(t *testing.T) {
 
 func TestRealTrial(t *testing.T) {
 	for _, arch := range architectures {
-		if err := trial(patience(t), arch, "tcg"); err != nil {
+		if err := trial(testContext(t), arch, "tcg"); err != nil {
 			t.Errorf("%s under emulation: %v", arch.String(), err)
 		}
 	}
-	if trial(patience(t), architectures[0], "absent") == nil {
+	if trial(testContext(t), architectures[0], "absent") == nil {
 		t.Error("an accelerator that does not exist passed")
 	}
 	config := guest(t, trialBootSector())
 	config.Accelerator = ""
-	vm := start(t, patience(t), config)
-	if _, err := vm.Await(patience(t), marked); err != nil {
+	vm := start(t, testContext(t), config)
+	if _, err := vm.Await(testContext(t), marked); err != nil {
 		t.Errorf("with the accelerator that was found: %v", err)
 	}
 }
@@ -189,7 +189,7 @@ func TestRealTrial(t *testing.T) {
 // The test runs itself as the parent. QEMU inherits a pipe, whose end proves its own.
 func TestRealMachineDiesWithItsParent(t *testing.T) {
 	if os.Getenv("QEMU_TEST_PARENT") != "" {
-		vm := start(t, patience(t), Config{Accelerator: "tcg", MemoryMiB: 64})
+		vm := start(t, testContext(t), Config{Accelerator: "tcg", MemoryMiB: 64})
 		syscall.Close(9)
 		fmt.Println("running")
 		t.Fatal(vm.Wait(t.Context()))
@@ -199,7 +199,7 @@ func TestRealMachineDiesWithItsParent(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer alive.Close()
-	parent := exec.CommandContext(patience(t), os.Args[0], "-test.run=^"+t.Name()+"$")
+	parent := exec.CommandContext(testContext(t), os.Args[0], "-test.run=^"+t.Name()+"$")
 	parent.Env = append(os.Environ(), "QEMU_TEST_PARENT=1")
 	parent.ExtraFiles = []*os.File{6: held}
 	stdout, err := parent.StdoutPipe()

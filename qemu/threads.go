@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// versionLimit keeps a QEMU that hangs from hanging its caller.
-const versionLimit = time.Minute
+// versionTimeout keeps a QEMU that hangs from hanging its caller.
+const versionTimeout = time.Minute
 
 type version struct{ major, minor int }
 
@@ -43,7 +43,7 @@ func versionOf(ctx context.Context, program string) (version, error) {
 	if ok {
 		return known.(version), nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, versionLimit)
+	ctx, cancel := context.WithTimeout(ctx, versionTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program, "--version")
 	cmd.WaitDelay = time.Second

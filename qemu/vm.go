@@ -91,7 +91,7 @@ func launch(ctx context.Context, argv []string, files []*os.File, copyTo io.Writ
 	}
 	go vm.supervise(ctx, cmd, release, stderr)
 	if err != nil {
-		// QEMU is most likely on its way out, and saying why.
+		// QEMU is most likely exiting, so give it time to print the reason.
 		defer time.AfterFunc(5*time.Second, func() { kill(err) }).Stop()
 		<-vm.done
 		return nil, vm.err
@@ -108,7 +108,7 @@ func (vm *VM) supervise(ctx context.Context, cmd *exec.Cmd, release func(), stde
 	if reason == reasonStopped {
 		release()
 	}
-	_ = cmd.Wait() // the reason and the process's state say more
+	_ = cmd.Wait() // The reason and cmd.ProcessState say more than this error.
 	release()
 	vm.console.flush()
 	stderr.flush()

@@ -8,25 +8,69 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/imgforge/imgforge/internal/kubeclient"
+	"github.com/imgforge/imgforge/render"
 	"github.com/imgforge/imgforge/render/kube"
 )
 
-// apiClient asks one Kubernetes API server, or the endpoint.
-type apiClient = kubeclient.Client
+// observer is a user whom an API server admits as soon as it listens. The administrator must wait for a role binding,
+// and so would see a node become Ready too late for the timeline.
+var observer = render.User{Name: "imgforge-test", Groups: []string{"system:masters"}, Lifetime: 24 * time.Hour}
 
-func newAPIClient(config *tls.Config, dial func(context.Context) (net.Conn, error)) *apiClient {
-	return kubeclient.New(kube.ServerName, &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{
-		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+// apiClients are the test's ways to the Kubernetes API.
+type apiClients struct {
+	admin, observer *kubeclient.Client            // through the cluster's endpoint
+	masters         map[string]*kubeclient.Client // to each master's own server, as the observer
+}
+
+func (e env) connectAPI(w *render.Workspace, n network) (apiClients, error) {
+	asAdmin, err := clientTLS(w.Kubeconfig(e.ctx, nil))
+	if err != nil {
+		return apiClients{}, err
+	}
+	asObserver, err := clientTLS(w.UserKubeconfig(e.ctx, nil, observer))
+	if err != nil {
+		return apiClients{}, err
+	}
+	masters, port := map[string]*kubeclient.Client{}, strconv.Itoa(w.Project.Kubernetes.Port)
+	for _, master := range w.Project.Masters {
+		masters[master.Name] = e.newAPIClient(n, asObserver, net.JoinHostPort(master.Name, port))
+	}
+	return apiClients{e.newAPIClient(n, asAdmin, n.endpoint...), e.newAPIClient(n, asObserver, n.endpoint...), masters}, nil
+}
+
+func clientTLS(kubeconfig string, _ time.Time, err error) (*tls.Config, error) {
+	if err != nil {
+		return nil, err
+	}
+	return kube.ClientTLS(kubeconfig)
+}
+
+// newAPIClient returns a client that connects to the first of the targets that answers.
+func (e env) newAPIClient(n network, config *tls.Config, targets ...string) *kubeclient.Client {
+	dial := func(ctx context.Context, _, _ string) (conn net.Conn, err error) {
+		for _, target := range targets {
+			conn, err = n.Dial(ctx, "tcp", target)
+			if err == nil {
+				break
+			}
+		}
+		return conn, err
+	}
+	client := kubeclient.New(kube.ServerName, &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{
+		DialContext:         dial,
 		TLSClientConfig:     config,
 		TLSHandshakeTimeout: 30 * time.Second,
-		MaxIdleConnsPerHost: 16, // a handshake is slow under emulation
+		MaxIdleConnsPerHost: 16, // Connections are kept, as a handshake is slow under emulation.
 	}})
+	e.onClose(client.Close)
+	return client
 }
 
 // whyNotReady returns nil if the node is Ready, and otherwise the reason.

@@ -12,7 +12,8 @@ import (
 
 func backOffOf(delay, name, namespace, uid string) string {
 	return fmt.Sprintf(
-		`E1225 pod_workers.go:1324] "Error syncing pod, skipping" err="failed to \"StartContainer\" for \"%[2]s\" with CrashLoopBackOff: `+
+		`E1225 pod_workers.go:1324] "Error syncing pod, skipping" err="failed to \"StartContainer\" for \"%[2]s\" `+
+			`with CrashLoopBackOff: `+
 			`\"back-off %[1]s restarting failed container=%[2]s pod=%[2]s-m1_%[3]s(%[4]s)\""`, delay, name, namespace, uid)
 }
 

@@ -13,23 +13,24 @@ import (
 	"github.com/imgforge/imgforge/profiles"
 )
 
-// subject is a running node as the checks see it.
-type subject struct {
+// checkedNode is a running node as the checks see it.
+type checkedNode struct {
 	*history
 	node *profiles.Node
 	run  shell
 	// provisions marks a boot in which Ignition is to run: a disk's first, and every live one.
 	provisions bool
-	installed  bool // it came here through the installer's hand-over
+	installed  bool // an installer ran before this boot
 	programs   []string
-	// patience is how long a check waits for what should work by now.
-	patience time.Duration
-	contacts func() []Contact
-	reached  func(Stage)
-	kube     *kubeSubject // nil without Kubernetes
+	// stepTimeout is how long a check waits for what should work by now.
+	stepTimeout time.Duration
+	contacts    func() []Contact
+	reached     func(Stage)
+	kube        *kubeNode // nil without Kubernetes
 }
 
-// check returns a detail for the report. Its error is a *Failure, a skip, or the reason that it could not finish.
+// check is one assertion about a node. run returns a detail for the report. Its error is a *Failure, a skip, or the
+// reason that it could not finish.
 type check struct {
 	name string
 	run  func(context.Context) (string, error)
@@ -43,8 +44,8 @@ func (s skip) Error() string { return string(s) }
 // notReached is the detail of a check that an earlier failure kept from running.
 const notReached = "not reached"
 
-// checks returns those that follow the boot, and those for when every node has got that far.
-func (s *subject) checks(untilReady bool) (booting, booted []check) {
+// checks returns the checks that follow the node's boot, and those that run once every node has passed the first kind.
+func (s *checkedNode) checks(untilReady bool) (booting, booted []check) {
 	booting = []check{{checkIgnition, s.ignition}}
 	if s.kube != nil {
 		booting = append(booting, s.kubeChecks(untilReady)...)
@@ -52,21 +53,21 @@ func (s *subject) checks(untilReady bool) (booting, booted []check) {
 	booting = append(booting, check{checkUnits, s.awaitStartup})
 	booted = []check{{checkUsr, s.usrReadOnly}, {checkSELinux, s.selinux}}
 	if !untilReady {
-		if s.kube != nil && s.node.Role.Master { // an addon's objects may need every node
+		if s.kube != nil && s.node.Role.Master { // An addon's objects may need every node to be up.
 			booted = append(booted, check{checkObjects, s.objectsExist})
 		}
 		booted = append(booted, check{checkPrograms, s.programsRun})
 		for _, test := range s.node.Tests {
-			booted = append(booted,
-				check{testPrefix + test.Name.Value, func(ctx context.Context) (string, error) { return s.ownTest(ctx, test) }})
+			run := func(ctx context.Context) (string, error) { return s.profileTest(ctx, test) }
+			booted = append(booted, check{testPrefix + test.Name.Value, run})
 		}
 	}
 	return booting, append(booted, check{checkUnits, s.units},
 		check{checkNoRegistry, s.noRegistry}, check{checkOneBoot, s.oneBoot})
 }
 
-// assert runs a script that must succeed.
-func (s *subject) assert(ctx context.Context, check, script, fault string) (string, error) {
+// assert runs a script that must succeed, and returns its output. fault is the message if it fails.
+func (s *checkedNode) assert(ctx context.Context, check, script, fault string) (string, error) {
 	output, err := s.run(ctx, script)
 	if exited(err) {
 		err = failure(check, CauseAssertion, lastLines(output), "%s (%v)", fault, err)
@@ -98,24 +99,24 @@ func poll(ctx context.Context, every time.Duration, try func() error) error {
 	}
 }
 
-// eventually is like assert, but tries again for as long as the subject's patience lasts.
-func (s *subject) eventually(ctx context.Context, check, script, fault string) (output string, err error) {
-	patient, cancel := context.WithTimeout(ctx, s.patience)
+// eventually is like assert, but tries again until stepTimeout has passed.
+func (s *checkedNode) eventually(ctx context.Context, check, script, fault string) (output string, err error) {
+	limited, cancel := context.WithTimeout(ctx, s.stepTimeout)
 	defer cancel()
-	err = poll(patient, 5*time.Second, func() error {
-		printed, err := s.run(patient, script)
+	err = poll(limited, 5*time.Second, func() error {
+		printed, err := s.run(limited, script)
 		if err == nil || exited(err) {
 			output = printed
 		}
 		return err
 	})
 	if err != nil && ctx.Err() == nil {
-		err = failure(check, CauseAssertion, lastLines(output), "%s, after trying for %s", fault, s.patience)
+		err = failure(check, CauseAssertion, lastLines(output), "%s, after trying for %s", fault, s.stepTimeout)
 	}
 	return strings.TrimSpace(output), err
 }
 
-func (s *subject) ignition(ctx context.Context) (string, error) {
+func (s *checkedNode) ignition(ctx context.Context) (string, error) {
 	output, err := s.assert(ctx, checkIgnition, "cat /etc/.ignition-result.json", "Ignition left no result")
 	if err != nil {
 		return "", err
@@ -143,26 +144,26 @@ func (s *subject) ignition(ctx context.Context) (string, error) {
 	return "", failure(checkIgnition, CauseIgnition, lastLines(output), "%s", fault)
 }
 
-func (s *subject) isThisBoot(id string) bool {
+func (s *checkedNode) isThisBoot(id string) bool {
 	return id != "" && strings.ReplaceAll(id, "-", "") == s.bootID()
 }
 
 // awaitStartup is the first half of `units`: it waits until systemd has nothing left to start.
-func (s *subject) awaitStartup(ctx context.Context) (string, error) {
+func (s *checkedNode) awaitStartup(ctx context.Context) (string, error) {
 	if _, err := s.run(ctx, "systemctl is-system-running --wait"); err != nil && !exited(err) {
 		return "", err
 	}
-	return "", skip(notReached) // the second half gives the verdict
+	return "", skip(notReached) // The second half gives the result.
 }
 
-func (s *subject) usrReadOnly(ctx context.Context) (string, error) {
+func (s *checkedNode) usrReadOnly(ctx context.Context) (string, error) {
 	// For root, only a read-only mount makes a folder unwritable.
 	_, err := s.assert(ctx, checkUsr,
 		`[[ ! -w /usr && ! -w /usr/bin ]] || { findmnt --target /usr/bin; false; }`, "/usr is writable")
 	return "", err
 }
 
-func (s *subject) ownTest(ctx context.Context, test profiles.Test) (string, error) {
+func (s *checkedNode) profileTest(ctx context.Context, test profiles.Test) (string, error) {
 	script := command("bash", "-e", "-c", test.Run.Value)
 	if s.node.Role.Master {
 		script = "KUBECONFIG=/etc/kubernetes/admin.conf " + script
@@ -175,9 +176,9 @@ func (s *subject) ownTest(ctx context.Context, test profiles.Test) (string, erro
 // A unit that has failed counts as recovered once this long has passed without another failure.
 const recovery = 20 * time.Second
 
-func (s *subject) units(ctx context.Context) (string, error) {
+func (s *checkedNode) units(ctx context.Context) (string, error) {
 	var restarted []string
-	for _, unit := range slices.DeleteFunc(s.troubled(), excused) {
+	for _, unit := range slices.DeleteFunc(s.unitsWithFailures(), failureIsHarmless) {
 		if err := poll(ctx, 5*time.Second, func() error { return s.recovered(ctx, unit) }); err != nil {
 			return "", err
 		}
@@ -189,7 +190,7 @@ func (s *subject) units(ctx context.Context) (string, error) {
 		return "", err
 	}
 	for line := range strings.Lines(output) {
-		if unit, _, _ := strings.Cut(strings.TrimSpace(line), " "); !excused(unit) {
+		if unit, _, _ := strings.Cut(strings.TrimSpace(line), " "); !failureIsHarmless(unit) {
 			return "", s.failedUnit(unit)
 		}
 	}
@@ -199,8 +200,9 @@ func (s *subject) units(ctx context.Context) (string, error) {
 	return "", nil
 }
 
-// recovered keeps a crash loop that has only begun from passing.
-func (s *subject) recovered(ctx context.Context, unit string) error {
+// recovered fails until a unit that has failed has stayed up for a while, so that a crash loop that has only begun
+// does not pass.
+func (s *checkedNode) recovered(ctx context.Context, unit string) error {
 	state, err := s.run(ctx, command("systemctl", "show", "--value", "--property=SubState", "--", unit))
 	if u, _ := s.unit(unit); err == nil && (strings.HasPrefix(state, "auto-restart") || time.Since(u.lastFault) < recovery) {
 		return fmt.Errorf("%s has failed, and is being restarted", unit)
@@ -208,8 +210,8 @@ func (s *subject) recovered(ctx context.Context, unit string) error {
 	return err
 }
 
-func (s *subject) noRegistry(ctx context.Context) (string, error) {
-	if slices.ContainsFunc(s.contacts(), func(c Contact) bool { return c.Verdict == Forbidden }) && !pause(ctx, contactLag) {
+func (s *checkedNode) noRegistry(ctx context.Context) (string, error) {
+	if slices.ContainsFunc(s.contacts(), func(c Contact) bool { return c.Verdict == Forbidden }) && !sleep(ctx, contactLag) {
 		return "", context.Cause(ctx)
 	}
 	var relayed []string
@@ -234,8 +236,8 @@ func (h *history) forbidden(c Contact) *Failure {
 		"the node tried to reach %s, a registry or a repository", c.Target)
 }
 
-// oneBoot has little left to do, as a reboot ends the machine.
-func (s *subject) oneBoot(ctx context.Context) (string, error) {
+// oneBoot checks that the boot ID is unchanged. Most reboots are caught sooner, as they end QEMU.
+func (s *checkedNode) oneBoot(ctx context.Context) (string, error) {
 	id, err := s.assert(ctx, checkOneBoot, "cat /proc/sys/kernel/random/boot_id", "cannot read the boot's ID")
 	switch {
 	case err != nil:

@@ -17,12 +17,12 @@ type denial struct {
 	record entry
 }
 
-// mostDenials bounds the kinds that are remembered of one boot.
-const mostDenials = 100
+// maxDenials bounds the kinds that are remembered of one boot.
+const maxDenials = 100
 
 var (
-	// An AVC record has this shape in the kernel's log and from the audit socket, and inside a USER_AVC, which is systemd's or
-	// D-Bus's.
+	// avcRecord matches a denial in the kernel's log, from the audit socket, and inside a USER_AVC record of systemd
+	// or D-Bus.
 	avcRecord = regexp.MustCompile(`\bavc: +denied +\{ ([^}]+) \} +for +(.*)`)
 	avcField  = regexp.MustCompile(`(\w+)=("[^"]*"|[^\s']+)`)
 )
@@ -43,9 +43,9 @@ func denialIn(e entry) (d denial, enforced bool) {
 	d = denial{pid: fields["pid"], record: e}
 	d.Program, d.Object = auditText(fields["comm"]), auditText(cmp.Or(fields["path"], fields["name"]))
 	if port := cmp.Or(fields["dest"], fields["src"]); port != "" {
-		d.Object = "port " + shown(port)
+		d.Object = "port " + reportLine(port)
 	}
-	d.Permissions, d.Class = shown(match[1]), shown(fields["tclass"])
+	d.Permissions, d.Class = reportLine(match[1]), reportLine(fields["tclass"])
 	d.Source, d.Target = typeOf(fields["scontext"]), typeOf(fields["tcontext"])
 	return d, fields["permissive"] == "0"
 }
@@ -54,25 +54,26 @@ func denialIn(e entry) (d denial, enforced bool) {
 func auditText(value string) string {
 	decoded, err := hex.DecodeString(value)
 	if err != nil {
-		return shown(strings.Trim(value, `"`))
+		return reportLine(strings.Trim(value, `"`))
 	}
-	return shown(string(decoded))
+	return reportLine(string(decoded))
 }
 
 // typeOf returns the type in a context, such as init_t in system_u:system_r:init_t:s0.
 func typeOf(context string) string {
 	parts := strings.Split(context, ":")
-	return shown(parts[min(2, len(parts)-1)])
+	return reportLine(parts[min(2, len(parts)-1)])
 }
 
-// noteDenial keeps each kind once, as a program tries again, and as one record may come by both transports.
+// noteDenial keeps each kind of denial once, because programs try again, and one record may arrive both from the
+// kernel's log and from the audit socket.
 func (h *history) noteDenial(e entry) {
 	d, enforced := denialIn(e)
 	if !enforced {
 		return
 	}
 	others := slices.DeleteFunc(h.denied, func(old denial) bool { return old.Denial == d.Denial })
-	h.denied = append(last(others, mostDenials-1), d)
+	h.denied = append(last(others, maxDenials-1), d)
 }
 
 func (h *history) denials() []denial {
@@ -82,19 +83,20 @@ func (h *history) denials() []denial {
 }
 
 // denials returns those of the round's latest boot, for the report.
-func (l *life) denials(node string) (denials []Denial) {
-	s := l.latest()
+func (r *round) denials(node string) (denials []Denial) {
+	s := r.latest()
 	if s == nil {
 		return nil
 	}
 	for _, d := range s.denials() {
-		d.Node, d.Round = node, l.round
+		d.Node, d.Round = node, r.number
 		denials = append(denials, d.Denial)
 	}
 	return denials
 }
 
-// A denial that came this shortly before a failure may explain it, whatever it names.
+// recentDenial is how long before a failure a denial may explain it, even if the failure does not mention its process
+// or file.
 const recentDenial = 30 * time.Second
 
 // denialsBehind quotes the denials that may explain a failure: those whose process or file it mentions or,
@@ -120,7 +122,7 @@ func (h *history) denialsBehind(f *Failure) []string {
 
 func (d denial) mentionedIn(text string) bool {
 	program := strings.Trim(d.Program, "()") // systemd's child has brackets until it runs the service's program
-	if d.pid == "1" {                        // nearly every failure has a line of systemd's
+	if d.pid == "1" {                        // Nearly every failure mentions systemd, so that proves nothing.
 		program = ""
 	} else if d.pid != "" && strings.Contains(text, "["+d.pid+"]") {
 		return true

@@ -20,10 +20,12 @@ const (
 		`scontext=system_u:system_r:chronyd_t:s0 tcontext=system_u:object_r:var_t:s0 tclass=file permissive=0`
 	executeRecord = `AVC avc:  denied  { execute } for  pid=903 comm="(kubelet)" name="kubelet" dev="overlay" ino=77 ` +
 		`scontext=system_u:system_r:init_t:s0 tcontext=system_u:object_r:unlabeled_t:s0 tclass=file permissive=0`
-	userRecord = `USER_AVC pid=1 uid=0 auid=4294967295 ses=4294967295 subj=system_u:system_r:init_t:s0 msg='avc:  denied  { start } for ` +
-		`auid=n/a uid=0 gid=0 path="/etc/systemd/system/vip.service" cmdline="systemctl start vip name=x" function="mac_selinux_filter" ` +
-		`scontext=system_u:system_r:keepalived_t:s0 tcontext=system_u:object_r:systemd_unit_file_t:s0 tclass=service permissive=0 ` +
-		`exe="/usr/lib/systemd/systemd" sauid=0 hostname=? addr=? terminal=?'`
+	userRecord = `USER_AVC pid=1 uid=0 auid=4294967295 ses=4294967295 subj=system_u:system_r:init_t:s0 ` +
+		`msg='avc:  denied  { start } for ` +
+		`auid=n/a uid=0 gid=0 path="/etc/systemd/system/vip.service" cmdline="systemctl start vip name=x" ` +
+		`function="mac_selinux_filter" ` +
+		`scontext=system_u:system_r:keepalived_t:s0 tcontext=system_u:object_r:systemd_unit_file_t:s0 ` +
+		`tclass=service permissive=0 exe="/usr/lib/systemd/systemd" sauid=0 hostname=? addr=? terminal=?'`
 	kernelLead = "audit: type=1400 audit(1767225600.731:4): "
 )
 
@@ -85,7 +87,8 @@ func TestDenialsOfTheOSAreListedOnceAndPass(t *testing.T) {
 		wantPass(t, r)
 		got, err := json.Marshal(r.Denials)
 		const want = `[{"node":"w1","round":1,"program":"systemd-hwdb","source":"systemd_hwdb_t","permissions":"dac_override",` +
-			`"class":"capability","target":"systemd_hwdb_t"},{"node":"w1","round":1,"program":"inventory-agent","source":"init_t",` +
+			`"class":"capability","target":"systemd_hwdb_t"},` +
+			`{"node":"w1","round":1,"program":"inventory-agent","source":"init_t",` +
 			`"permissions":"name_connect","class":"tcp_socket","object":"port 443","target":"http_port_t"}]`
 		if err != nil || string(got) != want {
 			t.Errorf("got %s, %v", got, err)
@@ -158,10 +161,10 @@ func TestFailuresQuoteTheDenialsThatMayExplainThem(t *testing.T) {
 
 func TestAFloodOfDenialsIsBounded(t *testing.T) {
 	h := newHistory()
-	for i := range 3 * mostDenials {
+	for i := range 3 * maxDenials {
 		h.noteDenial(fromAudit(strings.Replace(readRecord, "ntp.keys", fmt.Sprint(i), 1)))
 	}
-	if all := h.denials(); len(all) != mostDenials || all[len(all)-1].Object != fmt.Sprint("/etc/site/", 3*mostDenials-1) {
+	if all := h.denials(); len(all) != maxDenials || all[len(all)-1].Object != fmt.Sprint("/etc/site/", 3*maxDenials-1) {
 		t.Errorf("kept %d, and last %v", len(all), all[len(all)-1])
 	}
 }

@@ -31,7 +31,7 @@ func TestOnlyAnOldEmulatorIsSaidToUseOneThread(t *testing.T) {
 		}
 		t.Setenv("PATH", dir)
 		var notices strings.Builder
-		err = newCluster(t.Context(), Options{Progress: &notices}).noteEmulation("x86_64")
+		err = newEnv(t.Context(), Options{Progress: &notices}).noteEmulation("x86_64")
 		if err != nil || strings.Contains(notices.String(), "share one thread") != said {
 			t.Errorf("QEMU %s: the notices are %q, with the error %v", version, notices.String(), err)
 		}

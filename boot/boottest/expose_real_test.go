@@ -10,8 +10,8 @@ import (
 )
 
 func TestRealGitIgnoresTheKeysOfARun(t *testing.T) {
-	c := newCluster(t.Context(), Options{LogDir: t.TempDir()})
-	defer c.Close()
+	c := newEnv(t.Context(), Options{LogDir: t.TempDir()})
+	defer c.cleanUp()
 	git := func(args ...string) string {
 		output, err := exec.Command("git", append([]string{"-C", c.options.LogDir}, args...)...).CombinedOutput()
 		if err != nil {
@@ -24,7 +24,7 @@ func TestRealGitIgnoresTheKeysOfARun(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, name := range []string{kubeconfigName, "m1.ssh_key"} {
-		if _, err := c.keep(name, "a key"); err != nil {
+		if _, err := c.writeAccessFile(name, "a key"); err != nil {
 			t.Fatal(err)
 		}
 	}

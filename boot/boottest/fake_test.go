@@ -77,25 +77,30 @@ func newLab(t *testing.T, cluster string, o Options) *lab {
 	w := load(t, map[string]string{"cluster.yaml": cluster, "profiles/plain.yaml": "version: 1\n"})
 	o.LogDir, o.Accelerator = t.TempDir(), "tcg"
 	l := &lab{
-		Cluster: newCluster(t.Context(), o), t: t,
+		t:     t,
 		boots: map[string]func(*fake, int){}, answers: map[string]map[string]reply{},
 		launches: map[string]int{}, reported: map[string]string{}, pods: map[string]bool{},
 	}
-	l.hostCPUs = 64
-	t.Cleanup(l.Close)
-	var err error
-	l.machines, err = o.choose(w)
-	if err == nil {
-		err = l.openLogs()
+	observer := kubeclient.New("kubernetes", &http.Client{Transport: l})
+	admin := kubeclient.New("kubernetes", &http.Client{Transport: asAdmin{l}})
+	l.Cluster = &Cluster{
+		env: newEnv(t.Context(), o), project: w.Project, site: newSite(w.Project, &lockfile.Lock{}),
+		api:      apiClients{admin, observer, map[string]*kubeclient.Client{}},
+		hostCPUs: 64, launch: l.start, firstError: make(firstError, 1), startWorkers: func() {},
 	}
+	t.Cleanup(l.Close)
+	specs, err := o.choose(w)
 	if err != nil {
 		t.Fatal(err)
 	}
-	l.project, l.site, l.launch = w.Project, newSite(w.Project, &lockfile.Lock{}), l.start
-	l.api = kubeclient.New("kubernetes", &http.Client{Transport: asAdmin{l}})
-	l.observer = kubeclient.New("kubernetes", &http.Client{Transport: l})
-	for _, m := range l.machines {
-		l.apiServers[m.name], m.programs = l.observer, []string{"/usr/bin/kubelet"}
+	for _, spec := range specs {
+		logs, err := l.openLogs(spec.name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		kubelet := software{programs: []string{"/usr/bin/kubelet"}}
+		l.machines = append(l.machines, &machine{machineSpec: spec, software: kubelet, machineLogs: logs})
+		l.api.masters[spec.name] = observer
 	}
 	l.attempts = func() []vnet.Attempt {
 		l.mu.Lock()
@@ -126,7 +131,7 @@ func (l *lab) try(a vnet.Attempt) {
 	l.mu.Lock()
 	l.tried = append(l.tried, a)
 	l.mu.Unlock()
-	l.attempted(a)
+	l.examineAttempt(a)
 }
 
 // asAdmin marks the administrator's requests with the header From.
@@ -232,7 +237,7 @@ func (f *fake) print(line string) {
 	f.console <- line
 }
 
-func (f *fake) wait(seconds int) { pause(f.ctx, time.Duration(seconds)*time.Second) }
+func (f *fake) wait(seconds int) { sleep(f.ctx, time.Duration(seconds)*time.Second) }
 
 // The firmware takes this long.
 const kernelAt = 3 * time.Second
@@ -356,7 +361,7 @@ func (f *fake) answer(script string) reply {
 func (f *fake) replay(recorded []byte) {
 	go f.serve()
 	readJournal(bytes.NewReader(recorded), func(e entry) {
-		pause(f.ctx, time.Until(f.began.Add(kernelAt+e.uptime())))
+		sleep(f.ctx, time.Until(f.began.Add(kernelAt+e.uptime())))
 		e.Boot = field(strings.ReplaceAll(f.id, "-", ""))
 		_ = json.NewEncoder(f.journal).Encode(e) // fails once the power is cut
 	})

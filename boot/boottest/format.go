@@ -135,7 +135,7 @@ func (r *Report) Text() string {
 	for _, c := range r.Checks {
 		counts[c.Status]++
 		if c.Detail != notReached {
-			fmt.Fprintf(table, "  %s\t%s%s\t%s\t%s\n", c.Status, c.Node, roundSuffix(c.Round), shown(c.Name), c.Detail)
+			fmt.Fprintf(table, "  %s\t%s%s\t%s\t%s\n", c.Status, c.Node, roundSuffix(c.Round), reportLine(c.Name), c.Detail)
 		}
 	}
 	if len(r.Contacts) > 0 {

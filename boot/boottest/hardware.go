@@ -16,10 +16,9 @@ import (
 
 // hardware makes a virtual machine look like the one that a node describes.
 type hardware struct {
-	macs       []string // of its cards; the first boots
+	macs       []string // of its cards; the first is the one that boots from the network
 	interfaces []vnet.Interface
-	disks      []qemu.Disk
-	// files have udev make up for what QEMU cannot, such as a card's name. The probe puts them in /run.
+	// files are udev's settings for what QEMU cannot do, such as naming a card. The probe puts them in /run.
 	files map[string]string
 }
 
@@ -29,7 +28,7 @@ func hardwareOf(n *profiles.Node) hardware {
 		in := vnet.Interface{Guest: n.Output(), VLAN: c.VLAN, DHCP: c.DHCP,
 			Addresses: c.Addresses, Gateways: slices.Clone(c.Gateways), DNS: c.DNS}
 		if i == 0 {
-			in.Addresses = n.Addresses // with those that DHCP reserves
+			in.Addresses = n.Addresses // These include the addresses that DHCP reserves.
 		}
 		for _, route := range c.Routes {
 			if route.Via.IsValid() {
@@ -49,7 +48,7 @@ func hardwareOf(n *profiles.Node) hardware {
 	return h
 }
 
-// addBond gives the connection's own MAC address, by which network boot knows the machine, to a member.
+// addBond adds a bond's cards. The first gets the connection's MAC address, by which network boot knows the machine.
 func (h *hardware) addBond(n *profiles.Node, c profiles.Connection) (macs []string) {
 	members := slices.Clone(c.Bond.Members)
 	if own := c.Device.MAC; own != "" {
@@ -70,7 +69,7 @@ func (h *hardware) addBond(n *profiles.Node, c profiles.Connection) (macs []stri
 
 func (h *hardware) addCard(n *profiles.Node, d profiles.Device) (mac string) {
 	mac = d.MAC
-	if mac == "" { // the same in every test, as a pool's machine is named after it
+	if mac == "" { // It must be the same in every test, as a pool's machine is named after its MAC address.
 		sum := sha256.Sum256(fmt.Appendf(nil, "%s %d", n.Output(), len(h.macs)))
 		mac = net.HardwareAddr(append([]byte{0x52, 0x54}, sum[:4]...)).String()
 	}
@@ -89,32 +88,27 @@ var (
 	plainSerial = regexp.MustCompile(`^[-\w.]{1,20}$`)
 )
 
-// standInSerial marks a disk whose identity comes from a udev rule.
-const standInSerial = "imgforge-test"
+// placeholderSerial marks a disk whose identity comes from a udev rule.
+const placeholderSerial = "imgforge-test"
 
-// addBlankDisk adds the disk that d picks, last, after as many as make the kernel give it its name. None has a Path yet.
-func (h *hardware) addBlankDisk(d profiles.Disk) {
-	path, serial, wwn := d.Path.Value, d.Serial.Value, d.WWN.Value
+// blankDisks returns disks, still without a Path, of which the selector picks the last. Any before it are there only
+// so that the kernel gives it the selector's name. If QEMU cannot make such a disk, files has a udev rule that does.
+func blankDisks(selector profiles.Disk) (disks []qemu.Disk, files map[string]string) {
+	path, serial, wwn := selector.Path.Value, selector.Serial.Value, selector.WWN.Value
 	number, notShort := strconv.ParseUint(wwn, 0, 64)
-	inOrder := func(bus string, index byte) {
-		h.disks = append(h.disks, slices.Repeat([]qemu.Disk{{Bus: bus}}, int(index)+1)...)
-	}
 	if match := letteredDisk.FindStringSubmatch(path); match != nil {
-		inOrder(map[string]string{"vd": "virtio", "sd": "scsi"}[match[1]], match[2][0]-'a')
-		return
+		bus := map[string]string{"vd": "virtio", "sd": "scsi"}[match[1]]
+		return slices.Repeat([]qemu.Disk{{Bus: bus}}, int(match[2][0]-'a')+1), nil
 	}
 	if match := nvmeDisk.FindStringSubmatch(path); match != nil {
-		inOrder("nvme", match[1][0]-'0')
-		return
+		return slices.Repeat([]qemu.Disk{{Bus: "nvme"}}, int(match[1][0]-'0')+1), nil
 	}
 	var rule string
 	switch {
 	case plainSerial.MatchString(serial):
-		h.disks = append(h.disks, qemu.Disk{Serial: serial})
-		return
+		return []qemu.Disk{{Serial: serial}}, nil
 	case notShort == nil && len(wwn) == len("0x")+16:
-		h.disks = append(h.disks, qemu.Disk{Bus: "scsi", WWN: number})
-		return
+		return []qemu.Disk{{Bus: "scsi", WWN: number}}, nil
 	case serial != "":
 		rule = "ENV{ID_SERIAL_SHORT}=" + udevText(serial)
 	case wwn != "":
@@ -123,9 +117,8 @@ func (h *hardware) addBlankDisk(d profiles.Disk) {
 	default:
 		rule = "SYMLINK+=" + udevText(strings.TrimPrefix(path, "/dev/"))
 	}
-	h.disks = append(h.disks, qemu.Disk{Serial: standInSerial})
-	h.files["/run/udev/rules.d/90-imgforge-probe.rules"] = `ENV{DEVTYPE}=="disk", ATTR{serial}=="` +
-		standInSerial + `", ` + rule + "\n"
+	rule = `ENV{DEVTYPE}=="disk", ATTR{serial}=="` + placeholderSerial + `", ` + rule + "\n"
+	return []qemu.Disk{{Serial: placeholderSerial}}, map[string]string{"/run/udev/rules.d/90-imgforge-probe.rules": rule}
 }
 
 // udevText quotes a value for a rule, in which nothing is to be expanded.

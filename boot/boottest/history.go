@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// mostEntries bounds what is remembered of a machine that runs for days.
-const mostEntries = 30_000
+// maxEntries bounds what is remembered of a machine that runs for days.
+const maxEntries = 30_000
 
 // history is what one boot's journal has told so far. Its methods may be called at the same time.
 type history struct {
@@ -19,7 +19,8 @@ type history struct {
 	seen    map[entry]bool // the real root's probe sends the initramfs's entries again
 
 	boot string // the ID, without dashes
-	// kernelStart is by the host's clock, as the entry that came quickest tells it.
+	// kernelStart is the kernel's start by the host's clock, worked out from the entry that arrived with the least
+	// delay.
 	kernelStart time.Time
 	stages      map[Stage]time.Duration // from the kernel's start
 	units       map[string]*unitHistory
@@ -33,7 +34,8 @@ type unitHistory struct {
 	lastFault time.Time
 }
 
-// A unit that fails later than this had got going: a kubelet gives up on an absent API after minutes.
+// quickFailure is how soon after its start a unit must fail for that to count towards a crash loop. A kubelet gives up
+// on an absent API only after minutes.
 const quickFailure = time.Minute
 
 func newHistory() *history {
@@ -48,11 +50,11 @@ func (h *history) add(e entry, now time.Time) (isNew bool, reached []Stage) {
 	if h.seen[e] || configDump.MatchString(e.String()) {
 		return false, nil
 	}
-	if e.inInitrd() && len(h.seen) < mostEntries {
+	if e.inInitrd() && len(h.seen) < maxEntries {
 		h.seen[e] = true
 	}
-	if len(h.entries) == 2*mostEntries {
-		h.entries = slices.Clone(last(h.entries, mostEntries))
+	if len(h.entries) == 2*maxEntries {
+		h.entries = slices.Clone(last(h.entries, maxEntries))
 	}
 	h.entries = append(h.entries, e)
 	if h.boot == "" {
@@ -97,7 +99,7 @@ func (h *history) noteUnit(e entry, now time.Time) {
 	if !e.fromSystemd() || e.ID != idJobBegun && e.ID != idJobDone && e.ID != idUnitFailed {
 		return
 	}
-	if strings.Contains(string(e.Message), " skipped") { // for a condition
+	if strings.Contains(string(e.Message), " skipped") { // A condition kept the unit from starting.
 		return
 	}
 	u := h.units[string(e.Unit)]
@@ -131,8 +133,8 @@ func (h *history) unit(name string) (unitHistory, bool) {
 	return unitHistory{}, false
 }
 
-// troubled returns the units that have failed at some time, by name.
-func (h *history) troubled() (names []string) {
+// unitsWithFailures returns the units that have failed at some time, by name.
+func (h *history) unitsWithFailures() (names []string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for name, u := range h.units {
@@ -155,7 +157,7 @@ func (h *history) times() map[Stage]time.Time {
 	return times
 }
 
-// await returns once done, which may ask h, holds.
+// await waits until done returns true. done is called after each new entry, and may call h's methods.
 func (h *history) await(ctx context.Context, done func() bool) error {
 	for {
 		h.mu.Lock()
@@ -197,7 +199,7 @@ func (h *history) lines(n int, match func(entry) bool) (lines []string) {
 }
 
 func (h *history) linesOf(unit string) []string {
-	return h.lines(mostLines, func(e entry) bool { return e.concerns(unit) })
+	return h.lines(maxLines, func(e entry) bool { return e.concerns(unit) })
 }
 
 func (h *history) mentions(text string) []string {

@@ -35,7 +35,8 @@ const (
 	idShutdown   = "98268866d1d54a499c4e98921d93bc40"
 )
 
-// field is text. journalctl prints bytes for what is not, and a list for a field that repeats.
+// field is the text of a journal field. journalctl prints a list of bytes for a value that is not text, and a list of
+// values for a field that repeats.
 type field string
 
 func (f *field) UnmarshalJSON(data []byte) error {
@@ -68,7 +69,8 @@ func (e entry) concerns(unit string) bool {
 	return string(e.Sender) == unit || string(e.Unit) == unit || e.Sender == "" && string(e.Identifier) == name
 }
 
-// isError covers klog's and logrus's lines too, which all reach the journal as information.
+// isError reports whether the entry is an error. It reads the level in klog's and logrus's lines too, as the journal
+// gives all of those the priority info.
 func (e entry) isError() bool {
 	text := string(e.Message)
 	klog := len(text) > 5 && (text[0] == 'E' || text[0] == 'F') && strings.Trim(text[1:5], "0123456789") == ""

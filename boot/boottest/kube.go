@@ -19,22 +19,21 @@ import (
 //go:embed pod.sh
 var podScript string
 
-// kubeSubject is what the checks of one node know of the cluster.
-type kubeSubject struct {
+// kubeNode is what the checks of one node know of the cluster.
+type kubeNode struct {
 	settings profiles.Kubernetes
 	// noNetwork means that nothing in the project brings a pod network, so no node can become Ready.
 	noNetwork bool
 	// partial means that some of the cluster's listed nodes are not on.
-	partial  bool
-	pause    string
-	api      *apiClient // the endpoint, as the administrator
-	observer *apiClient // the same, as one who needs no role binding
-	own      *apiClient // a master's, likewise
+	partial    bool
+	pauseImage string
+	api        apiClients
+	// keepsUID reports whether the Node object has the UID that it had in earlier rounds.
 	keepsUID func(string) bool
 	// pod is the name of the node's test pod, and peerPod that of the next node's, if there is one.
 	pod, peerPod, peer string
 
-	nodeName, podUID string // as the checks learn them
+	nodeName, podUID string // set by the checks `ready` and `pod`
 }
 
 const (
@@ -42,7 +41,7 @@ const (
 	noNetwork = skip("`cni: none`, and no addon brings a pod network")
 )
 
-func (s *subject) kubeChecks(untilReady bool) (checks []check) {
+func (s *checkedNode) kubeChecks(untilReady bool) (checks []check) {
 	if s.node.Role.Master {
 		checks = append(checks, check{checkAPI, s.apiReady})
 	}
@@ -54,8 +53,8 @@ func (s *subject) kubeChecks(untilReady bool) (checks []check) {
 	return checks
 }
 
-// awaitKubelet spares the guests questions that cannot have an answer yet.
-func (s *subject) awaitKubelet(ctx context.Context) error {
+// awaitKubelet waits until the kubelet has started. Asking the API sooner would only cost the guests CPU.
+func (s *checkedNode) awaitKubelet(ctx context.Context) error {
 	return s.await(ctx, func() bool {
 		_, started := s.unit(kubeletUnit)
 		_, booted := s.times()[StageMultiUser]
@@ -63,15 +62,16 @@ func (s *subject) awaitKubelet(ctx context.Context) error {
 	})
 }
 
-func (s *subject) apiReady(ctx context.Context) (string, error) {
+func (s *checkedNode) apiReady(ctx context.Context) (string, error) {
 	if err := s.awaitKubelet(ctx); err != nil {
 		return "", err
 	}
+	own := s.kube.api.masters[s.node.Name]
 	err := poll(ctx, 3*pollEvery, func() error {
-		_, err := s.kube.own.Do(ctx, http.MethodGet, "/readyz", nil)
-		// a lone master is Ready before its API's last hooks have run
+		_, err := own.Do(ctx, http.MethodGet, "/readyz", nil)
+		// A lone master can be Ready before /readyz passes, so look now to get the time right.
 		if _, serving := errors.AsType[kubeclient.StatusError](err); serving {
-			_, _ = s.readReady(ctx, s.kube.own, s.node.Name)
+			_, _ = s.readReady(ctx, own, s.node.Name)
 		}
 		return err
 	})
@@ -81,13 +81,13 @@ func (s *subject) apiReady(ctx context.Context) (string, error) {
 	return "", err
 }
 
-func (s *subject) nodeReady(ctx context.Context) (string, error) {
+func (s *checkedNode) nodeReady(ctx context.Context) (string, error) {
 	k := s.kube
 	if err := s.awaitKubelet(ctx); err != nil {
 		return "", err
 	}
 	k.nodeName = s.node.Name
-	if k.nodeName == "" { // a pool's machine names itself
+	if k.nodeName == "" { // A pool's machine chooses its own name.
 		name, err := s.assert(ctx, checkReady, "cat /proc/sys/kernel/hostname", "cannot read the hostname")
 		if err != nil {
 			return "", err
@@ -95,7 +95,7 @@ func (s *subject) nodeReady(ctx context.Context) (string, error) {
 		k.nodeName = strings.ToLower(name)
 	}
 	var node corev1.Node
-	for _, client := range []*apiClient{k.observer, k.api} {
+	for _, client := range []*kubeclient.Client{k.api.observer, k.api.admin} {
 		err := poll(ctx, pollEvery, func() (err error) {
 			node, err = s.readReady(ctx, client, k.nodeName)
 			return err
@@ -114,7 +114,7 @@ func (s *subject) nodeReady(ctx context.Context) (string, error) {
 }
 
 // readReady fails unless the node has registered in this boot and, if it can be, is Ready.
-func (s *subject) readReady(ctx context.Context, client *apiClient, name string) (corev1.Node, error) {
+func (s *checkedNode) readReady(ctx context.Context, client *kubeclient.Client, name string) (corev1.Node, error) {
 	node, err := client.Node(ctx, name)
 	switch {
 	case err != nil:
@@ -131,32 +131,32 @@ func (s *subject) readReady(ctx context.Context, client *apiClient, name string)
 	return node, err
 }
 
-// objectsExist waits for the word of apply.sh, which otherwise tries for ever. An
-// addon may need a while, as when it must run before it admits its own resources.
-func (s *subject) objectsExist(ctx context.Context) (string, error) {
+// objectsExist waits until apply.sh logs that all objects exist, or that the API refuses one for good. The script
+// itself never gives up. An addon may need a while, as when its pods must run before the API admits its resources.
+func (s *checkedNode) objectsExist(ctx context.Context) (string, error) {
 	if _, started := s.unit(applyUnit); !started {
 		return "", skip(applyUnit + " does not run")
 	}
-	var verdict []entry
-	patient, cancel := context.WithTimeout(ctx, 2*s.patience)
+	var outcome []entry
+	limited, cancel := context.WithTimeout(ctx, 2*s.stepTimeout)
 	defer cancel()
-	err := s.await(patient, func() bool {
-		verdict = s.latest(1, func(e entry) bool {
+	err := s.await(limited, func() bool {
+		outcome = s.latest(1, func(e entry) bool {
 			return e.concerns(applyUnit) && (e.Message == allExist || isRefusal(string(e.Message)))
 		})
-		return verdict != nil
+		return outcome != nil
 	})
 	switch {
 	case ctx.Err() != nil:
 		return "", context.Cause(ctx)
 	case err != nil && s.kube.partial:
-		return "", skip("some objects are missing, which may need a node that is not on" + s.lastWords(applyUnit))
+		return "", skip("some objects are missing, which may need a node that is not on" + s.lastMessage(applyUnit))
 	case err != nil:
 		return "", failure(checkObjects, CauseAssertion, s.linesOf(applyUnit),
-			"not all API objects exist after %s%s", 2*s.patience, s.lastWords(applyUnit))
-	case verdict[0].Message != allExist:
+			"not all API objects exist after %s%s", 2*s.stepTimeout, s.lastMessage(applyUnit))
+	case outcome[0].Message != allExist:
 		return "", failure(checkObjects, CauseAssertion, s.linesOf(applyUnit),
-			"the API refuses an object: %s", verdict[0].Message)
+			"the API refuses an object: %s", outcome[0].Message)
 	}
 	return "", nil
 }
@@ -165,24 +165,25 @@ const allExist = "all API objects exist"
 
 var (
 	invalid = regexp.MustCompile(` is invalid:|\(BadRequest\)`)
-	// A Service that exists is "invalid" too, and what admits an object can change its mind.
+	// notFinal matches refusals that a later try may overcome: the API calls a Service that exists "invalid" too, and
+	// a webhook or a policy can change its answer.
 	notFinal = regexp.MustCompile(`already allocated|admission webhook|ValidatingAdmissionPolicy`)
 )
 
-// isRefusal reports a line of kubectl's that no further try can change.
+// isRefusal reports whether a line from kubectl is an error that no further try can change.
 func isRefusal(line string) bool {
 	return invalid.MatchString(line) && !notFinal.MatchString(line)
 }
 
-func (s *subject) podRuns(ctx context.Context) (string, error) {
+func (s *checkedNode) podRuns(ctx context.Context) (string, error) {
 	k := s.kube
 	if k.noNetwork {
 		return "", noNetwork
 	}
 	// The namespace's service account may not exist yet.
 	err := poll(ctx, 2*pollEvery, func() error {
-		err := k.api.CreatePod(ctx, testPod(k.pod, k.nodeName, k.pause))
-		if kubeclient.IsConflict(err) { // an answer was lost
+		err := k.api.admin.CreatePod(ctx, testPod(k.pod, k.nodeName, k.pauseImage))
+		if kubeclient.IsConflict(err) { // An earlier try made the pod, but its answer was lost.
 			return nil
 		}
 		return err
@@ -198,9 +199,9 @@ func (s *subject) podRuns(ctx context.Context) (string, error) {
 	return pod.Status.PodIP, err
 }
 
-func (k *kubeSubject) awaitPod(ctx context.Context, name string) (pod corev1.Pod, err error) {
+func (k *kubeNode) awaitPod(ctx context.Context, name string) (pod corev1.Pod, err error) {
 	err = poll(ctx, pollEvery, func() (err error) {
-		pod, err = k.api.Pod(ctx, corev1.NamespaceDefault, name)
+		pod, err = k.api.admin.Pod(ctx, corev1.NamespaceDefault, name)
 		if err != nil {
 			return err
 		}
@@ -217,11 +218,11 @@ func (k *kubeSubject) awaitPod(ctx context.Context, name string) (pod corev1.Pod
 	return pod, err
 }
 
-func (k *kubeSubject) inPod(action, target string) string {
+func (k *kubeNode) inPod(action, target string) string {
 	return command("bash", "-c", podScript, "pod", k.podUID, action, target)
 }
 
-func (s *subject) podToPod(ctx context.Context) (string, error) {
+func (s *checkedNode) podToPod(ctx context.Context) (string, error) {
 	k := s.kube
 	if k.noNetwork {
 		return "", noNetwork
@@ -237,7 +238,7 @@ func (s *subject) podToPod(ctx context.Context) (string, error) {
 	return "reached " + target, err
 }
 
-func (s *subject) serviceDNS(ctx context.Context) (string, error) {
+func (s *checkedNode) serviceDNS(ctx context.Context) (string, error) {
 	k := s.kube
 	if k.noNetwork {
 		return "", noNetwork
@@ -249,9 +250,9 @@ func (s *subject) serviceDNS(ctx context.Context) (string, error) {
 	return "reached " + found, err
 }
 
-// removePod leaves the cluster as it was. One that stays behind harms nothing.
-func (k *kubeSubject) removePod(ctx context.Context) {
+// removePod deletes the test pod. It ignores errors, as a pod that stays behind does no harm.
+func (k *kubeNode) removePod(ctx context.Context) {
 	if k.podUID != "" {
-		_ = k.api.DeletePod(ctx, corev1.NamespaceDefault, k.pod)
+		_ = k.api.admin.DeletePod(ctx, corev1.NamespaceDefault, k.pod)
 	}
 }

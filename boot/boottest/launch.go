@@ -4,28 +4,41 @@ import (
 	"context"
 	"net"
 
+	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/tether"
 	"github.com/imgforge/imgforge/qemu"
 )
 
-// startQEMU plugs a machine into the network, and starts it with the probe.
-func (c *Cluster) startQEMU(ctx context.Context, m *machine) (g guest, err error) {
+// launcher returns a function that starts machines on the network.
+func (e env) launcher(arch distro.Arch, n network) func(context.Context, *machine) (guest, error) {
+	return func(ctx context.Context, m *machine) (guest, error) {
+		return startQEMU(ctx, qemuConfig(m, arch, e.options), m, n)
+	}
+}
+
+// qemuConfig describes a machine with the probe, but for the sockets.
+func qemuConfig(m *machine, arch distro.Arch, o Options) qemu.Config {
 	config := qemu.Config{
-		Arch: c.project.OS.Architecture().String(), Accelerator: c.options.Accelerator, UEFI: c.options.UEFI,
+		Arch: arch.String(), Accelerator: o.Accelerator, UEFI: o.UEFI,
 		CPUs: m.cpus, MemoryMiB: m.memoryMiB, UUID: m.node.UUID, Serial: m.node.Serial,
-		Disks: m.disks, Console: m.console, Credentials: probeCredentials(m.files),
+		Disks: m.disks, Console: m.console, Credentials: probeCredentials(m.files, m.diskFiles),
 		// An 802.3ad bond uses no card whose speed it does not know.
 		Args: []string{"-global", "virtio-net-pci.speed=1000", "-global", "virtio-net-pci.duplex=full"},
 	}
-	if c.options.Accelerator == "tcg" {
+	if o.Accelerator == "tcg" {
 		config.Credentials[emulatedCredential] = "yes"
-		config.EmulateV2 = m.foreignImages // as those built on UBI 9 or Wolfi demand
-		if !m.node.Role.Master {           // a starved control plane gives up, where a worker only waits
+		config.EmulateV2 = m.hasExtraImages // Images built on UBI 9 or Wolfi need x86-64-v2.
+		if !m.node.Role.Master {            // A control plane that lacks CPU gives up, where a worker only waits.
 			config.Nice = 4
 		}
 	}
+	return config
+}
+
+// startQEMU plugs a machine into the network, connects the probe's ports, and starts it.
+func startQEMU(ctx context.Context, config qemu.Config, m *machine, n network) (g guest, err error) {
 	for i, mac := range m.macs {
-		socket, err := c.network.Attach(m.name)
+		socket, err := n.Attach(m.name)
 		if err != nil {
 			return g, err
 		}

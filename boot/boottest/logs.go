@@ -45,9 +45,9 @@ func redact(text string) string {
 // escapes matches what drives a terminal.
 var escapes = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|[\]P][^\x07\x1b]*(\x07|\x1b\\)|[0-~])|[\r\x07\x08]`)
 
-// shown returns a guest's text as one line for a report. A long one keeps its
+// reportLine returns a guest's text as one line for a report. A long one keeps its
 // end too, where a chain of errors has its cause.
-func shown(text string) string {
+func reportLine(text string) string {
 	const head, tail = 250, 350
 	text = strings.ReplaceAll(redact(escapes.ReplaceAllString(text, "")), "\t", " ")
 	if len(text) > head+tail {
@@ -56,13 +56,13 @@ func shown(text string) string {
 	return diag.Printable(strings.ToValidUTF8(text, ""))
 }
 
-// mostLines bounds the lines that explain a failure.
-const mostLines = 20
+// maxLines bounds the lines that explain a failure.
+const maxLines = 20
 
 // lastLines returns the end of a command's output.
 func lastLines(text string) []string {
 	lines := slices.DeleteFunc(strings.Split(redact(text), "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })
-	return last(lines, mostLines)
+	return last(lines, maxLines)
 }
 
 func last[T any](list []T, n int) []T { return list[max(len(list)-n, 0):] }
@@ -94,7 +94,7 @@ func (l *lineLog) endLine() {
 	l.partial = l.partial[:0]
 	if line != "" && !configDump.MatchString(line) {
 		line = redact(line)
-		l.recent = append(last(l.recent, mostLines-1), line)
+		l.recent = append(last(l.recent, maxLines-1), line)
 		_, _ = io.WriteString(l.out, line+"\n")
 	}
 }

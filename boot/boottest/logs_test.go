@@ -26,7 +26,7 @@ func TestSecretsAreHidden(t *testing.T) {
 		`> Authorization: Bearer ` + secret,
 		strings.Repeat(secret+"%0A", 30),
 	} {
-		if got := shown(text); strings.Contains(got, secret) || !strings.Contains(got, hidden) {
+		if got := reportLine(text); strings.Contains(got, secret) || !strings.Contains(got, hidden) {
 			t.Errorf("%q is shown as %q", text, got)
 		}
 	}
@@ -35,7 +35,7 @@ func TestSecretsAreHidden(t *testing.T) {
 		"pulled sha256: " + strings.Repeat("0a", 32),
 		"metadata: name, https://192.0.2.11:6443/api?a=b@c",
 	} {
-		if got := shown(text); got != text {
+		if got := reportLine(text); got != text {
 			t.Errorf("%q is shown as %q", text, got)
 		}
 	}
@@ -76,7 +76,7 @@ func TestLineLog(t *testing.T) {
 }
 
 func TestShownKeepsBothEndsAndDrivesNoTerminal(t *testing.T) {
-	got := shown("first\x1b[2J\n" + strings.Repeat("a b ", 1000) + "last")
+	got := reportLine("first\x1b[2J\n" + strings.Repeat("a b ", 1000) + "last")
 	if !strings.HasPrefix(got, `first\n`) || !strings.HasSuffix(got, "last") || len(got) > 700 {
 		t.Errorf("got %q", got)
 	}
@@ -135,9 +135,9 @@ func TestReportsAreWritten(t *testing.T) {
 
 func TestLogFolderIsNotSharedOrTakenFromTheUser(t *testing.T) {
 	dir := t.TempDir()
-	claim := func() (*Cluster, error) {
-		c := newCluster(t.Context(), Options{LogDir: dir})
-		t.Cleanup(c.Close)
+	claim := func() (env, error) {
+		c := newEnv(t.Context(), Options{LogDir: dir})
+		t.Cleanup(c.cleanUp)
 		return c, c.claimLogDir()
 	}
 	if err := os.WriteFile(dir+"/known_hosts", nil, 0o600); err != nil {
@@ -158,7 +158,7 @@ func TestLogFolderIsNotSharedOrTakenFromTheUser(t *testing.T) {
 	if _, err := claim(); err == nil || !strings.Contains(err.Error(), "another imgforge") {
 		t.Errorf("beside another test: %v", err)
 	}
-	first.Close()
+	first.cleanUp()
 	if _, err := claim(); err != nil {
 		t.Fatal(err)
 	}

@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/imgforge/imgforge/layers"
@@ -16,45 +17,49 @@ import (
 	"github.com/imgforge/imgforge/qemu"
 )
 
-// machine is one node's virtual machine, through all its power cycles.
-type machine struct {
+// machineSpec is the virtual machine that the project and the options ask for.
+type machineSpec struct {
 	name            string
 	node            *profiles.Node
 	boot            Boot
 	memoryMiB, cpus int
 	hardware
-
-	// Preparing the media sets these.
-	installs            bool
-	foreignImages       bool // it has some that are not Kubernetes' own
-	programs, rebooters []string
-	hostKey             string // empty for a pool
-
-	console, journal *lineLog
-
-	mu    sync.Mutex
-	lives []*life
-	// How far its disk has come.
-	installed, provisioned bool
-	uid                    string // of its Node, in the round that first saw it
 }
 
-func (m *machine) isLive() bool    { return m.boot != Disk && !m.installs }
-func (m *machine) isWorker() bool  { return m.node.Role.Kubernetes && !m.node.Role.Master }
-func (m *machine) downloads() bool { return m.node.Role.Payload == layers.PayloadDownload }
+func (m machineSpec) isWorker() bool  { return m.node.Role.Kubernetes && !m.node.Role.Master }
+func (m machineSpec) downloads() bool { return m.node.Role.Payload == layers.PayloadDownload }
 
-// life is a round: the time from a power-on to the machine's end.
-type life struct {
-	round  int
+// machine is one node's virtual machine, through all its power cycles.
+type machine struct {
+	machineSpec
+	software
+	medium
+	nodeConfig
+	machineLogs
+
+	mu     sync.Mutex
+	rounds []*round
+	// provisioned is set once the system has started to boot. From then on its disk needs neither the installer nor Ignition.
+	provisioned bool
+	uid         string // of its Node object, when that was first seen
+}
+
+func (m *machine) isLive() bool { return m.boot != Disk && !m.installs }
+
+// round is the time from one power-on of a machine to its end. It has two sessions if an installer boots first.
+type round struct {
+	number int
 	cancel context.CancelFunc
-	// turn, unless nil, is closed when the machine may start.
-	turn <-chan struct{}
-	// installing and provisions say whether it starts with the installer, and whether Ignition is to run.
+	// mayStart, unless nil, is closed when the machine may start.
+	mayStart <-chan struct{}
+	// installing says that the round starts with the installer, and provisions that Ignition is to run in it.
 	installing, provisions bool
 	// booted is closed once the system, rather than the installer, is starting.
 	booted chan struct{}
 	done   chan struct{}
 	ended  error // set before done is closed
+	// poweredOff is set when the host cuts the power, as opposed to the machine ending by itself.
+	poweredOff atomic.Bool
 
 	mu      sync.Mutex
 	start   time.Time
@@ -62,11 +67,11 @@ type life struct {
 	stages  map[Stage]time.Time // those that the host saw, rather than the journal
 }
 
-// current returns the machine's latest life.
-func (m *machine) current() *life {
+// current returns the machine's latest round.
+func (m *machine) current() *round {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.lives[len(m.lives)-1]
+	return m.rounds[len(m.rounds)-1]
 }
 
 // keepsUID reports whether the API has the same Node as in earlier rounds.
@@ -77,20 +82,20 @@ func (m *machine) keepsUID(uid string) bool {
 	return m.uid == uid
 }
 
-func (l *life) latest() *session {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.session
+func (r *round) latest() *session {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.session
 }
 
 // age returns how long after the power-on something happened.
-func (l *life) age(at time.Time) time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return at.Sub(l.start)
+func (r *round) age(at time.Time) time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return at.Sub(r.start)
 }
 
-func (l *life) over() bool { return isClosed(l.done) }
+func (r *round) over() bool { return isClosed(r.done) }
 
 func isClosed(c <-chan struct{}) bool {
 	select {
@@ -102,11 +107,11 @@ func isClosed(c <-chan struct{}) bool {
 }
 
 // system waits for the boot that follows any installer's.
-func (l *life) system(ctx context.Context) (*session, error) {
+func (r *round) system(ctx context.Context) (*session, error) {
 	select {
-	case <-l.booted:
-		return l.latest(), nil
-	case <-l.done:
+	case <-r.booted:
+		return r.latest(), nil
+	case <-r.done:
 		return nil, errProbeGone
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
@@ -114,21 +119,21 @@ func (l *life) system(ctx context.Context) (*session, error) {
 }
 
 // times returns when each stage was reached.
-func (l *life) times() map[Stage]time.Time {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	times := maps.Clone(l.stages)
-	if isClosed(l.booted) {
-		maps.Copy(times, l.session.times())
+func (r *round) times() map[Stage]time.Time {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	times := maps.Clone(r.stages)
+	if isClosed(r.booted) {
+		maps.Copy(times, r.session.times())
 	}
 	return times
 }
 
-func (l *life) timeline() (events []Event) {
-	times := l.times()
+func (r *round) timeline() (events []Event) {
+	times := r.times()
 	for _, stage := range stageOrder {
 		if at, ok := times[stage]; ok {
-			events = append(events, Event{stage, seconds(l.age(at)), l.round})
+			events = append(events, Event{stage, seconds(r.age(at)), r.number})
 		}
 	}
 	sortEvents(events)
@@ -143,16 +148,16 @@ var stageOrder = []Stage{
 }
 
 // pending returns the first stage that the node should reach, and has not.
-func (l *life) pending(role *profiles.Role) Stage {
-	times := l.times()
+func (r *round) pending(role *profiles.Role) Stage {
+	times := r.times()
 	_, ready := times[StageReady]
 	loads := false
-	if s := l.latest(); s != nil {
+	if s := r.latest(); s != nil {
 		_, loads = s.unit("imgforge-images.service")
 	}
 	absent := map[Stage]bool{
-		StageInstall: !l.installing, StageIgnition: !l.provisions, StageImages: !loads, StageAPI: !role.Master,
-		StageKubelet: !role.Kubernetes || ready, // only its log tells, which a user may send elsewhere
+		StageInstall: !r.installing, StageIgnition: !r.provisions, StageImages: !loads, StageAPI: !role.Master,
+		StageKubelet: !role.Kubernetes || ready, // Only the kubelet's log shows this, and a user may send that elsewhere.
 		StageReady:   !role.Kubernetes, StagePod: !role.Kubernetes,
 	}
 	return stageOrder[slices.IndexFunc(stageOrder, func(stage Stage) bool {
@@ -161,74 +166,76 @@ func (l *life) pending(role *profiles.Role) Stage {
 	})]
 }
 
-// reach notes a stage that the host has seen.
-func (c *Cluster) reach(m *machine, l *life, stage Stage) {
-	l.mu.Lock()
-	_, known := l.stages[stage]
+// recordStage records a stage that the host has observed itself, as opposed to one that the journal shows.
+func (c *Cluster) recordStage(m *machine, r *round, stage Stage) {
+	r.mu.Lock()
+	_, known := r.stages[stage]
 	if !known {
-		l.stages[stage] = time.Now()
+		r.stages[stage] = time.Now()
 	}
-	l.mu.Unlock()
+	r.mu.Unlock()
 	if !known {
-		c.announce(m, l, stage, time.Now())
+		c.announce(m, r, stage, time.Now())
 	}
 	if stage == StageAPI && !c.mastersLack(StageAPI) {
 		c.startWorkers()
 	}
 }
 
-func (c *Cluster) announce(m *machine, l *life, stage Stage, at time.Time) {
-	c.notef("%5.0f s  %s%s: %s", l.age(at).Seconds(), m.name, roundSuffix(l.round), stage)
+func (c *Cluster) announce(m *machine, r *round, stage Stage, at time.Time) {
+	c.notef("%5.0f s  %s%s: %s", r.age(at).Seconds(), m.name, roundSuffix(r.number), stage)
 }
 
-// newLife starts the machine's next round, which the caller must live.
-func (m *machine) newLife(cancel context.CancelFunc) *life {
+// newRound adds the machine's next round. The caller must then call runRound.
+func (m *machine) newRound(cancel context.CancelFunc) *round {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	l := &life{
-		round: len(m.lives) + 1, start: time.Now(), cancel: cancel,
-		installing: m.installs && !m.installed, provisions: m.isLive() || !m.provisioned,
+	r := &round{
+		number: len(m.rounds) + 1, start: time.Now(), cancel: cancel,
+		installing: m.installs && !m.provisioned, provisions: m.isLive() || !m.provisioned,
 		booted: make(chan struct{}), done: make(chan struct{}), stages: map[Stage]time.Time{},
 	}
-	m.lives = append(m.lives, l)
-	return l
+	m.rounds = append(m.rounds, r)
+	return r
 }
 
-// live runs the machine until it ends or ctx is done. QEMU ends at each reboot,
-// and starts again only for the installer's.
-func (c *Cluster) live(ctx context.Context, m *machine, l *life) {
-	defer close(l.done)
-	defer l.cancel()
-	if l.turn != nil {
+// runRound runs the machine until it ends or ctx is done. QEMU ends at each reboot, and is started again only after the
+// installer's reboot.
+func (c *Cluster) runRound(ctx context.Context, m *machine, r *round) {
+	defer close(r.done)
+	defer r.cancel()
+	if r.mayStart != nil {
 		select {
-		case <-l.turn:
+		case <-r.mayStart:
 		case <-ctx.Done():
 			return
 		}
-		l.mu.Lock()
-		l.start = time.Now()
-		l.mu.Unlock()
+		r.mu.Lock()
+		r.start = time.Now()
+		r.mu.Unlock()
 	}
-	l.ended = qemu.ErrRebooted
-	if l.installing {
-		l.ended = c.runSession(ctx, m, l, true)
-	}
-	if errors.Is(l.ended, qemu.ErrRebooted) {
-		if l.installing {
-			c.reach(m, l, StageInstall)
-		}
-		m.mu.Lock()
-		m.installed, m.provisioned = m.installs, true
-		m.mu.Unlock()
-		l.ended = c.runSession(ctx, m, l, false)
-	}
+	r.ended = c.runSessions(ctx, m, r)
 	switch {
-	case ctx.Err() != nil: // the host cut the power
-	case l.ended == nil:
-		c.fail(m, l, l.latest().ending(CausePowerOff))
-	case errors.Is(l.ended, qemu.ErrRebooted):
-		c.fail(m, l, l.latest().ending(CauseReboot))
+	case ctx.Err() != nil: // The host cut the power.
+	case r.ended == nil:
+		c.fail(m, r, r.latest().unexpectedEnd(CausePowerOff))
+	case errors.Is(r.ended, qemu.ErrRebooted):
+		c.fail(m, r, r.latest().unexpectedEnd(CauseReboot))
 	default:
-		c.alarm.raise(fmt.Errorf("%s: %w", m.name, l.ended))
+		c.firstError.set(fmt.Errorf("%s: %w", m.name, r.ended))
 	}
+}
+
+// runSessions boots the installer, if the round has one, and then the system. It returns how the last boot ended.
+func (c *Cluster) runSessions(ctx context.Context, m *machine, r *round) error {
+	if r.installing {
+		if err := c.runSession(ctx, m, r, true); !errors.Is(err, qemu.ErrRebooted) {
+			return err
+		}
+		c.recordStage(m, r, StageInstall)
+	}
+	m.mu.Lock()
+	m.provisioned = true
+	m.mu.Unlock()
+	return c.runSession(ctx, m, r, false)
 }

@@ -2,12 +2,12 @@ package boottest
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"time"
 
@@ -23,40 +23,52 @@ import (
 // scratchPrefix starts the names of the folders, among the results, that hold a test's media and disks.
 const scratchPrefix = ".machines-"
 
-// blankDiskSize takes up no room until a guest writes.
+// blankDiskSize is the size of a sparse file, which takes up no room until a guest writes.
 const blankDiskSize = 32 << 30
 
-// buildMedia builds what each machine boots from, as `imgforge build --node` would.
-func (c *Cluster) buildMedia() error {
-	scratch, err := c.makeScratch()
+// medium is what a machine boots from.
+type medium struct {
+	installs  bool // it boots an installer first
+	disks     []qemu.Disk
+	diskFiles map[string]string // like hardware.files
+}
+
+// buildMedia builds what each machine boots from, as `imgforge build --node` would, and returns it by the machine's name.
+func (e env) buildMedia(machines []machineSpec, n network) (map[string]medium, error) {
+	scratch, err := e.makeScratch()
 	if err != nil {
-		return err
+		return nil, err
 	}
+	byMachine := map[string]medium{}
 	var warnings diag.List
-	for _, m := range c.machines {
-		c.notef("preparing %s", m.name)
+	for _, m := range machines {
+		e.notef("preparing %s", m.name)
 		dir := filepath.Join(scratch, m.name)
 		if err := os.Mkdir(dir, 0o700); err != nil {
-			return err
+			return nil, err
 		}
-		medium, found, err := c.build(m, dir)
+		built, found, err := e.build(m, dir, n)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		warnings, m.installs = append(warnings, found...), medium.Installs
-		if err := c.addDisks(m, medium.Path, dir); err != nil {
-			return err
+		warnings = append(warnings, found...)
+		if m.boot == PXE {
+			e.servePXE(m, built, n)
+		}
+		if byMachine[m.name], err = e.makeDisks(m, built, dir); err != nil {
+			return nil, err
 		}
 	}
 	for _, warning := range warnings.Sorted() {
-		c.notef("%s", warning)
+		e.notef("%s", warning)
 	}
-	return nil
+	return byMachine, nil
 }
 
-// makeScratch also removes what tests that were killed have left, which is large and holds keys.
-func (c *Cluster) makeScratch() (string, error) {
-	out := c.options.OutDir
+// makeScratch makes a folder for the media and disks, which lasts as long as the test. It first removes such folders
+// of tests that were killed, as they are large and hold keys.
+func (e env) makeScratch() (string, error) {
+	out := e.options.OutDir
 	if err := os.MkdirAll(out, 0o700); err != nil {
 		return "", err
 	}
@@ -64,10 +76,10 @@ func (c *Cluster) makeScratch() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for _, e := range entries {
-		if ours, _ := filepath.Match(scratchPrefix+"*", e.Name()); ours {
-			if unlock, err := tryLock(c.ctx, filepath.Join(out, e.Name(), "lock")); err == nil {
-				os.RemoveAll(filepath.Join(out, e.Name()))
+	for _, entry := range entries {
+		if ours, _ := filepath.Match(scratchPrefix+"*", entry.Name()); ours {
+			if unlock, err := tryLock(e.ctx, filepath.Join(out, entry.Name(), "lock")); err == nil {
+				os.RemoveAll(filepath.Join(out, entry.Name()))
 				unlock()
 			}
 		}
@@ -77,13 +89,13 @@ func (c *Cluster) makeScratch() (string, error) {
 		return "", err
 	}
 	unlock := func() {}
-	c.onClose(func() { os.RemoveAll(dir); unlock() })
-	// The lock gets its name only once it is held.
+	e.onClose(func() { os.RemoveAll(dir); unlock() })
+	// The lock gets its name only once it is held, or another test could take the folder for abandoned.
 	unnamed := filepath.Join(dir, ".lock")
 	if err := os.WriteFile(unnamed, nil, 0o600); err != nil {
 		return "", err
 	}
-	held, err := tryLock(c.ctx, unnamed)
+	held, err := tryLock(e.ctx, unnamed)
 	if err != nil {
 		return "", err
 	}
@@ -95,101 +107,100 @@ func (c *Cluster) makeScratch() (string, error) {
 	return dir, makePrivateDir(dir)
 }
 
-func (c *Cluster) build(m *machine, dir string) (medium media.Result, warnings diag.List, err error) {
+// build builds one machine's medium in dir.
+func (e env) build(m machineSpec, dir string, n network) (built media.Result, warnings diag.List, err error) {
 	request := media.Request{Node: m.name, Dir: dir}
 	switch m.boot {
 	case PXE:
-		request.Format, request.URL = imagerecord.PXE, c.server.urlFor(m)+"/pxe/"+m.name
+		request.Format, request.URL = imagerecord.PXE, n.server.urlFor(m)+"/pxe/"+m.name
 	case ISO:
 		request.Format = imagerecord.ISO
 	default:
 		request.Format = imagerecord.QCOW2
 	}
-	builder := media.Builder{OutDir: c.options.OutDir, Client: c.options.Client, Log: c.options.Progress, Open: c.options.open}
-	if m.usesExtensionURL() && !c.server.atExtensionURL {
-		builder.ExtensionURL = c.server.urlFor(m) + "/images"
+	builder := media.Builder{OutDir: e.options.OutDir, Client: e.options.Client, Log: e.options.Progress, Open: e.options.open}
+	if m.usesExtensionURL() && !n.server.atExtensionURL {
+		builder.ExtensionURL = n.server.urlFor(m) + "/images"
 	}
-	report, err := builder.Build(c.ctx, request)
-	if err == nil && m.downloads() && len(c.standIns) > 0 {
-		// The host cannot reach the stand-ins, but by now its cache has all that it needs.
-		if builder.Client, err = fetch.New(fetch.Options{Dir: c.options.Client.Dir(), Offline: true}); err != nil {
-			return medium, nil, err
+	report, err := builder.Build(e.ctx, request)
+	if err == nil && m.downloads() && len(n.guestAddresses) > 0 {
+		// Build again, with the addresses at which guests reach the mirrors. The host cannot reach those addresses,
+		// but the first build has put all that it needs in the cache.
+		if builder.Client, err = fetch.New(fetch.Options{Dir: e.options.Client.Dir(), Offline: true}); err != nil {
+			return built, nil, err
 		}
 		builder.Open = func() (*render.Workspace, error) {
-			return render.OpenWithMirrors(c.options.Dir, c.options.OutDir, time.Now(), standInFor(c.standIns))
+			return render.OpenWithMirrors(e.options.Dir, e.options.OutDir, time.Now(), mirrorForGuests(n.guestAddresses))
 		}
-		report, err = builder.Build(c.ctx, request)
+		report, err = builder.Build(e.ctx, request)
 	}
 	if err != nil {
-		return medium, nil, err
+		return built, nil, err
 	}
 	for _, notice := range report.Notices {
-		c.notef("notice: %s", diag.Printable(notice))
+		e.notef("notice: %s", diag.Printable(notice))
 	}
-	medium = report.Media[0]
-	if m.boot == PXE {
-		prefix := "/pxe/" + m.name
-		c.server.Handle("GET "+prefix+"/", http.StripPrefix(prefix, http.FileServer(http.Dir(medium.Path))))
-		c.network.SetBootURL(medium.Script, m.name)
-		if c.options.UEFI {
-			c.offerUEFILoader()
-		}
-	}
-	return medium, report.Warnings, nil
+	return report.Media[0], report.Warnings, nil
 }
 
-// offerUEFILoader is for a QEMU whose ROM has no iPXE for UEFI. Any other never asks for it.
-func (c *Cluster) offerUEFILoader() {
-	loaders, _ := pxe.FindLoaders("") // only one of them matters
+// servePXE serves a machine's boot files, and has DHCP name its script.
+func (e env) servePXE(m machineSpec, built media.Result, n network) {
+	prefix := "/pxe/" + m.name
+	n.server.Handle("GET "+prefix+"/", http.StripPrefix(prefix, http.FileServer(http.Dir(built.Path))))
+	n.SetBootURL(built.Script, m.name)
+	if !e.options.UEFI {
+		return
+	}
+	// The firmware asks for this loader only if QEMU's ROM has no iPXE for UEFI.
+	loaders, _ := pxe.FindLoaders("") // The problems may be about other loaders.
 	program := loaders["ipxe-x86_64.efi"]
 	if program == nil {
-		c.notef("notice: this host has no iPXE for UEFI, so the boot fails unless QEMU's ROM has one, " +
+		e.notef("notice: this host has no iPXE for UEFI, so the boot fails unless QEMU's ROM has one, " +
 			"which Debian 13's has not; see `imgforge doctor`")
 	}
-	c.network.SetUEFILoader(program)
+	n.SetUEFILoader(program)
 }
 
-// addDisks puts any blank disks before the medium, as on a machine that boots from its disk once it can.
-func (c *Cluster) addDisks(m *machine, medium, dir string) error {
-	if m.boot == Disk {
-		disk := qemu.Disk{Path: filepath.Join(dir, "machine.qcow2"), Format: "qcow2"}
-		m.disks = []qemu.Disk{disk}
-		return c.overlay(disk.Path, medium)
+// makeDisks makes a machine's disks in dir. Blank disks come before an ISO in the boot order, so that the machine
+// boots from its own disk once the installer has written it.
+func (e env) makeDisks(m machineSpec, built media.Result, dir string) (medium, error) {
+	result := medium{installs: built.Installs}
+	switch {
+	case m.boot == Disk:
+		result.disks = []qemu.Disk{{Path: filepath.Join(dir, "machine.qcow2"), Format: "qcow2"}}
+		return result, makeOverlay(e.ctx, result.disks[0].Path, built.Path)
+	case built.Installs:
+		result.disks, result.diskFiles = blankDisks(m.node.Disks.Install)
+	case m.node.Disks.Var.IsSet():
+		result.disks, result.diskFiles = blankDisks(m.node.Disks.Var)
 	}
-	if m.installs {
-		m.addBlankDisk(m.node.Disks.Install)
-	} else if m.node.Disks.Var.IsSet() {
-		m.addBlankDisk(m.node.Disks.Var)
-	}
-	for i := range m.disks {
-		m.disks[i].Path = filepath.Join(dir, "blank"+strconv.Itoa(i)+".raw")
-		if err := os.WriteFile(m.disks[i].Path, nil, 0o600); err != nil {
-			return err
+	for i := range result.disks {
+		path := filepath.Join(dir, "blank"+strconv.Itoa(i)+".raw")
+		if err := cmp.Or(os.WriteFile(path, nil, 0o600), os.Truncate(path, blankDiskSize)); err != nil {
+			return result, err
 		}
-		if err := os.Truncate(m.disks[i].Path, blankDiskSize); err != nil {
-			return err
-		}
+		result.disks[i].Path = path
 	}
 	if m.boot == ISO {
-		m.disks = append(slices.Clip(m.disks), qemu.Disk{Path: medium, CDROM: true})
+		result.disks = append(result.disks, qemu.Disk{Path: built.Path, CDROM: true})
 	}
-	return nil
+	return result, nil
 }
 
-// overlay makes a larger disk that starts with the medium's bytes, and leaves those alone.
-func (c *Cluster) overlay(path, medium string) error {
+// makeOverlay makes a larger disk that starts with the bytes of the disk base. A guest's writes leave base unchanged.
+func makeOverlay(ctx context.Context, path, base string) error {
 	program, err := media.FindTool("qemu-img")
 	if err != nil {
 		return err
 	}
-	if medium, err = filepath.Abs(medium); err != nil {
+	if base, err = filepath.Abs(base); err != nil {
 		return err
 	}
 	if path, err = filepath.Abs(path); err != nil {
 		return err
 	}
-	output, err := exec.CommandContext(c.ctx, program, "create", "-q", "-f", "qcow2", "-F", "qcow2",
-		"-b", medium, path, strconv.Itoa(blankDiskSize)).CombinedOutput()
+	output, err := exec.CommandContext(ctx, program, "create", "-q", "-f", "qcow2", "-F", "qcow2",
+		"-b", base, path, strconv.Itoa(blankDiskSize)).CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("making a disk with qemu-img: %s", cmp.Or(string(output), err.Error()))
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/imagerecord"
+	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/qemu/vnet"
 )
 
@@ -33,8 +34,8 @@ type bootServer struct {
 	atExtensionURL bool
 }
 
-// urlFor prefers the address, which needs no name server.
-func (s bootServer) urlFor(m *machine) string {
+// urlFor returns the server's URL. It has the IPv4 address if the machine can use that, as it then needs no DNS.
+func (s bootServer) urlFor(m machineSpec) string {
 	main := m.node.Connections[0]
 	if main.DHCP || slices.ContainsFunc(main.Addresses, func(a netip.Prefix) bool { return a.Addr().Is4() }) {
 		return "http://" + s.address.String()
@@ -42,90 +43,122 @@ func (s bootServer) urlFor(m *machine) string {
 	return "http://" + bootHost
 }
 
-func (c *Cluster) startNetwork() (err error) {
-	config := vnet.Config{Arch: c.project.OS.Architecture().String(), Internet: c.options.Internet, OnAttempt: c.attempted}
-	for _, m := range c.machines {
+// network is the test's private network, with the servers that stand in for the nodes' real site.
+type network struct {
+	*vnet.Network
+	server bootServer
+	// endpoint lists the addresses at which the host tries the API, in order.
+	endpoint []string
+	// guestAddresses maps each mirror on the host's loopback to the address at which guests reach it.
+	guestAddresses map[string]string
+	relayed        *relayLog
+	// newAttempts receives the guests' attempts to reach out, as they happen.
+	newAttempts <-chan vnet.Attempt
+}
+
+// attempts returns all that the guests have tried to reach.
+func (n network) attempts() []vnet.Attempt { return append(n.Attempts(), n.relayed.all()...) }
+
+// startNetwork starts the network and its servers. mirrors are the only hosts to which it relays.
+func (e env) startNetwork(p plan, mirrors []string) (network, error) {
+	newAttempts := make(chan vnet.Attempt)
+	onAttempt := func(attempt vnet.Attempt) {
+		select {
+		case newAttempts <- attempt:
+		case <-e.ctx.Done():
+		}
+	}
+	lan, err := e.startSwitch(p, onAttempt)
+	if err != nil {
+		return network{}, err
+	}
+	endpoint, err := serveEndpoint(p, lan)
+	if err != nil {
+		return network{}, err
+	}
+	relay := mirrorRelay{e, lan, p.machines, new(relayLog), onAttempt}
+	guestAddresses, err := relay.listen(mirrors)
+	if err != nil {
+		return network{}, err
+	}
+	server, err := e.startBootServer(p, lan)
+	return network{lan, server, endpoint, guestAddresses, relay.log, newAttempts}, err
+}
+
+func (e env) startSwitch(p plan, onAttempt func(vnet.Attempt)) (lan *vnet.Network, err error) {
+	config := vnet.Config{Internet: e.options.Internet, OnAttempt: onAttempt}
+	for _, m := range p.machines {
 		config.Interfaces = append(config.Interfaces, m.interfaces...)
 	}
-	k := c.project.Kubernetes
+	k := p.project.Kubernetes
 	if vip, err := netip.ParseAddr(k.Endpoint.Host); err == nil && k.VIP {
 		config.Shared = []netip.Addr{vip}
 	}
-	owner := c.endpointOwner()
-	config.OnLease = func(lease vnet.Lease) {
-		if owner != nil && lease.Guest == owner.name && !owner.node.Address().IsValid() {
-			address, _ := c.network.Address(owner.name)
-			_ = c.network.AddName(k.Endpoint.Host, address) // fails only until the main interface has its lease
+	// If the endpoint names a node without a fixed address, DNS learns the address from that node's lease.
+	if owner := p.endpointOwner(); owner != nil && !owner.Address().IsValid() {
+		config.OnLease = func(lease vnet.Lease) {
+			if lease.Guest == owner.Output() {
+				address, _ := lan.Address(lease.Guest)
+				_ = lan.AddName(k.Endpoint.Host, address) // This fails only until the main interface has its lease.
+			}
 		}
 	}
-	c.network, err = vnet.Start(c.ctx, config)
+	lan, err = vnet.Start(e.ctx, config)
 	if errors.Is(err, errors.ErrUnsupported) {
-		return diag.Errorf(diag.Pos{}, "cannot-test", "%v", err).Err()
+		return nil, diag.Errorf(diag.Pos{}, "cannot-test", "%v", err).Err()
 	} else if err != nil {
-		return err
+		return nil, err
 	}
-	c.onClose(c.network.Close)
-	go func() {
-		<-c.network.Done()
-		c.alarm.raise(c.network.Err())
-	}()
-	if err := c.serveEndpoint(owner); err != nil {
-		return err
-	}
-	if err := c.relayMirrors(); err != nil {
-		return err
-	}
-	c.serveExtensionURL()
-	return c.serveBoot()
+	e.onClose(lan.Close)
+	return lan, nil
 }
 
-// endpointOwner returns the machine whose name or address the endpoint is, or nil.
-func (c *Cluster) endpointOwner() *machine {
-	host := c.project.Kubernetes.Endpoint.Host
+// endpointOwner returns the node whose name or address the endpoint is, or nil.
+func (p plan) endpointOwner() *profiles.Node {
+	host := p.project.Kubernetes.Endpoint.Host
 	address, notAddress := netip.ParseAddr(host)
-	for _, m := range c.machines {
-		named := notAddress != nil && (host == m.node.Name || strings.HasPrefix(host, m.node.Name+"."))
-		if host != "" &&
-			(named || slices.ContainsFunc(m.node.Addresses, func(a netip.Prefix) bool { return a.Addr() == address })) {
-			return m
+	for _, m := range p.machines {
+		hasName := notAddress != nil && (host == m.node.Name || strings.HasPrefix(host, m.node.Name+"."))
+		hasAddress := slices.ContainsFunc(m.node.Addresses, func(a netip.Prefix) bool { return a.Addr() == address })
+		if host != "" && (hasName || hasAddress) {
+			return m.node
 		}
 	}
 	return nil
 }
 
-// serveEndpoint stands in for the site's DNS or load balancer, where the endpoint needs one.
-func (c *Cluster) serveEndpoint(owner *machine) (err error) {
-	k := c.project.Kubernetes
+// serveEndpoint stands in for the site's DNS or load balancer, where the API's endpoint needs one. It returns the
+// addresses at which the host is to try the API.
+func serveEndpoint(p plan, lan *vnet.Network) (addresses []string, err error) {
+	k, owner := p.project.Kubernetes, p.endpointOwner()
 	var masters []string
-	for _, n := range c.project.Masters {
+	for _, n := range p.project.Masters {
 		masters = append(masters, net.JoinHostPort(n.Name, strconv.Itoa(k.Port)))
 	}
 	_, notAddress := netip.ParseAddr(k.Endpoint.Host)
 	switch {
-	case !c.machines[0].node.Role.Master:
+	case !p.hasKubernetes():
+		return nil, nil
 	case k.Endpoint.Host == "":
-		c.endpoint = masters
+		return masters, nil
 	case owner == nil && !k.VIP:
-		c.endpoint = masters
-		_, err = c.network.Balance(k.Endpoint.String(), masters...)
-	case notAddress != nil && owner.node.Address().IsValid():
-		err = c.network.AddName(k.Endpoint.Host, owner.node.Address())
-		fallthrough
-	default:
-		c.endpoint = []string{k.Endpoint.String()}
+		_, err = lan.Balance(k.Endpoint.String(), masters...)
+		return masters, err
+	case notAddress != nil && owner.Address().IsValid():
+		err = lan.AddName(k.Endpoint.Host, owner.Address())
 	}
-	return err
+	return []string{k.Endpoint.String()}, err
 }
 
-// serve answers HTTP on the private network, until that ends.
-func (c *Cluster) serve(address string, handler http.Handler) (netip.Addr, error) {
-	listener, err := c.network.Listen(address)
+// serve answers HTTP on the private network until the test ends, and returns the server's address.
+func (e env) serve(lan *vnet.Network, address string, handler http.Handler) (netip.Addr, error) {
+	listener, err := lan.Listen(address)
 	if err != nil {
 		return netip.Addr{}, err
 	}
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 	go server.Serve(listener)
-	c.onClose(func() { server.Close() })
+	e.onClose(func() { server.Close() })
 	return addressOf(listener.Addr()), nil
 }
 
@@ -134,72 +167,45 @@ func addressOf(a net.Addr) netip.Addr {
 	return at.Addr().Unmap()
 }
 
-func (c *Cluster) serveBoot() (err error) {
-	c.server.ServeMux = http.NewServeMux()
-	c.server.HandleFunc("GET /images/", c.serveExtension)
-	c.server.address, err = c.serve(net.JoinHostPort(bootHost, "80"), c.server)
-	return err
+func (e env) startBootServer(p plan, lan *vnet.Network) (bootServer, error) {
+	extensions := extensionHandler(p.machines, e.options.OutDir)
+	atExtensionURL := e.serveExtensionURL(p, lan, extensions)
+	routes := http.NewServeMux()
+	routes.Handle("GET /images/", extensions)
+	address, err := e.serve(lan, net.JoinHostPort(bootHost, "80"), routes)
+	return bootServer{routes, address, atExtensionURL}, err
 }
 
-// serveExtension serves nothing else of the images, some of which hold keys.
-func (c *Cluster) serveExtension(w http.ResponseWriter, r *http.Request) {
-	name := path.Base(r.URL.Path)
-	if !slices.ContainsFunc(c.machines, func(m *machine) bool { return imagerecord.Extension.Name(m.node.Role.Name) == name }) {
-		http.NotFound(w, r)
-		return
+// extensionHandler serves the extensions of the machines' roles. It serves no other image, as some of those hold keys.
+func extensionHandler(machines []machineSpec, outDir string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		name := path.Base(r.URL.Path)
+		usesIt := func(m machineSpec) bool { return imagerecord.Extension.Name(m.node.Role.Name) == name }
+		if !slices.ContainsFunc(machines, usesIt) {
+			http.NotFound(w, r)
+			return
+		}
+		http.ServeFile(w, r, filepath.Join(imagerecord.Dir(outDir), name))
 	}
-	http.ServeFile(w, r, filepath.Join(imagerecord.Dir(c.options.OutDir), name))
 }
 
 // usesExtensionURL reports whether the node's config, as it ships, names os.extensionURL.
-func (m *machine) usesExtensionURL() bool {
+func (m machineSpec) usesExtensionURL() bool {
 	return m.node.Role.Payload == layers.PayloadExtension && (m.boot == Disk || m.boot == ISO && media.Installs(m.node))
 }
 
-// serveExtensionURL answers at os.extensionURL, so that a disk's config need not change. That works only for plain HTTP.
-func (c *Cluster) serveExtensionURL() {
-	text := c.project.OS.ExtensionURL.Value
-	if text == "" || !slices.ContainsFunc(c.machines, (*machine).usesExtensionURL) {
-		return
+// serveExtensionURL answers at os.extensionURL, so that a disk's config need not change, and reports whether it does.
+// That works only for plain HTTP.
+func (e env) serveExtensionURL(p plan, lan *vnet.Network, extensions http.Handler) bool {
+	text := p.project.OS.ExtensionURL.Value
+	if text == "" || !slices.ContainsFunc(p.machines, machineSpec.usesExtensionURL) {
+		return false
 	}
-	u, err := url.Parse(text)
-	if err == nil && u.Scheme == "http" && !isLoopback(u.Hostname()) {
-		_, err = c.serve(hostAndPort(u), http.HandlerFunc(c.serveExtension))
-		c.server.atExtensionURL = err == nil
-	}
-	if !c.server.atExtensionURL {
-		c.notef("notice: the test cannot answer at os.extensionURL, so its configs name a server of its own")
-	}
-}
-
-// contactLag lets the journal speak first, as it knows which image is being pulled, or which unit excuses the attempt.
-const contactLag = 15 * time.Second
-
-func (c *Cluster) attempted(attempt vnet.Attempt) {
-	m, err := c.machine(attempt.Guest)
-	if err != nil {
-		return
-	}
-	if contact, _ := c.site.judge(m, attempt); contact.Verdict != Forbidden {
-		return
-	}
-	go func(l *life) {
-		if !pause(c.ctx, contactLag) || l.latest() == nil {
-			return
-		}
-		if contact, _ := c.site.judge(m, attempt); contact.Verdict == Forbidden {
-			c.fail(m, l, l.latest().forbidden(contact))
-		}
-	}(m.current())
-}
-
-// contacts returns a machine's attempts to reach out.
-func (c *Cluster) contacts(name string) (contacts []Contact) {
-	m, _ := c.machine(name)
-	for _, attempt := range c.attempts() {
-		if contact, matters := c.site.judge(m, attempt); matters && attempt.Guest == name {
-			contacts = append(contacts, contact)
+	if u, err := url.Parse(text); err == nil && u.Scheme == "http" && !isLoopback(u.Hostname()) {
+		if _, err := e.serve(lan, hostAndPort(u), extensions); err == nil {
+			return true
 		}
 	}
-	return contacts
+	e.notef("notice: the test cannot answer at os.extensionURL, so its configs name a server of its own")
+	return false
 }

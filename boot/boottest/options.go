@@ -3,6 +3,8 @@
 //
 // All that it adds to a guest is a probe, which arrives as systemd credentials,
 // streams the journal and runs commands. Every verdict is made on the host.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package boottest
 
 import (
@@ -59,31 +61,34 @@ func (o Options) timeout() time.Duration {
 	return cmp.Or(o.Timeout, 10*time.Minute)
 }
 
-// mostMachines keeps a bare `imgforge test` in a large project from swamping the host.
-const mostMachines = 16
+// stepTimeout is how long one small part of a boot may take.
+func (o Options) stepTimeout() time.Duration { return max(o.timeout()/5, 2*time.Minute) }
+
+// maxMachines keeps a bare `imgforge test` in a large project from swamping the host.
+const maxMachines = 16
 
 // choose returns the machines to boot, the masters first.
-func (o Options) choose(w *render.Workspace) ([]*machine, error) {
+func (o Options) choose(w *render.Workspace) ([]machineSpec, error) {
 	nodes, err := o.nodes(w)
 	if err != nil {
 		return nil, err
 	}
-	if len(nodes) > mostMachines {
+	if len(nodes) > maxMachines {
 		return nil, diag.Errorf(diag.Pos{}, "limit",
-			"%d machines are more than the %d that a test boots at once", len(nodes), mostMachines).
+			"%d machines are more than the %d that a test boots at once", len(nodes), maxMachines).
 			WithHint("choose some with --node or --role").Err()
 	}
 	boots, problems := perNode(w.Project, nodes, o.Boot, "--boot")
 	memory, more := perNode(w.Project, nodes, o.MemoryMiB, "--memory")
 	cpus, others := perNode(w.Project, nodes, o.CPUs, "--cpus")
-	var machines []*machine
+	var machines []machineSpec
 	for _, n := range nodes {
-		m := &machine{name: n.Output(), node: n, boot: cmp.Or(boots[n], Disk)}
+		m := machineSpec{name: n.Output(), node: n, boot: cmp.Or(boots[n], Disk), hardware: hardwareOf(n)}
 		usualMemory, usualCPUs := 2048, 1
 		if n.Role.Master {
 			usualMemory, usualCPUs = 3072, 2
 		}
-		if m.boot != Disk { // the OS and its payload are in memory
+		if m.boot != Disk { // A live system keeps the OS and its payload in memory.
 			usualMemory += 2048
 		}
 		m.memoryMiB, m.cpus = cmp.Or(memory[n], usualMemory), cmp.Or(cpus[n], usualCPUs)
@@ -117,7 +122,7 @@ func (o Options) nodes(w *render.Workspace) ([]*profiles.Node, error) {
 		for _, n := range selected {
 			chosen[n] = true
 			if n.Role.Kubernetes {
-				nodes = slices.Clone(w.Project.Masters) // etcd needs its quorum, and a worker its API
+				nodes = slices.Clone(w.Project.Masters) // etcd needs a quorum, and a worker needs the API.
 			}
 		}
 	}

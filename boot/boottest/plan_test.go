@@ -76,7 +76,7 @@ nodes:
 
 func TestBlankDisksMatchTheNode(t *testing.T) {
 	text := func(s string) profiles.Text { return profiles.Text{Value: s} }
-	standIn := []qemu.Disk{{Serial: standInSerial}}
+	standIn := []qemu.Disk{{Serial: placeholderSerial}}
 	for _, test := range []struct {
 		disk  profiles.Disk
 		disks []qemu.Disk
@@ -92,11 +92,10 @@ func TestBlankDisksMatchTheNode(t *testing.T) {
 		{profiles.Disk{Path: text("/dev/disk/by-path/pci-0000:00:17.0-ata-1")},
 			standIn, `SYMLINK+=e"disk/by-path/pci-0000:00:17.0-ata-1"`},
 	} {
-		h := hardware{files: map[string]string{}}
-		h.addBlankDisk(test.disk)
-		rule := strings.Join(slices.Collect(maps.Values(h.files)), "")
-		if !reflect.DeepEqual(h.disks, test.disks) || !strings.Contains(rule, test.rule) || (rule == "") != (test.rule == "") {
-			t.Errorf("%+v gives %+v and %q", test.disk, h.disks, rule)
+		disks, files := blankDisks(test.disk)
+		rule := strings.Join(slices.Collect(maps.Values(files)), "")
+		if !reflect.DeepEqual(disks, test.disks) || !strings.Contains(rule, test.rule) || (rule == "") != (test.rule == "") {
+			t.Errorf("%+v gives %+v and %q", test.disk, disks, rule)
 		}
 	}
 }
@@ -112,7 +111,7 @@ func TestContactsAreJudged(t *testing.T) {
 		Repositories: []lockfile.Repository{{BaseURL: "https://rpm.example.com/44"}},
 		Images:       []lockfile.Image{{Reference: "images.example.com:5000/a/b:1"}},
 	})
-	m := &machine{name: "m1", node: w.Project.Nodes[0], lives: []*life{{}}}
+	m := &machine{machineSpec: machineSpec{name: "m1", node: w.Project.Nodes[0]}, rounds: []*round{{}}}
 	for want, attempts := range map[Verdict][]string{
 		Forbidden: {"dns registry-1.docker.io 0", "dns pkgs.k8s.io 0", "dns mirrors.fedoraproject.org 0",
 			"dns rpm.example.com 0", "dns images.example.com 0", "tcp 192.0.2.5 5000"},
@@ -124,7 +123,7 @@ func TestContactsAreJudged(t *testing.T) {
 		for _, text := range attempts {
 			var a vnet.Attempt
 			fmt.Sscan(text, &a.Protocol, &a.Host, &a.Port)
-			if c, matters := s.judge(m, a); c.Verdict != want || matters != (want != "") {
+			if c, matters := s.classify(m, a); c.Verdict != want || matters != (want != "") {
 				t.Errorf("%s: %+v, want %q", text, c, want)
 			}
 		}
@@ -157,11 +156,11 @@ func TestOnlyTheProjectsMirrorsAreRelayed(t *testing.T) {
 	if err != nil || !slices.Equal(s.mirrors, []string{"127.0.0.1:8080", "192.0.2.5:5000"}) {
 		t.Fatalf("got %q, %v", s.mirrors, err)
 	}
-	m := &machine{node: s.project.Nodes[0]}
-	if c, _ := s.judge(m, vnet.Attempt{Protocol: "tcp", Host: "192.0.2.5", Port: 5000}); c.Verdict != Relayed {
+	m := &machine{machineSpec: machineSpec{node: s.project.Nodes[0]}}
+	if c, _ := s.classify(m, vnet.Attempt{Protocol: "tcp", Host: "192.0.2.5", Port: 5000}); c.Verdict != Relayed {
 		t.Errorf("%+v", c)
 	}
-	s.project = s.project.WithMirrors(standInFor(map[string]string{"127.0.0.1:8080": "192.0.2.254:8080"}))
+	s.project = s.project.WithMirrors(mirrorForGuests(map[string]string{"127.0.0.1:8080": "192.0.2.254:8080"}))
 	if got := s.project.OS.Mirror.Value + " " +
 		s.project.RegistryMirrors["registry.k8s.io"][0]; got != "http://192.0.2.254:8080/m http://192.0.2.5:5000" {
 		t.Error(got)
@@ -205,10 +204,10 @@ systemd:
 	if err != nil {
 		t.Fatal(err)
 	}
-	rebooters, hostKey, err := readIgnition(result.Nodes[0].Config.AppendIgnition(nil))
-	slices.Sort(rebooters)
-	if err != nil || !slices.Equal(rebooters, []string{"direct.service", "script.service"}) ||
+	rebootUnits, hostKey, err := readIgnition(result.Nodes[0].Config.AppendIgnition(nil))
+	slices.Sort(rebootUnits)
+	if err != nil || !slices.Equal(rebootUnits, []string{"direct.service", "script.service"}) ||
 		!strings.HasPrefix(hostKey, "ssh-ed25519 ") {
-		t.Errorf("got %q, %q, %v", rebooters, hostKey, err)
+		t.Errorf("got %q, %q, %v", rebootUnits, hostKey, err)
 	}
 }

@@ -7,10 +7,12 @@ set -euo pipefail
 shopt -s globstar nullglob
 uid=$1 action=$2 target=$3
 
-# find_process prints a process of the pod. Its cgroup also holds the runtime's, which are on the node's network.
+# find_process prints the ID of a process in the pod. It skips the runtime's processes, which are in the pod's cgroup
+# but on the node's network.
 find_process() {
   local list pid
-  for list in /sys/fs/cgroup/kubepods*/**/*pod"${uid//-/_}".slice/**/cgroup.procs /sys/fs/cgroup/kubepods/*/pod"$uid"/**/cgroup.procs; do
+  for list in /sys/fs/cgroup/kubepods*/**/*pod"${uid//-/_}".slice/**/cgroup.procs \
+    /sys/fs/cgroup/kubepods/*/pod"$uid"/**/cgroup.procs; do
     while read -r pid; do
       [[ /proc/$pid/ns/net -ef /proc/1/ns/net || ! -e /proc/$pid/root/etc/resolv.conf ]] || { echo "$pid"; return; }
     done <"$list"
@@ -27,11 +29,12 @@ if [[ $action == ping ]]; then
   exit
 fi
 
-# The pod's resolv.conf, and DNS alone: the node's own resolver is not on the pod's network.
+# Look the name up with the pod's resolv.conf and by DNS alone, as the node's own resolver is not on the pod's network.
 settings=/run/imgforge-probe/resolv.conf
 cat "/proc/$pid/root/etc/resolv.conf" >"$settings"
 # shellcheck disable=SC2016 # the inner shell expands them
-if ! found=$(in_pod unshare --mount bash -c 'mount --bind "$0" /etc/resolv.conf && getent -s dns ahosts "$1."' "$settings" "$target"); then
+if ! found=$(in_pod unshare --mount bash -c 'mount --bind "$0" /etc/resolv.conf && getent -s dns ahosts "$1."' \
+  "$settings" "$target"); then
   echo "$target does not resolve with:"
   cat "$settings"
   exit 1

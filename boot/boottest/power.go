@@ -14,19 +14,17 @@ import (
 
 // poweredOn returns the machines that have power, though one may have ended by itself.
 func (c *Cluster) poweredOn() []*machine {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(c.machines), func(m *machine) bool {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		return c.off[m] || len(m.lives) == 0
+		return len(m.rounds) == 0 || m.rounds[len(m.rounds)-1].poweredOff.Load()
 	})
 }
 
-// powerOn holds the workers back if the host cannot emulate all the machines
-// at once, as an API server that starts too slowly gives up.
+// powerOn starts the next round of the machines. If the host has too few CPUs to emulate them all at once, the workers
+// wait until the API is ready, because an API server that starts too slowly gives up.
 func (c *Cluster) powerOn(machines ...*machine) {
-	var turn chan struct{}
+	var mayStart chan struct{}
 	cpus := 0
 	for _, m := range machines {
 		cpus += m.cpus
@@ -34,29 +32,24 @@ func (c *Cluster) powerOn(machines ...*machine) {
 	if c.options.Accelerator == "tcg" && cpus > c.hostCPUs &&
 		slices.ContainsFunc(machines, (*machine).isWorker) && machines[0].node.Role.Master {
 		c.notef("notice: the workers start once the API is ready, as the host has only %s", english.Plural(c.hostCPUs, "CPU", ""))
-		turn = make(chan struct{})
-		c.startWorkers = sync.OnceFunc(func() { close(turn) })
+		mayStart = make(chan struct{})
+		c.startWorkers = sync.OnceFunc(func() { close(mayStart) })
 	}
 	for _, m := range machines {
 		ctx, cancel := context.WithCancel(c.ctx)
-		l := m.newLife(cancel)
+		r := m.newRound(cancel)
 		if m.isWorker() {
-			l.turn = turn
+			r.mayStart = mayStart
 		}
-		c.mu.Lock()
-		delete(c.off, m)
-		c.mu.Unlock()
-		go c.live(ctx, m, l)
+		go c.runRound(ctx, m, r)
 	}
 }
 
 func (c *Cluster) powerOff(m *machine) {
-	c.mu.Lock()
-	c.off[m] = true
-	c.mu.Unlock()
-	l := m.current()
-	l.cancel()
-	<-l.done
+	r := m.current()
+	r.poweredOff.Store(true)
+	r.cancel()
+	<-r.done
 }
 
 // PowerOff cuts a machine's power, and returns once it is gone. Verify then leaves it out.
@@ -68,7 +61,7 @@ func (c *Cluster) PowerOff(name string) error {
 	return err
 }
 
-// PowerOn starts the next round of a machine that is off. Verify reports how it fares.
+// PowerOn starts the next round of a machine that is off. Verify then checks it.
 func (c *Cluster) PowerOn(ctx context.Context, name string) error {
 	m, err := c.machine(name)
 	switch {
@@ -96,41 +89,33 @@ func (c *Cluster) PowerCut() {
 	c.powerOn(on...)
 }
 
-// Stay lets the machines run, and reboot, until ctx is done. It fails if the network does.
-func (c *Cluster) Stay(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
+// Stay lets the machines run, and reboot, until ctx is done.
+func (c *Cluster) Stay(ctx context.Context) {
 	var all sync.WaitGroup
-	defer all.Wait()
-	defer cancel()
 	for _, m := range c.poweredOn() {
 		all.Go(func() { c.keepOn(ctx, m) })
 	}
-	select {
-	case <-ctx.Done():
-	case <-c.network.Done():
-	}
-	if ctx.Err() != nil || c.ctx.Err() != nil {
-		return nil
-	}
-	return c.network.Err()
+	all.Wait()
+	<-ctx.Done()
 }
 
+// keepOn starts a machine again each time that it reboots.
 func (c *Cluster) keepOn(ctx context.Context, m *machine) {
 	for {
-		l := m.current()
+		r := m.current()
 		select {
 		case <-ctx.Done():
 			return
-		case <-l.done:
+		case <-r.done:
 		}
 		switch {
 		case ctx.Err() != nil:
 			return
-		case l.ended == nil:
+		case r.ended == nil:
 			c.notef("%s has powered off", m.name)
 			return
-		case !errors.Is(l.ended, qemu.ErrRebooted):
-			c.notef("%s has stopped: %v", m.name, l.ended)
+		case !errors.Is(r.ended, qemu.ErrRebooted):
+			c.notef("%s has stopped: %v", m.name, r.ended)
 			return
 		}
 		c.powerOn(m)

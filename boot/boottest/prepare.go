@@ -1,188 +1,170 @@
 package boottest
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"runtime"
 	"slices"
-	"time"
 
-	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/lockfile"
 	"github.com/imgforge/imgforge/layers/resolve"
+	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/qemu"
-	"github.com/imgforge/imgforge/render"
 )
 
-// prepare does all that comes before the power, the quick steps first.
-func (c *Cluster) prepare() error {
-	var spec layers.Spec
-	var builtIn []string
-	err := c.withProject(func(w *render.Workspace) (err error) {
-		c.project, c.pause = w.Project, w.Cluster.PauseImage()
-		if c.machines, err = c.options.choose(w); err != nil {
-			return err
-		}
-		if err := c.checkHost(); err != nil {
-			return err
-		}
-		var roles []string
-		for _, m := range c.machines {
-			m.hardware, roles = hardwareOf(m.node), append(roles, m.node.Role.Name)
-			builtIn = append(builtIn, w.Cluster.BuiltInImages(m.node.Role)...)
-		}
-		spec, err = w.ImageSpec(roles)
-		return err
-	})
+// prepare does all that comes before the power is turned on. The quick steps come first, so that a mistake shows soon.
+func prepare(e env) (*Cluster, error) {
+	p, err := newPlan(e.options)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := c.claimLogDir(); err != nil {
-		return err
+	if e.options, err = e.optionsForHost(p); err != nil {
+		return nil, err
 	}
-	lock, err := resolve.Ensure(c.ctx, spec, c.options.Client, c.options.Progress)
+	if err := e.claimLogDir(); err != nil {
+		return nil, err
+	}
+	logs := map[string]machineLogs{}
+	for _, m := range p.machines {
+		if logs[m.name], err = e.openLogs(m.name); err != nil {
+			return nil, err
+		}
+	}
+	lock, err := resolve.Ensure(e.ctx, p.images, e.options.Client, e.options.Progress)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := c.readPlans(spec, lock, builtIn); err != nil {
-		return err
+	site, software, err := readLock(p, lock, e.options)
+	if err != nil {
+		return nil, err
 	}
-	if err := c.startNetwork(); err != nil {
-		return err
+	network, err := e.startNetwork(p, site.mirrors)
+	if err != nil {
+		return nil, err
 	}
-	if err := c.buildMedia(); err != nil {
-		return err
+	bootMedia, err := e.buildMedia(p.machines, network)
+	if err != nil {
+		return nil, err
 	}
-	return c.withProject(c.readConfigs)
+	configs, api, err := e.readRendered(p, network)
+	if err != nil {
+		return nil, err
+	}
+	var machines []*machine
+	for _, m := range p.machines {
+		machines = append(machines, &machine{
+			machineSpec: m, software: software[m.name], medium: bootMedia[m.name],
+			nodeConfig: configs[m.name], machineLogs: logs[m.name],
+		})
+	}
+	return &Cluster{
+		env: e, project: p.project, pauseImage: p.pauseImage, machines: machines, site: site, network: network, api: api,
+		hostCPUs: runtime.GOMAXPROCS(0), launch: e.launcher(p.project.OS.Architecture(), network), attempts: network.attempts,
+		firstError: make(firstError, 1), startWorkers: func() {},
+	}, nil
 }
 
-func (c *Cluster) withProject(work func(*render.Workspace) error) error {
-	w, err := c.options.open()
+// plan is what a test will boot, as far as the project and the options decide it.
+type plan struct {
+	project    *profiles.Project
+	machines   []machineSpec // the masters first
+	images     layers.Spec   // of the machines' roles
+	pauseImage string
+	// builtInImages are the container images that any project would have.
+	builtInImages []string
+}
+
+func newPlan(o Options) (plan, error) {
+	w, err := o.open()
 	if err != nil {
-		return err
+		return plan{}, err
 	}
 	defer w.Close()
-	return work(w)
+	machines, err := o.choose(w)
+	if err != nil {
+		return plan{}, err
+	}
+	var roles, builtIn []string
+	for _, m := range machines {
+		roles = append(roles, m.node.Role.Name)
+		builtIn = append(builtIn, w.Cluster.BuiltInImages(m.node.Role)...)
+	}
+	images, err := w.ImageSpec(roles)
+	return plan{w.Project, machines, images, w.Cluster.PauseImage(), builtIn}, err
 }
 
-// checkHost settles the accelerator and the firmware.
-func (c *Cluster) checkHost() (err error) {
-	arch, o := c.project.OS.Architecture(), &c.options
+// hasKubernetes relies on choose, which adds the masters to any test that has a Kubernetes node.
+func (p plan) hasKubernetes() bool { return p.machines[0].node.Role.Master }
+
+// optionsForHost checks that this host can run the machines, and returns the options with the accelerator and the
+// firmware decided.
+func (e env) optionsForHost(p plan) (o Options, err error) {
+	arch, o := p.project.OS.Architecture(), e.options
 	if !arch.HasBIOS() {
 		o.UEFI = true
-		for _, m := range c.machines {
-			if m.boot == PXE {
-				return diag.Errorf(c.project.OS.Arch.Pos, "cannot-test", "QEMU has no iPXE for %s", arch).
-					WithHint("test with --boot iso or --boot disk").Err()
-			}
+		if slices.ContainsFunc(p.machines, func(m machineSpec) bool { return m.boot == PXE }) {
+			return o, diag.Errorf(p.project.OS.Arch.Pos, "cannot-test", "QEMU has no iPXE for %s", arch).
+				WithHint("test with --boot iso or --boot disk").Err()
 		}
 	}
 	if o.Accelerator == "" {
-		o.Accelerator, err = qemu.Accelerator(c.ctx, arch.String())
+		o.Accelerator, err = qemu.Accelerator(e.ctx, arch.String())
 	}
 	if err == nil && o.UEFI {
 		_, _, err = qemu.Firmware(arch.String())
 	}
+	if err == nil && o.Accelerator == "tcg" {
+		err = e.noteEmulation(arch)
+	}
 	if err != nil {
-		return fmt.Errorf("%w\n  hint: `imgforge doctor` says what to install", err)
+		return o, fmt.Errorf("%w\n  hint: `imgforge doctor` says what to install", err)
 	}
-	if o.Accelerator == "tcg" {
-		return c.noteEmulation(arch)
-	}
-	return nil
+	return o, nil
 }
 
-// noteEmulation says why the machines will be slow.
-func (c *Cluster) noteEmulation(arch distro.Arch) error {
-	parallel, err := qemu.EmulatesInParallel(c.ctx, arch.String())
+// noteEmulation tells the user why the machines will be slow.
+func (e env) noteEmulation(arch distro.Arch) error {
+	parallel, err := qemu.EmulatesInParallel(e.ctx, arch.String())
 	if err != nil {
-		return fmt.Errorf("%w\n  hint: `imgforge doctor` says what to install", err)
+		return err
 	}
-	c.notef("notice: the machines are emulated, which is much slower than KVM or HVF")
+	e.notef("notice: the machines are emulated, which is much slower than KVM or HVF")
 	if !parallel {
-		c.notef("notice: each machine's CPUs share one thread, as QEMU before 8.1 can crash a kernel otherwise; " +
+		e.notef("notice: each machine's CPUs share one thread, as QEMU before 8.1 can crash a kernel otherwise; " +
 			"a master may then start too slowly, so get a newer QEMU if it times out")
 	}
 	return nil
 }
 
-// logMarker marks a folder whose reports and access files are ours to replace.
-const logMarker = ".imgforge-logs"
+// software is what the layers of a machine's role bring.
+type software struct {
+	programs []string
+	// hasExtraImages is set if the role preloads container images besides the built-in ones.
+	hasExtraImages bool
+}
 
-// claimLogDir keeps a second test from writing the same files, and this one from replacing the user's.
-func (c *Cluster) claimLogDir() error {
-	dir := c.options.LogDir
-	if _, err := os.Stat(dir); err != nil {
-		if err := makePrivateDir(dir); err != nil {
-			return err
+// readLock returns the hosts that the software comes from, and each machine's software by the machine's name.
+func readLock(p plan, lock *lockfile.Lock, o Options) (*site, map[string]software, error) {
+	site, byMachine := newSite(p.project, lock), map[string]software{}
+	isExtra := func(image lockfile.Image) bool { return !slices.Contains(p.builtInImages, image.Reference) }
+	for _, role := range p.images.Roles {
+		locked, err := lock.Plan(p.images, role)
+		if err != nil {
+			return nil, nil, err
 		}
-	}
-	if _, err := os.Stat(filepath.Join(dir, logMarker)); err != nil {
-		for _, name := range []string{jsonName, junitName, kubeconfigName, sshConfigName, knownHostsName} {
-			if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-				return diag.Errorf(diag.Pos{File: filepath.Join(dir, name)}, "exists",
-					"this file is not from an earlier test, and would be replaced").
-					WithHint("choose another folder with --logs").Err()
-			}
-		}
-	}
-	marker, err := os.OpenFile(filepath.Join(dir, logMarker), os.O_CREATE|os.O_RDONLY, 0o600)
-	if err != nil {
-		return err
-	}
-	defer marker.Close()
-	unlock, err := tryLock(c.ctx, marker.Name())
-	if errors.Is(err, context.DeadlineExceeded) {
-		return diag.Errorf(diag.Pos{File: dir}, "exists", "another imgforge keeps its logs here").
-			WithHint("end it, or choose another folder with --logs").Err()
-	} else if err != nil {
-		return err
-	}
-	c.onClose(unlock)
-	return c.openLogs()
-}
-
-// makePrivateDir makes a folder that git leaves alone, for files that hold keys.
-func makePrivateDir(dir string) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600)
-}
-
-func tryLock(ctx context.Context, path string) (unlock func(), err error) {
-	ctx, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
-	defer cancel()
-	return atomicfile.Lock(ctx, path)
-}
-
-// readPlans learns each role's programs, and where they come from. builtIn are
-// the images that any project would have.
-func (c *Cluster) readPlans(spec layers.Spec, lock *lockfile.Lock, builtIn []string) error {
-	c.site = newSite(c.project, lock)
-	for _, role := range spec.Roles {
-		for _, m := range c.machines {
+		for _, m := range p.machines {
 			if m.node.Role.Name != role.Name {
 				continue
 			}
-			plan, err := lock.Plan(spec, role)
-			if err != nil {
-				return err
-			}
-			m.foreignImages = slices.ContainsFunc(plan.Images,
-				func(i lockfile.Image) bool { return !slices.Contains(builtIn, i.Reference) })
-			m.programs = programsOf(plan, m.downloads())
+			byMachine[m.name] = software{programsOf(locked, m.downloads()), slices.ContainsFunc(locked.Images, isExtra)}
 			if m.downloads() {
-				if err := c.site.allowDownloads(m.node, plan, c.options); err != nil {
-					return err
+				if err := site.allowDownloads(m.node, locked, o); err != nil {
+					return nil, nil, err
 				}
 			}
 		}
 	}
-	return nil
+	return site, byMachine, nil
 }

@@ -29,7 +29,8 @@ const (
 // emulatedCredential tells the probe that the machine is emulated.
 const emulatedCredential = "imgforge.emulated"
 
-// The unit must outlast the switch to emergency mode, but free its port for the real root's.
+// initrdUnit runs the probe in the initramfs. It must survive the switch to emergency mode, but stop before the switch
+// to the real root, whose probe needs the port.
 const initrdUnit = `[Unit]
 Description=imgforge's probe in the initramfs
 ConditionPathExists=/etc/initrd-release
@@ -44,11 +45,14 @@ ExecStart=/usr/bin/bash /run/imgforge-probe/probe.sh journal
 SuccessExitStatus=15 143
 `
 
-// A journalctl that starts before the flush does not follow the journal to /var.
+// systemUnit runs the probe in the real root. Its condition keeps it from starting when the initramfs reloads its
+// units. It waits for the journal's flush, because a journalctl that starts sooner does not follow the journal to
+// /var.
 //
-// env makes the probe unconfined under SELinux. A shell that systemd starts itself is initrc_t,
-// from which ping, ip and nft enter domains that may not write to the file that takes their output.
+// env makes the probe unconfined under SELinux. A shell that systemd starts itself is initrc_t, from which ping, ip
+// and nft enter domains that may not write to the file that takes their output.
 const systemUnit = `[Unit]
+ConditionPathExists=!/etc/initrd-release
 Description=imgforge's probe (%[1]s)
 DefaultDependencies=no
 IgnoreOnIsolate=yes
@@ -71,14 +75,16 @@ Wants=imgforge-probe-journal.service imgforge-probe-agent.service
 //
 // Only the initramfs makes units of credentials, as Fedora's SELinux policy may
 // keep the real root's generator from reading them. It hands over through /run.
-func probeCredentials(more map[string]string) map[string]string {
+func probeCredentials(more ...map[string]string) map[string]string {
 	const units = "/run/systemd/system/"
 	files := map[string]string{
-		units + "imgforge-probe-journal.service": inRealRoot(fmt.Sprintf(systemUnit, "journal")),
-		units + "imgforge-probe-agent.service":   inRealRoot(fmt.Sprintf(systemUnit, "agent")),
+		units + "imgforge-probe-journal.service": fmt.Sprintf(systemUnit, "journal"),
+		units + "imgforge-probe-agent.service":   fmt.Sprintf(systemUnit, "agent"),
 		units + "sysinit.target.d/imgforge.conf": wantsProbe,
 	}
-	maps.Copy(files, more)
+	for _, extra := range more {
+		maps.Copy(files, extra)
+	}
 	credentials := map[string]string{
 		"imgforge.probe": probeScript,
 		"systemd.extra-unit.imgforge-probe-initrd.service": initrdUnit,
@@ -88,11 +94,6 @@ func probeCredentials(more map[string]string) map[string]string {
 		credentials["imgforge.file."+strconv.Itoa(i)] = path + "\n" + files[path]
 	}
 	return credentials
-}
-
-// inRealRoot keeps a unit from starting when the initramfs reloads its units.
-func inRealRoot(unit string) string {
-	return strings.Replace(unit, "[Unit]\n", "[Unit]\nConditionPathExists=!/etc/initrd-release\n", 1)
 }
 
 // shell runs a bash script as root on a node, and returns all that it printed.
@@ -166,7 +167,7 @@ func (a *agent) receive(id, text string) {
 	}
 }
 
-// run is a shell. It waits for the probe to start.
+// run implements shell. It waits for the probe to start.
 func (a *agent) run(ctx context.Context, script string) (string, error) {
 	if strings.ContainsRune(script, 0) {
 		return "", errors.New("a script cannot hold a NUL")
@@ -180,10 +181,10 @@ func (a *agent) run(ctx context.Context, script string) (string, error) {
 	id := strconv.Itoa(a.lastID)
 	a.pending[id] = waiting
 	a.mu.Unlock()
-	go func() { // a guest that hangs does not read
+	go func() { // The write blocks if the guest hangs.
 		a.sending.Lock()
 		defer a.sending.Unlock()
-		_, _ = io.WriteString(a.conn, id+"\x00"+script+"\x00") // if this fails, so does the reader
+		_, _ = io.WriteString(a.conn, id+"\x00"+script+"\x00") // If this fails, so does the reader.
 	}()
 	if err := a.await(ctx, waiting.done); err != nil {
 		return "", err

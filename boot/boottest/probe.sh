@@ -19,9 +19,9 @@ install() {
   local credential path text dirs=()
   local -A files=([$home/probe.sh]=$(<"$0"))
   if [[ -e /run/credentials/@system/imgforge.emulated ]]; then
-    # An emulator translates a library again for each address at which it is loaded,
+    # An emulator translates a library again for each address at which it is loaded, so keep the addresses fixed.
     echo 0 >/proc/sys/kernel/randomize_va_space
-    # and empties its caches at each switch of process, which Go's short sleeps cause by the thousand.
+    # It also empties its caches at each switch of process. Go's short sleeps cause thousands, so let timers be late.
     files[/run/systemd/system.conf.d/imgforge-probe.conf]=$'[Manager]\nTimerSlackNSec=10ms'
   fi
   for credential in /run/credentials/@system/imgforge.file.*; do
@@ -36,9 +36,10 @@ install() {
 }
 
 journal() {
+  local fields=MESSAGE,MESSAGE_ID,PRIORITY,SYSLOG_IDENTIFIER,UNIT,JOB_RESULT
+  fields+=,_PID,_SYSTEMD_UNIT,_RUNTIME_SCOPE,_SOURCE_MONOTONIC_TIMESTAMP
   await_port journal
-  exec journalctl --boot --follow --lines=all --all --output=json \
-    --output-fields=MESSAGE,MESSAGE_ID,PRIORITY,SYSLOG_IDENTIFIER,UNIT,JOB_RESULT,_PID,_SYSTEMD_UNIT,_RUNTIME_SCOPE,_SOURCE_MONOTONIC_TIMESTAMP >"$port"
+  exec journalctl --boot --follow --lines=all --all --output=json --output-fields="$fields" >"$port"
 }
 
 # answer ID SCRIPT prints "ID BASE64" for the output and then "ID =STATUS". Each

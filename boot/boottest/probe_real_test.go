@@ -68,7 +68,7 @@ func TestRealProgramsAreTried(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &subject{run: localShell(t)}
+	s := &checkedNode{run: localShell(t)}
 	for name, test := range map[string]struct{ contents, fault string }{
 		"whole":   {string(elf), ""},
 		"script":  {"#!/usr/bin/env bash\nexit 1\n", ""}, // it is not run

@@ -50,7 +50,7 @@ func programsOf(plan lockfile.Plan, downloads bool) (programs []string) {
 	return slices.Compact(programs)
 }
 
-func (s *subject) programsRun(ctx context.Context) (string, error) {
+func (s *checkedNode) programsRun(ctx context.Context) (string, error) {
 	if len(s.programs) == 0 {
 		return "", skip("the role's layers add no program")
 	}

@@ -27,7 +27,7 @@ func replayed(t *testing.T, name string, check func(*testing.T, *Report)) {
 		t.Fatal(err)
 	}
 	inLab(t, twoNodes, Options{Nodes: []string{"m1"}, Timeout: 20 * time.Minute}, func(t *testing.T, l *lab) {
-		l.machines[0].rebooters = []string{"fault.service"}
+		l.machines[0].rebootUnits = []string{"fault.service"}
 		l.boots["m1"] = func(f *fake, _ int) { f.replay(recorded) }
 		check(t, l.test())
 	})

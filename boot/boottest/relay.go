@@ -1,9 +1,7 @@
 package boottest
 
 import (
-	"context"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"net/url"
@@ -14,7 +12,8 @@ import (
 	"github.com/imgforge/imgforge/qemu/vnet"
 )
 
-// relayLog counts the connections that reached a relay, which the network takes for answered.
+// relayLog counts the connections that reached a relay. The network does not record those, as a listener answered
+// them.
 type relayLog struct {
 	mu       sync.Mutex
 	attempts []vnet.Attempt
@@ -37,90 +36,94 @@ func (l *relayLog) all() []vnet.Attempt {
 	return slices.Clone(l.attempts)
 }
 
-// relayMirrors lets the nodes with `payload: download` reach the project's mirrors.
-// One on the host's loopback gets another address, as a guest's loopback is its own.
-func (c *Cluster) relayMirrors() error {
-	c.standIns = map[string]string{}
-	for i, target := range c.site.mirrors {
+// mirrorRelay lets the nodes with `payload: download` reach the project's mirrors.
+type mirrorRelay struct {
+	env
+	lan      *vnet.Network
+	machines []machineSpec
+	log      *relayLog
+	// onRefused is called when any other node connects.
+	onRefused func(vnet.Attempt)
+}
+
+// listen answers at each mirror's address. A mirror on the host's loopback gets another address, because a guest has
+// a loopback of its own. The result maps those mirrors to their new addresses.
+func (r mirrorRelay) listen(mirrors []string) (map[string]string, error) {
+	guestAddresses := map[string]string{}
+	for i, target := range mirrors {
 		address := target
 		host, port, _ := net.SplitHostPort(target)
 		if isLoopback(host) {
 			address = net.JoinHostPort(fmt.Sprintf("mirror%d.imgforge.test", i), port)
 		}
-		listener, err := c.network.Listen(address)
+		listener, err := r.lan.Listen(address)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if address != target {
-			c.standIns[target] = listener.Addr().String()
-			c.notef("notice: the mirror %s is on loopback, so the test's configs name it as %s", target, listener.Addr())
+			guestAddresses[target] = listener.Addr().String()
+			r.notef("notice: the mirror %s is on loopback, so the test's configs name it as %s", target, listener.Addr())
 		}
-		c.notef("notice: for `payload: download`, the test relays to %s", target)
+		r.notef("notice: for `payload: download`, the test relays to %s", target)
 		go func() {
 			for {
 				conn, err := listener.Accept()
 				if err != nil {
-					return // the network has ended
+					return // The network has ended.
 				}
-				go c.relay(conn, target)
+				go r.relay(conn, target)
 			}
 		}()
 	}
-	return nil
+	return guestAddresses, nil
 }
 
-func (c *Cluster) relay(guest net.Conn, target string) {
+func (r mirrorRelay) relay(guest net.Conn, target string) {
 	defer guest.Close()
-	m := c.machineAt(addressOf(guest.RemoteAddr()))
-	if m == nil {
+	m, found := r.machineAt(addressOf(guest.RemoteAddr()))
+	if !found {
 		return
 	}
 	host, portText, _ := net.SplitHostPort(target)
 	port, _ := strconv.Atoi(portText)
 	attempt := vnet.Attempt{Guest: m.name, Protocol: "tcp", Host: host, Port: port}
-	c.relays.add(attempt)
+	r.log.add(attempt)
 	if !m.downloads() {
-		c.attempted(attempt)
+		r.onRefused(attempt)
 		return
 	}
-	mirror, err := new(net.Dialer).DialContext(c.ctx, "tcp", target)
+	mirror, err := new(net.Dialer).DialContext(r.ctx, "tcp", target)
 	if err != nil {
-		if c.ctx.Err() == nil { // the node may have another mirror to try
-			c.notef("notice: cannot relay for %s: %v", m.name, err)
+		if r.ctx.Err() == nil { // This is only a notice, as the node may have another mirror to try.
+			r.notef("notice: cannot relay for %s: %v", m.name, err)
 		}
 		return
 	}
-	defer mirror.Close()
-	defer context.AfterFunc(c.ctx, func() { mirror.Close() })()
-	go func() {
-		_, _ = io.Copy(mirror, guest) // either side's trouble shows in the guest
-		_ = mirror.(*net.TCPConn).CloseWrite()
-	}()
-	_, _ = io.Copy(guest, mirror)
+	vnet.Join(r.ctx, guest, mirror)
 }
 
-func (c *Cluster) machineAt(address netip.Addr) *machine {
-	for _, m := range c.machines {
-		if leased, _ := c.network.Address(m.name); leased == address {
-			return m
+func (r mirrorRelay) machineAt(address netip.Addr) (machineSpec, bool) {
+	for _, m := range r.machines {
+		if leased, _ := r.lan.Address(m.name); leased == address {
+			return m, true
 		}
 		for _, in := range m.interfaces {
 			if slices.ContainsFunc(in.Addresses, func(a netip.Prefix) bool { return a.Addr() == address }) {
-				return m
+				return m, true
 			}
 		}
 	}
-	return nil
+	return machineSpec{}, false
 }
 
-// standInFor returns a function that gives the URL at which guests reach a mirror.
-func standInFor(standIns map[string]string) func(mirror string) string {
+// mirrorForGuests returns a function that gives the URL at which guests reach a mirror.
+func mirrorForGuests(guestAddresses map[string]string) func(mirror string) string {
 	return func(mirror string) string {
 		u, err := url.Parse(mirror)
-		if err != nil || standIns[hostAndPort(u)] == "" {
+		if err != nil || guestAddresses[hostAndPort(u)] == "" {
 			return mirror
 		}
-		u.Host = standIns[hostAndPort(u)]
+		u.Host = guestAddresses[hostAndPort(u)]
 		return u.String()
 	}
 }

@@ -129,9 +129,9 @@ type Failure struct {
 }
 
 func failure(check string, cause Cause, lines []string, format string, args ...any) *Failure {
-	f := &Failure{Check: check, Cause: cause, Message: shown(fmt.Sprintf(format, args...)), Lines: []string{}}
+	f := &Failure{Check: check, Cause: cause, Message: reportLine(fmt.Sprintf(format, args...)), Lines: []string{}}
 	for _, line := range lines {
-		f.Lines = append(f.Lines, shown(line))
+		f.Lines = append(f.Lines, reportLine(line))
 	}
 	return f
 }

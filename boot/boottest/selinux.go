@@ -13,7 +13,7 @@ const selinuxState = `if [[ -e /sys/fs/selinux/enforce ]]; then cat /sys/fs/seli
 elif compgen -G '/etc/selinux/*/policy/policy.*' >/dev/null; then echo disabled
 else echo absent; fi`
 
-func (s *subject) selinux(ctx context.Context) (string, error) {
+func (s *checkedNode) selinux(ctx context.Context) (string, error) {
 	state, err := s.assert(ctx, checkSELinux, selinuxState, "cannot read SELinux's state")
 	switch {
 	case err != nil:
@@ -23,14 +23,14 @@ func (s *subject) selinux(ctx context.Context) (string, error) {
 	case state == "0":
 		state = "permissive"
 	case state == "1":
-		return s.judgeDenials()
+		return s.checkDenials()
 	}
 	return "", failure(checkSELinux, CauseAssertion, nil, "SELinux is %s", state)
 }
 
-// judgeDenials fails only for a denial that shows a wrong label on a program of the role's layers.
+// checkDenials fails only for a denial that shows a wrong label on a program of the role's layers.
 // Stock Fedora CoreOS has harmless denials that change with each release, so all others are only listed.
-func (s *subject) judgeDenials() (string, error) {
+func (s *checkedNode) checkDenials() (string, error) {
 	denials := s.denials()
 	for _, program := range s.programs {
 		// systemd moves a service out of its own domain only if the file is labelled as a program.
@@ -62,10 +62,10 @@ func processName(program string) string {
 
 // quoteDenials returns the records of the last few denials that match.
 func quoteDenials(denials []denial, match func(denial) bool) (lines []string) {
-	const mostQuoted = 5
+	const maxQuoted = 5
 	matching := slices.DeleteFunc(slices.Clone(denials), func(d denial) bool { return !match(d) })
-	for _, d := range last(matching, mostQuoted) {
-		lines = append(lines, shown(d.record.String()))
+	for _, d := range last(matching, maxQuoted) {
+		lines = append(lines, reportLine(d.record.String()))
 	}
 	return lines
 }

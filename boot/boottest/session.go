@@ -29,12 +29,15 @@ type virtualMachine interface {
 }
 
 // runSession boots the machine once, and returns how that ended, as qemu.VM.Wait does.
-func (c *Cluster) runSession(ctx context.Context, m *machine, l *life, installing bool) error {
+func (c *Cluster) runSession(ctx context.Context, m *machine, r *round, installing bool) error {
 	s := &session{console: m.console, watcher: &watcher{
 		history: newHistory(), installing: installing, mayPull: m.downloads(),
-		rebooters: m.rebooters, quorumAwaited: c.quorumAwaited,
+		rebootUnits: m.rebootUnits, waitingForQuorum: c.waitingForQuorum,
 	}}
-	header := fmt.Sprintf("-- imgforge: power-on %d%s --\n", l.round, map[bool]string{true: ", installer"}[installing])
+	header := fmt.Sprintf("-- imgforge: power-on %d --\n", r.number)
+	if installing {
+		header = fmt.Sprintf("-- imgforge: power-on %d, installer --\n", r.number)
+	}
 	for _, log := range []*lineLog{m.console, m.journal} {
 		_, _ = io.WriteString(log, header)
 	}
@@ -45,20 +48,20 @@ func (c *Cluster) runSession(ctx context.Context, m *machine, l *life, installin
 	defer g.journal.Close()
 	defer g.agent.Close()
 	s.run = newAgent(g.agent).run
-	l.mu.Lock()
-	l.session = s
-	if !installing && !isClosed(l.booted) {
-		close(l.booted)
+	r.mu.Lock()
+	r.session = s
+	if !installing && !isClosed(r.booted) {
+		close(r.booted)
 	}
-	l.mu.Unlock()
+	r.mu.Unlock()
 
 	watching, stop := context.WithCancel(ctx)
-	var inquiries sync.WaitGroup
-	defer inquiries.Wait()
+	var followUps sync.WaitGroup
+	defer followUps.Wait()
 	defer stop()
-	pursue := func(ask inquiry) { inquiries.Go(func() { c.fail(m, l, ask(watching)) }) }
-	pursue(func(ctx context.Context) *Failure { return s.watchConsole(ctx, g.vm) })
-	pursue(func(ctx context.Context) *Failure { return s.watchSilence(ctx, c.patience()) })
+	startFollowUp := func(ask followUp) { followUps.Go(func() { c.fail(m, r, ask(watching)) }) }
+	startFollowUp(func(ctx context.Context) *Failure { return s.watchConsole(ctx, g.vm) })
+	startFollowUp(func(ctx context.Context) *Failure { return s.watchSilence(ctx, c.options.stepTimeout()) })
 	readJournal(g.journal, func(e entry) {
 		isNew, reached := s.add(e, time.Now())
 		if !isNew {
@@ -66,22 +69,22 @@ func (c *Cluster) runSession(ctx context.Context, m *machine, l *life, installin
 		}
 		fmt.Fprintln(m.journal, strings.ReplaceAll(redact(e.String()), "\n", "\n\t"))
 		for _, stage := range reached {
-			if !installing && stage == StageKernel { // when that was, only later entries tell
-				c.notef("%5.0f s  %s%s: in the initramfs", l.age(time.Now()).Seconds(), m.name, roundSuffix(l.round))
+			if !installing && stage == StageKernel { // Only later entries show when the kernel started.
+				c.notef("%5.0f s  %s%s: in the initramfs", r.age(time.Now()).Seconds(), m.name, roundSuffix(r.number))
 			} else if !installing {
-				c.announce(m, l, stage, s.times()[stage])
+				c.announce(m, r, stage, s.times()[stage])
 			}
 		}
-		if verdict, ask := s.judge(e); verdict != nil {
-			c.fail(m, l, verdict)
+		if found, ask := s.examine(e); found != nil {
+			c.fail(m, r, found)
 		} else if ask != nil {
-			pursue(ask)
+			startFollowUp(ask)
 		}
 	})
-	return g.vm.Wait(context.WithoutCancel(ctx)) // ctx ends the machine
+	return g.vm.Wait(context.WithoutCancel(ctx)) // The end of ctx kills the machine, which ends the wait.
 }
 
-// What firmware, boot loaders and the kernel say when they give up, and the OS when it is up.
+// noBootSigns are what firmware and boot loaders print when they give up.
 const noBootSigns = `No bootable (device|option)|UEFI Interactive Shell|Entering rescue mode|` +
 	`Failed to boot both default and fallback|error: you need to load the kernel`
 
@@ -94,7 +97,7 @@ var (
 // journalLag is how far the journal may be behind the console.
 const journalLag = time.Minute
 
-// watchConsole catches what comes before the probe, or keeps it from working.
+// watchConsole reads the serial console for failures that come before the probe starts, or that keep it from working.
 func (s *session) watchConsole(ctx context.Context, vm virtualMachine) *Failure {
 	match, err := vm.Await(ctx, consoleSign)
 	switch {
@@ -104,9 +107,9 @@ func (s *session) watchConsole(ctx context.Context, vm virtualMachine) *Failure 
 		return failure(checkOneBoot, CauseNoBoot, s.console.tail(), "the machine found nothing that it could boot")
 	case strings.HasPrefix(match[0], "Oops"), strings.HasPrefix(match[0], "Kernel panic"):
 		return failure(checkOneBoot, CausePanic, s.console.tail(), "the kernel panicked")
-	case !pause(ctx, journalLag):
+	case !sleep(ctx, journalLag):
 		return nil
-	case strings.HasSuffix(match[0], "mode"): // the journal has explained it by now, if it can
+	case strings.HasSuffix(match[0], "mode"): // If the journal could give a better reason, it has done so by now.
 		return failure(checkUnits, CauseEmergency, s.console.tail(), "the machine is in emergency mode")
 	case s.bootID() == "":
 		return failure(checkOneBoot, CauseNoBoot, s.console.tail(),
@@ -118,17 +121,18 @@ func (s *session) watchConsole(ctx context.Context, vm virtualMachine) *Failure 
 	return nil
 }
 
-// watchSilence is for media without a serial console, on which a failed boot says nothing.
+// watchSilence fails a machine whose probe has not started in time. Media without a serial console show no other sign
+// of a failed boot.
 func (s *session) watchSilence(ctx context.Context, limit time.Duration) *Failure {
-	if pause(ctx, limit) && s.bootID() == "" {
+	if sleep(ctx, limit) && s.bootID() == "" {
 		return failure(checkOneBoot, CauseNoBoot, s.console.tail(),
 			"the machine has not reached its initramfs after %s; it may need more --memory", limit)
 	}
 	return nil
 }
 
-// pause reports whether the time passed before ctx was done.
-func pause(ctx context.Context, d time.Duration) bool {
+// sleep waits, and reports whether the time passed before ctx was done.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
 		return true
@@ -137,8 +141,8 @@ func pause(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// ending explains the machine's own end.
-func (s *session) ending(cause Cause) *Failure {
+// unexpectedEnd returns the failure for a machine that rebooted or powered off by itself.
+func (s *session) unexpectedEnd(cause Cause) *Failure {
 	if s.bootID() == "" {
 		return failure(checkOneBoot, CauseNoBoot, s.console.tail(), "the machine stopped before it reached its initramfs")
 	}

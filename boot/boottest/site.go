@@ -7,19 +7,17 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/layers/lockfile"
 	"github.com/imgforge/imgforge/profiles"
-	"github.com/imgforge/imgforge/qemu/vnet"
 )
 
 // site knows which hosts around a project are registries and repositories.
 type site struct {
 	project *profiles.Project
-	// sources are names, and addresses with their ports.
+	// sources holds the sourceKey of each registry and repository that the project uses.
 	sources map[string]bool
 	// mirrors are the HOST:PORTs that the project names for `payload: download`.
 	mirrors []string
@@ -57,7 +55,8 @@ func newSite(p *profiles.Project, lock *lockfile.Lock) *site {
 	return s
 }
 
-// sourceKey leaves out a name's port, as the network sees only the look-up.
+// sourceKey returns the key of a host in site.sources. It leaves out the port of a name, as the network sees only the
+// DNS query.
 func sourceKey(host, port string) string {
 	if address, err := netip.ParseAddr(host); err == nil {
 		return net.JoinHostPort(address.String(), port)
@@ -83,8 +82,8 @@ func isLoopback(host string) bool {
 	return address.IsLoopback() || host == "localhost" || strings.HasSuffix(host, ".localhost")
 }
 
-// allowDownloads notes the mirrors that a node with `payload: download` needs.
-// It refuses one that would need upstream itself, and so the internet.
+// allowDownloads adds the mirrors that a node with `payload: download` needs. It fails for a node that would need an
+// upstream host, which is on the internet.
 func (s *site) allowDownloads(n *profiles.Node, plan lockfile.Plan, o Options) error {
 	var problems diag.List
 	refuse := func(what, setting string) {
@@ -124,46 +123,4 @@ func (s *site) allowDownloads(n *profiles.Node, plan lockfile.Plan, o Options) e
 		}
 	}
 	return problems.Err()
-}
-
-// CoreDNS looks for loops with a random name of this shape.
-var loopProbe = regexp.MustCompile(`^\d+\.\d+$`)
-
-// judge reports whether an attempt reaches out at all, and what it means.
-func (s *site) judge(m *machine, a vnet.Attempt) (contact Contact, matters bool) {
-	k := s.project.Kubernetes
-	address, _ := netip.ParseAddr(a.Host)
-	// Packets for Services leak to the gateway until kube-proxy is up.
-	if slices.ContainsFunc(slices.Concat(k.ServiceCIDRs, k.PodCIDRs), func(p netip.Prefix) bool { return p.Contains(address) }) ||
-		strings.HasSuffix(a.Host, ".arpa") || strings.HasSuffix(a.Host, "."+k.Domain) || loopProbe.MatchString(a.Host) {
-		return contact, false
-	}
-	port := strconv.Itoa(a.Port)
-	contact = Contact{Node: m.name, Protocol: a.Protocol, Target: shown(a.Host), Count: a.Count, Verdict: Listed}
-	if a.Protocol == "tcp" || a.Protocol == "udp" {
-		contact.Target = shown(net.JoinHostPort(a.Host, port))
-	}
-	switch {
-	case m.downloads():
-		if slices.Contains(s.mirrors, contact.Target) {
-			contact.Verdict = Relayed
-		}
-	case a.Protocol == "dns" && slices.Contains(profiles.Strings(m.node.TimeServers), a.Host):
-	case a.Protocol == "dns" && a.Host == "mirrors.fedoraproject.org" && m.countsItself():
-	case a.Protocol != "udp" && (s.sources[sourceKey(a.Host, port)] || wellKnown.MatchString(a.Host)):
-		contact.Verdict = Forbidden
-	}
-	return contact, true
-}
-
-// countsItself reports whether Fedora's weekly count of its users, which asks a repository, has happened to run.
-func (m *machine) countsItself() bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return slices.ContainsFunc(m.lives, func(l *life) (started bool) { // attempts add up over the rounds
-		if s := l.latest(); s != nil {
-			_, started = s.unit(countMeUnit)
-		}
-		return started
-	})
 }

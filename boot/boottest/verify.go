@@ -11,36 +11,38 @@ import (
 	"time"
 )
 
-// alarm holds the first *Failure, or trouble of the host's, that nobody has taken yet.
-type alarm chan error
+// firstError holds the first error that Verify has yet to take: a node's *Failure, or a problem of the host. Later errors
+// are dropped.
+type firstError chan error
 
-func (a alarm) raise(err error) {
+func (a firstError) set(err error) {
 	select {
 	case a <- err:
 	default:
 	}
 }
 
-// fail raises f, if there is one, as the machine's.
-func (c *Cluster) fail(m *machine, l *life, f *Failure) {
+// fail reports f as a failure of the machine. It does nothing if f is nil.
+func (c *Cluster) fail(m *machine, r *round, f *Failure) {
 	if f != nil {
-		c.alarm.raise(place(m, l, f))
+		c.firstError.set(locateFailure(m, r, f))
 	}
 }
 
-func place(m *machine, l *life, f *Failure) *Failure {
-	f.Node, f.Round, f.Stage = m.name, l.round, l.pending(m.node.Role)
-	if s := l.latest(); s != nil && f.Check != checkSELinux {
+// locateFailure fills in the node, round and stage of a failure, and adds any SELinux denials that may explain it.
+func locateFailure(m *machine, r *round, f *Failure) *Failure {
+	f.Node, f.Round, f.Stage = m.name, r.number, r.pending(m.node.Role)
+	if s := r.latest(); s != nil && f.Check != checkSELinux {
 		f.Lines = append(f.Lines, s.denialsBehind(f)...)
 	}
 	return f
 }
 
-// trial is one machine's part in a Verify.
-type trial struct {
-	machine *machine
-	life    *life
-	subject *subject
+// machineChecks holds one machine's checks, and their results, during one Verify.
+type machineChecks struct {
+	machine     *machine
+	round       *round
+	checkedNode *checkedNode
 	// phases are the checks to run; no machine starts the second until all have passed the first.
 	phases  [2][]check
 	results []Check
@@ -51,10 +53,10 @@ type trial struct {
 
 var errTimeout = errors.New("the time ran out")
 
-// Verify runs every check on the machines that are on, and returns at the first
-// failure. The report covers earlier calls too. An error is the host's, not the nodes'.
+// Verify runs every check on the machines that are on, and returns at the first failure. The report covers earlier
+// calls too. A node's failure is in the report; an error means a problem of the host.
 func (c *Cluster) Verify(ctx context.Context) (*Report, error) {
-	trials := c.trials()
+	allChecks := c.allChecks()
 	running, stop := context.WithTimeoutCause(ctx, c.options.timeout(), errTimeout)
 	defer stop()
 	finished := make(chan struct{})
@@ -62,7 +64,7 @@ func (c *Cluster) Verify(ctx context.Context) (*Report, error) {
 		defer close(finished)
 		for phase := range 2 {
 			var all sync.WaitGroup
-			for _, t := range trials {
+			for _, t := range allChecks {
 				all.Go(func() { c.runChecks(running, t, phase) })
 			}
 			all.Wait()
@@ -70,10 +72,10 @@ func (c *Cluster) Verify(ctx context.Context) (*Report, error) {
 	}()
 	var outcome error
 	select {
-	case outcome = <-c.alarm:
+	case outcome = <-c.firstError:
 	case <-finished:
 		select {
-		case outcome = <-c.alarm:
+		case outcome = <-c.firstError:
 		default:
 		}
 	}
@@ -83,46 +85,46 @@ func (c *Cluster) Verify(ctx context.Context) (*Report, error) {
 		return nil, context.Cause(ctx)
 	}
 	if outcome == nil {
-		outcome = c.overdue(ctx, trials)
+		outcome = c.timeoutFailure(ctx, allChecks)
 	}
 	f, failed := errors.AsType[*Failure](outcome)
 	if outcome != nil && !failed {
 		return nil, outcome
 	}
-	for _, t := range trials {
-		if t.subject.kube != nil && !failed { // after a failure it is evidence
-			t.subject.kube.removePod(ctx)
+	for _, t := range allChecks {
+		if t.checkedNode.kube != nil && !failed { // After a failure the pod stays, to be looked at.
+			t.checkedNode.kube.removePod(ctx)
 		}
 	}
-	return c.record(trials, f), nil
+	return c.record(allChecks, f), nil
 }
 
-func (c *Cluster) trials() (trials []*trial) {
-	var members []*subject
-	tag := strings.ToLower(rand.Text()[:8]) // no earlier pod's status can be taken for a new one's
+func (c *Cluster) allChecks() (allChecks []*machineChecks) {
+	var members []*checkedNode
+	tag := strings.ToLower(rand.Text()[:8]) // New names keep an earlier pod's status from passing for this one's.
 	for _, m := range c.poweredOn() {
-		l := m.current()
-		s := &subject{
-			node: m.node, provisions: l.provisions, installed: l.installing, programs: m.programs, patience: c.patience(),
-			contacts: func() []Contact { return c.contacts(m.name) },
-			reached:  func(stage Stage) { c.reach(m, l, stage) },
+		r := m.current()
+		s := &checkedNode{
+			node: m.node, provisions: r.provisions, installed: r.installing, programs: m.programs,
+			stepTimeout: c.options.stepTimeout(),
+			contacts:    func() []Contact { return c.contacts(m.name) },
+			reached:     func(stage Stage) { c.recordStage(m, r, stage) },
 		}
 		if m.node.Role.Kubernetes {
-			s.kube = &kubeSubject{
-				settings: c.project.Kubernetes, pause: c.pause, api: c.api,
-				observer: c.observer, own: c.apiServers[m.name], keepsUID: m.keepsUID,
+			s.kube = &kubeNode{
+				settings: c.project.Kubernetes, pauseImage: c.pauseImage, api: c.api, keepsUID: m.keepsUID,
 				noNetwork: c.project.Kubernetes.CNI == "none" && len(c.project.Addons) == 0,
 				pod:       fmt.Sprintf("imgforge-test-%s-%d", tag, len(members)),
 			}
 			members = append(members, s)
 		}
-		t := &trial{machine: m, life: l, subject: s}
+		t := &machineChecks{machine: m, round: r, checkedNode: s}
 		t.phases[0], t.phases[1] = s.checks(c.options.UntilReady)
 		for _, check := range slices.Concat(t.phases[:]...) {
 			t.results = slices.DeleteFunc(t.results, func(c Check) bool { return c.Name == check.name })
 			t.set(check.name, Skipped, notReached)
 		}
-		trials = append(trials, t)
+		allChecks = append(allChecks, t)
 	}
 	listed := 0
 	for _, n := range c.project.Nodes {
@@ -136,18 +138,18 @@ func (c *Cluster) trials() (trials []*trial) {
 			s.kube.peer, s.kube.peerPod = next.node.Output(), next.kube.pod
 		}
 	}
-	return trials
+	return allChecks
 }
 
-func (t *trial) set(name string, status Status, detail string) {
+func (t *machineChecks) set(name string, status Status, detail string) {
 	if i := slices.IndexFunc(t.results, func(c Check) bool { return c.Name == name }); i >= 0 {
-		t.results[i].Status, t.results[i].Detail = status, shown(detail)
+		t.results[i].Status, t.results[i].Detail = status, reportLine(detail)
 	} else {
-		t.results = append(t.results, Check{name, t.machine.name, t.life.round, status, shown(detail)})
+		t.results = append(t.results, Check{name, t.machine.name, t.round.number, status, reportLine(detail)})
 	}
 }
 
-func (c *Cluster) runChecks(ctx context.Context, t *trial, phase int) {
+func (c *Cluster) runChecks(ctx context.Context, t *machineChecks, phase int) {
 	for _, check := range t.phases[phase] {
 		if t.unfinished != "" {
 			return
@@ -163,74 +165,74 @@ func (c *Cluster) runChecks(ctx context.Context, t *trial, phase int) {
 			t.set(check.name, Skipped, string(reason))
 			continue
 		case failed:
-			place(t.machine, t.life, f)
+			locateFailure(t.machine, t.round, f)
 			if phase == 1 {
-				f.Stage = StageChecks // whichever stages this test left out
+				f.Stage = StageChecks // Stages that the test leaves out, as with UntilReady, are not to blame.
 			}
-			c.alarm.raise(f)
+			c.firstError.set(f)
 		case errors.Is(err, errProbeGone):
-			<-t.life.done // which raises the reason, unless the host cut the power
-			c.alarm.raise(fmt.Errorf("%s: %w", t.machine.name, err))
+			<-t.round.done // The round's end reports the reason first, unless the host cut the power.
+			c.firstError.set(fmt.Errorf("%s: %w", t.machine.name, err))
 		case ctx.Err() == nil:
-			c.alarm.raise(fmt.Errorf("checking %s on %s: %w", check.name, t.machine.name, err))
+			c.firstError.set(fmt.Errorf("checking %s on %s: %w", check.name, t.machine.name, err))
 		}
 		t.unfinished, t.problem = check.name, err
 	}
 }
 
-func (t *trial) run(ctx context.Context, check check) (string, error) {
+func (t *machineChecks) run(ctx context.Context, check check) (string, error) {
 	if ctx.Err() != nil {
 		return "", context.Cause(ctx)
 	}
-	if t.subject.history == nil {
-		s, err := t.life.system(ctx)
+	if t.checkedNode.history == nil {
+		s, err := t.round.system(ctx)
 		if err != nil {
 			return "", err
 		}
-		t.subject.history, t.subject.run = s.history, s.run
+		t.checkedNode.history, t.checkedNode.run = s.history, s.run
 	}
 	// The agent can be ahead of the journal, which tells the boot's ID.
-	if err := t.subject.await(ctx, func() bool { return t.subject.bootID() != "" }); err != nil {
+	if err := t.checkedNode.await(ctx, func() bool { return t.checkedNode.bootID() != "" }); err != nil {
 		return "", err
 	}
 	return check.run(ctx)
 }
 
-// overdue returns nil if every check finished. Otherwise it blames the machine
-// that is furthest behind, as the others may only be waiting for it.
-func (c *Cluster) overdue(ctx context.Context, trials []*trial) error {
-	late := slices.DeleteFunc(slices.Clone(trials), func(t *trial) bool { return t.unfinished == "" })
+// timeoutFailure returns nil if every check finished. Otherwise it returns a timeout for the machine that is furthest behind,
+// as the others may only be waiting for that one.
+func (c *Cluster) timeoutFailure(ctx context.Context, allChecks []*machineChecks) error {
+	late := slices.DeleteFunc(slices.Clone(allChecks), func(t *machineChecks) bool { return t.unfinished == "" })
 	if len(late) == 0 {
 		return nil
 	}
-	progress := func(t *trial) int {
-		if t.life.turn != nil && !isClosed(t.life.turn) {
-			return len(stageOrder) // it is waiting for the masters
+	progress := func(t *machineChecks) int {
+		if t.round.mayStart != nil && !isClosed(t.round.mayStart) {
+			return len(stageOrder) // It is a worker that waits for the masters.
 		}
-		return slices.Index(stageOrder, t.life.pending(t.machine.node.Role))
+		return slices.Index(stageOrder, t.round.pending(t.machine.node.Role))
 	}
-	t := slices.MinFunc(late, func(a, b *trial) int { return progress(a) - progress(b) })
+	t := slices.MinFunc(late, func(a, b *machineChecks) int { return progress(a) - progress(b) })
 	reason := ""
 	if waiting, ok := errors.AsType[unfinished](t.problem); ok {
 		reason = ": " + waiting.Error()
 	}
-	return place(t.machine, t.life, failure(t.unfinished, CauseTimeout, t.explainDelay(ctx),
+	return locateFailure(t.machine, t.round, failure(t.unfinished, CauseTimeout, t.explainDelay(ctx),
 		"the check %s was not done after %s%s", t.unfinished, c.options.timeout(), reason))
 }
 
 // explainDelay returns the node's latest errors, and the units that it is still starting.
-func (t *trial) explainDelay(ctx context.Context) []string {
-	s := t.life.latest()
+func (t *machineChecks) explainDelay(ctx context.Context) []string {
+	s := t.round.latest()
 	if s == nil || s.bootID() == "" {
 		return t.machine.console.tail()
 	}
 	if _, switched := s.times()[StageSwitchRoot]; !switched {
-		return s.lines(mostLines, anyEntry)
+		return s.lines(maxLines, anyEntry)
 	}
 	lines := s.lines(12, entry.isError)
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
-	jobs, _ := s.run(ctx, "systemctl list-jobs --no-legend --full") // the errors are enough without it
+	jobs, _ := s.run(ctx, "systemctl list-jobs --no-legend --full") // If this fails, the errors must do.
 	for _, job := range lastLines(jobs) {
 		if words := strings.Fields(job); len(words) == 4 && words[3] == "running" {
 			lines = slices.Concat(lines, []string{"still starting: " + words[1]}, last(s.linesOf(words[1]), 4))
@@ -243,19 +245,19 @@ func (t *trial) explainDelay(ctx context.Context) []string {
 }
 
 // record adds a Verify's results to those before it, and returns the report of them all.
-func (c *Cluster) record(trials []*trial, f *Failure) *Report {
-	for _, t := range trials {
+func (c *Cluster) record(allChecks []*machineChecks, f *Failure) *Report {
+	for _, t := range allChecks {
 		if f != nil && f.Node == t.machine.name {
 			t.set(f.Check, Failed, f.Message)
 		}
 		c.checks = append(slices.DeleteFunc(c.checks, func(old Check) bool {
-			return old.Node == t.machine.name && old.Round == t.life.round && old.Status != Failed
+			return old.Node == t.machine.name && old.Round == t.round.number && old.Status != Failed
 		}), t.results...)
 	}
 	if c.failure == nil {
 		c.failure = f
 	}
-	r := &Report{
+	report := &Report{
 		Version: reportVersion, Passed: c.failure == nil, Accelerator: c.options.Accelerator,
 		Checks: slices.Clone(c.checks), Failure: c.failure, Contacts: []Contact{}, Denials: []Denial{},
 	}
@@ -263,16 +265,16 @@ func (c *Cluster) record(trials []*trial, f *Failure) *Report {
 		n := Node{
 			Name: m.name, Role: m.node.Role.Name, Boot: m.boot,
 			Firmware: map[bool]string{false: "bios", true: "uefi"}[c.options.UEFI],
-			Console:  c.logPath(m, "console"), Journal: c.logPath(m, "journal"), Timeline: []Event{},
+			Console:  c.logPath(m.name, "console"), Journal: c.logPath(m.name, "journal"), Timeline: []Event{},
 		}
 		m.mu.Lock()
-		for _, l := range m.lives {
-			n.Timeline = append(n.Timeline, l.timeline()...)
-			r.Denials = append(r.Denials, l.denials(m.name)...)
-			r.Duration = max(r.Duration, seconds(l.age(time.Now())))
+		for _, r := range m.rounds {
+			n.Timeline = append(n.Timeline, r.timeline()...)
+			report.Denials = append(report.Denials, r.denials(m.name)...)
+			report.Duration = max(report.Duration, seconds(r.age(time.Now())))
 		}
 		m.mu.Unlock()
-		r.Nodes, r.Contacts = append(r.Nodes, n), append(r.Contacts, c.contacts(m.name)...)
+		report.Nodes, report.Contacts = append(report.Nodes, n), append(report.Contacts, c.contacts(m.name)...)
 	}
-	return r
+	return report
 }

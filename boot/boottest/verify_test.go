@@ -64,7 +64,10 @@ func TestHealthyClusterPassesEveryCheck(t *testing.T) {
 func TestMastersMayWaitForTheirQuorum(t *testing.T) {
 	const three = `version: 1
 kubernetes: {endpoint: 192.0.2.10}
-nodes: [{name: m1, role: master, address: 192.0.2.11/24}, {name: m2, role: master, address: 192.0.2.12/24}, {name: m3, role: master, address: 192.0.2.13/24}]
+nodes:
+  - {name: m1, role: master, address: 192.0.2.11/24}
+  - {name: m2, role: master, address: 192.0.2.12/24}
+  - {name: m3, role: master, address: 192.0.2.13/24}
 `
 	inLab(t, three, Options{}, func(t *testing.T, l *lab) {
 		l.boots["m1"] = after(func(f *fake) {

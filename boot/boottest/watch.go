@@ -14,30 +14,30 @@ const (
 	countMeUnit = "rpm-ostree-countme.service"
 )
 
-// watcher judges a boot by its journal, so that a test fails once the evidence is there.
+// watcher reads a boot's journal for failures, so that a test fails as soon as one shows and need not time out.
 type watcher struct {
 	*history
 	run shell
 	// installing marks the installer's boot, which is to end in a reboot.
 	installing bool
 	mayPull    bool
-	// rebooters are the units of the node's config that could ask for a reboot.
-	rebooters []string
-	// quorumAwaited reports whether the control plane may be failing only for want of another master.
-	quorumAwaited func() bool
+	// rebootUnits are the units of the node's config that could ask for a reboot.
+	rebootUnits []string
+	// waitingForQuorum reports whether the control plane may be failing only because another master is not up yet.
+	waitingForQuorum func() bool
 
-	// Only judge uses these.
+	// Only examine uses these.
 	shuttingDown bool
 	backOffs     map[container][]string
 	etcdFailures int
 }
 
-// inquiry asks the node about something suspicious, and returns nil if it was harmless.
-type inquiry func(context.Context) *Failure
+// followUp runs a command on the node to look into a suspicious entry. It returns nil if the entry was harmless.
+type followUp func(context.Context) *Failure
 
-// judge looks at each new entry, in order. It returns a failure, an inquiry, or mostly neither.
-func (w *watcher) judge(e entry) (*Failure, inquiry) {
-	if w.shuttingDown { // units fail on the way down
+// examine is called for each new entry, in order. It returns a failure, a follow-up to run, or in most cases neither.
+func (w *watcher) examine(e entry) (*Failure, followUp) {
+	if w.shuttingDown { // It is normal for units to fail during a shutdown.
 		return nil, nil
 	}
 	if cause, found := shutdownIn(e, w.bootID()); found {
@@ -64,15 +64,16 @@ func (w *watcher) judge(e entry) (*Failure, inquiry) {
 		return failure(checkNoRegistry, CauseImagePull, w.mentions(image), format, image), nil
 	}
 	if e.concerns(kubeletUnit) {
-		return w.firstStart(e), w.backOff(e)
+		return w.etcdFirstStart(e), w.backOff(e)
 	}
 	return nil, nil
 }
 
-// etcdFailed is what a master's etcd.sh says before it tries again, which it does for ever and before the kubelet starts.
+// etcdFailed is what a master's etcd.sh logs before it tries again. It never gives up, and the kubelet waits for it.
 const etcdFailed = "etcd did not start"
 
-func (w *watcher) firstStart(e entry) *Failure {
+// etcdFirstStart fails a master on which etcd's first start has failed several times.
+func (w *watcher) etcdFirstStart(e entry) *Failure {
 	if !strings.HasPrefix(string(e.Message), etcdFailed) {
 		return nil
 	}
@@ -84,9 +85,10 @@ func (w *watcher) firstStart(e entry) *Failure {
 }
 
 var (
-	// What systemd says as it acts by itself, as for a unit's SuccessAction.
-	ownShutdown = regexp.MustCompile(`^(?i:(forcibly )?(soft-)?(rebooting|powering off|halting))\b`)
-	// Unlike logind before 258, systemd names whoever asks it.
+	// systemdShutdown matches what systemd logs when it shuts down by itself, as for a unit's SuccessAction.
+	systemdShutdown = regexp.MustCompile(`^(?i:(forcibly )?(soft-)?(rebooting|powering off|halting))\b`)
+	// requested matches systemd's line that names who asked for a shutdown. logind has no such line before version
+	// 258.
 	requested = regexp.MustCompile(`^(?i:reboot|soft-reboot|kexec|poweroff|halt)\S* requested from client PID.*\(unit ([^)]+)\)`)
 	actionOf  = regexp.MustCompile(`: unit (\S+) (succeeded|failed)`)
 )
@@ -94,9 +96,9 @@ var (
 func shutdownIn(e entry, boot string) (Cause, bool) {
 	text := strings.ToLower(string(e.Message))
 	switch {
-	case string(e.Boot) != boot: // by kexec, which QEMU does not see
+	case string(e.Boot) != boot: // The machine rebooted by kexec, which QEMU does not see.
 		return CauseReboot, true
-	case e.ID != idShutdown && !(e.fromSystemd() && ownShutdown.MatchString(text)):
+	case e.ID != idShutdown && !(e.fromSystemd() && systemdShutdown.MatchString(text)):
 		return "", false
 	case strings.Contains(text, "reboot"):
 		return CauseReboot, true
@@ -120,24 +122,25 @@ func (w *watcher) shutdown(cause Cause) *Failure {
 	return failure(checkOneBoot, cause, lines, "%s %s the machine", unit, act)
 }
 
-// requester names the unit that ended the boot: the one that systemd names, or
-// else the latest of those whose config says so, or else the latest of all.
+// requester returns the unit that asked for the shutdown. That is the one that systemd names, or else the last to
+// start of those whose config could ask for it. Failing both it is the last service to start, and certain is false.
 func (w *watcher) requester() (unit string, certain bool) {
 	for _, e := range slices.Backward(w.latest(200, anyEntry)) {
 		if match := requested.FindStringSubmatch(string(e.Message)); match != nil && match[1] != "systemd-logind.service" {
 			return match[1], true
 		}
-		if match := actionOf.FindStringSubmatch(string(e.Message)); match != nil && ownShutdown.MatchString(string(e.Message)) {
+		match := actionOf.FindStringSubmatch(string(e.Message))
+		if match != nil && systemdShutdown.MatchString(string(e.Message)) {
 			return match[1], true
 		}
 	}
-	starts := w.latest(mostEntries, func(e entry) bool {
+	starts := w.latest(maxEntries, func(e entry) bool {
 		return e.fromSystemd() && (e.ID == idJobBegun || e.ID == idJobDone) && strings.HasSuffix(string(e.Unit), ".service") &&
 			!strings.Contains(string(e.Message), " skipped")
 	})
 	for _, e := range slices.Backward(starts) {
-		// The last is the unit in which Fedora CoreOS reboots for changed kernel arguments.
-		if name := string(e.Unit); slices.Contains(w.rebooters, name) || name == "coreos-kargs-reboot.service" {
+		// coreos-kargs-reboot.service is how Fedora CoreOS reboots for changed kernel arguments.
+		if name := string(e.Unit); slices.Contains(w.rebootUnits, name) || name == "coreos-kargs-reboot.service" {
 			return name, true
 		} else if unit == "" && !strings.HasPrefix(name, "systemd-") {
 			unit = name
@@ -149,28 +152,28 @@ func (w *watcher) requester() (unit string, certain bool) {
 // A unit is in a crash loop after this many quick failures, or twice as many of any kind.
 const crashLoop = 3
 
-// excused reports a unit whose failure says nothing of the node: Fedora's timers
-// for counting users and for firmware need the internet, and a scope is a container's or a session's.
-func excused(unit string) bool {
+// failureIsHarmless reports whether a unit's failure says nothing about the node. Fedora's units for counting users and for
+// firmware updates need the internet, and a scope belongs to a container or a login.
+func failureIsHarmless(unit string) bool {
 	return unit == countMeUnit || unit == "fwupd-refresh.service" || strings.HasSuffix(unit, ".scope")
 }
 
-func (w *watcher) unitFailed(e entry) (*Failure, inquiry) {
+func (w *watcher) unitFailed(e entry) (*Failure, followUp) {
 	unit := string(e.Unit)
 	switch u, _ := w.unit(unit); {
-	case excused(unit):
+	case failureIsHarmless(unit):
 		return nil, nil
 	case e.inInitrd() && strings.HasPrefix(unit, "ignition-"):
 		return failure(checkIgnition, CauseIgnition, w.linesOf(unit), "Ignition failed in %s%s", unit, w.ignitionReason()), nil
-	case e.inInitrd(): // it matters if emergency mode follows, or if it is still failed at the end
+	case e.inInitrd(): // This matters only if emergency mode follows, or the unit is still failed at the end.
 		return nil, nil
 	case u.quick >= crashLoop || u.failures >= 2*crashLoop:
-		return failure(checkUnits, CauseCrashLoop, w.linesOf(unit), "%s keeps failing%s", unit, w.lastWords(unit)), nil
+		return failure(checkUnits, CauseCrashLoop, w.linesOf(unit), "%s keeps failing%s", unit, w.lastMessage(unit)), nil
 	}
 	return nil, func(ctx context.Context) *Failure {
 		// The journal does not say whether systemd will restart it.
-		if state, _ := w.run(ctx,
-			command("systemctl", "show", "--value", "--property=ActiveState", "--", unit)); strings.TrimSpace(state) != "failed" {
+		state, _ := w.run(ctx, command("systemctl", "show", "--value", "--property=ActiveState", "--", unit))
+		if strings.TrimSpace(state) != "failed" {
 			return nil
 		}
 		return w.failedUnit(unit)
@@ -178,11 +181,11 @@ func (w *watcher) unitFailed(e entry) (*Failure, inquiry) {
 }
 
 func (h *history) failedUnit(unit string) *Failure {
-	return failure(checkUnits, CauseUnitFailed, h.linesOf(unit), "%s failed%s", unit, h.lastWords(unit))
+	return failure(checkUnits, CauseUnitFailed, h.linesOf(unit), "%s failed%s", unit, h.lastMessage(unit))
 }
 
-// lastWords returns a colon and the last thing that the unit itself said, if anything.
-func (h *history) lastWords(unit string) string {
+// lastMessage returns a colon and the last line that the unit itself logged, or "" if there is none.
+func (h *history) lastMessage(unit string) string {
 	for _, e := range h.latest(1, func(e entry) bool { return e.concerns(unit) && !e.fromSystemd() }) {
 		return ": " + string(e.Message)
 	}
@@ -202,21 +205,21 @@ func (w *watcher) emergency() *Failure {
 	for _, e := range w.latest(1, func(e entry) bool { return e.fromSystemd() && e.ID == idUnitFailed }) {
 		unit := string(e.Unit)
 		return failure(checkUnits, CauseEmergency, w.linesOf(unit),
-			"the machine is in emergency mode, as %s failed%s", unit, w.lastWords(unit))
+			"the machine is in emergency mode, as %s failed%s", unit, w.lastMessage(unit))
 	}
-	// As when a device never appears.
-	lines := w.lines(mostLines, func(e entry) bool { return e.isError() || e.JobResult != "" && e.JobResult != "done" })
+	// No unit has failed, as when a device never appears.
+	lines := w.lines(maxLines, func(e entry) bool { return e.isError() || e.JobResult != "" && e.JobResult != "done" })
 	return failure(checkUnits, CauseEmergency, lines, "the machine is in emergency mode")
 }
 
 var fetchAttempt = regexp.MustCompile(`(?:GET|HEAD) (\S+): attempt #(\d+)$`)
 
-// Ignition tries for ever, every 5 s at last. By this attempt the network has had a minute to come up.
-const hopelessAttempt = 16
+// Ignition retries a download for ever, at most 5 s apart. By this attempt the network has had a minute to come up.
+const lastFetchAttempt = 16
 
 func (w *watcher) fetching(e entry) *Failure {
 	match := fetchAttempt.FindStringSubmatch(string(e.Message))
-	if match == nil || match[2] != strconv.Itoa(hopelessAttempt) {
+	if match == nil || match[2] != strconv.Itoa(lastFetchAttempt) {
 		return nil
 	}
 	lines := w.lines(6, func(e entry) bool { return e.Identifier == "ignition" })
@@ -224,9 +227,9 @@ func (w *watcher) fetching(e entry) *Failure {
 }
 
 var (
-	// As containerd, CRI-O and podman start a pull.
+	// pullBegun matches what containerd, CRI-O and podman log when they start a pull.
 	pullBegun = regexp.MustCompile(`(?:PullImage \\"|Pulling image: |Trying to pull )([^\s"\\]+?)(?:\\"|"|\.\.\.|$)`)
-	// As the kubelet gives up on one.
+	// pullFailed matches what the kubelet logs when a pull has failed.
 	pullFailed = regexp.MustCompile(
 		`(?:Back-off pulling image|failed to get sandbox image|ErrImageNeverPull: \\*"Container image) \\*"([^\s"\\]+)`)
 )

@@ -1,5 +1,7 @@
 // Package doctor finds out which of the programs that imgforge runs this
 // machine has. It looks for each with the code that will use it.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package doctor
 
 import (
@@ -42,7 +44,7 @@ type Tool struct {
 	Packages Packages `json:"packages"`
 }
 
-// errAbsent is a tool of which there is nothing more to say.
+// errAbsent means that a tool is not installed, which needs no further detail.
 var errAbsent = errors.New("absent")
 
 // Examine tries the tools for x86_64 or aarch64 nodes.

@@ -14,11 +14,10 @@ import (
 	"github.com/imgforge/imgforge/boot/netboot/pxe"
 	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/qemu"
-	"github.com/imgforge/imgforge/qemu/vnet"
 )
 
-// trialLimit keeps a program that hangs from hanging the doctor.
-const trialLimit = 30 * time.Second
+// runTimeout keeps a program that hangs from hanging the doctor.
+const runTimeout = 30 * time.Second
 
 // target holds what differs between architectures.
 type target struct {
@@ -47,7 +46,7 @@ type check struct {
 	find func(context.Context) (detail string, err error)
 }
 
-// catalogue lists QEMU first.
+// catalogue returns the checks for an architecture. QEMU is the first, which Examine relies on.
 func catalogue(nodes distro.Arch, t target) []check {
 	arch := nodes.String()
 	system := "qemu-system-" + arch
@@ -55,7 +54,6 @@ func catalogue(nodes distro.Arch, t target) []check {
 	all := []check{
 		{Tool{Name: system, NeededFor: "baking disks, test and run", Packages: t.qemu},
 			program(exec.LookPath, system, "--version")},
-		{Tool{Name: "QEMU's user networking", NeededFor: "test and run", Packages: t.qemu}, network(system, arch)},
 		{Tool{Name: "qemu-img", NeededFor: "qcow2 disks", Packages: Packages{"qemu-utils", "qemu-img", "qemu-img", "qemu"}},
 			program(media.FindTool, "qemu-img", "--version")},
 		{Tool{Name: "debugfs", NeededFor: "every disk", Packages: e2fsprogs}, e2fsProgram("debugfs")},
@@ -81,7 +79,7 @@ func catalogue(nodes distro.Arch, t target) []check {
 	return all
 }
 
-// program runs a program too, as one that is there may be broken.
+// program returns a check that finds a program and runs it, as one that is installed may still be broken.
 func program(lookUp func(string) (string, error), name, versionFlag string) func(context.Context) (string, error) {
 	return func(ctx context.Context) (string, error) {
 		path, err := lookUp(name)
@@ -110,7 +108,7 @@ func e2fsProgram(name string) func(context.Context) (string, error) {
 }
 
 func run(ctx context.Context, path string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, trialLimit)
+	ctx, cancel := context.WithTimeout(ctx, runTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.WaitDelay = time.Second
@@ -120,22 +118,6 @@ func run(ctx context.Context, path string, args ...string) (string, error) {
 		return "", fmt.Errorf("%s fails (%v): %s", path, err, first)
 	}
 	return string(output), nil
-}
-
-// network catches a QEMU that was built without slirp.
-func network(system, arch string) func(context.Context) (string, error) {
-	return func(ctx context.Context) (string, error) {
-		if _, err := exec.LookPath(system); err != nil {
-			return "", errAbsent
-		}
-		ctx, cancel := context.WithTimeout(ctx, trialLimit)
-		defer cancel()
-		n, err := vnet.Start(ctx, vnet.Config{Arch: arch})
-		if err == nil {
-			n.Close()
-		}
-		return "", err
-	}
 }
 
 func firmware(arch string) func(context.Context) (string, error) {
@@ -148,10 +130,10 @@ func firmware(arch string) func(context.Context) (string, error) {
 	}
 }
 
-// rom looks in the folders that QEMU says it searches.
+// rom returns a check that looks for the network card's boot ROM in the folders that QEMU searches.
 func rom(system string) func(context.Context) (string, error) {
 	return func(ctx context.Context) (string, error) {
-		folders, _ := run(ctx, system, "-L", "help") // a broken QEMU has its own line
+		folders, _ := run(ctx, system, "-L", "help") // The check of QEMU itself reports a failure.
 		for folder := range strings.Lines(folders) {
 			path := filepath.Join(strings.TrimSpace(folder), "efi-virtio.rom")
 			if _, err := os.Stat(path); err == nil {

@@ -19,7 +19,7 @@ func SocketPair() (net.Conn, *os.File, error) {
 		return nil, nil, os.NewSyscallError("socketpair", err)
 	}
 	for _, fd := range fds {
-		// macOS starts with 8 KiB. A refusal only costs speed.
+		// macOS's buffers hold only 8 KiB by default. If the system refuses larger ones, that only costs speed.
 		_ = syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_SNDBUF, 1<<20)
 		_ = syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_RCVBUF, 1<<20)
 	}

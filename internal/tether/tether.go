@@ -9,12 +9,12 @@ import (
 	"syscall"
 )
 
-// script becomes the program in its arguments, leaving behind a watcher that
-// kills their process group when standard input ends. Only this process holds
-// the other end of that pipe, and the kernel closes it however this process
-// dies. Unlike a parent-death signal, that works on macOS too, and also ends
-// the helpers that QEMU starts.
-// The watcher closes the outputs and the first of the files, whose ends signal the program's.
+// script runs the program in its arguments with exec, and leaves a watcher behind that kills their process group when
+// standard input ends. Only this process holds the other end of that pipe, and the kernel closes it however this
+// process dies. Unlike a parent-death signal, that works on macOS too, and also ends the helpers that QEMU starts.
+//
+// The watcher closes its copies of the outputs and of the first extra file, so that their readers see the end of the
+// file when the program exits.
 const script = `{ (exec >/dev/null 2>&1 3>&-; read -r _ <&9; kill -s KILL 0) & } 9<&0; exec "$@" </dev/null`
 
 // Start starts a program that is killed when ctx is done, release is

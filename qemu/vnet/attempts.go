@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Attempt is a guest's try at something that the network does not offer.
+// Attempt is a guest's attempt to reach something that the network does not offer.
 type Attempt struct {
 	Guest    string    `json:"guest"`
 	Protocol string    `json:"protocol"` // dns, tcp, udp or icmp
@@ -28,12 +28,12 @@ func (a Attempt) String() string {
 	return fmt.Sprintf("%s tried %s (%s)", a.Guest, net.JoinHostPort(a.Host, strconv.Itoa(a.Port)), a.Protocol)
 }
 
-// journal holds the attempts, and the news that the caller has yet to hear.
+// journal holds the attempts, and the calls of OnAttempt and OnLease that are yet to be made.
 type journal struct {
-	attempts []Attempt
-	index    map[Attempt]int // by an attempt without its count and time
-	news     []func()
-	wake     chan struct{}
+	attempts  []Attempt
+	index     map[Attempt]int // by an attempt without its count and time
+	callbacks []func()
+	wake      chan struct{}
 }
 
 // Attempts returns the attempts so far, oldest first.
@@ -52,27 +52,27 @@ func (n *Network) record(guest, protocol, host string, port uint16) {
 	j.index[attempt] = len(j.attempts)
 	attempt.Count, attempt.First = 1, time.Now()
 	j.attempts = append(j.attempts, attempt)
-	announce(j, n.config.OnAttempt, attempt)
+	queueCallback(j, n.config.OnAttempt, attempt)
 }
 
-func announce[T Attempt | Lease](j *journal, hear func(T), news T) {
-	if hear != nil {
-		j.news = append(j.news, func() { hear(news) })
+func queueCallback[T Attempt | Lease](j *journal, callback func(T), event T) {
+	if callback != nil {
+		j.callbacks = append(j.callbacks, func() { callback(event) })
 		signal(j.wake)
 	}
 }
 
-// notify tells the caller the news outside the lock, so that it holds up no frame.
-func (n *Network) notify() {
+// runCallbacks makes the queued calls outside the lock, so that a slow one delays no frame. It takes the lock.
+func (n *Network) runCallbacks() {
 	for n.ctx.Err() == nil {
 		select {
 		case <-n.ctx.Done():
 		case <-n.journal.wake:
 		}
-		var news []func()
-		n.locked(func() { news, n.journal.news = n.journal.news, nil })
-		for _, tell := range news {
-			tell()
+		var callbacks []func()
+		n.locked(func() { callbacks, n.journal.callbacks = n.journal.callbacks, nil })
+		for _, callback := range callbacks {
+			callback()
 		}
 	}
 }

@@ -10,15 +10,6 @@ import (
 	"github.com/gopacket/gopacket/layers"
 )
 
-// bare returns a network without its TCP stack, which needs QEMU.
-func bare(t testing.TB, config Config) *Network {
-	t.Helper()
-	n, err := newNetwork(t.Context(), config)
-	must(t, err)
-	t.Cleanup(n.Close)
-	return n
-}
-
 // card plays a guest's card with crafted frames.
 type card struct {
 	t    *testing.T

@@ -21,7 +21,7 @@ type Lease struct {
 	Time    time.Time    `json:"time"`
 }
 
-// lease is an offer until it has a Time. A card keeps its address for good.
+// lease is only an offer until its Time is set. A card keeps its address for as long as the network runs.
 type lease struct {
 	Lease
 	card   sender
@@ -41,18 +41,6 @@ func (n *Network) SetBootURL(url string, guests ...string) {
 	}
 }
 
-// Leases returns the leases so far.
-func (n *Network) Leases() (leases []Lease) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, l := range n.leases {
-		if !l.Time.IsZero() {
-			leases = append(leases, l.Lease)
-		}
-	}
-	return leases
-}
-
 // Address returns the first address of a guest's main interface, which is
 // unknown until a guest without a fixed one has taken its lease.
 func (n *Network) Address(guest string) (netip.Addr, bool) {
@@ -69,7 +57,7 @@ func (n *Network) addressOf(guest string) (netip.Addr, bool) {
 	if len(main.Addresses) > 0 {
 		return main.Addresses[0].Addr(), true
 	}
-	// The latest is the system's, should the firmware have used another card of a bond.
+	// The firmware may have used another card of a bond, so take the latest lease, which is the operating system's.
 	for _, l := range slices.Backward(n.leases) {
 		if l.Guest == guest && l.VLAN == main.VLAN && !l.Time.IsZero() &&
 			(len(main.MACs) == 0 || slices.Contains(main.MACs, l.MAC)) {
@@ -79,7 +67,7 @@ func (n *Network) addressOf(guest string) (netip.Addr, bool) {
 	return netip.Addr{}, false
 }
 
-// leaseFor returns nil if there is no address to give.
+// leaseFor returns the card's lease, and makes one if need be. It returns nil if there is no address to give.
 func (n *Network) leaseFor(card sender) *lease {
 	if i := slices.IndexFunc(n.leases, func(l *lease) bool { return l.card == card }); i >= 0 {
 		return n.leases[i]
@@ -113,7 +101,7 @@ func (n *Network) handleDHCP(from sender, data []byte) {
 		return
 	}
 	if chosen := request.ServerIdentifier(); chosen != nil && !chosen.Equal(l.server.AsSlice()) {
-		return // a guest serves DHCP too
+		return // The client chose another DHCP server, which some guest runs.
 	}
 	options := append(n.answer(request, l), dhcpv4.WithOption(dhcpv4.OptServerIdentifier(l.server.AsSlice())))
 	reply, err := dhcpv4.NewReplyFromRequest(request, options...)
@@ -135,7 +123,7 @@ func isIPXE(request *dhcpv4.DHCPv4) bool { return slices.Contains(request.UserCl
 
 func (n *Network) answer(request *dhcpv4.DHCPv4, l *lease) []dhcpv4.Modifier {
 	if request.MessageType() == dhcpv4.MessageTypeDiscover {
-		return append(n.terms(request, l), dhcpv4.WithMessageType(dhcpv4.MessageTypeOffer))
+		return append(n.leaseOptions(request, l), dhcpv4.WithMessageType(dhcpv4.MessageTypeOffer))
 	}
 	wanted := request.RequestedIPAddress()
 	if wanted == nil {
@@ -146,14 +134,14 @@ func (n *Network) answer(request *dhcpv4.DHCPv4, l *lease) []dhcpv4.Modifier {
 	}
 	if l.Time.IsZero() {
 		l.Time = time.Now()
-		announce(&n.journal, n.config.OnLease, l.Lease)
+		queueCallback(&n.journal, n.config.OnLease, l.Lease)
 	}
-	return append(n.terms(request, l), dhcpv4.WithMessageType(dhcpv4.MessageTypeAck))
+	return append(n.leaseOptions(request, l), dhcpv4.WithMessageType(dhcpv4.MessageTypeAck))
 }
 
-func (n *Network) terms(request *dhcpv4.DHCPv4, l *lease) []dhcpv4.Modifier {
+func (n *Network) leaseOptions(request *dhcpv4.DHCPv4, l *lease) []dhcpv4.Modifier {
 	in := n.interfaceOf(l.card)
-	terms := []dhcpv4.Modifier{
+	options := []dhcpv4.Modifier{
 		dhcpv4.WithYourIP(l.Address.Addr().AsSlice()),
 		dhcpv4.WithNetmask(net.CIDRMask(l.Address.Bits(), 32)),
 		dhcpv4.WithLeaseTime(uint32(leaseTime.Seconds())),
@@ -163,14 +151,14 @@ func (n *Network) terms(request *dhcpv4.DHCPv4, l *lease) []dhcpv4.Modifier {
 	switch url := cmp.Or(n.bootURLs[l.Guest], n.bootURLs[""]); {
 	case url == "":
 	case isUEFIFirmware(request) && n.loader != nil:
-		terms = append(terms, dhcpv4.WithServerIP(l.server.AsSlice()), dhcpv4.WithOption(dhcpv4.OptBootFileName(loaderName)))
+		options = append(options, dhcpv4.WithServerIP(l.server.AsSlice()), dhcpv4.WithOption(dhcpv4.OptBootFileName(loaderName)))
 	case isIPXE(request):
 		const iPXEOptions, noProxyDHCP = 175, 176 // spares iPXE's wait for a second server
-		terms = append(terms,
+		options = append(options,
 			dhcpv4.WithOption(dhcpv4.OptBootFileName(url)),
 			dhcpv4.WithGeneric(dhcpv4.GenericOptionCode(iPXEOptions), []byte{noProxyDHCP, 1, 1}))
 	}
-	return terms
+	return options
 }
 
 // matching returns the addresses that match, or else the fallback.

@@ -1,23 +1,26 @@
 package vnet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"os"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
+
+	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
 )
 
 const (
-	dialLimit = 10 * time.Second
-	// A guest has findLimit to say that it has an address.
-	findLimit    = 3 * time.Second
-	findInterval = 50 * time.Millisecond
+	dialTimeout = 10 * time.Second
+	// neighbourTimeout is how long Dial waits for an answer to ARP or neighbour discovery.
+	neighbourTimeout  = 3 * time.Second
+	neighbourInterval = 50 * time.Millisecond
 )
 
 // Dial connects to a guest's TCP port at HOST:PORT, from our address on its
@@ -35,34 +38,36 @@ func (n *Network) dial(ctx context.Context, network, address string) (net.Conn, 
 	if !strings.HasPrefix(network, "tcp") {
 		return nil, fmt.Errorf("%s: %w", network, errors.ErrUnsupported)
 	}
-	if err := n.Err(); err != nil {
+	if err := context.Cause(n.ctx); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, dialLimit, os.ErrDeadlineExceeded)
+	ctx, cancel := context.WithTimeoutCause(ctx, dialTimeout, os.ErrDeadlineExceeded)
 	defer cancel()
 	defer context.AfterFunc(n.ctx, cancel)()
 	e, err := n.endsFor(address)
 	if err != nil {
 		return nil, err
 	}
-	peer, err := n.find(ctx, e.guest.Addr())
-	if err != nil {
+	if err := n.awaitNeighbour(ctx, e.guest.Addr()); err != nil {
 		return nil, err
 	}
-	f := newFlow(e, peer)
-	c, err := n.open(ctx, f)
-	if err == nil {
-		err = n.awaitAnswer(ctx, f)
-		if err == nil {
-			return c, nil
-		}
+	family := tcpip.NetworkProtocolNumber(etherTypeOf(e.guest.Addr()))
+	c, err := gonet.DialTCPWithBind(ctx, n.stack.Stack, toStackAddress(e.ours), toStackAddress(e.guest), family)
+	_, wasReset := errors.AsType[*net.OpError](err) // gonet's errors have no errno
+	switch {
+	case wasReset:
+		return nil, syscall.ECONNREFUSED
+	case err != nil:
+		return nil, cmp.Or(context.Cause(ctx), err)
+	case c.RemoteAddr() == nil: // The guest was unplugged during the handshake.
 		c.Close()
+		return nil, syscall.EHOSTUNREACH
 	}
-	n.locked(func() { n.abort(f) })
-	return nil, err
+	return conn{c, e.guest}, nil
 }
 
-// endsFor leaves our port to be chosen. It takes the lock.
+// endsFor returns the two ends of a connection to HOST:PORT. Our port is 0, so that the stack chooses it. It takes the
+// lock.
 func (n *Network) endsFor(address string) (ends, error) {
 	host, port, err := splitAddress(address)
 	if err != nil {
@@ -88,45 +93,24 @@ func (n *Network) endsFor(address string) (ends, error) {
 	}
 }
 
-// find waits for a guest to claim addr. It takes the lock.
-func (n *Network) find(ctx context.Context, addr netip.Addr) (peer sender, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, findLimit, syscall.EHOSTUNREACH)
+// awaitNeighbour waits until some guest says that it has addr, and asks once a second. It takes the lock.
+func (n *Network) awaitNeighbour(ctx context.Context, addr netip.Addr) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, neighbourTimeout, syscall.EHOSTUNREACH)
 	defer cancel()
 	for round, found := 0, false; ; round++ {
 		n.locked(func() {
-			peer, found = n.neighbours[addr]
-			if !found && round%int(time.Second/findInterval) == 0 {
+			_, found = n.neighbours[addr]
+			if !found && round%int(time.Second/neighbourInterval) == 0 {
 				n.solicit(addr)
 			}
 		})
 		if found {
-			return peer, nil
+			return nil
 		}
 		select {
-		case <-time.After(findInterval):
-		case <-ctx.Done():
-			return peer, context.Cause(ctx)
-		}
-	}
-}
-
-// awaitAnswer repeats the SYN sooner than the stack would, and asks again who
-// has the address, which may have moved. It takes the lock.
-func (n *Network) awaitAnswer(ctx context.Context, f *flow) error {
-	for {
-		select {
-		case err := <-f.answered:
-			return err
+		case <-time.After(neighbourInterval):
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-time.After(time.Second):
 		}
-		n.locked(func() {
-			if peer, ok := n.neighbours[f.guest.Addr()]; ok {
-				f.peer = peer
-			}
-			n.solicit(f.guest.Addr())
-			n.toGuest(f, slices.Clone(f.stackSYN))
-		})
 	}
 }

@@ -24,6 +24,26 @@ func site() Config {
 	}}
 }
 
+func start(t testing.TB, config Config) *Network {
+	t.Helper()
+	n, err := Start(t.Context(), config)
+	must(t, err)
+	t.Cleanup(n.Close)
+	return n
+}
+
+// leasesOf returns the leases that guests have taken, without those that were only offered.
+func leasesOf(n *Network) (leases []Lease) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, l := range n.leases {
+		if !l.Time.IsZero() {
+			leases = append(leases, l.Lease)
+		}
+	}
+	return leases
+}
+
 func addresses(texts ...string) (parsed []netip.Addr) {
 	for _, text := range texts {
 		parsed = append(parsed, netip.MustParseAddr(text))

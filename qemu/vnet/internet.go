@@ -8,11 +8,12 @@ import (
 	"time"
 
 	"golang.org/x/net/dns/dnsmessage"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 )
 
 const (
-	outsideLimit = 30 * time.Second
-	udpIdleLimit = time.Minute
+	internetTimeout = 30 * time.Second
+	udpIdleTimeout  = time.Minute
 )
 
 // leadsOut reports whether packets for addr leave this machine. Its loopback
@@ -21,51 +22,46 @@ func (n *Network) leadsOut(addr netip.Addr) bool {
 	return n.config.Internet && addr.IsGlobalUnicast() && !addr.Is4In6() && !n.ours[addr] && n.subnetOf(addr) == nil
 }
 
-// connectOut answers the guest only once the real server has. It takes the lock.
-func (n *Network) connectOut(f *flow) {
-	dialer := net.Dialer{Timeout: outsideLimit}
-	server, err := dialer.DialContext(n.ctx, "tcp", f.ours.String())
+// connectOut joins a guest's connection to a server on the internet. It answers the guest only once the server has.
+func (n *Network) connectOut(request *tcp.ForwarderRequest, to netip.AddrPort) {
+	dialer := net.Dialer{Timeout: internetTimeout}
+	server, err := dialer.DialContext(n.ctx, "tcp", to.String())
 	if err != nil {
-		n.refuse(f)
+		refuse(request)
 		return
 	}
-	client, err := n.open(n.ctx, f)
-	if err != nil {
-		server.Close()
-		n.refuse(f)
-		return
+	defer server.Close()
+	if client, ok := handshake(request); ok {
+		Join(n.ctx, client, server)
 	}
-	join(n.ctx, client, server)
 }
 
-// exchange is a guest's UDP conversation with the outside.
-type exchange struct{ *net.UDPConn }
-
+// sendOut passes a guest's datagram to the internet, through one socket for each conversation.
 func (n *Network) sendOut(from sender, e ends, data []byte) {
-	x := n.exchanges[e]
-	if x == nil {
-		socket, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(e.ours))
+	socket := n.udpSockets[e]
+	if socket == nil {
+		var err error
+		socket, err = net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(e.ours))
 		if err != nil {
 			return
 		}
-		x = &exchange{socket}
-		n.exchanges[e] = x
-		go n.bringBack(from, e, x)
+		n.udpSockets[e] = socket
+		go n.relayReplies(from, e, socket)
 	}
-	// Errors are losses, which UDP allows. The deadline bounds the wait under the lock.
-	_ = x.SetReadDeadline(time.Now().Add(udpIdleLimit))
-	_ = x.SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
-	_, _ = x.Write(data)
+	// An error only loses the datagram, which UDP allows. The write deadline bounds the wait under the lock.
+	_ = socket.SetReadDeadline(time.Now().Add(udpIdleTimeout))
+	_ = socket.SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
+	_, _ = socket.Write(data)
 }
 
-// bringBack passes on replies until the guest falls silent. It takes the lock.
-func (n *Network) bringBack(to sender, e ends, x *exchange) {
-	defer x.Close()
-	defer n.locked(func() { delete(n.exchanges, e) })
-	defer context.AfterFunc(n.ctx, func() { x.Close() })()
+// relayReplies passes on replies until the guest falls silent. It takes the lock.
+func (n *Network) relayReplies(to sender, e ends, socket *net.UDPConn) {
+	defer socket.Close()
+	defer n.locked(func() { delete(n.udpSockets, e) })
+	defer context.AfterFunc(n.ctx, func() { socket.Close() })()
 	buffer := make([]byte, 65535-40-udpHeader)
 	for {
-		size, err := x.Read(buffer)
+		size, err := socket.Read(buffer)
 		if err != nil {
 			return
 		}
@@ -76,7 +72,7 @@ func (n *Network) bringBack(to sender, e ends, x *exchange) {
 // lookUpOutside answers with this machine's resolver, which knows only
 // addresses: other types of record come back empty. It takes the lock.
 func (n *Network) lookUpOutside(q query) {
-	ctx, cancel := context.WithTimeout(n.ctx, outsideLimit)
+	ctx, cancel := context.WithTimeout(n.ctx, internetTimeout)
 	defer cancel()
 	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", q.question.Name.String())
 	code := dnsmessage.RCodeSuccess

@@ -17,14 +17,6 @@ import (
 	"github.com/imgforge/imgforge/qemu"
 )
 
-func start(t testing.TB, config Config) *Network {
-	t.Helper()
-	n, err := Start(t.Context(), config)
-	must(t, err)
-	t.Cleanup(n.Close)
-	return n
-}
-
 func serve(t testing.TB, n *Network, address string, handler http.HandlerFunc) net.Listener {
 	t.Helper()
 	l, err := n.Listen(address)
@@ -65,7 +57,7 @@ func TestRealIPXEBoots(t *testing.T) {
 				bootIPXE(t, n, firmware == "UEFI")
 			}
 			wantAttempts(t, n, "m1 looked up quay.io", "m1 tried 198.51.100.7:80 (tcp)")
-			if leases := n.Leases(); len(leases) != 1 || leases[0].Address != netip.MustParsePrefix("192.0.2.11/24") {
+			if leases := leasesOf(n); len(leases) != 1 || leases[0].Address != netip.MustParsePrefix("192.0.2.11/24") {
 				t.Errorf("leases: %v", leases)
 			}
 		})

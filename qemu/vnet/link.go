@@ -14,8 +14,7 @@ import (
 const (
 	// largestFrame holds the largest MTU, and is QEMU's own limit.
 	largestFrame = 4096 + 65536
-	// queueLimit holds the full windows of some 250 connections. A loss would
-	// cost the stack a second or more.
+	// queueLimit bounds the bytes that wait for one guest. It is large because a lost frame slows TCP down.
 	queueLimit = 16 << 20
 )
 
@@ -75,7 +74,7 @@ func (l *link) write(ctx context.Context) {
 		batch, l.queue = l.queue, batch[:0]
 		l.mu.Unlock()
 		if _, err := l.conn.Write(batch); err != nil {
-			return // the reader sees the end too
+			return // run's next read fails too, which ends the link.
 		}
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
+
+	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 )
 
 type listener struct {
@@ -25,7 +27,7 @@ type listener struct {
 func (n *Network) Listen(address string) (net.Listener, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	addresses, err := n.vacancies(address)
+	addresses, err := n.listenAddresses(address)
 	if err != nil {
 		return nil, fmt.Errorf("serving %s on the virtual network: %w", address, err)
 	}
@@ -37,8 +39,9 @@ func (n *Network) Listen(address string) (net.Listener, error) {
 	return l, nil
 }
 
-func (n *Network) vacancies(address string) (found []netip.AddrPort, err error) {
-	if err := n.Err(); err != nil {
+// listenAddresses returns where a listener for HOST:PORT answers. It fails if one of those addresses is taken.
+func (n *Network) listenAddresses(address string) (found []netip.AddrPort, err error) {
+	if err := context.Cause(n.ctx); err != nil {
 		return nil, err
 	}
 	host, port, err := splitAddress(address)
@@ -68,7 +71,8 @@ func (n *Network) vacancies(address string) (found []netip.AddrPort, err error) 
 	return found, nil
 }
 
-// claimEachFamily prefers the guests' own subnets, which need no gateway.
+// claimEachFamily takes a free IPv4 address, and an IPv6 one if the guests use IPv6. It prefers the guests' own
+// subnets, which they reach without a gateway.
 func (n *Network) claimEachFamily() (claimed []netip.Addr) {
 	if !slices.ContainsFunc(n.subnets, func(s *subnet) bool { return s.router.Is4() && n.free(s).IsValid() }) {
 		n.pool(0)
@@ -98,11 +102,10 @@ func splitAddress(address string) (host string, port uint16, err error) {
 	return host, uint16(number), nil
 }
 
-// take completes a guest's connection, and holds it for Accept.
-func (l *listener) take(f *flow) {
-	c, err := l.network.open(l.ctx, f)
-	if err != nil {
-		l.network.refuse(f)
+// enqueue completes a guest's connection, and holds it for Accept.
+func (l *listener) enqueue(request *tcp.ForwarderRequest) {
+	c, ok := handshake(request)
+	if !ok {
 		return
 	}
 	select {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
 )
 
@@ -13,23 +14,23 @@ const (
 	neighbourSolicitation  = 135
 	neighbourAdvertisement = 136
 
-	// patience is how long guests have to claim an address that the plan lacks.
-	patience = 500 * time.Millisecond
-	// heldPackets is how many packets wait for one neighbour's answer.
-	heldPackets = 8
+	// claimTimeout is how long the guests have to claim an address that the plan lacks, before the router answers for it.
+	claimTimeout = 500 * time.Millisecond
+	// maxWaitingPackets is how many packets are kept for a neighbour that has yet to answer.
+	maxWaitingPackets = 8
 )
 
-// question is an address whose MAC is wanted.
-type question struct {
-	since time.Time
-	held  []frame
+// unresolvedAddress is an address whose MAC address has been asked for, without an answer so far.
+type unresolvedAddress struct {
+	since   time.Time
+	packets [][]byte // to send once the answer comes
 }
 
-func (n *Network) questionAbout(addr netip.Addr) *question {
-	if n.questions[addr] == nil {
-		n.questions[addr] = &question{since: time.Now()}
+func (n *Network) unresolvedAt(addr netip.Addr) *unresolvedAddress {
+	if n.unresolved[addr] == nil {
+		n.unresolved[addr] = &unresolvedAddress{since: time.Now()}
 	}
-	return n.questions[addr]
+	return n.unresolved[addr]
 }
 
 // heldByGuest reports whether a guest is meant to have addr, or has claimed it.
@@ -38,29 +39,28 @@ func (n *Network) heldByGuest(addr netip.Addr) bool {
 	return seen || n.isGuest(addr)
 }
 
-// answersFor decides whether to tell a guest that target is here. Besides our
-// own addresses that goes for any that stays unclaimed, as only the packet that
-// follows shows what the guest wanted there.
+// answersFor reports whether the router answers ARP or neighbour discovery for target. It does so for its own
+// addresses, and for any that no guest claims in time: only the packet that follows shows what the asker wanted there.
 func (n *Network) answersFor(asker, target netip.Addr) bool {
 	switch {
-	case asker.IsUnspecified() || asker == target: // it is checking or announcing its own
+	case asker.IsUnspecified() || asker == target: // The guest is checking or announcing its own address.
 		return false
 	case n.ours[target]:
 		return true
 	}
-	return !n.heldByGuest(target) && target.IsGlobalUnicast() && time.Since(n.questionAbout(target).since) >= patience
+	return !n.heldByGuest(target) && target.IsGlobalUnicast() && time.Since(n.unresolvedAt(target).since) >= claimTimeout
 }
 
 func (n *Network) learn(addr netip.Addr, from sender) {
 	if !addr.IsGlobalUnicast() || n.ours[addr] {
 		return
 	}
-	n.neighbours[addr] = from
-	if q := n.questions[addr]; q != nil {
-		for _, f := range q.held {
-			n.sendFrame(from.station, f.kind, f.payload)
+	n.neighbours[addr], n.tcpPeers[addr] = from, from
+	if waiting := n.unresolved[addr]; waiting != nil {
+		for _, b := range waiting.packets {
+			n.sendFrame(from.station, etherTypeOf(addr), b)
 		}
-		delete(n.questions, addr)
+		delete(n.unresolved, addr)
 	}
 }
 
@@ -92,7 +92,7 @@ func arp(operation uint16, fromMAC mac, from netip.Addr, toMAC mac, to netip.Add
 
 func (n *Network) handleARP(from sender, b []byte) {
 	var a layers.ARP
-	if !decode(&a, b) || a.AddrType != layers.LinkTypeEthernet ||
+	if a.DecodeFromBytes(b, gopacket.NilDecodeFeedback) != nil || a.AddrType != layers.LinkTypeEthernet ||
 		a.Protocol != etherIPv4 || a.HwAddressSize != 6 || a.ProtAddressSize != 4 {
 		return
 	}
@@ -127,9 +127,8 @@ func (n *Network) handleDiscovery(from sender, p packet) {
 	}
 }
 
-// advertiseNothing sends a router advertisement with no route and no prefix.
-// iPXE waits 15 seconds for one. Systems get none, as they could take it for a
-// working network before DHCP is done.
+// advertiseNothing sends a router advertisement with no route and no prefix, because iPXE would wait 15 seconds for
+// one. An operating system gets none, as it could take the network to be up before DHCP is done.
 func (n *Network) advertiseNothing(to station) {
 	p := packet{
 		src: netip.MustParseAddr("fe80::1"), dst: netip.IPv6LinkLocalAllNodes(), protocol: protocolICMPv6,

@@ -118,8 +118,8 @@ func (p *plan) subnetOf(addr netip.Addr) (found *subnet) {
 	return found
 }
 
-// free returns the subnet's highest unused address, as sites number from the
-// bottom. It is invalid if there is none.
+// free returns the subnet's highest unused address, because sites number their machines from the bottom. The address
+// is invalid if the subnet is full.
 func (p *plan) free(s *subnet) netip.Addr {
 	for addr := lastAddress(s.prefix).Prev(); s.prefix.Contains(addr.Prev()); addr = addr.Prev() {
 		if !p.isGuest(addr) && !p.ours[addr] {
@@ -157,7 +157,7 @@ func (p *plan) pool(vlan uint16) *subnet {
 	return nil
 }
 
-// interfaceOf returns what was said of the card that a frame came from.
+// interfaceOf returns the configured interface of the card that sent a frame.
 func (p *plan) interfaceOf(from sender) (found Interface) {
 	for _, in := range slices.Backward(p.interfaces) {
 		named := slices.Contains(in.MACs, from.mac.String())

@@ -21,7 +21,8 @@ func (n *Network) Expose(address string, targets ...string) (net.Listener, error
 	return n.relay(func() (net.Listener, error) { return net.Listen("tcp", address) }, targets)
 }
 
-// Balance is Expose at an address as for Listen: a load balancer for guests.
+// Balance is a load balancer for guests. It listens on the virtual network as Listen does, and passes each connection
+// to whichever of the targets answers.
 func (n *Network) Balance(address string, targets ...string) (net.Listener, error) {
 	return n.relay(func() (net.Listener, error) { return n.Listen(address) }, targets)
 }
@@ -39,7 +40,7 @@ func (n *Network) relay(listen func() (net.Listener, error), targets []string) (
 	if err != nil {
 		return nil, err
 	}
-	var last atomic.Int64 // the target that answered last is tried first
+	var last atomic.Int64 // The target that answered last is tried first.
 	n.workers.Go(func() {
 		defer context.AfterFunc(n.ctx, func() { l.Close() })()
 		for {
@@ -60,25 +61,25 @@ func (n *Network) relayOne(client net.Conn, targets []string, last *atomic.Int64
 		i = (first + i) % len(targets)
 		if server, err := n.Dial(n.ctx, "tcp", targets[i]); err == nil {
 			last.Store(int64(i))
-			join(n.ctx, client, server)
+			Join(n.ctx, client, server)
 			return
 		}
 	}
 	client.Close()
 }
 
-// join copies between two TCP connections until both directions have ended, and closes them.
-func join(ctx context.Context, a, b net.Conn) {
+// Join copies between two TCP connections until both directions have ended, and closes them.
+func Join(ctx context.Context, a, b net.Conn) {
 	closeBoth := func() { a.Close(); b.Close() }
 	defer closeBoth()
 	defer context.AfterFunc(ctx, closeBoth)()
-	pour := func(to, from net.Conn) {
+	copyAll := func(to, from net.Conn) {
 		if _, err := io.Copy(to, from); err != nil || to.(interface{ CloseWrite() error }).CloseWrite() != nil {
 			closeBoth()
 		}
 	}
 	var both sync.WaitGroup
-	both.Go(func() { pour(a, b) })
-	pour(b, a)
+	both.Go(func() { copyAll(a, b) })
+	copyAll(b, a)
 	both.Wait()
 }

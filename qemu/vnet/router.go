@@ -12,7 +12,7 @@ const (
 	dhcpPort = 67
 )
 
-// route handles a frame for the router, or for everybody.
+// route handles a frame that is addressed to the router, or is a broadcast or multicast.
 func (n *Network) route(from sender, f frame) {
 	if f.kind == etherARP {
 		n.handleARP(from, f.payload)
@@ -42,24 +42,24 @@ func (n *Network) route(from sender, f frame) {
 	}
 }
 
-// forward passes a packet on to the guest that it is for.
+// forward routes a packet to another guest. If that guest's MAC address is unknown, the packet waits for it.
 func (n *Network) forward(p packet) {
-	b, hops := slices.Clone(p.raw), 7
+	b, hopLimitAt := slices.Clone(p.raw), 7
 	if p.dst.Is4() {
-		hops = 8
+		hopLimitAt = 8
 	}
-	if b[hops] <= 1 {
+	if b[hopLimitAt] <= 1 {
 		return
 	}
-	b[hops]--
+	b[hopLimitAt]--
 	if p.dst.Is4() {
 		setChecksum(b[:len(b)-len(p.payload)], 10, 0)
 	}
 	if to, ok := n.neighbours[p.dst]; ok {
-		n.sendFrame(to.station, p.kind(), b)
+		n.sendFrame(to.station, etherTypeOf(p.dst), b)
 	} else if n.solicit(p.dst) {
-		q := n.questionAbout(p.dst)
-		q.held = append(q.held[max(len(q.held)+1-heldPackets, 0):], frame{kind: p.kind(), payload: b})
+		waiting := n.unresolvedAt(p.dst)
+		waiting.packets = append(waiting.packets[max(len(waiting.packets)+1-maxWaitingPackets, 0):], b)
 	}
 }
 

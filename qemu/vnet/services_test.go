@@ -43,7 +43,7 @@ func TestLeases(t *testing.T) {
 	config, heard := site(), make(chan Lease, 9)
 	config.Shared = append(config.Shared, addresses("192.0.2.254")...)
 	config.OnLease = func(l Lease) { heard <- l }
-	n := bare(t, config)
+	n := start(t, config)
 	_, err := n.Listen("192.0.2.253:80")
 	must(t, err)
 	if addr, ok := n.Address("w2"); ok {
@@ -69,8 +69,8 @@ func TestLeases(t *testing.T) {
 			t.Errorf("heard of %+v, want %s", l, c.want)
 		}
 	}
-	if addr, _ := n.Address("w2"); addr.String() != "192.0.2.251" || len(n.Leases()) != 5 {
-		t.Errorf("w2 has %s; leases: %v", addr, n.Leases())
+	if addr, _ := n.Address("w2"); addr.String() != "192.0.2.251" || len(leasesOf(n)) != 5 {
+		t.Errorf("w2 has %s; leases: %v", addr, leasesOf(n))
 	}
 	_, options := w2.dhcp(layers.DHCPMsgTypeRequest, layers.NewDHCPOption(layers.DHCPOptRequestIP, []byte{192, 0, 2, 11}))
 	if kind := layers.DHCPMsgType(options[layers.DHCPOptMessageType][0]); kind != layers.DHCPMsgTypeNak {
@@ -80,7 +80,7 @@ func TestLeases(t *testing.T) {
 
 func TestBootURLIsForIPXEAlone(t *testing.T) {
 	const userClass, bootFile = 77, 67
-	n := bare(t, site())
+	n := start(t, site())
 	n.SetBootURL("http://boot/all")
 	n.SetBootURL("http://boot/m1", "m1")
 	for want, c := range map[string]card{"http://boot/m1": plug(t, n, "m1", m1MAC), "http://boot/all": plug(t, n, "m2", m2MAC)} {
@@ -102,7 +102,7 @@ func dnsQuery(name string, kind layers.DNSType) *layers.DNS {
 }
 
 func TestDNS(t *testing.T) {
-	n := bare(t, site())
+	n := start(t, site())
 	must(t, n.AddName("API.example.com.", addresses("192.0.2.10")...))
 	_, err := n.Listen("files.example.com:80")
 	must(t, err)
@@ -138,7 +138,7 @@ func TestDNS(t *testing.T) {
 func TestAttemptsAreRefusedCountedAndToldOnce(t *testing.T) {
 	config, heard := site(), make(chan Attempt) // a listener that is slow
 	config.OnAttempt = func(a Attempt) { heard <- a }
-	n := bare(t, config)
+	n := start(t, config)
 	m1 := plug(t, n, "m1", m1MAC)
 	for range 3 {
 		m1.send(routerMAC[:], ipHeader("192.0.2.11", "203.0.113.9", protocolTCP),
@@ -169,7 +169,7 @@ func TestAttemptsAreRefusedCountedAndToldOnce(t *testing.T) {
 }
 
 func TestErrorsNameTheCause(t *testing.T) {
-	n := bare(t, site())
+	n := start(t, site())
 	_, err := n.Listen("192.0.2.1:80")
 	must(t, err)
 	listen := func(_ net.Listener, err error) error { return err }

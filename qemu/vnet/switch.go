@@ -1,14 +1,16 @@
 package vnet
 
 import (
+	"context"
 	"fmt"
 	"maps"
+	"net/netip"
 	"os"
 
 	"github.com/gopacket/gopacket/layers"
 )
 
-// routerMAC is behind all of our addresses.
+// routerMAC is the MAC address for every IP address at which the network itself answers.
 var routerMAC = mac{0x52, 0x55, 'v', 'n', 'e', 't'}
 
 // port is where one of a guest's cards is plugged in.
@@ -33,7 +35,7 @@ type sender struct {
 // The caller closes it once QEMU has started. The card is unplugged when QEMU
 // ends, and a guest that starts again is attached again.
 func (n *Network) Attach(guest string) (*os.File, error) {
-	if err := n.Err(); err != nil {
+	if err := context.Cause(n.ctx); err != nil {
 		return nil, err
 	}
 	link, theirs, err := newLink()
@@ -49,20 +51,13 @@ func (n *Network) Attach(guest string) (*os.File, error) {
 	return theirs, nil
 }
 
-// unplug forgets a port. Connections through it are reset, so that the
-// caller's ends do not wait for a guest that is gone.
+// unplug forgets a port, and all that was learnt through it.
 func (n *Network) unplug(p *port) {
 	delete(n.ports, p)
-	for _, f := range n.flows {
-		if n.stations[f.peer.station] == p {
-			n.abort(f)
-		}
-	}
-	for addr, neighbour := range n.neighbours {
-		if n.stations[neighbour.station] == p {
-			delete(n.neighbours, addr)
-		}
-	}
+	n.resetConnections(p)
+	isBehindPort := func(_ netip.Addr, s sender) bool { return n.stations[s.station] == p }
+	maps.DeleteFunc(n.neighbours, isBehindPort)
+	maps.DeleteFunc(n.tcpPeers, isBehindPort)
 	maps.DeleteFunc(n.stations, func(_ station, at *port) bool { return at == p })
 }
 
@@ -107,4 +102,4 @@ func (n *Network) sendFrame(to station, kind layers.EthernetType, payload []byte
 	n.deliver(nil, to, frame{to.mac, routerMAC, to.vlan, kind, payload}.bytes())
 }
 
-func (n *Network) sendPacket(to station, p packet) { n.sendFrame(to, p.kind(), p.bytes()) }
+func (n *Network) sendPacket(to station, p packet) { n.sendFrame(to, etherTypeOf(p.dst), p.bytes()) }

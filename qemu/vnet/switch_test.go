@@ -18,7 +18,7 @@ func (c card) gets(want []byte) {
 }
 
 func TestSwitchFloodsThenLearns(t *testing.T) {
-	n := bare(t, site())
+	n := start(t, site())
 	a, b, c := plug(t, n, "m1", m1MAC), plug(t, n, "m2", m2MAC), plug(t, n, "w1", w1MAC)
 	vrrp := net.HardwareAddr{1, 0, 0x5e, 0, 0, 0x12}
 	for _, to := range []net.HardwareAddr{layers.EthernetBroadcast, vrrp, b.mac} {
@@ -38,7 +38,7 @@ func TestSwitchFloodsThenLearns(t *testing.T) {
 }
 
 func TestBondDoesNotLoopAndFailsOver(t *testing.T) {
-	n := bare(t, site())
+	n := start(t, site())
 	first, second, other := plug(t, n, "m1", m1MAC), plug(t, n, "m1", m1MAC), plug(t, n, "m2", m2MAC)
 	other.gets(first.askARP("192.0.2.11", "192.0.2.11"))
 	second.quiet()
@@ -48,7 +48,7 @@ func TestBondDoesNotLoopAndFailsOver(t *testing.T) {
 }
 
 func TestStalledGuestHoldsUpNobody(t *testing.T) {
-	n := bare(t, site())
+	n := start(t, site())
 	a, b := plug(t, n, "m1", m1MAC), plug(t, n, "m2", m2MAC)
 	plug(t, n, "w1", w1MAC)
 	for range 3 * queueLimit / 60000 {
@@ -66,7 +66,7 @@ func TestStalledGuestHoldsUpNobody(t *testing.T) {
 }
 
 func TestGuestComesBackAfterAPowerCut(t *testing.T) {
-	n := bare(t, site())
+	n := start(t, site())
 	a, b := plug(t, n, "m1", m1MAC), plug(t, n, "m2", m2MAC)
 	a.quiet()
 	a.conn.Write([]byte{0, 0, 1, 0, 'c', 'u', 't'})
@@ -79,7 +79,7 @@ func TestGuestComesBackAfterAPowerCut(t *testing.T) {
 }
 
 func TestRouterAnswersARP(t *testing.T) {
-	n := bare(t, site())
+	n := start(t, site())
 	a := plug(t, n, "m2", m2MAC)
 	for target, c := range map[string]card{"192.0.2.1": a, "192.0.2.53": a, "172.20.0.254": a.on(20)} {
 		c.askARP("192.0.2.12", target)
@@ -91,7 +91,7 @@ func TestRouterAnswersARP(t *testing.T) {
 }
 
 func TestRouterClaimsOnlyWhatNoGuestDoes(t *testing.T) {
-	n := bare(t, site())
+	n := start(t, site())
 	a := plug(t, n, "m1", m1MAC)
 	a.askARP("192.0.2.88", "192.0.2.88") // an address that the plan lacks
 	askAll := func() {
@@ -102,7 +102,7 @@ func TestRouterClaimsOnlyWhatNoGuestDoes(t *testing.T) {
 	}
 	askAll()
 	a.quiet()
-	time.Sleep(patience)
+	time.Sleep(claimTimeout)
 	askAll()
 	if got := net.IP(reply[*layers.ARP](a).SourceProtAddress).String(); got != "192.0.2.99" {
 		t.Errorf("the router claims %s", got)
@@ -111,7 +111,7 @@ func TestRouterClaimsOnlyWhatNoGuestDoes(t *testing.T) {
 }
 
 func TestRouterAnswersIPv6(t *testing.T) {
-	a := plug(t, bare(t, site()), "m1", m1MAC).on(10)
+	a := plug(t, start(t, site()), "m1", m1MAC).on(10)
 	icmp := func(kind uint8) *layers.ICMPv6 { return &layers.ICMPv6{TypeCode: layers.CreateICMPv6TypeCode(kind, 0)} }
 	solicit := func(from, target string) {
 		a.send(net.HardwareAddr{0x33, 0x33, 0xff, 0, 0, 1}, ipHeader(from, "ff02::1:ff00:1", protocolICMPv6),
@@ -131,7 +131,7 @@ func TestRouterAnswersIPv6(t *testing.T) {
 }
 
 func TestRoutingAcrossVLANsAndToAMovingAddress(t *testing.T) {
-	n := bare(t, site())
+	n := start(t, site())
 	w1, m1, m2 := plug(t, n, "w1", w1MAC), plug(t, n, "m1", m1MAC), plug(t, n, "m2", m2MAC)
 	w1.send(routerMAC[:], ipHeader("10.1.0.21", "172.20.0.12", protocolICMP), ping(1))
 	question := m2.next()
@@ -170,7 +170,7 @@ func FuzzFrames(f *testing.F) {
 		f.Add(serialize(f, parts...))
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
-		n, p := bare(t, site()), &port{guest: "m1"}
+		n, p := start(t, site()), &port{guest: "m1"}
 		n.locked(func() {
 			for i := range b {
 				n.receive(p, bytes.Clone(b[:i]))

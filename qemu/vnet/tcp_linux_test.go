@@ -104,7 +104,7 @@ func TestRealFailover(t *testing.T) {
 
 	m1.unplug()
 	held.SetDeadline(time.Now().Add(time.Minute))
-	if _, err := held.Read(make([]byte, 1)); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+	if _, err := held.Read(make([]byte, 1)); err == nil || os.IsTimeout(err) {
 		t.Errorf("a connection outlived its guest: %v", err)
 	}
 	m2.do(func() { err = ip(takeVIP) })
@@ -112,6 +112,22 @@ func TestRealFailover(t *testing.T) {
 	echoes(t, 1000)(w1.dial("tcp", balancer.Addr().String()))
 	echoes(t, 1000)(w1.dial("tcp", "192.0.2.10:6443"))
 	echoes(t, 1000)(n.Dial(t.Context(), "tcp", "192.0.2.10:6443"))
+}
+
+func TestRealConnectionsEndWithTheNetwork(t *testing.T) {
+	n := start(t, site())
+	newKernel(t, n, "m1", m1Commands...).echo(t, ":7")
+	held, err := n.Dial(t.Context(), "tcp", "m1:7")
+	must(t, err)
+	defer held.Close()
+	n.Close()
+	held.SetDeadline(time.Now().Add(time.Minute))
+	if _, err := held.Read(make([]byte, 1)); err == nil || os.IsTimeout(err) {
+		t.Errorf("a connection outlived the network: %v", err)
+	}
+	if got := held.RemoteAddr().String(); got != "192.0.2.11:7" {
+		t.Errorf("the closed connection's address is %s", got)
+	}
 }
 
 func BenchmarkDownload(b *testing.B) {

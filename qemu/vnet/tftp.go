@@ -35,7 +35,7 @@ func isUEFIFirmware(request *dhcpv4.DHCPv4) bool {
 	return strings.HasPrefix(request.ClassIdentifier(), x86_64) && !isIPXE(request)
 }
 
-// handleTFTP keeps no state: each packet says what is to be sent next, and a client repeats one that gets no answer.
+// handleTFTP keeps no state: each packet says what to send next, and a client repeats a packet that gets no answer.
 func (n *Network) handleTFTP(from sender, e ends, request []byte) {
 	if len(request) < 4 {
 		return

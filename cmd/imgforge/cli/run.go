@@ -30,9 +30,7 @@ ssh_config that use them. The machines' disks last only as long as it does.`,
 					return err
 				}
 				a.printAccess(report)
-				if err := cluster.Stay(cmd.Context()); err != nil {
-					return err
-				}
+				cluster.Stay(cmd.Context())
 				return verdict(report)
 			})
 		},
