@@ -45,7 +45,7 @@ func (l *loader) addonsIn(dir string) (addons []Addon) {
 		case strings.HasPrefix(entry.Name(), "."):
 		case l.files.IsFolder(file):
 			addons = append(addons, l.addonsIn(file)...)
-		case entry.Type() == fs.ModeSymlink && path.Ext(file) == "": // perhaps to a folder outside
+		case entry.Type() == fs.ModeSymlink && path.Ext(file) == "": // it may lead to a folder outside the project
 			_, problems := l.files.Stat(file, diag.Pos{})
 			l.problems.Add(problems...)
 			l.problems.Add(l.files.SkippedManifest(file)...)
@@ -58,12 +58,12 @@ func (l *loader) addonsIn(dir string) (addons []Addon) {
 	return addons
 }
 
-var ourValue = regexp.MustCompile(`\$\{\{ *(vars|node|cluster|kubernetes)\.`)
+var valueReference = regexp.MustCompile(`\$\{\{ *(vars|node|cluster|kubernetes)\.`)
 
 func (l *loader) addon(file string) []Addon {
 	text, problems := l.files.ReadText(file, diag.Pos{})
 	l.problems.Add(problems...)
-	if problems == nil && len(bytes.TrimSpace(text)) == 0 { // as a command that failed leaves it
+	if problems == nil && len(bytes.TrimSpace(text)) == 0 { // a failed `helm template > FILE` leaves such a file
 		l.errorf(diag.Pos{File: file, Line: 1, Column: 1}, "empty-file",
 			"fill it in, remove it, or say in a # comment why it is empty", "the file is empty")
 	}
@@ -74,12 +74,12 @@ func (l *loader) addon(file string) []Addon {
 		return nil
 	}
 	addon := Addon{File: file, Text: string(text)}
-	if found := ourValue.FindStringIndex(addon.Text); found != nil {
+	if found := valueReference.FindStringIndex(addon.Text); found != nil {
 		at := diag.Pos{File: file, Line: 1 + strings.Count(addon.Text[:found[0]], "\n"), Column: 1}
 		l.warnf(at, "no-effect", "write the value out", "${{ }} is not replaced in addons")
 	}
 	for _, doc := range docs {
-		l.object(file, doc)
+		l.checkObject(file, doc)
 		images, problems := PodImages(file, doc)
 		addon.Images = append(addon.Images, images...)
 		l.problems.Add(problems...)
@@ -101,7 +101,7 @@ func isKind(apiVersion, kind string) bool {
 	return anyKind.MatchString(kind)
 }
 
-func (l *loader) object(file string, n *yaml.Node) {
+func (l *loader) checkObject(file string, n *yaml.Node) {
 	lacks := func(keys ...string) bool {
 		value := yamlfile.Lookup(n, keys...)
 		return value == nil || value.Value == "" || yamlfile.IsNull(value)
@@ -119,7 +119,7 @@ func (l *loader) object(file string, n *yaml.Node) {
 			"put the output of `kubectl kustomize` here instead", "a Kustomization is not an API object")
 	case items != nil && strings.HasSuffix(kind.Value, "List"):
 		for _, item := range items.Content {
-			l.object(file, item)
+			l.checkObject(file, item)
 		}
 	case lacks("metadata", "name"):
 		l.errorf(yamlfile.PosOf(file, n), "addon",
@@ -130,12 +130,14 @@ func (l *loader) object(file string, n *yaml.Node) {
 // PodImages returns the images of every pod or pod template in a manifest.
 func PodImages(file string, n *yaml.Node) (images []Text, problems diag.List) {
 	for _, key := range []string{"initContainers", "containers"} {
-		if containers := yamlfile.Lookup(n, key); containers != nil && containers.Kind == yaml.SequenceNode {
-			for _, container := range containers.Content {
-				if image := yamlfile.Lookup(container, "image"); image != nil && image.Value != "" {
-					qualified, bad := layers.QualifyImage(Text{Value: image.Value, Pos: yamlfile.PosOf(file, image)})
-					images, problems = append(images, qualified), append(problems, bad...)
-				}
+		containers := yamlfile.Lookup(n, key)
+		if containers == nil || containers.Kind != yaml.SequenceNode {
+			continue
+		}
+		for _, container := range containers.Content {
+			if image := yamlfile.Lookup(container, "image"); image != nil && image.Value != "" {
+				qualified, bad := layers.QualifyImage(Text{Value: image.Value, Pos: yamlfile.PosOf(file, image)})
+				images, problems = append(images, qualified), append(problems, bad...)
 			}
 		}
 	}

@@ -9,13 +9,13 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
-var bondModes = []string{"active-backup", "balance-rr", "balance-xor", "broadcast", "802.3ad", "balance-tlb", "balance-alb"}
-
-func (s site) bond(link InterfaceFile, at diag.Pos) *Bond {
+// bond resolves an interface's bond, or returns nil if it has none.
+func (s nodeNetwork) bond(link InterfaceFile, at diag.Pos) *Bond {
 	f := link.Bond
-	b := &Bond{Name: link.Name.Value, Options: map[string]string{"mode": s.choice(f.Mode, "bonding mode", bondModes...)}}
+	b := &Bond{Name: link.Name.Value, Options: map[string]string{"mode": s.choice(f.Mode, "bonding mode", bondModes)}}
 	if len(f.Members) == 0 {
-		// A pool cannot have the members that its role leaves to each node, and an empty list undoes a bond.
+		// A role may set the mode and leave the members to each node, so a pool may lack them.
+		// An empty list is no error either: it undoes an inherited bond.
 		if f.Members == nil && f.Mode.IsSet() && !s.node.IsPool() {
 			s.errorf(at, "network", "set `network.bond.members`", "the bond from %s has no members", f.Mode.Pos)
 		}
@@ -42,8 +42,8 @@ func (s site) bond(link InterfaceFile, at diag.Pos) *Bond {
 	return b
 }
 
-// A bondOption is checked here because NetworkManager drops an option that it
-// does not know, and the whole bond for one that does not fit the others.
+// bondOption says what a bonding option allows. imgforge checks the options because NetworkManager silently drops one that it
+// does not know, and drops the whole bond if one conflicts with the others.
 type bondOption struct {
 	values syntax
 	modes  []string // nil for all
@@ -90,7 +90,7 @@ var bondOptions = map[string]bondOption{
 	"xmit_hash_policy":  {values: oneOf("layer2", "layer2+3", "layer3+4", "encap2+3", "encap3+4", "vlan+srcmac")},
 }
 
-func (s site) bondOptions(b *Bond, options map[string]Text) {
+func (s nodeNetwork) bondOptions(b *Bond, options map[string]Text) {
 	if options["arp_interval"].Or("0") == "0" {
 		b.Options["miimon"] = options["miimon"].Or("100")
 	}

@@ -19,7 +19,7 @@ func (l *loader) bridge(p *Project, members []*Node) {
 	for i, n := range members {
 		n.PodCIDRs = l.podCIDRs(p.Kubernetes, n)
 		if len(members) > 1 && !l.failedSince(before) {
-			l.neighbour(n, members[:i])
+			l.checkRoutable(n, members[:i])
 		}
 	}
 	if l.failedSince(before) {
@@ -40,12 +40,12 @@ func (l *loader) bridge(p *Project, members []*Node) {
 
 func (l *loader) failedSince(count int) bool { return l.problems[count:].HasErrors() }
 
-// podCIDRs follows from the node's address, not from its place in the list, so
-// that adding or removing a node renumbers no other.
+// podCIDRs returns the node's part of each pod network. The default is derived from the node's address and not from its place
+// in the list, so that adding or removing a node renumbers no other.
 func (l *loader) podCIDRs(k Kubernetes, n *Node) (parts []netip.Prefix) {
 	if len(n.PodCIDRs) > 0 {
-		if !slices.EqualFunc(n.PodCIDRs, k.PodCIDRs,
-			func(part, whole netip.Prefix) bool { return whole.Overlaps(part) && part.Bits() >= whole.Bits() }) {
+		isPartOf := func(part, whole netip.Prefix) bool { return whole.Overlaps(part) && part.Bits() >= whole.Bits() }
+		if !slices.EqualFunc(n.PodCIDRs, k.PodCIDRs, isPartOf) {
 			l.errorf(n.Pos, "network", "list one part of each, in the same order",
 				"the podCIDR of %s is not a part of %s", n.Name, Join(k.PodCIDRs))
 		}
@@ -57,6 +57,7 @@ func (l *loader) podCIDRs(k Kubernetes, n *Node) (parts []netip.Prefix) {
 		}
 		return n.PodCIDRs
 	}
+	// The host bits of the node's address, 16 at most, number its part of each pod network.
 	var host uint32
 	if addr := n.Address(); addr.IsValid() {
 		bytes := addr.As16()
@@ -79,8 +80,8 @@ func (l *loader) podCIDRs(k Kubernetes, n *Node) (parts []netip.Prefix) {
 	return parts
 }
 
-// neighbour checks that n and the earlier nodes can route to each other's pods.
-func (l *loader) neighbour(n *Node, earlier []*Node) {
+// checkRoutable checks that n and the earlier nodes can route to each other's pods.
+func (l *loader) checkRoutable(n *Node, earlier []*Node) {
 	const hint = "give every node a fixed address on one network, or use `cni: flannel`"
 	if len(n.Addresses) == 0 {
 		l.errorf(n.Pos, "network", hint, "`cni: bridge` has no route to the pods of %s, which is on DHCP", n.Name)

@@ -2,7 +2,6 @@ package profiles
 
 import (
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -11,10 +10,10 @@ import (
 	"github.com/imgforge/imgforge/layers"
 )
 
-// controlPlane validates the settings of the static pods, and tidies them in k.File.
+// controlPlane validates the settings of the static pods, and normalises them in k.File.
 func (l *loader) controlPlane(k *Kubernetes) {
 	f := &k.File
-	for _, component := range []*ComponentFile{&f.APIServer.ComponentFile, &f.ControllerManager, &f.Scheduler, &f.Etcd} {
+	for _, component := range f.components() {
 		l.component(component)
 	}
 	if port, set := f.APIServer.ExtraArgs["secure-port"]; set {
@@ -32,14 +31,19 @@ func (l *loader) controlPlane(k *Kubernetes) {
 		}
 	}
 	if repository := &f.ImageRepository; repository.IsSet() {
-		qualified, problems := layers.QualifyImage(Text{Value: strings.TrimSuffix(repository.Value, "/") + "/pause",
-			Pos: repository.Pos})
+		// A repository is valid if the name of an image in it is.
+		pause := Text{Value: strings.TrimSuffix(repository.Value, "/") + "/pause", Pos: repository.Pos}
+		qualified, problems := layers.QualifyImage(pause)
 		repository.Value = strings.TrimSuffix(qualified.Value, "/pause:latest")
 		l.problems.Add(problems...)
 	}
 	if policy := f.APIServer.AuditPolicy; policy.IsSet() {
 		k.AuditPolicy = l.auditPolicy(projectfs.Join(".", policy.Value), policy)
 	}
+}
+
+func (f *KubernetesFile) components() []*ComponentFile {
+	return []*ComponentFile{&f.APIServer.ComponentFile, &f.ControllerManager, &f.Scheduler, &f.Etcd}
 }
 
 func (l *loader) component(c *ComponentFile) {
@@ -60,29 +64,27 @@ func (l *loader) component(c *ComponentFile) {
 		l.matches(v.HostPath, absolutePath, "path")
 		l.matches(v.MountPath, absolutePath, "path")
 		if v.PathType.IsSet() {
-			v.PathType.Value = l.choice(v.PathType, "path type", "DirectoryOrCreate",
-				"Directory", "FileOrCreate", "File", "Socket", "CharDevice", "BlockDevice")
+			v.PathType.Value = l.choice(v.PathType, "path type", pathTypes)
 		}
 	}
 }
 
 func (l *loader) auditPolicy(name string, setting Text) string {
 	text, problems := l.files.ReadText(name, setting.Pos)
-	l.problems.Add(problems...)
-	if problems != nil {
+	if l.report(problems) {
 		return ""
 	}
 	root, problems := yamlfile.Parse(name, text)
 	l.problems.Add(problems...)
-	if kind := yamlfile.Lookup(root, "kind"); root != nil &&
-		(kind == nil || kind.Value != "Policy" || yamlfile.Lookup(root, "rules") == nil) {
+	kind := yamlfile.Lookup(root, "kind")
+	if root != nil && (kind == nil || kind.Value != "Policy" || yamlfile.Lookup(root, "rules") == nil) {
 		l.errorf(yamlfile.PosOf(name, root), "bad-value",
 			"it needs `apiVersion: audit.k8s.io/v1`, `kind: Policy` and `rules`", "this is not an audit policy")
 	}
 	return string(text)
 }
 
-// mirrors never quotes a URL, which may hold a password.
+// mirrors validates registryMirrors. Its messages never quote a URL, which may hold a password.
 func (l *loader) mirrors(f map[string][]Text) map[string][]string {
 	mirrors := map[string][]string{}
 	for _, registry := range slices.Sorted(maps.Keys(f)) {
@@ -95,8 +97,7 @@ func (l *loader) mirrors(f map[string][]Text) map[string][]string {
 			if !strings.Contains(text, "://") {
 				text = "https://" + text
 			}
-			if u, err := url.Parse(text); err != nil || u.Scheme != "http" && u.Scheme != "https" ||
-				u.Hostname() == "" || !oneWord.allows(text) {
+			if !isWebURL(text) || !oneWord.allows(text) {
 				l.errorf(t.Pos, "bad-value", "write https://host[:port][/prefix], without credentials",
 					"this is not a mirror's URL")
 			}

@@ -14,7 +14,7 @@ import (
 // Values that may be secret are hidden.
 func (p *Project) Settings(n *Node) []yamlfile.Setting {
 	own := n.file
-	own.Settings = Settings{} // merged into the profile
+	own.SettingsFile = SettingsFile{} // n.Profile has these, merged with the inherited ones
 	all := slices.Concat(
 		yamlfile.Settings("", own), yamlfile.Settings("", n.Profile),
 		yamlfile.Settings("kubernetes", p.Kubernetes.File), yamlfile.Settings("os", p.OS))

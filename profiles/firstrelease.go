@@ -25,7 +25,7 @@ func (s Settled) WithFirstSoftware(at diag.Pos) Settled {
 	return s
 }
 
-// WithFirstSecurity fills in the first release's lack of Pod Security and of hardening.
+// WithFirstSecurity turns off Pod Security and hardening, which the first release did not have.
 func (s Settled) WithFirstSecurity(at diag.Pos) Settled {
 	s.PodSecurity, s.Hardened = Text{Value: Privileged, Pos: at}, yamlfile.At[bool]{Value: false, Pos: at}
 	return s

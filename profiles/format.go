@@ -1,6 +1,8 @@
 package profiles
 
 import (
+	"strings"
+
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/yamlfile"
@@ -15,62 +17,80 @@ type Text = yamlfile.Text
 
 // ClusterFile is cluster.yaml as written.
 type ClusterFile struct {
-	Version         yamlfile.At[int]        `yaml:"version" doc:"The format of this file: 1." required:"true"`
-	Name            Text                    `yaml:"name" doc:"The cluster's name. Default: kubernetes."`
-	Kubernetes      KubernetesFile          `yaml:"kubernetes" doc:"The cluster as a whole."`
-	OS              layers.OS               `yaml:"os" doc:"The base operating system."`
-	PKI             PKIFile                 `yaml:"pki" doc:"Keys, certificates and tokens."`
-	RegistryMirrors map[string][]Text       `yaml:"registryMirrors" doc:"For each registry's host, the URLs of its mirrors in order."`
-	Nodes           []yamlfile.At[NodeFile] `yaml:"nodes" doc:"The machines. Default: one master named master, on DHCP."`
-	RoleSettings    `yaml:",inline"`
+	Version    yamlfile.At[int] `yaml:"version" doc:"The format of this file: 1." required:"true"`
+	Name       Text             `yaml:"name" doc:"The cluster's name. Default: kubernetes."`
+	Kubernetes KubernetesFile   `yaml:"kubernetes" doc:"The cluster as a whole."`
+	OS         layers.OS        `yaml:"os" doc:"The base operating system."`
+	PKI        PKIFile          `yaml:"pki" doc:"Keys, certificates and tokens."`
+
+	RegistryMirrors map[string][]Text `yaml:"registryMirrors" doc:"For each registry's host, the URLs of its mirrors in order."`
+
+	Nodes []yamlfile.At[NodeFile] `yaml:"nodes" doc:"The machines. Default: one master named master, on DHCP."`
+
+	RoleSettingsFile `yaml:",inline"`
 }
 
 // ProfileFile is a file in profiles/ as written.
 type ProfileFile struct {
-	Version      yamlfile.At[int] `yaml:"version" doc:"The format of this file: 1." required:"true"`
-	Extends      Text             `yaml:"extends" doc:"The parent role. Without one, the role is plain Fedora CoreOS."`
-	Abstract     bool             `yaml:"abstract" doc:"The role is only a parent: nothing is rendered for it."`
-	RoleSettings `yaml:",inline"`
+	Version  yamlfile.At[int] `yaml:"version" doc:"The format of this file: 1." required:"true"`
+	Extends  Text             `yaml:"extends" doc:"The parent role. Without one, the role is plain Fedora CoreOS."`
+	Abstract bool             `yaml:"abstract" doc:"The role is only a parent: nothing is rendered for it."`
+
+	RoleSettingsFile `yaml:",inline"`
 }
 
 // NodeFile is an item of `nodes` as written.
 type NodeFile struct {
-	Name     Text              `yaml:"name" doc:"The hostname and node name." required:"true"`
-	Role     Text              `yaml:"role" doc:"master, worker or the name of a profile." required:"true"`
-	MAC      Text              `yaml:"mac" doc:"The MAC address of the main interface."`
-	UUID     Text              `yaml:"uuid" doc:"The SMBIOS UUID, by which network boot can also know the machine."`
-	Serial   Text              `yaml:"serial" doc:"The SMBIOS serial number, by which network boot can also know the machine."`
-	Address  []Text            `yaml:"address" doc:"The address with its prefix length; two for dual stack. Default: DHCP."`
-	DHCP     yamlfile.At[bool] `yaml:"dhcp" doc:"The address is a DHCP reservation: rely on it, but do not configure it."`
-	PodCIDR  []Text            `yaml:"podCIDR" doc:"With cni: bridge, this node's part of the pod network. Default: from its address."`
-	Settings `yaml:",inline"`
+	Name    Text              `yaml:"name" doc:"The hostname and node name." required:"true"`
+	Role    Text              `yaml:"role" doc:"master, worker or the name of a profile." required:"true"`
+	MAC     Text              `yaml:"mac" doc:"The MAC address of the main interface."`
+	UUID    Text              `yaml:"uuid" doc:"The SMBIOS UUID, by which network boot can also know the machine."`
+	Serial  Text              `yaml:"serial" doc:"The SMBIOS serial number, by which network boot can also know the machine."`
+	Address []Text            `yaml:"address" doc:"The address with its prefix length; two for dual stack. Default: DHCP."`
+	DHCP    yamlfile.At[bool] `yaml:"dhcp" doc:"The address is a DHCP reservation: rely on it, but do not configure it."`
+
+	PodCIDR []Text `yaml:"podCIDR" doc:"With cni: bridge, this node's part of the pod network. Default: from its address."`
+
+	SettingsFile `yaml:",inline"`
 }
 
-// RoleSettings are the keys of the cluster and of profiles.
-type RoleSettings struct {
-	Payload         Text   `yaml:"payload" doc:"How the kubelet and the runtime reach the node." enum:"image,extension,download"`
+// RoleSettingsFile holds the keys that cluster.yaml and profiles share, as written.
+type RoleSettingsFile struct {
+	ImageSettings `yaml:",inline"`
+	SettingsFile  `yaml:",inline"`
+}
+
+// ImageSettings decide what is built for a role, so a single node cannot have them.
+type ImageSettings struct {
+	Payload         Text   `yaml:"payload" doc:"How the kubelet and the runtime reach the node."`
 	Layers          []Text `yaml:"layers" doc:"Layers to bake into the role's image."`
 	KernelArguments []Text `yaml:"kernelArguments" doc:"Kernel arguments to bake into the role's image."`
-	Settings        `yaml:",inline"`
 }
 
-// Settings are the keys of the cluster, of profiles and of nodes.
+// SettingsFile holds the keys that cluster.yaml, profiles and nodes share, as written. A key belongs in Settings unless
+// loading changes its type, as it does for the keys here.
+type SettingsFile struct {
+	Settings   `yaml:",inline"`
+	Kubelet    *yaml.Node            `yaml:"kubelet" doc:"KubeletConfiguration fields."`
+	TrustedCAs []Text                `yaml:"trustedCAs" doc:"Files of certificates to trust, relative to this file."`
+	Tests      []yamlfile.At[Test]   `yaml:"tests" doc:"Commands that imgforge test runs on the booted node."`
+	Waivers    []yamlfile.At[Waiver] `yaml:"waivers" doc:"Findings of imgforge check to accept."`
+}
+
+// Settings are part of both SettingsFile and Profile. A field that is added here is read from cluster.yaml, profiles and
+// nodes, inherited by the rule for its type (see merge), and shown by `imgforge schema` and `imgforge explain`.
 type Settings struct {
-	Butane        []Text                `yaml:"butane" doc:"Butane fragments, relative to this file."`
-	SSHKeys       []Text                `yaml:"sshKeys" doc:"Public keys that may log in as core."`
-	Vars          map[string]Text       `yaml:"vars" doc:"Values for ${{ vars.NAME }}."`
-	Labels        map[string]Text       `yaml:"labels" doc:"Node labels."`
-	Taints        []Text                `yaml:"taints" doc:"Node taints, as key[=value]:Effect."`
-	Kubelet       *yaml.Node            `yaml:"kubelet" doc:"KubeletConfiguration fields."`
-	KernelModules []Text                `yaml:"kernelModules" doc:"Kernel modules to load at boot."`
-	Sysctls       map[string]Text       `yaml:"sysctls" doc:"Kernel parameters."`
-	TimeServers   []Text                `yaml:"timeServers" doc:"NTP servers, in place of Fedora's pool."`
-	TrustedCAs    []Text                `yaml:"trustedCAs" doc:"Files of certificates to trust, relative to this file."`
-	Network       NetworkFile           `yaml:"network" doc:"The main interface, and any others."`
-	Proxy         ProxyFile             `yaml:"proxy" doc:"An HTTP proxy for Ignition, the runtime and the OS."`
-	Disks         Disks                 `yaml:"disks" doc:"The disks of a machine that boots from an ISO or the network."`
-	Tests         []yamlfile.At[Test]   `yaml:"tests" doc:"Commands that imgforge test runs on the booted node."`
-	Waivers       []yamlfile.At[Waiver] `yaml:"waivers" doc:"Findings of imgforge check to accept."`
+	Butane        []Text          `yaml:"butane" doc:"Butane fragments, relative to this file."`
+	SSHKeys       []Text          `yaml:"sshKeys" doc:"Public keys that may log in as core."`
+	Vars          map[string]Text `yaml:"vars" doc:"Values for ${{ vars.NAME }}."`
+	Labels        map[string]Text `yaml:"labels" doc:"Node labels."`
+	Taints        []Text          `yaml:"taints" doc:"Node taints, as key[=value]:Effect."`
+	KernelModules []Text          `yaml:"kernelModules" doc:"Kernel modules to load at boot."`
+	Sysctls       map[string]Text `yaml:"sysctls" doc:"Kernel parameters."`
+	TimeServers   []Text          `yaml:"timeServers" doc:"NTP servers, in place of Fedora's pool."`
+	Network       NetworkFile     `yaml:"network" doc:"The main interface, and any others."`
+	Proxy         ProxyFile       `yaml:"proxy" doc:"An HTTP proxy for Ignition, the runtime and the OS."`
+	Disks         Disks           `yaml:"disks" doc:"The disks of a machine that boots from an ISO or the network."`
 }
 
 // Disks says what a machine that boots from an ISO or the network does with its disks.
@@ -130,7 +150,7 @@ type InterfaceFile struct {
 // BondFile is `bond` as written.
 type BondFile struct {
 	Name    Text            `yaml:"name" doc:"The bond device's name. Default: bond0, or the connection's name."`
-	Mode    Text            `yaml:"mode" doc:"The bonding mode. Default: active-backup." enum:"balance-rr,active-backup,balance-xor,broadcast,802.3ad,balance-tlb,balance-alb"`
+	Mode    Text            `yaml:"mode" doc:"The bonding mode. Default: active-backup."`
 	Members []Text          `yaml:"members" doc:"Device names or MAC addresses."`
 	Options map[string]Text `yaml:"options" doc:"Further bonding options. Default: miimon 100."`
 }
@@ -151,26 +171,34 @@ type ProxyFile struct {
 
 // KubernetesFile is `kubernetes` as written.
 type KubernetesFile struct {
-	Version            Text              `yaml:"version" doc:"major.minor.patch. Default: 1.36.6, in a new project."`
-	Endpoint           Text              `yaml:"endpoint" doc:"The API's name or address, port optional. Default: the only master."`
-	VIP                yamlfile.At[bool] `yaml:"vip" doc:"The masters hold the endpoint's address themselves, with keepalived."`
-	VirtualRouterID    yamlfile.At[int]  `yaml:"virtualRouterID" doc:"With vip, the VRRP ID: 1 to 255. Default: the address's last byte."`
-	Runtime            Text              `yaml:"runtime" doc:"The container runtime." enum:"crio,containerd"`
-	CNI                Text              `yaml:"cni" doc:"The pod network. Default: flannel, or bridge for a lone node." enum:"flannel,bridge,none"`
-	PodCIDR            []Text            `yaml:"podCIDR" doc:"The pods' network; two for dual stack. Default: 10.244.0.0/16."`
-	ServiceCIDR        []Text            `yaml:"serviceCIDR" doc:"The services' network; two for dual stack. Default: 10.96.0.0/12."`
-	Domain             Text              `yaml:"domain" doc:"The cluster's DNS domain. Default: cluster.local."`
-	SchedulableMasters yamlfile.At[bool] `yaml:"schedulableMasters" doc:"Masters take workloads. Default: only if no worker is listed."`
-	KubeProxy          Text              `yaml:"kubeProxy" doc:"kube-proxy's mode, or none for a CNI that replaces it." enum:"iptables,nftables,ipvs,none"`
-	PodSecurity        Text              `yaml:"podSecurity" doc:"The Pod Security level of a namespace without a label. Default: baseline." enum:"privileged,baseline,restricted"`
-	Hardened           yamlfile.At[bool] `yaml:"hardened" doc:"Secure settings for the control plane and the kubelets. Default: true, in a new project."`
-	Metadata           MetadataFile      `yaml:"metadataService" doc:"A cloud's metadata service, which gives out the node's config with its keys."`
-	ImageRepository    Text              `yaml:"imageRepository" doc:"Where Kubernetes' own images come from, as in kubeadm."`
-	Images             ImagesFile        `yaml:"images" doc:"Whole references that replace the version's default images."`
-	APIServer          APIServerFile     `yaml:"apiServer" doc:"kube-apiserver."`
-	ControllerManager  ComponentFile     `yaml:"controllerManager" doc:"kube-controller-manager."`
-	Scheduler          ComponentFile     `yaml:"scheduler" doc:"kube-scheduler."`
-	Etcd               ComponentFile     `yaml:"etcd" doc:"etcd."`
+	Version  Text `yaml:"version" doc:"major.minor.patch. Default: 1.36.6, in a new project."`
+	Endpoint Text `yaml:"endpoint" doc:"The API's name or address, port optional. Default: the only master."`
+
+	VIP             yamlfile.At[bool] `yaml:"vip" doc:"The masters hold the endpoint's address themselves, with keepalived."`
+	VirtualRouterID yamlfile.At[int]  `yaml:"virtualRouterID" doc:"The VRRP ID, 1 to 255. Default: the VIP's last byte."`
+
+	Runtime Text `yaml:"runtime" doc:"The container runtime."`
+	CNI     Text `yaml:"cni" doc:"The pod network. Default: flannel, or bridge for a lone node."`
+
+	PodCIDR     []Text `yaml:"podCIDR" doc:"The pods' network; two for dual stack. Default: 10.244.0.0/16."`
+	ServiceCIDR []Text `yaml:"serviceCIDR" doc:"The services' network; two for dual stack. Default: 10.96.0.0/12."`
+	Domain      Text   `yaml:"domain" doc:"The cluster's DNS domain. Default: cluster.local."`
+
+	SchedulableMasters yamlfile.At[bool] `yaml:"schedulableMasters" doc:"Masters run workloads. Default: if no worker is listed."`
+
+	KubeProxy   Text `yaml:"kubeProxy" doc:"kube-proxy's mode, or none for a CNI that replaces it."`
+	PodSecurity Text `yaml:"podSecurity" doc:"The Pod Security level of a namespace without a label. Default: baseline."`
+
+	Hardened yamlfile.At[bool] `yaml:"hardened" doc:"Harden the control plane and the kubelets. Default: true, in a new project."`
+
+	Metadata MetadataFile `yaml:"metadataService" doc:"A cloud's metadata service, which serves the node's config with its keys."`
+
+	ImageRepository   Text          `yaml:"imageRepository" doc:"Where Kubernetes' own images come from, as in kubeadm."`
+	Images            ImagesFile    `yaml:"images" doc:"Whole references that replace the version's default images."`
+	APIServer         APIServerFile `yaml:"apiServer" doc:"kube-apiserver."`
+	ControllerManager ComponentFile `yaml:"controllerManager" doc:"kube-controller-manager."`
+	Scheduler         ComponentFile `yaml:"scheduler" doc:"kube-scheduler."`
+	Etcd              ComponentFile `yaml:"etcd" doc:"etcd."`
 }
 
 // MetadataFile is `kubernetes.metadataService` as written.
@@ -190,7 +218,8 @@ type ImagesFile struct {
 
 // ComponentFile is a control-plane component's settings.
 type ComponentFile struct {
-	ExtraArgs    map[string]Text           `yaml:"extraArgs" doc:"Flags to add or replace, without their dashes. Lists merge with the built-in ones."`
+	ExtraArgs map[string]Text `yaml:"extraArgs" doc:"Flags to add or replace, without dashes. Lists merge with built-in ones."`
+
 	ExtraVolumes []yamlfile.At[VolumeFile] `yaml:"extraVolumes" doc:"Host paths to mount in the pod."`
 }
 
@@ -207,21 +236,51 @@ type VolumeFile struct {
 	HostPath  Text `yaml:"hostPath" doc:"The path on the node." required:"true"`
 	MountPath Text `yaml:"mountPath" doc:"The path in the pod. Default: hostPath."`
 	ReadOnly  bool `yaml:"readOnly" doc:"Mount it read-only."`
-	PathType  Text `yaml:"pathType" doc:"What the kubelet expects at hostPath." enum:"DirectoryOrCreate,Directory,FileOrCreate,File,Socket,CharDevice,BlockDevice"`
+	PathType  Text `yaml:"pathType" doc:"What the kubelet expects at hostPath."`
 }
 
 // PKIFile is `pki` as written.
 type PKIFile struct {
-	Algorithm           Text          `yaml:"algorithm" doc:"The type of new keys." enum:"ECDSA-P256,ECDSA-P384,RSA-2048,RSA-3072,RSA-4096"`
-	CertificateLifetime Text          `yaml:"certificateLifetime" doc:"How long certificates last, such as 365d (the default) or 720h."`
-	TokenLifetime       Text          `yaml:"tokenLifetime" doc:"How long bootstrap tokens last. Default: 30d."`
-	CA                  AuthorityFile `yaml:"ca" doc:"Your own authority or intermediate for the cluster."`
-	FrontProxyCA        AuthorityFile `yaml:"frontProxyCA" doc:"Your own authority for the aggregation layer."`
-	EtcdCA              AuthorityFile `yaml:"etcdCA" doc:"Your own authority for etcd."`
+	Algorithm           Text `yaml:"algorithm" doc:"The type of new keys."`
+	CertificateLifetime Text `yaml:"certificateLifetime" doc:"How long certificates last, such as 365d (the default) or 720h."`
+	TokenLifetime       Text `yaml:"tokenLifetime" doc:"How long bootstrap tokens last. Default: 30d."`
+
+	CA           AuthorityFile `yaml:"ca" doc:"Your own authority or intermediate for the cluster."`
+	FrontProxyCA AuthorityFile `yaml:"frontProxyCA" doc:"Your own authority for the aggregation layer."`
+	EtcdCA       AuthorityFile `yaml:"etcdCA" doc:"Your own authority for etcd."`
 }
 
 // AuthorityFile names an authority that the user brings.
 type AuthorityFile struct {
 	Certificate Text `yaml:"certificate" doc:"A PEM file with the certificate, or its chain."`
 	Key         Text `yaml:"key" doc:"A PEM file with its unencrypted key. It is read once, and may lie outside the project."`
+}
+
+// The values of the keys that take one of a few words. The first of each list is the default, except for the CNI.
+var (
+	payloads          = []string{string(layers.PayloadImage), string(layers.PayloadExtension), string(layers.PayloadDownload)}
+	runtimes          = []string{string(layers.CRIO), string(layers.Containerd)}
+	cnis              = []string{Flannel, Bridge, NoCNI}
+	kubeProxyModes    = []string{defaultKubeProxy, "nftables", "ipvs", "none"}
+	podSecurityLevels = []string{Baseline, Privileged, Restricted}
+	bondModes         = strings.Fields("active-backup balance-rr balance-xor broadcast 802.3ad balance-tlb balance-alb")
+	pathTypes         = strings.Fields("DirectoryOrCreate Directory FileOrCreate File Socket CharDevice BlockDevice")
+	keyAlgorithms     = strings.Fields("ECDSA-P256 ECDSA-P384 RSA-2048 RSA-3072 RSA-4096")
+)
+
+// Enums gives the schema the values that the keys take.
+func (ImageSettings) Enums() yamlfile.Enums { return yamlfile.Enums{"payload": payloads} }
+
+// Enums gives the schema the values that the keys take.
+func (BondFile) Enums() yamlfile.Enums { return yamlfile.Enums{"mode": bondModes} }
+
+// Enums gives the schema the values that the keys take.
+func (VolumeFile) Enums() yamlfile.Enums { return yamlfile.Enums{"pathType": pathTypes} }
+
+// Enums gives the schema the values that the keys take.
+func (PKIFile) Enums() yamlfile.Enums { return yamlfile.Enums{"algorithm": keyAlgorithms} }
+
+// Enums gives the schema the values that the keys take.
+func (KubernetesFile) Enums() yamlfile.Enums {
+	return yamlfile.Enums{"runtime": runtimes, "cni": cnis, "kubeProxy": kubeProxyModes, "podSecurity": podSecurityLevels}
 }

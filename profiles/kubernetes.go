@@ -41,26 +41,26 @@ const (
 type Kubernetes struct {
 	Version  yamlfile.At[Version]
 	Endpoint Endpoint // zero if a lone master is on DHCP
-	Port     int      // on which each API server listens
+	Port     int      // the port on which each API server listens
 	VIP      bool
 	RouterID int // the VIP's ID in VRRP
 	Runtime  layers.Runtime
 	CNI      string
-	// There is a network of each for one or both families, in the same order.
+	// PodCIDRs and ServiceCIDRs each have one network for each IP family in use, in the same order.
 	PodCIDRs, ServiceCIDRs []netip.Prefix
 	Domain                 string
 	SchedulableMasters     bool
 	KubeProxy              string
-	AuditPolicy            string // the user's, or empty
+	AuditPolicy            string // the text of the user's policy, or empty
 	// EtcdTag is the version of etcd's image, unless File.Images names one.
 	EtcdTag string
 	// PodSecurity is the level that holds in a namespace without a label of its own.
 	PodSecurity string
-	// Hardened turns on the secure defaults that could stop the workloads of a cluster that began without them.
+	// Hardened turns on secure defaults. It is a switch because they could stop workloads in a cluster that began without them.
 	Hardened bool
 	// ClosedToPods are the addresses of metadata services that pods may not reach.
 	ClosedToPods []netip.Addr
-	// File holds the validated settings that need no resolving, and every setting's place.
+	// File has the validated settings that need no resolving, and the position of every setting.
 	File KubernetesFile
 }
 
@@ -96,21 +96,23 @@ func ParseEndpoint(text string, defaultPort int) (Endpoint, bool) {
 }
 
 func (l *loader) kubernetes(f KubernetesFile) Kubernetes {
-	l.askForUnrecorded(f)
-	keepAndTell(l, "version", &f.Version, l.settled.Version, DefaultVersion.String())
-	keepAndTell(l, "runtime", &f.Runtime, l.settled.Runtime, string(layers.CRIO))
-	keepAndTell(l, "kubeProxy", &f.KubeProxy, l.settled.KubeProxy, defaultKubeProxy)
-	keepAndTell(l, "domain", &f.Domain, l.settled.Domain, defaultDomain)
-	keepAndTell(l, "podSecurity", &f.PodSecurity, l.settled.PodSecurity, Baseline)
-	keepAndTell(l, "hardened", &f.Hardened, l.settled.Hardened, true)
+	l.checkSettledComplete(f)
+	keepWithNotice(l, "version", &f.Version, l.settled.Version, DefaultVersion.String())
+	keepWithNotice(l, "runtime", &f.Runtime, l.settled.Runtime, string(layers.CRIO))
+	keepWithNotice(l, "kubeProxy", &f.KubeProxy, l.settled.KubeProxy, defaultKubeProxy)
+	keepWithNotice(l, "domain", &f.Domain, l.settled.Domain, defaultDomain)
+	keepWithNotice(l, "podSecurity", &f.PodSecurity, l.settled.PodSecurity, Baseline)
+	keepWithNotice(l, "hardened", &f.Hardened, l.settled.Hardened, true)
+	version, problems := ParseVersion(f.Version)
+	l.problems.Add(problems...)
 	k := Kubernetes{
-		PodSecurity: l.choice(f.PodSecurity, "Pod Security level", Baseline, Privileged, Restricted),
+		PodSecurity: l.choice(f.PodSecurity, "Pod Security level", podSecurityLevels),
 		Hardened:    f.Hardened.Or(true),
-		Version:     l.version(f.Version),
+		Version:     version,
 		Port:        defaultPort,
 		VIP:         f.VIP.Value,
-		Runtime:     layers.Runtime(l.choice(f.Runtime, "runtime", string(layers.CRIO), string(layers.Containerd))),
-		KubeProxy:   l.choice(f.KubeProxy, "kube-proxy mode", defaultKubeProxy, "nftables", "ipvs", "none"),
+		Runtime:     layers.Runtime(l.choice(f.Runtime, "runtime", runtimes)),
+		KubeProxy:   l.choice(f.KubeProxy, "kube-proxy mode", kubeProxyModes),
 		Domain:      defaultDomain,
 		File:        f,
 	}
@@ -135,27 +137,27 @@ func (l *loader) kubernetes(f KubernetesFile) Kubernetes {
 
 var versionPattern = regexp.MustCompile(`^[vV]?1\.(\d{1,3})(?:\.(\d{1,3}))?$`)
 
-func (l *loader) version(t Text) yamlfile.At[Version] {
-	v := yamlfile.At[Version]{Value: DefaultVersion}
-	parts := versionPattern.FindStringSubmatch(strings.TrimSpace(t.Value))
-	if parts == nil {
-		if t.IsSet() {
-			l.errorf(t.Pos, "kubernetes-version", "write one such as "+DefaultVersion.String(),
-				"%.80q is not a Kubernetes release", t.Value)
+// ParseVersion reads a release such as 1.36.6 or v1.36.6. It returns DefaultVersion, with no position, if t is unset or
+// is no release.
+func ParseVersion(t Text) (v yamlfile.At[Version], problems diag.List) {
+	v.Value = DefaultVersion
+	switch parts := versionPattern.FindStringSubmatch(strings.TrimSpace(t.Value)); {
+	case parts != nil:
+		v.Pos = t.Pos
+		v.Value.Minor, _ = strconv.Atoi(parts[1])
+		v.Value.Patch, _ = strconv.Atoi(parts[2])
+		if parts[2] == "" {
+			problems.Add(diag.Errorf(t.Pos, "kubernetes-version", "%s has no patch number", t.Value).
+				WithHint("name an exact release, as in %s, so that nodes and images agree", DefaultVersion))
 		}
-		return v
+	case t.IsSet():
+		problems.Add(diag.Errorf(t.Pos, "kubernetes-version", "%.80q is not a Kubernetes release", t.Value).
+			WithHint("write one such as %s", DefaultVersion))
 	}
-	v.Pos = t.Pos
-	v.Value.Minor, _ = strconv.Atoi(parts[1])
-	v.Value.Patch, _ = strconv.Atoi(parts[2])
-	if parts[2] == "" {
-		l.errorf(t.Pos, "kubernetes-version", "name an exact release, as in "+DefaultVersion.String()+
-			", so that nodes and images agree", "%s has no patch number", t.Value)
-	}
-	return v
+	return v, problems
 }
 
-// podBits is the default size of one node's part of the pod network.
+// podBits returns the default prefix length of one node's part of the pod network.
 func podBits(family netip.Addr) int {
 	if family.Is4() {
 		return 24
@@ -163,6 +165,8 @@ func podBits(family netip.Addr) int {
 	return 64
 }
 
+// clusterNetworks resolves the pod and service networks. A written network wins over a settled one, and a settled one over the
+// default.
 func (l *loader) clusterNetworks(k *Kubernetes) {
 	f := &k.File
 	written := l.networkPair(f.PodCIDR, f.ServiceCIDR)
@@ -183,24 +187,24 @@ func (l *loader) clusterNetworks(k *Kubernetes) {
 				"podCIDR (%s) and serviceCIDR (%s) do not pair up", Join(pods), Join(services))
 		}
 		for _, network := range services {
-			l.apart(*k, network, at, "the service network")
+			l.checkNoOverlap(*k, network, at, "the service network")
 		}
 	}
 	k.ServiceCIDRs = services
 }
 
-// networkPair has nil for networks that a file does not give.
+// networkPair is the pod and service networks of one file. Either is nil if the file does not give it.
 type networkPair struct{ pods, services []netip.Prefix }
 
 func (l *loader) networkPair(pods, services []Text) networkPair {
-	// The services' bounds are kube-apiserver's. podNetwork checks the pods' against the nodes.
+	// kube-apiserver sets the bounds for a service network. podNetwork checks later that a pod network fits the nodes.
 	return networkPair{
 		l.networks(pods, "pod", [2]int{8, 30}, [2]int{8, 126}),
 		l.networks(services, "service", [2]int{12, 28}, [2]int{108, 124}),
 	}
 }
 
-// withDefaults fills in what is missing, in the IP families of what is there.
+// withDefaults fills in the missing networks. It uses the IP families of the networks that are given, or else IPv4.
 func (n networkPair) withDefaults(settled networkPair) networkPair {
 	families := n.pods
 	for _, next := range [][]netip.Prefix{n.services, settled.pods, {netip.PrefixFrom(netip.IPv4Unspecified(), 0)}} {
@@ -217,12 +221,13 @@ func (n networkPair) withDefaults(settled networkPair) networkPair {
 	return n
 }
 
-// keptNetworks returns settled networks as a setting.
+// keptNetworks tells the user that settled networks are kept, and returns them as if cluster.yaml had them.
 func (l *loader) keptNetworks(key string, settled, fresh []netip.Prefix) []Text {
 	l.noteKept(key, Join(settled), Join(fresh))
 	return []Text{{Value: Join(settled), Pos: diag.Pos{File: SettledFileName}}}
 }
 
+// networks reads at most one network for each IP family. bits4 and bits6 bound their prefix lengths.
 func (l *loader) networks(list []Text, what string, bits4, bits6 [2]int) (networks []netip.Prefix) {
 	for _, t := range split(list) {
 		network, ok := l.network(t)
@@ -232,7 +237,7 @@ func (l *loader) networks(list []Text, what string, bits4, bits6 [2]int) (networ
 		}
 		switch {
 		case !ok:
-		case slices.ContainsFunc(networks, func(n netip.Prefix) bool { return sameFamily(n.Addr(), network.Addr()) }):
+		case indexOfFamily(networks, network.Addr()) >= 0:
 			l.errorf(t.Pos, "network", "list one IPv4 network, one IPv6 network, or one of each",
 				"there is already a %s network of this IP family", what)
 		default:
@@ -246,18 +251,17 @@ func (l *loader) networks(list []Text, what string, bits4, bits6 [2]int) (networ
 	return networks
 }
 
-// defaultsLike returns a network for the family of each of the others: the settled one, or else v4 or v6.
+// defaultsLike returns one network for the IP family of each of others: the settled network if there is one, or else v4 or v6.
 func defaultsLike(others, settled []netip.Prefix, v4, v6 string) (networks []netip.Prefix) {
 	candidates := slices.Concat(settled, []netip.Prefix{netip.MustParsePrefix(v4), netip.MustParsePrefix(v6)})
 	for _, other := range others {
-		i := slices.IndexFunc(candidates, func(c netip.Prefix) bool { return sameFamily(c.Addr(), other.Addr()) })
-		networks = append(networks, candidates[i])
+		networks = append(networks, candidates[indexOfFamily(candidates, other.Addr())])
 	}
 	return networks
 }
 
-// apart reports a network that overlaps the pods' or the services'.
-func (l *loader) apart(k Kubernetes, network netip.Prefix, at diag.Pos, what string) {
+// checkNoOverlap reports a network that overlaps the pod network or the service network.
+func (l *loader) checkNoOverlap(k Kubernetes, network netip.Prefix, at diag.Pos, what string) {
 	check := func(key string, networks []netip.Prefix) {
 		if i := slices.IndexFunc(networks, network.Overlaps); i >= 0 {
 			l.errorf(at, "overlapping-networks", "set kubernetes."+key+" to a range that nothing else uses",

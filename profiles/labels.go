@@ -27,7 +27,8 @@ var (
 		"use at most 63 letters, digits, hyphens, dots and underscores, with a letter or digit at each end"}
 )
 
-// selfLabels are the reserved labels that a kubelet may set, beside its own two domains.
+// selfLabels are the labels in Kubernetes' own domains that a kubelet may still set. It may also set any label under
+// node.kubernetes.io and kubelet.kubernetes.io.
 var selfLabels = []string{
 	"kubernetes.io/hostname", "kubernetes.io/os", "kubernetes.io/arch",
 	"topology.kubernetes.io/zone", "topology.kubernetes.io/region",
@@ -35,28 +36,37 @@ var selfLabels = []string{
 	"failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region",
 }
 
+// IsLabel reports whether a key and a value have the form of a label.
+func IsLabel(key, value string) bool { return labelKey.allows(key) && labelValue.allows(value) }
+
+// IsReservedLabel reports whether a kubelet refuses to give its node a label with this key.
+func IsReservedLabel(key string) bool {
+	domain, _, prefixed := strings.Cut(key, "/")
+	under := func(parent string) bool { return strings.HasSuffix("."+domain, "."+parent) }
+	return prefixed && (under("kubernetes.io") || under("k8s.io")) &&
+		!under("node.kubernetes.io") && !under("kubelet.kubernetes.io") && !slices.Contains(selfLabels, key)
+}
+
 func (l *loader) labelKey(t Text) {
 	if !l.matches(t, labelKey, "label") {
 		return
 	}
-	domain, name, prefixed := strings.Cut(t.Value, "/")
-	under := func(parent string) bool { return domain == parent || strings.HasSuffix(domain, "."+parent) }
-	switch {
-	case !prefixed || !under("kubernetes.io") && !under("k8s.io"):
+	switch domain, name, prefixed := strings.Cut(t.Value, "/"); {
+	case !prefixed:
 	case domain+"/" == roleClaimPrefix:
 		l.errorf(t.Pos, "reserved-label", "write "+roleLabelPrefix+name, "imgforge sets the labels under %s", domain)
 	case domain+"/" == roleLabelPrefix:
-		if name == masterRole || name == "control-plane" {
+		if canonicalRole(name) == masterRole {
 			l.errorf(t.Pos, "reserved-label", "remove it: masters get their role label by themselves",
 				"a node may not claim %s", t.Value)
 		}
-	case !under("node.kubernetes.io") && !under("kubelet.kubernetes.io") && !slices.Contains(selfLabels, t.Value):
+	case IsReservedLabel(t.Value):
 		l.errorf(t.Pos, "reserved-label", "use a domain of your own, or set it with kubectl",
 			"the kubelet refuses to start with the label %s", t.Value)
 	}
 }
 
-// labels turns n.Labels and n.Taints into those with which its kubelet registers.
+// labels turns n.Labels and n.Taints into the labels and taints with which the node's kubelet registers.
 func (l *loader) labels(p *Project, n *Node) {
 	labels := make(map[string]Text, len(n.Labels)+2)
 	for key, t := range n.Labels {
@@ -68,7 +78,7 @@ func (l *loader) labels(p *Project, n *Node) {
 		}
 		labels[key] = t
 	}
-	if !n.Role.Master || n.Role.Name != masterRole {
+	if n.Role.Name != masterRole {
 		labels[roleClaimPrefix+n.Role.Name] = Text{}
 	}
 	if n.Role.Master && !p.Kubernetes.SchedulableMasters {
@@ -104,13 +114,12 @@ func (l *loader) taint(t Text) bool {
 		l.matches(Text{Value: taint.Value, Pos: t.Pos}, labelValue, "taint value")
 }
 
-// ParsedTaints returns the node's taints. The API refuses two with one key and
-// effect, so the later one stands.
+// ParsedTaints returns the node's taints. The API refuses two with the same key and effect, so the later one wins.
 func (n *Node) ParsedTaints() (taints []Taint) {
 	for _, t := range n.Taints {
 		taint := parseTaint(t.Value)
-		taints = append(slices.DeleteFunc(taints,
-			func(old Taint) bool { return old.Key == taint.Key && old.Effect == taint.Effect }), taint)
+		taints = slices.DeleteFunc(taints, func(old Taint) bool { return old.Key == taint.Key && old.Effect == taint.Effect })
+		taints = append(taints, taint)
 	}
 	return taints
 }

@@ -23,18 +23,7 @@ var (
 // IsSet reports whether the user picked a disk.
 func (d Disk) IsSet() bool { return d.Path.IsSet() || d.Serial.IsSet() || d.WWN.IsSet() }
 
-// with drops an inherited `install` only for a level that says `live: true`.
-func (d Disks) with(later Disks) Disks {
-	merged := Disks{d.Install.with(later.Install), d.Var.with(later.Var), override(d.Live, later.Live)}
-	if later.Live.Value {
-		merged.Install = Disk{}
-	} else if later.Install.IsSet() {
-		merged.Live = later.Live
-	}
-	return merged
-}
-
-// disks validates one level's.
+// disks validates the `disks` of one level.
 func (l *loader) disks(d Disks) Disks {
 	if d.Live.Value && d.Install.IsSet() {
 		l.errorf(d.Live.Pos, "live-or-installed", "keep one of `live` and `install`",
@@ -43,8 +32,8 @@ func (l *loader) disks(d Disks) Disks {
 	return Disks{l.disk(d.Install), l.disk(d.Var), d.Live}
 }
 
-// inherit returns a profile overlaid by a later level. It refuses a level that could mean either way of booting,
-// as one guess would erase a disk and the other would run an installed node from memory.
+// inherit returns a profile overlaid by a later level. It refuses a level that leaves unclear whether the node is installed or
+// runs live: one wrong guess would erase a disk, and the other would run an installed node from memory.
 func (l *loader) inherit(earlier, later Profile) Profile {
 	if d := later.Disks; earlier.Disks.Install.IsSet() && d.Var.IsSet() && !d.Install.IsSet() && !d.Live.IsSet() {
 		l.errorf(d.Var.pos(), "live-or-installed", "add `live: true` beside `var` to run live, or take `var` out to install",
@@ -55,15 +44,7 @@ func (l *loader) inherit(earlier, later Profile) Profile {
 
 func (d Disk) pos() diag.Pos { return cmp.Or(d.Path.Pos, d.Serial.Pos, d.WWN.Pos) }
 
-// with replaces a disk as a whole: a role's path and a node's serial are not one disk.
-func (d Disk) with(later Disk) Disk {
-	if later.IsSet() {
-		return later
-	}
-	return d
-}
-
-// disk returns d with its WWN spelt as lsblk spells it.
+// disk validates d, and returns it with its WWN spelt as lsblk spells it.
 func (l *loader) disk(d Disk) Disk {
 	var given []Text
 	for _, t := range []Text{d.Path, d.Serial, d.WWN} {
@@ -84,7 +65,7 @@ func (l *loader) disk(d Disk) Disk {
 	return d
 }
 
-// identify sets what a machine's firmware reports of it.
+// identify validates and sets a node's SMBIOS serial number and UUID.
 func (l *loader) identify(n *Node, f NodeFile, taken claims) {
 	if l.matches(f.Serial, serialNumber, "serial number") {
 		n.Serial = f.Serial.Value

@@ -28,7 +28,7 @@ type Connection struct {
 	OnMain    bool // a VLAN on the main connection's device or bond
 	MTU       int
 	DHCP      bool
-	Addresses []netip.Prefix // to configure
+	Addresses []netip.Prefix // the static ones, so none with DHCP
 	Gateways  []netip.Addr
 	DNS       []netip.Addr
 	Search    []string
@@ -42,7 +42,7 @@ type Device struct{ MAC, Name string }
 type Bond struct {
 	Name    string
 	Members []Device
-	Options map[string]string // the mode among them
+	Options map[string]string // includes "mode"
 }
 
 // Route is a static route. Via is invalid for one on the link.
@@ -54,9 +54,9 @@ type Route struct {
 
 // connect resolves a node's network from its merged settings.
 func (l *loader) connect(p *Project, n *Node, f NodeFile, taken claims) {
-	s := site{l, p, n, taken, map[Device]bool{}}
-	main, addresses := s.connection(InterfaceFile{Text{Value: MainConnection}, f.MAC, f.Address, f.DHCP, n.Network.LinkFile},
-		n.Pos)
+	s := nodeNetwork{l, p, n, taken, map[Device]bool{}}
+	mainFile := InterfaceFile{Text{Value: MainConnection}, f.MAC, f.Address, f.DHCP, n.Network.LinkFile}
+	main, addresses := s.connection(mainFile, n.Pos)
 	n.MAC, n.Connections = main.Device.MAC, []Connection{main}
 	if len(f.Address) == 0 && !main.DHCP {
 		l.errorf(f.DHCP.Pos, "network", "add `address`, or remove `dhcp: false`", "the node has neither an address nor DHCP")
@@ -88,17 +88,17 @@ func (l *loader) connect(p *Project, n *Node, f NodeFile, taken claims) {
 	s.checkTogether()
 }
 
-// site resolves the connections of one node.
-type site struct {
+// nodeNetwork resolves the connections of one node.
+type nodeNetwork struct {
 	*loader
 	project *Project
 	node    *Node
-	taken   claims          // across the project
-	devices map[Device]bool // on this node
+	taken   claims          // the addresses and MAC addresses in use across the project
+	devices map[Device]bool // the devices in use on this node
 }
 
-// connection also returns the fixed addresses, which DHCP may hand out.
-func (s site) connection(f InterfaceFile, at diag.Pos) (Connection, []netip.Prefix) {
+// connection resolves one interface. It also returns the interface's fixed addresses, which include DHCP reservations.
+func (s nodeNetwork) connection(f InterfaceFile, at diag.Pos) (Connection, []netip.Prefix) {
 	c := Connection{
 		Name: f.Name.Value, Pos: at, DHCP: f.DHCP.Or(len(f.Address) == 0),
 		VLAN: s.between(f.VLAN, 0, 4094, "VLAN ID"), MTU: s.between(f.MTU, 576, 65535, "MTU"),
@@ -134,19 +134,20 @@ func (s site) connection(f InterfaceFile, at diag.Pos) (Connection, []netip.Pref
 	return c, addresses
 }
 
-// reaches warns of a setting for an IP family that is off on the connection.
-func (s site) reaches(c Connection, addr netip.Addr, at diag.Pos, what string) bool {
-	if c.DHCP || slices.ContainsFunc(c.Addresses, func(a netip.Prefix) bool { return sameFamily(a.Addr(), addr) }) {
+// reaches reports whether the connection has an address in the IP family of addr, and warns if it has none.
+func (s nodeNetwork) reaches(c Connection, addr netip.Addr, at diag.Pos, what string) bool {
+	if c.DHCP || indexOfFamily(c.Addresses, addr) >= 0 {
 		return true
 	}
-	if !s.problems.HasErrors() { // else the address may only be misspelt
+	if !s.problems.HasErrors() { // after an error, the address may be there but misspelt
 		s.warnf(at, "network", "add such an address, or remove this",
 			"the %s %s is left out where the interface has no address of its IP family", what, addr)
 	}
 	return false
 }
 
-func (s site) use(d Device, at diag.Pos) {
+// use records that a connection uses a device, and reports a second use.
+func (s nodeNetwork) use(d Device, at diag.Pos) {
 	switch {
 	case d == Device{}:
 	case s.devices[d]:
@@ -158,13 +159,14 @@ func (s site) use(d Device, at diag.Pos) {
 	s.devices[d] = true
 }
 
-func (s site) addresses(list []Text) (addresses []netip.Prefix) {
+func (s nodeNetwork) addresses(list []Text) (addresses []netip.Prefix) {
 	for _, t := range split(list) {
 		address, ok := s.prefix(t)
 		if !ok {
 			continue
 		}
 		addr := address.Addr()
+		// The first address of a network is reserved, and so is the last for IPv4, except in a network of two or fewer.
 		edge := addr == address.Masked().Addr() || addr.Is4() && !address.Contains(addr.Next())
 		if !addr.IsGlobalUnicast() || edge && addr.BitLen()-address.Bits() > 1 {
 			s.errorf(t.Pos, "bad-value", "choose a host's address inside the network",
@@ -175,17 +177,17 @@ func (s site) addresses(list []Text) (addresses []netip.Prefix) {
 				"every machine that boots the role %s would get the address %s", s.node.Role.Name, addr)
 		}
 		s.claim(s.taken, Text{Value: addr.String(), Pos: t.Pos}, "address")
-		s.apart(s.project.Kubernetes, address.Masked(), t.Pos, "this node's network")
+		s.checkNoOverlap(s.project.Kubernetes, address.Masked(), t.Pos, "this node's network")
 		addresses = append(addresses, address)
 	}
 	return addresses
 }
 
-// gateways keeps those of the families that have a static address: DHCP brings its own.
-func (s site) gateways(c *Connection, list []Text) {
+// gateways adds the gateway for each IP family in which c has a static address. With DHCP, the server gives the gateway.
+func (s nodeNetwork) gateways(c *Connection, list []Text) {
 	for _, t := range split(list) {
 		gateway, ok := s.addr(t)
-		own := slices.IndexFunc(c.Addresses, func(a netip.Prefix) bool { return sameFamily(a.Addr(), gateway) })
+		own := indexOfFamily(c.Addresses, gateway)
 		switch {
 		case !ok || own < 0:
 		case slices.ContainsFunc(c.Gateways, func(g netip.Addr) bool { return sameFamily(g, gateway) }):
@@ -204,7 +206,7 @@ func (s site) gateways(c *Connection, list []Text) {
 	}
 }
 
-func (s site) route(f RouteFile, at diag.Pos) (Route, bool) {
+func (s nodeNetwork) route(f RouteFile, at diag.Pos) (Route, bool) {
 	r := Route{Metric: s.between(f.Metric, 0, 1<<31-1, "metric")}
 	ok := s.required(f.To, at, "to")
 	if ok {
@@ -220,7 +222,7 @@ func (s site) route(f RouteFile, at diag.Pos) (Route, bool) {
 }
 
 // checkTogether reports connections that contradict each other.
-func (s site) checkTogether() {
+func (s nodeNetwork) checkTogether() {
 	all := s.node.Connections
 	for i, c := range all {
 		if c.OnMain && c.MTU > cmp.Or(all[0].MTU, 1500) {

@@ -14,6 +14,7 @@ import (
 // claims records where each name or address was first used.
 type claims map[string]diag.Pos
 
+// claim records that t is in use, and reports a second use. what names the kind of value, such as "node name".
 func (l *loader) claim(c claims, t Text, what string) {
 	switch first, taken := c[what+t.Value]; {
 	case !taken:
@@ -25,12 +26,8 @@ func (l *loader) claim(c claims, t Text, what string) {
 	}
 }
 
+// nodes resolves the listed nodes, and gives a pool to each role that can have one.
 func (l *loader) nodes(p *Project, list []yamlfile.At[NodeFile]) {
-	if len(list) == 0 {
-		at := diag.Pos{File: ClusterFileName}
-		master := Text{Value: masterRole, Pos: at}
-		list = []yamlfile.At[NodeFile]{{Value: NodeFile{Name: master, Role: master}, Pos: at}}
-	}
 	taken := claims{}
 	for _, item := range list {
 		n := l.node(p, item.Value, item.Pos, taken)
@@ -57,7 +54,7 @@ func (l *loader) nodes(p *Project, list []yamlfile.At[NodeFile]) {
 	}
 }
 
-// node checks all that it can even if the role is unknown, which it leaves nil.
+// node resolves one node. If its role is unknown, Role stays nil, and the other settings are still checked.
 func (l *loader) node(p *Project, f NodeFile, at diag.Pos, taken claims) *Node {
 	n := &Node{Name: cmp.Or(f.Name.Value, "?"), Pos: at, file: f}
 	if l.required(f.Name, at, "name") && l.matches(f.Name, hostName, "node name") {
@@ -71,7 +68,7 @@ func (l *loader) node(p *Project, f NodeFile, at diag.Pos, taken claims) *Node {
 		n.Role, problems = p.Role(f.Role.Value, f.Role.Pos)
 		l.problems.Add(problems...)
 	}
-	n.Profile = l.level(l.files, ClusterFileName, f.Settings)
+	n.Profile = l.level(l.files, ClusterFileName, f.SettingsFile)
 	if n.Role != nil {
 		n.Profile = l.inherit(n.Role.Settings, n.Profile)
 	}
@@ -85,7 +82,7 @@ func (l *loader) node(p *Project, f NodeFile, at diag.Pos, taken claims) *Node {
 	return n
 }
 
-// finish completes what depends on the cluster as a whole.
+// finish resolves those of a node's settings that depend on the cluster as a whole.
 func (l *loader) finish(p *Project, n *Node) {
 	n.Values = valuesOf(p, n)
 	l.expandSettings(n)
@@ -110,9 +107,6 @@ func (l *loader) finish(p *Project, n *Node) {
 			"`vip: true` needs keepalived, which has no upstream binary to download")
 	}
 }
-
-// HasProxy reports whether the node reaches other networks through a proxy.
-func (p Profile) HasProxy() bool { return p.Proxy.HTTP.Value != "" || p.Proxy.HTTPS.Value != "" }
 
 // Join returns networks with commas between them, as Kubernetes' flags take them.
 func Join(networks []netip.Prefix) string {

@@ -2,19 +2,20 @@ package profiles
 
 import (
 	"encoding/hex"
+	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
-// A syntax is what a kind of text may hold. Whatever reaches a line-based file
-// unquoted has one, so that it cannot end its line or start another setting.
+// syntax says what a kind of text may hold. Every setting that is written unquoted to a line-based file has a syntax, so that
+// it cannot end its line or start another setting.
 type syntax struct {
 	pattern *regexp.Regexp
 	longest int
@@ -44,7 +45,7 @@ func (s syntax) allows(text string) bool {
 	return len(text) <= s.longest && s.pattern.MatchString(text)
 }
 
-// matches reports whether t is set and well-formed.
+// matches reports whether t is set and has the syntax. It adds an error if t is set and does not.
 func (l *loader) matches(t Text, s syntax, what string) bool {
 	if t.IsSet() && !s.allows(t.Value) {
 		l.errorf(t.Pos, "bad-value", s.hint, "%.80q is not a valid %s", t.Value, what)
@@ -53,7 +54,7 @@ func (l *loader) matches(t Text, s syntax, what string) bool {
 	return t.IsSet()
 }
 
-// required reports a key that the mapping at the given place lacks.
+// required reports whether t is set. If not, it adds an error at the mapping that lacks the key.
 func (l *loader) required(t Text, at diag.Pos, key string) bool {
 	if !t.IsSet() {
 		l.errorf(at, "missing-key", "add `"+key+":`", "`%s` is missing", key)
@@ -62,7 +63,7 @@ func (l *loader) required(t Text, at diag.Pos, key string) bool {
 }
 
 // choice returns the choice that t names, in any letter case. The first is the default.
-func (l *loader) choice(t Text, what string, choices ...string) string {
+func (l *loader) choice(t Text, what string, choices []string) string {
 	fold := func(s string) string { return strings.ToLower(strings.ReplaceAll(strings.TrimSpace(s), "-", "")) }
 	if i := slices.IndexFunc(choices, func(c string) bool { return fold(c) == fold(t.Value) }); i >= 0 {
 		return choices[i]
@@ -76,8 +77,7 @@ func (l *loader) choice(t Text, what string, choices ...string) string {
 // between returns i, or zero if it is unset or out of range.
 func (l *loader) between(i yamlfile.At[int], least, most int, what string) int {
 	if i.IsSet() && (i.Value < least || i.Value > most) {
-		l.errorf(i.Pos, "bad-value", "choose from "+strconv.Itoa(least)+" to "+strconv.Itoa(most),
-			"%d is not a valid %s", i.Value, what)
+		l.errorf(i.Pos, "bad-value", fmt.Sprintf("choose from %d to %d", least, most), "%d is not a valid %s", i.Value, what)
 		return 0
 	}
 	return i.Value
@@ -150,7 +150,7 @@ func (l *loader) network(t Text) (netip.Prefix, bool) {
 	return prefix.Masked(), ok
 }
 
-// split also accepts a list as kubeadm spells it, with commas in one value.
+// split splits each item at its commas, so that a list may also be written as kubeadm spells it.
 func split(list []Text) (out []Text) {
 	for _, t := range list {
 		for part := range strings.SplitSeq(t.Value, ",") {
@@ -172,6 +172,11 @@ func (l *loader) host(t Text, what string) bool {
 	return l.matches(t, domainName, what)
 }
 
+func isWebURL(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && u.Hostname() != "" && (u.Scheme == "http" || u.Scheme == "https")
+}
+
 // Strings returns the values of a list.
 func Strings(list []Text) []string {
 	out := make([]string, len(list))
@@ -182,3 +187,8 @@ func Strings(list []Text) []string {
 }
 
 func sameFamily(a, b netip.Addr) bool { return a.Is4() == b.Is4() }
+
+// indexOfFamily returns the index of the first prefix in the IP family of addr, or -1.
+func indexOfFamily(prefixes []netip.Prefix, addr netip.Addr) int {
+	return slices.IndexFunc(prefixes, func(p netip.Prefix) bool { return sameFamily(p.Addr(), addr) })
+}

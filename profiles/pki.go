@@ -20,8 +20,7 @@ type PKI struct {
 
 func (l *loader) pki(f PKIFile) PKI {
 	p := PKI{
-		Algorithm: l.choice(f.Algorithm, "key algorithm",
-			"ECDSA-P256", "ECDSA-P384", "RSA-2048", "RSA-3072", "RSA-4096"),
+		Algorithm:           l.choice(f.Algorithm, "key algorithm", keyAlgorithms),
 		CertificateLifetime: l.lifetime(f.CertificateLifetime, 365*day),
 		TokenLifetime:       l.lifetime(f.TokenLifetime, 30*day),
 		Authorities:         map[string]AuthorityFile{},
@@ -35,7 +34,8 @@ func (l *loader) pki(f PKIFile) PKI {
 	return p
 }
 
-// fileName never quotes what it refuses, which is likely to be a key, plain or in base64.
+// fileName reports whether t is set and is a file's name. It never quotes a bad value, which is likely to be a pasted key,
+// either as PEM or in base64.
 func (l *loader) fileName(t Text, at diag.Pos, key string) bool {
 	if strings.Contains(t.Value, "\n") || strings.HasPrefix(t.Value, "-----") || strings.HasPrefix(t.Value, "LS0t") {
 		l.errorf(t.Pos, "bad-value", "put it in a file that git ignores, and name that file",

@@ -13,7 +13,7 @@ import (
 
 const (
 	maskFlag       = "node-cidr-mask-size"
-	defaultMaxPods = 110 // the kubelet's
+	defaultMaxPods = 110 // the kubelet's default
 	// maxSplitIPv6 is the most bits by which kube-controller-manager divides an IPv6 network.
 	maxSplitIPv6 = 16
 )
@@ -34,7 +34,7 @@ func (l *loader) podNetwork(p *Project) {
 	if allocates, err := strconv.ParseBool(flags["allocate-node-cidrs"].Value); err == nil && !allocates {
 		return // the CNI divides the network in its own way
 	}
-	l.maskFlagsFit(k)
+	l.checkMaskFlags(k)
 	for _, network := range k.PodCIDRs {
 		flag := maskFlagFor(k, network)
 		mask, valid := l.nodeMask(flags[flag], network)
@@ -65,11 +65,11 @@ func maskFlagFor(k Kubernetes, network netip.Prefix) string {
 	return familyMaskFlag(network)
 }
 
-// isGiven treats 0 as kube-controller-manager does.
+// isGiven reports whether a mask flag is set. kube-controller-manager takes 0 to mean that it is not.
 func isGiven(mask Text) bool { return mask.IsSet() && mask.Value != "0" }
 
-// maskFlagsFit refuses the flags with which kube-controller-manager exits.
-func (l *loader) maskFlagsFit(k Kubernetes) {
+// checkMaskFlags refuses the combinations of mask flags that make kube-controller-manager exit.
+func (l *loader) checkMaskFlags(k Kubernetes) {
 	var used []string
 	for _, network := range k.PodCIDRs {
 		used = append(used, maskFlagFor(k, network))
@@ -82,7 +82,7 @@ func (l *loader) maskFlagsFit(k Kubernetes) {
 	}
 }
 
-// nodeMask returns the prefix length of a node's part of the network. It has no place if it is the default.
+// nodeMask returns the prefix length of a node's part of the network. The default has no position.
 func (l *loader) nodeMask(flag Text, network netip.Prefix) (mask yamlfile.At[int], valid bool) {
 	if !isGiven(flag) {
 		return yamlfile.At[int]{Value: podBits(network.Addr())}, true
@@ -96,7 +96,8 @@ func (l *loader) nodeMask(flag Text, network netip.Prefix) (mask yamlfile.At[int
 	return yamlfile.At[int]{Value: int(bits), Pos: flag.Pos}, true
 }
 
-// roomForNodes reports whether the network can be divided at all. The machines of a pool cannot be counted.
+// roomForNodes checks that each listed node gets a part of the network; a pool's machines cannot be counted. It reports whether
+// the network can be divided at all.
 func (l *loader) roomForNodes(p *Project, network netip.Prefix, mask yamlfile.At[int], flag string) bool {
 	k, members := p.Kubernetes, p.members()
 	at := cmp.Or(mask.Pos, podNetworkPos(k))
@@ -131,7 +132,8 @@ func ownAddressesHint(k Kubernetes) string {
 	return "; if your CNI gives out addresses by itself, set `allocate-node-cidrs: false` there"
 }
 
-// roomForPods checks a node's part of a pod network, which was sized at the given place.
+// roomForPods checks that a node's part of a pod network has an address for each pod. sizedAt is the setting that decided the
+// part's size, and widen tells the user how to make it larger.
 func (l *loader) roomForPods(k Kubernetes, n *Node, part netip.Prefix, sizedAt diag.Pos, widen string) {
 	// The network's own address, the gateway's and IPv4's broadcast address go to no pod.
 	room := 1<<min(part.Addr().BitLen()-part.Bits(), 30) - 2
@@ -146,13 +148,14 @@ func (l *loader) roomForPods(k Kubernetes, n *Node, part netip.Prefix, sizedAt d
 	f := diag.Errorf(at, "network", "the kubelet takes up to %d pods, and a node's /%d has addresses for %d",
 		limit.Value, part.Bits(), room).
 		WithHint("set kubelet.maxPods to %d or less, or %s%s", room, widen, ownAddressesHint(k))
-	if k.CNI == NoCNI { // it may well ignore the node's part
+	if k.CNI == NoCNI { // the user's CNI may ignore the node's part
 		f.Severity = diag.Warning
 	}
 	l.problems.Add(f)
 }
 
-// maxPods has no place if it is the kubelet's default. A value of the wrong type is reported with the other settings.
+// maxPods returns the node's limit on pods. The kubelet's default has no position. A value of the wrong type counts as the
+// default here, and is reported with the other kubelet settings.
 func maxPods(n *Node) yamlfile.At[int] {
 	for _, level := range slices.Backward(n.Kubelet) {
 		if value := yamlfile.Lookup(level.Value, "maxPods"); value != nil {

@@ -7,9 +7,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
-	"github.com/imgforge/imgforge/internal/projectfs"
 	"github.com/imgforge/imgforge/internal/values"
-	"github.com/imgforge/imgforge/internal/yamlfile"
 	"github.com/imgforge/imgforge/layers"
 )
 
@@ -27,10 +25,10 @@ type Project struct {
 	PKI             PKI
 	RegistryMirrors map[string][]string // URLs without a trailing slash
 	Addons          []Addon
-	Roles           []*Role // by name
-	Nodes           []*Node // as listed
-	Masters         []*Node // by name
-	// Kept tells of each settled value that is used in place of a default.
+	Roles           []*Role // sorted by name
+	Nodes           []*Node // in the order of cluster.yaml
+	Masters         []*Node // sorted by name
+	// Kept has a notice for each value from SettledFileName that is used in place of a newer default.
 	Kept []string
 }
 
@@ -69,9 +67,9 @@ type Node struct {
 	// BuiltIn are imgforge's own fragments, which merge before the user's.
 	BuiltIn []*ignition.Fragment
 	MAC     string
-	// UUID is in lower case. It and Serial are the machine's SMBIOS identity, if the user gave it.
+	// UUID and Serial are the machine's SMBIOS identity, if the user gave them. UUID is in lower case.
 	UUID, Serial string
-	// Addresses are the fixed ones, with that of the cluster's first family first.
+	// Addresses are the node's fixed addresses. The one in the cluster's primary IP family comes first.
 	Addresses   []netip.Prefix
 	Connections []Connection // the main one first
 	PodCIDRs    []netip.Prefix
@@ -91,7 +89,7 @@ func (n *Node) PoolErrors() diag.List {
 	return nil
 }
 
-// Output returns the name of the node's rendered files.
+// Output returns the base name of the node's rendered files: its own name, or its role's for a pool.
 func (n *Node) Output() string {
 	if n.IsPool() {
 		return n.Role.Name
@@ -145,65 +143,7 @@ func (p *Project) Role(name string, at diag.Pos) (*Role, diag.List) {
 		WithHint("%s (a role of your own is a file in profiles/)", diag.Suggest(name, known))}
 }
 
-// loader collects problems while it resolves a project.
-type loader struct {
-	files, builtin *projectfs.FS
-	fragments      map[string]*ignition.Fragment
-	broken         map[string]bool   // roles whose own problem has been reported
-	anchors        map[string]string // a trust anchor's name on the node → its file
-	unresolved     bool              // some node has no role, so what depends on the set of nodes is unknown
-	settled        Settled
-	recorded       bool // settled comes from a readable SettledFileName
-	kept           []string
-	problems       diag.List
-}
-
-// Load reads a project. Beside errors it returns as much as it could resolve,
-// so that later stages can report their problems too, or nil if that is nothing.
-// Fragments read their local files later, so files must stay open.
-func Load(files *projectfs.FS) (*Project, diag.List) {
-	return LoadAssuming(files, Settled{})
-}
-
-// LoadAssuming is Load with the values that stand in for SettledFileName if there is none.
-func LoadAssuming(files *projectfs.FS, settled Settled) (*Project, diag.List) {
-	l := &loader{
-		settled:   settled,
-		files:     files,
-		builtin:   projectfs.BuiltIn(BuiltIn()),
-		fragments: map[string]*ignition.Fragment{},
-		broken:    map[string]bool{},
-		anchors:   map[string]string{},
-	}
-	file, readable := l.clusterFile()
-	chains := l.profiles()
-	if !readable {
-		return nil, l.problems
-	}
-	p := &Project{Name: "kubernetes", OS: file.OS}
-	if l.matches(file.Name, hostName, "cluster name") {
-		p.Name = file.Name.Value
-	}
-	l.problems.Add(file.OS.Validate()...)
-	l.readSettled()
-	p.Kubernetes = l.kubernetes(file.Kubernetes)
-	p.PKI = l.pki(file.PKI)
-	p.RegistryMirrors = l.mirrors(file.RegistryMirrors)
-	p.Addons = l.addons()
-	cluster := l.roleLevel(l.files, ClusterFileName, file.RoleSettings)
-	l.roles(p, chains, cluster)
-	l.nodes(p, file.Nodes)
-	l.topology(p)
-	l.expandArguments(p, cluster)
-	for _, n := range p.All() {
-		l.finish(p, n)
-	}
-	l.podNetwork(p)
-	p.Kept = l.kept
-	return p, l.problems
-}
-
-// All returns the listed nodes, and then the pool of every role that has none and may have one.
+// All returns the listed nodes, and then the node that stands for each pool.
 func (p *Project) All() []*Node {
 	all := slices.Clone(p.Nodes)
 	for _, role := range p.Roles {
@@ -212,64 +152,4 @@ func (p *Project) All() []*Node {
 		}
 	}
 	return all
-}
-
-func (l *loader) clusterFile() (file ClusterFile, readable bool) {
-	if !l.files.Exists(ClusterFileName) {
-		for _, misnamed := range l.files.Lookalikes(ClusterFileName) {
-			l.errorf(diag.Pos{File: misnamed}, "missing-file", "rename it to "+ClusterFileName,
-				"imgforge reads %s, not %s", ClusterFileName, misnamed)
-		}
-		return file, l.problems == nil
-	}
-	readable = decodeFile(l, l.files, ClusterFileName, &file, &file.Version)
-	if len(file.Nodes) > MaxNodes {
-		l.errorf(file.Nodes[MaxNodes].Pos, "limit", "split the machines over several clusters",
-			"%d nodes are more than the limit of %d", len(file.Nodes), MaxNodes)
-		return file, false
-	}
-	return file, readable
-}
-
-// decodeFile reads a versioned file, and reports whether it can be understood at all.
-func decodeFile[T any](l *loader, files *projectfs.FS, name string, out *T, version *yamlfile.At[int]) bool {
-	return decodeVersion(l, files, name, out, version, formatVersion)
-}
-
-// decodeVersion is decodeFile for a format of which want is the newest version. It reads the earlier ones too.
-func decodeVersion[T any](l *loader, files *projectfs.FS, name string, out *T, version *yamlfile.At[int], want int) bool {
-	data, problems := files.ReadFile(name, diag.Pos{})
-	l.problems.Add(problems...)
-	if problems != nil {
-		return false
-	}
-	name = files.Display(name)
-	root, problems := yamlfile.Parse(name, data)
-	l.problems.Add(problems...)
-	if root == nil {
-		return false
-	}
-	if variant := yamlfile.Lookup(root, "variant"); variant != nil {
-		l.errorf(yamlfile.PosOf(name, variant), "unknown-key",
-			"give a fragment the ending .bu, and list it under `butane:`", "this file is Butane")
-		return false
-	}
-	problems = yamlfile.Decode(name, root, out)
-	isEarlier := version.Value >= 1 && version.Value < want
-	if !isEarlier && (version.IsSet() || yamlfile.Lookup(root, "version") == nil || problems == nil) {
-		l.problems.Add(yamlfile.CheckVersion(name, *version, want)...)
-	}
-	if version.Value > want {
-		return false // its keys would only be noise
-	}
-	l.problems.Add(problems...)
-	return true
-}
-
-func (l *loader) errorf(at diag.Pos, rule, hint, format string, args ...any) {
-	l.problems.Add(diag.Errorf(at, rule, format, args...).WithHint("%s", hint))
-}
-
-func (l *loader) warnf(at diag.Pos, rule, hint, format string, args ...any) {
-	l.problems.Add(diag.Warnf(at, rule, format, args...).WithHint("%s", hint))
 }

@@ -8,10 +8,10 @@ const (
 	NewestMinor = 38
 )
 
-// Release is what goes with a minor of Kubernetes.
+// Release has the images' tags and the end of life of one minor version of Kubernetes.
 type Release struct {
-	// Etcd is a patch of the minor that kubeadm chooses. kubeadm's own patches lag: etcd allows
-	// the step to 3.6 only from 3.5.32, and the step to 3.7 only from 3.6.11.
+	// Etcd is a newer patch of the minor version of etcd that kubeadm chooses. kubeadm's own patch is too old: etcd allows the
+	// upgrade to 3.6 only from 3.5.32, and the upgrade to 3.7 only from 3.6.11.
 	Etcd string
 	// CoreDNS and Pause are kubeadm's tags.
 	CoreDNS, Pause string
@@ -37,5 +37,5 @@ var releases = map[int]Release{
 // KnownMinor returns the version's minor, or the nearest one that imgforge knows.
 func (v Version) KnownMinor() int { return min(max(v.Minor, OldestMinor), NewestMinor) }
 
-// Release returns what goes with the version's KnownMinor.
+// Release returns the Release of the version's KnownMinor.
 func (v Version) Release() Release { return releases[v.KnownMinor()] }

@@ -28,7 +28,7 @@ func canonicalRole(name string) string {
 	return name
 }
 
-// definition is what the files of one role say.
+// definition is one role as its built-in profile and the user's profile define it, before inheritance.
 type definition struct {
 	name          string
 	extends       Text
@@ -38,7 +38,7 @@ type definition struct {
 	userFile      string
 }
 
-// profiles returns each role's ancestry, oldest first.
+// profiles reads all profiles, and returns each role's chain: its oldest ancestor first, and the role itself last.
 func (l *loader) profiles() map[string][]*definition {
 	definitions := map[string]*definition{}
 	l.define(definitions, l.builtin, ".")
@@ -54,18 +54,20 @@ func (l *loader) profiles() map[string][]*definition {
 	return chains
 }
 
+// define adds the profiles in a folder to definitions.
 func (l *loader) define(definitions map[string]*definition, files *projectfs.FS, dir string) {
 	names, problems := files.YAMLFiles(dir)
 	l.problems.Add(problems...)
 	for _, file := range names {
-		name, top := canonicalRole(strings.TrimSuffix(path.Base(file), path.Ext(file))), diag.Pos{File: file, Line: 1, Column: 1}
+		name := canonicalRole(strings.TrimSuffix(path.Base(file), path.Ext(file)))
+		top := diag.Pos{File: file, Line: 1, Column: 1}
 		var f ProfileFile
-		if !decodeFile(l, files, file, &f, &f.Version) ||
+		if !decodeFile(l, files, file, &f, &f.Version, formatVersion) ||
 			!l.matches(Text{Value: name, Pos: top}, shortName, "role name (from the file's name)") {
 			l.broken[name] = true
 			continue
 		}
-		profile := l.roleLevel(files, file, f.RoleSettings)
+		profile := l.roleLevel(files, file, f.RoleSettingsFile)
 		switch d := definitions[name]; {
 		case files == l.builtin:
 			definitions[name] = &definition{name: name, extends: f.Extends,
@@ -76,7 +78,7 @@ func (l *loader) define(definitions map[string]*definition, files *projectfs.FS,
 			l.errorf(top, "duplicate", "keep one of the two", "%s also defines the role %s", d.userFile, name)
 		default:
 			d.user, d.userFile = profile, file
-			// To say that master extends master is to say what the file does anyway.
+			// A user's file adds to the built-in role of its name, so `extends: master` in master.yaml changes nothing.
 			if f.Extends.IsSet() && canonicalRole(f.Extends.Value) != name {
 				d.extends = f.Extends
 			}
@@ -84,6 +86,7 @@ func (l *loader) define(definitions map[string]*definition, files *projectfs.FS,
 	}
 }
 
+// ancestry returns a role's chain, or nil after reporting why it has none.
 func (l *loader) ancestry(definitions map[string]*definition, name string) []*definition {
 	chain := []*definition{definitions[name]}
 	names := []string{name}
@@ -118,16 +121,17 @@ func (l *loader) ancestry(definitions map[string]*definition, name string) []*de
 	return chain
 }
 
-// roles applies the built-in profiles first, so that anything a user sets wins,
-// then the cluster's settings, and then the user's profiles.
+// roles resolves each role. The built-in profiles apply first, so that anything that a user sets wins. The settings at the top
+// of cluster.yaml apply next, and the user's profiles last.
 func (l *loader) roles(p *Project, chains map[string][]*definition, cluster Profile) {
 	for _, name := range slices.Sorted(maps.Keys(chains)) {
 		chain := chains[name]
+		own := chain[len(chain)-1]
 		role := &Role{
 			Name:       name,
-			Abstract:   chain[len(chain)-1].abstract,
+			Abstract:   own.abstract,
 			Kubernetes: chain[0].name == baseRole,
-			Master:     slices.ContainsFunc(chain, func(d *definition) bool { return d.name == masterRole }),
+			Master:     isMaster(chain),
 		}
 		var profile Profile
 		for _, d := range chain {
@@ -139,8 +143,7 @@ func (l *loader) roles(p *Project, chains map[string][]*definition, cluster Prof
 		for _, d := range chain {
 			profile = l.inherit(profile, d.user)
 		}
-		if own := chain[len(chain)-1]; !role.Kubernetes && !role.Abstract &&
-			len(own.user.Labels)+len(own.user.Taints)+len(own.user.Kubelet) > 0 {
+		if !role.Kubernetes && !role.Abstract && len(own.user.Labels)+len(own.user.Taints)+len(own.user.Kubelet) > 0 {
 			l.warnf(diag.Pos{File: own.userFile, Line: 1, Column: 1},
 				"no-effect", "add `extends: worker` to make it a Kubernetes node",
 				"the role %s has no Kubernetes, so its labels, taints and kubelet settings do nothing", name)
@@ -149,6 +152,10 @@ func (l *loader) roles(p *Project, chains map[string][]*definition, cluster Prof
 		role.Settings = profile
 		p.Roles = append(p.Roles, role)
 	}
+}
+
+func isMaster(chain []*definition) bool {
+	return slices.ContainsFunc(chain, func(d *definition) bool { return d.name == masterRole })
 }
 
 // features returns the built-in fragments and layers that the cluster's choices call for.

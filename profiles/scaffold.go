@@ -5,9 +5,11 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"text/template"
 
@@ -26,22 +28,33 @@ var clusterTemplate string
 
 type machine struct{ Name, Role, Address string }
 
-type cluster struct {
+// example is the data for clusterTemplate.
+type example struct {
 	Name, Version  string
 	DHCP, NoWorker bool
 	Machines       []machine
 }
 
-// Options say which machines a new project lists.
+// ScaffoldOptions say which machines a new project lists.
 type ScaffoldOptions struct {
 	Masters, Workers int
 	// DHCP asks for one master that needs no address. It has no endpoint, so nothing can join it.
 	DHCP bool
 }
 
-// Write starts a project in dir, and returns the files that it wrote. It
-// replaces nothing.
+// Scaffold starts an example project in dir, and returns the files that it wrote. It replaces nothing.
 func Scaffold(ctx context.Context, dir string, o ScaffoldOptions) (written []string, err error) {
+	var text bytes.Buffer
+	if err := template.Must(template.New("").Parse(clusterTemplate)).Execute(&text, exampleCluster(dir, o)); err != nil {
+		return nil, err
+	}
+	files := map[string][]byte{".gitignore": []byte("/out/\n/secrets/\n/pki/*.key\n"), ClusterFileName: text.Bytes()}
+	return Create(ctx, dir, files, "edit it, or start another with `imgforge -C FOLDER init`")
+}
+
+// Create writes the files of a new project in dir, and returns their paths. It leaves out any file that exists already.
+// If cluster.yaml exists, Create fails with the given hint. It writes that file last, so an interrupted run can be repeated.
+func Create(ctx context.Context, dir string, files map[string][]byte, hint string) (written []string, err error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err
 	}
@@ -50,35 +63,34 @@ func Scaffold(ctx context.Context, dir string, o ScaffoldOptions) (written []str
 		return nil, err
 	}
 	defer unlock()
-	exists := func(name string) bool {
-		_, err := os.Lstat(filepath.Join(dir, name))
-		return err == nil
-	}
-	if exists(ClusterFileName) {
+	if _, err := os.Lstat(filepath.Join(dir, ClusterFileName)); err == nil {
 		return nil, diag.Errorf(diag.Pos{File: ClusterFileName}, "exists", "there is a project here already").
-			WithHint("edit it, or start another with `imgforge -C FOLDER init`").Err()
+			WithHint("%s", hint).Err()
 	}
-	var text bytes.Buffer
-	if err := template.Must(template.New("").Parse(clusterTemplate)).Execute(&text, describe(dir, o)); err != nil {
-		return nil, err
-	}
-	write := func(name string, data []byte) {
-		if err == nil && !exists(name) {
-			written, err = append(written, filepath.Join(dir, name)), atomicfile.Write(filepath.Join(dir, name), data, 0o644)
+	others := slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool { return name == ClusterFileName })
+	for _, name := range append(others, ClusterFileName) {
+		path := filepath.Join(dir, name)
+		if _, err := os.Lstat(path); err == nil {
+			continue
 		}
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			return written, err
+		}
+		if err := atomicfile.Write(path, files[name], 0o644); err != nil {
+			return written, err
+		}
+		written = append(written, path)
 	}
-	write(".gitignore", []byte("/out/\n/secrets/\n/pki/*.key\n"))
-	write(ClusterFileName, text.Bytes())
-	return written, err
+	return written, nil
 }
 
 var notInClusterName = regexp.MustCompile(`[^a-z0-9]+`)
 
-func describe(dir string, o ScaffoldOptions) cluster {
-	c := cluster{Name: "lab", Version: DefaultVersion.String(), DHCP: o.DHCP, NoWorker: o.Workers == 0}
+func exampleCluster(dir string, o ScaffoldOptions) example {
+	c := example{Name: "lab", Version: DefaultVersion.String(), DHCP: o.DHCP, NoWorker: o.Workers == 0}
 	if absolute, err := filepath.Abs(dir); err == nil {
-		if name := strings.Trim(notInClusterName.ReplaceAllString(strings.ToLower(filepath.Base(absolute)), "-"),
-			"-"); name != "" && len(name) <= 63 {
+		name := strings.Trim(notInClusterName.ReplaceAllString(strings.ToLower(filepath.Base(absolute)), "-"), "-")
+		if name != "" && len(name) <= 63 {
 			c.Name = name
 		}
 	}

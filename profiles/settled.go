@@ -9,14 +9,13 @@ import (
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
-// SettledFileName remembers what the cluster was rendered with. It lies with the
-// authorities' certificates, so git has it, and giving up the cluster removes it.
+// SettledFileName is the file that remembers what the cluster was rendered with. It is in pki/ beside the authorities'
+// certificates, so that it is committed to git, and is removed along with them when a user starts a new cluster.
 const SettledFileName = "pki/defaults.yaml"
 
 const settledVersion = 2
 
-// Settled has the settings whose defaults must not move under a cluster. Each
-// counts where cluster.yaml lacks its key.
+// Settled has the settings whose defaults must not change under a running cluster. Each is used if cluster.yaml lacks its key.
 type Settled struct {
 	Version            Text              `yaml:"version"`
 	Runtime            Text              `yaml:"runtime"`
@@ -31,7 +30,7 @@ type Settled struct {
 	Hardened           yamlfile.At[bool] `yaml:"hardened"`
 	// Etcd is the tag of etcd's image, or the whole reference if the user chose it.
 	Etcd Text `yaml:"etcd"`
-	// etcdByMinor stands in for Etcd where that was never recorded.
+	// etcdByMinor has etcd's tag for each minor of Kubernetes. It is used for clusters that never recorded Etcd.
 	etcdByMinor map[int]string
 }
 
@@ -40,22 +39,26 @@ type settledFile struct {
 	Kubernetes Settled          `yaml:"kubernetes"`
 }
 
-func (l *loader) readSettled() {
-	if l.files.Exists(SettledFileName) {
-		var file settledFile
-		before := len(l.problems)
-		decodeVersion(l, l.files, SettledFileName, &file, &file.Version, settledVersion)
-		l.settled, l.recorded = file.Kubernetes, len(l.problems) == before
-		if file.Version.Value == 1 {
-			l.settled = l.settled.WithFirstSoftware(diag.Pos{File: SettledFileName}).
-				WithFirstSecurity(diag.Pos{File: SettledFileName})
-		}
+// readSettled returns the values in SettledFileName, or assumed if there is no such file.
+// It reports whether the values come from a file without problems.
+func (l *loader) readSettled(assumed Settled) (settled Settled, recorded bool) {
+	if !l.files.Exists(SettledFileName) {
+		return assumed, false
 	}
+	var file settledFile
+	before := len(l.problems)
+	decodeFile(l, l.files, SettledFileName, &file, &file.Version, settledVersion)
+	settled = file.Kubernetes
+	if file.Version.Value == 1 {
+		at := diag.Pos{File: SettledFileName}
+		settled = settled.WithFirstSoftware(at).WithFirstSecurity(at)
+	}
+	return settled, len(l.problems) == before
 }
 
-// askForUnrecorded refuses a SettledFileName that has lost a value whose default differs between releases, as in a bad merge.
-// The newest default would otherwise reach a running cluster.
-func (l *loader) askForUnrecorded(f KubernetesFile) {
+// checkSettledComplete refuses a SettledFileName that has lost a value, as in a bad git merge, if that value's default differs
+// between releases of imgforge. The newest default would otherwise reach a running cluster.
+func (l *loader) checkSettledComplete(f KubernetesFile) {
 	ask := func(key string, isKnown bool) {
 		if l.recorded && !isKnown {
 			hint := fmt.Sprintf("restore the file from git, or set kubernetes.%s in %s to what the cluster has",
@@ -69,8 +72,8 @@ func (l *loader) askForUnrecorded(f KubernetesFile) {
 	ask("hardened", f.Hardened.IsSet() || l.settled.Hardened.IsSet())
 }
 
-// keepEtcd keeps the cluster's etcd image for as long as its version of Kubernetes stays.
-// Nodes hold only the images of their OS, and a new version brings a new OS anyway.
+// keepEtcd keeps the cluster's etcd image until its version of Kubernetes changes. Nodes hold only the images that were baked
+// into their OS, and a new version of Kubernetes needs a new OS image anyway.
 func (l *loader) keepEtcd(k *Kubernetes) {
 	version, settled := k.Version.Value, l.settled.Etcd
 	k.EtcdTag = version.Release().Etcd
@@ -81,10 +84,8 @@ func (l *loader) keepEtcd(k *Kubernetes) {
 	if k.File.Images.Etcd.IsSet() || kept == "" || kept == k.EtcdTag {
 		return
 	}
-	l.kept = append(l.kept,
-		fmt.Sprintf("kept etcd %s until kubernetes.version changes; "+
-			"a new cluster would get %s (set kubernetes.images.etcd in %s to choose)",
-			kept, k.EtcdTag, ClusterFileName))
+	l.kept = append(l.kept, fmt.Sprintf("kept etcd %s until kubernetes.version changes; "+
+		"a new cluster would get %s (set kubernetes.images.etcd in %s to choose)", kept, k.EtcdTag, ClusterFileName))
 	if strings.Contains(kept, "/") {
 		k.File.Images.Etcd = settled
 	} else {
@@ -93,8 +94,8 @@ func (l *loader) keepEtcd(k *Kubernetes) {
 	}
 }
 
-// keep treats a settled value as if cluster.yaml had it, if that lacks the key and
-// a new cluster would get another. It reports whether it did.
+// keep sets written to the settled value if cluster.yaml lacks the key and the settled value differs from fresh, which is the
+// default for a new cluster. It reports whether it changed written.
 func keep[T comparable](written *yamlfile.At[T], settled yamlfile.At[T], fresh T) bool {
 	if written.IsSet() || !settled.IsSet() || settled.Value == fresh {
 		return false
@@ -103,18 +104,16 @@ func keep[T comparable](written *yamlfile.At[T], settled yamlfile.At[T], fresh T
 	return true
 }
 
-// keepAndTell is keep, with a notice for the user.
-func keepAndTell[T comparable](l *loader, key string, written *yamlfile.At[T], settled yamlfile.At[T], fresh T) {
+// keepWithNotice is keep, with a notice for the user.
+func keepWithNotice[T comparable](l *loader, key string, written *yamlfile.At[T], settled yamlfile.At[T], fresh T) {
 	if keep(written, settled, fresh) {
 		l.noteKept(key, settled.Value, fresh)
 	}
 }
 
 func (l *loader) noteKept(key string, settled, fresh any) {
-	l.kept = append(l.kept,
-		fmt.Sprintf("kept `%s: %v`, with which this cluster was rendered; "+
-			"a new one would get %v (set kubernetes.%[1]s in %[4]s to choose)",
-			key, settled, fresh, ClusterFileName))
+	l.kept = append(l.kept, fmt.Sprintf("kept `%s: %v`, with which this cluster was rendered; "+
+		"a new one would get %v (set kubernetes.%[1]s in %[4]s to choose)", key, settled, fresh, ClusterFileName))
 }
 
 // SettledAtStart returns what SettledFileName holds from when the authorities are made until the first render:

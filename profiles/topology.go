@@ -15,21 +15,21 @@ func (l *loader) topology(p *Project) {
 	k, f := &p.Kubernetes, &p.Kubernetes.File
 	members := p.members()
 	noWorker := len(members) == len(p.Masters)
-	keepAndTell(l, "schedulableMasters", &f.SchedulableMasters, l.settled.SchedulableMasters, noWorker)
+	keepWithNotice(l, "schedulableMasters", &f.SchedulableMasters, l.settled.SchedulableMasters, noWorker)
 	k.SchedulableMasters = f.SchedulableMasters.Or(noWorker)
 	if len(p.Masters) == 1 && !f.Endpoint.IsSet() && p.Masters[0].Address().IsValid() {
 		k.Endpoint = Endpoint{p.Masters[0].Address().String(), defaultPort}
 	}
-	// Where there is an endpoint, a pool can join, and the node is not alone.
+	// A single node gets the bridge only if there is no endpoint. With an endpoint, a pool's machines could join it.
 	k.CNI = Flannel
 	if len(members) == 1 && k.Endpoint.Host == "" {
 		k.CNI = Bridge
 	}
-	keepAndTell(l, "cni", &f.CNI, l.settled.CNI, k.CNI)
+	keepWithNotice(l, "cni", &f.CNI, l.settled.CNI, k.CNI)
 	if f.CNI.IsSet() {
-		k.CNI = l.choice(f.CNI, "CNI", Flannel, Bridge, NoCNI)
+		k.CNI = l.choice(f.CNI, "CNI", cnis)
 	}
-	l.severalMasters(p)
+	l.checkSeveralMasters(p)
 	if l.unresolved || len(members) == 0 {
 		return
 	}
@@ -41,10 +41,10 @@ func (l *loader) topology(p *Project) {
 	}
 	l.endpoint(p, members)
 	for _, n := range members {
-		l.member(k, n)
+		l.checkMember(k, n)
 	}
 	if k.Endpoint.Host == "" {
-		members = p.Masters // the workers are not rendered
+		members = p.Masters // without an endpoint, no worker is rendered
 	}
 	if k.CNI == Bridge {
 		l.bridge(p, members)
@@ -56,8 +56,9 @@ func (p *Project) members() []*Node {
 	return slices.DeleteFunc(slices.Clone(p.Nodes), func(n *Node) bool { return !n.Role.Kubernetes })
 }
 
-// severalMasters goes by what is written, so that it holds beside other errors.
-func (l *loader) severalMasters(p *Project) {
+// checkSeveralMasters checks what a cluster with more than one master needs. It looks at the settings as written, so that an
+// invalid address or endpoint is not also reported as missing.
+func (l *loader) checkSeveralMasters(p *Project) {
 	if len(p.Masters) < 2 {
 		return
 	}
@@ -74,6 +75,7 @@ func (l *loader) severalMasters(p *Project) {
 	}
 }
 
+// endpoint checks the endpoint against the nodes' names and addresses, and sets the port on which API servers listen.
 func (l *loader) endpoint(p *Project, members []*Node) {
 	k := &p.Kubernetes
 	at := cmp.Or(k.File.Endpoint.Pos, k.File.VIP.Pos)
@@ -83,10 +85,10 @@ func (l *loader) endpoint(p *Project, members []*Node) {
 		return named || slices.ContainsFunc(n.Addresses, func(a netip.Prefix) bool { return a.Addr() == addr })
 	})
 	if k.VIP || owner >= 0 && p.Nodes[owner].Role.Master {
-		k.Port = cmp.Or(k.Endpoint.Port, defaultPort) // nothing in between maps ports
+		k.Port = cmp.Or(k.Endpoint.Port, defaultPort) // no load balancer maps the endpoint's port to another
 	}
 	if isAddr && owner < 0 {
-		l.apart(*k, netip.PrefixFrom(addr, addr.BitLen()), at, "the endpoint")
+		l.checkNoOverlap(*k, netip.PrefixFrom(addr, addr.BitLen()), at, "the endpoint")
 	}
 	switch {
 	case isAddr && !addr.IsGlobalUnicast() && len(members) > 1:
@@ -120,8 +122,8 @@ func (l *loader) endpoint(p *Project, members []*Node) {
 	}
 }
 
-// member checks a node's addresses against the cluster's IP families.
-func (l *loader) member(k *Kubernetes, n *Node) {
+// checkMember checks a node's addresses against the cluster's IP families.
+func (l *loader) checkMember(k *Kubernetes, n *Node) {
 	if len(n.PodCIDRs) > 0 && k.CNI != Bridge {
 		l.errorf(n.Pos, "network", "remove it, or set `cni: bridge`", "a node's podCIDR has no effect with `cni: %s`", k.CNI)
 	}
@@ -134,7 +136,7 @@ func (l *loader) member(k *Kubernetes, n *Node) {
 				"%s has no address in the IP family of the pod network %s", n.Name, network)
 		}
 	}
-	// These point at the file, not the node, as every node is likely to share them.
+	// These warnings point at the top of the file, so that they appear once and not for every node.
 	main, at := n.Connections[0], diag.Pos{File: ClusterFileName, Line: 1, Column: 1}
 	if main.DHCP || len(n.Connections) > 1 {
 		return
@@ -149,12 +151,10 @@ func (l *loader) member(k *Kubernetes, n *Node) {
 	}
 }
 
-// AddressLike returns the node's first fixed address of the given one's family.
+// AddressLike returns the node's first fixed address in the same IP family as the given address.
 func (n *Node) AddressLike(family netip.Addr) (netip.Prefix, bool) {
-	for _, a := range n.Addresses {
-		if sameFamily(a.Addr(), family) {
-			return a, true
-		}
+	if i := indexOfFamily(n.Addresses, family); i >= 0 {
+		return n.Addresses[i], true
 	}
 	return netip.Prefix{}, false
 }

@@ -14,15 +14,10 @@ import (
 	"github.com/imgforge/imgforge/layers"
 )
 
-// valuesOf returns what ${{ }} can name. What a node lacks is absent, not empty.
+// valuesOf returns the values that ${{ }} can name for a node. A value that the node lacks is absent, not empty.
 func valuesOf(p *Project, n *Node) values.Set {
 	k := p.Kubernetes
 	set := make(values.Set, 16+len(n.Vars))
-	put := func(name, value string, known bool) {
-		if known {
-			set[name] = value
-		}
-	}
 	set["cluster.name"] = p.Name
 	set["kubernetes.version"] = k.Version.Value.String()
 	set["kubernetes.runtime"] = string(k.Runtime)
@@ -31,9 +26,15 @@ func valuesOf(p *Project, n *Node) values.Set {
 	set["kubernetes.serviceCIDR"] = Join(k.ServiceCIDRs)
 	set["node.role"] = n.Role.Name
 	describePayload(set, n.Role.Payload)
-	put("kubernetes.endpoint", k.Endpoint.String(), k.Endpoint.Host != "")
-	put("node.name", n.Name, !n.IsPool())
-	put("node.mac", n.MAC, n.MAC != "")
+	if k.Endpoint.Host != "" {
+		set["kubernetes.endpoint"] = k.Endpoint.String()
+	}
+	if !n.IsPool() {
+		set["node.name"] = n.Name
+	}
+	if n.MAC != "" {
+		set["node.mac"] = n.MAC
+	}
 	if len(n.Addresses) > 0 {
 		set["node.address"], set["node.cidr"] = n.Address().String(), n.Addresses[0].String()
 	}
@@ -43,7 +44,7 @@ func valuesOf(p *Project, n *Node) values.Set {
 	return set
 }
 
-// expand puts a node's values into t, and reports whether it has them all.
+// expand replaces ${{ }} in t with a node's values, and reports whether the node has all that t uses.
 func (l *loader) expand(n *Node, t *Text) bool {
 	text, problems := n.Values.Expand(t.Value, t.Pos)
 	t.Value = text
@@ -59,7 +60,7 @@ func (l *loader) expand(n *Node, t *Text) bool {
 var textSysctl = regexp.MustCompile(
 	`[./](core_pattern|domainname|hotplug|modprobe|poweroff_cmd|ip_local_reserved_ports|actions_logged)$`)
 
-// expandSettings covers the settings of a node that take free text, but for its labels.
+// expandSettings replaces ${{ }} in a node's sysctls and kubelet settings. The method labels does so for its labels.
 func (l *loader) expandSettings(n *Node) {
 	n.Sysctls = maps.Clone(n.Sysctls)
 	for name, t := range n.Sysctls {
@@ -75,7 +76,7 @@ func (l *loader) expandSettings(n *Node) {
 	}
 }
 
-// expandTree returns tree itself if it has no ${{ }}, and otherwise a copy.
+// expandTree replaces ${{ }} in a YAML tree. It returns a copy if anything changes, because nodes share the tree.
 func (l *loader) expandTree(n *Node, file string, tree *yaml.Node) *yaml.Node {
 	out := *tree
 	if strings.Contains(tree.Value, "${{") {
@@ -113,21 +114,20 @@ func tagOf(text string) string {
 	return "!!str"
 }
 
-// expandArguments gives the control plane's flags the cluster's values. They
-// have no node's, as kubeadm keeps one set of flags for all masters.
+// expandArguments replaces ${{ }} in the control plane's flags. They cannot use a node's values, because kubeadm keeps one set
+// of flags for all masters.
 func (l *loader) expandArguments(p *Project, cluster Profile) {
 	set := valuesOf(p, &Node{Role: &Role{}, Profile: cluster})
 	maps.DeleteFunc(set, func(name, _ string) bool { return strings.HasPrefix(name, "node.") })
 	f := p.Kubernetes.File
-	for _, args := range []map[string]Text{f.APIServer.ExtraArgs,
-		f.ControllerManager.ExtraArgs, f.Scheduler.ExtraArgs, f.Etcd.ExtraArgs} {
-		for name, t := range args {
+	for _, component := range f.components() {
+		for name, t := range component.ExtraArgs {
 			text, problems := set.Expand(t.Value, t.Pos)
 			for _, problem := range problems {
 				l.problems.Add(problem.WithHint("extraArgs can use only cluster.*, kubernetes.* and the vars at the top of %s",
 					ClusterFileName))
 			}
-			args[name] = Text{Value: text, Pos: t.Pos}
+			component.ExtraArgs[name] = Text{Value: text, Pos: t.Pos}
 		}
 	}
 }

@@ -10,7 +10,7 @@ func (l *loader) virtualRouter(k *Kubernetes) {
 		}
 		return
 	}
-	// Masters with different IDs ignore each other. Any ID serves, so keeping one needs no notice.
+	// Masters with different IDs ignore each other, so the settled ID stays. Any ID works, so the user gets no notice.
 	vip, _ := parseAddr(k.Endpoint.Host)
 	k.RouterID = int(max(vip.As16()[15], 1))
 	keep(id, l.settled.VirtualRouterID, k.RouterID)

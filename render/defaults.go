@@ -25,41 +25,41 @@ import (
 // load reads the project. The file pki/defaults.yaml remembers the defaults that a cluster was first rendered with. If it is
 // absent, the project is new, or comes from the first release, which had no such file, or has lost the file.
 func (w *Workspace) load() (*profiles.Project, diag.List) {
-	p, problems := profiles.Load(w.files)
+	source, problems := profiles.Read(w.files)
 	switch {
-	case p == nil || w.files.Exists(profiles.SettledFileName):
-		return p, problems
-	case secrets.EverMade(w.dir, ownCertificates(p)):
-		return w.loadWithoutDefaults(p, problems)
+	case source == nil:
+		return nil, problems
+	case w.files.Exists(profiles.SettledFileName):
+		return source.Resolve(profiles.Settled{})
+	case secrets.EverMade(w.dir, ownCertificates(source.PKI)):
+		return w.resolveWithoutDefaults(source)
 	}
-	return w.loadByLock(p, problems)
+	return source.Resolve(w.defaultsOfLock(source.Kubernetes))
 }
 
-func ownCertificates(p *profiles.Project) (names []string) {
-	for _, own := range p.PKI.Authorities {
+func ownCertificates(pki profiles.PKI) (names []string) {
+	for _, own := range pki.Authorities {
 		names = append(names, projectfs.Join(".", own.Certificate.Value))
 	}
 	return names
 }
 
-// loadWithoutDefaults reads a project that has secrets, and so perhaps a running cluster, but no remembered defaults. It
-// recovers them from the last render's configs if it can.
-func (w *Workspace) loadWithoutDefaults(p *profiles.Project, problems diag.List) (*profiles.Project, diag.List) {
-	if settled, found := w.defaultsOfLastRender(p.Masters); found {
-		return profiles.LoadAssuming(w.files, settled)
+// resolveWithoutDefaults resolves a project that has secrets, and so perhaps a running cluster, but no remembered defaults.
+// It recovers them from the last render's configs if it can.
+func (w *Workspace) resolveWithoutDefaults(source *profiles.Source) (*profiles.Project, diag.List) {
+	settled, found := w.defaultsOfLastRender(source.Masters)
+	if found {
+		return source.Resolve(settled)
 	}
+	var lost diag.List
 	if secrets.HasFirstFormat(w.dir) {
 		at := diag.Pos{File: profiles.ClusterFileName}
-		p, problems = profiles.LoadAssuming(w.files, profiles.Settled{}.WithFirstSoftware(at).WithFirstSecurity(at))
+		settled = settled.WithFirstSoftware(at).WithFirstSecurity(at)
 	} else {
-		lost := askForLost(p.Kubernetes.File)
-		p, problems = w.loadByLock(p, problems)
-		problems.Add(lost...)
+		settled, lost = w.defaultsOfLock(source.Kubernetes), askForLost(source.Kubernetes)
 	}
-	if p != nil {
-		problems.Add(w.askForChangedDefaults(p)...)
-	}
-	return p, problems
+	p, problems := source.Resolve(settled)
+	return p, slices.Concat(problems, lost, w.askForChangedDefaults(p))
 }
 
 // askForLost asks the user to write out the keys whose defaults differ between releases, when nothing shows which release
@@ -82,15 +82,16 @@ func askForLost(f profiles.KubernetesFile) diag.List {
 			strings.Join(missing, ", "), profiles.ClusterFileName)}
 }
 
-// loadByLock gives a project the first release's default versions if its lock has them, so that the lock stays current.
-func (w *Workspace) loadByLock(p *profiles.Project, problems diag.List) (*profiles.Project, diag.List) {
+// defaultsOfLock returns the first release's default versions if the lock has them, so that the lock stays current.
+func (w *Workspace) defaultsOfLock(f profiles.KubernetesFile) (settled profiles.Settled) {
 	lock, err := lockfile.Read(w.dir)
 	if err != nil {
-		return p, problems // a damaged lock is reported where it is needed
+		return settled // a damaged lock is reported where it is needed
 	}
 	version := profiles.FirstVersion
-	if p.Kubernetes.File.Version.IsSet() {
-		version = p.Kubernetes.Version.Value
+	if f.Version.IsSet() {
+		written, _ := profiles.ParseVersion(f.Version) // Resolve reports a bad version
+		version = written.Value
 	}
 	hasEtcd := slices.ContainsFunc(lock.Images, func(i lockfile.Image) bool {
 		return strings.HasSuffix(i.Reference, "/etcd:"+profiles.FirstEtcd(version))
@@ -98,21 +99,21 @@ func (w *Workspace) loadByLock(p *profiles.Project, problems diag.List) (*profil
 	hasKubelet := slices.ContainsFunc(lock.Downloads, func(d lockfile.Download) bool {
 		return strings.Contains(d.URL, "/v"+version.String()+"/bin/")
 	})
-	if hasEtcd || hasKubelet && !p.Kubernetes.File.Version.IsSet() {
-		return profiles.LoadAssuming(w.files, profiles.Settled{}.WithFirstSoftware(diag.Pos{File: lockfile.FileName}))
+	if hasEtcd || hasKubelet && !f.Version.IsSet() {
+		return settled.WithFirstSoftware(diag.Pos{File: lockfile.FileName})
 	}
-	return p, problems
+	return settled
 }
 
 // defaultsOfLastRender recovers the defaults from the config of one of this cluster's masters, if an output folder still has
 // one.
-func (w *Workspace) defaultsOfLastRender(masters []*profiles.Node) (settled profiles.Settled, found bool) {
+func (w *Workspace) defaultsOfLastRender(masters []string) (settled profiles.Settled, found bool) {
 	// A damaged certificate is reported where it is needed. Without a certificate any master's config is accepted here,
 	// because a render refuses an output folder that has another cluster's.
 	ca, _ := secrets.PublicCA(w.dir)
 	for _, dir := range slices.Compact([]string{filepath.Join(w.dir, "out"), w.outDir}) {
 		for _, master := range masters {
-			name := filepath.Join(dir, master.Name+".ign")
+			name := filepath.Join(dir, master+".ign")
 			data, err := os.ReadFile(name)
 			if err != nil {
 				continue

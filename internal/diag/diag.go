@@ -70,7 +70,7 @@ func Warnf(at Pos, rule, format string, args ...any) Finding {
 
 var pastedKey = regexp.MustCompile(`(?s)-----BEGIN [A-Z0-9 ]*PRIVATE KEY.*`)
 
-// describe formats a message, which may quote a key that was pasted in the wrong place.
+// describe formats a message. It hides any private key in it, which a user may have pasted in the wrong place.
 func describe(format string, args []any) string {
 	return pastedKey.ReplaceAllString(fmt.Sprintf(format, args...), "(a private key, not shown)")
 }
@@ -149,8 +149,7 @@ func (l List) Without(cause error) List {
 	return slices.DeleteFunc(l, func(f Finding) bool { return f.Cause == cause })
 }
 
-// Sorted returns the findings in file order. One that differs from an earlier
-// one only by its node is dropped.
+// Sorted returns the findings in file order. It drops a finding that differs from an earlier one only by its node.
 func (l List) Sorted() List {
 	seen := map[Finding]bool{}
 	out := List{}

@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/hbollon/go-edlib"
 )
 
 // Suggest returns a hint for a name that is not among known: the nearest one
-// if it looks like a slip, and otherwise the choices.
+// if it looks like a typo, and otherwise the choices.
 func Suggest(name string, known []string) string {
 	known = slices.Sorted(slices.Values(known))
 	if near, ok := Nearest(name, known); ok {
@@ -23,9 +25,9 @@ func Suggest(name string, known []string) string {
 	return "choose from: " + strings.Join(known, ", ")
 }
 
-// Nearest returns the first of the known names that are closest to name, if that looks like a slip.
+// Nearest returns the first of the known names that are closest to name, if that looks like a typo.
 func Nearest(name string, known []string) (string, bool) {
-	const longest = 128 // the distance is quadratic
+	const longest = 128 // computing a distance takes quadratic time
 	if len(name) > longest {
 		return "", false
 	}
@@ -33,32 +35,11 @@ func Nearest(name string, known []string) (string, bool) {
 	want := fold.Replace(strings.ToLower(name))
 	best, bestDistance := "", min(1+len(want)/4, 3)+1
 	for _, k := range known {
-		if d := distance(want, fold.Replace(strings.ToLower(k))); d < bestDistance && d < len(want) {
+		// This distance counts a swap of two neighbouring letters as one edit.
+		d := edlib.OSADamerauLevenshteinDistance(want, fold.Replace(strings.ToLower(k)))
+		if d < bestDistance && d < len(want) {
 			best, bestDistance = k, d
 		}
 	}
 	return best, best != ""
-}
-
-// distance counts insertions, deletions, changes and swaps of neighbours.
-func distance(a, b string) int {
-	older, prev, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
-	for j := range prev {
-		prev[j] = j
-	}
-	for i := 1; i <= len(a); i++ {
-		row[0] = i
-		for j := 1; j <= len(b); j++ {
-			change := prev[j-1]
-			if a[i-1] != b[j-1] {
-				change++
-			}
-			row[j] = min(prev[j]+1, row[j-1]+1, change)
-			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
-				row[j] = min(row[j], older[j-2]+1)
-			}
-		}
-		older, prev, row = prev, row, older
-	}
-	return prev[len(b)]
 }

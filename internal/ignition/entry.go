@@ -1,13 +1,13 @@
-// Package ignition translates Butane fragments, merges them into one node's
-// config, and encodes that as Ignition and as Butane again. It is the only
-// package that imports Butane and Ignition.
+// Package ignition translates Butane fragments, merges them into one node's config, and encodes that config as Ignition and as
+// Butane again. It is the only package that calls Butane's translator and Ignition's merge. Other packages read entries through
+// Ignition's own types, so a move to a newer spec changes their imports too.
 //
-// A config is a list of immutable entries: one file, unit, user and so on each.
-// Nodes share the entries that they have in common, so each is translated,
-// validated and encoded once however many nodes there are.
+// A config is a list of immutable entries. Each entry is one file, unit, user or the like. Nodes share the entries that they
+// have in common, so each is translated and validated once however many nodes there are.
 package ignition
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -40,11 +40,19 @@ const (
 // Origin is one source of an entry.
 type Origin struct {
 	Pos  diag.Pos `json:"position"`       // zero if imgforge made the entry from no one setting
-	Note string   `json:"note,omitempty"` // what a generated entry is for
+	Note string   `json:"note,omitempty"` // the purpose of a generated entry
 
 	author Author     // of the fragment, if source is set
 	source *yaml.Node // the entry in its fragment
 	texts  *textSources
+}
+
+// String names the origin in a message.
+func (o Origin) String() string {
+	if o.Note == "" {
+		return o.Pos.String()
+	}
+	return cmp.Or(o.Pos.String(), "imgforge") + " (" + o.Note + ")"
 }
 
 // Entry is one file, unit, user or other element of a config.
@@ -55,17 +63,17 @@ type Entry struct {
 	section   *section
 	config    types.Config // holds this entry alone
 	generated *File
-	// Memos, filled in on first use.
+	// The remaining fields are caches, filled in on first use.
 	validated        bool
 	problems, faults diag.List
 	asYAML           encoded
 }
 
-// Large is the size from which what is made of an entry is kept only once it is
-// asked for again. A large entry may be one node's own, and is then needed once.
+// Large is the size from which a result derived from an entry is cached only on its second use. A large entry may belong to a
+// single node, and caching it for each of many nodes would waste memory.
 const Large = 16 << 10
 
-// encoded remembers one encoding of an entry.
+// encoded caches one encoding of an entry.
 type encoded struct {
 	data []byte
 	used bool
@@ -112,7 +120,7 @@ func (e *Entry) Contents() ([]byte, bool) {
 // MayFetchHTTPS reports whether Ignition may fetch anything over TLS for the entry.
 func (e *Entry) MayFetchHTTPS() bool {
 	resources := e.config.Ignition.Config.Merge
-	if len(resources) > 0 { // another config may ask for anything
+	if len(resources) > 0 { // a merged config may fetch anything
 		return true
 	}
 	resources = slices.Clone(e.config.Ignition.Security.TLS.CertificateAuthorities)
@@ -146,7 +154,7 @@ func (e *Entry) IsPayload() bool { return len(e.Origins) == 1 && e.Origins[0].au
 
 func (e *Entry) value() reflect.Value { return e.section.value(&e.config) }
 
-// slot is what two entries share if they merge.
+// slot identifies the entries that merge with, or replace, each other. Files, directories and links share one space of paths.
 type slot struct {
 	space Kind
 	name  string
@@ -159,7 +167,7 @@ func (e *Entry) slot() slot {
 	return slot{KindFile, e.Name}
 }
 
-// section is a place in an Ignition config that holds entries of one kind.
+// section is a part of an Ignition config that holds the entries of one kind.
 type section struct {
 	kind       Kind
 	group, key string // its JSON path; key is empty unless it is a list
@@ -168,7 +176,7 @@ type section struct {
 	value      func(*types.Config) reflect.Value
 }
 
-// sections is in the order of output.
+// sections are in the order in which a config is written out.
 var sections = []*section{
 	single(KindIgnition, "ignition", func(c *types.Config) *types.Ignition { return &c.Ignition }),
 	single(KindKernelArguments, "kernelArguments", func(c *types.Config) *types.KernelArguments { return &c.KernelArguments }),
@@ -184,6 +192,7 @@ var sections = []*section{
 	list(KindUnit, "systemd", "units", func(c *types.Config) *[]types.Unit { return &c.Systemd.Units }),
 }
 
+// single returns a section that is one struct, and so has at most one entry.
 func single[T any](kind Kind, group string, field func(*types.Config) *T) *section {
 	s := &section{kind: kind, group: group}
 	s.join = func(to, from *types.Config) { *field(to) = *field(from) }
@@ -199,6 +208,7 @@ func single[T any](kind Kind, group string, field func(*types.Config) *T) *secti
 	return s
 }
 
+// list returns a section that is a list, with an entry for each item.
 func list[T interface{ Key() string }](kind Kind, group, key string, field func(*types.Config) *[]T) *section {
 	s := &section{kind: kind, group: group, key: key}
 	s.join = func(to, from *types.Config) { *field(to) = append(*field(to), *field(from)...) }
@@ -214,7 +224,7 @@ func list[T interface{ Key() string }](kind Kind, group, key string, field func(
 	return s
 }
 
-// isEmpty reports whether v says nothing. Unlike IsZero, it counts empty lists.
+// isEmpty reports whether v holds no setting. Unlike reflect's IsZero, it is also true of a list without items.
 func isEmpty(v reflect.Value) bool {
 	switch v.Kind() {
 	case reflect.Slice:

@@ -33,7 +33,7 @@ const (
 	unitContents        // the text of a unit or a drop-in
 )
 
-// below returns the syntax of the value of a key.
+// below returns the syntax of a key's value, in a mapping that has the syntax s.
 func (s syntax) below(key string) syntax {
 	switch {
 	case s == freeText && key == "systemd":
@@ -60,7 +60,7 @@ func (x *expansion) copy(n *yaml.Node, s syntax) *yaml.Node {
 		}
 	case yaml.SequenceNode:
 		for _, item := range n.Content {
-			// Decoding skips nulls, and indexes must agree with it.
+			// Decoding skips null items, and the indexes in Butane's reports must fit this tree.
 			if !yamlfile.IsNull(item) {
 				out.Content = append(out.Content, x.copy(item, s))
 			}
@@ -79,7 +79,7 @@ func (x *expansion) isUnitFile(entry *yaml.Node) bool {
 	if path == nil || len(x.names) == 0 {
 		return false
 	}
-	name, _ := x.set.Expand(path.Value, diag.Pos{}) // copying the path reports its problems
+	name, _ := x.set.Expand(path.Value, diag.Pos{}) // any problem is reported when the path itself is copied
 	return unittext.IsUnitPath(name)
 }
 
@@ -109,7 +109,7 @@ func (x *expansion) text(n *yaml.Node, s syntax) (text string, lines []int) {
 	return out.String(), lines
 }
 
-// line expands one line. For a unit's, unit has followed the lines above, and follows this one.
+// line expands one line. If the line is part of a systemd unit, the quoter has read the lines above it, and reads this one too.
 func (x *expansion) line(line string, at diag.Pos, s syntax, unit *unittext.Quoter) string {
 	followed := 0
 	expanded, problems := x.set.ExpandQuoted(line, at, func(r values.Reference) string {
@@ -135,8 +135,8 @@ func (x *expansion) line(line string, at diag.Pos, s syntax, unit *unittext.Quot
 	return expanded
 }
 
-// escapeMountUnits keeps a % in a filesystem's path, device or options from being a
-// specifier in the unit that `with_mount_unit` makes. Butane copies them as they are.
+// escapeMountUnits doubles each % in the units that `with_mount_unit` makes. Butane copies a filesystem's path, device and
+// options as they are, and systemd would take a % in them for a specifier.
 func escapeMountUnits(t translation) {
 	for i, unit := range t.config.Systemd.Units {
 		from := t.sources.Set[vpath.New("json", "systemd", "units", i, "contents").String()].From.Path

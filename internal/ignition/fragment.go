@@ -35,12 +35,12 @@ type Fragment struct {
 	version  string
 	root     *yaml.Node
 	literal  bool     // ${{ }} has no meaning
-	whole    bool     // it is a config by itself
-	ignition []byte   // the text, if it is Ignition and not Butane
+	whole    bool     // it is a complete config, and no part of a node's
+	ignition []byte   // the file's text, if it is Ignition and not Butane
 	names    []string // the values that it uses
 }
 
-// Load reads the fragment called name, which the given place asks for.
+// Load reads the fragment called name. Problems with reading it are reported at the given position, which names the file.
 func Load(files *projectfs.FS, name string, at diag.Pos) (*Fragment, diag.List) {
 	data, problems := files.ReadFile(name, at)
 	if problems != nil {
@@ -65,6 +65,9 @@ func Literal(author Author, name string, data []byte) (*Fragment, diag.List) {
 	}
 	return f, problems
 }
+
+// File returns the fragment's file as messages show it.
+func (f *Fragment) File() string { return f.file }
 
 func parse(file string, data []byte) (*Fragment, diag.List) {
 	root, problems := yamlfile.Parse(file, data)
@@ -115,9 +118,9 @@ func (f *Fragment) translate(set values.Set, shared *shared) ([]*Entry, diag.Lis
 	}
 	problems.Add(f.refuseReplace(root)...)
 	if f.files != nil {
-		problems.Add(embedLocal(f, root, texts, &shared.local)...)
+		problems.Add(embedLocal(f, root, texts, shared.local)...)
 	}
-	// After an earlier error, what Butane misses is often just what failed.
+	// After an error, Butane would mostly report as missing the values that have already failed.
 	if problems.HasErrors() {
 		return nil, problems
 	}
@@ -128,7 +131,7 @@ func (f *Fragment) translate(set values.Set, shared *shared) ([]*Entry, diag.Lis
 	items := takeFiles(root)
 	t := specs[f.version].translate(f.file, root)
 	for _, entry := range t.report.Entries {
-		problems.Add(f.reported(root, entry))
+		problems.Add(f.butaneFinding(root, entry))
 	}
 	files, found := shared.translateFiles(f, items, texts)
 	problems.Add(found...)
@@ -144,23 +147,22 @@ func (f *Fragment) translate(set values.Set, shared *shared) ([]*Entry, diag.Lis
 	return entries, slices.Concat(problems, ignored, repeats)
 }
 
-// reported places what Butane says of a tree.
-func (f *Fragment) reported(root *yaml.Node, entry report.Entry) diag.Finding {
+// butaneFinding converts an entry of Butane's report, and gives it the position in the tree that it is about.
+func (f *Fragment) butaneFinding(root *yaml.Node, entry report.Entry) diag.Finding {
 	n, _ := descend(root, entry.Context.Path)
-	return naming(finding(entry, f.pos(n), "butane"), entry, n)
+	return withPath(finding(entry, f.pos(n), "butane"), entry, n)
 }
 
 func (f *Fragment) refuseReplace(root *yaml.Node) diag.List {
-	source := resourceNode(yamlfile.Lookup(root, "ignition", "config", "replace"))
-	if local := yamlfile.Lookup(root, "ignition", "config", "replace", "local"); f.whole || source == nil && local == nil {
+	replace := yamlfile.Lookup(root, "ignition", "config", "replace")
+	if f.whole || resourceNode(replace) == nil && yamlfile.Lookup(replace, "local") == nil {
 		return nil
 	}
-	replace := yamlfile.Lookup(root, "ignition", "config", "replace")
 	return diag.List{diag.Errorf(f.pos(replace), "butane", "`ignition.config.replace` would discard all that imgforge renders").
 		WithHint("use `ignition.config.merge`")}
 }
 
-// entries splits a translation, and traces each entry to its source.
+// entries splits a translated config into entries, and records where in the fragment each was written.
 func (f *Fragment) entries(root *yaml.Node, t translation, texts *textSources) (entries []*Entry) {
 	for _, s := range sections {
 		for i, e := range s.split(&t.config) {

@@ -86,16 +86,10 @@ func Payload(name string, source v1_7.Config) ([]*Entry, diag.List) {
 	return generate(source, Origin{Pos: diag.Pos{File: name}, author: ByPayload})
 }
 
-func generate(source v1_7.Config, origin Origin) (entries []*Entry, problems diag.List) {
+func generate(source v1_7.Config, origin Origin) (_ []*Entry, problems diag.List) {
 	t := run(source, v1_7.Config.ToIgn3_6Unvalidated, from36)
 	for _, entry := range t.report.Entries {
 		problems.Add(finding(entry, origin.Pos, "butane"))
 	}
-	for _, s := range sections {
-		for _, e := range s.split(&t.config) {
-			e.Origins = []Origin{origin}
-			entries = append(entries, e)
-		}
-	}
-	return entries, problems
+	return Rebuilt(t.config, origin).Entries, problems
 }

@@ -7,12 +7,16 @@ import (
 
 // AppendIgnition appends the config as one line of Ignition JSON, in the oldest spec that can hold it.
 func (c *Config) AppendIgnition(out []byte) []byte {
-	var config types.Config
+	config := c.joined()
+	config.Ignition.Version = c.spec().Ignition
+	return append(append(out, marshal(config)...), '\n')
+}
+
+func (c *Config) joined() (config types.Config) {
 	for _, e := range c.Entries {
 		e.section.join(&config, &e.config)
 	}
-	config.Ignition.Version = c.spec().Ignition
-	return append(append(out, marshal(config)...), '\n')
+	return config
 }
 
 // marshal uses the same fork of encoding/json as Butane. It leaves empty structs out, as Ignition expects.

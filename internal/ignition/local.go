@@ -25,12 +25,12 @@ type embedder struct {
 	*Fragment
 	bytes, count int
 	reads        []func()
-	cache        *localCache
+	cache        localCache
 	texts        *textSources
 	problems     diag.List
 }
 
-func embedLocal(f *Fragment, root *yaml.Node, texts *textSources, cache *localCache) diag.List {
+func embedLocal(f *Fragment, root *yaml.Node, texts *textSources, cache localCache) diag.List {
 	e := embedder{Fragment: f, texts: texts, cache: cache}
 	trees := items(root, "storage", "trees")
 	remove(yamlfile.Lookup(root, "storage"), "trees")
@@ -77,7 +77,7 @@ func (e *embedder) walk(n *yaml.Node) {
 			}
 		}
 		remove(n, "ssh_authorized_keys_local")
-		put(n, "ssh_authorized_keys", like(lists[0], yaml.SequenceNode, keys...))
+		put(n, "ssh_authorized_keys", nodeAt(lists[0], yaml.SequenceNode, keys...))
 	}
 	for _, key := range items(n, "ssh_authorized_keys") {
 		if strings.Contains(key.Value, "PRIVATE KEY") {
@@ -86,7 +86,7 @@ func (e *embedder) walk(n *yaml.Node) {
 	}
 }
 
-// embed returns a scalar that will hold the text of the local file called name.
+// embed returns a scalar that receives the text of the local file called name, once all files are known to fit the limits.
 func (e *embedder) embed(at *yaml.Node, name string, read func(at *yaml.Node, name string) string) *yaml.Node {
 	n := scalar(at, "")
 	e.texts.of[n] = textSource{file: e.files.Display(name)}
@@ -96,8 +96,7 @@ func (e *embedder) embed(at *yaml.Node, name string, read func(at *yaml.Node, na
 	return n
 }
 
-// take removes and returns the value of key, unless one of its rivals is set
-// too: that is left for Butane to refuse.
+// take removes and returns the value of key. If one of the rival keys is set too, it leaves both for Butane to refuse.
 func (e *embedder) take(n *yaml.Node, key string, rivals ...string) *yaml.Node {
 	value := yamlfile.Lookup(n, key)
 	if value == nil || value.Kind != yaml.ScalarNode || !has(n, key) ||
@@ -123,7 +122,7 @@ func (e *embedder) measure(at *yaml.Node, name string) bool {
 		return false
 	}
 	info := e.stat(at, name)
-	// Reading refuses a file that is too large by itself, in better words.
+	// A file that is too large by itself is not counted, because reading it gives a clearer error.
 	return info != nil && (info.Size() > yamlfile.MaxBytes || e.spend(at, 0, int(info.Size())))
 }
 
@@ -141,13 +140,13 @@ func (e *embedder) spend(at *yaml.Node, count, bytes int) bool {
 	return e.withinLimits()
 }
 
-// like returns a new node that takes its place from at.
-func like(at *yaml.Node, kind yaml.Kind, content ...*yaml.Node) *yaml.Node {
+// nodeAt returns a new node with the same position as at.
+func nodeAt(at *yaml.Node, kind yaml.Kind, content ...*yaml.Node) *yaml.Node {
 	return &yaml.Node{Kind: kind, Content: content, Line: at.Line, Column: at.Column}
 }
 
 func scalar(at *yaml.Node, text string) *yaml.Node {
-	n := like(at, yaml.ScalarNode)
+	n := nodeAt(at, yaml.ScalarNode)
 	n.Tag, n.Value = "!!str", text
 	return n
 }

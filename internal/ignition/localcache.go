@@ -9,29 +9,23 @@ import (
 	"github.com/imgforge/imgforge/internal/keyscan"
 )
 
-// localCache holds what a fragment has read from the project, by name. The zero value is ready.
-type localCache struct {
-	infos               map[string]fs.FileInfo
-	folders             map[string][]fs.DirEntry
-	links, bytes, texts map[string]string
-	holdsKey            map[string]bool
-}
+// localCache holds what a fragment has read from the project.
+type localCache map[localRead]any
 
-// cached calls load once for each name. A failure is not kept, so that each place that names the file reports it.
-func cached[T any](e *embedder, cache *map[string]T, at *yaml.Node, name string, load func(string, diag.Pos) (T, diag.List)) T {
-	value, known := (*cache)[name]
-	if known {
-		return value
+// localRead is one way of reading one file, such as "stat" or "text".
+type localRead struct{ how, name string }
+
+// cached calls load once for each way of reading each file. A failure is not cached, so that it is reported at each
+// place that names the file.
+func cached[T any](e *embedder, how string, at *yaml.Node, name string, load func(string, diag.Pos) (T, diag.List)) T {
+	if value, known := e.cache[localRead{how, name}]; known {
+		return value.(T)
 	}
 	value, problems := load(name, e.pos(at))
-	if problems != nil {
-		e.problems.Add(problems...)
-		return value
+	e.problems.Add(problems...)
+	if problems == nil {
+		e.cache[localRead{how, name}] = value
 	}
-	if *cache == nil {
-		*cache = map[string]T{}
-	}
-	(*cache)[name] = value
 	return value
 }
 
@@ -43,28 +37,28 @@ func asString(read func(string, diag.Pos) ([]byte, diag.List)) func(string, diag
 }
 
 func (e *embedder) stat(at *yaml.Node, name string) fs.FileInfo {
-	return cached(e, &e.cache.infos, at, name, e.files.Stat)
+	return cached(e, "stat", at, name, e.files.Stat)
 }
 
 func (e *embedder) readDir(at *yaml.Node, name string) []fs.DirEntry {
-	return cached(e, &e.cache.folders, at, name, e.files.ReadDir)
+	return cached(e, "folder", at, name, e.files.ReadDir)
 }
 
 func (e *embedder) readLink(at *yaml.Node, name string) string {
-	return cached(e, &e.cache.links, at, name, e.files.ReadLink)
+	return cached(e, "link", at, name, e.files.ReadLink)
 }
 
 func (e *embedder) readBytes(at *yaml.Node, name string) string {
-	return cached(e, &e.cache.bytes, at, name, asString(e.files.ReadFile))
+	return cached(e, "bytes", at, name, asString(e.files.ReadFile))
 }
 
 func (e *embedder) readText(at *yaml.Node, name string) string {
-	return cached(e, &e.cache.texts, at, name, asString(e.files.ReadText))
+	return cached(e, "text", at, name, asString(e.files.ReadText))
 }
 
-// holdsKey reports whether a file that readBytes has read holds a private key.
-func (e *embedder) holdsKey(at *yaml.Node, name string) bool {
-	return cached(e, &e.cache.holdsKey, at, name, func(string, diag.Pos) (bool, diag.List) {
-		return keyscan.HoldsPrivateKey([]byte(e.cache.bytes[name])), nil
+// holdsKey reports whether data, the contents of the file called name, holds a private key.
+func (e *embedder) holdsKey(at *yaml.Node, name, data string) bool {
+	return cached(e, "key", at, name, func(string, diag.Pos) (bool, diag.List) {
+		return keyscan.HoldsPrivateKey([]byte(data)), nil
 	})
 }

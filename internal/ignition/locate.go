@@ -17,8 +17,8 @@ import (
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
-// descend follows a report's path of keys and indexes as far as the source has
-// it, and returns the last node and how many steps it took.
+// descend follows a path of keys, indexes and Items as far as the tree has it. It returns the last node that it reached, and
+// how many steps it took.
 func descend(n *yaml.Node, path []any) (*yaml.Node, int) {
 	for depth, step := range path {
 		var next *yaml.Node
@@ -43,7 +43,7 @@ func descend(n *yaml.Node, path []any) (*yaml.Node, int) {
 	return n, len(path)
 }
 
-// snake is quick for the many keys that are spelled the same in Butane and Ignition.
+// snake returns Butane's spelling of a key of Ignition's. It avoids Butane's slow conversion for keys that are all lower case.
 func snake(key string) string {
 	if strings.ToLower(key) == key {
 		return key
@@ -67,24 +67,10 @@ func (i Item) in(list *yaml.Node) *yaml.Node {
 	return nil
 }
 
-// blame returns the place, among an entry's origins, that says most of path.
-// Of two that say as much, the later one wins, as it did in the merge.
-func (e *Entry) blame(path []any) diag.Pos {
-	at, best := e.Origins[len(e.Origins)-1].Pos, -1
-	for _, origin := range e.Origins {
-		if origin.source != nil {
-			if n, depth := descend(origin.source, path); depth >= best {
-				at, best = origin.pos(n), depth
-			}
-		}
-	}
-	return at
-}
-
 // ErrSpec is the cause of the findings that only repeat what Butane's or Ignition's specification says.
 var ErrSpec = errors.New("the config is against its specification")
 
-// finding converts what Butane or Ignition reports.
+// finding converts an entry of a report from Butane or Ignition.
 func finding(entry report.Entry, at diag.Pos, rule string) diag.Finding {
 	f := diag.Finding{Rule: rule, Severity: diag.Warning, Pos: at, Message: entry.Message, Cause: ErrSpec}
 	if entry.Kind.IsFatal() {
@@ -98,8 +84,8 @@ func finding(entry report.Entry, at diag.Pos, rule string) diag.Finding {
 	return f.WithHint("see Butane's specification of the fcos variant")
 }
 
-// naming puts the path that a report is about into its message.
-func naming(f diag.Finding, entry report.Entry, n *yaml.Node) diag.Finding {
+// withPath adds to a finding the file path that the report's entry is about, and a better hint for a forbidden mount point.
+func withPath(f diag.Finding, entry report.Entry, n *yaml.Node) diag.Finding {
 	if steps := entry.Context.Path; len(steps) > 0 && steps[len(steps)-1] == "path" && n.Value != "" {
 		f.Message = n.Value + ": " + f.Message
 	}
@@ -110,7 +96,7 @@ func naming(f diag.Finding, entry report.Entry, n *yaml.Node) diag.Finding {
 	return f
 }
 
-// explainKey improves the finding for a key that a later version does know.
+// explainKey rewrites the finding for an unknown key if a later version of Butane has that key.
 func (f *Fragment) explainKey(root *yaml.Node, problem diag.Finding) diag.Finding {
 	if problem.Cause != yamlfile.ErrUnknownKey {
 		return problem

@@ -11,8 +11,8 @@ import (
 	"github.com/imgforge/imgforge/internal/values"
 )
 
-// Translator remembers the work that nodes share. Neither it nor the configs
-// that it returns are safe for concurrent use.
+// Translator translates and merges fragments, and caches the work that nodes share. Neither it nor the configs that it returns
+// are safe for concurrent use.
 type Translator struct {
 	fragments map[fragmentKey]translated
 	shared    map[*Fragment]*shared
@@ -74,7 +74,7 @@ func (t *Translator) Merge(entries []*Entry) (*Config, diag.List) {
 			continue
 		}
 		if known {
-			problems.Add(diag.Warnf(e.blame(nil), "entry-replaced", "this %s replaces the %s %s from %s",
+			problems.Add(diag.Warnf(e.Place().Pos, "entry-replaced", "this %s replaces the %s %s from %s",
 				e.Kind(), merged[i].Kind(), e.Name, merged[i].Origins[0]).
 				WithHint("use another path if both are meant to exist"))
 			merged[i] = nil
@@ -120,16 +120,4 @@ func withoutReplaced(parent, child *Entry) types.Config {
 		config.Storage.Luks[0].KeyFile = types.Resource{}
 	}
 	return config
-}
-
-// String names the origin in a message.
-func (o Origin) String() string {
-	switch {
-	case o.Note == "":
-		return o.Pos.String()
-	case o.Pos.File == "":
-		return "imgforge (" + o.Note + ")"
-	default:
-		return o.Pos.String() + " (" + o.Note + ")"
-	}
 }

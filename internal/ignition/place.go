@@ -24,13 +24,13 @@ type Place struct {
 	text  textSource
 }
 
-// textSource says where a scalar's text came from, if not line for line from the scalar.
+// textSource says where a scalar's text came from, if its lines are not the lines that were written in the fragment.
 type textSource struct {
 	file  string // a local file
 	lines []int  // for each line, the block's line that it was expanded from
 }
 
-// textSources belongs to one translation of a fragment.
+// textSources has the textSource of each such scalar in one translation of a fragment.
 type textSources struct{ of map[*yaml.Node]textSource }
 
 // within returns the part that is about one entry, so that the entry does not keep the whole translation in memory.
@@ -66,19 +66,18 @@ func (p Place) At(line int) diag.Pos {
 	return diag.Pos{File: p.File, Line: p.Line + line, BuiltInFile: p.BuiltInFile}
 }
 
-// Item is a step to the list element whose Key has Value or, without a Key, that is Value.
+// Item is a step to an element of a list: the one whose field Key equals Value or, if Key is empty, that itself equals Value.
 type Item struct{ Key, Value string }
 
-// Place returns where a field of the entry was written, or the nearest thing
-// to it. Each step is a key as Ignition spells it, or an Item.
+// Place returns where a field of the entry was written or, if it was not, where its nearest parent was. Each step is a key as
+// Ignition spells it, an index, or an Item.
 func (e *Entry) Place(steps ...any) Place {
-	last := e.Origins[len(e.Origins)-1]
-	place, best := Place{Pos: last.Pos, BuiltIn: true}, -1
+	place, best := Place{Pos: e.Origins[len(e.Origins)-1].Pos, BuiltIn: true}, -1
 	for _, origin := range e.Origins {
 		if origin.source == nil {
 			continue
 		}
-		// Of two origins that say as much, the later one wins, as it did in the merge.
+		// If two origins match equally many steps, the later one wins, as it did in the merge.
 		if n, depth := descend(origin.source, steps); depth >= best {
 			place, best = origin.place(n), depth
 		}

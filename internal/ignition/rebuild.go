@@ -14,7 +14,7 @@ func (e *Entry) AsIgnition() types.Config { return e.config }
 // AsButane returns the entry as NODE.bu has it.
 func (e *Entry) AsButane() string { return string(e.yaml()) }
 
-// Rebuilt returns the entries of a config that is known to be valid.
+// Rebuilt splits a config that is known to be valid into entries, and gives each the same origins.
 func Rebuilt(config types.Config, origins ...Origin) *Config {
 	config.Ignition.Version = ""
 	c := &Config{}
@@ -28,8 +28,8 @@ func Rebuilt(config types.Config, origins ...Origin) *Config {
 }
 
 // Reread returns the config that AppendIgnition wrote. Its entries have no origins.
-func Reread(ignition []byte) (*Config, error) {
-	config, _, err := v3_6.ParseCompatibleVersion(ignition)
+func Reread(data []byte) (*Config, error) {
+	config, _, err := v3_6.ParseCompatibleVersion(data)
 	if err != nil {
 		return nil, err
 	}
@@ -47,11 +47,5 @@ func (c *Config) WithFile(f File) *Config {
 		FileEmbedded1: types.FileEmbedded1{Mode: &f.Mode,
 			Contents: types.Resource{Source: DataURL(f.Text), Compression: new("")}},
 	}}
-	e := Rebuilt(config, f.Origin).Entries[0]
-	later := sections[slices.Index(sections, e.section)+1:]
-	at := len(c.Entries)
-	for at > 0 && slices.Contains(later, c.Entries[at-1].section) {
-		at--
-	}
-	return &Config{Entries: slices.Concat(c.Entries[:at], []*Entry{e}, c.Entries[at:])}
+	return &Config{Entries: insertFiles(slices.Clone(c.Entries), Rebuilt(config, f.Origin).Entries)}
 }

@@ -19,8 +19,8 @@ type Rereader struct {
 
 var entrySeed = maphash.MakeSeed()
 
-// Reread returns the config that AppendIgnition wrote. It has the entries of like
-// where they are the same, and is like itself if all are.
+// Reread returns the config that AppendIgnition wrote. It reuses each entry of like that is unchanged, and returns like itself
+// if all are.
 func (r *Rereader) Reread(ignition []byte, like *Config) (*Config, error) {
 	if r.encodes(like, ignition) {
 		return like, nil
@@ -37,7 +37,7 @@ func (r *Rereader) Reread(ignition []byte, like *Config) (*Config, error) {
 	if config := r.byEntries(ignition); config != nil && r.encodes(config, ignition) {
 		return config, nil
 	}
-	return Reread(ignition) // it is damaged, or another program has laid it out
+	return Reread(ignition) // the file is damaged, or another program has formatted it
 }
 
 func (r *Rereader) encodes(c *Config, ignition []byte) bool {

@@ -8,7 +8,8 @@ import (
 
 const everyLayout = `{"ignition": {"version": "3.4.0"}, "kernelArguments": {"shouldExist": ["quiet"]},
 	"passwd": {"users": [{"name": "a", "groups": ["wheel"]}, {"name": "b", "groups": ["wheel"]}]},
-	"storage": {"directories": [{"path": "/etc/d"}], "files": [{"path": "/etc/a", "contents": {"source": "data:,old"}}, {"path": "/etc/b"}]},
+	"storage": {"directories": [{"path": "/etc/d"}],
+		"files": [{"path": "/etc/a", "contents": {"source": "data:,old"}}, {"path": "/etc/b"}]},
 	"systemd": {"units": [{"name": "a.service", "dropins": [{"name": "a.conf"}]}]}}`
 
 func TestRereaderSharesEntries(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"unicode/utf8"
 )
 
-// The YAML library would quote a whole file for one trailing space or tab, and
-// a quoted file is not readable. So scalars are written here.
+// This file writes YAML scalars, because the YAML library quotes a whole file for one trailing space or tab,
+// and a quoted file is hard to read.
 
 var (
 	plain    = regexp.MustCompile(`^[A-Za-z/][A-Za-z0-9_./@+=-]*$`)
@@ -50,9 +50,4 @@ func needsEscape(r rune) bool { return r != '\n' && r != '\t' && !unicode.IsGrap
 
 func isText(data []byte) bool { return utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 }
 
-func appendIndent(out []byte, n int) []byte {
-	for range n {
-		out = append(out, ' ')
-	}
-	return out
-}
+func appendIndent(out []byte, n int) []byte { return append(out, strings.Repeat(" ", n)...) }

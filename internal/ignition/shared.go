@@ -11,8 +11,8 @@ import (
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
-// shared is what the translations of one fragment have in common. With it, a value
-// that differs from node to node costs only the entries that it is used in.
+// shared caches what the translations of one fragment have in common. A value that differs from node to node then costs time
+// and memory only for the entries that use it.
 type shared struct {
 	local   localCache
 	files   map[string]*translatedFile // by fingerprint
@@ -32,7 +32,7 @@ type placedSlot struct {
 }
 
 func newShared() *shared {
-	return &shared{files: map[string]*translatedFile{}, others: map[placedSlot]*Entry{},
+	return &shared{local: localCache{}, files: map[string]*translatedFile{}, others: map[placedSlot]*Entry{},
 		ids: map[string]uint64{}, sources: map[string]*string{}}
 }
 
@@ -57,7 +57,7 @@ func takeFiles(root *yaml.Node) (taken []*yaml.Node) {
 	return taken
 }
 
-// insertFiles puts files after those of entries, which are in the order of sections.
+// insertFiles inserts files after the last file of entries, which are sorted by section.
 func insertFiles(entries, files []*Entry) []*Entry {
 	if len(files) == 0 {
 		return entries
@@ -103,12 +103,12 @@ func (s *shared) translateFiles(f *Fragment, items []*yaml.Node, texts *textSour
 // translateFiles returns a result for each item or, if any has an error, the problems of all.
 func (f *Fragment) translateFiles(items []*yaml.Node, texts *textSources) (files []*translatedFile, failure diag.List) {
 	at := items[0]
-	storage := like(at, yaml.MappingNode, scalar(at, "files"), like(at, yaml.SequenceNode, items...))
-	root := like(at, yaml.MappingNode, scalar(at, "storage"), storage)
+	storage := nodeAt(at, yaml.MappingNode, scalar(at, "files"), nodeAt(at, yaml.SequenceNode, items...))
+	root := nodeAt(at, yaml.MappingNode, scalar(at, "storage"), storage)
 	t := specs[f.version].translate(f.file, root)
 	if t.report.IsFatal() {
 		for _, entry := range t.report.Entries {
-			failure.Add(f.reported(root, entry))
+			failure.Add(f.butaneFinding(root, entry))
 		}
 		return nil, failure
 	}
@@ -120,12 +120,12 @@ func (f *Fragment) translateFiles(items []*yaml.Node, texts *textSources) (files
 		if path := entry.Context.Path; len(path) > 2 { // storage, files, an index
 			index, _ = path[2].(int)
 		}
-		files[index].problems.Add(f.reported(root, entry))
+		files[index].problems.Add(f.butaneFinding(root, entry))
 	}
 	return files, nil
 }
 
-// appendFingerprint appends what is equal for two trees only if they say the same in the same place.
+// appendFingerprint appends a key for a tree. Two trees get the same key only if they have the same values and positions.
 func (s *shared) appendFingerprint(out []byte, n *yaml.Node, texts *textSources) []byte {
 	for _, number := range []int{int(n.Kind), n.Line, n.Column, len(n.Content)} {
 		out = binary.AppendUvarint(out, uint64(number))

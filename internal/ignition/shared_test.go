@@ -17,7 +17,8 @@ const embedded = 1 << 20
 
 // perNodeFragments each embed one large file, beside a value that differs from node to node.
 var perNodeFragments = map[string]string{
-	"another file": `storage: {files: [{path: /etc/big, contents: {local: tree/big}}, {path: /etc/name, contents: {inline: "${{ node.name }}"}}]}`,
+	"another file": `storage: {files: [{path: /etc/big, contents: {local: tree/big}},
+  {path: /etc/name, contents: {inline: "${{ node.name }}"}}]}`,
 	"unit": `storage: {trees: [{local: tree, path: /etc}]}
 systemd: {units: [{name: a.target, contents: "[Unit]\nDescription=${{ node.name }}"}]}`,
 	"path":   `storage: {trees: [{local: tree, path: "/etc/${{ node.name }}"}]}`,

@@ -33,9 +33,8 @@ import (
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
-// translation is Butane's result, lifted to Ignition 3.6. Butane has validated
-// the source. Ignition validates only after the merge, so that a fragment may
-// add a single field to an earlier entry.
+// translation is Butane's result, converted to Ignition 3.6. Butane has validated the source. Ignition's validation runs only
+// after the merge, so that a fragment may add a single field to an earlier entry.
 type translation struct {
 	config  types.Config
 	sources translate.TranslationSet

@@ -19,8 +19,8 @@ type treeWalk struct {
 	*embedder
 	storage *yaml.Node
 	tree    *yaml.Node            // the one that is being walked
-	kinds   map[string]string     // path → the list that has it
-	entries map[string]*yaml.Node // path → its entry
+	kinds   map[string]string     // for each path, the list that has it: files, directories or links
+	entries map[string]*yaml.Node // by path
 }
 
 func (e *embedder) embedTrees(storage *yaml.Node, trees []*yaml.Node) {
@@ -63,17 +63,18 @@ func (w *treeWalk) folder(at *yaml.Node, source, target string, top bool) {
 	}
 	for _, child := range children {
 		source, target := path.Join(source, child.Name()), path.Join(target, child.Name())
-		if !w.withinLimits() {
+		switch {
+		case !w.withinLimits():
 			return
-		} else if child.Type().IsRegular() {
+		case child.Type().IsRegular():
 			w.file(at, source, target)
-		} else if !w.spend(at, 1, 0) {
+		case !w.spend(at, 1, 0):
 			return
-		} else if child.IsDir() {
+		case child.IsDir():
 			w.folder(at, source, target, false)
-		} else if child.Type() == fs.ModeSymlink {
+		case child.Type() == fs.ModeSymlink:
 			put(w.entry(at, "links", target), "target", scalar(at, w.readLink(at, source)))
-		} else {
+		default:
 			w.problems.Add(diag.Errorf(w.pos(at), "butane", "%s is not a file, folder or link", source).
 				WithHint("remove it from the tree"))
 		}
@@ -108,22 +109,22 @@ func (w *treeWalk) file(at *yaml.Node, source, target string) {
 	read := func(at *yaml.Node, source string) string {
 		data := w.readBytes(at, source)
 		if !has(entry, "mode") {
-			put(entry, "mode", scalar(at, fmt.Sprintf("%#o", w.modeOf(at, source))))
+			put(entry, "mode", scalar(at, fmt.Sprintf("%#o", w.modeOf(at, source, data))))
 		}
 		return data
 	}
-	put(entry, "contents", like(at, yaml.MappingNode, scalar(at, "inline"), w.embed(at, source, read)))
+	put(entry, "contents", nodeAt(at, yaml.MappingNode, scalar(at, "inline"), w.embed(at, source, read)))
 }
 
 // modeOf returns the mode of a tree's file that has been read.
-func (w *treeWalk) modeOf(at *yaml.Node, source string) int {
+func (w *treeWalk) modeOf(at *yaml.Node, source, data string) int {
 	info := w.stat(at, source)
 	mode := 0o644
 	if info.Mode()&0o111 != 0 {
 		mode = 0o755
 	}
-	// Git does not keep a 0600, so the contents count too.
-	if info.Mode()&0o077 == 0 || w.holdsKey(at, source) {
+	// Git does not keep the mode 0600, so a file that holds a private key is made private too.
+	if info.Mode()&0o077 == 0 || w.holdsKey(at, source, data) {
 		mode &= 0o700
 	}
 	return mode
@@ -134,13 +135,13 @@ func (w *treeWalk) modeOf(at *yaml.Node, source string) int {
 func (w *treeWalk) entry(at *yaml.Node, kind, target string) *yaml.Node {
 	entry := w.entries[target]
 	if entry == nil {
-		entry = like(at, yaml.MappingNode, scalar(at, "path"), scalar(at, target))
+		entry = nodeAt(at, yaml.MappingNode, scalar(at, "path"), scalar(at, target))
 		for _, key := range []string{"user", "group"} {
 			if w.hasOwner(key) {
 				put(entry, key, yamlfile.Lookup(w.tree, key))
 			}
 		}
-		put(w.storage, kind, like(at, yaml.SequenceNode, append(items(w.storage, kind), entry)...))
+		put(w.storage, kind, nodeAt(at, yaml.SequenceNode, append(items(w.storage, kind), entry)...))
 		w.kinds[target], w.entries[target] = kind, entry
 	} else if w.kinds[target] != kind || has(entry, "target") ||
 		has(entry, "contents", "inline") || has(entry, "contents", "source") {

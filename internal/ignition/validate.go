@@ -16,11 +16,10 @@ import (
 // entry, and the rules between entries for every config. Merging has already
 // made keys unique.
 func (c *Config) validate() (problems diag.List) {
-	var whole types.Config
 	for _, e := range c.Entries {
 		problems.Add(e.validate()...)
-		e.section.join(&whole, &e.config)
 	}
+	whole := c.joined()
 	between := whole.Validate(vpath.New("json"))
 	between.Merge(whole.Storage.Validate(vpath.New("json", "storage")))
 	between.Merge(whole.Systemd.Validate(vpath.New("json", "systemd")))
@@ -30,7 +29,7 @@ func (c *Config) validate() (problems diag.List) {
 		first := slices.IndexFunc(c.Entries, func(e *Entry) bool { return e.section.key == path[1] })
 		e := c.Entries[first+path[2].(int)]
 		if link := c.linkAbove(e); link != nil && e.isBuiltIn() {
-			problems.Add(diag.Errorf(link.blame(nil), "ignition",
+			problems.Add(diag.Errorf(link.Place().Pos, "ignition",
 				"Ignition cannot write through the link %s, and imgforge puts files below it", link.Name).
 				WithHint("mount a filesystem there instead"))
 		} else {
@@ -49,14 +48,14 @@ func (c *Config) linkAbove(e *Entry) *Entry {
 	return nil
 }
 
-// Faults returns those of Ignition's errors that no other fragment could mend.
+// Faults returns the errors in the entry that merging it with another fragment's entry could not fix.
 func (e *Entry) Faults() diag.List {
 	e.validate()
 	return e.faults
 }
 
-// judgedAlone reports whether the field at path is right or wrong whatever the entry's other fields are.
-func (e *Entry) judgedAlone(path []any) bool {
+// isIndependent reports whether the validity of the field at path does not depend on the entry's other fields.
+func (e *Entry) isIndependent(path []any) bool {
 	if len(path) == 0 {
 		return false
 	}
@@ -81,7 +80,7 @@ func (e *Entry) validate() diag.List {
 	for _, entry := range validate.ValidateWithContext(value, nil).Entries {
 		f := e.finding(entry, entry.Context.Path)
 		e.problems.Add(f)
-		if entry.Kind.IsFatal() && e.judgedAlone(entry.Context.Path) {
+		if entry.Kind.IsFatal() && e.isIndependent(entry.Context.Path) {
 			e.faults.Add(f)
 		}
 	}
@@ -90,7 +89,7 @@ func (e *Entry) validate() diag.List {
 }
 
 func (e *Entry) finding(entry report.Entry, path []any) diag.Finding {
-	f := finding(entry, e.blame(path), "ignition")
+	f := finding(entry, e.Place(path...).Pos, "ignition")
 	if e.Name != "" {
 		f.Message = string(e.Kind()) + " " + e.Name + ": " + f.Message
 	}

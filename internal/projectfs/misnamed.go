@@ -13,12 +13,13 @@ import (
 )
 
 var (
-	// Editors, browsers and slips of the finger give a file these endings.
+	// Editors, browsers and typing mistakes give a YAML file these endings.
 	wrongEnding = regexp.MustCompile(
 		`(?i)\.((ya?ml|json)(\.(txt|text|rtf|docx?|odt|html?)|[ .]+| ?\(\d+\))|yam|ymal|yalm|yaml[ls]|ymll)$`)
-	// With these endings, the contents decide. Any other, such as .bak or .j2, is taken to be on purpose.
+	// A file with one of these endings is reported only if its contents look like input. Any other ending, such as .bak or .j2,
+	// is taken to be on purpose.
 	neutralEndings = []string{"", ".txt", ".json"}
-	// What a browser or a file manager adds to the name of a second download or a copy.
+	// copyMark matches what a browser or a file manager adds to the name of a second download or a copy.
 	copyMark = regexp.MustCompile(`(?i)( ?\(\d+\)|( -)? copy)$`)
 )
 
@@ -31,8 +32,8 @@ var (
 // SkippedManifest reports a file that seems to hold API objects, but that its name keeps from being read.
 func (f *FS) SkippedManifest(name string) diag.List { return f.skipped(name, manifestKeys) }
 
-// skippedDefinition is SkippedManifest for a profile or a layer. Their folders also hold
-// the local files of fragments and layers, which must not end in .yaml there.
+// skippedDefinition is SkippedManifest for a profile or a layer. Those folders also hold the local files of fragments and
+// layers, which cannot end in .yaml there, so a file that another file mentions is not reported.
 func (f *FS) skippedDefinition(name string) diag.List {
 	problems := f.skipped(name, definitionKeys)
 	if problems == nil || f.isMentioned(name) {
@@ -54,7 +55,7 @@ func (f *FS) skipped(name string, keys []string) diag.List {
 		WithHint("rename it to %s.yaml; to leave it out on purpose, add the ending .disabled", stem)}
 }
 
-// peek returns the text of a file that may be no input, or nothing if it has none.
+// peek returns a file's text, or nil if it cannot be read as text. Unlike ReadText, it does not add the file to Named.
 func (f *FS) peek(name string) []byte {
 	unrecorded := FS{fsys: f.fsys}
 	text, _ := unrecorded.ReadText(name, diag.Pos{})
@@ -72,7 +73,7 @@ func (f *FS) hasKeys(name string, keys []string) bool {
 	return len(docs) > 0 && !slices.ContainsFunc(keys, lacks)
 }
 
-// isMentioned reports whether a YAML or Butane file beside name, or at the top, has its name in it.
+// isMentioned reports whether a YAML or Butane file, in the same folder or at the project's top, mentions the file's name.
 func (f *FS) isMentioned(name string) bool {
 	for _, dir := range []string{path.Dir(name), "."} {
 		entries, _ := fs.ReadDir(f.fsys, dir)
@@ -86,7 +87,8 @@ func (f *FS) isMentioned(name string) bool {
 	return false
 }
 
-// namesFile looks for base on a line that takes a file, as `role: worker` does not name a file worker.
+// namesFile reports whether text mentions the file name base. A name without an ending counts only on a line with `local`,
+// because `role: worker` does not refer to a file called worker.
 func namesFile(text []byte, base string) bool {
 	for line := range strings.Lines(string(text)) {
 		if strings.Contains(line, base) && (strings.Contains(line, "local") || path.Ext(base) != "") {
@@ -96,8 +98,8 @@ func namesFile(text []byte, base string) bool {
 	return false
 }
 
-// SkippedFolder reports a folder at the top that seems meant as dir. One that differs in letter
-// case is read on macOS and Windows, and not on Linux. One such as addon/ is read nowhere.
+// SkippedFolder reports a folder at the project's top whose name is nearly dir. A folder that differs only in letter case would
+// be read on macOS and Windows but not on Linux, and one such as addon/ would be read nowhere.
 func (f *FS) SkippedFolder(dir string) (problems diag.List) {
 	entries, _ := fs.ReadDir(f.fsys, ".") // a top that cannot be listed has no folder to report
 	for _, entry := range entries {

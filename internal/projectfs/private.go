@@ -17,8 +17,8 @@ var privateFolders = map[string]string{
 	"state":   "the network boot journal",
 }
 
-// layout identifies a project's top and its private folders on disk. It goes by
-// identity and not by name, so that neither a link nor letter case hides one.
+// layout identifies a project's top folder and its private folders on disk. It compares files by identity and not by name, so
+// that neither a link nor another letter case can hide a private folder.
 type layout struct {
 	dir     string
 	top     fs.FileInfo

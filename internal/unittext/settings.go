@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// reading is what systemd does to the value of a setting.
-type reading struct {
+// valueRules say what systemd does to the value of a setting.
+type valueRules struct {
 	specifiers bool // %h and the like are replaced
 	escapes    bool // a backslash is special
 	words      bool // it is split at white space, and quotes are removed
@@ -31,27 +31,27 @@ var (
 		"Environment EnvironmentFile Exec PodmanArgs GlobalArgs Label Annotation Secret Mount Mask Unmask BuildArg")
 )
 
-func readingOf(section, key string) reading {
+func rulesFor(section, key string) valueRules {
 	switch {
 	case slices.Contains(quadletSections, section):
 		words := slices.Contains(quadletWordKeys, key)
-		return reading{specifiers: true, variables: true, escapes: words, words: words}
+		return valueRules{specifiers: true, variables: true, escapes: words, words: words}
 	case slices.Contains(commandKeys, key):
-		return reading{specifiers: true, escapes: true, words: true, variables: true, command: true}
+		return valueRules{specifiers: true, escapes: true, words: true, variables: true, command: true}
 	case slices.Contains(wordKeys, key):
-		return reading{specifiers: true, escapes: true, words: true}
+		return valueRules{specifiers: true, escapes: true, words: true}
 	case key == "StandardInputText":
-		return reading{specifiers: true, escapes: true}
+		return valueRules{specifiers: true, escapes: true}
 	case key == "SetCredential", key == "LogFilterPatterns":
-		return reading{escapes: true}
+		return valueRules{escapes: true}
 	}
-	return reading{specifiers: !strings.HasPrefix(key, "X-") && !strings.HasPrefix(section, "X-")}
+	return valueRules{specifiers: !strings.HasPrefix(key, "X-") && !strings.HasPrefix(section, "X-")}
 }
 
 // UnknownSpecifier reports whether a setting's value has a % that systemd takes for
 // a specifier and does not know. It then ignores the setting, or refuses the unit.
 func UnknownSpecifier(section, key, value string) bool {
-	if !readingOf(section, key).specifiers {
+	if !rulesFor(section, key).specifiers {
 		return false
 	}
 	for i := 0; i+1 < len(value); i++ {

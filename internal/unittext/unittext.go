@@ -10,7 +10,7 @@ import (
 
 // Refusal says why a value cannot stand in a place. It never quotes the value.
 type Refusal struct {
-	Reason string // goes on from the value's name
+	Reason string // completes a sentence that starts with the value's name
 	Hint   string
 }
 
@@ -36,8 +36,8 @@ const (
 
 func isBlank(text string) bool { return strings.TrimSpace(text) == "" }
 
-// Quoter follows the text of one unit, and quotes values for the place that it has reached.
-// The zero value is at the start of a file.
+// Quoter reads the text of one unit piece by piece, and quotes values for the point that it has reached. The zero value is at
+// the start of a file.
 type Quoter struct {
 	section string
 	started bool // the physical line has more than white space
@@ -49,15 +49,15 @@ type Quoter struct {
 type setting struct {
 	key      []byte // the line so far, until assigned is set
 	assigned bool
-	reading
+	valueRules
 	quote   byte
 	escaped bool
 	inWord  bool
 	ended   int    // the number of finished words
-	prefix  string // of a command
+	prefix  string // the characters, such as - and :, before a command's program
 }
 
-// Follow takes the next part of the unit, which includes whatever Quote returned.
+// Follow reads the next piece of the unit. The caller must also pass it whatever Quote returned.
 func (q *Quoter) Follow(text string) {
 	for _, c := range []byte(text) {
 		switch {
@@ -75,7 +75,7 @@ func (q *Quoter) Follow(text string) {
 
 func (q *Quoter) endLine() {
 	switch s := &q.setting; {
-	case q.comment: // a continued setting goes on after it
+	case q.comment: // a continued setting goes on after a comment line
 	case s.escaped:
 		s.escaped = false
 		s.follow(' ', q.section)
@@ -91,7 +91,7 @@ func (q *Quoter) endLine() {
 func (s *setting) follow(c byte, section string) {
 	switch {
 	case !s.assigned && c == '=':
-		s.assigned, s.reading = true, readingOf(section, strings.TrimSpace(string(s.key)))
+		s.assigned, s.valueRules = true, rulesFor(section, strings.TrimSpace(string(s.key)))
 	case !s.assigned:
 		s.key = append(s.key, c)
 	case s.escaped:
@@ -118,8 +118,8 @@ func (s *setting) follow(c byte, section string) {
 
 // Quote returns what to write for a value. after is the rest of the line.
 //
-// A value that has a line to itself is whole lines of the unit, and is not changed. One that is a
-// whole word, with no quotes around it, gives as many words as it has. Any other stays in its word.
+// A value that is alone on its line is taken as whole lines of the unit, and is not changed. A value that stands as a whole
+// word, with no quotes around it, is split into words at its spaces. Any other value stays within one word.
 func (q *Quoter) Quote(value, after string) (string, *Refusal) {
 	s := &q.setting
 	switch {
@@ -140,7 +140,7 @@ func (q *Quoter) Quote(value, after string) (string, *Refusal) {
 		text = s.withoutReplacements(strings.ReplaceAll(value, `\`, `\\`), false)
 	default:
 		text, refusal = s.withoutReplacements(value, false), CheckLine(value, after)
-		// A % at the very end is no specifier, and settings such as CPUQuota=50% would not undo a second.
+		// A % at the very end is no specifier, so it stays single. A setting such as CPUQuota=50% would refuse two.
 		if s.specifiers && !s.variables && isBlank(after) {
 			text = strings.TrimRight(text, spaces)
 			text = strings.TrimSuffix(text, "%")
@@ -174,7 +174,7 @@ func (q *Quoter) wholeWords(value string) (string, *Refusal) {
 	return strings.Join(words, " "), nil
 }
 
-// inWords returns a value as part of one word.
+// inWords quotes a value so that it stays within one word. first says whether that is the setting's first word.
 func (s *setting) inWords(value string, first bool) string {
 	value = s.withoutReplacements(value, first)
 	special := strings.ContainsAny(value, spaces+`"'\`) || strings.IndexAny(value, "#;") == 0

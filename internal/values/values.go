@@ -15,8 +15,8 @@ const opening, closing = "${{", "}}"
 // Set maps names, such as node.name and vars.rack, to their text.
 type Set map[string]string
 
-// scan calls literal and reference for the parts of text in order, and reports
-// whether every reference was closed. A reference comes with the text after it.
+// scan calls literal for each piece of plain text, and reference for each ${{ name }} with the text that follows it. It reports
+// whether every reference was closed.
 func scan(text string, literal func(string), reference func(name, after string)) bool {
 	for {
 		before, after, found := strings.Cut(text, opening)
@@ -44,8 +44,7 @@ func Names(text string) (names []string) {
 	return names
 }
 
-// Expand replaces the references in text, which starts at the given place.
-// What a value holds is never scanned again.
+// Expand replaces the references in text, and reports problems at the given position. A ${{ }} inside a value is not replaced.
 func (s Set) Expand(text string, at diag.Pos) (string, diag.List) {
 	return s.ExpandQuoted(text, at, func(r Reference) string { return r.Value })
 }

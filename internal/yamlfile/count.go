@@ -22,8 +22,8 @@ func CheckCount(file string, text []byte) diag.List {
 		WithHint("split it; large content belongs in a layer, or behind a URL")}
 }
 
-// counter counts values by the punctuation that introduces them, and passes over scalars and
-// comments. Where it is not sure it counts too few, which the exact count after parsing makes up for.
+// counter counts values by the punctuation that introduces them, and skips scalars and comments. When in doubt it counts too
+// few, which is safe because the values are counted exactly after parsing.
 type counter struct {
 	text          []byte
 	at, lineStart int

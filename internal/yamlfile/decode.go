@@ -66,7 +66,7 @@ type decoder struct {
 	problems diag.List
 }
 
-// value reports whether v was set.
+// value decodes n into v, and reports whether v was set. Messages call the value by name.
 func (d *decoder) value(n *yaml.Node, v reflect.Value, name string) bool {
 	if IsNull(n) {
 		return false
@@ -188,7 +188,7 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value, name string) bool {
 	return true
 }
 
-// mismatch never quotes the value, which may be a misplaced secret.
+// mismatch reports a value of the wrong type, and returns false. It never quotes the value, which may be a misplaced secret.
 func (d *decoder) mismatch(n *yaml.Node, name, want, hint string) bool {
 	d.problems.Add(diag.Errorf(PosOf(d.file, n), "wrong-type", "%s must be %s", name, want).WithHint("%s", hint))
 	return false

@@ -113,8 +113,8 @@ func syntaxError(file string, data []byte, err error) diag.Finding {
 	return diag.Errorf(at, "yaml-syntax", "not valid YAML: %s", message).WithHint("%s", syntaxHint(string(data), at.Line))
 }
 
-// syntaxHint looks for the usual causes on the line, and on the one above,
-// where the parser notices some of them only on the next.
+// syntaxHint looks for the usual causes of a syntax error. It also looks at the line above, because the parser notices some
+// mistakes one line late.
 func syntaxHint(text string, line int) string {
 	lines := strings.SplitN(text, "\n", line+1)
 	near := strings.Join(lines[min(max(line-2, 0), len(lines)):min(line, len(lines))], "\n")

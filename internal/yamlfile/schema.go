@@ -2,13 +2,12 @@ package yamlfile
 
 import (
 	"reflect"
-	"strings"
 
 	"go.yaml.in/yaml/v4"
 )
 
-// Schema is a JSON Schema. It is derived here, not by a general library, because
-// it must follow Decode: any scalar is text, and a lone one is a list.
+// Schema is a JSON Schema. A general library cannot derive it, because it must follow Decode's rules: any scalar is text, and a
+// single scalar is a list of one.
 type Schema struct {
 	Dialect     string             `json:"$schema,omitempty"`
 	Title       string             `json:"title,omitempty"`
@@ -22,8 +21,11 @@ type Schema struct {
 	Additional any `json:"additionalProperties,omitempty"`
 }
 
-// SchemaOf describes the files that Decode reads into a T, from the `doc`,
-// `enum` and `required` tags of its fields.
+// Enums lists, by key, the only values that some of a struct's keys take.
+type Enums map[string][]string
+
+// SchemaOf describes the files that Decode reads into a T. It uses the `doc` and `required` tags of each struct's fields, and
+// the struct's method `Enums() Enums` if it has one.
 func SchemaOf[T any](title string) *Schema {
 	s := schemaOf(reflect.TypeFor[T]())
 	s.Dialect, s.Title, s.Type = "http://json-schema.org/draft-07/schema#", title, []string{"object"}
@@ -64,8 +66,8 @@ func structSchema(t reflect.Type) *Schema {
 		field := t.FieldByIndex(fieldsOf(t)[key])
 		property := schemaOf(field.Type)
 		property.Description = field.Tag.Get("doc")
-		if choices := field.Tag.Get("enum"); choices != "" {
-			property.Enum = strings.Split(choices, ",")
+		if owner, ok := reflect.Zero(t).Interface().(interface{ Enums() Enums }); ok {
+			property.Enum = owner.Enums()[key]
 		}
 		if field.Tag.Get("required") == "true" {
 			s.Required = append(s.Required, key)

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -33,27 +34,17 @@ func PlainText(file string, data []byte) ([]byte, diag.List) {
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	}
 	if !utf8.Valid(data) {
-		return nil,
-			diag.List{diag.Errorf(firstInvalid(file, data), "encoding", "this is not UTF-8 or UTF-16 text").WithHint(hint)}
+		at := firstInvalid(file, data)
+		return nil, diag.List{diag.Errorf(at, "encoding", "this is not UTF-8 or UTF-16 text").WithHint(hint)}
 	}
 	return data, nil
 }
 
+// firstInvalid returns the position of the first byte that is not UTF-8.
 func firstInvalid(file string, data []byte) diag.Pos {
-	at := diag.Pos{File: file, Line: 1, Column: 1}
-	for len(data) > 0 {
-		r, size := utf8.DecodeRune(data)
-		switch {
-		case r == utf8.RuneError && size == 1:
-			return at
-		case r == '\n':
-			at.Line, at.Column = at.Line+1, 1
-		default:
-			at.Column++
-		}
-		data = data[size:]
-	}
-	return at
+	_, valid, _ := transform.Bytes(encoding.UTF8Validator, data)
+	lastLine := data[bytes.LastIndexByte(data[:valid], '\n')+1 : valid]
+	return diag.Pos{File: file, Line: 1 + bytes.Count(data[:valid], []byte("\n")), Column: 1 + utf8.RuneCount(lastLine)}
 }
 
 // The first alternative keeps an escaped backslash from being taken for the start of a pair.

@@ -30,7 +30,7 @@ func newScope() scope { return scope{map[string]*variable{}, map[string]*variabl
 type host struct {
 	name   string
 	at     diag.Pos
-	groups []*group // those that list it
+	groups []*group // the groups that list the host directly
 	scope
 }
 
@@ -45,7 +45,7 @@ type ansible struct {
 	hosts    []*host // as first listed
 	byName   map[string]*host
 	groups   map[string]*group
-	problems diag.List // errors, and notes on what was passed over
+	problems diag.List // errors, and notes on what was skipped
 	full     bool      // there are too many hosts, and that has been reported
 }
 

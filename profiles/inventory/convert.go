@@ -75,7 +75,7 @@ func (c *converter) isIn(h *host, names ...string) bool {
 
 func (c *converter) members() (members []member) {
 	hosts := c.hosts
-	if len(hosts) == 0 { // a sample, which still has settings
+	if len(hosts) == 0 { // a sample inventory has no hosts, but its settings can still be imported
 		lone := &host{name: "master", at: diag.Pos{File: c.file}}
 		for _, name := range masterGroups {
 			if g := c.groups[name]; g != nil {
@@ -112,7 +112,8 @@ func (c *converter) members() (members []member) {
 	return members
 }
 
-// schedulable follows the masters that are workers too. OpenShift lists every master among its nodes.
+// schedulable lets masters take workloads if any of them is a worker too. OpenShift lists every master in its group `nodes`, so
+// that group does not count.
 func (c *converter) schedulable(members []member) {
 	var masters, working int
 	for _, m := range members {
@@ -139,13 +140,13 @@ func (m member) node() *node {
 	}
 	m.addresses(n)
 	if mac, from := m.text("mac", "mac_address", "macaddress"); mac != "" {
-		n.settings.add(from.setting("mac").is(mac))
+		n.settings.add(from.setting("mac").withValue(mac))
 	}
 	m.nodeSettings(&n.settings)
 	return n
 }
 
-// addresses prefers the address that Kubernetes used to the one at which Ansible reached the host.
+// addresses sets a node's addresses. It prefers the address that Kubernetes used to the one at which Ansible reached the host.
 func (m member) addresses(n *node) {
 	usable := func(text string) bool {
 		addr, err := netip.ParseAddr(text)
@@ -176,16 +177,13 @@ func (m member) addresses(n *node) {
 	}
 }
 
-// noteUnread names, file by file, the variables that nothing was made of.
+// noteUnread lists, file by file, the variables that the import did not use.
 func (c *converter) noteUnread() {
-	unread := map[string]map[string]bool{}
+	unread := map[string][]string{}
 	note := func(s scope) {
 		for _, v := range slices.Concat(slices.Collect(maps.Values(s.inline)), slices.Collect(maps.Values(s.files))) {
 			if !c.read[v] {
-				if unread[v.at.File] == nil {
-					unread[v.at.File] = map[string]bool{}
-				}
-				unread[v.at.File][v.name] = true
+				unread[v.at.File] = append(unread[v.at.File], v.name)
 			}
 		}
 	}
@@ -196,12 +194,13 @@ func (c *converter) noteUnread() {
 		note(h.scope)
 	}
 	for file, names := range unread {
-		c.notes.Add(notImported(diag.Pos{File: file}, "%s", counted(slices.Sorted(maps.Keys(names)), "variable", len(names))))
+		names = slices.Compact(slices.Sorted(slices.Values(names)))
+		c.notes.Add(notImported(diag.Pos{File: file}, "%s", listNames(names, "variable", len(names))))
 	}
 }
 
-// counted lists the first few names.
-func counted(names []string, what string, most int) string {
+// listNames describes names for a message, as in "3 nodes: a, b, …". It shows no more than most of them.
+func listNames(names []string, what string, most int) string {
 	if len(names) == 1 {
 		return fmt.Sprintf("the %s %s", what, names[0])
 	}

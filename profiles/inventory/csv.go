@@ -65,6 +65,7 @@ type row struct {
 
 // Limits on a table. Its rows that are not empty may be remarks and repeated headings, as well as machines.
 const (
+	// A table may have more rows than machines, because rows may also be remarks or repeated headings.
 	maxRows    = 2 * profiles.MaxNodes
 	maxColumns = 16384 // a spreadsheet's
 )
@@ -73,7 +74,7 @@ const (
 type table struct {
 	heading row
 	columns []string
-	known   int // how many of them
+	known   int // how many of the columns the import knows
 	rows    []row
 	err     *csv.ParseError
 }
@@ -169,7 +170,7 @@ func readTable(text string, separator rune) (t *table) {
 	return t
 }
 
-// headedBy returns nil unless r has a heading for names.
+// headedBy returns an empty table with r as its heading row, or nil if r has no heading for the machines' names.
 func headedBy(r row) *table {
 	t := &table{heading: r}
 	for _, cell := range r.cells {
@@ -243,7 +244,8 @@ func (t *table) convert(d *draft) {
 	}
 }
 
-// checkDecoded reports each cell of a used column that has a byte which is not UTF-8, and whether there is none.
+// checkDecoded adds an error for each cell of a used column that has a byte which is not UTF-8. It reports whether the row is
+// free of them.
 func (t *table) checkDecoded(d *draft, r row) bool {
 	ok := true
 	for i, cell := range r.cells[:min(len(r.cells), len(t.columns))] {
@@ -266,7 +268,8 @@ func (t *table) hasError(r row) bool {
 	return false
 }
 
-// isRemark does not take the #1 of a column that numbers the rows for a comment.
+// isRemark reports whether a row is a comment, a total or a lone sentence. A "#1" in a column that numbers the rows does not
+// start a comment.
 func (t *table) isRemark(r row, filled []string) bool {
 	alone := len(filled) == 1
 	return strings.HasPrefix(r.cells[0], "#") && (alone || t.columns[0] != "") ||
@@ -287,7 +290,7 @@ func (t *table) checkColumns(d *draft, at diag.Pos) {
 		}
 	}
 	if unknown != nil {
-		d.notes.Add(notImported(at, "%s", counted(unknown, "column", len(unknown))).
+		d.notes.Add(notImported(at, "%s", listNames(unknown, "column", len(unknown))).
 			WithHint("a column headed vars.NAME becomes ${{ vars.NAME }}"))
 	}
 	if !slices.Contains(t.columns, "role") {

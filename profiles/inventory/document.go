@@ -19,15 +19,16 @@ import (
 	"github.com/imgforge/imgforge/profiles"
 )
 
-// document is cluster.yaml, with the setting behind each place in it.
+// document is the text of cluster.yaml, with the setting that each position in it came from.
 type document struct {
 	text    []byte
 	origins map[diag.Pos]setting
 }
 
-// tree builds YAML from settings, and remembers which made each part.
+// tree builds YAML from settings, and remembers the setting that each YAML node came from.
 type tree map[*yaml.Node]setting
 
+// typedKeys are the keys whose values are written as numbers or booleans, and not as text.
 var typedKeys = []string{"version", "kubernetes.vip", "kubernetes.schedulableMasters",
 	"dhcp", "network.vlan", "network.mtu", "kubelet.maxPods"}
 
@@ -62,7 +63,8 @@ func (t tree) mapping(all settings) *yaml.Node {
 func (d *draft) document() (document, error) {
 	workers := slices.ContainsFunc(d.nodes, func(n *node) bool { return n.role != "master" })
 	all := slices.Concat(settings{{path: []string{"version"}, value: "1"}}, d.defaults(), d.settings)
-	all.add(setting{path: []string{"kubernetes", "schedulableMasters"}}.is(strconv.FormatBool(d.schedulableMasters || !workers)))
+	schedulable := strconv.FormatBool(d.schedulableMasters || !workers)
+	all.add(setting{path: []string{"kubernetes", "schedulableMasters"}, value: schedulable})
 	t := tree{}
 	root, nodes := t.mapping(all), &yaml.Node{Kind: yaml.SequenceNode}
 	for _, n := range d.nodes {
@@ -84,6 +86,7 @@ func (d *draft) document() (document, error) {
 	return doc, nil
 }
 
+// locate walks the built tree and the same tree as parsed from its text, and records the setting at each position.
 func (t tree) locate(built, parsed *yaml.Node, origins map[diag.Pos]setting) {
 	if s, ok := t[built]; ok {
 		origins[yamlfile.PosOf(profiles.ClusterFileName, parsed)] = s
@@ -93,8 +96,8 @@ func (t tree) locate(built, parsed *yaml.Node, origins map[diag.Pos]setting) {
 	}
 }
 
-// judge loads the document as `render` would, so that the two cannot disagree.
-func (doc document) judge(files map[string][]byte, check func(*profiles.Project) diag.List) diag.List {
+// validate loads the document as `render` would, so that the two commands cannot disagree. It returns only the errors.
+func (doc document) validate(files map[string][]byte, check func(*profiles.Project) diag.List) diag.List {
 	project := fstest.MapFS{profiles.ClusterFileName: {Data: doc.text}}
 	for name, data := range files {
 		project[name] = &fstest.MapFile{Data: data}
@@ -108,12 +111,12 @@ func (doc document) judge(files map[string][]byte, check func(*profiles.Project)
 			}
 		}
 	}
-	return slices.DeleteFunc(problems.Sorted(), func(f diag.Finding) bool { return f.Severity != diag.Error })
+	return onlyErrors(problems.Sorted())
 }
 
 var placeInDocument = regexp.MustCompile(`cluster\.yaml:(\d+):(\d+)`)
 
-// atSource points a finding at the inventory.
+// atSource changes the positions in a finding from cluster.yaml to the inventory.
 func (doc document) atSource(f diag.Finding) diag.Finding {
 	f.Pos = doc.origins[f.Pos].at
 	f.Message = placeInDocument.ReplaceAllStringFunc(f.Message, func(place string) string {
@@ -128,9 +131,9 @@ func (doc document) atSource(f diag.Finding) diag.Finding {
 // decisions are the rules of errors that call for a choice in cluster.yaml, not for a correction of the inventory.
 var decisions = []string{"masters", "endpoint", "overlapping-networks", "network"}
 
-// settle leaves out the variables that a project cannot hold, and returns the document without them.
-func (d *draft) settle(profiles map[string][]byte) (document, error) {
-	const mostRounds = 20 // leaving one out can expose another
+// dropInvalid drops the settings from Ansible variables that a project cannot hold, and returns the document without them.
+func (d *draft) dropInvalid(profileFiles map[string][]byte) (document, error) {
+	const mostRounds = 20 // dropping one setting can reveal an error in another
 	for range mostRounds {
 		doc, err := d.document()
 		if err != nil {
@@ -139,7 +142,7 @@ func (d *draft) settle(profiles map[string][]byte) (document, error) {
 		refused, faults := map[string]bool{}, diag.List{}
 		d.undecided = nil
 		identity := func(s setting) string { return s.variable + "\n" + s.key() + "\n" + s.value }
-		for _, f := range doc.judge(profiles, d.Check) {
+		for _, f := range doc.validate(profileFiles, d.Check) {
 			switch s := doc.origins[f.Pos]; {
 			case s.variable != "":
 				refused[identity(s)] = true
@@ -162,7 +165,7 @@ func (d *draft) settle(profiles map[string][]byte) (document, error) {
 	return document{}, errors.New("import: the settings do not settle")
 }
 
-// header puts the notes that need the user's attention at the top of cluster.yaml.
+// header returns the comment for the top of cluster.yaml, which lists the notes that need the user's attention.
 func (d *draft) header() []byte {
 	lines := map[string]bool{}
 	for _, f := range d.notes {

@@ -38,20 +38,20 @@ type setting struct {
 	value    string
 	item     bool
 	at       diag.Pos
-	variable string // which it came from; only such a setting may be left out
+	variable string // the Ansible variable that it came from; only such a setting is dropped if it is invalid
 }
 
-func (s setting) is(value string) setting  { s.value = value; return s }
-func (s setting) has(value string) setting { s.value, s.item = value, true; return s }
+func (s setting) withValue(value string) setting { s.value = value; return s }
+func (s setting) withItem(value string) setting  { s.value, s.item = value, true; return s }
 
 func (s setting) key() string { return strings.Join(s.path, ".") }
 
 type settings []setting
 
-// add keeps the first value of a key, and each item once.
+// add appends a setting, unless its key has a value already or its list has the item already.
 func (all *settings) add(s setting) {
-	if !slices.ContainsFunc(*all,
-		func(old setting) bool { return slices.Equal(old.path, s.path) && (!s.item || old.value == s.value) }) {
+	same := func(old setting) bool { return slices.Equal(old.path, s.path) && (!s.item || old.value == s.value) }
+	if !slices.ContainsFunc(*all, same) {
 		*all = append(*all, s)
 	}
 }
@@ -90,7 +90,7 @@ func (d *draft) hasProfile(role string) bool {
 	})
 }
 
-// tidyNames makes node names of what Ansible and spreadsheets allow.
+// tidyNames turns the names that Ansible and spreadsheets allow into valid node names.
 func (d *draft) tidyNames() {
 	var lowered []string
 	for _, n := range d.nodes {
@@ -99,9 +99,10 @@ func (d *draft) tidyNames() {
 			name = n.role
 		} else if err == nil {
 			name = "node-" + strings.NewReplacer(".", "-", ":", "-").Replace(name)
-		} else if name = strings.ReplaceAll(name, "_", "-"); len(name) > 63 {
+		} else if len(name) > 63 {
 			name, _, _ = strings.Cut(name, ".")
 		}
+		name = strings.ReplaceAll(name, "_", "-")
 		if name != n.name && strings.EqualFold(name, n.name) {
 			lowered = append(lowered, name)
 		} else if name != n.name {
@@ -110,7 +111,7 @@ func (d *draft) tidyNames() {
 		n.name = name
 	}
 	if lowered != nil {
-		d.notes.Add(assumed(diag.Pos{File: d.file}, "lower case for %s", counted(lowered, "name", 5)))
+		d.notes.Add(assumed(diag.Pos{File: d.file}, "lower case for %s", listNames(lowered, "name", 5)))
 	}
 }
 
@@ -153,8 +154,8 @@ func fits(address netip.Prefix, gateways []string) bool {
 
 var shareable = regexp.MustCompile(`^(network|proxy|timeServers|kubelet|sysctls)\b`)
 
-// share moves to the cluster each key on which all nodes agree.
-func (d *draft) share() {
+// moveSharedSettings moves each key on which all nodes agree to the top of cluster.yaml.
+func (d *draft) moveSharedSettings() {
 	first := slices.Clone(d.nodes[0].settings)
 	for _, s := range first {
 		key := s.key()
@@ -180,13 +181,14 @@ func (d *draft) defaults() (all settings) {
 		{"cni", profiles.Flannel}, {"podCIDR", defaultPods}, {"serviceCIDR", defaultServices},
 	} {
 		if d.settings.values("kubernetes."+pair[0]) == nil {
-			all.add(setting{path: []string{"kubernetes", pair[0]}}.is(pair[1]))
+			all.add(setting{path: []string{"kubernetes", pair[0]}}.withValue(pair[1]))
 		}
 	}
 	return all
 }
 
-// noteGaps lists the defaults that were taken, and what a working cluster needs beyond a render.
+// noteGaps adds notes on the defaults that were used, and on missing settings that a render does not need but a working cluster
+// does.
 func (d *draft) noteGaps() {
 	at := diag.Pos{File: d.file}
 	var chosen, onDHCP []string
@@ -209,12 +211,12 @@ func (d *draft) noteGaps() {
 		}
 	}
 	if onDHCP != nil {
-		d.notes.Add(assumed(at, "DHCP for %s", counted(onDHCP, "node", 5)))
+		d.notes.Add(assumed(at, "DHCP for %s", listNames(onDHCP, "node", 5)))
 	}
 	at = diag.Pos{File: profiles.ClusterFileName}
 	for _, key := range []string{"network.gateway", "network.dns"} {
 		if lacking[key] != nil {
-			d.notes.Add(missing(at, "%s, for the static address of %s", key, counted(lacking[key], "node", 5)).
+			d.notes.Add(missing(at, "%s, for the static address of %s", key, listNames(lacking[key], "node", 5)).
 				WithHint("set it, or `dhcp: true` on nodes whose address is a reservation"))
 		}
 	}
@@ -222,8 +224,8 @@ func (d *draft) noteGaps() {
 		WithHint("add a line from a file such as ~/.ssh/id_ed25519.pub"))
 }
 
-// profiles returns a file for each role that is not built in.
-func (d *draft) profiles() map[string][]byte {
+// profileFiles returns a profile for each role that is not built in, by its path in the project.
+func (d *draft) profileFiles() map[string][]byte {
 	files := map[string][]byte{}
 	for _, n := range d.nodes {
 		name := "profiles/" + n.role + ".yaml"
@@ -250,8 +252,8 @@ var roleName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,48}[a-z0-9])?$`)
 func (n *node) all() settings {
 	all := settings{{path: []string{"name"}, value: n.name, at: n.at}, {path: []string{"role"}, value: n.role, at: n.at}}
 	for _, address := range n.addresses {
-		all = append(all,
-			setting{path: []string{"address"}, value: address, item: len(n.addresses) > 1, at: cmp.Or(n.addressAt, n.at)})
+		at := cmp.Or(n.addressAt, n.at)
+		all = append(all, setting{path: []string{"address"}, value: address, item: len(n.addresses) > 1, at: at})
 	}
 	return append(all, n.settings...)
 }

@@ -18,7 +18,7 @@ var (
 	iniLiteral = regexp.MustCompile(`^(?:"([^"]*)"|'([^']*)'|(\d+|True|False))\s*(?:#.*)?$`)
 )
 
-// readINI never quotes a line in an error, as it may hold a password.
+// readINI reads an inventory in INI format. Its errors never quote a line, which may hold a password.
 func (a *ansible) readINI(file, text string) {
 	type mention struct {
 		name string
@@ -29,7 +29,7 @@ func (a *ansible) readINI(file, text string) {
 	current, kind := a.group("ungrouped"), ""
 	at := diag.Pos{File: file}
 	for line := range strings.Lines(text) {
-		const mostErrors = 1000 // by then it is no inventory
+		const mostErrors = 1000 // a file with so many errors is no inventory
 		if a.full || len(a.problems) >= mostErrors {
 			return
 		}
@@ -68,7 +68,7 @@ func (a *ansible) readINI(file, text string) {
 		}
 	}
 	for _, m := range mentions {
-		if !declared[m.name] { // Ansible refuses that, yet OpenShift's own example has one
+		if !declared[m.name] { // Ansible refuses an undefined group, but OpenShift's own example has one
 			a.problems.Add(assumed(m.at, "the group %.80q is not misspelt, though no section defines it", m.name))
 		}
 	}

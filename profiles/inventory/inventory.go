@@ -1,5 +1,6 @@
-// Package inventory starts a project from an Ansible inventory of Kubespray or
-// openshift-ansible, or from a table of machines.
+// Package inventory starts a project from an Ansible inventory of Kubespray or openshift-ansible, or from a table of machines.
+//
+// This package is for imgforge's own commands, and may change in any release.
 package inventory
 
 import (
@@ -14,7 +15,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 	"github.com/imgforge/imgforge/profiles"
@@ -38,7 +38,7 @@ type Result struct {
 	Notes diag.List
 }
 
-// Read converts a file. If that is at fault, the error is a diag.List.
+// Read converts an inventory or a table to a project. If the file is at fault, the error is a diag.List.
 func Read(file string, o Options) (*Result, error) {
 	d := &draft{Options: o, file: file}
 	if err := d.read(); err != nil {
@@ -46,12 +46,12 @@ func Read(file string, o Options) (*Result, error) {
 	}
 	d.tidyNames()
 	d.addPrefixes()
-	d.share()
-	files := d.profiles()
+	d.moveSharedSettings()
+	files := d.profileFiles()
 	if d.notes.HasErrors() {
 		return nil, onlyErrors(d.notes)
 	}
-	doc, err := d.settle(files)
+	doc, err := d.dropInvalid(files)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +94,7 @@ var (
 	startsAsMap = regexp.MustCompile(`^(\s*#.*\n|\s*\n)*\s*(---|%YAML|\{|\S+:(\s|$))`)
 )
 
-// convert goes by the file's ending, and without a known one by what it holds.
+// convert chooses the format by the file's ending or, if the ending is not known, by the file's contents.
 func (d *draft) convert(data []byte) {
 	ending := strings.ToLower(filepath.Ext(d.file))
 	isYAML, isTable := slices.Contains([]string{".yaml", ".yml", ".json"}, ending), ending == ".csv" || ending == ".tsv"
@@ -125,7 +125,7 @@ func (d *draft) convert(data []byte) {
 	d.notes.Add(a.problems...)
 }
 
-// readFile also takes a pipe, as the shell's <(command) is one.
+// readFile reads a file up to the size limit. The file may be a pipe, such as the shell's <(command).
 func readFile(path string) ([]byte, diag.List) {
 	f, err := os.Open(path)
 	var data []byte
@@ -143,30 +143,8 @@ func readFile(path string) ([]byte, diag.List) {
 	return data, nil
 }
 
-// Write puts the project in dir, and returns the files that it wrote. It replaces
-// nothing, and cluster.yaml comes last, so an interrupted import can be run again.
+// Write puts the project in dir, and returns the files that it wrote. It replaces nothing.
 func (r *Result) Write(ctx context.Context, dir string) (written []string, err error) {
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return nil, err
-	}
-	unlock, err := atomicfile.Lock(ctx, dir)
-	if err != nil {
-		return nil, err
-	}
-	defer unlock()
-	if _, err := os.Lstat(filepath.Join(dir, profiles.ClusterFileName)); err == nil {
-		return nil, diag.Errorf(diag.Pos{File: profiles.ClusterFileName}, "exists", "there is a project here already").
-			WithHint("import into another folder with `imgforge -C FOLDER import`, or only print the result with --stdout").Err()
-	}
-	for _, name := range slices.Backward(slices.Sorted(maps.Keys(r.Files))) {
-		path := filepath.Join(dir, name)
-		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-			return written, err
-		}
-		if err := atomicfile.Write(path, r.Files[name], 0o644); err != nil {
-			return written, err
-		}
-		written = append(written, path)
-	}
-	return written, nil
+	const hint = "import into another folder with `imgforge -C FOLDER import`, or only print the result with --stdout"
+	return profiles.Create(ctx, dir, r.Files, hint)
 }

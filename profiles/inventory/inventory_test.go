@@ -141,7 +141,9 @@ func TestSettings(t *testing.T) {
 		{"vault.yml", "kube-master:\n  hosts:\n    m1:\n      http_proxy: !vault |\n        hunter2\n",
 			[]string{"a value of http_proxy that is encrypted"}},
 		{"list.json",
-			`{"_meta": {"hostvars": {"m1": {"ip": "192.0.2.11"}}}, "all": {"children": ["kube_control_plane"]}, "kube_control_plane": {"hosts": ["m1"]}}`, []string{"{name: m1, role: master, address: 192.0.2.11/24}"}},
+			`{"_meta": {"hostvars": {"m1": {"ip": "192.0.2.11"}}}, "all": {"children": ["kube_control_plane"]}, ` +
+				`"kube_control_plane": {"hosts": ["m1"]}}`,
+			[]string{"{name: m1, role: master, address: 192.0.2.11/24}"}},
 		{"own.csv", "name,role,ip,dhcp,disk serial,uuid,vars.rack\n" +
 			"m1,master+worker,192.0.2.11,yes,S1,4c4c4544-0042-3510-8052-b4c04f385931,a: 1\nlb1,lb",
 			[]string{"dhcp: true", "disks: {install: {serial: S1}}", "uuid: 4c4c4544-",
@@ -241,7 +243,7 @@ func FuzzRead(f *testing.F) {
 		} else if err != nil {
 			t.Fatal(err)
 		}
-		for _, problem := range (document{text: result.Files["cluster.yaml"]}).judge(nil, kube.Check) {
+		for _, problem := range (document{text: result.Files["cluster.yaml"]}).validate(nil, kube.Check) {
 			if !slices.Contains(decisions, problem.Rule) && problem.Rule != "unknown-role" {
 				t.Error(problem)
 			}

@@ -71,8 +71,8 @@ func (m machine) role() string {
 	has := func(names ...string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(names, word) })
 	}
-	masters, workers := slices.Concat(masterGroups, []string{"controlplane", "kube_master", "control", "cp"}),
-		slices.Concat(workerGroups, []string{"compute"})
+	masters := slices.Concat(masterGroups, []string{"controlplane", "control", "cp"})
+	workers := slices.Concat(workerGroups, []string{"compute"})
 	master, worker := has(masters...), has(workers...)
 	unknown := func(word string) bool {
 		return !slices.Contains(slices.Concat(masters, workers, strings.Fields("etcd node and k8s kubernetes")), word)
@@ -81,16 +81,16 @@ func (m machine) role() string {
 	case role == "":
 		m.errorf(m.at, "write master, worker or a role of your own in every row; a merged cell fills only its first",
 			"this machine has no role")
-	case master && slices.ContainsFunc(words, unknown): // a master gets the cluster's keys
+	case master && slices.ContainsFunc(words, unknown): // a master gets the cluster's keys, so do not guess
 		m.errorf(m.at, "write master, or a role of your own as one word",
 			"the role %.80q may or may not mean a master", m.cells["role"])
 	case master:
 		m.schedulableMasters = m.schedulableMasters || worker
 		return "master"
 	case !worker && role != "node":
-		if hint := diag.Suggest(role, []string{"master", "worker", "controlplane"}); strings.HasPrefix(hint, "did you mean") &&
-			!m.hasProfile(role) {
-			m.errorf(m.at, hint, "unknown role %.80q", m.cells["role"])
+		builtIn := []string{"master", "worker", "controlplane"}
+		if _, isTypo := diag.Nearest(role, builtIn); isTypo && !m.hasProfile(role) {
+			m.errorf(m.at, diag.Suggest(role, builtIn), "unknown role %.80q", m.cells["role"])
 		}
 		return role
 	case len(words) > 1 && !has("node"):
@@ -131,7 +131,7 @@ func (m machine) settingsOf(n *node, column, cell string) {
 	case "name", "role", "address", "address6", "prefix":
 	case "network.gateway", "network.dns", "taints":
 		for _, item := range splitList(cell) {
-			n.settings.add(s.has(item))
+			n.settings.add(s.withItem(item))
 		}
 	case "labels":
 		for _, item := range splitList(cell) {
@@ -139,11 +139,11 @@ func (m machine) settingsOf(n *node, column, cell string) {
 			if !ok {
 				m.errorf(m.at, "write KEY=VALUE, with commas or spaces between labels", "%.80q is not a label", item)
 			}
-			n.settings.add(at("labels", key).is(value))
+			n.settings.add(at("labels", key).withValue(value))
 		}
 	case "dhcp":
 		if word := strings.ToLower(cell); slices.Contains([]string{"true", "yes", "y", "x", "1"}, word) {
-			n.settings.add(s.is("true"))
+			n.settings.add(s.withValue("true"))
 		} else if !slices.Contains([]string{"false", "no", "n", "0"}, word) {
 			m.errorf(m.at, "write yes or no", "%.80q does not say whether the address is from DHCP", cell)
 		}
@@ -153,11 +153,12 @@ func (m machine) settingsOf(n *node, column, cell string) {
 		if name, ok := strings.CutPrefix(column, "vars."); ok {
 			s = at("vars", name)
 		}
-		n.settings.add(s.is(cell))
+		n.settings.add(s.withValue(cell))
 	}
 }
 
-// disk refuses to guess, as the installer erases what it picks.
+// disk returns the setting for an install disk. It refuses to guess what an unclear cell means, because the installer erases
+// the disk.
 func (m machine) disk(cell string) setting {
 	by := "path"
 	switch {
@@ -169,5 +170,5 @@ func (m machine) disk(cell string) setting {
 		m.errorf(m.at, "write a path or a WWN; head a column of serial numbers `disk serial`, and rename one of sizes",
 			"%.80q does not say which disk to install to", cell)
 	}
-	return setting{path: []string{"disks", "install", by}, at: m.at}.is(cell)
+	return setting{path: []string{"disks", "install", by}, at: m.at}.withValue(cell)
 }

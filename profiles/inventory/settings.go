@@ -12,7 +12,7 @@ import (
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
-// setting starts one that is left out, with a note, if the project refuses it.
+// setting returns a setting that comes from the variable. If the project refuses it, it is dropped with a note.
 func (v *variable) setting(path ...string) setting {
 	return setting{path: path, at: v.at, variable: v.name}
 }
@@ -20,7 +20,7 @@ func (v *variable) setting(path ...string) setting {
 // copy carries over the first of the variables that is set.
 func (v view) copy(into *settings, key string, names ...string) {
 	if text, from := v.text(names...); text != "" {
-		into.add(from.setting(strings.Split(key, ".")...).is(text))
+		into.add(from.setting(strings.Split(key, ".")...).withValue(text))
 	}
 }
 
@@ -29,7 +29,7 @@ func (v view) copyLists(into *settings, key string, names ...string) {
 	for _, name := range names {
 		items, from := v.list(name)
 		for _, item := range items {
-			into.add(from.setting(strings.Split(key, ".")...).has(item))
+			into.add(from.setting(strings.Split(key, ".")...).withItem(item))
 		}
 	}
 }
@@ -40,14 +40,14 @@ func (v view) dualStack() bool { return v.isTrue("ipv6_stack", "enable_dual_stac
 func (v view) cluster(master *host) {
 	s := &v.settings
 	if version, from := v.text("kube_version"); version != "" {
-		s.add(from.setting("kubernetes", "version").is(strings.TrimPrefix(version, "v")))
+		s.add(from.setting("kubernetes", "version").withValue(strings.TrimPrefix(version, "v")))
 	}
 	v.endpoint(master)
 	v.runtime()
 	v.podNetwork()
 	v.copy(s, "kubernetes.domain", "dns_domain", "cluster_name")
 	if v.isTrue("kube_proxy_remove") {
-		s.add(v.find("kube_proxy_remove").setting("kubernetes", "kubeProxy").is("none"))
+		s.add(v.find("kube_proxy_remove").setting("kubernetes", "kubeProxy").withValue("none"))
 	} else {
 		v.copy(s, "kubernetes.kubeProxy", "kube_proxy_mode")
 	}
@@ -62,8 +62,7 @@ func (v view) endpoint(master *host) {
 	name, from := v.text("apiserver_loadbalancer_domain_name", "openshift_master_cluster_hostname")
 	var address, port string
 	if balancer := v.find("loadbalancer_apiserver"); balancer != nil {
-		address, port = v.part(balancer, yamlfile.Lookup(balancer.value, "address")),
-			v.part(balancer, yamlfile.Lookup(balancer.value, "port"))
+		address, port = v.field(balancer, balancer.value, "address"), v.field(balancer, balancer.value, "port")
 		from = balancer
 	}
 	vip := false
@@ -89,12 +88,12 @@ func (v view) endpoint(master *host) {
 	if port != "" && port != "6443" {
 		host = net.JoinHostPort(host, port)
 	}
-	v.settings.add(from.setting("kubernetes", "endpoint").is(host))
+	v.settings.add(from.setting("kubernetes", "endpoint").withValue(host))
 	if address != "" && name != "" {
-		v.settings.add(from.setting("kubernetes", "apiServer", "certSANs").has(name))
+		v.settings.add(from.setting("kubernetes", "apiServer", "certSANs").withItem(name))
 	}
 	if vip {
-		v.settings.add(from.setting("kubernetes", "vip").is("true"))
+		v.settings.add(from.setting("kubernetes", "vip").withValue("true"))
 		v.notes.Add(assumed(from.at, "keepalived holds the virtual address, in place of kube-vip"))
 	} else if cmp.Or(address, name) != master.name {
 		v.notes.Add(assumed(from.at, "a load balancer of yours forwards %s to port 6443 of the masters", host))
@@ -108,9 +107,9 @@ func (v view) runtime() {
 		v.notes.Add(assumed(from.at, "containerd takes the place of Docker"))
 	}
 	if runtime != "" {
-		v.settings.add(from.setting("kubernetes", "runtime").is(runtime))
+		v.settings.add(from.setting("kubernetes", "runtime").withValue(runtime))
 	} else if v.isTrue("openshift_use_crio") {
-		v.settings.add(v.find("openshift_use_crio").setting("kubernetes", "runtime").is("crio"))
+		v.settings.add(v.find("openshift_use_crio").setting("kubernetes", "runtime").withValue("crio"))
 	}
 }
 
@@ -118,9 +117,9 @@ func (v view) podNetwork() {
 	switch plugin, from := v.text("kube_network_plugin"); plugin {
 	case "":
 	case "flannel":
-		v.settings.add(from.setting("kubernetes", "cni").is(plugin))
-	default: // flannel in its place would drop NetworkPolicies without a word
-		v.settings.add(from.setting("kubernetes", "cni").is("none"))
+		v.settings.add(from.setting("kubernetes", "cni").withValue(plugin))
+	default: // using flannel instead would silently stop enforcing NetworkPolicies
+		v.settings.add(from.setting("kubernetes", "cni").withValue("none"))
 		v.notes.Add(missing(from.at, "the pod network %.40q is not built in, and nodes are not Ready without one", plugin).
 			WithHint("put its manifests in addons/, or set `cni: flannel`, which has no NetworkPolicy"))
 	}
@@ -133,11 +132,12 @@ func (v view) podNetwork() {
 		v.network("podCIDR", "kube_pods_subnet", defaultPods, 24)
 		v.network("serviceCIDR", "kube_service_addresses", defaultServices, 28)
 	}
-	v.network("podCIDR", "kube_pods_subnet_ipv6", "fd00:10:244::/56", 64) // Kubespray's own is a /112
+	v.network("podCIDR", "kube_pods_subnet_ipv6", "fd00:10:244::/56", 64) // Kubespray's default, a /112, is too narrow
 	v.network("serviceCIDR", "kube_service_addresses_ipv6", "fd00:10:96::/112", 124)
 }
 
-// network adds one family of a list that must have them all.
+// network adds the network of one IP family to a dual-stack list. The list needs both families, so fallback takes the place of
+// a variable that is missing or narrower than /longest.
 func (v view) network(key, name, fallback string, longest int) {
 	text, from := v.text(name)
 	if from == nil {
@@ -147,13 +147,13 @@ func (v view) network(key, name, fallback string, longest int) {
 		text = fallback
 		v.notes.Add(assumed(from.at, "%s %s, as %s is not a network of /%d or wider", key, text, name, longest))
 	}
-	v.settings.add(from.setting("kubernetes", key).has(text))
+	v.settings.add(from.setting("kubernetes", key).withItem(text))
 }
 
 func (v view) flags() {
 	flag := func(component string) func(key, value string, from *variable) {
 		return func(key, value string, from *variable) {
-			v.settings.add(from.setting("kubernetes", component, "extraArgs", key).is(value))
+			v.settings.add(from.setting("kubernetes", component, "extraArgs", key).withValue(value))
 		}
 	}
 	v.mapping("kube_kubeadm_apiserver_extra_args", flag("apiServer"))
@@ -179,21 +179,21 @@ func (v view) mirrors() {
 		return
 	}
 	for _, item := range from.value.Content {
-		registry, mirrors := v.part(from, yamlfile.Lookup(item, "prefix")), yamlfile.Lookup(item, "mirrors")
+		registry, mirrors := v.field(from, item, "prefix"), yamlfile.Lookup(item, "mirrors")
 		if registry == "" || mirrors == nil {
 			v.notes.Add(notImported(from.at, "an item of %s has no prefix or no mirrors", from.name))
 			continue
 		}
 		for _, mirror := range mirrors.Content {
-			url := v.part(from, yamlfile.Lookup(mirror, "host"))
-			if isTrue(v.part(from, yamlfile.Lookup(mirror, "override_path"))) {
+			url := v.field(from, mirror, "host")
+			if isTrue(v.field(from, mirror, "override_path")) {
 				url = apiPath.ReplaceAllString(url, "$1$2")
 			}
-			if isTrue(v.part(from, yamlfile.Lookup(mirror, "skip_verify"))) {
+			if isTrue(v.field(from, mirror, "skip_verify")) {
 				v.notes.Add(notImported(from.at, "skip_verify in %s: list the mirror's authority in trustedCAs", from.name))
 			}
 			if url != "" {
-				v.settings.add(from.setting("registryMirrors", registry).has(url))
+				v.settings.add(from.setting("registryMirrors", registry).withItem(url))
 			}
 		}
 	}
@@ -210,16 +210,16 @@ func (v view) nodeSettings(s *settings) {
 		servers, from := v.list("ntp_servers")
 		for _, line := range servers {
 			if server, _, _ := strings.Cut(line, " "); server != "iburst" {
-				s.add(from.setting("timeServers").has(server))
+				s.add(from.setting("timeServers").withItem(server))
 			}
 		}
 	}
 	v.copy(s, "kubelet.maxPods", "kubelet_max_pods")
 	if from := v.find("additional_sysctl"); from != nil {
 		for _, item := range from.value.Content {
-			if name, value := v.part(from, yamlfile.Lookup(item, "name")),
-				v.part(from, yamlfile.Lookup(item, "value")); name != "" && value != "" {
-				s.add(from.setting("sysctls", name).is(value))
+			name, value := v.field(from, item, "name"), v.field(from, item, "value")
+			if name != "" && value != "" {
+				s.add(from.setting("sysctls", name).withValue(value))
 			}
 		}
 	}
@@ -230,9 +230,9 @@ func (v view) nodeSettings(s *settings) {
 func (v view) labels(s *settings) {
 	label := func(key, value string, from *variable) {
 		// Every node gets the label of its role by itself.
-		if role, _ := strings.CutPrefix(key, "node-role.kubernetes.io/"); role == key ||
-			!slices.Contains([]string{"master", "control-plane", "worker"}, role) {
-			s.add(from.setting("labels", key).is(value))
+		role, isRoleLabel := strings.CutPrefix(key, "node-role.kubernetes.io/")
+		if !isRoleLabel || !slices.Contains([]string{"master", "control-plane", "worker"}, role) {
+			s.add(from.setting("labels", key).withValue(value))
 		}
 	}
 	v.mapping("node_labels", label)
@@ -243,10 +243,9 @@ func (v view) labels(s *settings) {
 	}
 	if defined := v.find("openshift_node_groups"); defined != nil {
 		for _, item := range defined.value.Content {
-			if labels := yamlfile.Lookup(item, "labels"); labels != nil &&
-				v.part(defined, yamlfile.Lookup(item, "name")) == name {
+			if labels := yamlfile.Lookup(item, "labels"); labels != nil && v.field(defined, item, "name") == name {
 				for _, text := range labels.Content {
-					if key, value, ok := strings.Cut(v.part(defined, text), "="); ok {
+					if key, value, ok := strings.Cut(v.textIn(defined, text), "="); ok {
 						label(key, value, defined)
 					}
 				}

@@ -56,8 +56,9 @@ func (v view) resolve(n *yaml.Node, depth int) (text string, ok bool) {
 	return strings.TrimSpace(text), !strings.Contains(text, "{{") && !strings.Contains(text, "{%")
 }
 
-// part returns some scalar in a variable's value, or "" with a note.
-func (v view) part(of *variable, n *yaml.Node) string {
+// textIn returns the text of a scalar within a variable's value, without any login. If the scalar cannot be imported, it adds a
+// note and returns "".
+func (v view) textIn(of *variable, n *yaml.Node) string {
 	if n == nil || yamlfile.IsNull(n) {
 		return ""
 	}
@@ -67,28 +68,26 @@ func (v view) part(of *variable, n *yaml.Node) string {
 			"a value of %s that is encrypted, is a template that only Ansible can fill in, or has an unexpected form", of.name))
 		return ""
 	}
-	// A URL's user may be a token too, and the scheme may be left out.
-	if before, after, found := cutLast(text, "@"); found &&
-		(strings.Contains(before, ":") || strings.Contains(of.name, "proxy")) {
-		if !strings.Contains(before, "://") && !strings.Contains(of.name, "proxy") {
-			v.notes.Add(notImported(of.at, "a value of %s that may hold a password", of.name))
-			return ""
-		}
+	// A URL's user is removed even without a password, because it may be a token. A proxy's URL may lack its scheme.
+	switch login := loginPrefix.FindStringSubmatch(text); {
+	case login == nil:
+	case login[1] != "" || strings.Contains(of.name, "proxy"):
 		v.notes.Add(missing(of.at, "the user and password in %s, which are never copied", of.name).
 			WithHint("add them yourself, if the project stays private"))
-		if scheme, _, ok := strings.Cut(before, "://"); ok {
-			return scheme + "://" + after
-		}
-		return after
+		return login[1] + text[len(login[0]):]
+	case strings.Contains(login[0], ":"):
+		v.notes.Add(notImported(of.at, "a value of %s that may hold a password", of.name))
+		return ""
 	}
 	return text
 }
 
-func cutLast(text, separator string) (before, after string, found bool) {
-	if i := strings.LastIndex(text, separator); i >= 0 {
-		return text[:i], text[i+len(separator):], true
-	}
-	return text, "", false
+// loginPrefix matches text up to its last @. Its group is the URL's scheme with ://, if there is one.
+var loginPrefix = regexp.MustCompile(`(?s)^(.*?://)?.*@`)
+
+// field is textIn for the value of a key in a mapping.
+func (v view) field(of *variable, mapping *yaml.Node, key string) string {
+	return v.textIn(of, yamlfile.Lookup(mapping, key))
 }
 
 // text returns the value of the first of the variables that is set.
@@ -97,7 +96,7 @@ func (v view) text(names ...string) (string, *variable) {
 	if found == nil {
 		return "", nil
 	}
-	return v.part(found, found.value), found
+	return v.textIn(found, found.value), found
 }
 
 func (v view) isTrue(names ...string) bool {
@@ -116,10 +115,10 @@ func (v view) list(names ...string) (items []string, found *variable) {
 		return nil, nil
 	}
 	if found.value.Kind != yaml.SequenceNode {
-		return splitList(v.part(found, found.value)), found
+		return splitList(v.textIn(found, found.value)), found
 	}
 	for _, item := range found.value.Content {
-		if text := v.part(found, item); text != "" {
+		if text := v.textIn(found, item); text != "" {
 			items = append(items, text)
 		}
 	}
@@ -138,7 +137,7 @@ func (v view) mapping(name string, each func(key, value string, from *variable))
 	for key, value := range pairs(found.value) {
 		if secretName.MatchString(key.Value) {
 			v.notes.Add(notImported(found.at, "%.80q in %s may be a secret", key.Value, name))
-		} else if text := v.part(found, value); text != "" || value.Kind == yaml.ScalarNode && value.Value == "" {
+		} else if text := v.textIn(found, value); text != "" || value.Kind == yaml.ScalarNode && value.Value == "" {
 			each(key.Value, text, found)
 		}
 	}

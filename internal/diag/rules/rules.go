@@ -1,10 +1,9 @@
-// Package rules says what the rule in each message means.
+// Package rules is the catalogue of the rules that findings name. It says what each rule means, for `imgforge explain`.
 package rules
 
 import (
 	"cmp"
 	"embed"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -22,6 +21,7 @@ type Rule struct {
 	Meaning string `json:"meaning"`
 	Fix     string `json:"fix,omitempty"`
 
+	// file is the catalogue's file, without its ending. It decides the rule's section in docs/rules.md.
 	file string
 }
 
@@ -45,7 +45,7 @@ func Lookup(name string) (Rule, error) {
 	return rule, problems.Err()
 }
 
-// Find is Lookup for a name that is written at some place.
+// Find is Lookup for a name that the user wrote at the given position.
 func Find(name string, at diag.Pos) (Rule, diag.List) {
 	var known []string
 	for _, rule := range All() {
@@ -55,35 +55,4 @@ func Find(name string, at diag.Pos) (Rule, diag.List) {
 		known = append(known, rule.Name)
 	}
 	return Rule{}, diag.List{diag.Errorf(at, "unknown-name", "unknown rule %q", name).WithHint("%s", diag.Suggest(name, known))}
-}
-
-// sections are the catalogue's files that hold rules about a booted node.
-var sections = []struct{ file, title string }{
-	{"programs", "Programs and scripts"}, {"reboots", "Packages and reboots"}, {"selinux", "SELinux"}, {"paths", "Paths"},
-	{"units", "Units"}, {"accounts", "Accounts and network"}, {"certificates", "Certificates"}, {"kubernetes", "Kubernetes"},
-}
-
-//go:embed head.md
-var head string
-
-// Page returns docs/rules.md.
-func Page() string {
-	var page strings.Builder
-	page.WriteString(head)
-	rest := All()
-	list := func(title string, belongs func(Rule) bool) {
-		fmt.Fprintf(&page, "\n## %s\n\n| Rule | Meaning |\n| --- | --- |\n", title)
-		for _, rule := range rest {
-			if belongs(rule) {
-				fmt.Fprintf(&page, "| `%s` | %s |\n", rule.Name,
-					strings.ReplaceAll(strings.TrimSpace(rule.Meaning+" "+rule.Fix), "|", `\|`))
-			}
-		}
-		rest = slices.DeleteFunc(rest, belongs)
-	}
-	for _, section := range sections {
-		list(section.title, func(r Rule) bool { return r.file == section.file })
-	}
-	list("Input, locking and building", func(Rule) bool { return true })
-	return page.String()
 }

@@ -1,9 +1,9 @@
 package profiles
 
 import (
-	"net/url"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -17,20 +17,23 @@ import (
 )
 
 // roleLevel validates the settings of the cluster or of one profile.
-func (l *loader) roleLevel(files *projectfs.FS, file string, s RoleSettings) Profile {
-	p := l.level(files, file, s.Settings)
+func (l *loader) roleLevel(files *projectfs.FS, file string, s RoleSettingsFile) Profile {
+	p := l.level(files, file, s.SettingsFile)
+	p.ImageSettings = s.ImageSettings
 	if s.Payload.IsSet() {
-		p.Payload = Text{Value: l.choice(s.Payload, "payload", "image", "extension", "download"), Pos: s.Payload.Pos}
+		p.Payload.Value = l.choice(s.Payload, "payload", payloads)
 	}
 	p.Layers = l.filter(s.Layers, identifier, "layer name")
 	p.KernelArguments = l.filter(s.KernelArguments, oneLine, "kernel argument")
 	return p
 }
 
-// level validates one level's settings, and reads the files that they name.
-// What depends on other levels, the network above all, is checked per node.
-func (l *loader) level(files *projectfs.FS, file string, s Settings) Profile {
-	p := Profile{Vars: s.Vars, Labels: s.Labels, Sysctls: s.Sysctls, Network: s.Network, Proxy: l.proxy(s.Proxy)}
+// level validates the settings of one level (see Profile), and reads the files that they name. Settings that depend on other
+// levels, such as the network, are checked later for each node.
+func (l *loader) level(files *projectfs.FS, file string, s SettingsFile) Profile {
+	p := Profile{Settings: s.Settings}
+	p.Proxy = l.proxy(s.Proxy)
+	p.Butane, p.SSHKeys = nil, nil
 	dir := path.Dir(file)
 	for _, t := range s.Butane {
 		name := projectfs.Join(dir, t.Value)
@@ -45,16 +48,8 @@ func (l *loader) level(files *projectfs.FS, file string, s Settings) Profile {
 	for _, t := range s.TrustedCAs {
 		p.TrustedCAs = append(p.TrustedCAs, l.trustAnchor(projectfs.Join(dir, t.Value), t.Pos)...)
 	}
-	for _, t := range s.TimeServers {
-		if l.host(t, "time server") {
-			p.TimeServers = append(p.TimeServers, t)
-		}
-	}
-	for _, t := range s.Taints {
-		if l.taint(t) {
-			p.Taints = append(p.Taints, t)
-		}
-	}
+	p.TimeServers = slices.DeleteFunc(s.TimeServers, func(t Text) bool { return !l.host(t, "time server") })
+	p.Taints = slices.DeleteFunc(s.Taints, func(t Text) bool { return !l.taint(t) })
 	p.Disks = l.disks(s.Disks)
 	p.Tests, p.Waivers = l.tests(s.Tests), l.waivers(s.Waivers)
 	p.KernelModules = l.filter(s.KernelModules, identifier, "kernel module")
@@ -75,22 +70,19 @@ func (l *loader) level(files *projectfs.FS, file string, s Settings) Profile {
 	return p
 }
 
-func (l *loader) filter(list []Text, s syntax, what string) (valid []Text) {
-	for _, t := range list {
-		if l.matches(t, s, what) {
-			valid = append(valid, t)
-		}
-	}
-	return valid
+// filter reports and leaves out the items that do not have the syntax.
+func (l *loader) filter(list []Text, s syntax, what string) []Text {
+	return slices.DeleteFunc(slices.Clone(list), func(t Text) bool { return !l.matches(t, s, what) })
 }
 
+// keys reports the keys of a map that do not have the syntax.
 func (l *loader) keys(m map[string]Text, s syntax, what string) {
 	for key, t := range m {
 		l.matches(Text{Value: key, Pos: t.Pos}, s, what)
 	}
 }
 
-// fragment loads each file once, so that a shared one merges once.
+// fragment loads each file only once, so that a fragment that several levels name is merged once.
 func (l *loader) fragment(files *projectfs.FS, name string, at diag.Pos) *ignition.Fragment {
 	f, ok := l.fragments[files.Display(name)]
 	if !ok {
@@ -102,7 +94,7 @@ func (l *loader) fragment(files *projectfs.FS, name string, at diag.Pos) *igniti
 	return f
 }
 
-// sshKeys never quotes a bad key, which may be a private one.
+// sshKeys splits text into public keys. Its messages never quote a bad key, which may be a private one.
 func (l *loader) sshKeys(t Text) (keys []Text) {
 	if strings.Contains(t.Value, "PRIVATE KEY") {
 		l.errorf(t.Pos, "bad-ssh-key",
@@ -111,8 +103,8 @@ func (l *loader) sshKeys(t Text) (keys []Text) {
 	}
 	for line := range strings.SplitSeq(strings.TrimSpace(t.Value), "\n") {
 		line = strings.TrimSpace(line)
-		if _, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line)); err != nil ||
-			!oneLine.allows(strings.ReplaceAll(line, "\t", " ")) {
+		_, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line))
+		if err != nil || !oneLine.allows(strings.ReplaceAll(line, "\t", " ")) {
 			l.errorf(t.Pos, "bad-ssh-key", "paste the whole line from a .pub file, such as ~/.ssh/id_ed25519.pub",
 				"this is not a whole SSH public key")
 			return nil
@@ -124,21 +116,19 @@ func (l *loader) sshKeys(t Text) (keys []Text) {
 
 var unsafeInName = regexp.MustCompile(`[^-A-Za-z0-9_]+`)
 
-// trustAnchor reads certificates in PEM or DER, and keeps nothing else of the file.
+// trustAnchor reads a file of certificates in PEM or DER. Anything else in the file, such as a key, is dropped.
 func (l *loader) trustAnchor(name string, at diag.Pos) []layers.Certificate {
 	data, problems := l.files.ReadFile(name, at)
-	l.problems.Add(problems...)
-	if problems != nil {
+	if l.report(problems) {
 		return nil
 	}
 	certificates, problems := layers.CertificatesPEM(name, data, at)
-	l.problems.Add(problems...)
-	if problems != nil {
+	if l.report(problems) {
 		return nil
 	}
 	// The folder is part of the name, as two folders may each have a ca.pem.
-	anchor := layers.Certificate{Name: unsafeInName.ReplaceAllString(strings.TrimSuffix(name, path.Ext(name)), "-") + ".pem",
-		PEM: certificates, Pos: at}
+	stem := unsafeInName.ReplaceAllString(strings.TrimSuffix(name, path.Ext(name)), "-")
+	anchor := layers.Certificate{Name: stem + ".pem", PEM: certificates, Pos: at}
 	if other, taken := l.anchors[anchor.Name]; taken && other != name {
 		l.errorf(at, "duplicate", "rename one of them", "%s and %s would both become %s on the node", other, name, anchor.Name)
 	}
@@ -146,14 +136,13 @@ func (l *loader) trustAnchor(name string, at diag.Pos) []layers.Certificate {
 	return []layers.Certificate{anchor}
 }
 
-// proxy never quotes a URL, which may hold a password.
+// proxy validates the proxy's settings. Its messages never quote a URL, which may hold a password.
 func (l *loader) proxy(f ProxyFile) ProxyFile {
 	for _, t := range []Text{f.HTTP, f.HTTPS} {
 		if t.Value == "" { // undoes an inherited proxy
 			continue
 		}
-		if u, err := url.Parse(t.Value); err != nil || u.Hostname() == "" ||
-			u.Scheme != "http" && u.Scheme != "https" || !oneLine.allows(t.Value) {
+		if !isWebURL(t.Value) || !oneLine.allows(t.Value) {
 			l.errorf(t.Pos, "bad-value", "write http://host:port, and percent-encode any password", "this is not a proxy's URL")
 		}
 	}

@@ -42,7 +42,7 @@ func (e *Entry) yaml() []byte {
 	})
 }
 
-// appendStruct appends v's fields at the given indent, as a list's item if dash.
+// appendStruct appends v's fields at the given indent. If dash is set, it writes them as an item of a list.
 func appendStruct(out []byte, v reflect.Value, indent int, dash bool) []byte {
 	start := func(key string) {
 		if dash {
@@ -123,8 +123,8 @@ type field struct {
 
 var fieldCache sync.Map // reflect.Type → []field
 
-// fieldsOf lists an Ignition struct's fields under their Butane keys: what
-// names the entry first, and its long parts last.
+// fieldsOf lists an Ignition struct's fields under their Butane keys. The field that names the entry comes first, and the long
+// fields last.
 func fieldsOf(t reflect.Type) []field {
 	if cached, ok := fieldCache.Load(t); ok {
 		return cached.([]field)
@@ -142,8 +142,8 @@ func fieldsOf(t reflect.Type) []field {
 	return fields
 }
 
-// decodeDataURL reads the form that Butane writes for text without dataurl's
-// lexer, which starts a goroutine for each URL. Ignition's validation still judges it.
+// decodeDataURL decodes a data URL. It reads the plain form that Butane writes for text by itself, because the library starts a
+// goroutine for each URL. Ignition's validation still checks the URL with the library.
 func decodeDataURL(source string) (*dataurl.DataURL, error) {
 	escaped, plain := strings.CutPrefix(source, "data:,")
 	if !plain || strings.ContainsFunc(escaped, func(r rune) bool { return r <= ' ' || r > '~' }) {

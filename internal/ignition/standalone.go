@@ -15,9 +15,8 @@ import (
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
-// Read parses a Butane or Ignition file that is no part of a project, and whose
-// local files are in files. If it is whole, it is a config by itself: ${{ }} has
-// no meaning in it, and it may replace itself with another.
+// Read parses a Butane or Ignition file from outside a project. Its local files are read from files. If whole is set, the file
+// is a complete config: ${{ }} has no meaning in it, and it may use `ignition.config.replace`.
 func Read(name string, data []byte, files *projectfs.FS, whole bool) (*Fragment, diag.List) {
 	text, problems := yamlfile.PlainText(name, data)
 	if problems != nil {
@@ -35,15 +34,12 @@ func Read(name string, data []byte, files *projectfs.FS, whole bool) (*Fragment,
 	return f, problems
 }
 
-// File returns the fragment's file as messages show it.
-func (f *Fragment) File() string { return f.file }
-
 func readIgnition(name string, text []byte, whole bool) (*Fragment, diag.List) {
 	if problems := yamlfile.CheckCount(name, text); problems != nil {
 		return nil, problems
 	}
 	r := jsonReader{text: text, Decoder: json.NewDecoder(bytes.NewReader(text)), line: 1}
-	// This also bounds the depth.
+	// Unmarshal also refuses JSON that nests too deeply, which bounds the recursion in node.
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
 		r.advance(int(max(syntax.Offset-1, 0)))
 		at := diag.Pos{File: name, Line: r.line, Column: r.offset - r.lineStart + 1}
@@ -58,9 +54,9 @@ func (f *Fragment) translateIgnition() (entries []*Entry, problems diag.List) {
 	config, report, err := v3_6.ParseCompatibleVersion(f.ignition)
 	for _, entry := range report.Entries {
 		// Other warnings come again after the merge, with the entry's name.
-		if n, _ := descend(f.root, entry.Context.Path); entry.Kind.IsFatal() ||
-			strings.HasPrefix(strings.ToLower(entry.Message), "unused key") {
-			problems.Add(naming(finding(entry, f.pos(n), "ignition"), entry, n))
+		if entry.Kind.IsFatal() || strings.HasPrefix(strings.ToLower(entry.Message), "unused key") {
+			n, _ := descend(f.root, entry.Context.Path)
+			problems.Add(withPath(finding(entry, f.pos(n), "ignition"), entry, n))
 		}
 	}
 	if err != nil && !problems.HasErrors() {
@@ -80,14 +76,15 @@ func (f *Fragment) translateIgnition() (entries []*Entry, problems diag.List) {
 	return entries, append(problems, repeats...)
 }
 
-// jsonReader turns valid JSON into YAML's nodes, for their places. The YAML
-// parser itself refuses some JSON, such as tabs and surrogate pairs.
+// jsonReader turns valid JSON into YAML nodes, which record their positions. The YAML parser cannot do this, because it refuses
+// some JSON, such as tabs and surrogate pairs.
 type jsonReader struct {
 	*json.Decoder
 	text                    []byte
 	offset, line, lineStart int
 }
 
+// advance moves to the first token at or after an offset, and counts the lines on the way.
 func (r *jsonReader) advance(to int) {
 	for ; r.offset < len(r.text) && (r.offset < to || strings.IndexByte(" \t\n,:", r.text[r.offset]) >= 0); r.offset++ {
 		if r.text[r.offset] == '\n' {

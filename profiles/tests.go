@@ -24,22 +24,18 @@ func (l *loader) tests(list []yamlfile.At[Test]) (valid []Test) {
 
 // mergeTests lets a later test replace an inherited one of its name.
 func mergeTests(earlier, later []Test) []Test {
-	if len(later) == 0 {
-		return earlier
-	}
 	kept := slices.DeleteFunc(slices.Clone(earlier), func(old Test) bool {
 		return slices.ContainsFunc(later, func(t Test) bool { return t.Name.Value == old.Name.Value })
 	})
 	return append(kept, later...)
 }
 
-// waivers keeps those that are whole. Only the checker knows the rules' names.
+// waivers returns the waivers that have all their keys. The checker validates the rules' names later.
 func (l *loader) waivers(list []yamlfile.At[Waiver]) (valid []Waiver) {
 	for _, item := range list {
 		w := item.Value
-		whole := []bool{l.filled(w.Rule, item.Pos, "rule"),
-			l.filled(w.Path, item.Pos, "path"), l.filled(w.Reason, item.Pos, "reason")}
-		if !slices.Contains(whole, false) {
+		hasRule, hasPath := l.filled(w.Rule, item.Pos, "rule"), l.filled(w.Path, item.Pos, "path")
+		if l.filled(w.Reason, item.Pos, "reason") && hasRule && hasPath {
 			valid = append(valid, w)
 		}
 	}
