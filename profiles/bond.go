@@ -17,7 +17,7 @@ func (s nodeNetwork) bond(link InterfaceFile, at diag.Pos) *Bond {
 		// A role may set the mode and leave the members to each node, so a pool may lack them.
 		// An empty list is no error either: it undoes an inherited bond.
 		if f.Members == nil && f.Mode.IsSet() && !s.node.IsPool() {
-			s.errorf(at, "network", "set `network.bond.members`", "the bond from %s has no members", f.Mode.Pos)
+			s.topologyErrorf(at, "network", "set `network.bond.members`", "the bond from %s has no members", f.Mode.Pos)
 		}
 		return nil
 	}
@@ -106,10 +106,10 @@ func (s nodeNetwork) bondOptions(b *Bond, options map[string]Text) {
 		case t.Value == "0":
 			b.Options[name] = t.Value
 		case option.modes != nil && !slices.Contains(option.modes, b.Options["mode"]):
-			s.errorf(t.Pos, "network", "remove it, or set `bond.mode` to "+strings.Join(option.modes, " or "),
+			s.topologyErrorf(t.Pos, "network", "remove it, or set `bond.mode` to "+strings.Join(option.modes, " or "),
 				"%s does not work in the mode %s", name, b.Options["mode"])
 		case option.needs != "" && options[option.needs].Or(b.Options[option.needs]) == "" || options[option.needs].Value == "0":
-			s.errorf(t.Pos, "network", "set that option too", "%s needs %s", name, option.needs)
+			s.topologyErrorf(t.Pos, "network", "set that option too", "%s needs %s", name, option.needs)
 		default:
 			b.Options[name] = t.Value
 		}

@@ -46,12 +46,12 @@ func (l *loader) podCIDRs(k Kubernetes, n *Node) (parts []netip.Prefix) {
 	if len(n.PodCIDRs) > 0 {
 		isPartOf := func(part, whole netip.Prefix) bool { return whole.Overlaps(part) && part.Bits() >= whole.Bits() }
 		if !slices.EqualFunc(n.PodCIDRs, k.PodCIDRs, isPartOf) {
-			l.errorf(n.Pos, "network", "list one part of each, in the same order",
+			l.topologyErrorf(n.Pos, "network", "list one part of each, in the same order",
 				"the podCIDR of %s is not a part of %s", n.Name, Join(k.PodCIDRs))
 		}
 		for _, part := range n.PodCIDRs {
 			if part.Addr().BitLen()-part.Bits() < 2 {
-				l.errorf(n.Pos, "network", "use a shorter prefix, such as /24 or /64",
+				l.topologyErrorf(n.Pos, "network", "use a shorter prefix, such as /24 or /64",
 					"the podCIDR %s has no room for a gateway and a pod", part)
 			}
 		}
@@ -66,7 +66,7 @@ func (l *loader) podCIDRs(k Kubernetes, n *Node) (parts []netip.Prefix) {
 	for _, whole := range k.PodCIDRs {
 		bits := podBits(whole.Addr())
 		if whole.Bits() > bits {
-			l.errorf(podNetworkPos(k), "network", "widen kubernetes.podCIDR, or set `podCIDR` on each node",
+			l.topologyErrorf(podNetworkPos(k), "network", "widen kubernetes.podCIDR, or set `podCIDR` on each node",
 				"the pod network %s is smaller than the /%d that each node gets", whole, bits)
 			return nil
 		}
@@ -84,7 +84,7 @@ func (l *loader) podCIDRs(k Kubernetes, n *Node) (parts []netip.Prefix) {
 func (l *loader) checkRoutable(n *Node, earlier []*Node) {
 	const hint = "give every node a fixed address on one network, or use `cni: flannel`"
 	if len(n.Addresses) == 0 {
-		l.errorf(n.Pos, "network", hint, "`cni: bridge` has no route to the pods of %s, which is on DHCP", n.Name)
+		l.topologyErrorf(n.Pos, "network", hint, "`cni: bridge` has no route to the pods of %s, which is on DHCP", n.Name)
 		return
 	}
 	for _, other := range earlier {
@@ -92,12 +92,12 @@ func (l *loader) checkRoutable(n *Node, earlier []*Node) {
 			own, _ := n.AddressLike(part.Addr())
 			theirs, _ := other.AddressLike(part.Addr())
 			if own.Masked() != theirs.Masked() {
-				l.errorf(n.Pos, "network", hint, "`cni: bridge` cannot route between %s on %s and %s on %s",
+				l.topologyErrorf(n.Pos, "network", hint, "`cni: bridge` cannot route between %s on %s and %s on %s",
 					n.Name, own.Masked(), other.Name, theirs.Masked())
 				return
 			}
 			if part.Overlaps(other.PodCIDRs[i]) {
-				l.errorf(n.Pos, "overlapping-networks", "set `podCIDR` on one of the two nodes",
+				l.topologyErrorf(n.Pos, "overlapping-networks", "set `podCIDR` on one of the two nodes",
 					"the pods of %s and of %s would share %s", n.Name, other.Name, part)
 				return
 			}

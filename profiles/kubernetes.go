@@ -183,7 +183,7 @@ func (l *loader) clusterNetworks(k *Kubernetes) {
 	if len(k.File.PodCIDR)+len(k.File.ServiceCIDR) > 0 {
 		at := slices.Concat(k.File.ServiceCIDR, k.File.PodCIDR)[0].Pos
 		if !slices.EqualFunc(pods, services, func(a, b netip.Prefix) bool { return sameFamily(a.Addr(), b.Addr()) }) {
-			l.errorf(at, "network", "list the same IP families in both, in the same order",
+			l.topologyErrorf(at, "network", "list the same IP families in both, in the same order",
 				"podCIDR (%s) and serviceCIDR (%s) do not pair up", Join(pods), Join(services))
 		}
 		for _, network := range services {
@@ -238,11 +238,11 @@ func (l *loader) networks(list []Text, what string, bits4, bits6 [2]int) (networ
 		switch {
 		case !ok:
 		case indexOfFamily(networks, network.Addr()) >= 0:
-			l.errorf(t.Pos, "network", "list one IPv4 network, one IPv6 network, or one of each",
+			l.topologyErrorf(t.Pos, "network", "list one IPv4 network, one IPv6 network, or one of each",
 				"there is already a %s network of this IP family", what)
 		default:
 			if network.Bits() < bits[0] || network.Bits() > bits[1] {
-				l.errorf(t.Pos, "network", fmt.Sprintf("choose a prefix length from %d to %d", bits[0], bits[1]),
+				l.topologyErrorf(t.Pos, "network", fmt.Sprintf("choose a prefix length from %d to %d", bits[0], bits[1]),
 					"Kubernetes cannot use %s as its %s network", network, what)
 			}
 			networks = append(networks, network)
@@ -264,7 +264,7 @@ func defaultsLike(others, settled []netip.Prefix, v4, v6 string) (networks []net
 func (l *loader) checkNoOverlap(k Kubernetes, network netip.Prefix, at diag.Pos, what string) {
 	check := func(key string, networks []netip.Prefix) {
 		if i := slices.IndexFunc(networks, network.Overlaps); i >= 0 {
-			l.errorf(at, "overlapping-networks", "set kubernetes."+key+" to a range that nothing else uses",
+			l.topologyErrorf(at, "overlapping-networks", "set kubernetes."+key+" to a range that nothing else uses",
 				"%s %s overlaps %s %s", what, network, key, networks[i])
 		}
 	}

@@ -1,6 +1,7 @@
 package profiles
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/imgforge/imgforge/internal/diag"
@@ -154,6 +155,14 @@ func (l *loader) report(problems diag.List) bool {
 
 func (l *loader) errorf(at diag.Pos, rule, hint, format string, args ...any) {
 	l.problems.Add(diag.Errorf(at, rule, format, args...).WithHint("%s", hint))
+}
+
+// ErrTopology is the cause of the errors in how the cluster is laid out: its masters, its endpoint and its networks.
+// Each value may be valid by itself, so the fix is a decision of the user's.
+var ErrTopology = errors.New("the cluster's topology cannot work")
+
+func (l *loader) topologyErrorf(at diag.Pos, rule, hint, format string, args ...any) {
+	l.problems.Add(diag.Errorf(at, rule, format, args...).WithHint("%s", hint).Because(ErrTopology))
 }
 
 func (l *loader) warnf(at diag.Pos, rule, hint, format string, args ...any) {

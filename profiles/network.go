@@ -59,7 +59,8 @@ func (l *loader) connect(p *Project, n *Node, f NodeFile, taken claims) {
 	main, addresses := s.connection(mainFile, n.Pos)
 	n.MAC, n.Connections = main.Device.MAC, []Connection{main}
 	if len(f.Address) == 0 && !main.DHCP {
-		l.errorf(f.DHCP.Pos, "network", "add `address`, or remove `dhcp: false`", "the node has neither an address nor DHCP")
+		l.topologyErrorf(f.DHCP.Pos, "network", "add `address`, or remove `dhcp: false`",
+			"the node has neither an address nor DHCP")
 	}
 	l.unresolved = l.unresolved || len(addresses) < len(f.Address)
 	first := p.Kubernetes.ServiceCIDRs[0].Addr()
@@ -75,13 +76,14 @@ func (l *loader) connect(p *Project, n *Node, f NodeFile, taken claims) {
 			continue
 		}
 		if item.Value.Name.Value == MainConnection {
-			l.errorf(item.Value.Name.Pos, "network", "choose another name",
+			l.topologyErrorf(item.Value.Name.Pos, "network", "choose another name",
 				"%q is the name of the main interface", MainConnection)
 		}
 		c, _ := s.connection(item.Value, item.Pos)
 		c.OnMain = c.Device == (Device{}) && c.Bond == nil
 		if c.OnMain && c.VLAN == 0 {
-			l.errorf(item.Pos, "network", "set `mac`, `interface`, `bond` or `vlan`", "nothing says which device %s is", c.Name)
+			l.topologyErrorf(item.Pos, "network", "set `mac`, `interface`, `bond` or `vlan`",
+				"nothing says which device %s is", c.Name)
 		}
 		n.Connections = append(n.Connections, c)
 	}
@@ -129,7 +131,7 @@ func (s nodeNetwork) connection(f InterfaceFile, at diag.Pos) (Connection, []net
 		}
 	}
 	if c.MTU != 0 && c.MTU < 1280 && slices.ContainsFunc(addresses, func(a netip.Prefix) bool { return a.Addr().Is6() }) {
-		s.errorf(f.MTU.Pos, "network", "raise it to 1280 or more", "IPv6 does not work with an MTU of %d", c.MTU)
+		s.topologyErrorf(f.MTU.Pos, "network", "raise it to 1280 or more", "IPv6 does not work with an MTU of %d", c.MTU)
 	}
 	return c, addresses
 }
@@ -173,7 +175,7 @@ func (s nodeNetwork) addresses(list []Text) (addresses []netip.Prefix) {
 				"a machine cannot have the address %s", address)
 		}
 		if s.node.IsPool() {
-			s.errorf(t.Pos, "network", "set it on each node instead",
+			s.topologyErrorf(t.Pos, "network", "set it on each node instead",
 				"every machine that boots the role %s would get the address %s", s.node.Role.Name, addr)
 		}
 		s.claim(s.taken, Text{Value: addr.String(), Pos: t.Pos}, "address")
@@ -191,7 +193,7 @@ func (s nodeNetwork) gateways(c *Connection, list []Text) {
 		switch {
 		case !ok || own < 0:
 		case slices.ContainsFunc(c.Gateways, func(g netip.Addr) bool { return sameFamily(g, gateway) }):
-			s.errorf(t.Pos, "network", "use `routes` for the others", "there can be only one gateway for each IP family")
+			s.topologyErrorf(t.Pos, "network", "use `routes` for the others", "there can be only one gateway for each IP family")
 		case slices.ContainsFunc(c.Addresses, func(a netip.Prefix) bool { return a.Addr() == gateway }):
 			s.errorf(c.Pos, "duplicate", "give each its own", "the address %s is also the gateway's, at %s", gateway, t.Pos)
 		default:
@@ -215,7 +217,8 @@ func (s nodeNetwork) route(f RouteFile, at diag.Pos) (Route, bool) {
 	if ok && f.Via.IsSet() {
 		r.Via, ok = s.addr(f.Via)
 		if ok && !sameFamily(r.Via, r.To.Addr()) {
-			s.errorf(f.Via.Pos, "network", "use a next hop of the same family", "%s cannot be reached through %s", r.To, r.Via)
+			s.topologyErrorf(f.Via.Pos, "network", "use a next hop of the same family",
+				"%s cannot be reached through %s", r.To, r.Via)
 		}
 	}
 	return r, ok
@@ -226,7 +229,7 @@ func (s nodeNetwork) checkTogether() {
 	all := s.node.Connections
 	for i, c := range all {
 		if c.OnMain && c.MTU > cmp.Or(all[0].MTU, 1500) {
-			s.errorf(c.Pos, "network", "raise `network.mtu` too",
+			s.topologyErrorf(c.Pos, "network", "raise `network.mtu` too",
 				"the MTU of %s is above that of the main interface beneath it", c.Name)
 		}
 		for _, other := range all[:i] {
@@ -235,7 +238,7 @@ func (s nodeNetwork) checkTogether() {
 			}
 			for _, a := range c.Addresses {
 				if slices.ContainsFunc(other.Addresses, a.Overlaps) {
-					s.errorf(c.Pos, "overlapping-networks", "give each interface a network of its own, or bond them",
+					s.topologyErrorf(c.Pos, "overlapping-networks", "give each interface a network of its own, or bond them",
 						"%s on %s overlaps the network of %s", a, c.Name, other.Name)
 				}
 			}

@@ -76,7 +76,7 @@ func (l *loader) checkMaskFlags(k Kubernetes) {
 	}
 	for _, flag := range []string{maskFlag, maskFlag + "-ipv4", maskFlag + "-ipv6"} {
 		if t := k.File.ControllerManager.ExtraArgs[flag]; isGiven(t) && !slices.Contains(used, flag) {
-			l.errorf(t.Pos, "network", "give each IP family of podCIDR one flag: "+maskFlag+"-ipv4 or "+maskFlag+"-ipv6",
+			l.topologyErrorf(t.Pos, "network", "give each IP family of podCIDR one flag: "+maskFlag+"-ipv4 or "+maskFlag+"-ipv6",
 				"kube-controller-manager refuses this %s for the pod network %s", flag, Join(k.PodCIDRs))
 		}
 	}
@@ -89,7 +89,8 @@ func (l *loader) nodeMask(flag Text, network netip.Prefix) (mask yamlfile.At[int
 	}
 	bits, err := strconv.ParseInt(flag.Value, 0, 32)
 	if longest := network.Addr().BitLen() - 2; err != nil || bits < 1 || int(bits) > longest {
-		l.errorf(flag.Pos, "network", fmt.Sprintf("write a prefix length up to %d, such as %d", longest, podBits(network.Addr())),
+		l.topologyErrorf(flag.Pos, "network",
+			fmt.Sprintf("write a prefix length up to %d, such as %d", longest, podBits(network.Addr())),
 			"%.80q is not a size for a node's part of %s", flag.Value, network)
 		return mask, false
 	}
@@ -104,15 +105,17 @@ func (l *loader) roomForNodes(p *Project, network netip.Prefix, mask yamlfile.At
 	hint := "widen kubernetes.podCIDR, or raise " + flag + " in kubernetes.controllerManager.extraArgs" + ownAddressesHint(k)
 	switch split := mask.Value - network.Bits(); {
 	case split < 0:
-		l.errorf(at, "network", hint, "the pod network %s is smaller than the /%d that each node gets", network, mask.Value)
+		l.topologyErrorf(at, "network", hint,
+			"the pod network %s is smaller than the /%d that each node gets", network, mask.Value)
 		return false
 	case split > maxSplitIPv6 && network.Addr().Is6():
-		l.errorf(at, "network", fmt.Sprintf("use a podCIDR of /%d or narrower, or lower %s", mask.Value-maxSplitIPv6, flag),
+		l.topologyErrorf(at, "network",
+			fmt.Sprintf("use a podCIDR of /%d or narrower, or lower %s", mask.Value-maxSplitIPv6, flag),
 			"kube-controller-manager cannot divide %s into parts of /%d: they would be more than %d",
 			network, mask.Value, 1<<maxSplitIPv6)
 		return false
 	case len(members) > 1<<split:
-		l.errorf(at, "network", hint, "the pod network %s has room for %d of the %d nodes, at a /%d each",
+		l.topologyErrorf(at, "network", hint, "the pod network %s has room for %d of the %d nodes, at a /%d each",
 			network, 1<<split, len(members), mask.Value)
 	}
 	return true
@@ -146,7 +149,7 @@ func (l *loader) roomForPods(k Kubernetes, n *Node, part netip.Prefix, sizedAt d
 	}
 	at := cmp.Or(limit.Pos, sizedAt)
 	f := diag.Errorf(at, "network", "the kubelet takes up to %d pods, and a node's /%d has addresses for %d",
-		limit.Value, part.Bits(), room).
+		limit.Value, part.Bits(), room).Because(ErrTopology).
 		WithHint("set kubelet.maxPods to %d or less, or %s%s", room, widen, ownAddressesHint(k))
 	if k.CNI == NoCNI { // the user's CNI may ignore the node's part
 		f.Severity = diag.Warning

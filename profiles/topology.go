@@ -34,7 +34,7 @@ func (l *loader) topology(p *Project) {
 		return
 	}
 	if count := len(p.Masters); count == 0 {
-		l.errorf(members[0].Pos, "masters", "add a node with `role: master`", "the cluster has workers and no master")
+		l.topologyErrorf(members[0].Pos, "masters", "add a node with `role: master`", "the cluster has workers and no master")
 	} else if count%2 == 0 {
 		l.warnf(p.Masters[count-1].Pos, "even-masters", "use an odd number of masters",
 			"an even number of masters (%d) survives no more failures than %d would", count, count-1)
@@ -63,13 +63,13 @@ func (l *loader) checkSeveralMasters(p *Project) {
 		return
 	}
 	if !p.Kubernetes.File.Endpoint.IsSet() {
-		l.errorf(p.Masters[1].Pos, "endpoint",
+		l.topologyErrorf(p.Masters[1].Pos, "endpoint",
 			"set kubernetes.endpoint to a load balancer, or to a free address with `vip: true`",
 			"%d masters need an endpoint that reaches any of them", len(p.Masters))
 	}
 	for _, n := range p.Masters {
 		if len(n.file.Address) == 0 {
-			l.errorf(n.Pos, "masters", "set `address`, with `dhcp: true` if it is a reservation",
+			l.topologyErrorf(n.Pos, "masters", "set `address`, with `dhcp: true` if it is a reservation",
 				"the master %s needs a fixed address, by which etcd's other members find it", n.Name)
 		}
 	}
@@ -92,7 +92,8 @@ func (l *loader) endpoint(p *Project, members []*Node) {
 	}
 	switch {
 	case isAddr && !addr.IsGlobalUnicast() && len(members) > 1:
-		l.errorf(at, "endpoint", "use an address that every node can reach", "other nodes cannot reach the API at %s", addr)
+		l.topologyErrorf(at, "endpoint", "use an address that every node can reach",
+			"other nodes cannot reach the API at %s", addr)
 	case !k.VIP:
 		if owner >= 0 && p.Nodes[owner].Role.Master && len(p.Masters) > 1 {
 			l.warnf(at, "endpoint", "use a load balancer, or a free address with `vip: true`",
@@ -103,7 +104,7 @@ func (l *loader) endpoint(p *Project, members []*Node) {
 				"the endpoint is the worker %s, which runs no API server", p.Nodes[owner].Name)
 		}
 	case !isAddr || !k.File.Endpoint.IsSet():
-		l.errorf(at, "endpoint", "set kubernetes.endpoint to a free address on the masters' network; "+
+		l.topologyErrorf(at, "endpoint", "set kubernetes.endpoint to a free address on the masters' network; "+
 			"a name for it goes in apiServer.certSANs", "`vip: true` needs an endpoint that is an IP address")
 	case owner >= 0:
 		l.errorf(at, "duplicate", "choose a free address for the masters to share",
@@ -111,7 +112,7 @@ func (l *loader) endpoint(p *Project, members []*Node) {
 	default:
 		for _, n := range p.Masters {
 			if !slices.ContainsFunc(n.Addresses, func(a netip.Prefix) bool { return a.Contains(addr) }) {
-				l.errorf(n.Pos, "endpoint", "give every master a fixed address on the network of the endpoint",
+				l.topologyErrorf(n.Pos, "endpoint", "give every master a fixed address on the network of the endpoint",
 					"the master %s cannot hold %s, which is outside its network", n.Name, addr)
 			}
 			if slices.Contains(n.Connections[0].Gateways, addr) {
@@ -125,14 +126,15 @@ func (l *loader) endpoint(p *Project, members []*Node) {
 // checkMember checks a node's addresses against the cluster's IP families.
 func (l *loader) checkMember(k *Kubernetes, n *Node) {
 	if len(n.PodCIDRs) > 0 && k.CNI != Bridge {
-		l.errorf(n.Pos, "network", "remove it, or set `cni: bridge`", "a node's podCIDR has no effect with `cni: %s`", k.CNI)
+		l.topologyErrorf(n.Pos, "network", "remove it, or set `cni: bridge`",
+			"a node's podCIDR has no effect with `cni: %s`", k.CNI)
 	}
 	if len(n.Addresses) == 0 {
 		return
 	}
 	for _, network := range k.PodCIDRs {
 		if _, ok := n.AddressLike(network.Addr()); !ok {
-			l.errorf(n.Pos, "network", "add one to `address`, or change kubernetes.podCIDR",
+			l.topologyErrorf(n.Pos, "network", "add one to `address`, or change kubernetes.podCIDR",
 				"%s has no address in the IP family of the pod network %s", n.Name, network)
 		}
 	}
@@ -166,10 +168,11 @@ func (p *Project) Unrenderable(n *Node) (reason diag.Finding, blocked bool) {
 	case !n.Role.Kubernetes || n.Role.Master:
 		return reason, false
 	case k.Endpoint.Host == "" || len(p.Masters) == 0:
-		return diag.Errorf(at, "endpoint", "workers need an endpoint at which to reach the API").
+		return diag.Errorf(at, "endpoint", "workers need an endpoint at which to reach the API").Because(ErrTopology).
 			WithHint("give the master an `address` in cluster.yaml, or set kubernetes.endpoint"), true
 	case n.IsPool() && k.CNI == Bridge:
 		return diag.Errorf(k.File.CNI.Pos, "network", "`cni: bridge` has no routes to machines that are not listed").
+			Because(ErrTopology).
 			WithHint("list the workers under `nodes`, or set `cni: flannel` before the first boot"), true
 	}
 	return reason, false

@@ -20,7 +20,7 @@ func (l *loader) virtualRouter(k *Kubernetes) {
 	flag := k.File.APIServer.ExtraArgs["bind-address"]
 	bound, isAddr := parseAddr(flag.Value)
 	if isAddr && !bound.IsUnspecified() {
-		l.errorf(flag.Pos, "endpoint", "remove the flag, or use a load balancer in place of `vip: true`",
+		l.topologyErrorf(flag.Pos, "endpoint", "remove the flag, or use a load balancer in place of `vip: true`",
 			"with `vip: true` the API server must listen on the virtual address and on loopback, not only on %s", bound)
 	}
 }

@@ -128,9 +128,6 @@ func (doc document) atSource(f diag.Finding) diag.Finding {
 	return f
 }
 
-// decisions are the rules of errors that call for a choice in cluster.yaml, not for a correction of the inventory.
-var decisions = []string{"masters", "endpoint", "overlapping-networks", "network"}
-
 // dropInvalid drops the settings from Ansible variables that a project cannot hold, and returns the document without them.
 func (d *draft) dropInvalid(profileFiles map[string][]byte) (document, error) {
 	const mostRounds = 20 // dropping one setting can reveal an error in another
@@ -147,7 +144,7 @@ func (d *draft) dropInvalid(profileFiles map[string][]byte) (document, error) {
 			case s.variable != "":
 				refused[identity(s)] = true
 				d.notes.Add(notImported(s.at, "%s: %s", s.variable, doc.atSource(f).Message).WithHint("%s", f.Hint))
-			case s.at.File != "" && !slices.Contains(decisions, f.Rule):
+			case s.at.File != "" && f.Cause != profiles.ErrTopology: // the topology is decided in cluster.yaml
 				faults.Add(doc.atSource(f))
 			default:
 				d.undecided.Add(f)

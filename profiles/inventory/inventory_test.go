@@ -250,3 +250,6 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+// decisions are the rules of errors that call for a choice in cluster.yaml, not for a correction of the inventory.
+var decisions = []string{"masters", "endpoint", "overlapping-networks", "network"}

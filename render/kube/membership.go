@@ -47,7 +47,7 @@ func (c *Cluster) checkMembershipFlags() (problems diag.List) {
 	if on && len(c.project.Masters) > 1 {
 		problems.Add(diag.Errorf(force.Pos, "masters",
 			"with force-new-cluster, each of the %d masters would become a cluster of its own", len(c.project.Masters)).
-			WithHint("to recover from a lost majority, list only the master that has the data"))
+			WithHint("to recover from a lost majority, list only the master that has the data").Because(profiles.ErrTopology))
 	}
 	return problems
 }
