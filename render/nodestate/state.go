@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/coreos/ignition/v2/config/util"
 	"github.com/coreos/ignition/v2/config/v3_6/types"
 
 	"github.com/imgforge/imgforge/internal/distro"
@@ -117,7 +118,7 @@ func itemsOf(e *ignition.Entry) (items []Item) {
 	case e.Kind() == ignition.KindDirectory:
 		d := config.Storage.Directories[0]
 		items = []Item{Item{Kind: Directory, Name: d.Path, Mode: modeOr(d.Mode, 0o755), Owner: owner(d.Node)}.With("")}
-	case e.Kind() == ignition.KindLink && !isTrue(config.Storage.Links[0].Hard):
+	case e.Kind() == ignition.KindLink && !util.IsTrue(config.Storage.Links[0].Hard):
 		l := config.Storage.Links[0]
 		items = []Item{Item{Kind: Link, Name: l.Path}.With(text(l.Target))}
 	case e.Kind() == ignition.KindUnit:
@@ -168,7 +169,7 @@ func fileItem(e *ignition.Entry, f types.File) Item {
 
 func unitItems(u types.Unit) (items []Item) {
 	file := Item{Kind: File, Name: UnitDir + u.Name, Mode: 0o644, Owner: Root}
-	if isTrue(u.Mask) {
+	if util.IsTrue(u.Mask) {
 		items = append(items, Item{Kind: Link, Name: file.Name}.With("/dev/null"))
 	} else if text(u.Contents) != "" {
 		items = append(items, file.With(*u.Contents))
@@ -179,7 +180,7 @@ func unitItems(u types.Unit) (items []Item) {
 			items = append(items, file.With(*dropin.Contents))
 		}
 	}
-	if u.Enabled != nil && !isTrue(u.Mask) {
+	if u.Enabled != nil && !util.IsTrue(u.Mask) {
 		items = append(items, Item{Kind: Unit, Name: u.Name}.With(map[bool]string{true: Enabled, false: Disabled}[*u.Enabled]))
 	}
 	return items
@@ -241,8 +242,6 @@ func modeOr(mode *int, otherwise int) int {
 	}
 	return *mode
 }
-
-func isTrue(b *bool) bool { return b != nil && *b }
 
 func text(s *string) string {
 	if s == nil {

@@ -67,7 +67,8 @@ func TestLinksInTheDocs(t *testing.T) {
 	pages := append(repositoryFiles(t, "docs"), "README.md", "CHANGELOG.md", "examples/README.md")
 	linkedFromREADME := map[string]bool{}
 	for _, page := range pages {
-		for _, match := range markdownLink.FindAllStringSubmatch(codeBlock.ReplaceAllString(readRepositoryFile(t, page), ""), -1) {
+		for _, match := range markdownLink.FindAllStringSubmatch(codeBlock.ReplaceAllString(readRepositoryFile(t, page), ""),
+			-1) {
 			relative, anchor, _ := strings.Cut(match[1], "#")
 			file := page
 			if relative != "" {
