@@ -73,7 +73,8 @@ func (n *Network) handleTCP(from sender, p packet) {
 // runStack passes the stack's packets to the guests until the network ends, and then resets every connection.
 // It takes the lock.
 func (n *Network) runStack() {
-	defer n.stack.Destroy()
+	// Destroy would also wait for a handshake that begins just now, which takes two minutes to give up.
+	defer n.stack.Close()
 	for {
 		p := n.stack.link.ReadContext(n.ctx)
 		if p == nil {
