@@ -50,7 +50,7 @@ func (o OS) StreamOrDefault() string { return o.Stream.Or(o.Distro().Streams[0])
 // UpstreamHosts returns the hosts of every built-in URL, which are those that OS.Mirror stands in for.
 func (o OS) UpstreamHosts() []string { return slices.Concat(o.Distro().Hosts, toolHosts) }
 
-// UsesStream reports whether stream metadata is read. It is not if os.image is the only thing set.
+// UsesStream reports whether stream metadata is read. It is not if os.image is set without a stream or a release.
 func (o OS) UsesStream() bool {
 	return !o.Image.IsSet() || o.Stream.IsSet() || o.Release.IsSet()
 }

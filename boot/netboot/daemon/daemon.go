@@ -46,7 +46,7 @@ type Options struct {
 type daemon struct {
 	Options
 	web *server.Server
-	// api asks the cluster with the credentials of the latest good load. It is nil if those could not be read.
+	// api asks the cluster with the latest credentials that a load could read. It is nil until one has read them.
 	api atomic.Pointer[status.API]
 
 	// These describe the last attempt to load the project.
