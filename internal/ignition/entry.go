@@ -152,6 +152,11 @@ func (e *Entry) isBuiltIn() bool {
 // IsPayload reports whether the entry comes from a payload's fragment, and no other fragment changes it.
 func (e *Entry) IsPayload() bool { return len(e.Origins) == 1 && e.Origins[0].author == ByPayload }
 
+// IsPayloadAt reports whether a place that the entry gave for one of its fields is in a payload's fragment.
+func (e *Entry) IsPayloadAt(at diag.Pos) bool {
+	return slices.ContainsFunc(e.Origins, func(o Origin) bool { return o.author == ByPayload && o.Pos.File == at.File })
+}
+
 func (e *Entry) value() reflect.Value { return e.section.value(&e.config) }
 
 // slot identifies the entries that merge with, or replace, each other. Files, directories and links share one space of paths.

@@ -3,6 +3,7 @@ package ignition
 import (
 	base "github.com/coreos/ignition/v2/butane/base/v0_7"
 	"github.com/coreos/ignition/v2/butane/config/fcos/v1_7"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/diag"
 )
@@ -83,7 +84,18 @@ func (f Fetching) Entries(origin Origin) ([]*Entry, diag.List) {
 
 // Payload returns the entries of the Butane that delivers a role's payload. Messages give the name as their place.
 func Payload(name string, source v1_7.Config) ([]*Entry, diag.List) {
-	return generate(source, Origin{Pos: diag.Pos{File: name}, author: ByPayload})
+	origin := Origin{Pos: diag.Pos{File: name, BuiltInFile: true}, author: ByPayload}
+	entries, problems := generate(source, origin)
+	for _, e := range entries {
+		// Once a fragment changes the entry, Place needs the source to tell which fields are still the payload's.
+		var list []yaml.Node
+		if err := yaml.Unmarshal(e.yaml(), &list); err != nil {
+			return nil, diag.List{diag.Errorf(origin.Pos, "butane", "cannot describe %s: %v", e.Name, err)}
+		}
+		origin.source = &list[0]
+		e.Origins = []Origin{origin}
+	}
+	return entries, problems
 }
 
 func generate(source v1_7.Config, origin Origin) (_ []*Entry, problems diag.List) {

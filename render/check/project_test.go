@@ -55,6 +55,25 @@ nodes:
 	}
 }
 
+// enabledLayerUnit is a project whose layer has a faulty unit in a folder, which Ignition delivers and a fragment enables.
+func enabledLayerUnit(folder string) map[string]string {
+	return map[string]string{
+		"cluster.yaml":      "version: 1\nnodes: [{name: m1, role: master}, {name: b1, role: box}]\n",
+		"profiles/box.yaml": "version: 1\npayload: download\nlayers: [site]\nbutane: [../site.bu]\n",
+		"site.bu":           checktest.Butane("systemd: {units: [{name: site.service, enabled: true}]}"),
+		"layers/site.yaml": `version: 1
+files:
+  - {path: /etc/site.conf, inline: "a: b"}
+  - path: ` + folder + `/site.service
+    inline: "[Service]\nExecStart=/usr/bin/absent\n[Install]\nWantedBy=multi-user.target\n"
+`}
+}
+
+func TestFindingsInAPayloadsUnitPointAtTheLayer(t *testing.T) {
+	want(t, checktest.Project(t, check.Rules, enabledLayerUnit("/etc/systemd/system")),
+		"layers/site.yaml:4 error program-missing")
+}
+
 func TestFindingsPointAtTheUsersOwnLine(t *testing.T) {
 	want(t, checktest.Project(t, check.Rules, map[string]string{
 		"cluster.yaml": "version: 1\nbutane: [a.bu, b.bu]\nvars: {lines: \"true\\ntrue\\ntrue\"}\n",

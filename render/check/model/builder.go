@@ -37,7 +37,7 @@ func (b *Builder) Complete(n *Node) {
 	for _, e := range n.Config.Entries {
 		for _, f := range b.read(e) {
 			// A payload may have Ignition write a layer's file. Keep the layer's copy, which points at the user's own line.
-			if !f.BuiltIn || n.System.files[f.Real] == nil || !e.IsPayload() {
+			if !f.BuiltIn || n.System.files[f.Real] == nil || !e.IsPayloadAt(f.Pos) {
 				n.Files = append(n.Files, f)
 				n.byPath[f.Real] = f
 			}
