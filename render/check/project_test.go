@@ -70,8 +70,9 @@ files:
 }
 
 func TestFindingsInAPayloadsUnitPointAtTheLayer(t *testing.T) {
-	want(t, checktest.Project(t, check.Rules, enabledLayerUnit("/etc/systemd/system")),
-		"layers/site.yaml:4 error program-missing")
+	for _, folder := range []string{"/etc/systemd/system", "/usr/lib/systemd/system"} {
+		want(t, checktest.Project(t, check.Rules, enabledLayerUnit(folder)), "layers/site.yaml:4 error program-missing")
+	}
 }
 
 func TestFindingsPointAtTheUsersOwnLine(t *testing.T) {

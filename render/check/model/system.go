@@ -10,6 +10,7 @@ import (
 	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/lockfile"
+	"github.com/imgforge/imgforge/render/payload"
 )
 
 // System is what a role's nodes have before Ignition runs: the base OS and the layers.
@@ -122,10 +123,10 @@ func (s *System) addLayer(layer layers.Layer, payload layers.Payload) {
 }
 
 // layerPath returns where the booted node finds a layer's file.
-func layerPath(name string, payload layers.Payload) string {
+func layerPath(name string, delivery layers.Payload) string {
 	name = canonicalParent(name)
-	if rest, ok := strings.CutPrefix(name, "/usr/"); ok && payload == layers.PayloadDownload {
-		return "/var/usrlocal/" + rest
+	if moved, ok := payload.Writable(distro.FCOS, name); ok && delivery == layers.PayloadDownload {
+		return moved
 	}
 	return name
 }
