@@ -28,7 +28,7 @@ func (f Folder) Read(name string) ([]byte, error) {
 
 // Nodes returns the names of the nodes and pools that have a config in the folder.
 func (f Folder) Nodes() (names []string) {
-	entries, _ := os.ReadDir(string(f)) // a folder that cannot be read fails where it is written
+	entries, _ := os.ReadDir(string(f)) // if the folder cannot be read, writing to it reports the error
 	for _, entry := range entries {
 		if name, ok := strings.CutSuffix(entry.Name(), ".ign"); ok && !entry.IsDir() {
 			names = append(names, name)

@@ -30,8 +30,8 @@ func (w *Workspace) tokens(store *secrets.Store) (tokens []secrets.Token, err er
 	return tokens, nil
 }
 
-// AddMastersForPools renders some masters too, and adds them to the result: those whose config in the output folder lacks the
-// token of one of the result's pools. The pool's machines could not join such a master.
+// AddMastersForPools renders each master whose config in the output folder lacks the token of a pool in the result, and adds
+// it to the result. The pool's machines could not join such a master.
 func (w *Workspace) AddMastersForPools(ctx context.Context, result *Rendering) error {
 	pools := slices.DeleteFunc(slices.Clone(result.Nodes), func(r Rendered) bool { return r.Token == nil })
 	if len(pools) == 0 {

@@ -30,7 +30,7 @@ type disk struct {
 	size      int64 // 0 for the default
 	arguments kargs.Change
 	files     []memFile         // for /boot
-	nodes     []render.Rendered // whose config is among the files
+	nodes     []render.Rendered // the nodes whose configs are among those files
 }
 
 // diskTools returns the programs that media need for a node that runs from a disk.

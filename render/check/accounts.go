@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/coreos/ignition/v2/config/util"
-
 	"github.com/coreos/ignition/v2/config/v3_6/types"
 	"golang.org/x/crypto/ssh"
 
@@ -83,8 +82,8 @@ func checkAccountName(n *model.Node, e *ignition.Entry) {
 // placeholder matches what examples write in place of a real value, such as "ssh-rsa AAAA..." or "<your key>".
 var placeholder = regexp.MustCompile(`\.\.|[…<{]|^\$\w+$|[A-Z]_[A-Z]|^(ssh-\w+ )?key\d*$`)
 
-// warnIfPlaceholder makes f a warning if value is an example's placeholder in a single file. In a project it stays an
-// error, because a node is to boot with that value.
+// warnIfPlaceholder makes f a warning if value is a placeholder and the file is checked outside a project. In a project
+// it stays an error, because a node is to boot with that value.
 func warnIfPlaceholder(n *model.Node, value string, f diag.Finding) diag.Finding {
 	return model.WarnIf(n.Spec == nil && placeholder.MatchString(value), f)
 }

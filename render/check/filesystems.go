@@ -55,9 +55,9 @@ func validateMountPoint(n *model.Node, where string, at diag.Pos) (diag.Finding,
 			"%s is reached through a link, and neither Ignition nor systemd mounts anything there", where).
 			WithHint("use %s", real), true
 	}
-	_, stock := n.System.KindAt("/" + strings.Split(where+"/", "/")[1])
+	_, topExists := n.System.KindAt("/" + strings.Split(where+"/", "/")[1])
 	return diag.Errorf(at, "path-top-level", "the mount point %s needs a new folder in /, which is read-only", where).
-		WithHint("use /var/mnt%s", where), !stock
+		WithHint("use /var/mnt%s", where), !topExists
 }
 
 // isMounted reports whether a unit, /etc/fstab or a command mounts something at a path on the booted node.

@@ -14,7 +14,7 @@ import (
 	"github.com/imgforge/imgforge/layers/imagerecord"
 )
 
-// config is Butane in the first spec that keeps a mode's setuid, setgid and sticky bits.
+// config is a payload's Butane. It uses spec 1.7, the first that keeps a mode's setuid, setgid and sticky bits.
 // A node's config is still written in the oldest spec that it needs.
 type config struct{ v1_7.Config }
 
@@ -65,7 +65,7 @@ func (c *config) addRemote(path string, mode uint32, url, hash string) {
 }
 
 // kubeadmDropIn stays a file, because base.bu replaces it with a file, and Ignition does not merge a file with a unit's
-// drop-in. Dropping it when the fragments merge would reorder the files in the record of every node with an extension.
+// drop-in. Leaving it out instead would reorder the files in the record of every node that has an extension.
 const kubeadmDropIn = "kubelet.service.d/10-kubeadm.conf"
 
 // addToUnit adds a unit, a drop-in or a dependency's link under `systemd`, so that a later fragment can replace or

@@ -1,3 +1,4 @@
 # shellcheck shell=bash
-# What a master runs before keepalived, and what other software sets rules with. keepalived itself is in host.sh.
+# A master runs ping and nft before it starts keepalived. Other software sets its rules with iptables.
+# keepalived itself is in host.sh.
 debian iputils-ping nftables iptables

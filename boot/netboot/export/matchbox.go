@@ -48,7 +48,7 @@ func Matchbox(site *netboot.Site, installed Installed) (Tree, error) {
 		id := site.Cluster + "-" + name
 		if whyWithheld(m, installed) != "" {
 			// The machine keeps its groups, or else a group for all machines would match it. They name a profile that does
-			// not exist, under another ID than that of an earlier export, which Matchbox may still have.
+			// not exist. Its ID has a suffix, because Matchbox may still have the machine's profile from an earlier export.
 			tree.addGroups(site, m, id, id+"_withheld")
 			continue
 		}

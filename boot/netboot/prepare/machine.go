@@ -15,7 +15,7 @@ import (
 	"github.com/imgforge/imgforge/render"
 )
 
-// assets are those of one role.
+// assets are the files that the machines of one role fetch.
 type assets []media.Asset
 
 func (list assets) of(kind media.Kind) media.Asset {
@@ -65,7 +65,7 @@ func (b *builder) refuseSecret(path string) error {
 
 func (b *builder) assetURL(name string) string { return b.URL + "/assets/" + name }
 
-// finish gives a machine its config and what it boots.
+// finish fills in a machine's Ignition config, and the kernel and initrds that it boots.
 func (b *builder) finish(r render.Rendered, list assets) (err error) {
 	m := b.machines[r.Node.Name]
 	for _, a := range list {

@@ -13,7 +13,7 @@ import (
 
 // On an ostree system /opt is a link to /var/opt. So a vendor's programs in
 // /opt/NAME, which come with each image, share one folder with its data in
-// /var/opt/NAME, which must be writable and last.
+// /var/opt/NAME, which must be writable and outlive the image.
 
 // optLayout records which paths of that folder a layer needs, and the source that needs each.
 type optLayout struct {

@@ -96,8 +96,8 @@ func checkMinors(n *model.Node) {
 	effective := map[string]versionSource{}
 	if usesRuntime(n, layers.CRIO) {
 		minor := release{}.name(n.Project.Kubernetes.Version.Value.Minor)
-		effective[crio], effective[Kubelet] = versionSource{program: crio,
-			minor: minor}, versionSource{program: Kubelet, minor: minor}
+		effective[crio] = versionSource{program: crio, minor: minor}
+		effective[Kubelet] = versionSource{program: Kubelet, minor: minor}
 	}
 	for _, c := range all {
 		if old := effective[c.program]; !c.offered || old.offered || old.subject == "" {

@@ -18,7 +18,7 @@ import (
 // Package is an RPM that a role adds.
 type Package struct {
 	*rpm.Archive
-	At       diag.Pos // where a layer asks for it, or for a package that needs it
+	At       diag.Pos // where a layer asks for this package, or for NeededBy
 	NeededBy string   // the package that the layer asks for, if that is not this one
 	Effects  scriptlet.Effects
 }
@@ -87,7 +87,7 @@ func (p *Package) paths() (paths []string) {
 	return paths
 }
 
-// Entries returns the files that the package holds, as a tree takes them.
+// Entries returns the files that the package holds, in the form that filetree uses.
 func (p *Package) Entries() (entries []filetree.Entry, err error) {
 	for _, f := range p.Files {
 		if f.Ghost {

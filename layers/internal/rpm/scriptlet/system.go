@@ -36,7 +36,7 @@ type result struct {
 
 func printed(status int, output string) result { return result{status, output, true} }
 
-// tools are the programs that every base is assumed to have. call can follow each of them.
+// tools are the programs that every base is assumed to have. The method call knows what each of them does.
 var tools = strings.Fields(`systemctl systemd-update-helper systemd-sysusers systemd-tmpfiles systemd-sysctl systemd-binfmt
 	systemd-hwdb systemd-sysv-convert systemd-detect-virt udevadm ldconfig getent id useradd groupadd usermod gpasswd
 	alternatives update-alternatives depmod`)
@@ -97,7 +97,8 @@ func (sys *system) call(name string, args []string, input string) (result, error
 		return sys.systemctl(args)
 	case "systemd-update-helper":
 		return result{}, sys.updateHelper(args)
-	case "systemd-tmpfiles": // the boot applies the package's files; lines that only the script has would be lost
+	case "systemd-tmpfiles":
+		// The boot applies the package's tmpfiles.d files. Lines that only the script has, on its input, would be lost.
 		if input == "" || slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--replace") }) {
 			return result{}, nil
 		}

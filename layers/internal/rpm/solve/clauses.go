@@ -128,7 +128,7 @@ func (t *translator) anyOf(terms ...formula) formula {
 	return result
 }
 
-// matching returns the packages that each meet e alone.
+// matching returns every package that satisfies all of e by itself.
 func (p *pool) matching(e rpm.Expr) []*candidate {
 	if e.Operator == "" {
 		return p.providers(e.Dep)
