@@ -18,7 +18,7 @@ LAB := $(ON_NODES) ./testdata/lab -tags lab
 # Go's ./... leaves out testdata.
 ALL := -tags real,rig,lab ./... ./testdata/rig ./testdata/rig/cmd/rig ./testdata/lab
 
-.PHONY: build install lint test test-race test-real bench tools rig test-lab test-rig test-long test-fcos bench-boot dist
+.PHONY: build install lint-tools lint test test-race test-real bench tools rig test-lab test-rig test-long test-fcos bench-boot dist
 
 build:
 	go build -o bin/imgforge ./cmd/imgforge
@@ -27,11 +27,13 @@ build:
 install:
 	go install ./cmd/imgforge
 
-lint:
+lint-tools:
+	scripts/install-tools "$(TOOLS)" shellcheck actionlint
+
+lint: lint-tools
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	go vet $(ALL)
 	go tool staticcheck $(ALL)
-	scripts/install-tools "$(TOOLS)" shellcheck actionlint
 	git grep -lE '^#!(/usr)?/bin/(env )?(ba)?sh|^# shellcheck shell=' -- ':!*.go' ':!*.txtar' ':!*.bu' ':!*.md' | xargs shellcheck -x
 	$(WITH_TOOLS) actionlint
 
@@ -42,7 +44,8 @@ test:
 test-race:
 	CGO_ENABLED=1 $(TEST) -race ./boot/netboot/... ./boot/boottest/... ./qemu/...
 
-tools:
+# Each of lint-tools, tools and rig waits for the one before, as apt and conda do not run side by side.
+tools: lint-tools
 	scripts/install-tools "$(TOOLS)"
 
 # Tests on real components have the build tag `real`, and names that start with TestReal.
@@ -57,19 +60,19 @@ bench: tools
 	$(WITH_TOOLS) $(TEST) $(REAL) -run '^$$' -bench . -benchtime 1x ./...
 
 # The stand-in OS that the boot tests run on; see docs/testing.md. They have the build tag `rig`.
-rig:
+rig: tools
 	IMGFORGE_TOOLS="$(TOOLS)" scripts/build-rig
 
 # Whole clusters, as containers of the stand-in OS. They have the build tag `lab`.
-test-lab: tools rig
+test-lab: rig
 	$(LAB) -run '^TestLab'
 
 # The boots that CI runs.
-test-rig: tools rig
+test-rig: rig
 	$(BOOT) -skip '$(NO_PUBLIC)' -run '^TestRig'
 
 # The clusters and boots that CI has no time for.
-test-long: tools rig
+test-long: rig
 	$(LAB) -run '^TestLong'
 	$(BOOT) -run '^TestLong'
 	$(WITH_TOOLS) $(TEST) $(REAL) -run '^TestLong' -count 1 ./cmd/imgforge
@@ -78,7 +81,7 @@ test-long: tools rig
 test-fcos:
 	IMGFORGE_TEST_OS=fcos $(BOOT) -skip 'Public|DownloadPayload|AddedModules' -run '^Test(Rig|Long)'
 
-bench-boot: tools rig
+bench-boot: rig
 	$(LAB) -run '^$$' -bench . -benchtime 3x
 	$(BOOT) -run '^$$' -bench . -benchtime 3x
 
