@@ -14,7 +14,7 @@ kube() {
   )
 }
 
-# in_ledger VALUE ID... sets keys to "", or to null, which removes them.
+# in_ledger VALUE ID... adds IDs to the ConfigMap if VALUE is "", and removes them if it is null.
 in_ledger() {
   local patch
   (($# > 1)) || return 0
@@ -22,7 +22,8 @@ in_ledger() {
     kube patch configmap imgforge-objects --namespace=kube-system --type=merge --patch="$patch" >/dev/null
 }
 
-# read_ledger sets ledger to the IDs in the ConfigMap. If that is lost, it makes one of the objects that this node has.
+# read_ledger sets ledger to the IDs in the ConfigMap. If the cluster has lost the ConfigMap,
+# it is made again from the objects in this node's manifests.
 read_ledger() {
   local id literals=()
   ledger=$(kube get configmap imgforge-objects --namespace=kube-system --ignore-not-found --output=json) || return

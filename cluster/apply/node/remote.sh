@@ -27,12 +27,12 @@ request_facts() {
   if [[ -e /etc/kubernetes/manifests/etcd.yaml ]]; then
     etcd_call "$own_etcd/v3/cluster/member/list" '{}' | jq -r '"etcd-members \(.)"'
   fi
-  # On a live system, the extension is a link to the boot medium.
+  # On a live system, the extension is a link to the boot medium. A node with two kubelets, or none, names no payload.
   if [[ -e /var/lib/extensions/imgforge.raw || -L /var/lib/extensions/imgforge.raw ]]; then
     echo "payload extension"
   elif [[ -e /usr/local/bin/kubelet && ! -e /usr/bin/kubelet ]]; then
     echo "payload download"
-  else
+  elif [[ -e /usr/bin/kubelet && ! -e /usr/local/bin/kubelet ]]; then
     echo "payload image"
   fi
   rpm --query --all --queryformat 'package %{NAME} %{VERSION}-%{RELEASE}.%{ARCH}\n' 2>/dev/null
