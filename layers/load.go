@@ -12,6 +12,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/distro"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/internal/projectfs"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
@@ -157,15 +158,9 @@ func (r *reader) layerNames() []string {
 
 func (r *reader) convert(name yamlfile.Text, d Definition) Layer {
 	layer := Layer{Name: name.Value, IgnoreScriptlets: d.IgnoreScriptlets}
-	for _, item := range d.Repositories {
-		layer.Repositories = append(layer.Repositories, r.repository(item))
-	}
-	for _, item := range d.Packages {
-		layer.Packages = append(layer.Packages, r.requirement(item))
-	}
-	for _, item := range d.Files {
-		layer.Files = append(layer.Files, r.file(item))
-	}
+	layer.Repositories = lists.Map(d.Repositories, r.repository)
+	layer.Packages = lists.Map(d.Packages, r.requirement)
+	layer.Files = lists.Map(d.Files, r.file)
 	for _, item := range d.Downloads {
 		layer.Downloads = append(layer.Downloads, r.download(item, false))
 	}
@@ -176,9 +171,7 @@ func (r *reader) convert(name yamlfile.Text, d Definition) Layer {
 	for _, item := range d.Certificates {
 		layer.Certificates = append(layer.Certificates, r.certificate(name.Value, item))
 	}
-	for _, item := range d.Images {
-		layer.Images = append(layer.Images, r.image(item))
-	}
+	layer.Images = lists.Map(d.Images, r.image)
 	// The OS's repository layer is the only one that is loaded although no file names it.
 	if !name.IsSet() && name.Value == r.distro.RepositoryLayer &&
 		!reflect.DeepEqual(layer, Layer{Name: name.Value, Repositories: layer.Repositories}) {

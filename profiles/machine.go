@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lists"
 )
 
 var (
@@ -46,12 +47,7 @@ func (d Disk) pos() diag.Pos { return cmp.Or(d.Path.Pos, d.Serial.Pos, d.WWN.Pos
 
 // disk validates d, and returns it with its WWN spelt as lsblk spells it.
 func (l *loader) disk(d Disk) Disk {
-	var given []Text
-	for _, t := range []Text{d.Path, d.Serial, d.WWN} {
-		if t.IsSet() {
-			given = append(given, t)
-		}
-	}
+	given := lists.Filter([]Text{d.Path, d.Serial, d.WWN}, Text.IsSet)
 	if len(given) > 1 {
 		l.errorf(given[1].Pos, "bad-value", "keep one of `path`, `serial` and `wwn`", "this disk is picked in more than one way")
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 	"github.com/imgforge/imgforge/layers"
 )
@@ -110,9 +111,5 @@ func (l *loader) finish(p *Project, n *Node) {
 
 // Join returns networks with commas between them, as Kubernetes' flags take them.
 func Join(networks []netip.Prefix) string {
-	parts := make([]string, len(networks))
-	for i, network := range networks {
-		parts[i] = network.String()
-	}
-	return strings.Join(parts, ",")
+	return strings.Join(lists.Map(networks, netip.Prefix.String), ",")
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
@@ -70,10 +71,7 @@ func isGiven(mask Text) bool { return mask.IsSet() && mask.Value != "0" }
 
 // checkMaskFlags refuses the combinations of mask flags that make kube-controller-manager exit.
 func (l *loader) checkMaskFlags(k Kubernetes) {
-	var used []string
-	for _, network := range k.PodCIDRs {
-		used = append(used, maskFlagFor(k, network))
-	}
+	used := lists.Map(k.PodCIDRs, func(network netip.Prefix) string { return maskFlagFor(k, network) })
 	for _, flag := range []string{maskFlag, maskFlag + "-ipv4", maskFlag + "-ipv6"} {
 		if t := k.File.ControllerManager.ExtraArgs[flag]; isGiven(t) && !slices.Contains(used, flag) {
 			l.topologyErrorf(t.Pos, "network", "give each IP family of podCIDR one flag: "+maskFlag+"-ipv4 or "+maskFlag+"-ipv6",

@@ -24,11 +24,8 @@ var accelerators sync.Map // architecture's name → accelerator
 // because nested hosts can offer a /dev/kvm that hangs or crashes its guests. A process remembers
 // the answer.
 func Accelerator(ctx context.Context, arch string) (string, error) {
-	a, err := findArchitecture(arch)
+	a, _, err := findQEMU(arch)
 	if err != nil {
-		return "", err
-	}
-	if _, err := a.program(); err != nil {
 		return "", err
 	}
 	if known, ok := accelerators.Load(a.String()); ok {

@@ -58,21 +58,22 @@ func findArchitecture(name string) (architecture, error) {
 	return architecture{}, fmt.Errorf("unknown architecture %q: want x86_64 or aarch64", name)
 }
 
-func (a architecture) program() (string, error) {
-	path, err := exec.LookPath("qemu-system-" + a.String())
+// findQEMU returns the architecture of that name, and the path of the program that emulates it.
+func findQEMU(name string) (arch architecture, program string, err error) {
+	arch, err = findArchitecture(name)
 	if err != nil {
-		return "", fmt.Errorf("QEMU is not installed: %w", err)
+		return arch, "", err
 	}
-	return path, nil
+	program, err = exec.LookPath("qemu-system-" + arch.String())
+	if err != nil {
+		return arch, "", fmt.Errorf("QEMU is not installed: %w", err)
+	}
+	return arch, program, nil
 }
 
 // Firmware returns the files of the UEFI firmware that machines of the architecture boot with.
 func Firmware(arch string) (code, variables string, err error) {
-	a, err := findArchitecture(arch)
-	if err != nil {
-		return "", "", err
-	}
-	program, err := a.program()
+	a, program, err := findQEMU(arch)
 	if err != nil {
 		return "", "", err
 	}

@@ -25,11 +25,7 @@ var versions sync.Map // program's path → version
 // QEMU's commit deba78709a, "accel/tcg: Always lock pages before translation",
 // fixed that. On one thread no CPU can write while another translates.
 func EmulatesInParallel(ctx context.Context, arch string) (bool, error) {
-	a, err := findArchitecture(arch)
-	if err != nil {
-		return false, err
-	}
-	program, err := a.program()
+	_, program, err := findQEMU(arch)
 	if err != nil {
 		return false, err
 	}

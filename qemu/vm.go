@@ -34,11 +34,7 @@ type VM struct {
 // Start powers a machine on. It runs until the guest powers off, Kill is
 // called, ctx is done, or this process ends.
 func Start(ctx context.Context, config Config) (*VM, error) {
-	arch, err := findArchitecture(config.Arch)
-	if err != nil {
-		return nil, err
-	}
-	program, err := arch.program()
+	arch, program, err := findQEMU(config.Arch)
 	if err != nil {
 		return nil, err
 	}

@@ -43,7 +43,7 @@ func (w *Workspace) Check(ctx context.Context, o CheckOptions) (findings diag.Li
 		return composed.problems
 	}
 	if len(o.Files) == 0 {
-		err = collect(&findings, w.checkMasters())
+		err = findings.Collect(w.checkMasters())
 		findings.Add(run(nil)...)
 	}
 	for _, file := range o.Files {

@@ -45,7 +45,7 @@ func (w *Workspace) compose(
 		in.Rules = check.Rules
 	}
 	tokens, err := w.tokens(store)
-	if err := collect(&c.problems, err); err != nil {
+	if err := c.problems.Collect(err); err != nil {
 		return c, err
 	}
 	checker, roles := check.New(w.Project, w.now, in.Rules), map[*profiles.Role]*preparedRole{}
@@ -59,7 +59,7 @@ func (w *Workspace) compose(
 			shared = &preparedRole{role: w.adaptRole(listed.Role, in)}
 			roles[listed.Role] = shared
 			shared.payload, err = w.payloadFor(shared.role, in, ca)
-			if err := collect(&c.problems, err); err != nil {
+			if err := c.problems.Collect(err); err != nil {
 				return c, err
 			}
 		}
@@ -74,7 +74,7 @@ func (w *Workspace) compose(
 			findings := withDefaultFile(checker.Node(n, shared.system, r.Config))
 			verdict.Add(n.Output(), findings, slices.Concat(n.Waivers, in.Waivers))
 		}
-		if err := collect(&c.problems, err); err != nil {
+		if err := c.problems.Collect(err); err != nil {
 			return c, err
 		}
 		r.Node = listed

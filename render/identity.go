@@ -2,6 +2,7 @@ package render
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/x509"
@@ -122,9 +123,7 @@ func (w *Workspace) owners(ctx context.Context, store *secrets.Store) (map[strin
 			return nil, err
 		}
 		owners[name] = ownerOf(name, data, store)
-		if example[owners[name]] == "" {
-			example[owners[name]] = out.path(name + ".ign")
-		}
+		example[owners[name]] = cmp.Or(example[owners[name]], out.path(name+".ign"))
 	}
 	foreign := example[otherCluster]
 	if foreign == "" && example[thisCluster] == "" {

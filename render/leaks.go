@@ -84,7 +84,7 @@ func (w *Workspace) checkEncryptedLeaks(ctx context.Context, roles []*profiles.R
 	if problems == nil {
 		return nil
 	}
-	if err := collect(&problems, locked); err != nil {
+	if err := problems.Collect(locked); err != nil {
 		return err
 	}
 	return problems

@@ -7,6 +7,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render/check"
@@ -117,9 +118,6 @@ func (w *Workspace) findings(verdict *check.Verdict, problems diag.List) diag.Li
 }
 
 // Values returns what ${{ }} stands for on each node.
-func (w *Workspace) Values() (sets []map[string]string) {
-	for _, n := range w.Project.All() {
-		sets = append(sets, n.Values)
-	}
-	return sets
+func (w *Workspace) Values() []map[string]string {
+	return lists.Map(w.Project.All(), func(n *profiles.Node) map[string]string { return n.Values })
 }

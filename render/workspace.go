@@ -1,7 +1,6 @@
 package render
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -125,13 +124,4 @@ func (w *Workspace) Unlock() {
 func (w *Workspace) Close() {
 	w.Unlock()
 	w.files.Close()
-}
-
-// collect adds err to problems if it is a diag.List, which describes faults in the user's input. It returns any other error.
-func collect(problems *diag.List, err error) error {
-	if faults, ok := errors.AsType[diag.List](err); ok {
-		problems.Add(faults...)
-		return nil
-	}
-	return err
 }

@@ -185,7 +185,7 @@ func (w *Workspace) knownHosts(result *Rendering) (file []byte, err error) {
 		if !rendered {
 			// Damage to another node's secrets is reported when that node is rendered.
 			key, err = result.store.KnownHostKey(n.Name)
-			if err := collect(new(diag.List), err); err != nil {
+			if err := new(diag.List).Collect(err); err != nil {
 				return nil, err
 			}
 		}

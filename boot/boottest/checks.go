@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/imgforge/imgforge/internal/interrupt"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/profiles"
 )
@@ -91,10 +92,8 @@ func poll(ctx context.Context, every time.Duration, try func() error) error {
 		if ctx.Err() == nil || problem == nil {
 			problem = err
 		}
-		select {
-		case <-ctx.Done():
+		if !interrupt.Sleep(ctx, every) {
 			return unfinished{problem}
-		case <-time.After(every):
 		}
 	}
 }
@@ -211,7 +210,8 @@ func (s *checkedNode) recovered(ctx context.Context, unit string) error {
 }
 
 func (s *checkedNode) noRegistry(ctx context.Context) (string, error) {
-	if slices.ContainsFunc(s.contacts(), func(c Contact) bool { return c.Verdict == Forbidden }) && !sleep(ctx, contactLag) {
+	forbidden := slices.ContainsFunc(s.contacts(), func(c Contact) bool { return c.Verdict == Forbidden })
+	if forbidden && !interrupt.Sleep(ctx, contactLag) {
 		return "", context.Cause(ctx)
 	}
 	var relayed []string

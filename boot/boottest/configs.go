@@ -2,9 +2,8 @@ package boottest
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/coreos/ignition/v2/config/v3_6/types"
@@ -36,11 +35,7 @@ func (e env) readRendered(p plan, n network) (configs map[string]nodeConfig, api
 		if err != nil {
 			return nil, api, err
 		}
-		rebootUnits, hostKey, err := readIgnition(result.Nodes[0].Config.AppendIgnition(nil))
-		if err != nil {
-			return nil, api, fmt.Errorf("reading the config of %s: %w", m.name, err)
-		}
-		configs[m.name] = nodeConfig{rebootUnits, hostKey}
+		configs[m.name] = readIgnition(result.Nodes[0].Config.Ignition())
 	}
 	if p.hasKubernetes() {
 		api, err = e.connectAPI(w, n)
@@ -54,17 +49,13 @@ var rebootWords = regexp.MustCompile(`(?m)^[^#\n]*\b(reboot|kexec|poweroff|halt|
 const hostKeyPath = "/etc/ssh/ssh_host_ed25519_key.pub"
 
 // readIgnition returns the units that could end a boot, by themselves or through a script, and the SSH host key.
-func readIgnition(data []byte) (rebootUnits []string, hostKey string, err error) {
-	var config types.Config
-	if err := json.Unmarshal(data, &config); err != nil {
-		return nil, "", err
-	}
+func readIgnition(config types.Config) (found nodeConfig) {
 	var scripts []string
 	for _, f := range config.Storage.Files {
 		switch inline, embedded := ignition.Data(f.Contents); {
 		case !embedded:
 		case f.Path == hostKeyPath:
-			hostKey = strings.TrimSpace(string(inline))
+			found.hostKey = strings.TrimSpace(string(inline))
 		case rebootWords.Match(inline):
 			scripts = append(scripts, f.Path)
 		}
@@ -74,13 +65,10 @@ func readIgnition(data []byte) (rebootUnits []string, hostKey string, err error)
 		for _, dropIn := range unit.Dropins {
 			text += "\n" + *cmp.Or(dropIn.Contents, new(""))
 		}
-		suspect := rebootWords.MatchString(text)
-		for _, script := range scripts {
-			suspect = suspect || strings.Contains(text, script)
-		}
-		if suspect {
-			rebootUnits = append(rebootUnits, unit.Name)
+		runs := func(script string) bool { return strings.Contains(text, script) }
+		if rebootWords.MatchString(text) || slices.ContainsFunc(scripts, runs) {
+			found.rebootUnits = append(found.rebootUnits, unit.Name)
 		}
 	}
-	return rebootUnits, hostKey, nil
+	return found
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/imgforge/imgforge/internal/interrupt"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/qemu/vnet"
 )
@@ -39,7 +40,7 @@ func (c *Cluster) examineAttempt(attempt vnet.Attempt) {
 		return
 	}
 	go func(r *round) {
-		if !sleep(c.ctx, contactLag) || r.latest() == nil {
+		if !interrupt.Sleep(c.ctx, contactLag) || r.latest() == nil {
 			return
 		}
 		if contact, _ := c.site.classify(m, attempt); contact.Verdict == Forbidden {

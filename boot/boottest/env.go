@@ -1,6 +1,7 @@
 package boottest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -17,9 +18,7 @@ type env struct {
 }
 
 func newEnv(ctx context.Context, options Options) env {
-	if options.Progress == nil {
-		options.Progress = io.Discard
-	}
+	options.Progress = cmp.Or(options.Progress, io.Discard)
 	ctx, cancel := context.WithCancel(ctx)
 	return env{ctx, options, new(sync.Mutex), &[]func(){cancel}}
 }

@@ -19,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/imgforge/imgforge/internal/interrupt"
 	"github.com/imgforge/imgforge/internal/kubeclient"
 	"github.com/imgforge/imgforge/layers/lockfile"
 	"github.com/imgforge/imgforge/qemu/vnet"
@@ -237,7 +238,7 @@ func (f *fake) print(line string) {
 	f.console <- line
 }
 
-func (f *fake) wait(seconds int) { sleep(f.ctx, time.Duration(seconds)*time.Second) }
+func (f *fake) wait(seconds int) { interrupt.Sleep(f.ctx, time.Duration(seconds)*time.Second) }
 
 // The firmware takes this long.
 const kernelAt = 3 * time.Second
@@ -361,7 +362,7 @@ func (f *fake) answer(script string) reply {
 func (f *fake) replay(recorded []byte) {
 	go f.serve()
 	readJournal(bytes.NewReader(recorded), func(e entry) {
-		sleep(f.ctx, time.Until(f.began.Add(kernelAt+e.uptime())))
+		interrupt.Sleep(f.ctx, time.Until(f.began.Add(kernelAt+e.uptime())))
 		e.Boot = field(strings.ReplaceAll(f.id, "-", ""))
 		_ = json.NewEncoder(f.journal).Encode(e) // fails once the power is cut
 	})

@@ -2,7 +2,6 @@ package boottest
 
 import (
 	"bytes"
-	"encoding/json"
 	"encoding/xml"
 	"fmt"
 	"path/filepath"
@@ -20,14 +19,11 @@ const (
 
 // Write puts the report in dir, as JSON and as JUnit.
 func (r *Report) Write(dir string) error {
-	data, err := json.MarshalIndent(r, "", "  ")
+	if err := atomicfile.WriteJSON(filepath.Join(dir, jsonName), r, 0o600); err != nil {
+		return err
+	}
+	data, err := xml.MarshalIndent(r.junit(), "", "  ")
 	if err != nil {
-		return err
-	}
-	if err := atomicfile.Write(filepath.Join(dir, jsonName), append(data, '\n'), 0o600); err != nil {
-		return err
-	}
-	if data, err = xml.MarshalIndent(r.junit(), "", "  "); err != nil {
 		return err
 	}
 	return atomicfile.Write(filepath.Join(dir, junitName), []byte(xml.Header+string(data)+"\n"), 0o600)

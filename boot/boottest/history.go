@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/imgforge/imgforge/internal/lists"
 )
 
 // maxEntries bounds what is remembered of a machine that runs for days.
@@ -191,11 +193,8 @@ func (h *history) latest(n int, match func(entry) bool) (found []entry) {
 }
 
 // lines is like latest, as text.
-func (h *history) lines(n int, match func(entry) bool) (lines []string) {
-	for _, e := range h.latest(n, match) {
-		lines = append(lines, e.String())
-	}
-	return lines
+func (h *history) lines(n int, match func(entry) bool) []string {
+	return lists.Map(h.latest(n, match), entry.String)
 }
 
 func (h *history) linesOf(unit string) []string {

@@ -95,8 +95,6 @@ func (r *round) age(at time.Time) time.Duration {
 	return at.Sub(r.start)
 }
 
-func (r *round) over() bool { return isClosed(r.done) }
-
 func isClosed(c <-chan struct{}) bool {
 	select {
 	case <-c:

@@ -204,10 +204,10 @@ systemd:
 	if err != nil {
 		t.Fatal(err)
 	}
-	rebootUnits, hostKey, err := readIgnition(result.Nodes[0].Config.AppendIgnition(nil))
+	found := readIgnition(result.Nodes[0].Config.Ignition())
+	rebootUnits, hostKey := found.rebootUnits, found.hostKey
 	slices.Sort(rebootUnits)
-	if err != nil || !slices.Equal(rebootUnits, []string{"direct.service", "script.service"}) ||
-		!strings.HasPrefix(hostKey, "ssh-ed25519 ") {
-		t.Errorf("got %q, %q, %v", rebootUnits, hostKey, err)
+	if !slices.Equal(rebootUnits, []string{"direct.service", "script.service"}) || !strings.HasPrefix(hostKey, "ssh-ed25519 ") {
+		t.Errorf("got %q, %q", rebootUnits, hostKey)
 	}
 }

@@ -3,7 +3,6 @@ package boottest
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -50,30 +49,6 @@ func (c *Cluster) powerOff(m *machine) {
 	r.poweredOff.Store(true)
 	r.cancel()
 	<-r.done
-}
-
-// PowerOff cuts a machine's power, and returns once it is gone. Verify then leaves it out.
-func (c *Cluster) PowerOff(name string) error {
-	m, err := c.machine(name)
-	if err == nil {
-		c.powerOff(m)
-	}
-	return err
-}
-
-// PowerOn starts the next round of a machine that is off. Verify then checks it.
-func (c *Cluster) PowerOn(ctx context.Context, name string) error {
-	m, err := c.machine(name)
-	switch {
-	case err != nil:
-		return err
-	case !m.current().over():
-		return fmt.Errorf("%s is on already", name)
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	}
-	c.powerOn(m)
-	return nil
 }
 
 // PowerCut cuts the power of every machine at once, and then restores it.

@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/imgforge/imgforge/internal/bash"
+	"github.com/imgforge/imgforge/internal/lists"
 )
 
 //go:embed probe.sh
@@ -208,9 +209,5 @@ func (a *agent) await(ctx context.Context, event <-chan struct{}) error {
 
 // command returns a line for bash in which every word stays as it is.
 func command(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = bash.AlwaysQuote(word)
-	}
-	return strings.Join(quoted, " ")
+	return strings.Join(lists.Map(words, bash.AlwaysQuote), " ")
 }

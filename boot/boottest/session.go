@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/imgforge/imgforge/internal/interrupt"
 )
 
 // session is one boot of a machine.
@@ -107,7 +109,7 @@ func (s *session) watchConsole(ctx context.Context, vm virtualMachine) *Failure 
 		return failure(checkOneBoot, CauseNoBoot, s.console.tail(), "the machine found nothing that it could boot")
 	case strings.HasPrefix(match[0], "Oops"), strings.HasPrefix(match[0], "Kernel panic"):
 		return failure(checkOneBoot, CausePanic, s.console.tail(), "the kernel panicked")
-	case !sleep(ctx, journalLag):
+	case !interrupt.Sleep(ctx, journalLag):
 		return nil
 	case strings.HasSuffix(match[0], "mode"): // If the journal could give a better reason, it has done so by now.
 		return failure(checkUnits, CauseEmergency, s.console.tail(), "the machine is in emergency mode")
@@ -124,21 +126,11 @@ func (s *session) watchConsole(ctx context.Context, vm virtualMachine) *Failure 
 // watchSilence fails a machine whose probe has not started in time. Media without a serial console show no other sign
 // of a failed boot.
 func (s *session) watchSilence(ctx context.Context, limit time.Duration) *Failure {
-	if sleep(ctx, limit) && s.bootID() == "" {
+	if interrupt.Sleep(ctx, limit) && s.bootID() == "" {
 		return failure(checkOneBoot, CauseNoBoot, s.console.tail(),
 			"the machine has not reached its initramfs after %s; it may need more --memory", limit)
 	}
 	return nil
-}
-
-// sleep waits, and reports whether the time passed before ctx was done.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // unexpectedEnd returns the failure for a machine that rebooted or powered off by itself.

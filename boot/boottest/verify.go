@@ -1,6 +1,7 @@
 package boottest
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -254,9 +255,7 @@ func (c *Cluster) record(allChecks []*machineChecks, f *Failure) *Report {
 			return old.Node == t.machine.name && old.Round == t.round.number && old.Status != Failed
 		}), t.results...)
 	}
-	if c.failure == nil {
-		c.failure = f
-	}
+	c.failure = cmp.Or(c.failure, f)
 	report := &Report{
 		Version: reportVersion, Passed: c.failure == nil, Accelerator: c.options.Accelerator,
 		Checks: slices.Clone(c.checks), Failure: c.failure, Contacts: []Contact{}, Denials: []Denial{},

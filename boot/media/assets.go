@@ -8,6 +8,8 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/fetch"
+	"github.com/imgforge/imgforge/internal/fileinfo"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/layers/lockfile"
@@ -55,7 +57,7 @@ func Assets(outDir string, cache *fetch.Cache, spec layers.Spec, role layers.Rol
 	}
 	dir := imagerecord.Dir(outDir)
 	add := func(kind Kind, name string, format imagerecord.Format, path string, file imagerecord.File) {
-		size, err := fileSize(path)
+		size, err := fileinfo.Size(path)
 		assets = append(assets, Asset{
 			Kind: kind, Name: name, Path: path, SHA256: file.SHA256, Size: file.Size,
 			Missing: err != nil || file.SHA256 == "" || size != file.Size,
@@ -70,7 +72,7 @@ func Assets(outDir string, cache *fetch.Cache, spec layers.Spec, role layers.Rol
 		path := filepath.Join(dir, file.Path)
 		if cached, ok := cache.Lookup(locked.SHA256); ok {
 			path, file.SHA256 = cached, locked.SHA256
-			file.Size, _ = fileSize(cached)
+			file.Size, _ = fileinfo.Size(cached)
 		}
 		add(f.kind, f.name, imagerecord.PXE, path, file)
 	}
@@ -126,10 +128,6 @@ func currentInstallDisk(
 }
 
 func withDigest(files []imagerecord.File, sha256 string) imagerecord.File {
-	for _, f := range files {
-		if f.SHA256 == sha256 {
-			return f
-		}
-	}
-	return imagerecord.File{}
+	file, _ := lists.Find(files, func(f imagerecord.File) bool { return f.SHA256 == sha256 })
+	return file
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/diskfs/go-diskfs/filesystem/iso9660"
 	"github.com/google/uuid"
 
+	"github.com/imgforge/imgforge/internal/fileinfo"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/render"
 )
@@ -75,7 +76,7 @@ func writeISO(path, tree, label string) error {
 		if err := iso.Finalize(options); err != nil {
 			return err
 		}
-		size, err := fileSize(path)
+		size, err := fileinfo.Size(path)
 		// The ISO is padded, because Linux reads ahead on a CD-ROM and takes a short one for damaged.
 		return errors.Join(err, f.Truncate(roundUp(size, isoBlock)+150*isoBlock))
 	})

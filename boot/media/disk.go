@@ -15,6 +15,8 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/distro"
+	"github.com/imgforge/imgforge/internal/fileinfo"
+	"github.com/imgforge/imgforge/internal/interrupt"
 	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/imagerecord"
@@ -178,7 +180,7 @@ func (d disk) write(ctx context.Context, path, from string, arch distro.Arch) er
 // sizeFor returns the disk's size as a machine sees it. By default a raw disk is as small as possible, because users
 // copy all of it.
 func (d disk) sizeFor(from string) (int64, error) {
-	least, err := fileSize(from)
+	least, err := fileinfo.Size(from)
 	switch {
 	case err != nil:
 		return 0, err
@@ -205,7 +207,7 @@ func compress(ctx context.Context, path, from string) error {
 		if err != nil {
 			return err
 		}
-		_, err = io.Copy(w, interruptible{ctx, raw})
+		_, err = io.Copy(w, interrupt.Reader(ctx, raw))
 		return errors.Join(err, w.Close())
 	})
 }

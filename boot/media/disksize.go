@@ -9,13 +9,14 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
+	"github.com/imgforge/imgforge/internal/fileinfo"
 	"github.com/imgforge/imgforge/layers/build"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 )
 
 // growDisk lengthens the stock disk so that an image fits on it. What stays unused is a hole in the file.
 func (j *job) growDisk(ctx context.Context, disk string, image build.Result) error {
-	size, err := fileSize(disk)
+	size, err := fileinfo.Size(disk)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/imgforge/imgforge/internal/decompress"
+	"github.com/imgforge/imgforge/internal/interrupt"
 )
 
 const (
@@ -22,19 +23,6 @@ const (
 )
 
 func roundUp(size, unit int64) int64 { return (size + unit - 1) / unit * unit }
-
-// interruptible ends a long copy when its context does.
-type interruptible struct {
-	ctx context.Context
-	io.Reader
-}
-
-func (r interruptible) Read(p []byte) (int, error) {
-	if r.ctx.Err() != nil {
-		return 0, context.Cause(r.ctx)
-	}
-	return r.Reader.Read(p)
-}
 
 // createPrivate creates a new file that only its owner can read, and lets write fill it.
 func createPrivate(path string, write func(*os.File) error) error {
@@ -77,7 +65,7 @@ func unpack(ctx context.Context, w io.Writer, path string) (size int64, err erro
 		return 0, err
 	}
 	defer plain.Close()
-	return io.CopyBuffer(w, interruptible{ctx, plain}, make([]byte, mebibyte))
+	return io.CopyBuffer(w, interrupt.Reader(ctx, plain), make([]byte, mebibyte))
 }
 
 // copyFile copies only the parts of a file that are not holes. Some filesystems share those parts instead of storing
@@ -134,12 +122,4 @@ func linkFile(ctx context.Context, to, from string) error {
 		return err
 	}
 	return os.Chmod(to, 0o644)
-}
-
-func fileSize(path string) (int64, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return 0, err
-	}
-	return info.Size(), nil
 }

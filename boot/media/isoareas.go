@@ -15,6 +15,7 @@ import (
 	"github.com/ulikunitz/xz"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/fileinfo"
 	"github.com/imgforge/imgforge/internal/kargs"
 )
 
@@ -43,7 +44,7 @@ func findAreas(path string) (a embedAreas, err error) {
 		return a, err
 	}
 	defer f.Close()
-	size, err := fileSize(path)
+	size, err := fileinfo.Size(path)
 	if err != nil {
 		return a, err
 	}

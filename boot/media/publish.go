@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/fileinfo"
 	"github.com/imgforge/imgforge/internal/gitignore"
 	"github.com/imgforge/imgforge/layers/build"
 	"github.com/imgforge/imgforge/layers/imagerecord"
@@ -65,7 +65,7 @@ func (j *job) publish(ctx context.Context, p plan) (Result, error) {
 	}
 	record, _ := imagerecord.ReadMedium(r.Path) // a medium with no usable record is made again
 	owner := render.ClusterIDOf(p.nodes)
-	if err := CheckOwner(r.Path, record.Owner, owner); err != nil && exists(r.Path) {
+	if err := CheckOwner(r.Path, record.Owner, owner); err != nil && fileinfo.Exists(r.Path) {
 		return Result{}, err
 	}
 	r.Unchanged = record.Inputs == inputs && j.intact(record)
@@ -109,11 +109,6 @@ func keepFromGit(ctx context.Context, path string, wholeFolder bool) error {
 		}
 	}
 	return gitignore.Files(ctx, dir, name)
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }
 
 func (j *job) intact(record imagerecord.Medium) bool {
@@ -162,11 +157,7 @@ func (j *job) replace(ctx context.Context, p plan, record *imagerecord.Medium) e
 }
 
 func writeRecord(record imagerecord.Medium) error {
-	text, err := json.MarshalIndent(record, "", "  ")
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(record.Path+imagerecord.MediumSuffix, append(text, '\n'), 0o644)
+	return atomicfile.WriteJSON(record.Path+imagerecord.MediumSuffix, record, 0o644)
 }
 
 func modeOf(private bool) fs.FileMode {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/kargs"
+	"github.com/imgforge/imgforge/internal/lists"
 )
 
 // Policy says how often a node's config, which holds its private keys, is given out.
@@ -127,10 +128,7 @@ func (s *Site) Add(m *Machine) {
 
 // Named returns the listed machines of those names, each once.
 func (s *Site) Named(names []string) (machines []*Machine, err error) {
-	var known []string
-	for _, m := range s.Machines {
-		known = append(known, m.Name)
-	}
+	known := lists.Map(s.Machines, func(m *Machine) string { return m.Name })
 	var problems diag.List
 	for _, name := range names {
 		if i := slices.Index(known, name); i < 0 {

@@ -3,12 +3,15 @@
 package atomicfile
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/imgforge/imgforge/internal/fileinfo"
 )
 
 // tempPrefix starts the name of every unfinished file.
@@ -28,12 +31,12 @@ type File struct {
 func Create(path string, perm fs.FileMode) (*File, error) {
 	temp, err := os.CreateTemp(filepath.Dir(path), tempPrefix)
 	if err != nil {
-		return nil, fmt.Errorf("write %s: %w", path, cause(err))
+		return nil, fmt.Errorf("write %s: %w", path, fileinfo.Cause(err))
 	}
 	f := &File{temp, path}
 	if err := temp.Chmod(perm); err != nil {
 		f.Discard()
-		return nil, fmt.Errorf("write %s: %w", path, cause(err))
+		return nil, fmt.Errorf("write %s: %w", path, fileinfo.Cause(err))
 	}
 	return f, nil
 }
@@ -45,7 +48,7 @@ func (f *File) Commit() error {
 		err = os.Rename(f.Name(), f.final)
 	}
 	if err != nil {
-		return fmt.Errorf("write %s: %w", f.final, cause(err))
+		return fmt.Errorf("write %s: %w", f.final, fileinfo.Cause(err))
 	}
 	return SyncDir(filepath.Dir(f.final))
 }
@@ -64,7 +67,7 @@ func Write(path string, data []byte, perm fs.FileMode) error {
 	}
 	defer f.Discard()
 	if _, err := f.Write(data); err != nil {
-		return fmt.Errorf("write %s: %w", path, cause(err))
+		return fmt.Errorf("write %s: %w", path, fileinfo.Cause(err))
 	}
 	return f.Commit()
 }
@@ -81,13 +84,11 @@ func Sweep(dir string) error {
 	return err
 }
 
-// cause drops the temporary name from an error, as it means nothing to a user.
-func cause(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
+// WriteJSON is Write for a value as indented JSON.
+func WriteJSON(path string, value any, perm fs.FileMode) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
 	}
-	if linkErr, ok := errors.AsType[*os.LinkError](err); ok {
-		return linkErr.Err
-	}
-	return err
+	return Write(path, append(data, '\n'), perm)
 }

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+
+	"github.com/imgforge/imgforge/internal/fileinfo"
 )
 
 // fewFiles is how many files are flushed one by one; more are flushed together.
@@ -37,7 +39,7 @@ func (b *Batch) Add(name string, data []byte, perm fs.FileMode) (changed bool, e
 		err = writeNew(b.staged(len(b.names)), data, perm, len(b.names) < fewFiles)
 	}
 	if err != nil {
-		return false, fmt.Errorf("write %s: %w", final, cause(err))
+		return false, fmt.Errorf("write %s: %w", final, fileinfo.Cause(err))
 	}
 	b.names = append(b.names, name)
 	return true, nil
@@ -80,7 +82,7 @@ func (b *Batch) Commit() error {
 	}
 	for i, name := range b.names {
 		if err := os.Rename(b.staged(i), filepath.Join(b.dir, name)); err != nil {
-			return fmt.Errorf("write %s: %w", filepath.Join(b.dir, name), cause(err))
+			return fmt.Errorf("write %s: %w", filepath.Join(b.dir, name), fileinfo.Cause(err))
 		}
 	}
 	return SyncDir(b.dir)

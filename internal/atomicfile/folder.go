@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/imgforge/imgforge/internal/fileinfo"
 )
 
 // TempDir makes a folder in dir for unfinished work. Sweep removes it if the
@@ -11,7 +13,7 @@ import (
 func TempDir(dir string) (string, error) {
 	temp, err := os.MkdirTemp(dir, tempPrefix)
 	if err != nil {
-		return "", fmt.Errorf("write to %s: %w", dir, cause(err))
+		return "", fmt.Errorf("write to %s: %w", dir, fileinfo.Cause(err))
 	}
 	return temp, nil
 }
@@ -31,12 +33,12 @@ func SyncDir(dir string) error {
 func WriteFolder(path string, files map[string][]byte) error {
 	staging, err := os.MkdirTemp(filepath.Dir(path), tempPrefix)
 	if err != nil {
-		return fmt.Errorf("write %s: %w", path, cause(err))
+		return fmt.Errorf("write %s: %w", path, fileinfo.Cause(err))
 	}
 	defer os.RemoveAll(staging)
 	for name, data := range files {
 		if err := writeNew(filepath.Join(staging, name), data, 0o600, true); err != nil {
-			return fmt.Errorf("write %s: %w", filepath.Join(path, name), cause(err))
+			return fmt.Errorf("write %s: %w", filepath.Join(path, name), fileinfo.Cause(err))
 		}
 	}
 	err = SyncDir(staging)
@@ -44,7 +46,7 @@ func WriteFolder(path string, files map[string][]byte) error {
 		err = os.Rename(staging, path)
 	}
 	if err != nil {
-		return fmt.Errorf("write %s: %w", path, cause(err))
+		return fmt.Errorf("write %s: %w", path, fileinfo.Cause(err))
 	}
 	return SyncDir(filepath.Dir(path))
 }

@@ -7,6 +7,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/imgforge/imgforge/internal/interrupt"
 )
 
 // Lock waits for an exclusive lock on a folder or file that exists. The kernel
@@ -22,12 +24,10 @@ func Lock(ctx context.Context, path string) (unlock func(), err error) {
 			return func() { f.Close() }, nil
 		}
 		if errors.Is(err, syscall.EWOULDBLOCK) || errors.Is(err, syscall.EINTR) {
-			select {
-			case <-time.After(20 * time.Millisecond):
+			if interrupt.Sleep(ctx, 20*time.Millisecond) {
 				continue
-			case <-ctx.Done():
-				err = ctx.Err()
 			}
+			err = ctx.Err()
 		}
 		f.Close()
 		return nil, fmt.Errorf("lock %s: %w", path, err)

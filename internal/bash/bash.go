@@ -4,6 +4,7 @@ package bash
 import (
 	"strings"
 
+	"github.com/imgforge/imgforge/internal/lists"
 	"mvdan.cc/sh/v3/syntax"
 )
 
@@ -26,9 +27,5 @@ func AlwaysQuote(text string) string {
 
 // Join returns a command line in which every word stays as it is.
 func Join(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = Quote(word)
-	}
-	return strings.Join(quoted, " ")
+	return strings.Join(lists.Map(words, Quote), " ")
 }

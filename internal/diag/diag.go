@@ -7,12 +7,15 @@ package diag
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/imgforge/imgforge/internal/lists"
 )
 
 // Pos is a place in a file, counted from 1. Parts that are unknown are zero.
@@ -168,9 +171,14 @@ func (l List) Sorted() List {
 }
 
 func (l List) Error() string {
-	var lines []string
-	for _, f := range l.Sorted() {
-		lines = append(lines, f.String())
+	return strings.Join(lists.Map(l.Sorted(), Finding.String), "\n")
+}
+
+// Collect adds err's findings if it is a List, which describes faults in the user's input. It returns any other error.
+func (l *List) Collect(err error) error {
+	if findings, ok := errors.AsType[List](err); ok {
+		l.Add(findings...)
+		return nil
 	}
-	return strings.Join(lines, "\n")
+	return err
 }

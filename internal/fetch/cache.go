@@ -14,6 +14,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/fileinfo"
 )
 
 // The cache's folders. If their format ever changes, they must get new names, as other releases may share the cache.
@@ -50,7 +51,7 @@ func (c *Cache) Lookup(digest string) (string, bool) {
 		return "", false
 	}
 	if !info.ModTime().Equal(verifiedTime) {
-		if got, err := hashFile(path, crypto.SHA256); err != nil || got != digest {
+		if got, err := fileinfo.Digest(path, crypto.SHA256.New()); err != nil || got != digest {
 			return "", false
 		}
 	}
@@ -145,7 +146,7 @@ func (c *Cache) lock(ctx context.Context, digest string) (unlock func(), err err
 func (c *Cache) publish(partial string, d Digest) (path string, err error) {
 	digest := d.Hex
 	if d.Hash != crypto.SHA256 {
-		if digest, err = hashFile(partial, crypto.SHA256); err != nil {
+		if digest, err = fileinfo.Digest(partial, crypto.SHA256.New()); err != nil {
 			return "", err
 		}
 		if err := c.writeDocument(d.key(), []byte(digest)); err != nil {
@@ -186,15 +187,4 @@ func copyTo(path string, content io.Reader) (digest string, err error) {
 	hash := sha256.New()
 	_, err = io.Copy(io.MultiWriter(f, hash), content)
 	return hex.EncodeToString(hash.Sum(nil)), errors.Join(err, f.Close())
-}
-
-func hashFile(path string, kind crypto.Hash) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	hash := kind.New()
-	_, err = io.Copy(hash, f)
-	return hex.EncodeToString(hash.Sum(nil)), err
 }

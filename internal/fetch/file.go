@@ -15,6 +15,7 @@ import (
 	"github.com/cavaliergopher/grab/v3"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/fileinfo"
 )
 
 // File is a download whose digest is known.
@@ -135,7 +136,7 @@ func (c *Client) grab(ctx context.Context, f File, source Source, partial string
 
 func mismatch(f File, source Source, partial string, cause error) error {
 	problem := fmt.Sprintf("does not have the expected size of %d bytes", f.Size)
-	if got, err := hashFile(partial, f.digest().Hash); err == nil && errors.Is(cause, grab.ErrBadChecksum) {
+	if got, err := fileinfo.Digest(partial, f.digest().Hash.New()); err == nil && errors.Is(cause, grab.ErrBadChecksum) {
 		problem = fmt.Sprintf("has %s %s, not the expected %s", f.digest().kind(), got, f.digest().Hex)
 	}
 	return diag.Errorf(diag.Pos{}, "digest-mismatch", "%s from %s %s", f.Name, source.URL, problem).
@@ -161,8 +162,6 @@ func (b boundedClient) Do(request *http.Request) (*http.Response, error) {
 }
 
 func sizeOf(path string) int64 {
-	if info, err := os.Stat(path); err == nil {
-		return info.Size()
-	}
-	return 0
+	size, _ := fileinfo.Size(path)
+	return size
 }

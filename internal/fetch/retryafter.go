@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/imgforge/imgforge/internal/interrupt"
 )
 
 // maxRetryAfter is the longest that a server may make us wait before one more try.
@@ -35,7 +37,8 @@ func (p *pauses) wait(ctx context.Context, host string) error {
 	p.mu.Lock()
 	pause := time.Until(p.until[host])
 	p.mu.Unlock()
-	return sleep(ctx, pause)
+	interrupt.Sleep(ctx, pause)
+	return ctx.Err()
 }
 
 // record keeps the pause that a response from host asks for. It fails if the pause is too long.

@@ -11,9 +11,9 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"time"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/interrupt"
 )
 
 // Source is a URL that may have a file.
@@ -124,18 +124,10 @@ func (c *Client) retry(ctx context.Context, try func() error) error {
 		if err == nil || failures == maxAttempts || !isTransient(err) {
 			return err
 		}
-		if err := sleep(ctx, c.backoff<<(failures-1)); err != nil {
-			return err
+		if !interrupt.Sleep(ctx, c.backoff<<(failures-1)) {
+			return ctx.Err()
 		}
 	}
-}
-
-func sleep(ctx context.Context, pause time.Duration) error {
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }
 
 // isDiskError reports whether err comes from this machine's files, as with a full disk. No other source would help.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/coreos/ignition/v2/config/v3_6/types"
 	"go.yaml.in/yaml/v4"
+	"k8s.io/utils/ptr"
 
 	"github.com/imgforge/imgforge/internal/diag"
 )
@@ -103,10 +104,7 @@ func (e *Entry) Mode() (int, bool) {
 	case KindDirectory:
 		mode = storage.Directories[0].Mode
 	}
-	if mode == nil {
-		return 0, false
-	}
-	return *mode, true
+	return ptr.Deref(mode, 0), mode != nil
 }
 
 // Contents returns a file's bytes, if the config itself holds them uncompressed.

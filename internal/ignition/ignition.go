@@ -7,12 +7,13 @@ import (
 
 // AppendIgnition appends the config as one line of Ignition JSON, in the oldest spec that can hold it.
 func (c *Config) AppendIgnition(out []byte) []byte {
-	config := c.joined()
+	config := c.Ignition()
 	config.Ignition.Version = c.spec().Ignition
 	return append(append(out, marshal(config)...), '\n')
 }
 
-func (c *Config) joined() (config types.Config) {
+// Ignition returns the entries as one config, without a version. It shares their values: do not change them.
+func (c *Config) Ignition() (config types.Config) {
 	for _, e := range c.Entries {
 		e.section.join(&config, &e.config)
 	}

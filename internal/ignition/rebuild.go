@@ -8,9 +8,6 @@ import (
 	"github.com/vincent-petithory/dataurl"
 )
 
-// AsIgnition returns a config that holds the entry alone. Its lists are the entry's own: do not change them.
-func (e *Entry) AsIgnition() types.Config { return e.config }
-
 // AsButane returns the entry as NODE.bu has it.
 func (e *Entry) AsButane() string { return string(e.yaml()) }
 

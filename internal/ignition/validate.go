@@ -19,7 +19,7 @@ func (c *Config) validate() (problems diag.List) {
 	for _, e := range c.Entries {
 		problems.Add(e.validate()...)
 	}
-	whole := c.joined()
+	whole := c.Ignition()
 	between := whole.Validate(vpath.New("json"))
 	between.Merge(whole.Storage.Validate(vpath.New("json", "storage")))
 	between.Merge(whole.Systemd.Validate(vpath.New("json", "systemd")))

@@ -5,6 +5,7 @@ package projectfs
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -15,6 +16,7 @@ import (
 	"sync"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/fileinfo"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
@@ -36,7 +38,7 @@ func Open(dir string) (*FS, error) {
 		root, err = os.OpenRoot(dir)
 	}
 	if err != nil {
-		return nil, diag.Errorf(diag.Pos{File: dir}, "missing-file", "cannot open the project: %v", cause(err)).
+		return nil, diag.Errorf(diag.Pos{File: dir}, "missing-file", "cannot open the project: %v", fileinfo.Cause(err)).
 			WithHint("name an existing folder with -C, or make one with `imgforge init`").Err()
 	}
 	return &FS{fsys: root.FS(), close: root.Close, layout: layout, named: &sync.Map{}}, nil
@@ -196,9 +198,7 @@ func (f *FS) YAMLFiles(dir string) (names []string, problems diag.List) {
 }
 
 func (f *FS) place(name string, at diag.Pos) diag.Pos {
-	if at.File == "" {
-		at.File = f.Display(name)
-	}
+	at.File = cmp.Or(at.File, f.Display(name))
 	return at
 }
 
@@ -213,12 +213,5 @@ func (f *FS) problem(name string, at diag.Pos, err error) diag.List {
 	if errors.Is(err, fs.ErrNotExist) {
 		hint = "paths are relative to the file that names them"
 	}
-	return diag.List{diag.Errorf(at, "missing-file", "cannot read %s: %v", name, cause(err)).WithHint("%s", hint)}
-}
-
-func cause(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
-	}
-	return err
+	return diag.List{diag.Errorf(at, "missing-file", "cannot read %s: %v", name, fileinfo.Cause(err)).WithHint("%s", hint)}
 }

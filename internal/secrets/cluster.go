@@ -102,9 +102,7 @@ func (s *Store) makeCluster() error {
 		} else {
 			credential, err = s.selfSign(name.CommonName())
 		}
-		if faults, ok := errors.AsType[diag.List](err); ok {
-			problems.Add(faults...)
-		} else if err != nil {
+		if err := problems.Collect(err); err != nil {
 			return err
 		}
 		s.newCluster[string(name)+".crt"] = []byte(credential.CertificatePEM)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lists"
 )
 
 const (
@@ -95,13 +96,8 @@ func (h *holder) damaged(err error) error {
 		WithHint("restore the file from your backup, or delete it to have new certificates made").Err()
 }
 
-func (h *holder) named(name string) (blocks []*pem.Block) {
-	for _, block := range h.blocks {
-		if block.Headers[nameHeader] == name {
-			blocks = append(blocks, block)
-		}
-	}
-	return blocks
+func (h *holder) named(name string) []*pem.Block {
+	return lists.Filter(h.blocks, func(block *pem.Block) bool { return block.Headers[nameHeader] == name })
 }
 
 // put replaces the blocks called name.

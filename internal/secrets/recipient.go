@@ -1,6 +1,7 @@
 package secrets
 
 import (
+	"cmp"
 	"crypto/rsa"
 	"errors"
 	"fmt"
@@ -77,9 +78,7 @@ func ParseRecipients(file, text string) (recipients []Recipient, err error) {
 		if err != nil {
 			return nil, diag.Errorf(diag.Pos{File: file, Line: i + 1}, "bad-recipient", "this is no recipient: %v", err).Err()
 		}
-		if r.Comment == "" {
-			r.Comment = diag.Printable(above)
-		}
+		r.Comment = cmp.Or(r.Comment, diag.Printable(above))
 		recipients, above = append(recipients, r), ""
 	}
 	if recipients == nil {

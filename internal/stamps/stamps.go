@@ -4,9 +4,7 @@ package stamps
 
 import (
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -16,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
+	"github.com/imgforge/imgforge/internal/fileinfo"
 )
 
 // Cache is a set of remembered digests. It is safe for concurrent use.
@@ -72,18 +71,12 @@ func (c *Cache) Digest(path string) (string, int64, error) {
 	if e.Stamp == now {
 		return e.SHA256, now.Size, nil
 	}
-	f, err := os.Open(path)
+	digest, err := fileinfo.Digest(path, sha256.New())
 	if err != nil {
 		return "", 0, err
 	}
-	defer f.Close()
-	sum := sha256.New()
-	if _, err := io.Copy(sum, f); err != nil {
-		return "", 0, err
-	}
-	e = entry{now, hex.EncodeToString(sum.Sum(nil)), path}
-	c.put(e)
-	return e.SHA256, now.Size, nil
+	c.put(entry{now, digest, path})
+	return digest, now.Size, nil
 }
 
 // Has reports whether a file exists and has that digest.

@@ -5,6 +5,7 @@
 package build
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -117,9 +118,7 @@ func (o *Output) Build(ctx context.Context, r Request) (Result, error) {
 			"role %s has `payload: download`, which has no image", r.Role.Name).
 			WithHint("it needs only `imgforge lock`; to build one, set the payload to image or extension").Err()
 	}
-	if r.Format == "" {
-		r.Format = format
-	}
+	r.Format = cmp.Or(r.Format, format)
 	plan, err := r.Lock.Plan(r.Spec, r.Role)
 	if err != nil {
 		return Result{}, err

@@ -15,6 +15,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/archive"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/fileinfo"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/layers/internal/filetree"
@@ -147,11 +148,10 @@ func (j *job) download(ctx context.Context, layer string, d lockfile.Fetched) (*
 		}
 		e.Digest = hex.EncodeToString(sum.Sum(nil))
 	}
-	info, err := os.Stat(local)
+	e.Size, err = fileinfo.Size(local)
 	if err != nil {
 		return nil, err
 	}
-	e.Size = info.Size()
 	return filetree.File("a download of layer "+layer, d.Pos, filetree.Files, e, local), nil
 }
 

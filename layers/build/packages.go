@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/layers/internal/filetree"
@@ -75,11 +76,8 @@ func (j *job) openPackages(ctx context.Context, b base) (packages []*addedPackag
 }
 
 // layerDefinitions returns the role's layers as their files define them.
-func (j *job) layerDefinitions() (definitions []layers.Layer) {
-	for _, layer := range j.plan.Layers {
-		definitions = append(definitions, layer.Layer)
-	}
-	return definitions
+func (j *job) layerDefinitions() []layers.Layer {
+	return lists.Map(j.plan.Layers, func(layer lockfile.PlanLayer) layers.Layer { return layer.Layer })
 }
 
 // changeOwnFiles removes and edits the package's files as its scriptlets would.

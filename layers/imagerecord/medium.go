@@ -93,12 +93,10 @@ func Media(outDir string) (media []Medium, err error) {
 				continue
 			}
 			m, err := ReadMedium(path)
-			if findings, ok := errors.AsType[diag.List](err); ok {
-				problems.Add(findings...)
-			} else if err != nil {
-				return media, err
-			} else {
+			if err == nil {
 				media = append(media, m)
+			} else if problems.Collect(err) != nil {
+				return media, err
 			}
 		}
 	}

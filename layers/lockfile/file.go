@@ -12,16 +12,14 @@ import (
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/fileinfo"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
 const header = "# Written by `imgforge lock`. Commit it; move it with `imgforge lock --update`.\n"
 
 // Exists reports whether the project in dir has a lock.
-func Exists(dir string) bool {
-	_, err := os.Lstat(filepath.Join(dir, FileName))
-	return err == nil
-}
+func Exists(dir string) bool { return fileinfo.Exists(filepath.Join(dir, FileName)) }
 
 // Read returns the lock of the project in dir.
 func Read(dir string) (*Lock, error) {

@@ -8,10 +8,10 @@
 package lockfile
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/distro"
+	"github.com/imgforge/imgforge/internal/lists"
 )
 
 // FileName is the lock's name in a project.
@@ -153,42 +153,35 @@ func (w Words) List() []string { return strings.Fields(string(w)) }
 
 // Role returns the role of that name.
 func (l *Lock) Role(name string) (Role, bool) {
-	return find(l.Roles, func(r Role) bool { return r.Name == name })
+	return lists.Find(l.Roles, func(r Role) bool { return r.Name == name })
 }
 
 // Package returns the package with that ID.
 func (l *Lock) Package(id string) (Package, bool) {
-	return find(l.Packages, func(p Package) bool { return p.ID() == id })
+	return lists.Find(l.Packages, func(p Package) bool { return p.ID() == id })
 }
 
 // Download returns the download with that URL.
 func (l *Lock) Download(url string) (Download, bool) {
-	return find(l.Downloads, func(d Download) bool { return d.URL == url })
+	return lists.Find(l.Downloads, func(d Download) bool { return d.URL == url })
 }
 
 // Image returns the container image with that reference.
 func (l *Lock) Image(reference string) (Image, bool) {
-	return find(l.Images, func(i Image) bool { return i.Reference == reference })
+	return lists.Find(l.Images, func(i Image) bool { return i.Reference == reference })
 }
 
 // Repository returns the repository of that name.
 func (l *Lock) Repository(name string) (Repository, bool) {
-	return find(l.Repositories, func(r Repository) bool { return r.Name == name })
+	return lists.Find(l.Repositories, func(r Repository) bool { return r.Name == name })
 }
 
 // Key returns the key with that fingerprint.
 func (l *Lock) Key(fingerprint string) (Key, bool) {
-	return find(l.Keys, func(k Key) bool { return k.Fingerprint == fingerprint })
+	return lists.Find(l.Keys, func(k Key) bool { return k.Fingerprint == fingerprint })
 }
 
 // Artifact returns the release's file of that name.
 func (l *Lock) Artifact(name string) (Artifact, bool) {
-	return find(l.OS.Artifacts, func(a Artifact) bool { return a.Name == name })
-}
-
-func find[T any](list []T, match func(T) bool) (found T, ok bool) {
-	if i := slices.IndexFunc(list, match); i >= 0 {
-		return list[i], true
-	}
-	return found, false
+	return lists.Find(l.OS.Artifacts, func(a Artifact) bool { return a.Name == name })
 }

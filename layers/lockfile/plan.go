@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 	"github.com/imgforge/imgforge/layers"
 )
@@ -66,7 +67,7 @@ func (l *Lock) Plan(spec layers.Spec, role layers.Role) (Plan, error) {
 
 // Layer returns what the layer of that name brings, which may be nothing.
 func (r Role) Layer(name string) Layer {
-	layer, _ := find(r.Layers, func(l Layer) bool { return l.Name == name })
+	layer, _ := lists.Find(r.Layers, func(l Layer) bool { return l.Name == name })
 	return layer
 }
 

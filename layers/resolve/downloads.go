@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/imgforge/imgforge/internal/archive"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/fetch"
+	"github.com/imgforge/imgforge/internal/fileinfo"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/internal/rpm"
@@ -155,10 +155,7 @@ func (r *resolver) fetchDownload(ctx context.Context, d layers.Download, nodeUnp
 	if err != nil {
 		return locked, err
 	}
-	info, err := os.Stat(file)
-	if err == nil {
-		locked.Size = info.Size()
-	}
+	locked.Size, err = fileinfo.Size(file)
 	return locked, err
 }
 

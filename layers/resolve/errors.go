@@ -31,9 +31,7 @@ func inParallel(n int, fn func(i int) error) error {
 func joinErrors(errs ...error) error {
 	var all diag.List
 	for _, err := range errs {
-		if problems, ok := errors.AsType[diag.List](err); ok {
-			all.Add(problems...)
-		} else if err != nil {
+		if err := all.Collect(err); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/distro/fcos"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/internal/rpm"
 	"github.com/imgforge/imgforge/layers/lockfile"
@@ -157,10 +158,7 @@ func (r *resolver) accept(file keyFile, offered rpm.Keyring) (accepted []string)
 }
 
 func noKey(file keyFile, offered rpm.Keyring) error {
-	var found []string
-	for _, key := range offered {
-		found = append(found, key.Fingerprint())
-	}
+	found := lists.Map(offered, rpm.Key.Fingerprint)
 	wanted, hint := "the release's key", "check the key file, and any mirror that serves it"
 	if file.expected != nil {
 		wanted = "the key " + strings.Join(file.expected, " or ")

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
+	"github.com/imgforge/imgforge/internal/interrupt"
 	"github.com/imgforge/imgforge/layers/lockfile"
 )
 
@@ -108,7 +109,7 @@ func writeFile(ctx context.Context, archive *tar.Writer, e entry) error {
 	}
 	defer f.Close()
 	digest := newHashCounter()
-	if err := writeMember(archive, filesDir+e.SHA256, e.Size, io.TeeReader(cancellable{ctx, f}, digest)); err != nil {
+	if err := writeMember(archive, filesDir+e.SHA256, e.Size, io.TeeReader(interrupt.Reader(ctx, f), digest)); err != nil {
 		return err
 	}
 	if digest.hex() != e.SHA256 {

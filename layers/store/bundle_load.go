@@ -14,6 +14,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/fetch"
+	"github.com/imgforge/imgforge/internal/interrupt"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 	"github.com/imgforge/imgforge/layers/lockfile"
 )
@@ -22,7 +23,7 @@ import (
 // intact. Files that come before any damage have been verified, and stay in the cache. name is for messages.
 func LoadBundle(ctx context.Context, name string, r io.Reader, cache *fetch.Cache) (*lockfile.Lock, BundleSummary, error) {
 	digest := newHashCounter()
-	whole := bufio.NewReaderSize(io.TeeReader(cancellable{ctx, r}, digest), 1<<20)
+	whole := bufio.NewReaderSize(io.TeeReader(interrupt.Reader(ctx, r), digest), 1<<20)
 	lock, files, err := load(ctx, tar.NewReader(whole), cache)
 	if err == nil {
 		_, err = io.Copy(io.Discard, whole)
@@ -153,16 +154,3 @@ func (h *hashCounter) summary(files int) BundleSummary {
 }
 
 func (h *hashCounter) hex() string { return fmt.Sprintf("%x", h.hash.Sum(nil)) }
-
-// cancellable is a reader that fails once its context has ended.
-type cancellable struct {
-	ctx context.Context
-	r   io.Reader
-}
-
-func (c cancellable) Read(p []byte) (int, error) {
-	if err := c.ctx.Err(); err != nil {
-		return 0, err
-	}
-	return c.r.Read(p)
-}

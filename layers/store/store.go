@@ -13,6 +13,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/fetch"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/internal/rpm"
 	"github.com/imgforge/imgforge/layers/lockfile"
@@ -93,10 +94,7 @@ func (s *Store) signature(ctx context.Context, a lockfile.Artifact) (string, err
 }
 
 func (s *Store) unknownArtifact(name string) error {
-	var names []string
-	for _, a := range s.lock.OS.Artifacts {
-		names = append(names, a.Name)
-	}
+	names := lists.Map(s.lock.OS.Artifacts, func(a lockfile.Artifact) string { return a.Name })
 	hint := diag.Suggest(name, names)
 	if names == nil {
 		hint = "disks and boot files come from a stream: set os.stream beside os.image"

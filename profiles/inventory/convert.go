@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lists"
 )
 
 // The groups of Kubespray and openshift-ansible, under their old and new names.
@@ -89,10 +90,7 @@ func (c *converter) members() (members []member) {
 		if m.master || m.worker {
 			members = append(members, m)
 		} else {
-			var groups []string
-			for _, g := range h.groups {
-				groups = append(groups, g.name)
-			}
+			groups := lists.Map(h.groups, func(g *group) string { return g.name })
 			c.notes.Add(notImported(h.at, "the host %s (%s) is neither a master nor a worker",
 				h.name, cmp.Or(strings.Join(groups, ", "), "in no group")))
 		}

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/fileinfo"
 	"github.com/imgforge/imgforge/profiles"
 )
 
@@ -84,10 +84,8 @@ func (d *draft) errorf(at diag.Pos, hint, format string, args ...any) {
 }
 
 func (d *draft) hasProfile(role string) bool {
-	return slices.ContainsFunc([]string{".yaml", ".yml"}, func(ending string) bool {
-		_, err := os.Lstat(filepath.Join(d.Dir, "profiles", role+ending))
-		return err == nil
-	})
+	stem := filepath.Join(d.Dir, "profiles", role)
+	return fileinfo.Exists(stem+".yaml") || fileinfo.Exists(stem+".yml")
 }
 
 // tidyNames turns the names that Ansible and spreadsheets allow into valid node names.

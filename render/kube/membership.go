@@ -12,6 +12,7 @@ import (
 	"github.com/imgforge/imgforge/internal/bash"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/profiles"
 )
 
@@ -134,9 +135,7 @@ func (c component) firstStartContainer() string {
 	}
 	c.extraArgs["listen-client-urls"] = etcdURL(loopback, 2379)
 	delete(c.extraArgs, "listen-client-http-urls")
-	for _, word := range c.command() {
-		config.Command = append(config.Command, unescapeCommand(word))
-	}
+	config.Command = lists.Map(c.command(), unescapeCommand)
 	for _, v := range c.volumes() {
 		config.Mounts = append(config.Mounts, mount{v.MountPath, v.HostPath, v.ReadOnly})
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/profiles"
@@ -124,10 +125,7 @@ func TokenPath(role string) string { return ObjectDir + "/20-token-" + role + ".
 func TokenSecret(token secrets.Token) string { return execute("token.yaml", token) }
 
 func (c *Cluster) applySettings(n *profiles.Node) ignition.File {
-	var masters []string
-	for _, master := range c.project.Masters {
-		masters = append(masters, master.Name)
-	}
+	masters := lists.Map(c.project.Masters, func(n *profiles.Node) string { return n.Name })
 	socket := ""
 	if c.socketInAnnotation() {
 		socket = c.Socket()

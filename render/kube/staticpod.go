@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/profiles"
 )
 
@@ -179,9 +180,6 @@ func (c *Cluster) components(n *profiles.Node) []component {
 	return []component{c.etcd(n), c.apiServer(n), c.controllerManager(), c.scheduler()}
 }
 
-func (c *Cluster) staticPods(n *profiles.Node) (files []ignition.File) {
-	for _, component := range c.components(n) {
-		files = append(files, component.manifest())
-	}
-	return files
+func (c *Cluster) staticPods(n *profiles.Node) []ignition.File {
+	return lists.Map(c.components(n), component.manifest)
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/coreos/ignition/v2/config/util"
 	"github.com/coreos/ignition/v2/config/v3_6/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/ignition"
@@ -111,16 +112,16 @@ func Of(c *ignition.Config) State {
 }
 
 func itemsOf(e *ignition.Entry) (items []Item) {
-	switch config := e.AsIgnition(); {
+	switch config := e.Ignition(); {
 	case e.Name == RecordPath:
 	case e.Kind() == ignition.KindFile:
 		items = []Item{fileItem(e, config.Storage.Files[0])}
 	case e.Kind() == ignition.KindDirectory:
 		d := config.Storage.Directories[0]
-		items = []Item{Item{Kind: Directory, Name: d.Path, Mode: modeOr(d.Mode, 0o755), Owner: owner(d.Node)}.With("")}
+		items = []Item{Item{Kind: Directory, Name: d.Path, Mode: ptr.Deref(d.Mode, 0o755), Owner: owner(d.Node)}.With("")}
 	case e.Kind() == ignition.KindLink && !util.IsTrue(config.Storage.Links[0].Hard):
 		l := config.Storage.Links[0]
-		items = []Item{Item{Kind: Link, Name: l.Path}.With(text(l.Target))}
+		items = []Item{Item{Kind: Link, Name: l.Path}.With(ptr.Deref(l.Target, ""))}
 	case e.Kind() == ignition.KindUnit:
 		items = unitItems(config.Systemd.Units[0])
 	case e.Kind() == ignition.KindUser:
@@ -158,11 +159,11 @@ func fileItem(e *ignition.Entry, f types.File) Item {
 	}
 	// The lists of archives to unpack are deleted by the first boot, so they cannot be compared later.
 	if whole && !strings.HasPrefix(f.Path, "/var/lib/imgforge/unpack/") {
-		return Item{Kind: File, Name: f.Path, Mode: modeOr(f.Mode, 0o644), Owner: owner(f.Node)}.With(string(contents))
+		return Item{Kind: File, Name: f.Path, Mode: ptr.Deref(f.Mode, 0o644), Owner: owner(f.Node)}.With(string(contents))
 	}
 	item := described(Provision, "file "+f.Path, e)
 	if hash := f.Contents.Verification.Hash; hash != nil && len(f.Append) == 0 { // where it came from does not matter
-		item.Digest = item.With(*hash + strconv.Itoa(modeOr(f.Mode, 0o644)) + owner(f.Node)).Digest
+		item.Digest = item.With(*hash + strconv.Itoa(ptr.Deref(f.Mode, 0o644)) + owner(f.Node)).Digest
 	}
 	return item
 }
@@ -171,7 +172,7 @@ func unitItems(u types.Unit) (items []Item) {
 	file := Item{Kind: File, Name: UnitDir + u.Name, Mode: 0o644, Owner: Root}
 	if util.IsTrue(u.Mask) {
 		items = append(items, Item{Kind: Link, Name: file.Name}.With("/dev/null"))
-	} else if text(u.Contents) != "" {
+	} else if ptr.Deref(u.Contents, "") != "" {
 		items = append(items, file.With(*u.Contents))
 	}
 	for _, dropin := range u.Dropins {
@@ -196,7 +197,7 @@ func userItems(u types.PasswdUser) (items []Item) {
 		if strings.HasSuffix(keys, "\n\n") { // Ignition ends the last key only if it must
 			keys = keys[:len(keys)-1]
 		}
-		path := cmp.Or(text(u.HomeDir), home) + "/.ssh/authorized_keys.d/ignition"
+		path := cmp.Or(ptr.Deref(u.HomeDir, ""), home) + "/.ssh/authorized_keys.d/ignition"
 		items = append(items, Item{Kind: File, Name: path, Mode: 0o600, Owner: u.Name + ":"}.With(keys))
 	}
 	u.SSHAuthorizedKeys = nil
@@ -228,24 +229,10 @@ func owner(n types.Node) string {
 	either := func(name *string, id *int) string {
 		if id != nil {
 			return strconv.Itoa(*id)
-		} else if text(name) == "" || *name == "root" {
+		} else if ptr.Deref(name, "") == "" || *name == "root" {
 			return "0"
 		}
 		return *name
 	}
 	return either(n.User.Name, n.User.ID) + ":" + either(n.Group.Name, n.Group.ID)
-}
-
-func modeOr(mode *int, otherwise int) int {
-	if mode == nil {
-		return otherwise
-	}
-	return *mode
-}
-
-func text(s *string) string {
-	if s == nil {
-		return ""
-	}
-	return *s
 }

@@ -36,7 +36,7 @@ func (r *Reviewer) Config(c *ignition.Config) *ignition.Config {
 		}
 		switch {
 		case e.Kind() == ignition.KindIgnition:
-			head = r.entries[e].AsIgnition()
+			head = *r.entries[e].Ignition()
 		case e.Name != nodestate.RecordPath && e.Name != kube.ObjectIndex: // those two hold digests of secrets
 			rest = append(rest, r.entries[e])
 		}
@@ -50,7 +50,7 @@ func Unmarked(c *ignition.Config) (*ignition.Config, bool) {
 	if len(c.Entries) == 0 {
 		return c, false
 	}
-	head := c.Entries[0].AsIgnition()
+	head := *c.Entries[0].Ignition()
 	merge := head.Ignition.Config.Merge
 	if len(merge) == 0 || merge[0].Source == nil || *merge[0].Source != Mark {
 		return c, false
@@ -61,7 +61,7 @@ func Unmarked(c *ignition.Config) (*ignition.Config, bool) {
 
 // entry returns e without its secrets.
 func (r Redactor) entry(e *ignition.Entry) *ignition.Entry {
-	c := e.AsIgnition()
+	c := *e.Ignition()
 	i := &c.Ignition
 	i.Proxy.HTTPProxy, i.Proxy.HTTPSProxy = r.masked(i.Proxy.HTTPProxy), r.masked(i.Proxy.HTTPSProxy)
 	i.Config.Merge = changeEach(i.Config.Merge, func(s *types.Resource) { r.resource(s, "", 0) })

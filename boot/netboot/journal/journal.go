@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
+	"github.com/imgforge/imgforge/internal/fileinfo"
 )
 
 // Folder is the project's folder that holds the journal. It is outside out/, which users delete.
@@ -103,10 +104,7 @@ func Read(dir string) (*State, error) {
 }
 
 // Exists reports whether the project in dir has a journal.
-func Exists(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, Folder, fileName))
-	return err == nil
-}
+func Exists(dir string) bool { return fileinfo.Exists(filepath.Join(dir, Folder, fileName)) }
 
 // Append records events in the journal of the project in dir.
 func Append(dir string, events ...Event) error {

@@ -66,9 +66,5 @@ func (t Table[T]) Update(ctx context.Context, dir string, change func(entries ma
 	if err := change(entries); err != nil {
 		return err
 	}
-	data, err := json.MarshalIndent(tableFile[T]{tableVersion, entries}, "", "  ")
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(filepath.Join(folder, string(t)), append(data, '\n'), 0o600)
+	return atomicfile.WriteJSON(filepath.Join(folder, string(t)), tableFile[T]{tableVersion, entries}, 0o600)
 }

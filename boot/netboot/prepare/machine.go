@@ -11,6 +11,7 @@ import (
 	"github.com/imgforge/imgforge/boot/netboot"
 	"github.com/imgforge/imgforge/boot/netboot/journal"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/render"
 )
@@ -19,10 +20,8 @@ import (
 type assets []media.Asset
 
 func (list assets) of(kind media.Kind) media.Asset {
-	if i := slices.IndexFunc(list, func(a media.Asset) bool { return a.Kind == kind }); i >= 0 {
-		return list[i]
-	}
-	return media.Asset{}
+	asset, _ := lists.Find(list, func(a media.Asset) bool { return a.Kind == kind })
+	return asset
 }
 
 // register adds the files that exist to the site's assets.
@@ -67,7 +66,10 @@ func (b *builder) assetURL(name string) string { return b.URL + "/assets/" + nam
 
 // finish fills in a machine's Ignition config, and the kernel and initrds that it boots.
 func (b *builder) finish(r render.Rendered, list assets) (err error) {
-	m := b.machines[r.Node.Name]
+	m := b.Site.Pool
+	if !r.Node.IsPool() {
+		m = b.machines[r.Node.Name]
+	}
 	for _, a := range list {
 		if a.Missing {
 			m.Missing = append(m.Missing, netboot.Missing{Name: a.Name, Command: a.Command})

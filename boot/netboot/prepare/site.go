@@ -175,7 +175,6 @@ func (b *builder) pool(p *profiles.Project) (*profiles.Node, diag.List) {
 	pool := *role.Pool.Node
 	pool.Disks = profiles.Disks{} // an unlisted machine's disks must never be written to
 	b.Site.Pool = describe(&pool)
-	b.machines[""] = b.Site.Pool
 	return &pool, nil
 }
 

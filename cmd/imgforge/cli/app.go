@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -19,12 +20,7 @@ type app struct {
 }
 
 // outDir returns the folder for results.
-func (a *app) outDir() string {
-	if a.out != "" {
-		return a.out
-	}
-	return filepath.Join(a.dir, "out")
-}
+func (a *app) outDir() string { return cmp.Or(a.out, filepath.Join(a.dir, "out")) }
 
 // notef prints a line that is not a result.
 func (a *app) notef(format string, args ...any) { fmt.Fprintf(a.stderr, format+"\n", args...) }
@@ -46,4 +42,13 @@ func (a *app) printFindings(findings diag.List) {
 	for _, f := range findings.Sorted() {
 		a.notef("%s", f)
 	}
+}
+
+// print prints a command's result: the report with --json, and otherwise the text.
+func (a *app) print(report any, format string, args ...any) error {
+	if a.json {
+		return a.printJSON(report)
+	}
+	_, err := fmt.Fprintf(a.stdout, format, args...)
+	return err
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -133,10 +132,5 @@ func (a *app) loadBundle(ctx context.Context, file string, replace bool) error {
 }
 
 func (a *app) printBundle(verb string, report bundleReport) error {
-	if a.json {
-		return a.printJSON(report)
-	}
-	_, err := fmt.Fprintf(a.stdout, "%s %s: %s\nsha256: %s\n", verb,
-		report.File, filesAndSize(report.Files, report.Bytes), report.SHA256)
-	return err
+	return a.print(report, "%s %s: %s\nsha256: %s\n", verb, report.File, filesAndSize(report.Files, report.Bytes), report.SHA256)
 }

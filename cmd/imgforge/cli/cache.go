@@ -30,10 +30,7 @@ func (a *app) fetchClient() (*fetch.Client, error) {
 
 // commandGroup returns a command that only leads to others.
 func commandGroup(name, short string, subcommands ...*cobra.Command) *cobra.Command {
-	group := &cobra.Command{
-		Use: name, Short: short, Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return usagef("%s needs a subcommand", name) },
-	}
+	group := &cobra.Command{Use: name, Short: short}
 	group.AddCommand(subcommands...)
 	return group
 }
@@ -92,16 +89,12 @@ All projects share the cache: $IMGFORGE_CACHE, or imgforge in the user's cache f
 }
 
 func (a *app) printPruned(report pruneReport) error {
-	if a.json {
-		return a.printJSON(report)
-	}
 	verb := "removed"
 	if report.DryRun {
 		verb = "would remove"
 	}
-	_, err := fmt.Fprintf(a.stdout, "%s: %s %s, leaving %s\n", report.Cache, verb,
+	return a.print(report, "%s: %s %s, leaving %s\n", report.Cache, verb,
 		filesAndSize(report.Removed.Files, report.Removed.Bytes), filesAndSize(report.Kept.Files, report.Kept.Bytes))
-	return err
 }
 
 func filesAndSize(files int, bytes int64) string {

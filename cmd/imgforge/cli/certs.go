@@ -36,10 +36,7 @@ type certsReport struct {
 type certsChoice struct{ role, node string }
 
 func (c *certsChoice) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&c.role, "role", "", "only the nodes, or the token, of this `role`")
-	cmd.Flags().StringVar(&c.node, "node", "", "only the node of this `name`")
-	cmd.MarkFlagsMutuallyExclusive("role", "node")
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return needNames(cmd, "role", "node") }
+	addNodeFlags(cmd, &c.role, &c.node, "only the nodes, or the token, of this `role`", "only the node of this `name`")
 }
 
 // nodes returns nil if nothing is picked.

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/dustin/go-humanize/english"
@@ -68,11 +67,8 @@ func (a *app) check(ctx context.Context, f checkFlags, names []string) error {
 		return findings
 	}
 	a.printFindings(findings)
-	if a.json {
-		return a.printJSON(findingsReport{findings.Sorted()})
-	}
-	_, err = fmt.Fprintf(a.stdout, "checked %s: no errors, %s\n", subject, english.Plural(len(findings), "warning", ""))
-	return err
+	return a.print(findingsReport{findings.Sorted()},
+		"checked %s: no errors, %s\n", subject, english.Plural(len(findings), "warning", ""))
 }
 
 // findings also says what was checked.
@@ -88,7 +84,7 @@ func (a *app) findings(ctx context.Context, o render.CheckOptions) (findings dia
 		}
 		return slices.Concat(verdict.WithoutSuperseded(findings), verdict.Findings()).Sorted(), subject, nil
 	}
-	w, err := render.Open(a.dir, a.outDir(), a.now())
+	w, err := a.openProject()
 	if err != nil {
 		return nil, "", err
 	}

@@ -27,7 +27,7 @@ gives them away. A hidden value that has changed is marked.`,
 		Example: "  imgforge diff\n  imgforge diff --no-secrets --against ../main --exit-code",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := needNames(cmd, "role", "node", "against"); err != nil {
+			if err := needNames(cmd, "against"); err != nil {
 				return err
 			}
 			changed, err := a.diff(cmd.Context(), o, summary)
@@ -38,13 +38,11 @@ gives them away. A hidden value that has changed is marked.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.Role, "role", "", "compare the nodes of this `role`")
-	flags.StringVar(&o.Node, "node", "", "compare the node of this `name`")
+	addNodeFlags(cmd, &o.Role, &o.Node, "compare the nodes of this `role`", "compare the node of this `name`")
 	flags.StringVar(&o.Against, "against", "", "compare with this `folder`: a render, or another copy of the project")
 	flags.BoolVar(&o.NoSecrets, "no-secrets", false, "compare without the project's secrets")
 	flags.BoolVar(&exitCode, "exit-code", false, "exit with 1 if anything differs")
 	flags.BoolVar(&summary, "summary", false, "list the changes, but not the changed lines")
-	cmd.MarkFlagsMutuallyExclusive("role", "node")
 	return cmd
 }
 

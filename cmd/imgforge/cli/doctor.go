@@ -11,7 +11,6 @@ import (
 	"github.com/imgforge/imgforge/boot/doctor"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/distro"
-	"github.com/imgforge/imgforge/render"
 )
 
 func newDoctorCommand(a *app) *cobra.Command {
@@ -53,7 +52,7 @@ status is 3 if a tool for building or testing a disk is missing.`,
 // projectArch does not let a faulty project keep the machine from being examined.
 func (a *app) projectArch() string {
 	const usual = string(distro.AMD64)
-	w, err := render.Open(a.dir, a.outDir(), a.now())
+	w, err := a.openProject()
 	if err != nil {
 		a.notef("notice: the project does not load (see `imgforge check`), so this is for %s; choose with --arch", usual)
 		return usual

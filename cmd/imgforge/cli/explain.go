@@ -51,15 +51,11 @@ func (a *app) explainRule(name string) error {
 	if err != nil {
 		return err
 	}
-	if a.json {
-		return a.printJSON(rule)
-	}
 	text := rule.Name + ": " + rule.Meaning
 	if rule.Fix != "" {
 		text += "\nFix: " + rule.Fix
 	}
-	_, err = fmt.Fprintln(a.stdout, text)
-	return err
+	return a.print(rule, "%s\n", text)
 }
 
 // explanation is the result of explain --node.

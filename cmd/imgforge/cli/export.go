@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"net/netip"
 	"path/filepath"
 	"slices"
@@ -91,11 +90,7 @@ func (a *app) export(ctx context.Context, f exportFlags, o prepare.Options, dir 
 		return err
 	}
 	a.printFindings(warnings)
-	if a.json {
-		return a.printJSON(exportReport{f.to, dir, tree.Names(), warnings.Sorted()})
-	}
-	_, err = fmt.Fprintf(a.stdout, "wrote %s (%d files)\n", dir, len(tree))
-	return err
+	return a.print(exportReport{f.to, dir, tree.Names(), warnings.Sorted()}, "wrote %s (%d files)\n", dir, len(tree))
 }
 
 func (a *app) exportSite(

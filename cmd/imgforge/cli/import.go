@@ -10,7 +10,6 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/profiles/inventory"
-	"github.com/imgforge/imgforge/render"
 	"github.com/imgforge/imgforge/render/kube"
 )
 
@@ -69,7 +68,7 @@ password, and replaces no file.`,
 
 // importBlockers returns what keeps the project's nodes from being rendered.
 func (a *app) importBlockers() (blocking diag.List, err error) {
-	w, err := render.Open(a.dir, a.outDir(), a.now())
+	w, err := a.openProject()
 	if problems, ok := errors.AsType[diag.List](err); ok {
 		return slices.DeleteFunc(problems.Sorted(), func(f diag.Finding) bool { return f.Severity != diag.Error }), nil
 	} else if err != nil {

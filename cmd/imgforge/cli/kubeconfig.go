@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -134,9 +133,5 @@ func (a *app) deliverKubeconfig(ctx context.Context, report kubeconfigReport, ou
 	} else if err := a.keepStdoutOutOfGit(ctx); err != nil {
 		return err
 	}
-	if a.json {
-		return a.printJSON(report)
-	}
-	_, err := fmt.Fprint(a.stdout, text)
-	return err
+	return a.print(report, "%s", text)
 }

@@ -68,3 +68,11 @@ func (a *app) completeFromProject(cmd *cobra.Command) {
 		return names
 	})
 }
+
+// addNodeFlags adds --role and --node, of which a command takes at most one. Each usage describes its flag in the help.
+func addNodeFlags(cmd *cobra.Command, role, node *string, roleUsage, nodeUsage string) {
+	cmd.Flags().StringVar(role, "role", "", roleUsage)
+	cmd.Flags().StringVar(node, "node", "", nodeUsage)
+	cmd.MarkFlagsMutuallyExclusive("role", "node")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return needNames(cmd, "role", "node") }
+}

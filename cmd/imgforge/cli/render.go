@@ -55,9 +55,6 @@ project no longer has are removed.
 		Example: "  imgforge render --role master\n  imgforge render --node w1 --stdout > w1.ign",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := needNames(cmd, "role", "node"); err != nil {
-				return err
-			}
 			if f.rejoin && f.node == "" {
 				return usagef("--rejoin is for one master: name it with --node")
 			}
@@ -67,8 +64,7 @@ project no longer has are removed.
 			return a.render(cmd.Context(), f)
 		},
 	}
-	cmd.Flags().StringVar(&f.role, "role", "", "render the nodes of this `role`")
-	cmd.Flags().StringVar(&f.node, "node", "", "render the node of this `name`")
+	addNodeFlags(cmd, &f.role, &f.node, "render the nodes of this `role`", "render the node of this `name`")
 	cmd.Flags().BoolVar(&f.stdout, "stdout", false, "print one node's Ignition instead of writing files")
 	cmd.Flags().BoolVar(&f.noSecrets, "no-secrets", false, "render for review, without the project's secrets")
 	cmd.Flags().BoolVar(&f.rejoin, "rejoin", false, "never let the master form a cluster, only join one")
@@ -76,7 +72,6 @@ project no longer has are removed.
 	cmd.Flags().BoolVar(&f.newCluster, "new-cluster", false, "forget the masters of earlier renders; only if no cluster runs")
 	cmd.MarkFlagsMutuallyExclusive("new-keys", "no-secrets")
 	cmd.MarkFlagsMutuallyExclusive("new-cluster", "no-secrets")
-	cmd.MarkFlagsMutuallyExclusive("role", "node")
 	return cmd
 }
 

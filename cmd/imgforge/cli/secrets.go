@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"os"
 	"strings"
 
@@ -14,10 +13,8 @@ import (
 )
 
 func newSecretsCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "secrets", Short: "Encrypt the secret store, so that it can live in git"}
-	cmd.AddCommand(newSecretsEncryptCommand(a), newSecretsDecryptCommand(a),
-		newSecretsStatusCommand(a), newSecretsRepairCommand(a))
-	return cmd
+	return commandGroup("secrets", "Encrypt the secret store, so that it can live in git",
+		newSecretsEncryptCommand(a), newSecretsDecryptCommand(a), newSecretsStatusCommand(a), newSecretsRepairCommand(a))
 }
 
 type secretsReport struct {
@@ -26,9 +23,6 @@ type secretsReport struct {
 }
 
 func (a *app) printSecrets(recipients []secrets.Recipient) error {
-	if a.json {
-		return a.printJSON(secretsReport{recipients != nil, append([]secrets.Recipient{}, recipients...)})
-	}
 	text := "secrets/ is not encrypted\n"
 	if recipients != nil {
 		text = "secrets/ is encrypted to:\n"
@@ -36,8 +30,7 @@ func (a *app) printSecrets(recipients []secrets.Recipient) error {
 	for _, r := range recipients {
 		text += "  " + r.String() + "\n"
 	}
-	_, err := fmt.Fprint(a.stdout, text)
-	return err
+	return a.print(secretsReport{recipients != nil, append([]secrets.Recipient{}, recipients...)}, "%s", text)
 }
 
 const secretsRemovalNote = `

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -121,11 +120,7 @@ func (a *app) serve(ctx context.Context, f serveFlags) (err error) {
 		o.PXE.Loaders = loaders
 	}
 	o.Listening = func(address net.Addr, url string) error {
-		if a.json {
-			return a.printJSON(serveReport{address.String(), url})
-		}
-		_, err := fmt.Fprintf(a.stdout, "listening on %s: point iPXE at %s/boot.ipxe\n", address, url)
-		return err
+		return a.print(serveReport{address.String(), url}, "listening on %s: point iPXE at %s/boot.ipxe\n", address, url)
 	}
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -79,9 +78,7 @@ func (a *app) checkJournalNodes(kind journal.Kind, nodes []string) error {
 }
 
 func (a *app) printWindow(report windowReport) error {
-	if a.json {
-		return a.printJSON(report)
-	}
+	var text string
 	for _, e := range report.Events {
 		line := "the release window is closed"
 		switch e.Kind {
@@ -93,9 +90,7 @@ func (a *app) printWindow(report windowReport) error {
 				line = "a network boot before " + status.When(e.Until) + " gets its config again, and erases no installation"
 			}
 		}
-		if _, err := fmt.Fprintf(a.stdout, "%s: %s\n", cmp.Or(e.Node, "all nodes"), line); err != nil {
-			return err
-		}
+		text += cmp.Or(e.Node, "all nodes") + ": " + line + "\n"
 	}
-	return nil
+	return a.print(report, "%s", text)
 }

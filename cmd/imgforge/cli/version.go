@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"fmt"
 	"runtime"
 	"runtime/debug"
 
@@ -45,12 +44,7 @@ func newVersionCommand(a *app) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			v := currentVersion()
-			if a.json {
-				return a.printJSON(v)
-			}
-			_, err := fmt.Fprintf(a.stdout, "imgforge %s (%s, %s)\nbutane %s\nignition %s\n",
-				v.Version, v.Go, v.Platform, v.Butane, v.Ignition)
-			return err
+			return a.print(v, "imgforge %s (%s, %s)\nbutane %s\nignition %s\n", v.Version, v.Go, v.Platform, v.Butane, v.Ignition)
 		},
 	}
 }

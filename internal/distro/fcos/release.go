@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lists"
 )
 
 const builds = "https://builds.coreos.fedoraproject.org"
@@ -133,12 +134,7 @@ func ParseIndex(name string, data []byte) (index Index, err error) {
 
 // Find returns the release of that version.
 func (x Index) Find(version string) (IndexEntry, bool) {
-	for _, entry := range x.Releases {
-		if entry.Version == version {
-			return entry, true
-		}
-	}
-	return IndexEntry{}, false
+	return lists.Find(x.Releases, func(entry IndexEntry) bool { return entry.Version == version })
 }
 
 // Newest returns up to n versions, newest first.

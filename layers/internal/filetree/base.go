@@ -1,6 +1,7 @@
 package filetree
 
 import (
+	"cmp"
 	"path"
 	"strings"
 )
@@ -27,10 +28,7 @@ func (b Base) Resolve(p string) (string, bool) {
 	for links := 0; len(rest) > 0; {
 		next := path.Join(resolved, rest[0])
 		rest = rest[1:]
-		target := b.Entries[next].Link
-		if target == "" {
-			target = mergedUsr[next]
-		}
+		target := cmp.Or(b.Entries[next].Link, mergedUsr[next])
 		if target == "" {
 			resolved = next
 			continue

@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/gob"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/distro"
+	"github.com/imgforge/imgforge/internal/fileinfo"
 )
 
 // indexName is the cache's list of entries. Raise its number when Entry or the set of cached files changes.
@@ -74,14 +74,8 @@ func loadBase(dir string) (Base, bool) {
 }
 
 func hasDigest(name, digest string) bool {
-	file, err := os.Open(name)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	sum := sha256.New()
-	_, err = io.Copy(sum, file)
-	return err == nil && hex.EncodeToString(sum.Sum(nil)) == digest
+	got, err := fileinfo.Digest(name, sha256.New())
+	return err == nil && got == digest
 }
 
 // scanBase reads the layers, and writes the cache in dir.

@@ -16,6 +16,7 @@ import (
 	"github.com/ProtonMail/go-crypto/openpgp/packet"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lists"
 )
 
 // signature is one OpenPGP signature over binary data.
@@ -87,10 +88,7 @@ func (k Keyring) verify(signed io.Reader, blobs ...[]byte) (string, error) {
 	if len(others) == 0 {
 		return "", untrustedError{fmt.Errorf("the signature cannot be read: %w", unreadable)}
 	}
-	var trusted []string
-	for _, key := range k {
-		trusted = append(trusted, key.Fingerprint())
-	}
+	trusted := lists.Map(k, Key.Fingerprint)
 	return "", untrustedError{fmt.Errorf("it is signed by the key %s, which is not trusted (trusted: %s)",
 		strings.Join(others, " and "), cmp.Or(strings.Join(trusted, ", "), "none"))}
 }

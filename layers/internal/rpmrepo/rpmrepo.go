@@ -17,6 +17,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/distro/fcos"
 	"github.com/imgforge/imgforge/internal/fetch"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/internal/rpm"
 	"github.com/imgforge/imgforge/layers/internal/rpm/repodata"
@@ -93,10 +94,7 @@ func (r *Repository) mayAsk(address string) bool {
 
 // sources yields the places that may have a file of the repository.
 func (r *Repository) sources(location string) fetch.Sources {
-	var addresses []string
-	for _, base := range r.bases() {
-		addresses = append(addresses, r.os.Mirrored(base+location))
-	}
+	addresses := lists.Map(r.bases(), func(base string) string { return r.os.Mirrored(base + location) })
 	return fetch.URLs(addresses...)
 }
 

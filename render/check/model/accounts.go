@@ -8,6 +8,7 @@ import (
 	"github.com/coreos/ignition/v2/config/util"
 
 	"github.com/coreos/ignition/v2/config/v3_6/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/ignition"
@@ -36,13 +37,13 @@ func (n *Node) Users() (users []types.PasswdUser) {
 func (n *Node) Declares(kind Account, name string) (declared, exists bool) {
 	for _, e := range n.Entries(ignition.KindGroup) {
 		if kind == Group && e.Name == name {
-			return true, valueOr(e.Ignition().Passwd.Groups[0].ShouldExist, true)
+			return true, ptr.Deref(e.Ignition().Passwd.Groups[0].ShouldExist, true)
 		}
 	}
 	for _, u := range n.Users() {
 		// Unless it is told otherwise, useradd gives each user a group of the same name.
-		if u.Name == name && (kind == User || !util.IsTrue(u.NoUserGroup) && valueOr(u.PrimaryGroup, "") == "") {
-			return true, valueOr(u.ShouldExist, true)
+		if u.Name == name && (kind == User || !util.IsTrue(u.NoUserGroup) && ptr.Deref(u.PrimaryGroup, "") == "") {
+			return true, ptr.Deref(u.ShouldExist, true)
 		}
 	}
 	return false, false
@@ -93,8 +94,8 @@ func (n *Node) Homes() map[string]string {
 	homes := map[string]string{"core": "/var/home/core"}
 	for _, u := range n.Users() {
 		delete(homes, u.Name)
-		if u.Name != "root" && valueOr(u.ShouldExist, true) && !util.IsTrue(u.NoCreateHome) {
-			homes[u.Name] = Canonical(valueOr(u.HomeDir, "/home/"+u.Name))
+		if u.Name != "root" && ptr.Deref(u.ShouldExist, true) && !util.IsTrue(u.NoCreateHome) {
+			homes[u.Name] = Canonical(ptr.Deref(u.HomeDir, "/home/"+u.Name))
 		}
 	}
 	return homes

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/coreos/ignition/v2/config/v3_6/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
@@ -123,11 +124,11 @@ func filesOf(e *ignition.Entry) []*File {
 		return []*File{regularFile(e, config.Storage.Files[0])}
 	case ignition.KindDirectory:
 		d := config.Storage.Directories[0]
-		return []*File{newFile(e, d.Node, Directory, valueOr(d.Mode, 0o755))}
+		return []*File{newFile(e, d.Node, Directory, ptr.Deref(d.Mode, 0o755))}
 	case ignition.KindLink:
 		link := config.Storage.Links[0]
 		f := newFile(e, link.Node, Link, 0o777)
-		f.Target = valueOr(link.Target, "")
+		f.Target = ptr.Deref(link.Target, "")
 		return []*File{f}
 	case ignition.KindUnit:
 		return unitFiles(e, config.Systemd.Units[0])
@@ -145,7 +146,7 @@ func newFile(e *ignition.Entry, node types.Node, kind Kind, mode int) *File {
 }
 
 func regularFile(e *ignition.Entry, file types.File) *File {
-	f := newFile(e, file.Node, Regular, valueOr(file.Mode, 0o644))
+	f := newFile(e, file.Node, Regular, ptr.Deref(file.Mode, 0o644))
 	f.Known = !isStockFile(f.Real)
 	if file.Contents.Source != nil {
 		data, ok := ignition.Data(file.Contents)
@@ -169,7 +170,7 @@ func regularFile(e *ignition.Entry, file types.File) *File {
 func unitFiles(e *ignition.Entry, unit types.Unit) []*File {
 	files := []*File{}
 	write := func(name string, contents *string, steps ...any) {
-		if valueOr(contents, "") != "" {
+		if ptr.Deref(contents, "") != "" {
 			place := e.Place(append(steps, "contents")...)
 			f := &File{Path: name, Real: name, Mode: 0o644, Known: true, Pos: place.Pos, BuiltIn: true, Entry: e}
 			f.add(*contents, place)
@@ -188,15 +189,8 @@ func owner(name *string, id *int) string {
 	if id != nil && *id != 0 {
 		return strconv.Itoa(*id)
 	}
-	if text := valueOr(name, ""); text != "root" {
+	if text := ptr.Deref(name, ""); text != "root" {
 		return text
 	}
 	return ""
-}
-
-func valueOr[T any](p *T, fallback T) T {
-	if p == nil {
-		return fallback
-	}
-	return *p
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/profiles"
 )
 
@@ -79,13 +80,8 @@ func (n *Node) IsKubernetes() bool { return n.Spec != nil && n.Spec.Role.Kuberne
 func (n *Node) IsPartial() bool { return n.partial }
 
 // Entries returns the config's entries of one kind.
-func (n *Node) Entries(kind ignition.Kind) (entries []*ignition.Entry) {
-	for _, e := range n.Config.Entries {
-		if e.Kind() == kind {
-			entries = append(entries, e)
-		}
-	}
-	return entries
+func (n *Node) Entries(kind ignition.Kind) []*ignition.Entry {
+	return lists.Filter(n.Config.Entries, func(e *ignition.Entry) bool { return e.Kind() == kind })
 }
 
 // Memo returns parse(f), and caches the result in the file by its type T. Nodes share files, so parse must depend on

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lists"
 	"mvdan.cc/sh/v3/syntax"
 )
 
@@ -177,9 +178,7 @@ func (s *script) call(node *syntax.CallExpr, in context) {
 		return
 	}
 	command := Call{Optional: in.optional, Doubtful: in.doubtful}
-	for _, arg := range node.Args {
-		command.Words = append(command.Words, s.word(arg))
-	}
+	command.Words = lists.Map(node.Args, s.word)
 	name, args := command.Words[0].Text, command.Words[1:]
 	for i, arg := range args {
 		searches := name == "type" || name == "hash" || name == "which" ||

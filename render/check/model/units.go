@@ -230,10 +230,7 @@ func (s *unitSet) findStarted(n *Node) {
 }
 
 func (s *unitSet) markStarted(name string) {
-	u := s.byName[name]
-	if u == nil {
-		u = s.byName[Template(name)]
-	}
+	u := cmp.Or(s.byName[name], s.byName[Template(name)])
 	if u == nil || u.Starts || u.Masked {
 		return
 	}

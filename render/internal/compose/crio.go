@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/profiles"
 )
@@ -32,8 +33,8 @@ func (c *Composer) crioFile(role *profiles.Role) ignition.File {
 	if role.Payload != layers.PayloadDownload {
 		pluginDirs = append(pluginDirs, layers.CNIDir)
 	}
-	pinned := strings.Join(texts(profiles.Strings(c.cluster.Images(role)), strconv.Quote), ",\n  ")
-	text := fmt.Sprintf(crioConfig, c.cluster.PauseImage(), pinned, strings.Join(texts(pluginDirs, strconv.Quote), ", "))
+	pinned := strings.Join(lists.Map(profiles.Strings(c.cluster.Images(role)), strconv.Quote), ",\n  ")
+	text := fmt.Sprintf(crioConfig, c.cluster.PauseImage(), pinned, strings.Join(lists.Map(pluginDirs, strconv.Quote), ", "))
 	return file("/etc/crio/crio.conf.d/50-imgforge.conf", 0o644, text, c.cluster.File.Runtime.Pos, "runtime")
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/distro"
 	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/profiles"
 )
 
@@ -150,8 +151,8 @@ func deviceProfiles(c profiles.Connection) []*keyfile {
 func addressing(k *keyfile, c, main profiles.Connection) {
 	for _, family := range []string{"ipv4", "ipv6"} {
 		ours := func(a netip.Addr) bool { return a.Is4() == (family == "ipv4") }
-		addresses := keep(c.Addresses, func(p netip.Prefix) bool { return ours(p.Addr()) })
-		routes := keep(c.Routes, func(r profiles.Route) bool { return ours(r.To.Addr()) })
+		addresses := lists.Filter(c.Addresses, func(p netip.Prefix) bool { return ours(p.Addr()) })
+		routes := lists.Filter(c.Routes, func(r profiles.Route) bool { return ours(r.To.Addr()) })
 		k.section(family)
 		switch {
 		case c.DHCP:
@@ -172,8 +173,8 @@ func addressing(k *keyfile, c, main profiles.Connection) {
 		for i, address := range addresses {
 			k.set("address"+strconv.Itoa(i+1), address.String())
 		}
-		k.set("gateway", strings.Join(texts(keep(c.Gateways, ours), netip.Addr.String), ""))
-		k.set("dns", list(texts(keep(c.DNS, ours), netip.Addr.String)))
+		k.set("gateway", strings.Join(lists.Map(lists.Filter(c.Gateways, ours), netip.Addr.String), ""))
+		k.set("dns", list(lists.Map(lists.Filter(c.DNS, ours), netip.Addr.String)))
 		k.set("dns-search", list(c.Search))
 		if c.DHCP && len(c.DNS) > 0 {
 			k.set("ignore-auto-dns", "true")
@@ -201,13 +202,4 @@ func list(items []string) string {
 		return ""
 	}
 	return strings.Join(items, ";") + ";"
-}
-
-func keep[T any](items []T, wanted func(T) bool) (kept []T) {
-	for _, item := range items {
-		if wanted(item) {
-			kept = append(kept, item)
-		}
-	}
-	return kept
 }

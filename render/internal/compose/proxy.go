@@ -8,6 +8,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/profiles"
 )
 
@@ -26,7 +27,7 @@ func (c *Composer) noProxy(n *profiles.Node) []string {
 	for _, connection := range n.Connections {
 		networks = append(networks, connection.Addresses...)
 	}
-	return unique(slices.Concat(direct, texts(networks, func(p netip.Prefix) string { return p.Masked().String() }),
+	return unique(slices.Concat(direct, lists.Map(networks, func(p netip.Prefix) string { return p.Masked().String() }),
 		profiles.Strings(n.Proxy.NoProxy)))
 }
 
@@ -37,13 +38,6 @@ func unique(items []string) (firsts []string) {
 		}
 	}
 	return firsts
-}
-
-func texts[T any](items []T, text func(T) string) (all []string) {
-	for _, item := range items {
-		all = append(all, text(item))
-	}
-	return all
 }
 
 // proxies returns the proxies for http and https.

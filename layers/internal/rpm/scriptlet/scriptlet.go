@@ -25,7 +25,6 @@ type Effects struct {
 	Presets, UserPresets []string // units that are enabled if a preset says so
 	Enable               []string // system units that are enabled outright
 	Sysusers             []string // lines of sysusers.d
-	Ldconfig             bool
 	Alternatives         []alternatives.Alternative
 	Shells               []string // lines to add to /etc/shells
 	Edits                []Edit   // of the package's own files in /etc
@@ -69,8 +68,7 @@ func (sys *system) run(s script) error {
 	switch program := path.Base(s.program); {
 	case program == "sh" || program == "bash":
 		return runShell(sys, s.body)
-	case program == "ldconfig":
-		sys.effects.Ldconfig = true
+	case program == "ldconfig": // the build sees for itself whether a node must run it
 		return nil
 	case s.program == "<lua>" && onlyLuaComments(s.body):
 		return nil

@@ -90,7 +90,6 @@ func (sys *system) call(name string, args []string, input string) (result, error
 		return sys.alternatives(args)
 	case "ldconfig":
 		if len(operands(args)) == 0 {
-			sys.effects.Ldconfig = true
 			return result{}, nil
 		}
 	case "systemctl":

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lists"
 )
 
 const (
@@ -117,10 +118,7 @@ func (p *pool) describe(cl *clause) string {
 }
 
 func (p *pool) otherVersions(name string) string {
-	var builds []string
-	for _, c := range rank(name, slices.Clone(p.byName[name])) {
-		builds = append(builds, c.String())
-	}
+	builds := lists.Map(rank(name, slices.Clone(p.byName[name])), (*candidate).String)
 	builds = slices.Compact(builds)
 	if len(builds) == 0 {
 		return ""
