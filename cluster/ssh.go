@@ -76,29 +76,45 @@ type RequestError struct{ message string }
 
 func (e RequestError) Error() string { return e.message }
 
-// Request has root's bash read a script, and call its function request_NAME with the arguments. The function gets
-// data as its input, and Request returns its output. If that takes too long, the connection is closed.
+// Request is Stream for small input and output, with a time limit.
 func (c *Conn) Request(ctx context.Context, script string, data []byte, name string, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+	var in io.Reader
+	if len(data) > 0 {
+		in = bytes.NewReader(data)
+	}
+	var out bytes.Buffer
+	err := c.Stream(ctx, script, in, &out, name, args...)
+	return out.Bytes(), err
+}
+
+// Stream has root's bash read a script, and call its function request_NAME with the arguments. The function reads
+// in, which may be nil, and writes to out. If ctx ends first, the connection is closed.
+func (c *Conn) Stream(ctx context.Context, script string, in io.Reader, out io.Writer, name string, args ...string) error {
 	defer context.AfterFunc(ctx, c.Close)()
 	session, err := c.client.NewSession()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer session.Close()
 	// Bash reads its input a line at a time, so whatever follows the last line is left for the function.
 	const first, last = "set -uo pipefail; export LC_ALL=C PATH=$PATH:/usr/local/bin\n", `"request_$1" "${@:2}"; exit` + "\n"
-	var stdout, stderr bytes.Buffer
-	session.Stdin = io.MultiReader(strings.NewReader(first+script+last), bytes.NewReader(data))
-	session.Stdout, session.Stderr = &stdout, &stderr
+	var stderr bytes.Buffer
+	session.Stdin, session.Stdout, session.Stderr = strings.NewReader(first+script+last), out, &stderr
+	if in != nil {
+		session.Stdin = io.MultiReader(session.Stdin, in)
+	}
 	err = session.Run("sudo -n bash -s -- " + bash.Join(append([]string{name}, args...)...))
 	if _, failed := errors.AsType[*ssh.ExitError](err); failed {
-		return nil, RequestError{name + ": " + diag.Printable(strings.TrimSpace(stderr.String()))}
-	} else if errors.Is(err, io.EOF) && len(data) > 0 { // tar does not read the padding at an archive's end
+		return RequestError{name + ": " + diag.Printable(strings.TrimSpace(stderr.String()))}
+	} else if errors.Is(err, io.EOF) && in != nil { // tar does not read the padding at an archive's end
 		err = nil
 	}
-	return stdout.Bytes(), err
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
 }
 
 // Request logs in to a node for one request without input.
@@ -109,4 +125,16 @@ func (l Login) Request(ctx context.Context, t *Target, script, name string, args
 	}
 	defer conn.Close()
 	return conn.Request(ctx, script, nil, name, args...)
+}
+
+// Stream logs in to a node for one request that may be large or slow.
+func (l Login) Stream(
+	ctx context.Context, t *Target, script string, in io.Reader, out io.Writer, name string, args ...string,
+) error {
+	conn, err := l.Dial(ctx, t)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return conn.Stream(ctx, script, in, out, name, args...)
 }

@@ -183,7 +183,7 @@ func (s *checkedNode) podRuns(ctx context.Context) (string, error) {
 	// The namespace's service account may not exist yet.
 	err := poll(ctx, 2*pollEvery, func() error {
 		err := k.api.admin.CreatePod(ctx, testPod(k.pod, k.nodeName, k.pauseImage))
-		if kubeclient.IsConflict(err) { // An earlier try made the pod, but its answer was lost.
+		if kubeclient.HasStatus(err, http.StatusConflict) { // An earlier try made the pod, but its answer was lost.
 			return nil
 		}
 		return err

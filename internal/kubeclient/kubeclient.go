@@ -44,10 +44,10 @@ type StatusError struct {
 
 func (e StatusError) Error() string { return fmt.Sprintf("the API answers %d: %s", e.Code, e.Message) }
 
-// IsConflict reports whether the API refused a request because the object exists or has changed.
-func IsConflict(err error) bool {
+// HasStatus reports whether the API answered a request with this HTTP status.
+func HasStatus(err error, code int) bool {
 	answer, ok := errors.AsType[StatusError](err)
-	return ok && answer.Code == http.StatusConflict
+	return ok && answer.Code == code
 }
 
 // Do sends a request for a path, which may have a query, and returns the answer's body.

@@ -46,7 +46,8 @@ func TestFailuresNameTheCause(t *testing.T) {
 	})
 	want := func(err error, text string) {
 		t.Helper()
-		if err == nil || !strings.HasPrefix(err.Error(), text) || IsConflict(err) != strings.Contains(text, "409") {
+		if err == nil || !strings.HasPrefix(err.Error(), text) ||
+			HasStatus(err, http.StatusConflict) != strings.Contains(text, "409") {
 			t.Errorf("got %v, want %s", err, text)
 		}
 	}

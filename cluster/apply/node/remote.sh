@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154 # cluster/etcd/client.sh comes first
-# What apply asks of a node. See Conn.Request in cluster/ssh.go.
+# What apply asks of a node. See Conn.Stream in cluster/ssh.go.
 
 # The transaction is kept in /etc, so that a live system forgets it at a reboot along with the files that it changed.
 work=/etc/imgforge/transaction

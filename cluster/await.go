@@ -1,0 +1,25 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// Await calls check every second until it succeeds. After the timeout it returns check's last error.
+func Await(ctx context.Context, timeout time.Duration, check func(context.Context) error) error {
+	for deadline := time.Now().Add(timeout); ; {
+		err := check(ctx)
+		if err == nil {
+			return nil
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("after %s: %w", timeout, err)
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(time.Second):
+		}
+	}
+}
