@@ -13,6 +13,7 @@ import (
 // controlPlane validates the settings of the static pods, and normalises them in k.File.
 func (l *loader) controlPlane(k *Kubernetes) {
 	f := &k.File
+	k.Backup = l.backup(f.Etcd.Backup)
 	for _, component := range f.components() {
 		l.component(component)
 	}
@@ -43,7 +44,7 @@ func (l *loader) controlPlane(k *Kubernetes) {
 }
 
 func (f *KubernetesFile) components() []*ComponentFile {
-	return []*ComponentFile{&f.APIServer.ComponentFile, &f.ControllerManager, &f.Scheduler, &f.Etcd}
+	return []*ComponentFile{&f.APIServer.ComponentFile, &f.ControllerManager, &f.Scheduler, &f.Etcd.ComponentFile}
 }
 
 func (l *loader) component(c *ComponentFile) {

@@ -198,7 +198,7 @@ type KubernetesFile struct {
 	APIServer         APIServerFile `yaml:"apiServer" doc:"kube-apiserver."`
 	ControllerManager ComponentFile `yaml:"controllerManager" doc:"kube-controller-manager."`
 	Scheduler         ComponentFile `yaml:"scheduler" doc:"kube-scheduler."`
-	Etcd              ComponentFile `yaml:"etcd" doc:"etcd."`
+	Etcd              EtcdFile      `yaml:"etcd" doc:"etcd."`
 }
 
 // MetadataFile is `kubernetes.metadataService` as written.

@@ -54,6 +54,8 @@ type Kubernetes struct {
 	AuditPolicy            string // the text of the user's policy, or empty
 	// EtcdTag is the version of etcd's image, unless File.Images names one.
 	EtcdTag string
+	// Backup is nil if masters take no snapshots of etcd.
+	Backup *Backup
 	// PodSecurity is the level that holds in a namespace without a label of its own.
 	PodSecurity string
 	// Hardened turns on secure defaults. It is a switch because they could stop workloads in a cluster that began without them.

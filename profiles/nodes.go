@@ -113,3 +113,6 @@ func (l *loader) finish(p *Project, n *Node) {
 func Join(networks []netip.Prefix) string {
 	return strings.Join(lists.Map(networks, netip.Prefix.String), ",")
 }
+
+// IsNodeName reports whether a node could have this name.
+func IsNodeName(name string) bool { return hostName.allows(name) }

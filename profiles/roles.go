@@ -169,6 +169,9 @@ func (l *loader) features(p *Project, role *Role) Profile {
 	if role.Kubernetes {
 		add(string(p.Kubernetes.Runtime))
 	}
+	if role.Master && p.Kubernetes.Backup != nil {
+		profile.Fragments = append(profile.Fragments, l.builtinFragment("etcd-backup.bu"))
+	}
 	if role.Master && p.Kubernetes.VIP {
 		add("keepalived")
 	}

@@ -29,6 +29,9 @@ func valuesOf(p *Project, n *Node) values.Set {
 	if k.Endpoint.Host != "" {
 		set["kubernetes.endpoint"] = k.Endpoint.String()
 	}
+	if n.Role.Master && k.Backup != nil {
+		k.Backup.describe(set)
+	}
 	if !n.IsPool() {
 		set["node.name"] = n.Name
 	}

@@ -40,6 +40,13 @@ type positioned interface {
 	target() (reflect.Value, *diag.Pos)
 }
 
+// Switch, embedded in a struct, lets the user write true or false in place of the struct's mapping.
+type Switch struct{ On At[bool] }
+
+func (s *Switch) on() *At[bool] { return &s.On }
+
+type switchable interface{ on() *At[bool] }
+
 // Load parses a file of one document and decodes it into out.
 func Load[T any](file string, data []byte, out *T) diag.List {
 	root, problems := Parse(file, data)
@@ -75,6 +82,10 @@ func (d *decoder) value(n *yaml.Node, v reflect.Value, name string) bool {
 	case **yaml.Node:
 		*field = n
 		return true
+	case switchable:
+		if n.Kind == yaml.ScalarNode {
+			return d.value(n, reflect.ValueOf(field.on()).Elem(), name)
+		}
 	case positioned:
 		inner, pos := field.target()
 		if inner.Kind() == reflect.Int {

@@ -62,6 +62,9 @@ func schemaOf(t reflect.Type) *Schema {
 
 func structSchema(t reflect.Type) *Schema {
 	s := &Schema{Type: []string{"object", "null"}, Properties: map[string]*Schema{}, Additional: false}
+	if _, ok := reflect.New(t).Interface().(switchable); ok {
+		s.Type = append(s.Type, "boolean")
+	}
 	for _, key := range sortedKeys(fieldsOf(t)) {
 		field := t.FieldByIndex(fieldsOf(t)[key])
 		property := schemaOf(field.Type)

@@ -29,6 +29,8 @@ func settingsIn(key string, v reflect.Value, at diag.Pos) (all []Setting) {
 	switch field := v.Addr().Interface().(type) {
 	case **yaml.Node:
 		return treeSettings(key, *field, at.File)
+	case switchable:
+		all = settingsIn(key, reflect.ValueOf(field.on()).Elem(), at)
 	case positioned:
 		inner, pos := field.target()
 		return settingsIn(key, inner, *pos)

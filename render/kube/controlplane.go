@@ -71,7 +71,7 @@ func (c *Cluster) etcd(n *profiles.Node) component {
 		annotations: map[string]string{"kubeadm.kubernetes.io/etcd.advertise-client-urls": client},
 		requests:    corev1.ResourceList{"cpu": resource.MustParse("100m"), "memory": resource.MustParse("100Mi")},
 		health:      etcdHealth(c.File.Etcd.ExtraArgs["listen-metrics-urls"].Value),
-	}.with(c.File.Etcd)
+	}.with(c.File.Etcd.ComponentFile)
 	delete(etcd.extraArgs, "initial-cluster")
 	// This is an extra flag, so that `kubeadm upgrade` keeps it.
 	etcd.extraArgs["initial-cluster-state"] = "existing"

@@ -28,7 +28,7 @@ func (c *Cluster) CheckRejoin(n *profiles.Node) error {
 			WithHint("boot it from its ordinary config").Err()
 	case len(c.project.Masters) == 1:
 		return diag.Errorf(n.Pos, rule, "%s has no cluster to rejoin: it is the only master", n.Name).
-			WithHint("restore etcd from a snapshot; the ordinary config starts an empty cluster").Err()
+			WithHint("boot the ordinary config, which starts an empty cluster, and run `imgforge etcd restore`").Err()
 	}
 	return nil
 }
@@ -48,7 +48,8 @@ func (c *Cluster) checkMembershipFlags() (problems diag.List) {
 	if on && len(c.project.Masters) > 1 {
 		problems.Add(diag.Errorf(force.Pos, "masters",
 			"with force-new-cluster, each of the %d masters would become a cluster of its own", len(c.project.Masters)).
-			WithHint("to recover from a lost majority, list only the master that has the data").Because(profiles.ErrTopology))
+			WithHint("to recover from a lost majority, use `imgforge etcd snapshot` and `imgforge etcd restore`").
+			Because(profiles.ErrTopology))
 	}
 	return problems
 }

@@ -162,7 +162,7 @@ func releaseOf(image, program string) release {
 
 func componentSettings(k profiles.KubernetesFile, program string) profiles.ComponentFile {
 	return map[string]profiles.ComponentFile{APIServer: k.APIServer.ComponentFile,
-		ControllerManager: k.ControllerManager, Scheduler: k.Scheduler, Etcd: k.Etcd}[program]
+		ControllerManager: k.ControllerManager, Scheduler: k.Scheduler, Etcd: k.Etcd.ComponentFile}[program]
 }
 
 // traceExtras points the flags of a generated pod at the settings in cluster.yaml that they came from.
