@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/imgforge/imgforge/internal/interrupt"
 )
 
 // Await calls check every second until it succeeds. After the timeout it returns check's last error.
@@ -16,10 +18,8 @@ func Await(ctx context.Context, timeout time.Duration, check func(context.Contex
 		if time.Now().After(deadline) {
 			return fmt.Errorf("after %s: %w", timeout, err)
 		}
-		select {
-		case <-ctx.Done():
+		if !interrupt.Sleep(ctx, time.Second) {
 			return context.Cause(ctx)
-		case <-time.After(time.Second):
 		}
 	}
 }

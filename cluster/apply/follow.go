@@ -10,6 +10,7 @@ import (
 
 	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/interrupt"
 	"github.com/imgforge/imgforge/render/redact"
 )
 
@@ -38,7 +39,7 @@ func (f *follower) follow(ctx context.Context) (Outcome, error) {
 					f.target.Name, err)
 		case err != nil:
 			f.disconnect()
-			sleep(ctx, pollInterval)
+			interrupt.Sleep(ctx, pollInterval)
 			continue
 		case state == none:
 			return Refused, fmt.Errorf("the connection to %s failed before the change began", f.target.Name)
@@ -105,7 +106,7 @@ func (f *follower) confirm(ctx context.Context) {
 	if _, err := f.Request(ctx, f.target, requests, "decide", f.id, "keep"); err != nil {
 		f.cause = "no new login succeeded after the change: " + err.Error()
 	}
-	sleep(ctx, pollInterval)
+	interrupt.Sleep(ctx, pollInterval)
 }
 
 // abandon tells the node to roll back now. If that fails, the node does so anyway once it has waited for a decision.
@@ -113,11 +114,4 @@ func (f *follower) abandon(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
 	_, _ = f.Request(ctx, f.target, requests, "decide", f.id, "undo")
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

@@ -101,7 +101,7 @@ func (p *Plan) reinstall() string {
 	if p.target.Master && len(p.target.Masters) > 2 {
 		return "drain the node and install it again, and it rejoins etcd by itself"
 	} else if p.target.Master {
-		return "save a snapshot of etcd, and install the node again"
+		return "run `imgforge etcd snapshot`, install the node again, and run `imgforge etcd restore`"
 	}
 	return "drain the node and install it again"
 }

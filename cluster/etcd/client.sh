@@ -4,7 +4,8 @@
 # etcd_call URL [BODY]
 etcd_call() {
   local pki=/etc/kubernetes/pki/etcd
-  curl --silent --fail-with-body --globoff --noproxy '*' --connect-timeout 3 --max-time 15 --cacert "$pki/ca.crt" \
+  curl --silent --fail-with-body --globoff --noproxy '*' --connect-timeout 3 --max-time "${etcd_timeout:-15}" \
+    --cacert "$pki/ca.crt" \
     --cert "$pki/healthcheck-client.crt" --key "$pki/healthcheck-client.key" ${2:+--data "$2"} "$1"
 }
 
@@ -37,3 +38,6 @@ check_quorum() {
 
 # etcd_wait prints what this master waits for, and fails if it has its etcd data.
 etcd_wait() { cat /run/imgforge-etcd/status 2>/dev/null; }
+
+# remove_pods FILTER ends and removes the pods that crictl's filter matches.
+remove_pods() { crictl --timeout=5m pods --quiet "$1" | xargs --no-run-if-empty crictl --timeout=5m rmp --force >/dev/null; }

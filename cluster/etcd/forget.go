@@ -2,9 +2,7 @@ package etcd
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/imgforge/imgforge/cluster"
@@ -92,8 +90,8 @@ func (f *ForgetPlan) pickMembers(s *Status) error {
 // Run carries the plan out. It can be run again.
 func (f *ForgetPlan) Run(ctx context.Context, login cluster.Login) error {
 	for _, m := range f.Members {
-		if _, err := login.Request(ctx, f.via[0].target, script, "remove_member", strconv.FormatUint(m.ID, 10)); err != nil {
-			return fmt.Errorf("remove %s from etcd: %w", m.Name, err)
+		if err := removeMember(ctx, login, f.via[0].target, m); err != nil {
+			return err
 		}
 	}
 	if len(f.NewCluster) == 0 {

@@ -112,6 +112,17 @@ func (s *Status) Healthy() bool {
 	return len(s.Members) == len(s.Masters) && !slices.ContainsFunc(s.Members, faulty) && len(s.VIPHolders()) <= 1
 }
 
+// Faults returns a line for each master that is not in the quorum, with what it says of itself.
+func (s *Status) Faults() string {
+	var lines []string
+	for _, m := range s.Masters {
+		if m.State != InQuorum {
+			lines = append(lines, fmt.Sprintf("%s: %s: %s", m.Name, m.State, m.Detail))
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
 // VIPHolders returns the masters that have the virtual address. There are several if they cannot hear each other's VRRP.
 func (s *Status) VIPHolders() []string {
 	return namesOf(slices.DeleteFunc(slices.Clone(s.Masters), func(m MasterReport) bool { return !m.HoldsVIP }))

@@ -11,5 +11,7 @@ done
 
 # Debian's etcd is too old for the flags that Kubernetes 1.34 passes.
 [ -x "$TOOLS/bin/etcd" ] || CGO_ENABLED=0 go build -C testdata/etcd -o "$TOOLS/bin/etcd" .
+[ -x "$TOOLS/bin/etcdutl" ] ||
+  CGO_ENABLED=0 go build -C testdata/etcd -ldflags=-s -o "$TOOLS/bin/etcdutl" go.etcd.io/etcd/etcdutl/v3
 # Built every time, so that it follows go.mod.
 CGO_ENABLED=0 go build -o "$TOOLS/bin/butane" github.com/coreos/ignition/v2/butane/internal

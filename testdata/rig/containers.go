@@ -36,11 +36,12 @@ func containers(p places) []container {
 			programs: map[string]string{"usr/local/bin/" + name: p.tool(name)}, iptables: name == "kube-proxy",
 		}
 	}
+	etcd := map[string]string{"usr/local/bin/etcd": p.tool("etcd"), "usr/local/bin/etcdutl": p.tool("etcdutl")}
 	all := []container{
 		kube("kube-apiserver"), kube("kube-controller-manager"), kube("kube-scheduler"), kube("kube-proxy"),
-		{ref: "registry.k8s.io/etcd:v3.6.14", programs: map[string]string{"usr/local/bin/etcd": p.tool("etcd")}},
+		{ref: "registry.k8s.io/etcd:v3.6.14", programs: etcd},
 		// The first release's projects ask for this tag.
-		{ref: "registry.k8s.io/etcd:3.6.5-0", programs: map[string]string{"usr/local/bin/etcd": p.tool("etcd")}},
+		{ref: "registry.k8s.io/etcd:3.6.5-0", programs: etcd},
 		{ref: "registry.k8s.io/pause:3.10.1", programs: map[string]string{"pause": p.in("programs", "pause")},
 			entrypoint: "/pause", user: "65535:65535"},
 		{ref: "registry.k8s.io/coredns/coredns:v1.12.1",
@@ -85,7 +86,7 @@ func (p places) extraProgram(name string) string {
 
 // describeContainerPrograms knows the programs that no stage makes by size and time.
 func describeContainerPrograms(p places, w io.Writer) error {
-	programs := []string{p.tool("etcd"), p.tool("kube-apiserver"),
+	programs := []string{p.tool("etcd"), p.tool("etcdutl"), p.tool("kube-apiserver"),
 		p.tool("kube-controller-manager"), p.tool("kube-scheduler"), p.tool("kube-proxy")}
 	if p.extra != "" {
 		entries, err := os.ReadDir(p.extra)

@@ -15,8 +15,8 @@ import (
 )
 
 func newEtcdCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "etcd", Short: "List etcd's members, or remove a dead one"}
-	cmd.AddCommand(newEtcdMembersCommand(a), newEtcdForgetCommand(a))
+	cmd := &cobra.Command{Use: "etcd", Short: "Back up and restore etcd, and look after its members"}
+	cmd.AddCommand(newEtcdMembersCommand(a), newEtcdForgetCommand(a), newEtcdSnapshotCommand(a), newEtcdRestoreCommand(a))
 	return cmd
 }
 
@@ -80,10 +80,8 @@ func (a *app) printMembers(s *etcd.Status) error {
 		fmt.Fprintf(table, "%s\t%x\t%s\t%s\n", diag.Printable(m.Name), m.ID, diag.Printable(m.PeerURL), state)
 	}
 	err := table.Flush()
-	for _, m := range s.Masters {
-		if m.State != etcd.InQuorum {
-			fmt.Fprintf(&text, "%s: %s: %s\n", m.Name, m.State, m.Detail)
-		}
+	if faults := s.Faults(); faults != "" {
+		fmt.Fprintln(&text, faults)
 	}
 	if holders := s.VIPHolders(); len(holders) > 1 {
 		fmt.Fprintf(&text, "%s all hold the virtual address: "+
@@ -103,7 +101,8 @@ func (a *app) printMembers(s *etcd.Status) error {
 
 type forgetFlags struct {
 	loginFlags
-	newCluster, yes, dryRun bool
+	confirmFlags
+	newCluster bool
 }
 
 func newEtcdForgetCommand(a *app) *cobra.Command {
@@ -126,11 +125,10 @@ silent one, which may have it: --new-cluster lets them form an empty cluster wit
 			})
 		},
 	}
-	f.add(cmd)
+	f.loginFlags.add(cmd)
+	f.confirmFlags.add(cmd)
 	cmd.Flags().BoolVar(&f.newCluster, "new-cluster", false,
 		"if no running master has data, form an empty cluster: whatever NODE holds is lost")
-	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "show the plan, and change nothing")
-	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask before changing")
 	return cmd
 }
 
@@ -141,20 +139,15 @@ func (a *app) forget(cmd *cobra.Command, f forgetFlags, login cluster.Login, pla
 	if len(plan.NewCluster) > 0 {
 		a.notef("A new, empty cluster is formed by %s.", strings.Join(plan.NewCluster, ", "))
 	}
-	switch {
-	case len(plan.Members)+len(plan.NewCluster) == 0:
+	if len(plan.Members)+len(plan.NewCluster) == 0 {
 		a.notef("etcd has no such member, so nothing waits for it.")
-	case f.dryRun:
-	case !f.yes && !a.confirm(cmd.Context(), cmd.InOrStdin(), "Go on?"):
-		return errNotConfirmed
-	default:
+		f.dryRun = true
+	}
+	return a.runPlan(cmd, f.confirmFlags, plan, func() error {
 		if err := plan.Run(cmd.Context(), login); err != nil {
 			return err
 		}
 		a.notef("Done. Unless it will be replaced, take it out of cluster.yaml and run `imgforge apply --all`.")
-	}
-	if a.json {
-		return a.printJSON(plan)
-	}
-	return nil
+		return nil
+	})
 }

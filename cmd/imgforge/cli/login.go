@@ -57,7 +57,8 @@ func setAddress(p *profiles.Project, targets []*cluster.Target, flag string) err
 		return usagef("--address %s: %d nodes are chosen, so write NODE=%[1]s", flag, len(targets))
 	case !named:
 		name, address = targets[0].Name, flag
-	case !slices.ContainsFunc(p.Nodes, func(n *profiles.Node) bool { return n.Name == name }):
+	case !slices.ContainsFunc(targets, func(t *cluster.Target) bool { return t.Name == name }) &&
+		!slices.ContainsFunc(p.Nodes, func(n *profiles.Node) bool { return n.Name == name }):
 		return usagef("--address %s: the project has no node %q", flag, name)
 	}
 	host, port, err := net.SplitHostPort(address)

@@ -1,0 +1,106 @@
+package etcd
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"go.etcd.io/bbolt"
+	"golang.org/x/crypto/nacl/secretbox"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/imgforge/imgforge/render/nodestate"
+	"github.com/imgforge/imgforge/render/nodetest"
+)
+
+// snapshotOf writes a snapshot with a history of keys and values. An empty value deletes its key.
+// The lab's tests read the snapshots of a real etcd.
+func snapshotOf(t *testing.T, history ...[2]string) string {
+	file := filepath.Join(t.TempDir(), "etcd.db")
+	db, err := bbolt.Open(file, 0o600, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	err = db.Update(func(tx *bbolt.Tx) error {
+		keys, err := tx.CreateBucket([]byte("key"))
+		for i, pair := range history {
+			revision := append(binary.BigEndian.AppendUint64(nil, uint64(i+1)), "_\x00\x00\x00\x00\x00\x00\x00\x00"...)
+			if pair[1] == "" {
+				revision = append(revision, 't')
+			}
+			record := protowire.AppendString(protowire.AppendTag(nil, 1, protowire.BytesType), pair[0])
+			record = protowire.AppendString(protowire.AppendTag(record, 5, protowire.BytesType), pair[1])
+			err = errors.Join(err, keys.Put(revision, record))
+		}
+		_, failed := tx.CreateBucket([]byte("cluster"))
+		return errors.Join(err, failed)
+	})
+	data, unread := os.ReadFile(file)
+	sum := sha256.Sum256(data)
+	if err := errors.Join(err, db.Close(), unread, os.WriteFile(file, append(data, sum[:]...), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	return file
+}
+
+func TestOnlyAWholeSnapshotIsRead(t *testing.T) {
+	file := snapshotOf(t, [2]string{"a", "1"}, [2]string{"b", "2"}, [2]string{"a", ""})
+	if s, err := ReadSnapshot(file); err != nil || s.Keys != 1 || s.Revision != 3 {
+		t.Fatalf("%+v, %v", s, err)
+	}
+	whole, _ := os.ReadFile(file)
+	textSum := sha256.Sum256([]byte("text"))
+	for name, c := range map[string][2]string{
+		"empty":         {"", "cut short"},
+		"cut":           {string(whole[:len(whole)-1]), "cut short"},
+		"a flipped bit": {string(whole[:9000]) + string([]byte{whole[9000] ^ 1}) + string(whole[9001:]), "damaged"},
+		"no database":   {"text" + string(textSum[:]), "not a snapshot of etcd"},
+	} {
+		if err := os.WriteFile(file, []byte(c[0]), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := ReadSnapshot(file); err == nil || !strings.Contains(err.Error(), c[1]) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestASnapshotOfAnotherClusterIsRefused(t *testing.T) {
+	const caFile, keyFile = "/etc/kubernetes/pki/ca.crt", "/etc/kubernetes/apiserver/encryption.yaml"
+	newMaster := func() (s nodestate.State, key [32]byte) {
+		n := nodetest.Render(t, nodetest.Project(t, map[string]string{}))["master"]
+		_, rest, _ := strings.Cut(n.Text(t, keyFile), "secret: ")
+		secret, err := base64.StdEncoding.DecodeString(strings.Trim(strings.Fields(rest)[0], `"`))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return nodestate.State{caFile: {Text: n.Text(t, caFile)}, keyFile: {Text: n.Text(t, keyFile)}}, [32]byte(secret)
+	}
+	ours, ourKey := newMaster()
+	theirs, theirKey := newMaster()
+	for want, c := range map[string]struct {
+		ca  string
+		key [32]byte
+	}{
+		"":                              {ours[caFile].Text, ourKey},
+		"another certificate authority": {theirs[caFile].Text, ourKey},
+		"does not open its Secrets":     {ours[caFile].Text, theirKey},
+		"nothing says which cluster":    {"encrypted", ourKey},
+	} {
+		var nonce [24]byte
+		sealed := "k8s:enc:secretbox:v1:key1:" + string(secretbox.Seal(nonce[:], []byte("secret"), &nonce, &c.key))
+		s, err := ReadSnapshot(snapshotOf(t, [2]string{rootCAKey, "k8s\x00" + c.ca + "\x1a"},
+			[2]string{systemSecrets + "a", sealed}))
+		if err == nil {
+			err = s.CheckCluster(ours)
+		}
+		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
