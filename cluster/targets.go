@@ -109,3 +109,14 @@ func targetOf(p *profiles.Project, r render.Rendered, software render.Software) 
 		CertificateLifetime: p.PKI.CertificateLifetime, Redactor: redact.New(n.Values),
 	}
 }
+
+// Lookup returns the name, host key and address of a node that cluster.yaml may no longer list. The host key is empty
+// if the project has none for that name, and the address if it does not know one.
+func Lookup(ctx context.Context, w *render.Workspace, name string) (*Target, error) {
+	hostKey, host, err := w.HostKey(ctx, name)
+	t := &Target{Name: name, HostKey: hostKey}
+	if host != "" {
+		t.Address = net.JoinHostPort(host, "22")
+	}
+	return t, err
+}

@@ -1,6 +1,8 @@
 package render
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,8 +10,10 @@ import (
 	"os"
 	"slices"
 
+	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/layers/imagerecord"
+	"github.com/imgforge/imgforge/profiles"
 )
 
 // TokenSuffix ends the name of the file, beside a pool's config, that holds the Secret with the pool's token.
@@ -34,7 +38,7 @@ func (w *Workspace) removedNodes(owners map[string]owner, store *secrets.Store) 
 }
 
 // removeConfigs deletes the files of removed nodes, which could otherwise still be booted.
-// Their keys stay in the store, so a node that is listed again gets the same files.
+// It leaves their keys in the store.
 func (w *Workspace) removeConfigs(names []string) error {
 	if len(names) == 0 {
 		return nil
@@ -57,4 +61,59 @@ func (w *Workspace) removeConfigs(names []string) error {
 		}
 	}
 	return nil
+}
+
+// HostKey returns the public SSH host key and the address of a node, which need not be listed any more.
+// Either is empty if the project does not have it.
+func (w *Workspace) HostKey(ctx context.Context, name string) (key, address string, err error) {
+	if !profiles.IsNodeName(name) {
+		return "", "", diag.Errorf(diag.Pos{}, "unknown-node", "%q is not a node's name", name).Err()
+	}
+	store, err := w.openSecrets(ctx)
+	if err != nil || !store.HasKeys(name) {
+		return "", "", err
+	}
+	key, machine, err := store.HostKey(name)
+	if i := slices.IndexFunc(w.Project.Nodes, func(n *profiles.Node) bool { return n.Name == name }); i >= 0 {
+		machine = machineOf(w.Project.Nodes[i])
+	}
+	return key, cmp.Or(machine.Addresses...), err
+}
+
+// Retire ends a node's life in the project, once it has left the cluster. It deletes the node's configs. If the name is
+// rendered again, it gets new keys, and does not count as a master that has etcd's data.
+func (w *Workspace) Retire(ctx context.Context, name string) error {
+	store, err := w.openToCommit(ctx)
+	if err != nil {
+		return err
+	}
+	masters, err := w.lastMasters(store)
+	if err != nil {
+		return err
+	}
+	if _, was := masters.Told[name]; was {
+		masters.Version = 1
+		delete(masters.Told, name)
+		if err := masters.write(w.dir); err != nil {
+			return err
+		}
+	}
+	owners, err := w.owners(ctx, store)
+	if err != nil {
+		return err
+	}
+	if err := store.Retire(name); err != nil {
+		return err
+	}
+	if err := w.commit(store); err != nil {
+		return err
+	}
+	if len(w.UnknownNodes([]string{name})) == 0 {
+		w.Notices = append(w.Notices, fmt.Sprintf("%s still lists %s: take it out, or it is rendered again as a new node",
+			profiles.ClusterFileName, name))
+	}
+	if _, rendered := owners[name]; !rendered {
+		return nil
+	}
+	return w.removeConfigs([]string{name})
 }

@@ -17,6 +17,9 @@ const (
 	removedHeader = "Removed"
 )
 
+// forGood is the removedHeader of a node that has been taken out of its cluster. Its keys are never used again.
+const forGood = "for good"
+
 // retiredMark joins a node's name and a fingerprint in the name of a file of former keys.
 // It sorts before the dot, so Commit has that file in place before it replaces NAME.pem.
 const retiredMark = "+"
@@ -74,6 +77,9 @@ func (s *Store) Assign(name string, now Machine) error {
 	}
 	h.machine = now.header()
 	headers := h.hostHeaders()
+	if headers[removedHeader] == forGood {
+		return s.ReplaceKeys(name, now)
+	}
 	removed, recorded := headers[removedHeader] != "", headers[machineHeader]
 	if !removed && (recorded == "" || recorded == h.machine) {
 		return nil
@@ -214,6 +220,28 @@ func (s *Store) MarkRemoved(listed map[string]bool, lastKnown func(name string) 
 		h.save()
 	}
 	return err
+}
+
+// Retire marks a node's keys, if it has any, so that Assign replaces them. Until then HostKey still finds them.
+func (s *Store) Retire(name string) error {
+	h, err := s.holder(nodesDir, name)
+	if err == nil && h.hostHeaders() != nil {
+		h.hostHeaders()[removedHeader] = forGood
+		h.save()
+	}
+	return err
+}
+
+// HostKey returns the public host key of a node that has keys, and what is recorded of its machine.
+func (s *Store) HostKey(name string) (string, Machine, error) {
+	var machine Machine
+	h, err := s.holder(nodesDir, name)
+	if err != nil {
+		return "", machine, err
+	}
+	_ = json.Unmarshal([]byte(h.hostHeaders()[machineHeader]), &machine) // what cannot be read is unknown
+	key, err := h.hostKey()
+	return key.Public, machine, err
 }
 
 // HasKeys reports whether the store has a file of keys for a node. It does not read it.

@@ -25,7 +25,7 @@ const (
 var commands = []func(*app) *cobra.Command{
 	newApplyCommand, newBuildCommand, newBundleCommand, newCacheCommand, newCertsCommand, newCheckCommand,
 	newDiffCommand, newDoctorCommand, newEtcdCommand, newExplainCommand, newExportCommand, newImportCommand,
-	newInitCommand, newKubeconfigCommand, newLockCommand, newPushCommand, newRenderCommand, newRunCommand,
+	newInitCommand, newKubeconfigCommand, newLockCommand, newPushCommand, newRemoveCommand, newRenderCommand, newRunCommand,
 	newSchemaCommand, newSecretsCommand, newServeCommand, newStatusCommand, newTestCommand, newVersionCommand,
 }
 
