@@ -69,10 +69,12 @@ func TestLabApply(t *testing.T) {
 		{"no API", noAPI},
 		{"bad static pod", badStaticPod},
 		{"objects", objects},
+		{"backups", backups},
 		{"no record", noRecord},
 		{"older checkout", olderCheckout},
 		{"like a first boot", likeAFirstBoot},
 		{"expired cluster", expiredCluster},
+		{"remove a worker", removeWorker},
 	} {
 		passed := t.Run(part.name, func(t *testing.T) {
 			part.run(t, pair{c.copy(t), c, c.nodes["m1"].For(t), c.nodes["w1"].For(t)})

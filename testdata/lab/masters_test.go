@@ -67,6 +67,7 @@ func TestLabEachMasterIsWipedInTurn(t *testing.T) {
 	w.verify(threeMasters...)
 	c.awaitReady(threeMasters...)
 	contains(t, c.imgforge(0, "etcd members"), "m1", "m2", "m3", "!not healthy")
+	c.shrinkToOne(w)
 }
 
 // m3 acknowledged writes that m1 lacks, and then lost them. If it voted for m1, they would be gone.
@@ -85,7 +86,10 @@ func TestLabWipedMasterDoesNotElectALaggingOne(t *testing.T) {
 	w.verify(threeMasters...)
 }
 
-func TestLabTwoWipedMastersWaitForTheThird(t *testing.T) { loseMajority(t) }
+func TestLabTwoWipedMastersWaitForTheThird(t *testing.T) {
+	c, w := loseMajority(t)
+	c.restoreFromSurvivor(w)
+}
 
 // loseMajority wipes two masters while the third is off, and checks that they wait, also once it is back.
 func loseMajority(t *testing.T) (*cluster, *witness) {
@@ -113,7 +117,7 @@ func loseMajority(t *testing.T) (*cluster, *witness) {
 	return c, w
 }
 
-// These are the steps of "A lost majority" in docs/how-to/recover-from-lost-masters.md.
+// With etcd's own force-new-cluster, apply has to replace static pods while the API is down.
 func TestLongClusterRecoversFromOneSurvivor(t *testing.T) {
 	c, w := loseMajority(t)
 	c.cutPower("m1", "m2")

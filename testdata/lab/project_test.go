@@ -130,7 +130,7 @@ func (p project) watch(ctx context.Context, status int, command string, progress
 	if args[0] == "apply" {
 		args = append([]string{"apply", "--settle=0"}, args[1:]...)
 	}
-	if (args[0] == "apply" || args[0] == "etcd") && !strings.Contains(command, "--ssh-key") {
+	if slices.Contains([]string{"apply", "etcd", "remove"}, args[0]) && !strings.Contains(command, "--ssh-key") {
 		args = append(args, "--ssh-key", p.site.key.File)
 	}
 	var out bytes.Buffer
