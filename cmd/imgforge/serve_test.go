@@ -208,7 +208,7 @@ func TestReadyIsWhatTheAPISaysOfThisBoot(t *testing.T) {
 		nodes.Store(fmt.Sprintf(`{"items": [{"metadata": {"name": "m1"}, "status": {"conditions": [
 			{"type": "DiskPressure", "status": "True", "lastHeartbeatTime": %q},
 			{"type": "Ready", "status": %q, "lastHeartbeatTime": %[1]q, "lastTransitionTime": %[1]q}]}}]}`,
-				test.at.Format(time.RFC3339), test.ready))
+			test.at.Format(time.RFC3339), test.ready))
 		report := netbootStatus(t, s.dir, "--server", api)
 		if m := report.Nodes[0]; m.Stage != test.want || report.APIError != "" ||
 			m.Stage == status.Ready && !m.Since.Equal(later) {
