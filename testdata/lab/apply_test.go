@@ -60,6 +60,7 @@ func TestLabApply(t *testing.T) {
 	}{
 		{"refusals", refusals},
 		{"wrong machine or key", wrongMachineOrKey},
+		{"looking", looking},
 		{"drift", drift},
 		{"failed unit", failedUnit},
 		{"lockout", lockout},

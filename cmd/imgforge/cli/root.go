@@ -26,7 +26,8 @@ var commands = []func(*app) *cobra.Command{
 	newApplyCommand, newBuildCommand, newBundleCommand, newCacheCommand, newCertsCommand, newCheckCommand,
 	newDiffCommand, newDoctorCommand, newEtcdCommand, newExplainCommand, newExportCommand, newImportCommand,
 	newInitCommand, newKubeconfigCommand, newLockCommand, newPushCommand, newRemoveCommand, newRenderCommand, newRunCommand,
-	newSchemaCommand, newSecretsCommand, newServeCommand, newStatusCommand, newTestCommand, newVersionCommand,
+	newSchemaCommand, newSecretsCommand, newServeCommand, newSSHCommand, newStatusCommand, newSupportCommand,
+	newTestCommand, newVersionCommand,
 }
 
 // usageError is a command line that makes no sense.
@@ -58,6 +59,9 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	if errors.Is(err, errReported) {
 		return exitInput
+	}
+	if status, passedOn := errors.AsType[exitStatus](err); passedOn {
+		return int(status)
 	}
 	if _, misused := errors.AsType[usageError](err); misused || !started {
 		a.notef("imgforge: %v\nRun `%s --help` for usage.", err, cmd.CommandPath())

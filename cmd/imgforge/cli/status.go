@@ -17,14 +17,25 @@ import (
 
 func newStatusCommand(a *app) *cobra.Command {
 	var server string
+	var f liveStatusFlags
 	cmd := &cobra.Command{
-		Use:   "status [--server ADDR]",
-		Short: "Show how far each machine has come in its network boot",
+		Use:   "status [--server ADDR | --live [--role R | --node N]]",
+		Short: "Show how far each machine has come in its network boot, or what it runs",
 		Long: `Show each machine's stage (asked, booting, config fetched, installed, Ready) and when it
 got there, whether or not the server runs. Ready is what the cluster's API says now:
-it is asked once a node has had its config from ` + "`imgforge serve`" + `, unless --offline.`,
+it is asked once a node has had its config from ` + "`imgforge serve`" + `, unless --offline.
+
+With --live, ask the running nodes over SSH instead: their versions, whether they are Ready,
+etcd, drift, the changes that apply would make, and the time left to the first certificate
+that expires. Each problem is listed below the table, and makes the exit status 1.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if f.live {
+				return a.liveStatus(cmd, &f)
+			}
+			if err := needLive(cmd, "role", "node"); err != nil {
+				return err
+			}
 			report, err := a.netbootStatus(cmd.Context(), server)
 			if err != nil {
 				return err
@@ -35,6 +46,7 @@ it is asked once a node has had its config from ` + "`imgforge serve`" + `, unle
 		},
 	}
 	cmd.Flags().StringVar(&server, "server", "", "ask the API at this `address`, however the nodes were booted")
+	f.add(cmd)
 	return cmd
 }
 
