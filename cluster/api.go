@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/imgforge/imgforge/internal/bash"
 	"github.com/imgforge/imgforge/internal/kubeclient"
 )
 
@@ -49,10 +50,10 @@ type tunnel struct {
 	login   Login
 	masters []*Target
 
-	mutex   sync.Mutex
-	conn    *Conn // nil while there is none
-	address string
-	config  *tls.Config
+	mutex  sync.Mutex
+	conn   *Conn // nil while there is none
+	server *url.URL
+	config *tls.Config
 }
 
 func (t *tunnel) close() {
@@ -111,12 +112,10 @@ func (t *tunnel) connect(ctx context.Context, master *Target) (err error) {
 	if err := json.Unmarshal(answer, &access); err != nil {
 		return err
 	}
-	server, err := url.Parse(access.Server)
-	if err != nil {
+	if t.server, err = url.Parse(access.Server); err != nil {
 		return err
 	}
 	pair, err := tls.X509KeyPair(access.Certificate, access.Key)
-	t.address = server.Host
 	t.config = &tls.Config{ServerName: "kubernetes", RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{pair}}
 	t.config.RootCAs.AppendCertsFromPEM(access.Authority)
 	return err
@@ -125,9 +124,9 @@ func (t *tunnel) connect(ctx context.Context, master *Target) (err error) {
 func (t *tunnel) handshake(ctx context.Context) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	forwarded, err := t.conn.client.DialContext(ctx, "tcp", t.address)
+	forwarded, err := t.conn.relay(ctx, t.server.Hostname(), t.server.Port())
 	if err != nil {
-		return nil, fmt.Errorf("forward a port through sshd: %w", err)
+		return nil, err
 	}
 	conn := tls.Client(forwarded, t.config)
 	if err := conn.HandshakeContext(ctx); err != nil {
@@ -135,4 +134,23 @@ func (t *tunnel) handshake(ctx context.Context) (net.Conn, error) {
 		return nil, err
 	}
 	return conn, nil
+}
+
+// relay connects to a port as the node sees it. Bash does the work, because SSH's own port forwarding may be turned off
+// in sshd, and some releases of Fedora's SELinux policy deny it.
+func (c *Conn) relay(ctx context.Context, host, port string) (net.Conn, error) {
+	const script = `exec 3<>"/dev/tcp/$0/$1" || exit; cat <&0 >&3 2>&- & cat <&3; kill $!`
+	defer context.AfterFunc(ctx, c.Close)()
+	session, err := c.client.NewSession()
+	if err != nil {
+		return nil, err
+	}
+	local, remote := net.Pipe()
+	session.Stdin, session.Stdout = remote, remote
+	go func() {
+		defer remote.Close()
+		defer session.Close()
+		_ = session.Run(bash.Join("bash", "-c", script, host, port)) // the caller sees the connection end
+	}()
+	return local, nil
 }

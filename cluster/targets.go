@@ -30,6 +30,7 @@ type Target struct {
 	HostKey            string // as in authorized_keys
 	Kubernetes, Master bool
 	Masters            []Master // all that cluster.yaml lists
+	Endpoint           string   // the host at which nodes reach the API
 	VIP                string   // the masters' virtual address, if they have one
 	Payload            layers.Payload
 	Software           render.Software
@@ -104,7 +105,7 @@ func targetOf(p *profiles.Project, r render.Rendered, software render.Software) 
 	}
 	return &Target{
 		Name: n.Name, Role: n.Role.Name, Address: net.JoinHostPort(host, "22"), HostKey: r.HostKey,
-		Kubernetes: n.Role.Kubernetes, Master: n.Role.Master, Masters: masters, VIP: vip,
+		Kubernetes: n.Role.Kubernetes, Master: n.Role.Master, Masters: masters, Endpoint: p.Kubernetes.Endpoint.Host, VIP: vip,
 		Payload: n.Role.Payload, Software: software, Wanted: nodestate.Of(r.Config),
 		CertificateLifetime: p.PKI.CertificateLifetime, Redactor: redact.New(n.Values),
 	}

@@ -1,10 +1,10 @@
 # shellcheck shell=bash
 # Functions with which a master asks etcd. They are sent along with imgforge's requests and transactions.
 
-# etcd_call URL [BODY]
+# etcd_call URL [BODY] uses HTTP/1.1, because the peer port offers HTTP/2 but does not speak it.
 etcd_call() {
   local pki=/etc/kubernetes/pki/etcd
-  curl --silent --fail-with-body --globoff --noproxy '*' --connect-timeout 3 --max-time "${etcd_timeout:-15}" \
+  curl --silent --fail-with-body --http1.1 --globoff --noproxy '*' --connect-timeout 3 --max-time "${etcd_timeout:-15}" \
     --cacert "$pki/ca.crt" \
     --cert "$pki/healthcheck-client.crt" --key "$pki/healthcheck-client.key" ${2:+--data "$2"} "$1"
 }

@@ -3,6 +3,7 @@ package etcd
 import (
 	"context"
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,9 +13,10 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 )
 
-// CheckRemoval returns the member of a name, or nil if there is none. It refuses if etcd has no quorum now, or would
+// CheckRemoval returns a node's member, or nil if there is none. One that has never started has no name, and is
+// found by the node's host. It refuses if etcd has no quorum now, or would
 // have none without that member.
-func (s *Status) CheckRemoval(name string) (*Member, error) {
+func (s *Status) CheckRemoval(name, host string) (*Member, error) {
 	refuse := func(hint, format string, args ...any) (*Member, error) {
 		return nil, diag.Errorf(diag.Pos{}, "remove-refused", format, args...).WithHint("%s", hint).Err()
 	}
@@ -22,14 +24,16 @@ func (s *Status) CheckRemoval(name string) (*Member, error) {
 		return refuse("start the masters; if a majority is lost, see docs/how-to/recover-from-lost-masters.md",
 			"none of the masters that would stay is in a quorum of etcd: %s", strings.ReplaceAll(s.Faults(), "\n", "; "))
 	}
-	i := slices.IndexFunc(s.Members, func(m Member) bool { return m.Name == name })
+	i := slices.IndexFunc(s.Members, func(m Member) bool {
+		return m.Name == name || m.Name == "https://"+net.JoinHostPort(host, "2380")
+	})
 	if i < 0 {
 		return nil, nil
 	}
 	var voters int
 	var down []string
 	for _, m := range s.Members {
-		if m.Name != name && !m.Learner {
+		if m.ID != s.Members[i].ID && !m.Learner {
 			voters++
 			if !m.Healthy {
 				down = append(down, m.Name)

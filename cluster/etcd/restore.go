@@ -4,16 +4,10 @@ import (
 	"context"
 	_ "embed"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/internal/diag"
@@ -24,9 +18,24 @@ var restoreSteps string
 
 var restoreScript = ClientScript + restoreSteps
 
-// revisionBump is added to the highest revision that a client may have seen. Without it, controllers would take
-// their caches for newer than the restored data, and keep them.
-const revisionBump = 1_000_000_000
+// A restore raises etcd's revision above any that a client has seen. Otherwise controllers would take their caches for
+// newer than the restored data, and keep them. A stopped etcd cannot say what that revision was, so it also goes by
+// the clock, at a rate that no cluster's writes reach.
+const (
+	revisionBump       = 1_000_000_000
+	revisionsPerSecond = 1_000_000
+)
+
+// resumeWithin is how long after its start an unfinished restore is taken for the one that the user means to finish.
+const resumeWithin = 24 * time.Hour
+
+// RestoreOptions say what to restore.
+type RestoreOptions struct {
+	Snapshot *Snapshot
+	// Again restores the snapshot even if the last restore was of the same one.
+	Again bool
+	Now   time.Time
+}
 
 // RestorePlan is a plan to replace all of etcd's data with a snapshot. One master starts from the snapshot as a
 // cluster of one, and the others join it as they would with new disks.
@@ -47,18 +56,25 @@ type RestorePlan struct {
 
 // restoreState is what restore.sh says of one master.
 type restoreState struct {
-	Image    string
-	HasData  bool
-	Staged   string // the checksum of the snapshot of an unfinished restore
-	Swapped  bool   // whether that snapshot has become the master's data
-	Revision int64  // zero if its etcd does not answer
+	Image        string
+	HasData      bool
+	Masters      []string // the names in its config
+	RunningPeers []string
+	Revision     int64 `json:",string"` // zero if its etcd does not answer
+
+	Staged   string // the checksum of the snapshot of the last restore that began on this master
+	StagedAt time.Time
+	Swapped  bool // whether that snapshot has become the master's data
+	Finished bool
+}
+
+func cannotRestore(hint, format string, args ...any) error {
+	return diag.Errorf(diag.Pos{}, "etcd-restore", format, args...).WithHint("%s", hint).Err()
 }
 
 // PlanRestore asks every master, and changes nothing. All must answer: one that came back later with its former data
 // could form a second cluster.
-func PlanRestore(
-	ctx context.Context, login cluster.Login, masters []*cluster.Target, snapshot *Snapshot, now time.Time,
-) (*RestorePlan, error) {
+func PlanRestore(ctx context.Context, login cluster.Login, masters []*cluster.Target, o RestoreOptions) (*RestorePlan, error) {
 	states := make([]restoreState, len(masters))
 	for i, t := range masters {
 		answer, err := login.Request(ctx, t, restoreScript, "restore_state")
@@ -66,33 +82,42 @@ func PlanRestore(
 			err = json.Unmarshal(answer, &states[i])
 		}
 		if err != nil {
-			return nil, diag.Errorf(diag.Pos{}, "etcd-restore", "a restore needs every listed master, and %s: %v", t.Name, err).
-				WithHint("power it on, with its disk or a blank one; or keep it off for good, and take it out of cluster.yaml").
-				Err()
+			return nil,
+				cannotRestore("power it on, with its disk or a blank one; or keep it off, and take it out of cluster.yaml",
+					"a restore needs every listed master, and %s: %v", t.Name, err)
 		}
 	}
-	return planRestore(masters, states, snapshot, now)
+	return planRestore(masters, states, o)
 }
 
-func planRestore(masters []*cluster.Target, states []restoreState, snapshot *Snapshot, now time.Time) (*RestorePlan, error) {
+func planRestore(masters []*cluster.Target, states []restoreState, o RestoreOptions) (*RestorePlan, error) {
 	// The first master keeps a database all the time, which stops the others from forming an empty cluster.
 	first := slices.IndexFunc(states, func(s restoreState) bool { return s.Staged != "" })
 	if first < 0 {
 		first = max(0, slices.IndexFunc(states, func(s restoreState) bool { return s.HasData }))
 	}
+	snapshot, last := o.Snapshot, states[first]
 	p := &RestorePlan{
 		Snapshot: snapshot, First: masters[first].Name, Joining: []string{},
-		Resumed: states[first].Swapped && states[first].Staged == snapshot.SHA256,
-		Aside:   "before-restore-" + now.UTC().Format("20060102T150405Z"),
-		masters: masters, first: masters[first : first+1], tool: "etcdutl", bump: revisionBump,
+		Resumed: last.Swapped && last.Staged == snapshot.SHA256 && !o.Again,
+		Aside:   "before-restore-" + o.Now.UTC().Format("20060102T150405Z"),
+		masters: masters, first: masters[first : first+1], tool: "etcdutl",
+		bump: max(revisionBump, o.Now.Unix()*revisionsPerSecond-snapshot.Revision),
+	}
+	if p.Resumed && (last.Finished || o.Now.Sub(last.StagedAt) > resumeWithin) {
+		return nil, cannotRestore("to undo all that was written since, pass --again",
+			"this snapshot was restored already, at %s", last.StagedAt.Format(time.RFC3339))
 	}
 	for i, t := range masters {
+		if err := p.checkPeers(t, states[i]); err != nil {
+			return nil, err
+		}
 		p.bump = max(p.bump, states[i].Revision-snapshot.Revision+revisionBump)
 		if i != first {
 			p.Joining, p.joining = append(p.Joining, t.Name), append(p.joining, t)
 		}
 	}
-	runs := etcdMinor(states[first].Image)
+	runs := etcdMinor(last.Image)
 	if runs != 0 && etcdMinor(":"+snapshot.Version) > runs {
 		return nil, badSnapshot(snapshot.File, "bring the masters to that version first",
 			"the snapshot is of etcd %s, and %s runs the older 3.%d", snapshot.Version, p.First, runs)
@@ -103,6 +128,21 @@ func planRestore(masters []*cluster.Target, states []restoreState, snapshot *Sna
 	return p, nil
 }
 
+// checkPeers refuses a master through which a second cluster could come about.
+func (p *RestorePlan) checkPeers(t *cluster.Target, state restoreState) error {
+	if t.Name != p.First && !slices.Contains(state.Masters, p.First) {
+		return cannotRestore("run `imgforge apply --no-wait --node "+t.Name+"` first",
+			"the config on %s does not list %s, so it would form an empty cluster and not join", t.Name, p.First)
+	}
+	for _, url := range state.RunningPeers {
+		if !slices.ContainsFunc(t.Masters, func(m cluster.Master) bool { return m.PeerURL == url }) {
+			return cannotRestore("list that master, or switch it off for good",
+				"an etcd member that cluster.yaml does not list runs at %s, and would go on as a second cluster", url)
+		}
+	}
+	return nil
+}
+
 var versionInTag = regexp.MustCompile(`:v?3\.(\d+)\.[^/]*$`)
 
 // etcdMinor returns the minor version in an image's tag, or zero.
@@ -111,90 +151,4 @@ func etcdMinor(image string) (minor int) {
 		minor, _ = strconv.Atoi(match[1]) // the pattern allows only digits
 	}
 	return minor
-}
-
-// Run carries the plan out, and waits up to timeout for the cluster. After an interruption, plan and run again.
-func (p *RestorePlan) Run(ctx context.Context, login cluster.Login, timeout time.Duration, progress func(string)) error {
-	step := func(on []*cluster.Target, name string, args ...string) error {
-		var group errgroup.Group
-		for _, t := range on {
-			group.Go(func() error {
-				if err := login.Stream(ctx, t, restoreScript, nil, io.Discard, name, args...); err != nil {
-					return t.Wrap("restore", err)
-				}
-				return nil
-			})
-		}
-		return group.Wait()
-	}
-	if !p.Resumed {
-		progress("unpacking the snapshot on " + p.First)
-		if err := p.stage(ctx, login); err != nil {
-			return fmt.Errorf("%w; nothing was stopped", p.first[0].Wrap("unpack the snapshot on", err))
-		}
-	}
-	for _, phase := range []struct {
-		says string
-		done bool
-		run  func() error
-	}{
-		{"stopping the control plane", p.Resumed, func() error { return step(p.masters, "stop") }},
-		{"setting the former data aside", p.Resumed, func() error { return step(p.joining, "set_aside", p.Aside) }},
-		{"putting the snapshot in place", p.Resumed, func() error { return step(p.first, "swap", p.Aside) }},
-		{"starting the control plane", false, func() error { return step(p.masters, "start") }},
-		{"waiting for etcd and the API servers", false, func() error { return p.await(ctx, login, timeout) }},
-		{"cleaning up", false, func() error { return step(p.first, "finish") }},
-	} {
-		if phase.done {
-			continue
-		}
-		progress(phase.says)
-		if err := phase.run(); err != nil {
-			return fmt.Errorf("%v; the restore is unfinished, so run the same command again", err)
-		}
-	}
-	return nil
-}
-
-func (p *RestorePlan) stage(ctx context.Context, login cluster.Login) error {
-	file, err := os.Open(p.Snapshot.File)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return login.Stream(ctx, p.first[0], restoreScript, file, io.Discard, "stage",
-		p.Snapshot.SHA256, strconv.FormatInt(p.Snapshot.Size, 10), p.tool, strconv.FormatInt(p.bump, 10))
-}
-
-func (p *RestorePlan) await(ctx context.Context, login cluster.Login, timeout time.Duration) error {
-	return cluster.Await(ctx, timeout, func(ctx context.Context) error {
-		status, err := Inspect(ctx, login, p.masters)
-		if err != nil {
-			return err
-		}
-		if len(status.in(InQuorum)) < len(p.masters) || !status.Healthy() {
-			return errors.New("etcd is not whole yet:\n" + status.Faults())
-		}
-		for _, t := range p.masters {
-			if err := login.APIServerReady(ctx, t); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// RestartKubelets has nodes drop what they have cached from before a restore. It returns an error for each node that
-// it could not reach. Such a node catches up by itself, as the raised revision ends its watches.
-func RestartKubelets(ctx context.Context, login cluster.Login, nodes []*cluster.Target) []error {
-	failures := make([]error, len(nodes))
-	var group errgroup.Group
-	group.SetLimit(16)
-	for i, t := range nodes {
-		group.Go(func() error {
-			_, failures[i] = login.Request(ctx, t, restoreScript, "restart_kubelet")
-			return nil
-		})
-	}
-	return slices.DeleteFunc(append(failures, group.Wait()), func(err error) bool { return err == nil })
 }

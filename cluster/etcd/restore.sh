@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154 # client.sh comes first, and etcd.env sets the names in capitals
+# shellcheck shell=bash disable=SC2154,SC2034 # client.sh comes first, and etcd.env sets the names in capitals
 # The steps of a restore on one master. The power may be cut at any point: a master that had etcd's
 # database always has one, so the masters can never all find themselves empty and form a new cluster.
 
@@ -16,14 +16,31 @@ open_restore() {
 
 succeeds() { if "$@" &>/dev/null; then echo true; else echo false; fi; }
 
-# restore_state prints JSON. The file `sum` exists from the end of `stage` until `finish`.
+# running_peers prints the peer URL of each running member that this master's config or its etcd knows.
+running_peers() {
+  local url etcd_timeout=3
+  for url in $({
+    printf 'https://%s:2380\n' "${MASTERS[@]#*=}"
+    etcd_call "$own_etcd/v3/cluster/member/list" '{}' | jq -r '.members[]?.peerURLs[]'
+  } | sort -u); do
+    ! etcd_call "$url/version" >/dev/null || echo "$url"
+  done
+}
+
+# restore_state prints JSON. The file `sum` has the checksum of the last snapshot that was staged here.
 request_restore_state() {
+  local etcd_timeout=3
   open_restore
   jq --arg staged "$(cat "$staging/sum" 2>/dev/null)" --argjson waiting "$(succeeds test -e "$staged_wal")" \
+    --argjson at "$(stat --format=%Y "$staging/sum" 2>/dev/null || echo 0)" \
+    --argjson finished "$(succeeds test -e "$staging/finished")" \
     --argjson data "$(succeeds test -e "$DATA_DIR/member/snap/db")" \
     --arg revision "$(etcd_call "$own_etcd/v3/maintenance/status" '{}' | jq -r '.header.revision // empty')" \
-    '{image: .image.image, hasData: $data, staged: $staged, swapped: ($staged != "" and ($waiting | not)),
-      revision: ($revision | tonumber? // 0)}' /etc/imgforge/etcd-container.json
+    --arg masters "${MASTERS[*]%%=*}" --arg peers "$(running_peers)" \
+    '{image: .image.image, hasData: $data, masters: ($masters / " "), runningPeers: ($peers / "\n"),
+      revision: (if $revision == "" then "0" else $revision end),
+      staged: $staged, stagedAt: ($at | todate), swapped: ($staged != "" and ($waiting | not)), finished: $finished}' \
+    /etc/imgforge/etcd-container.json
 }
 
 # run_in_etcd_image COMMAND... runs a program of etcd's own image, with the staging folder at /restore.
@@ -46,7 +63,7 @@ run_in_etcd_image() {
   [[ $code == 0 ]]
 }
 
-# stage SUM SIZE TOOL BUMP reads a snapshot, and makes from it the data of a cluster of one. It stops nothing.
+# stage SUM SIZE TOOL BUMP reads a snapshot, and makes from it the data of a cluster of one. The cluster goes on.
 request_stage() {
   open_restore
   rm -f "$staging/sum" && sync --file-system "$DATA_DIR" && rm -rf "$staging" "$staged_wal" && mkdir -m 700 "$staging" || return
@@ -56,6 +73,9 @@ request_stage() {
     return 1
   fi
   head --bytes="$2" >"$staging/snapshot.db"
+  # A running kubelet kills every container that is not its own. Its pods run on without it.
+  trap 'systemctl start --no-block kubelet.service' EXIT
+  systemctl stop kubelet.service </dev/null || return
   # The IDs of the cluster and of its member come from the token, and must never be those of an earlier one.
   if ! run_in_etcd_image "$3" snapshot restore /restore/snapshot.db --data-dir=/restore/data --name="$NAME" \
     --initial-cluster="$NAME=$PEER_URL" --initial-advertise-peer-urls="$PEER_URL" \
@@ -68,10 +88,11 @@ request_stage() {
   sync --file-system "$staging" "$staged_wal" && echo "$1" >"$staging/sum" && sync "$staging/sum" "$staging"
 }
 
-# stop ends the control plane, until `start` or a reboot.
-request_stop() {
+request_stop() { open_restore && stop_control_plane; }
+
+# stop_control_plane holds until `start` or a reboot.
+stop_control_plane() {
   local pod
-  open_restore
   systemctl stop kubelet.service imgforge-etcd-promote.service && remove_pods --name='^etcd-first-start$' || return
   for pod in kube-controller-manager kube-scheduler kube-apiserver etcd; do
     remove_pods --label="io.kubernetes.pod.name=$pod-$NAME" || return
@@ -82,6 +103,7 @@ request_stop() {
 # set_log_aside NAME comes first, because a master that has a log starts from it.
 set_log_aside() {
   aside=$DATA_DIR/$1
+  stop_control_plane || return # again, as the master may have rebooted since
   rm -rf "$DATA_DIR"/{first-start,learner} && mkdir -p "$aside/member" || return
   if [[ -e $wal && $WAL_DIR ]]; then
     mv -T "$wal" "$wal.$1"
@@ -93,7 +115,7 @@ set_log_aside() {
 # set_aside NAME leaves the master without data, so that it joins the restored one. The data moves to a folder of that name.
 request_set_aside() {
   open_restore
-  set_log_aside "$1" || return
+  rm -f "$staging/sum" && rm -rf "$staging" && set_log_aside "$1" || return
   [[ ! -e $DATA_DIR/member/snap ]] || mv -T "$DATA_DIR/member/snap" "$aside/member/snap" || return
   rm -rf "$DATA_DIR/member" && sync --file-system "$DATA_DIR"
 }
@@ -111,6 +133,6 @@ request_swap() {
 # start also has the master create the project's API objects that are newer than the snapshot.
 request_start() { systemctl restart --no-block kubelet.service imgforge-apply.service; }
 
-request_finish() { open_restore && rm -f "$staging/sum" && sync "$DATA_DIR" && rm -rf "$staging"; }
+request_finish() { open_restore && touch "$staging/finished" && sync "$staging"; }
 
 request_restart_kubelet() { systemctl try-restart kubelet.service; }

@@ -23,7 +23,10 @@ func TestRestoreStartsOnAMasterThatHasADatabase(t *testing.T) {
 		"cut after the swap":    {[]restoreState{data, {Staged: "ours", Swapped: true}, data}, "m2", true},
 		"after another restore": {[]restoreState{data, {Staged: "other", Swapped: true}, data}, "m2", false},
 	} {
-		p, err := planRestore(masters, c.states, snapshot, time.Time{})
+		for i := range c.states {
+			c.states[i].Masters = []string{"m1", "m2", "m3"}
+		}
+		p, err := planRestore(masters, c.states, RestoreOptions{Snapshot: snapshot})
 		if err != nil || p.First != c.first || p.Resumed != c.resumed || len(p.Joining) != 2 {
 			t.Errorf("%s: %+v, %v", name, p, err)
 		}
@@ -33,7 +36,7 @@ func TestRestoreStartsOnAMasterThatHasADatabase(t *testing.T) {
 func TestRestoreFollowsTheRunningEtcd(t *testing.T) {
 	plan := func(state restoreState, version string) (*RestorePlan, error) {
 		snapshot := &Snapshot{Revision: 100, Version: version}
-		return planRestore([]*cluster.Target{{Name: "m1"}}, []restoreState{state}, snapshot, time.Time{})
+		return planRestore([]*cluster.Target{{Name: "m1"}}, []restoreState{state}, RestoreOptions{Snapshot: snapshot})
 	}
 	if p, _ := plan(restoreState{Revision: 3 * revisionBump}, "3.6.0"); 100+p.bump != 4*revisionBump || p.tool != "etcdutl" {
 		t.Errorf("after earlier restores, the plan is %+v", p)
@@ -54,10 +57,48 @@ func TestRemovalKeepsTheQuorum(t *testing.T) {
 	} {
 		s := &Status{Masters: []MasterReport{{State: InQuorum}}}
 		for i, state := range members {
-			s.Members = append(s.Members, Member{Name: string(rune('a' + i)), Healthy: state != 'd', Learner: state == 'l'})
+			s.Members = append(s.Members,
+				Member{ID: uint64(i), Name: string(rune('a' + i)), Healthy: state != 'd', Learner: state == 'l'})
 		}
-		if member, err := s.CheckRemoval("a"); (err == nil) != allowed || (member != nil) != allowed {
+		if member, err := s.CheckRemoval("a", ""); (err == nil) != allowed || (member != nil) != allowed {
 			t.Errorf("%s: %v, %v", members, member, err)
+		}
+	}
+}
+
+func TestALearnerThatNeverStartedIsFoundByItsAddress(t *testing.T) {
+	s := &Status{Masters: []MasterReport{{State: InQuorum}}, Members: []Member{
+		{ID: 1, Name: "m1", Healthy: true}, {ID: 2, Name: "https://192.0.2.14:2380", Learner: true},
+	}}
+	if member, err := s.CheckRemoval("m4", "192.0.2.14"); member == nil || member.ID != 2 {
+		t.Errorf("%v, %v", member, err)
+	}
+}
+
+func TestRestoreRefusesWhatCouldLoseWrites(t *testing.T) {
+	now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+	listed := []cluster.Master{{Name: "m1", PeerURL: "one"}, {Name: "m2", PeerURL: "two"}}
+	masters := []*cluster.Target{{Name: "m1", Masters: listed}, {Name: "m2", Masters: listed}}
+	joiner := restoreState{Masters: []string{"m1", "m2"}, RunningPeers: []string{"one", "two"}}
+	finished := restoreState{Staged: "ours", StagedAt: now, Swapped: true, Finished: true}
+	for _, c := range []struct {
+		first, second restoreState
+		again         bool
+		want          string
+	}{
+		{finished, joiner, false, "restored already"},
+		{restoreState{Staged: "ours", StagedAt: now.AddDate(0, 0, -2), Swapped: true}, joiner, false, "restored already"},
+		{finished, joiner, true, ""},
+		{restoreState{}, restoreState{Masters: []string{"m2"}}, false, "does not list m1"},
+		{restoreState{RunningPeers: []string{"three"}}, joiner, false, "runs at three"},
+	} {
+		o := RestoreOptions{Snapshot: &Snapshot{SHA256: "ours"}, Again: c.again, Now: now}
+		p, err := planRestore(masters, []restoreState{c.first, c.second}, o)
+		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+			t.Errorf("got %v, want %q", err, c.want)
+		}
+		if err == nil && (p.Resumed || p.bump != now.Unix()*revisionsPerSecond) {
+			t.Errorf("the plan is %+v", p)
 		}
 	}
 }

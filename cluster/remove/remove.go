@@ -72,12 +72,18 @@ func NewPlan(
 	if p.etcd, err = etcd.Inspect(ctx, login, staying); err != nil {
 		return nil, err
 	}
-	if p.Member, err = p.etcd.CheckRemoval(node.Name); err != nil {
+	host, _, _ := net.SplitHostPort(node.Address) // empty if it is not known
+	if p.Member, err = p.etcd.CheckRemoval(node.Name, host); err != nil {
 		return nil, err
 	}
 	address, err := p.readKubernetes(ctx)
 	if err != nil {
 		return nil, err
+	}
+	isEndpoint := staying[0].Endpoint != "" && slices.Contains([]string{host, address, node.Name}, staying[0].Endpoint)
+	if isEndpoint && p.Member != nil && p.Member.Healthy {
+		return nil, refuse("move kubernetes.endpoint to a VIP or a load balancer first, and apply that to every node",
+			"%s is the cluster's endpoint, so the other nodes would lose the API", node.Name)
 	}
 	if node.HostKey == "" {
 		p.Unreachable = "the project has no host key for it"

@@ -64,7 +64,8 @@ func list(ctx context.Context, api *kubeclient.Client, resource string) (text st
 			}
 			out.WriteString("---\n" + string(document))
 		}
-		if next = page.Metadata.Continue; next == "" {
+		next = page.Metadata.Continue
+		if next == "" {
 			return out.String(), true, nil
 		}
 	}
@@ -88,6 +89,14 @@ func hideFields(value any, system bool) {
 				hideAnnotations(field)
 			case "options", "volumeAttributes": // of volumes' drivers
 				value[key] = redact.Hidden
+			case "terminated": // its message may be the end of the container's log
+				if state, _ := field.(map[string]any); !system && state["message"] != nil {
+					state["message"] = redact.Hidden
+				}
+			case "message":
+				if !system && value["reason"] == "Unhealthy" { // an Event with the output of a probe
+					value[key] = redact.Hidden
+				}
 			case "command", "args":
 				if !system {
 					value[key] = redact.Hidden

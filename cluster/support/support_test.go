@@ -177,7 +177,9 @@ func TestObjectsLoseWhatMayBeSecret(t *testing.T) {
 				"kubernetes.io/config.source": "from-file"}},
 			"spec": {"volumes": [{"csi": {"volumeAttributes": {"a": "sesame"}}}], "initContainers": [{
 				"args": ["-psesame"], "env": [{"name": "COLOUR", "value": "sesame"}],
-				"livenessProbe": {"exec": {"command": ["sesame"]}, "httpGet": {"httpHeaders": [{"value": "sesame"}]}}}]}}]}`,
+				"livenessProbe": {"exec": {"command": ["sesame"]}, "httpGet": {"httpHeaders": [{"value": "sesame"}]}}}]},
+			"status": {"containerStatuses": [{"lastState": {"terminated": {"message": "sesame"}}}]}},
+			{"metadata": {"namespace": "shop"}, "reason": "Unhealthy", "message": "sesame"}]}`,
 		"a+b": `{"items": [{"metadata": {"name": "etcd", "namespace": "kube-system"},
 			"spec": {"containers": [{"command": ["--data-dir=/x"], "env": [{"name": "A", "value": "sesame"}]}]}}]}`,
 	}

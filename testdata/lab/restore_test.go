@@ -17,10 +17,11 @@ import (
 )
 
 // saveSnapshot returns the path of a snapshot, which is outside the project.
-func (c *cluster) saveSnapshot() (file, output string) {
+func (c *cluster) saveSnapshot() string {
 	c.t.Helper()
-	file = filepath.Join(c.t.TempDir(), "etcd.db")
-	return file, c.imgforge(0, "etcd snapshot "+file)
+	file := filepath.Join(c.t.TempDir(), "etcd.db")
+	c.imgforge(0, "etcd snapshot "+file)
+	return file
 }
 
 func (c *cluster) revision(master string) int64 {
@@ -59,30 +60,32 @@ func (c *cluster) restoreFromSurvivor(w *witness) {
 // backups runs the timer's service on the lone master of TestLabApply.
 func backups(t *testing.T, p pair) {
 	const run = "sleep 1; systemctl start imgforge-etcd-backup.service" // a file's name has the time in seconds
-	contains(t, p.m1.Must("systemctl is-active imgforge-etcd-backup.timer; "+run+"; ls /var/backups/etcd"), "etcd-2", "latest")
+	contains(t, p.m1.Must("systemctl is-active imgforge-etcd-backup.timer; "+run+"; ls /var/backups/etcd"), "etcd-2")
 
 	changed := p.copy(t)
 	changed.write(siteBu, strings.Replace(p.read(siteBu), "  files:\n", `  files:
-    - {path: /usr/local/bin/upload, mode: 0755, contents: {inline: "#!/bin/sh\ncp \"$1\" /run/uploaded.db\n"}}
+    - {path: /usr/local/bin/upload, mode: 0755, contents: {inline: "#!/bin/sh\ncp -a \"$1\" /run/\n"}}
 `, 1))
 	changed.set("kubernetes", `etcd: {backup: {keep: 2, path: "/var/site backups", then: /usr/local/bin/upload}}`)
 	changed.imgforge(0, "apply --node m1 --yes")
 	const count = `; ls '/var/site backups' | grep -c 'etcd-.*db'`
-	if got := p.m1.Must(strings.Repeat(run+"; ", 3) + "cmp /run/uploaded.db '/var/site backups/latest'" + count); got != "2" {
+	if got := p.m1.Must(strings.Repeat(run+"; ", 3) + "test $(ls /run/etcd-*.db | wc -l) = 3" + count); got != "2" {
 		t.Errorf("%s snapshots are kept", got)
 	}
 	file := filepath.Join(t.TempDir(), "timer.db")
-	data, err := base64.StdEncoding.DecodeString(p.m1.Must("base64 /run/uploaded.db"))
+	data, err := base64.StdEncoding.DecodeString(p.m1.Must("base64 $(ls /run/etcd-*.db | tail -n 1)"))
 	must(t, err)
 	must(t, os.WriteFile(file, data, 0o600))
 	contains(t, p.imgforge(0, "etcd restore --dry-run "+file), "Start m1 from the snapshot")
 
-	// On a disk that is nearly full, older snapshots make room, but the last one never does.
-	p.m1.Must(`cd '/var/site backups'; fallocate --length=$(($(df --output=avail -B1 . | tail -n 1) - $(df --output=size -B1 . |
-		tail -n 1) / 5)) /var/filler`)
-	out, err := p.m1.Run(run)
-	if got := p.m1.Must("rm /var/filler; systemctl reset-failed" + count); got != "1" {
-		t.Errorf("%s snapshots are left on a full disk: %v%s", got, err, out)
+	// The disk has room for a snapshot only if the oldest goes. Then it has none even so, and nothing is deleted.
+	const fill = `cd '/var/site backups'; read -r total free < <(df --output=size,avail -B1 . | tail -n 1)
+		oldest=$(ls | head -n 1); truncate --size=0 $oldest; fallocate --length=64M $oldest
+		fallocate --length=$((free - total / 6 - 48 * 1024 * 1024)) /var/filler; `
+	contains(t, p.m1.Must(fill+run+"; journalctl --unit=imgforge-etcd-backup"), "removed '/var/site backups/etcd-")
+	_, err = p.m1.Run("fallocate --length=128M /var/more; " + run)
+	if got := p.m1.Must("rm /var/filler /var/more; systemctl reset-failed" + count); got != "2" || err == nil {
+		t.Errorf("%s snapshots are left on a full disk: %v", got, err)
 	}
 	changed.write(siteBu, p.read(siteBu))
 	changed.write("cluster.yaml", p.read("cluster.yaml"))
@@ -97,7 +100,12 @@ func TestLongRestoreAfterEveryDiskIsLost(t *testing.T) {
 	c.awaitReady(all...)
 	w := c.witness(threeMasters...)
 	w.stop()
-	file, _ := c.saveSnapshot()
+	// A large snapshot takes long enough to unpack for a running kubelet to kill the container that does it.
+	for i := range 100 {
+		body := fmt.Sprintf(`{"key":"bulk%04d","value":%q}`, i, strings.Repeat("bulk", 300_000))
+		lab.Await(t, "a large write", func() error { return c.askEtcd("m1", "kv/put", body, new(any)) })
+	}
+	file := c.saveSnapshot()
 	c.refuseBadSnapshots(file)
 	must(t, c.askAPI(vip, configMaps, `{"metadata":{"name":"later"}}`, new(any)))
 
@@ -110,7 +118,7 @@ func TestLongRestoreAfterEveryDiskIsLost(t *testing.T) {
 	c.powerOn(threeMasters...)
 	c.nodes["m2"].AwaitConsole("the cluster exists at m1")
 	c.nodes["m3"].AwaitConsole("the cluster exists at m1")
-	for _, phase := range []string{"starting", "waiting", "cleaning"} {
+	for _, phase := range []string{"starting", "waiting", "restarting", "cleaning"} {
 		c.interruptAt(restore, phase)
 	}
 	if c.askAPI(addressOf("m3"), configMaps+"/later", "", new(any)) == nil {
@@ -119,18 +127,19 @@ func TestLongRestoreAfterEveryDiskIsLost(t *testing.T) {
 	must(t, c.askAPI(addressOf("m2"), configMaps, `{"metadata":{"name":"meanwhile"}}`, new(any)))
 	contains(t, c.imgforge(0, restore), "Go on with an interrupted restore")
 	must(t, c.askAPI(addressOf("m3"), configMaps+"/meanwhile", "", new(any)))
+	contains(t, c.imgforge(1, restore), "was restored already", "--again")
 	contains(t, c.nodes["m2"].Must("ls /var/lib/etcd/before-restore-*/member/snap"), "db")
 	w.start()
 	w.verify(threeMasters...)
 
 	// Onto blank masters, which have formed an empty cluster.
-	file, _ = c.saveSnapshot()
+	file = c.saveSnapshot()
 	before := c.revision("m1")
 	c.wipe(threeMasters...)
 	c.powerOn(threeMasters...)
 	c.awaitVoters(threeMasters...)
 	c.imgforge(0, "etcd restore --yes "+file)
-	if now := c.revision("m1"); now < before+900_000_000 {
+	if now := c.revision("m1"); now < before+1_000_000 {
 		t.Errorf("the revision was %d, and is %d", before, now)
 	}
 	w.start()
@@ -149,6 +158,10 @@ func (c *cluster) refuseBadSnapshots(file string) {
 	must(c.t, os.WriteFile(file+".short", data[:len(data)-4096], 0o600))
 	contains(c.t, c.imgforge(1, "etcd restore --yes "+file+".short"), "cut short")
 	contains(c.t, c.imgforge(1, "etcd snapshot "+file), "the file exists")
+
+	fewer := c.copy(c.t)
+	fewer.edit("cluster.yaml", "  - {name: m3, role: master, address: 192.0.2.13/24}\n", "")
+	contains(c.t, fewer.imgforge(1, "etcd restore --yes "+file), "192.0.2.13:2380", "a second cluster")
 
 	other := c.copy(c.t)
 	for _, folder := range []string{"secrets", "pki", "out"} {

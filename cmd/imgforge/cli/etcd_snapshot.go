@@ -77,8 +77,8 @@ func describeSnapshot(s *etcd.Snapshot) string {
 type restoreFlags struct {
 	loginFlags
 	confirmFlags
-	force   bool
-	timeout time.Duration
+	force, again bool
+	timeout      time.Duration
 }
 
 func newEtcdRestoreCommand(a *app) *cobra.Command {
@@ -97,6 +97,7 @@ If the restore is interrupted, run it again.`,
 	f.loginFlags.add(cmd)
 	f.confirmFlags.add(cmd)
 	cmd.Flags().BoolVar(&f.force, "force", false, "restore a snapshot even if it seems to be of another cluster")
+	cmd.Flags().BoolVar(&f.again, "again", false, "restore the snapshot of the last restore once more")
 	cmd.Flags().DurationVar(&f.timeout, "timeout", 10*time.Minute, "how long the cluster may take to be healthy again")
 	return cmd
 }
@@ -131,17 +132,15 @@ func (a *app) restore(cmd *cobra.Command, f *restoreFlags, file string) error {
 	if err != nil {
 		return err
 	}
-	plan, err := etcd.PlanRestore(ctx, login, nodes[:masters], snapshot, a.now())
+	plan, err := etcd.PlanRestore(ctx, login, nodes[:masters],
+		etcd.RestoreOptions{Snapshot: snapshot, Again: f.again, Now: a.now()})
 	if err != nil {
 		return err
 	}
 	a.printSteps(fmt.Sprintf("To restore %s (%s):", file, describeSnapshot(snapshot)), restoreSteps(plan))
 	return a.runPlan(cmd, f.confirmFlags, plan, func() error {
-		if err := plan.Run(ctx, login, f.timeout, func(line string) { a.notef("%s", line) }); err != nil {
+		if err := plan.Run(ctx, login, nodes[masters:], f.timeout, func(line string) { a.notef("%s", line) }); err != nil {
 			return err
-		}
-		for _, err := range etcd.RestartKubelets(ctx, login, nodes[masters:]) {
-			a.notef("notice: a kubelet was not restarted, and catches up by itself: %v", err)
 		}
 		a.notef("Restored. The former data is in the folders before-restore-* beside etcd's data on the masters.")
 		return nil
@@ -155,7 +154,7 @@ func restoreSteps(p *etcd.RestorePlan) []string {
 		"Start " + p.First + " from the snapshot.",
 	}
 	if p.Resumed {
-		steps = []string{"Go on with an interrupted restore, which has given " + p.First + " this snapshot."}
+		steps = []string{"Go on with an interrupted restore, which has given " + p.First + " this snapshot; --again starts over."}
 	}
 	if len(p.Joining) > 0 {
 		steps = append(steps, "Have "+strings.Join(p.Joining, ", ")+" join it.")

@@ -74,9 +74,7 @@ func (a *app) remove(cmd *cobra.Command, f *removeFlags, name string) error {
 			return err
 		}
 		a.notef("%s is removed. Erase its disks, which still hold valid keys.", name)
-		if plan.Member != nil {
-			a.notef("Tell the other masters with `imgforge apply --all`.")
-		}
+		a.notef("Once cluster.yaml no longer lists it, tell the other nodes with `imgforge apply --all`.")
 		return nil
 	})
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/bash
 # etcd-backup.sh FOLDER KEEP saves and verifies a snapshot of this master's etcd, and keeps the KEEP newest.
-# It deletes older ones to leave a fifth of the disk free, as the kubelet evicts pods at 15%.
+# It deletes older ones to leave a sixth of the disk free, as the kubelet evicts pods at 15%.
 set -euo pipefail
 umask 077
 folder=$1 keep=$2 pki=/etc/kubernetes/pki/etcd
@@ -17,12 +17,6 @@ list_snapshots() {
     sort --zero-terminated)
 }
 
-has_room() {
-  local total free
-  read -r total free < <(df --output=size,avail --block-size=1 "$folder" | tail -n 1)
-  ((free - size >= total / 5))
-}
-
 mkdir -p "$folder"
 rm -f "$partial"
 trap 'rm -f "$partial"' EXIT
@@ -30,13 +24,14 @@ trap 'rm -f "$partial"' EXIT
 call cluster/member/list '{"linearizable":true}' >/dev/null
 size=$(call maintenance/status '{}' | jq -r .dbSize)
 
+# Count the old snapshots that must go to make room. The newest stays, and so do all if that would not be enough.
 list_snapshots
-for ((oldest = 0; oldest < ${#saved[@]} - 1; oldest++)); do # the newest always stays
-  has_room && break
-  echo "deleting ${saved[oldest]} for lack of room"
-  rm "${saved[oldest]}"
+read -r total free < <(df --output=size,avail --block-size=1 "$folder" | tail -n 1)
+for ((going = 0, short = size + total / 6 - free; short > 0 && going < ${#saved[@]} - 1; going++)); do
+  short=$((short - $(stat --format=%s "${saved[going]}")))
 done
-has_room || { echo "no snapshot is taken: it would leave less than a fifth of the disk of $folder free" >&2 && exit 1; }
+((short <= 0)) || { echo "no snapshot is taken: it would leave less than a sixth of the disk of $folder free" >&2 && exit 1; }
+rm -fv "${saved[@]:0:going}"
 
 call maintenance/snapshot '{}' | jq -r '.result.blob' | base64 --decode >"$partial"
 # A snapshot ends in the SHA-256 of all that comes before.
@@ -54,4 +49,5 @@ list_snapshots
 for ((oldest = 0, extra = ${#saved[@]} - keep; extra > 0; oldest++)); do
   [[ ${saved[oldest]} -ef $snapshot ]] || { rm "${saved[oldest]}" && extra=$((extra - 1)); }
 done
-ln -sfn "$snapshot" "$folder/latest"
+# The unit's next command gets the name from here.
+echo "SNAPSHOT=${snapshot##*/}" >/run/imgforge-etcd-backup.env
