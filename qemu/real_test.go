@@ -129,7 +129,7 @@ func TestRealTheTestsQEMUEmulatesInParallel(t *testing.T) {
 }
 
 func TestRealCPUsTakeTurnsOnAnOldQEMU(t *testing.T) {
-	program, err := architectures[0].program()
+	program, err := exec.LookPath("qemu-system-x86_64")
 	if err != nil {
 		t.Fatal(err)
 	}
