@@ -46,6 +46,19 @@ func programs(n *model.Node) {
 	}
 }
 
+// backupProgram finds a master that lacks the program which is to send its snapshots of etcd elsewhere.
+func backupProgram(n *model.Node) {
+	if n.Spec == nil || !n.Spec.Role.Master {
+		return
+	}
+	if then := n.Project.Kubernetes.File.Etcd.Backup.Then; then.IsSet() {
+		_, presence := n.Program(then.Value, nil)
+		n.ReportMissing(presence, diag.Errorf(then.Pos, "program-missing",
+			"nothing provides %s, so no snapshot would leave the master", then.Value).
+			WithHint("write it with `storage.files` in the masters' profile, or add it to one of their layers"), then.Value)
+	}
+}
+
 // mustRun reports whether a call's failure is sure to matter: its unit starts, or it is the #! line of a script that is
 // installed to be run.
 func mustRun(c model.Call) bool {

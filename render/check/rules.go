@@ -19,7 +19,7 @@ var UndatedRules = slices.Concat(hostRules, certs.Rules, kubernetes.Rules)
 
 var hostRules = []model.Rule{
 	ignitionSpec,
-	programs, lineEnds,
+	programs, backupProgram, lineEnds,
 	packagesAndReboots, kernelArguments, zincati,
 	selinuxOff, selinuxLabels, containerVolumes,
 	writablePaths, existingPaths, modes, homes, contents, filesystems,
