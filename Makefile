@@ -18,7 +18,7 @@ LAB := $(ON_NODES) ./testdata/lab -tags lab
 # Go's ./... leaves out testdata.
 ALL := -tags real,rig,lab ./... ./testdata/rig ./testdata/rig/cmd/rig ./testdata/lab
 
-.PHONY: build install lint-tools lint test test-race test-real bench tools rig test-lab test-rig test-long test-fcos bench-boot dist
+.PHONY: build install lint-tools lint test test-race test-programs test-real bench tools rig test-lab test-rig test-long test-fcos bench-boot dist
 
 build:
 	go build -o bin/imgforge ./cmd/imgforge
@@ -48,11 +48,13 @@ test-race:
 tools: lint-tools
 	scripts/install-tools "$(TOOLS)"
 
-# Tests on real components have the build tag `real`, and names that start with TestReal.
+# The tests that real programs judge have the build tag `real`, and names that start with TestReal.
+test-programs: tools
+	$(WITH_TOOLS) $(TEST) $(REAL) -run '^TestReal' -count 1 ./...
+
 # The lab and the boots come last and alone, even under make -j, as a starved node fails.
 test-real: tools
-	$(MAKE) test-race
-	$(WITH_TOOLS) $(TEST) $(REAL) -run '^TestReal' -count 1 ./...
+	$(MAKE) --jobs=2 --output-sync=target test-programs test-race
 	$(MAKE) test-lab
 	$(MAKE) test-rig
 

@@ -67,7 +67,6 @@ func TestLabEachMasterIsWipedInTurn(t *testing.T) {
 	w.verify(threeMasters...)
 	c.awaitReady(threeMasters...)
 	contains(t, c.imgforge(0, "etcd members"), "m1", "m2", "m3", "!not healthy")
-	c.shrinkToOne(w)
 }
 
 // m3 acknowledged writes that m1 lacks, and then lost them. If it voted for m1, they would be gone.

@@ -33,19 +33,20 @@ func removeWorker(t *testing.T, p pair) {
 	}
 }
 
-// shrinkToOne removes a dead master that cluster.yaml has dropped, and then a running one that it lists.
-func (c *cluster) shrinkToOne(w *witness) {
-	c.t.Helper()
-	w.start()
+// First goes a dead master that cluster.yaml has dropped, and then a running one that it lists.
+func TestLongThreeMastersBecomeOne(t *testing.T) {
+	c, w := running(t)
+	c.awaitReady(threeMasters...)
+	c.awaitServing(threeMasters...)
 	c.cutPower("m3")
-	contains(c.t, c.imgforge(1, "remove m2 --yes"), "without m2, etcd would have no quorum", "m3 is not healthy")
+	contains(t, c.imgforge(1, "remove m2 --yes"), "without m2, etcd would have no quorum", "m3 is not healthy")
 	c.edit("cluster.yaml", nodesYAML(threeMasters), nodesYAML([]string{"m1", "m2"}))
-	contains(c.t, c.imgforge(0, "remove m3 --yes"), "Leave the machine as it is", "Remove its etcd member, which leaves 2")
+	contains(t, c.imgforge(0, "remove m3 --yes"), "Leave the machine as it is", "Remove its etcd member, which leaves 2")
 	c.awaitVoters("m1", "m2")
-	contains(c.t, c.imgforge(0, "remove m1 --yes"), "Stop Kubernetes on it", "which leaves 1")
+	contains(t, c.imgforge(0, "remove m1 --yes"), "Stop Kubernetes on it", "which leaves 1")
 	w.verify("m2")
 	c.awaitOneHolder("m1", "m2")
-	contains(c.t, c.nodes["m2"].Must("kubectl get nodes"), "m2", "!m1", "!m3")
+	contains(t, c.nodes["m2"].Must("kubectl get nodes"), "m2", "!m1", "!m3")
 }
 
 func TestLongMasterIsReplacedUnderAnotherName(t *testing.T) {
