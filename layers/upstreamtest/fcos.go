@@ -51,11 +51,22 @@ type object = map[string]any
 
 // AddRelease makes a signed release the newest of the stable stream.
 func (u *Upstream) AddRelease(version string, base v1.Image) {
+	u.Publish(StreamURL, u.addRelease(version, "stable", base, u.Artifacts))
+}
+
+// AddReleaseToPin adds a signed release that a project gets only by naming it in os.release: the stream's newest stays
+// as it is. Its disks and boot files hold a line of text.
+func (u *Upstream) AddReleaseToPin(version string, base v1.Image) {
+	u.addRelease(version, version, base, nil)
+}
+
+// addRelease publishes a release and lists it in the index. It returns the metadata of a stream whose newest it is.
+func (u *Upstream) addRelease(version, tag string, base v1.Image, artifacts map[string]string) (stream []byte) {
 	folder := fmt.Sprintf("%s/prod/streams/stable/builds/%s/", builds, version)
 	formats := map[string]map[string]object{"metal": {}, "qemu": {}}
 	for _, name := range artifactNames {
 		content := []byte(name + " of " + version + "\n")
-		if file := u.Artifacts[name]; file != "" {
+		if file := artifacts[name]; file != "" {
 			content = must(os.ReadFile(file))
 		}
 		parts := strings.Split(name, "/")
@@ -78,17 +89,16 @@ func (u *Upstream) AddRelease(version string, base v1.Image) {
 		current[platform], media[platform] = object{"release": version,
 			"formats": formats[platform]}, object{"artifacts": formats[platform]}
 	}
-	digest := u.AddImage(osImage+":stable", base)
+	digest := u.AddImage(osImage+":"+tag, base)
 	u.SignImage(digest, digest, u.OSKey)
 	u.releases = append(u.releases, indexEntry{version, folder + "release.json", []map[string]string{
 		{"architecture": u.Arch, "image": osImage + ":stable", "digest-ref": osImage + "@" + digest},
 	}})
-	u.Publish(StreamURL,
-		must(json.Marshal(object{"stream": "stable", "architectures": object{u.Arch: object{"artifacts": current}}})))
 	u.Publish(folder+"release.json",
 		must(json.Marshal(object{"stream": "stable", "release": version,
 			"architectures": object{u.Arch: object{"media": media}}})))
 	u.Publish(IndexURL, must(json.Marshal(object{"releases": u.releases})))
+	return must(json.Marshal(object{"stream": "stable", "architectures": object{u.Arch: object{"artifacts": current}}}))
 }
 
 // SignImage publishes, as the signature of the OS image with that digest, one

@@ -55,17 +55,20 @@ func (u *Upstream) SetRepository(url string, key *rpmtest.Key, packages ...rpmte
 
 // AddKubernetes publishes versions of one release series, with CRI-O, as packages
 // and as release downloads.
-func (u *Upstream) AddKubernetes(versions ...string) {
+func (u *Upstream) AddKubernetes(versions ...string) { u.AddKubernetesWith(u.Contents, versions...) }
+
+// AddKubernetesWith is like AddKubernetes, with other programs than those of the Options.
+func (u *Upstream) AddKubernetesWith(contents rpmtest.Contents, versions ...string) {
 	var kubernetes []rpmtest.Package
 	for _, version := range versions {
-		for _, p := range rpmtest.Kubernetes(version, u.Arch, u.Contents) {
+		for _, p := range rpmtest.Kubernetes(version, u.Arch, contents) {
 			if !slices.ContainsFunc(kubernetes,
 				func(q rpmtest.Package) bool { return q.Name == p.Name && q.Version == p.Version }) {
 				kubernetes = append(kubernetes, p)
 			}
 		}
 	}
-	crio := rpmtest.CRIO(versions[len(versions)-1], u.Arch, u.Contents)
+	crio := rpmtest.CRIO(versions[len(versions)-1], u.Arch, contents)
 	u.SetRepository(KubernetesURL(versions[0]), u.VendorKey, kubernetes...)
 	u.SetRepository("https://download.opensuse.org/repositories/isv:/cri-o:/stable:/v"+series(versions[0])+"/rpm/",
 		u.VendorKey, crio...)

@@ -18,7 +18,14 @@ import (
 const keptVersions = 2
 
 // Build makes the stages that the cache lacks, saying so on progress. That needs root.
-func Build(ctx context.Context, progress io.Writer) error {
+func Build(ctx context.Context, progress io.Writer) error { return build(ctx, stages, progress) }
+
+// BuildPrevious is like Build, and also makes what ServePrevious serves.
+func BuildPrevious(ctx context.Context, progress io.Writer) error {
+	return build(ctx, slices.Concat(stages, previousStages), progress)
+}
+
+func build(ctx context.Context, stages []stage, progress io.Writer) error {
 	p, err := locate()
 	if err != nil {
 		return err

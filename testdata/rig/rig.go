@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -28,6 +29,7 @@ type Rig struct {
 	Modules string
 
 	places places
+	server *server // the one that Serve started last
 }
 
 // Open returns the rig that was built from this checkout's recipes.
@@ -36,10 +38,8 @@ func Open() (*Rig, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, s := range stages {
-		if _, err := os.Stat(p.stages[s.name]); err != nil {
-			return nil, fmt.Errorf("the rig's stage %q is missing or stale: run make rig", s.name)
-		}
+	if err := p.checkBuilt(stages, "rig"); err != nil {
+		return nil, err
 	}
 	return &Rig{
 		Kernel: p.in("live", "kernel"), Initramfs: p.in("live", "initramfs.img"),
@@ -82,5 +82,5 @@ func locate() (places, error) {
 		return p, fmt.Errorf("IMGFORGE_TOOLS and IMGFORGE_RIG_EXTRA must be absolute paths")
 	}
 	p.cache = filepath.Join(p.tools, "rig")
-	return p, p.nameStages(stages)
+	return p, p.nameStages(slices.Concat(stages, previousStages))
 }

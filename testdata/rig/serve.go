@@ -38,6 +38,7 @@ func (r *Rig) Serve(t rpmtest.T) *upstreamtest.Upstream {
 	for reference, image := range images {
 		u.AddImage(reference, image)
 	}
+	r.server = &server{Upstream: u}
 	return u
 }
 

@@ -38,6 +38,13 @@ var stages = []stage{
 		inputs: describeContainerPrograms, make: makeContainers},
 }
 
+// previousStages make the Kubernetes that upgrade tests start from. Only BuildPrevious builds them.
+var previousStages = []stage{
+	{name: "etcd35", sources: []string{"previous/etcd"}},
+	{name: "previous", needs: []string{"debian", "programs", "etcd35"},
+		sources: []string{"previous.go", "containers.go", "layer.go", "libraries.go"}, make: makePreviousContainers},
+}
+
 func (s stage) script() string { return filepath.Join("recipe", s.name+".sh") }
 
 // nameStages gives each stage a folder whose name changes with anything that it is made from.
@@ -49,6 +56,16 @@ func (p *places) nameStages(stages []stage) error {
 			return fmt.Errorf("reading the recipe of the rig's stage %q: %w", s.name, err)
 		}
 		p.stages[s.name] = filepath.Join(p.cache, fmt.Sprintf("%s-%x", s.name, hash.Sum(nil)[:8]))
+	}
+	return nil
+}
+
+// checkBuilt fails if the cache lacks a stage, and names the target of make that builds it.
+func (p places) checkBuilt(stages []stage, target string) error {
+	for _, s := range stages {
+		if _, err := os.Stat(p.stages[s.name]); err != nil {
+			return fmt.Errorf("the rig's stage %q is missing or stale: run make %s", s.name, target)
+		}
 	}
 	return nil
 }

@@ -22,11 +22,28 @@ const quietEtcd = "  etcd: {extraArgs: {log-level: error}}\n"
 // site is what all the projects of a run share. With one cache and one set of
 // authorities their images are the same, so each is baked once.
 type site struct {
-	dir                  string // holds seed/, which every project starts as
-	kubernetes, upstream string // sections of cluster.yaml
+	dir                  string   // holds seed/, which every project starts as
+	kubernetes, upstream string   // sections of cluster.yaml
+	rig                  *rig.Rig // nil unless this process serves it
 }
 
 func (s site) seed() string { return filepath.Join(s.dir, "seed") }
+
+// servePrevious lets the project lock rig.PreviousKubernetesVersion. Fedora's servers and `rig serve-upgrades` have it anyway.
+func (p project) servePrevious(t testing.TB) {
+	t.Helper()
+	if p.site.rig != nil {
+		must(t, p.site.rig.ServePrevious())
+	}
+}
+
+// serveNextRelease lets the project pin rig.NextRelease, which `rig serve-upgrades` has anyway.
+func (p project) serveNextRelease(t testing.TB) {
+	t.Helper()
+	if p.site.rig != nil {
+		must(t, p.site.rig.ServeNextRelease())
+	}
+}
 
 var shared func() (site, error)
 
@@ -56,6 +73,7 @@ func TestMain(m *testing.M) {
 			if served {
 				s.upstream, err = rig.ServedAt(s.seed())
 			} else {
+				s.rig = r
 				s.upstream, stop, err = r.ServeFor(t, s.seed())
 			}
 			return s, err

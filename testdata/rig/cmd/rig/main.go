@@ -26,15 +26,20 @@ func run(args []string) error {
 	switch {
 	case len(args) == 1 && args[0] == "build":
 		return rig.Build(ctx, os.Stderr)
+	case len(args) == 1 && args[0] == "build-previous":
+		return rig.BuildPrevious(ctx, os.Stderr)
 	case len(args) == 2 && args[0] == "serve":
-		return serve(ctx, args[1])
+		return serve(ctx, args[1], false)
+	case len(args) == 2 && args[0] == "serve-upgrades":
+		return serve(ctx, args[1], true)
 	default:
-		return errors.New("usage: rig build | rig serve PROJECT")
+		return errors.New("usage: rig build | rig build-previous | rig serve PROJECT | rig serve-upgrades PROJECT")
 	}
 }
 
 // serve writes the OS's key into the project, and prints the rest of its settings.
-func serve(ctx context.Context, project string) error {
+// With upgrades it also serves the previous Kubernetes and the next release of the OS.
+func serve(ctx context.Context, project string, upgrades bool) error {
 	r, err := rig.Open()
 	if err != nil {
 		return err
@@ -42,6 +47,9 @@ func serve(ctx context.Context, project string) error {
 	return rig.WithT(func(t rpmtest.T) {
 		lines, stop, err := r.ServeFor(t, project)
 		defer stop()
+		if err == nil && upgrades {
+			err = errors.Join(r.ServePrevious(), r.ServeNextRelease())
+		}
 		if err != nil {
 			t.Fatalf("%v", err)
 		}
