@@ -18,7 +18,7 @@ LAB := $(ON_NODES) ./testdata/lab -tags lab
 # Go's ./... leaves out testdata.
 ALL := -tags real,rig,lab ./... ./testdata/rig ./testdata/rig/cmd/rig ./testdata/lab
 
-.PHONY: build install lint-tools lint test test-race test-programs test-real bench tools rig test-lab test-rig test-long test-fcos bench-boot dist
+.PHONY: build install lint-tools lint test test-race test-programs test-real bench tools rig rig-previous test-lab test-rig test-long test-fcos bench-boot dist
 
 build:
 	go build -o bin/imgforge ./cmd/imgforge
@@ -65,6 +65,11 @@ bench: tools
 rig: tools
 	IMGFORGE_TOOLS="$(TOOLS)" scripts/build-rig
 
+# The Kubernetes and etcd that upgrade tests start from. CI has no time for them.
+rig-previous: rig
+	scripts/install-tools "$(TOOLS)" ../../testdata/rig/previous/host
+	IMGFORGE_TOOLS="$(TOOLS)" go run ./testdata/rig/cmd/rig build-previous
+
 # Whole clusters, as containers of the stand-in OS. They have the build tag `lab`.
 test-lab: rig
 	$(LAB) -run '^TestLab'
@@ -74,16 +79,16 @@ test-rig: rig
 	$(BOOT) -skip '$(NO_PUBLIC)' -run '^TestRig'
 
 # The clusters and boots that CI has no time for.
-test-long: rig
+test-long: rig-previous
 	$(LAB) -run '^TestLong'
 	$(BOOT) -run '^TestLong'
 	$(WITH_TOOLS) $(TEST) $(REAL) -run '^TestLong' -count 1 ./cmd/imgforge
 
 # The same boots on real Fedora CoreOS, from Fedora's own servers. `payload: download` would need mirrors, and the added modules are for the rig's kernel.
 test-fcos:
-	IMGFORGE_TEST_OS=fcos $(BOOT) -skip 'Public|DownloadPayload|AddedModules' -run '^Test(Rig|Long)'
+	IMGFORGE_TEST_OS=fcos $(BOOT) -skip 'Public|DownloadPayload|AddedModules|TheRigServes' -run '^Test(Rig|Long)'
 
-bench-boot: rig
+bench-boot: rig-previous
 	$(LAB) -run '^$$' -bench . -benchtime 3x
 	$(BOOT) -run '^$$' -bench . -benchtime 3x
 
