@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/imgforge/imgforge/internal/progress"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/build"
 	"github.com/imgforge/imgforge/layers/imagerecord"
@@ -78,7 +79,9 @@ func (j *job) liveOS(ctx context.Context) (paths []string, err error) {
 
 func unpackDisk(ctx context.Context, path, packed string) error {
 	return createPrivate(path, func(f *os.File) error {
-		size, err := unpack(ctx, &sparseWriter{file: f}, packed)
+		task := progress.Start(ctx, "unpacking the stock disk", 0)
+		defer task.Done()
+		size, err := unpack(ctx, task.Writer(&sparseWriter{file: f}), packed)
 		if err != nil {
 			return fmt.Errorf("unpack the stock disk: %w", err)
 		}

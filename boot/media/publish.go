@@ -15,6 +15,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/fileinfo"
 	"github.com/imgforge/imgforge/internal/gitignore"
+	"github.com/imgforge/imgforge/internal/progress"
 	"github.com/imgforge/imgforge/layers/build"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/render"
@@ -53,6 +54,7 @@ func fileInputs(files []memFile) (inputs []string) {
 // publish writes a medium, unless the one that is there was made from the same inputs and is intact.
 func (j *job) publish(ctx context.Context, p plan) (Result, error) {
 	r := p.result
+	defer progress.Start(ctx, "building "+filepath.Base(r.Path), 0).Done()
 	inputs := fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Appendf(nil, "%s %s %q", recipe, r.Format, p.inputs)))
 	if p.private {
 		if err := keepFromGit(ctx, r.Path, filepath.Dir(r.Path) != imagerecord.Dir(j.OutDir)); err != nil {

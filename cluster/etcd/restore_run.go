@@ -12,11 +12,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/imgforge/imgforge/cluster"
+	"github.com/imgforge/imgforge/internal/progress"
 )
 
 // Run carries the plan out, and waits up to timeout for the cluster. After an interruption, plan and run again.
 func (p *RestorePlan) Run(
-	ctx context.Context, login cluster.Login, workers []*cluster.Target, timeout time.Duration, progress func(string),
+	ctx context.Context, login cluster.Login, workers []*cluster.Target, timeout time.Duration, say func(string),
 ) error {
 	step := func(on []*cluster.Target, name string, args ...string) error {
 		var group errgroup.Group
@@ -31,7 +32,7 @@ func (p *RestorePlan) Run(
 		return group.Wait()
 	}
 	if !p.Resumed {
-		progress("unpacking the snapshot on " + p.First)
+		say("unpacking the snapshot on " + p.First)
 		if err := p.stage(ctx, login); err != nil {
 			return fmt.Errorf("%w; the cluster is as it was", p.first[0].Wrap("unpack the snapshot on", err))
 		}
@@ -46,14 +47,17 @@ func (p *RestorePlan) Run(
 		{"putting the snapshot in place", p.Resumed, func() error { return step(p.first, "swap", p.Aside) }},
 		{"starting the control plane", false, func() error { return step(p.masters, "start") }},
 		{"waiting for etcd and the API servers", false, func() error { return p.await(ctx, login, timeout) }},
-		{"restarting the kubelets", false, func() error { return restartKubelets(ctx, login, workers, progress) }},
+		{"restarting the kubelets", false, func() error { return restartKubelets(ctx, login, workers, say) }},
 		{"cleaning up", false, func() error { return step(p.first, "finish") }},
 	} {
 		if phase.done {
 			continue
 		}
-		progress(phase.says)
-		if err := phase.run(); err != nil {
+		say(phase.says)
+		task := progress.Start(ctx, phase.says, 0)
+		err := phase.run()
+		task.Done()
+		if err != nil {
 			return fmt.Errorf("%v; the restore is unfinished, so run the same command again", err)
 		}
 	}
@@ -66,7 +70,9 @@ func (p *RestorePlan) stage(ctx context.Context, login cluster.Login) error {
 		return err
 	}
 	defer file.Close()
-	return login.Stream(ctx, p.first[0], restoreScript, file, io.Discard, "stage",
+	task := progress.Start(ctx, "sending the snapshot to "+p.First, p.Snapshot.Size)
+	defer task.Done()
+	return login.Stream(ctx, p.first[0], restoreScript, task.Reader(file), io.Discard, "stage",
 		p.Snapshot.SHA256, strconv.FormatInt(p.Snapshot.Size, 10), p.tool, strconv.FormatInt(p.bump, 10))
 }
 
@@ -90,7 +96,7 @@ func (p *RestorePlan) await(ctx context.Context, login cluster.Login, timeout ti
 
 // restartKubelets has nodes drop what they have cached from before a restore. A node that cannot be reached catches up
 // by itself, as the raised revision ends its watches.
-func restartKubelets(ctx context.Context, login cluster.Login, nodes []*cluster.Target, progress func(string)) error {
+func restartKubelets(ctx context.Context, login cluster.Login, nodes []*cluster.Target, say func(string)) error {
 	failures := make([]error, len(nodes))
 	var group errgroup.Group
 	group.SetLimit(16)
@@ -105,7 +111,7 @@ func restartKubelets(ctx context.Context, login cluster.Login, nodes []*cluster.
 	}
 	for i, err := range failures {
 		if err != nil {
-			progress(fmt.Sprintf("the kubelet of %s was not restarted, and catches up by itself: %v", nodes[i].Name, err))
+			say(fmt.Sprintf("the kubelet of %s was not restarted, and catches up by itself: %v", nodes[i].Name, err))
 		}
 	}
 	return nil

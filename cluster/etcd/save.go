@@ -13,6 +13,7 @@ import (
 	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/progress"
 )
 
 // SnapshotSource returns the master to take a snapshot from: the named one, or one in the quorum. After the loss of
@@ -41,10 +42,12 @@ func Save(ctx context.Context, login cluster.Login, from MasterReport, file stri
 		return nil, err
 	}
 	defer out.Discard()
+	task := progress.Start(ctx, "saving a snapshot from "+from.Name, 0)
+	defer task.Done()
 	if from.State == InQuorum {
-		err = receiveSnapshot(ctx, login, from.target, out)
+		err = receiveSnapshot(ctx, login, from.target, task.Writer(out))
 	} else {
-		err = login.Stream(ctx, from.target, script, nil, out, "database")
+		err = login.Stream(ctx, from.target, script, nil, task.Writer(out), "database")
 	}
 	if err != nil {
 		return nil, from.target.Wrap("take a snapshot of", err)

@@ -5,7 +5,6 @@ package fetch
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -20,8 +19,6 @@ type Options struct {
 	CAFile string
 	// Netrc is a file of credentials by host. It need not exist.
 	Netrc string
-	// Progress is a terminal for progress bars, or nil.
-	Progress io.Writer
 	// Stall is how long a server may stay silent. Default: 30 seconds.
 	Stall time.Duration
 	// Backoff is the pause before the first retry, doubled for each later one.
@@ -39,7 +36,6 @@ type Client struct {
 	backoff   time.Duration
 	transport *transport
 	slots     chan struct{} // has an item for each running download
-	progress  *progress
 }
 
 // New returns a client. It does not touch the cache's folder until it has to.
@@ -58,7 +54,6 @@ func New(o Options) (*Client, error) {
 		backoff:   cmp.Or(o.Backoff, 500*time.Millisecond),
 		transport: transport,
 		slots:     make(chan struct{}, Parallel),
-		progress:  &progress{out: o.Progress},
 	}, nil
 }
 

@@ -11,11 +11,13 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/cavaliergopher/grab/v3"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/fileinfo"
+	"github.com/imgforge/imgforge/internal/progress"
 )
 
 // File is a download whose digest is known.
@@ -130,8 +132,22 @@ func (c *Client) grab(ctx context.Context, f File, source Source, partial string
 		request.HTTPRequest.Header.Set("Accept", source.Accept)
 	}
 	response := (&grab.Client{HTTPClient: boundedClient{c.httpClient(source), f.Size}}).Do(request)
-	c.progress.follow(f.Name, response)
+	follow(ctx, f.Name, response)
 	return response, response.Err()
+}
+
+// follow reports a download's progress, and returns when it has ended.
+func follow(ctx context.Context, name string, response *grab.Response) {
+	task := progress.Start(ctx, name, response.Size())
+	defer task.Done()
+	for tick := time.Tick(100 * time.Millisecond); ; {
+		select {
+		case <-response.Done:
+			return
+		case <-tick:
+			task.Set(response.BytesComplete(), response.Size())
+		}
+	}
 }
 
 func mismatch(f File, source Source, partial string, cause error) error {

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/imgforge/imgforge/internal/progress"
 )
 
 func TestPrivateAuthority(t *testing.T) {
@@ -108,13 +110,16 @@ func TestProgress(t *testing.T) {
 	var terminal screen
 	url, _ := serve(t, func(_ int, w http.ResponseWriter, r *http.Request) {
 		start(w, r, 100<<10)
-		for deadline := time.Now().Add(20 * time.Second); !terminal.shows("100KiB/625KiB") && time.Now().Before(deadline); {
+		for deadline := time.Now().Add(20 * time.Second); !terminal.shows("100 KiB of") && time.Now().Before(deadline); {
 			time.Sleep(10 * time.Millisecond)
 		}
 		w.Write(content[100<<10:])
 	})
-	mustGet(t, newClient(t, Options{Progress: writerOnly{&terminal}}), file(url))
-	if !terminal.shows("the file") || !terminal.shows("100KiB/625KiB") {
+	ctx := progress.With(t.Context(), progress.NewTerminal(writerOnly{&terminal}))
+	if _, err := newClient(t, Options{}).File(ctx, file(url)); err != nil {
+		t.Fatal(err)
+	}
+	if !terminal.shows("the file") || !terminal.shows("100 KiB of 625 KiB") {
 		t.Errorf("drew %q", terminal.String())
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/progress"
 	"github.com/imgforge/imgforge/internal/stamps"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/imagerecord"
@@ -37,7 +38,10 @@ func Open(ctx context.Context, outDir string) (o *Output, err error) {
 	if err := os.MkdirAll(cache, 0o755); err != nil {
 		return nil, err
 	}
-	if o.unlock, err = atomicfile.Lock(ctx, o.dir); err != nil {
+	waiting := progress.Start(ctx, "waiting for another build", 0)
+	o.unlock, err = atomicfile.Lock(ctx, o.dir)
+	waiting.Done()
+	if err != nil {
 		return nil, err
 	}
 	if err := errors.Join(atomicfile.Sweep(o.dir), atomicfile.Sweep(cache)); err != nil {
@@ -119,6 +123,7 @@ func (o *Output) Build(ctx context.Context, r Request) (Result, error) {
 			WithHint("it needs only `imgforge lock`; to build one, set the payload to image or extension").Err()
 	}
 	r.Format = cmp.Or(r.Format, format)
+	defer progress.Start(ctx, "building "+r.Format.Name(r.Role.Name), 0).Done()
 	plan, err := r.Lock.Plan(r.Spec, r.Role)
 	if err != nil {
 		return Result{}, err

@@ -19,6 +19,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/imgforge/imgforge/internal/progress"
 )
 
 // dockerHub lists the hosts of Docker Hub, which has no nested repositories.
@@ -75,13 +77,34 @@ func ParseDestination(text, role string) (Destination, error) {
 func (d Destination) String() string { return d.tag.String() }
 
 // Pusher uploads only the blobs that a repository lacks.
-type Pusher struct{ pusher *remote.Pusher }
+type Pusher struct{ options []remote.Option }
 
 // NewPusher returns a pusher that logs in with what keychain has for each registry.
-func NewPusher(via http.RoundTripper, keychain authn.Keychain) (*Pusher, error) {
-	pusher, err := remote.NewPusher(remote.WithTransport(via),
-		remote.WithAuthFromKeychain(keychain), remote.WithUserAgent("imgforge"))
-	return &Pusher{pusher}, err
+func NewPusher(via http.RoundTripper, keychain authn.Keychain) *Pusher {
+	return &Pusher{[]remote.Option{
+		remote.WithTransport(via), remote.WithAuthFromKeychain(keychain), remote.WithUserAgent("imgforge")}}
+}
+
+// push uploads an image, and reports its progress. Blobs that the repository has count as sent.
+func (p *Pusher) push(ctx context.Context, to name.Reference, image v1.Image) error {
+	task := progress.Start(ctx, "pushing "+to.Context().RepositoryStr(), 0)
+	defer task.Done()
+	// The channel has room for the last updates of requests that outlive a failed push.
+	updates := make(chan v1.Update, 64)
+	pusher, err := remote.NewPusher(append(slices.Clone(p.options), remote.WithProgress(updates))...)
+	if err != nil {
+		return err
+	}
+	ended := make(chan error)
+	go func() { ended <- pusher.Push(ctx, to, image) }()
+	for {
+		select {
+		case update := <-updates:
+			task.Set(update.Complete, update.Total)
+		case err := <-ended:
+			return err
+		}
+	}
 }
 
 // Image pushes the image of that digest from an OCI layout. The tag moves only
@@ -95,7 +118,7 @@ func (p *Pusher) Image(ctx context.Context, dir, digest string, to Destination, 
 	if err != nil {
 		return err
 	}
-	if err := p.pusher.Push(ctx, to.tag, image); err != nil {
+	if err := p.push(ctx, to.tag, image); err != nil {
 		return pushError(to, err)
 	}
 	if sbom == nil {
@@ -125,7 +148,7 @@ func (p *Pusher) attachSBOM(ctx context.Context, image v1.Image, to Destination,
 	if err != nil {
 		return err
 	}
-	return p.pusher.Push(ctx, to.tag.Digest(digest.String()), artifact)
+	return p.push(ctx, to.tag.Digest(digest.String()), artifact)
 }
 
 func pushError(to Destination, err error) error {

@@ -61,7 +61,7 @@ func TestPushWaitsOutARateLimit(t *testing.T) {
 			defer server.Close()
 			client := must(fetch.New(fetch.Options{Dir: t.TempDir()}))
 			to := must(ParseDestination(server.URL+"/os", ""))
-			pusher := must(NewPusher(client.Transport(), authn.NewMultiKeychain()))
+			pusher := NewPusher(client.Transport(), authn.NewMultiKeychain())
 			if err := pusher.Image(t.Context(), dir, must(image.Digest()).String(), to, nil); err != nil {
 				t.Fatal(err)
 			}

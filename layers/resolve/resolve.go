@@ -17,6 +17,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/fetch"
+	"github.com/imgforge/imgforge/internal/progress"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/internal/rpmrepo"
 	"github.com/imgforge/imgforge/layers/lockfile"
@@ -123,6 +124,7 @@ func resolve(ctx context.Context, spec layers.Spec, client *fetch.Client, old *l
 		old: cmp.Or(old, &lockfile.Lock{}), lock: &lockfile.Lock{Version: lockfile.Version},
 		repositories: map[string]*rpmrepo.Repository{},
 	}
+	defer progress.Start(ctx, "locking", 0).Done()
 	defer r.finish()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

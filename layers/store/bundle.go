@@ -11,10 +11,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
 	"github.com/imgforge/imgforge/internal/interrupt"
+	"github.com/imgforge/imgforge/internal/progress"
 	"github.com/imgforge/imgforge/layers/lockfile"
 )
 
@@ -59,12 +61,20 @@ func CreateBundle(
 		return BundleSummary{}, err
 	}
 	defer out.Discard()
+	fetching := progress.Start(ctx, "fetching what the lock names", 0)
 	entries, err := files.fetchAll(ctx, selection{artifacts, lock.Packages, lock.Downloads, lock.Images})
+	fetching.Done()
 	if err != nil {
 		return BundleSummary{}, err
 	}
+	var size int64
+	for _, e := range entries {
+		size += e.Size
+	}
+	writing := progress.Start(ctx, "writing "+filepath.Base(path), size)
+	defer writing.Done()
 	digest := newHashCounter()
-	buffer := bufio.NewWriterSize(io.MultiWriter(out, digest), 1<<20)
+	buffer := bufio.NewWriterSize(writing.Writer(io.MultiWriter(out, digest)), 1<<20)
 	err = write(ctx, buffer, lock, entries)
 	if err == nil {
 		err = buffer.Flush()

@@ -52,12 +52,12 @@ config hold its keys, and go to out/images/nodes:
 				return usagef("unknown format %q; %s", format, diag.Suggest(format, formats))
 			}
 			if slices.Contains(imagerecord.MediaFormats, imagerecord.Format(format)) {
-				return a.buildMedia(cmd.Context(), roles, imagerecord.Format(format), options)
+				return a.buildMedia(a.withProgress(cmd.Context()), roles, imagerecord.Format(format), options)
 			}
 			if i := slices.IndexFunc(mediaFlags, cmd.Flags().Changed); i >= 0 {
 				return usagef("--%s is for boot media: add --format pxe, iso, qcow2 or raw", mediaFlags[i])
 			}
-			return a.build(cmd.Context(), roles, imagerecord.Format(format))
+			return a.build(a.withProgress(cmd.Context()), roles, imagerecord.Format(format))
 		},
 	}
 	cmd.Flags().StringSliceVar(&roles, "role", nil, "a `role` to build; may be repeated (default: all that have nodes)")

@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/fileinfo"
+	"github.com/imgforge/imgforge/internal/progress"
 	"github.com/imgforge/imgforge/layers/lockfile"
 	"github.com/imgforge/imgforge/layers/resolve"
 	"github.com/imgforge/imgforge/layers/store"
@@ -44,7 +46,7 @@ func newBundleCreateCommand(a *app) *cobra.Command {
 					return usagef("unknown --media %q: %s", kind, diag.Suggest(kind, mediaKinds))
 				}
 			}
-			return a.createBundle(cmd.Context(), strings.Join(args, ""), kinds)
+			return a.createBundle(a.withProgress(cmd.Context()), strings.Join(args, ""), kinds)
 		},
 	}
 	cmd.Flags().StringSliceVar(&kinds, "media", []string{"all"},
@@ -90,7 +92,9 @@ func newBundleLoadCommand(a *app) *cobra.Command {
 		Long: `Check a bundle and fill the cache from it, so that --offline builds.
 A project that has no lock gets the bundle's.`,
 		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error { return a.loadBundle(cmd.Context(), args[0], replace) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.loadBundle(a.withProgress(cmd.Context()), args[0], replace)
+		},
 	}
 	cmd.Flags().BoolVar(&replace, "replace-lock", false, "replace the project's lock with the bundle's")
 	return cmd
@@ -111,7 +115,10 @@ func (a *app) loadBundle(ctx context.Context, file string, replace bool) error {
 		return err
 	}
 	defer client.Close()
-	lock, summary, err := store.LoadBundle(ctx, file, f, client.Cache)
+	size, _ := fileinfo.Size(file) // it is only shown
+	task := progress.Start(ctx, "loading "+filepath.Base(file), size)
+	lock, summary, err := store.LoadBundle(ctx, file, task.Reader(f), client.Cache)
+	task.Done()
 	if err != nil {
 		return err
 	}

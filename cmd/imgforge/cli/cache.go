@@ -2,13 +2,11 @@ package cli
 
 import (
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/imgforge/imgforge/internal/fetch"
 	"github.com/imgforge/imgforge/layers/lockfile"
@@ -22,9 +20,6 @@ func (a *app) fetchClient() (*fetch.Client, error) {
 		return nil, err
 	}
 	options.Offline = a.offline
-	if terminal, ok := a.stderr.(*os.File); ok && term.IsTerminal(int(terminal.Fd())) && os.Getenv("TERM") != "dumb" {
-		options.Progress = terminal
-	}
 	return fetch.New(options)
 }
 

@@ -63,7 +63,7 @@ func (a *app) snapshot(cmd *cobra.Command, login cluster.Login, s *etcd.Status, 
 	if err := gitignore.Files(cmd.Context(), filepath.Dir(file), filepath.Base(file)); err != nil {
 		return err
 	}
-	snapshot, err := etcd.Save(cmd.Context(), login, from, file)
+	snapshot, err := etcd.Save(a.withProgress(cmd.Context()), login, from, file)
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ If the restore is interrupted, run it again.`,
 }
 
 func (a *app) restore(cmd *cobra.Command, f *restoreFlags, file string) error {
-	ctx := cmd.Context()
+	ctx := a.withProgress(cmd.Context())
 	snapshot, err := etcd.ReadSnapshot(file)
 	if err != nil {
 		return err

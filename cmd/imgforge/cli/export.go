@@ -55,7 +55,8 @@ Their installers erase an installed node only if --reinstall names it, and then 
 			if err != nil {
 				return err
 			}
-			return a.withSiteOptions(f.siteFlags, func(o prepare.Options) error { return a.export(cmd.Context(), f, o, dir) })
+			ctx := a.withProgress(cmd.Context())
+			return a.withSiteOptions(f.siteFlags, func(o prepare.Options) error { return a.export(ctx, f, o, dir) })
 		},
 	}
 	f.add(cmd)

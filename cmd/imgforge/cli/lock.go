@@ -39,7 +39,7 @@ layer, repository, package, download or image.`,
 			options := resolve.Options{Notices: a.stderr, Warn: a.printFindings}
 			options.Update = slices.DeleteFunc(slices.Concat(update, names), func(name string) bool { return name == everything })
 			options.UpdateAll = update != nil && len(options.Update) == 0
-			return a.lock(cmd.Context(), roles, options)
+			return a.lock(a.withProgress(cmd.Context()), roles, options)
 		},
 	}
 	cmd.Flags().StringSliceVar(&roles, "role", nil, "keep this `role` in the lock although it has no nodes")

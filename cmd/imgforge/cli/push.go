@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/progress"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/build"
 	"github.com/imgforge/imgforge/layers/imagerecord"
@@ -37,7 +38,7 @@ registry without TLS. Log in first with podman login or docker login.`,
 			if a.offline {
 				return usagef("push needs the network, which --offline forbids")
 			}
-			return a.push(cmd.Context(), roles, args[0], withSBOM)
+			return a.push(a.withProgress(cmd.Context()), roles, args[0], withSBOM)
 		},
 	}
 	cmd.Flags().StringSliceVar(&roles, "role", nil,
@@ -81,7 +82,10 @@ func (a *app) push(ctx context.Context, names []string, destination string, with
 	}
 	defer output.Close()
 	for i, role := range roles { // every image is verified before any tag moves
-		if images[i].Digest, err = output.Verify(spec, role, imagerecord.OCI); err != nil {
+		task := progress.Start(ctx, "verifying "+imagerecord.OCI.Name(role.Name), 0)
+		images[i].Digest, err = output.Verify(spec, role, imagerecord.OCI)
+		task.Done()
+		if err != nil {
 			return err
 		}
 	}
@@ -94,10 +98,7 @@ func (a *app) upload(ctx context.Context, images []pushedImage, withSBOM bool) e
 		return err
 	}
 	defer client.Close()
-	pusher, err := registry.NewPusher(client.Transport(), registry.Keychain{})
-	if err != nil {
-		return err
-	}
+	pusher := registry.NewPusher(client.Transport(), registry.Keychain{})
 	for _, image := range images {
 		layout := filepath.Join(imagerecord.Dir(a.outDir()), imagerecord.OCI.Name(image.Role))
 		var sbom []byte

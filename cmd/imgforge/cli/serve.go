@@ -105,6 +105,9 @@ type serveReport struct {
 }
 
 func (a *app) serve(ctx context.Context, f serveFlags) (err error) {
+	if !a.json { // with --json, standard error is a log of JSON lines
+		ctx = a.withProgress(ctx)
+	}
 	o := daemon.Options{Window: f.window, Offline: a.offline}
 	if o.Server, err = a.serverOptions(f); err != nil {
 		return err

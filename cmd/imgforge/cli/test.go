@@ -156,6 +156,7 @@ func (a *app) withCluster(
 	if err != nil {
 		return err
 	}
+	ctx = a.withProgress(ctx)
 	o.Dir, o.OutDir, o.Progress = a.dir, a.outDir(), a.stderr
 	o.LogDir = cmp.Or(o.LogDir, filepath.Join(o.OutDir, command))
 	if o.Client, err = a.fetchClient(); err != nil {
