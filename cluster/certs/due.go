@@ -5,25 +5,38 @@ package certs
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/render/expiry"
 )
 
 const day = 24 * time.Hour
 
+// Findings are what is wrong with a project's credentials, file by file.
+type Findings []finding
+
+// finding is about one credential, which stands for its file.
+type finding struct {
+	diag.Finding
+	credential expiry.Expiry
+	state      string // "due", "expired" or "not valid yet"
+}
+
 // Due returns a finding for each file that holds a credential which is not valid yet, or expires within the given time.
 // The finding names the credential that expires first. Bootstrap tokens are short-lived, so they have a time of their own.
-func Due(all []expiry.Expiry, now time.Time, within, tokensWithin time.Duration) (findings diag.List) {
+func Due(all []expiry.Expiry, now time.Time, within, tokensWithin time.Duration) (findings Findings) {
 	var files []string
 	due, early := map[string][]expiry.Expiry{}, map[string]bool{}
 	for _, e := range all {
 		if !e.Unused && now.Before(e.NotBefore) && !early[e.File] {
 			early[e.File] = true
-			findings.Add(notValidYet(e, now))
+			findings = append(findings, finding{notValidYet(e, now), e, "not valid yet"})
 		}
 		window := within
 		if e.Token {
@@ -39,20 +52,69 @@ func Due(all []expiry.Expiry, now time.Time, within, tokensWithin time.Duration)
 	for _, file := range files {
 		e := slices.MinFunc(due[file], func(a, b expiry.Expiry) int { return a.Expires.Compare(b.Expires) })
 		what, hint := describe(e)
-		message := fmt.Sprintf("%s expired on %s", what, secrets.Date(e.Expires))
+		state, message := "expired", fmt.Sprintf("%s expired on %s", what, secrets.Date(e.Expires))
 		if e.Expires.After(now) {
+			state = "due"
 			message = fmt.Sprintf("%s expires on %s, in %s", what, secrets.Date(e.Expires), TimeLeft(e.Expires.Sub(now)))
 		}
 		if more := len(due[file]) - 1; more > 0 {
 			message += fmt.Sprintf("; %d more of its certificates are due", more)
 		}
-		finding := diag.Errorf(diag.Pos{File: file}, "expiring", "%s", message).WithHint("%s", hint)
+		f := diag.Errorf(diag.Pos{File: file}, "expiring", "%s", message).WithHint("%s", hint)
 		if e.Kind != secrets.KindUser {
-			finding.Node = e.Holder
+			f.Node = e.Holder
 		}
-		findings.Add(finding)
+		findings = append(findings, finding{f, e, state})
 	}
 	return findings
+}
+
+// ByFile returns every finding.
+func (all Findings) ByFile() diag.List {
+	return lists.Map(all, func(f finding) diag.Finding { return f.Finding })
+}
+
+// Grouped returns one finding for all the credentials of a kind that are in the same state. It is about the one that expires
+// first, and names the others.
+func (all Findings) Grouped() (grouped diag.List) {
+	left := slices.Clone(all)
+	slices.SortStableFunc(left, func(a, b finding) int { return a.credential.Expires.Compare(b.credential.Expires) })
+	for len(left) > 0 {
+		first := left[0]
+		isAlike := func(f finding) bool { return f.credential.Kind == first.credential.Kind && f.state == first.state }
+		if others := lists.Filter(left[1:], isAlike); len(others) > 0 {
+			names := lists.Ranges(lists.Map(others, finding.shortName))
+			first.Message += "; also " + first.state + ": " + strings.Join(names, ", ")
+			first.Hint = strings.Replace(first.Hint, "`"+first.credential.Command+"`", commandForAll(first.credential), 1)
+		}
+		grouped.Add(first.Finding)
+		left = slices.DeleteFunc(left, isAlike)
+	}
+	return grouped
+}
+
+func (f finding) shortName() string {
+	switch e := f.credential; e.Kind {
+	case secrets.KindAuthority:
+		return e.Name
+	case expiry.KindMedium:
+		return filepath.Base(e.File)
+	default:
+		return e.Holder
+	}
+}
+
+// commandForAll returns what renews every credential of e's kind.
+func commandForAll(e expiry.Expiry) string {
+	switch e.Kind {
+	case secrets.KindAuthority:
+		return "`" + e.Command + "`"
+	case secrets.KindNode, secrets.KindUser, secrets.KindToken:
+		return "`imgforge certs renew`"
+	case expiry.KindMedium:
+		return "`" + e.Command + "`, and likewise for the others"
+	}
+	return "`imgforge render`"
 }
 
 func notValidYet(e expiry.Expiry, now time.Time) diag.Finding {
