@@ -9,8 +9,12 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/profiles"
@@ -51,9 +55,10 @@ func (w *Workspace) removeConfigs(names []string) error {
 				return err
 			}
 		}
-		w.Notices = append(w.Notices,
-			fmt.Sprintf("removed %s, as the project no longer has that node or pool", out.path(name+".ign")))
 	}
+	removed := lists.Ranges(lists.Map(names, func(name string) string { return out.path(name + ".ign") }))
+	w.Notices = append(w.Notices, fmt.Sprintf("removed %s, as the project no longer has %s", strings.Join(removed, ", "),
+		english.PluralWord(len(names), "that node or pool", "those nodes or pools")))
 	media, _ := imagerecord.Media(w.outDir) // `certs check` reports a damaged record
 	for _, m := range media {
 		if slices.Contains(names, m.Node) {

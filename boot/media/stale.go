@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/profiles"
 )
@@ -36,20 +37,25 @@ func StaleNotice(path string, then, now []string, remedy string) string {
 	return ""
 }
 
-// Stale returns a notice for each medium in an output folder that was made for other masters.
+// Stale returns notices about the media in an output folder that were made for other masters: one for each list of masters.
 func Stale(outDir string, masters []string) (notices []string) {
 	media, err := imagerecord.Media(outDir)
 	if err != nil {
 		notices = append(notices, fmt.Sprintf("cannot tell whether all media are current: %v", err))
 	}
-	for _, m := range media {
-		// A medium with no masters and no expiry holds no Kubernetes node's config, so it cannot be stale.
-		if m.Masters == nil && m.Expires.IsZero() {
-			continue
-		}
-		if notice := StaleNotice(m.Path, m.Masters, masters, "run `"+m.Command+"`"); notice != "" {
+	// A medium with no masters and no expiry holds no Kubernetes node's config, so it cannot be stale.
+	media = slices.DeleteFunc(media, func(m imagerecord.Medium) bool { return m.Masters == nil && m.Expires.IsZero() })
+	for len(media) > 0 {
+		first := media[0]
+		isAlike := func(m imagerecord.Medium) bool { return slices.Equal(m.Masters, first.Masters) }
+		if notice := StaleNotice(first.Path, first.Masters, masters, "run `"+first.Command+"`"); notice != "" {
+			others := lists.Map(lists.Filter(media[1:], isAlike), func(m imagerecord.Medium) string { return m.Path })
+			if len(others) > 0 {
+				notice += "; likewise " + strings.Join(lists.Ranges(others), ", ")
+			}
 			notices = append(notices, notice)
 		}
+		media = slices.DeleteFunc(media, isAlike)
 	}
 	return notices
 }

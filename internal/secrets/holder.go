@@ -169,7 +169,7 @@ func (h *holder) credential(r Request) (Credential, error) {
 	if reason == "" {
 		return have, nil
 	}
-	s.noticef("reissued the %s certificate of %s: %s", r.Name, h.name, reason)
+	s.noteReissue(r.Name, h.name, reason)
 	return h.replace(r, issued)
 }
 

@@ -58,6 +58,7 @@ type Store struct {
 	Cluster
 	// Notices say what was made or reissued, and hold no secret.
 	Notices  []string
+	reissues map[string]*reissues // by their reason
 	Warnings diag.List
 	// Issued lists the certificates and tokens that are new.
 	Issued []Expiry

@@ -7,7 +7,7 @@ import (
 	"github.com/imgforge/imgforge/render"
 )
 
-// mostNotices bounds what is printed when, say, every certificate is reissued.
+// mostNotices bounds what is printed when, say, many roles are skipped.
 const mostNotices = 20
 
 // openProject loads the project. Close it when done.
