@@ -84,7 +84,7 @@ func (p testProject) want(cluster, want string) {
 	p.wantDescribed(cluster, want, func(w *render.Workspace) string {
 		k := w.Project.Kubernetes
 		return fmt.Sprintln(k.Version.Value, k.Runtime, profiles.Join(k.PodCIDRs), profiles.Join(k.ServiceCIDRs),
-			k.Domain, k.KubeProxy, k.CNI, k.SchedulableMasters, k.RouterID, w.Notices)
+			k.Domain, k.KubeProxy, k.CNI, k.SchedulableMasters, k.RouterID, w.Project.Kept)
 	})
 }
 

@@ -16,6 +16,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"slices"
 	"time"
 )
 
@@ -61,7 +62,7 @@ func Project(ctx context.Context, dir string, o Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Messages: w.Notices}
+	result := &Result{Messages: slices.Concat(w.Project.Kept, w.Notices)}
 	for _, warning := range w.Warnings {
 		result.Messages = append(result.Messages, warning.String())
 	}

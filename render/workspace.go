@@ -51,7 +51,6 @@ func OpenWithMirrors(dir, outDir string, now time.Time, replace func(url string)
 	w.Project, w.Warnings = w.load()
 	if w.Project != nil {
 		w.Project = w.Project.WithMirrors(replace)
-		w.Notices = slices.Clone(w.Project.Kept)
 		w.Cluster = kube.New(w.Project)
 		w.composer = compose.New(w.Project, w.Cluster)
 		w.check()

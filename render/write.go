@@ -88,7 +88,10 @@ func (w *Workspace) Write(ctx context.Context, result *Rendering) (changed []boo
 	if err := w.removeConfigs(removed); err != nil {
 		return nil, err
 	}
-	return changed, batch.Commit()
+	if err := batch.Commit(); err != nil || shared[FormerVersionsFile] != nil {
+		return changed, err
+	}
+	return changed, os.RemoveAll(w.LastRender().path(FormerVersionsFile))
 }
 
 func (r *Rendering) forReview() bool { return r.inputs.Secrets == Redacted }
@@ -118,6 +121,12 @@ func (w *Workspace) sharedFiles(result *Rendering, removed []string) (files map[
 	files = map[string][]byte{}
 	if files[SoftwareFile], err = w.softwareFile(result, removed); err != nil {
 		return nil, err
+	}
+	former, err := w.checkSteps(result)
+	if err != nil {
+		return nil, err
+	} else if former != nil {
+		files[FormerVersionsFile] = former
 	}
 	if result.forReview() {
 		return files, w.refuseRealOutput()

@@ -4,6 +4,7 @@ import (
 	"maps"
 
 	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render"
 	"github.com/imgforge/imgforge/render/kube"
 	"github.com/imgforge/imgforge/render/nodestate"
@@ -24,6 +25,8 @@ type Node struct {
 	Action  Action   `json:"action"`
 	Cost    Cost     `json:"cost"`
 	Changes []Change `json:"changes"` // none for a node that is added or removed
+
+	listed *profiles.Node // nil if the project does not have it
 }
 
 // Comparer compares renders and states. It caches the work on files that many nodes share.
@@ -47,7 +50,7 @@ func NewComparer(r redact.Redactor) *Comparer {
 
 // Node returns how a node differs, if it does.
 func (cm *Comparer) Node(name string, before, after Render) (Node, bool) {
-	n := Node{name, actionOf(before.Config != nil, after.Config != nil), Nothing, []Change{}}
+	n := Node{Name: name, Action: actionOf(before.Config != nil, after.Config != nil), Cost: Nothing, Changes: []Change{}}
 	if n.Action != Changed {
 		if n.Action == Added {
 			n.Cost = Reinstall

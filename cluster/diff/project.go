@@ -25,6 +25,9 @@ type Options struct {
 	NoSecrets bool
 }
 
+// ifNoneRuns ends the hint about a forbidden step from the versions of another folder.
+const ifNoneRuns = "ignore this if no node runs the other side's versions"
+
 // baseline is what a project is compared with.
 type baseline struct {
 	names []string
@@ -32,6 +35,8 @@ type baseline struct {
 	unbuilt []string
 	// values are the ${{ }} values of another project's nodes. The secrets among them must be hidden too.
 	values []map[string]string
+	// steps returns the warnings about the steps from its versions of these nodes to the project's.
+	steps func([]*profiles.Node) diag.List
 	// of returns the former render of a node. If that has the same config as now, both share it.
 	of func(name string, now Render) (Render, error)
 }
@@ -50,6 +55,7 @@ func Project(ctx context.Context, w *render.Workspace, o Options) (changed []Nod
 	if err != nil {
 		return nil, 0, err
 	}
+	w.Warnings.Add(base.steps(nodes)...)
 	comparer := NewComparer(redact.New(append(w.Values(), base.values...)...))
 	for _, n := range nodes {
 		before, err := base.of(n.Output(), now[n.Output()])
@@ -57,6 +63,7 @@ func Project(ctx context.Context, w *render.Workspace, o Options) (changed []Nod
 			return nil, 0, err
 		}
 		if node, differs := comparer.Node(n.Output(), before, now[n.Output()]); differs {
+			node.listed = n
 			changed = append(changed, node)
 		}
 	}
@@ -99,7 +106,13 @@ func baselineIn(ctx context.Context, w *render.Workspace, dir string) (baseline,
 	_, noCluster := os.Stat(filepath.Join(dir, profiles.ClusterFileName))
 	switch {
 	case dir == "":
-		return folderBaseline(w, w.LastRender())
+		b, err := folderBaseline(w, w.LastRender())
+		b.steps = w.StepsFromLastRender
+		if b.names == nil {
+			w.Notices = append(w.Notices, fmt.Sprintf("%s has no render, so every node counts as added; "+
+				"--against compares with another copy of the project", w.LastRender()))
+		}
+		return b, err
 	case len(render.Folder(dir).Nodes()) > 0:
 		return folderBaseline(w, render.Folder(dir))
 	case noCluster != nil:
@@ -134,6 +147,11 @@ func projectBaseline(ctx context.Context, w *render.Workspace, dir string) (base
 	if err != nil {
 		return baseline{}, err
 	}
+	versions := map[string]render.Versions{}
+	for _, n := range nodes {
+		versions[n.Output()] = other.Versions(n)
+	}
+	b.steps = func(nodes []*profiles.Node) diag.List { return w.StepsFrom(versions, nodes, ifNoneRuns) }
 	renders, err := renderNodes(ctx, other, nodes, true, b.unbuilt)
 	b.names = slices.Sorted(maps.Keys(renders))
 	b.of = func(name string, _ Render) (Render, error) { return renders[name], nil }
@@ -148,7 +166,8 @@ func folderBaseline(w *render.Workspace, folder render.Folder) (baseline, error)
 			fmt.Sprintf("%s has no %s, so packages and images are not compared", folder, render.SoftwareFile))
 	}
 	var rereader ignition.Rereader
-	return baseline{names: names, of: func(name string, now Render) (before Render, err error) {
+	steps := func(nodes []*profiles.Node) diag.List { return w.StepsFrom(folder.Versions(nodes), nodes, ifNoneRuns) }
+	return baseline{names: names, steps: steps, of: func(name string, now Render) (before Render, err error) {
 		data, err := folder.Read(name + ".ign")
 		if data == nil || err != nil {
 			return before, err

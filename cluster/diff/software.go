@@ -5,10 +5,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/render"
 	"github.com/imgforge/imgforge/render/nodestate"
 	"github.com/imgforge/imgforge/render/redact"
+)
+
+// The effects of changes that name the command which makes them.
+var (
+	byUpgrade         = Effect{Cost: Reboot, Note: "`imgforge upgrade` does this"}
+	byApplyWithReboot = Effect{Cost: Reboot, Note: "`imgforge apply --reboot` does this"}
 )
 
 func (cm *Comparer) softwareChanges(before, after render.Software) (changes []Change) {
@@ -37,11 +42,11 @@ func (cm *Comparer) softwareChanges(before, after render.Software) (changes []Ch
 					c.Note = "a running node pulls it if it lacks the name"
 				}
 			case kind == string(nodestate.KernelArgument):
-				c.Effect = Effect{Cost: Reboot, Note: "set it with `rpm-ostree kargs`"}
-			case key != render.PayloadKey && kind != "disk" && after[render.PayloadKey] == string(layers.PayloadImage):
-				c.Effect = Effect{Cost: Reboot, Note: "into the role's new image"}
-			default:
+				c.Effect = byApplyWithReboot
+			case key == render.PayloadKey || kind == "disk":
 				c.Effect = Effect{Cost: Reinstall}
+			default:
+				c.Effect = byUpgrade
 			}
 			changes = append(changes, c)
 		}

@@ -18,9 +18,10 @@ func newDiffCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff [--role R | --node N] [--against DIR] [--no-secrets] [--exit-code]",
 		Short: "Show what has changed since the last render, and what needs a restart or reboot",
-		Long: `Compare the project with its last render, node by node: files and units decoded,
-and packages and images from the lock. Each change says what it takes on a running
-node: nothing, a restart, a reboot or a reinstall. Nothing is written.
+		Long: `Compare the project with its last render: files and units decoded, and packages and
+images from the lock. Each change is printed once, under the nodes that have it, and
+says what it takes on a running node: nothing, a restart, a reboot or a reinstall.
+A step that Kubernetes or etcd forbids gets a warning. Nothing is written.
 
 The project's keys are hidden, and so are your own secrets where their name or shape
 gives them away. A hidden value that has changed is marked.`,
@@ -80,17 +81,7 @@ func (a *app) diff(ctx context.Context, o diff.Options, summary bool) (changed b
 		return report.Changed, a.printJSON(report)
 	}
 	var out strings.Builder
-	var printer diff.Printer
-	for _, n := range report.Nodes {
-		switch name := diag.Printable(n.Name); n.Action {
-		case diff.Added:
-			fmt.Fprintf(&out, "%s: added, to be installed\n", name)
-		case diff.Removed:
-			fmt.Fprintf(&out, "%s: removed from the project\n", name)
-		default:
-			fmt.Fprintf(&out, "%s: %s\n%s", name, diff.Headline(n.Changes), printer.Changes(n.Name, n.Changes, !summary))
-		}
-	}
+	out.WriteString(diff.Describe(report.Nodes, !summary))
 	for _, master := range report.Untold {
 		fmt.Fprintf(&out, "%s: not yet told that the masters are %s; run `imgforge apply --node %[1]s`\n",
 			master.Node, strings.Join(master.Masters, ", "))

@@ -11,10 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/ignition"
-	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/layers"
-	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render"
 )
 
@@ -108,7 +105,7 @@ type renderedNode struct {
 func (a *app) render(ctx context.Context, f renderFlags) error {
 	var report renderReport
 	var result *render.Rendering
-	var advice []string
+	var advice string
 	err := a.withProject(func(w *render.Workspace) error {
 		nodes, err := w.Select(f.role, f.node)
 		if err != nil {
@@ -121,24 +118,30 @@ func (a *app) render(ctx context.Context, f renderFlags) error {
 			a.noteStale(w)
 		}
 		result, err = w.Render(ctx, nodes, f.inputs())
-		if err != nil || f.stdout {
+		if err != nil {
 			return err
+		} else if f.stdout {
+			if !f.newCluster {
+				w.Warnings.Add(w.StepsFromLastRender(nodes)...)
+			}
+			return nil
 		}
 		if err := w.AddMastersForPools(ctx, result); err != nil {
 			return err
 		}
+		earlier := w.LastRender().Nodes()
 		changed, err := w.Write(ctx, result)
 		if err != nil {
 			return err
 		}
-		report, advice = a.reportRender(w, result, changed), a.adviseRender(w.Project, result, f.rejoin)
+		if a.json || slices.Contains(changed, true) { // the remembered defaults explain what has been written
+			w.Notices = slices.Concat(w.Project.Kept, w.Notices)
+		}
+		report = a.reportRender(w, result, changed)
 		if f.noSecrets {
-			report.KnownHosts, report.NoSecrets = "", true
-			advice = []string{
-				"These files are for review, and cannot be booted. They hold none of the keys and tokens that imgforge makes.",
-				"Secrets of your own are hidden only where their name or shape gives them away, " +
-					"so read the files before you share them.",
-			}
+			report.KnownHosts, report.NoSecrets, advice = "", true, reviewAdvice
+		} else {
+			advice = outcomeOf(result, changed, earlier, f.rejoin).advise(w)
 		}
 		return nil
 	})
@@ -167,7 +170,9 @@ func (a *app) render(ctx context.Context, f renderFlags) error {
 	if _, err := fmt.Fprint(a.stdout, lines.String()); err != nil {
 		return err
 	}
-	a.notef("\n%s", strings.Join(advice, "\n"))
+	if advice != "" {
+		a.notef("\n%s", advice)
+	}
 	return nil
 }
 
@@ -180,65 +185,4 @@ func (a *app) reportRender(w *render.Workspace, result *render.Rendering, change
 			renderedNode{n.Output(), n.Role.Name, n.IsPool(), n.Role.Payload, base + ".ign", base + ".bu", changed[i], r.Expires})
 	}
 	return report
-}
-
-// adviseRender says what the rendered nodes need in order to boot, and what comes after.
-func (a *app) adviseRender(p *profiles.Project, result *render.Rendering, rejoin bool) []string {
-	advice := []string{"These files hold private keys. Next:"}
-	add := func(format string, args ...any) {
-		if line := "  - " + fmt.Sprintf(format, args...); !slices.Contains(advice, line) {
-			advice = append(advice, line)
-		}
-	}
-	var first render.Rendered
-	for i, r := range result.Nodes {
-		if role := r.Node.Role; i == 0 || role != result.Nodes[i-1].Node.Role {
-			add("%s", payloadAdvice(role))
-		}
-		if rejoin {
-			add("Make sure that the former %s is off, and boot this config on an empty disk. "+
-				"It waits for the other masters to have a quorum.", r.Node.Name)
-		}
-		if r.Token != nil {
-			add("The pool %s joins with a token of %s. "+
-				"Masters that booted from an older config need `imgforge apply --role master`.",
-				r.Token.Role, secrets.Date(r.Token.Issued))
-		}
-		if !r.Expires.IsZero() && (first.Node == nil || r.Expires.Before(first.Expires)) {
-			first = r
-		}
-	}
-	if first.Node != nil {
-		add("Boot before %s, when the credentials in %s.ign expire; after that, render again.",
-			secrets.Date(first.Expires), first.Node.Output())
-		if p.Kubernetes.Endpoint.Host == "" {
-			add("Reach the cluster: imgforge kubeconfig --server ADDRESS, with the address that DHCP gave the master.")
-		} else {
-			add("Reach the cluster: imgforge kubeconfig")
-		}
-	}
-	if slices.ContainsFunc(result.Nodes, func(r render.Rendered) bool {
-		return !slices.ContainsFunc(r.Config.Entries, (*ignition.Entry).HasLogin)
-	}) {
-		add("There is no SSH key yet, so nobody can log in: " +
-			"add one under sshKeys in cluster.yaml (`imgforge init` starts that file).")
-	} else {
-		add("Log in: ssh -o UserKnownHostsFile=%s core@NODE", filepath.Join(a.outDir(), render.KnownHosts))
-	}
-	return advice
-}
-
-func payloadAdvice(role *profiles.Role) string {
-	switch {
-	case len(role.Settings.Layers) == 0:
-		return fmt.Sprintf("The role %s boots on stock Fedora CoreOS.", role.Name)
-	case role.Payload == layers.PayloadExtension:
-		return fmt.Sprintf("The role %s has payload extension: boot stock Fedora CoreOS, "+
-			"with its extension served at os.extensionURL.", role.Name)
-	case role.Payload == layers.PayloadDownload:
-		return fmt.Sprintf("The role %s has payload download: boot stock Fedora CoreOS, "+
-			"on a network that reaches upstream's files and images.", role.Name)
-	}
-	return fmt.Sprintf("The role %s has payload image: boot the image from `imgforge build --role %[1]s`, "+
-		"which takes `--format qcow2`, `raw`, `iso` or `pxe` (for stock Fedora CoreOS, set `payload: download`).", role.Name)
 }

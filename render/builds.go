@@ -1,0 +1,36 @@
+package render
+
+import (
+	"slices"
+
+	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/layers"
+	"github.com/imgforge/imgforge/layers/imagerecord"
+	"github.com/imgforge/imgforge/profiles"
+)
+
+// ImageState reports whether the output folder has an OS image of the role, and whether that was built from the project and
+// the lock as they are now.
+func (w *Workspace) ImageState(role *profiles.Role) (built, current bool) {
+	record, _ := imagerecord.Read(w.outDir, role.Name) // an unusable record has no artifacts
+	_, built = record.Artifacts[imagerecord.OCI]
+	if !built {
+		return false, false
+	}
+	// The role has been rendered, which reports the problems of these two.
+	ca, _ := secrets.PublicCA(w.dir)
+	described, _ := w.imageRole(role, ca)
+	_, err := imagerecord.Current(w.outDir, imagerecord.OCI, w.spec(), described)
+	return true, err == nil
+}
+
+// CanDownload reports whether the role could have `payload: download`.
+func (w *Workspace) CanDownload(role *profiles.Role) bool {
+	hasArguments := len(role.Settings.KernelArguments) > 0 ||
+		slices.ContainsFunc(role.Nodes, func(n *profiles.Node) bool { return len(n.KernelArguments) > 0 })
+	if hasArguments || role.Master && w.Project.Kubernetes.VIP {
+		return false
+	}
+	_, problems := layers.Load(w.spec(), layers.Role{Payload: layers.PayloadDownload, Layers: role.Settings.Layers})
+	return !problems.HasErrors()
+}
