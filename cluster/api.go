@@ -24,6 +24,7 @@ kube() {
     KUBECACHEDIR=/run/imgforge-kubectl kubectl --kubeconfig=/etc/kubernetes/super-admin.conf --server="$SERVER" "$@"
 }
 request_ready() { kube get --raw=/readyz --request-timeout=10s >/dev/null; }
+request_metrics() { kube get --raw=/metrics --request-timeout=1m; }
 request_access() {
   request_ready && kube config view --raw --minify --flatten --output=json | jq '.clusters[0].cluster + .users[0].user'
 }
@@ -35,6 +36,12 @@ func (l Login) APIServerReady(ctx context.Context, master *Target) error {
 		return fmt.Errorf("the API server of %s is not ready: %w", master.Name, err)
 	}
 	return nil
+}
+
+// APIServerMetrics returns the metrics of a master's own API server, in Prometheus's text format.
+func (l Login) APIServerMetrics(ctx context.Context, master *Target) (string, error) {
+	metrics, err := l.Request(ctx, master, apiScript, "metrics")
+	return string(metrics), err
 }
 
 // API returns a client of the Kubernetes API. It goes through SSH to a master whose API server is ready, and moves to

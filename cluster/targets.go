@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/profiles"
@@ -34,6 +35,7 @@ type Target struct {
 	VIP                string   // the masters' virtual address, if they have one
 	Payload            layers.Payload
 	Software           render.Software
+	KernelArguments    kargs.List // those of the role's image
 	Wanted             nodestate.State
 	// CertificateLifetime is the lifetime of the certificates in Wanted.
 	CertificateLifetime time.Duration
@@ -52,8 +54,26 @@ func (t *Target) Wrap(action string, err error) error {
 	return fmt.Errorf("%s %s: %w", action, t.Name, err)
 }
 
+// Inputs returns how running nodes are rendered. A dry run keeps none of the secrets that it has to make.
+func Inputs(dryRun bool) render.Inputs {
+	if dryRun {
+		return render.Inputs{Secrets: render.DryRun}
+	}
+	return render.Inputs{}
+}
+
+// ToReach is how nodes are rendered whose configs do not change. It needs no current lock or build.
+var ToReach = render.Inputs{Secrets: render.DryRun, Builds: render.IgnoreBuilds}
+
 // Targets renders listed nodes, and returns the masters first. A dry run keeps none of the secrets that it has to make.
-func Targets(ctx context.Context, w *render.Workspace, nodes []*profiles.Node, dryRun bool) (targets []*Target, err error) {
+func Targets(ctx context.Context, w *render.Workspace, nodes []*profiles.Node, dryRun bool) ([]*Target, error) {
+	return TargetsWith(ctx, w, nodes, Inputs(dryRun))
+}
+
+// TargetsWith is Targets for any inputs.
+func TargetsWith(
+	ctx context.Context, w *render.Workspace, nodes []*profiles.Node, in render.Inputs,
+) (targets []*Target, err error) {
 	for _, n := range nodes {
 		if n.IsPool() {
 			return nil, diag.Errorf(diag.Pos{}, "unknown-node",
@@ -66,10 +86,6 @@ func Targets(ctx context.Context, w *render.Workspace, nodes []*profiles.Node, d
 		return nil, diag.Errorf(diag.Pos{File: "secrets"}, "lost-authority",
 			"the project has no secrets, so no running node can be its own").
 			WithHint("restore secrets/; a first boot needs only `imgforge render`").Err()
-	}
-	var in render.Inputs
-	if dryRun {
-		in.Secrets = render.DryRun
 	}
 	result, err := w.Render(ctx, nodes, in)
 	if err != nil {
@@ -107,6 +123,7 @@ func targetOf(p *profiles.Project, r render.Rendered, software render.Software) 
 		Name: n.Name, Role: n.Role.Name, Address: net.JoinHostPort(host, "22"), HostKey: r.HostKey,
 		Kubernetes: n.Role.Kubernetes, Master: n.Role.Master, Masters: masters, Endpoint: p.Kubernetes.Endpoint.Host, VIP: vip,
 		Payload: n.Role.Payload, Software: software, Wanted: nodestate.Of(r.Config),
+		KernelArguments:     profiles.Strings(n.Role.Settings.KernelArguments),
 		CertificateLifetime: p.PKI.CertificateLifetime, Redactor: redact.New(n.Values),
 	}
 }

@@ -46,6 +46,9 @@ type Client struct {
 	Prune           bool // delete the API objects that the project no longer has
 	Checkout        Checkout
 	AllowOlder      bool // change a node from a checkout that is older than it
+	Scope           Scope
+	Reboots         bool // the caller reboots the nodes that need it
+	AwaitBusy       bool // wait for the end of an apply that is running on a node, as a killed run may leave one
 	Progress        func(node, line string)
 }
 
@@ -88,7 +91,13 @@ func (c *Client) Plan(ctx context.Context, t *cluster.Target, resume bool) (*Pla
 		}
 		return c.Plan(ctx, t, false)
 	}
-	p := newPlan(t, node, c.Prune)
+	if busy := state == running || state == healthy; busy && resume && c.AwaitBusy {
+		if err := c.awaitIdle(ctx, conn, t); err != nil {
+			return nil, err
+		}
+		return c.Plan(ctx, t, true)
+	}
+	p := c.newPlan(t, node)
 	if !c.AllowOlder {
 		p.refuseOlder(c.Checkout)
 	}
@@ -101,6 +110,18 @@ func (c *Client) Plan(ctx context.Context, t *cluster.Target, resume bool) (*Pla
 			"an earlier apply is unfinished")
 	}
 	return p, nil
+}
+
+func (c *Client) awaitIdle(ctx context.Context, conn *cluster.Conn, t *cluster.Target) error {
+	c.Progress(t.Name, "waiting for an earlier change to end")
+	// It may wait for the node's health, for a decision, and after its rollback for the health again.
+	return cluster.Await(ctx, 3*c.Timeout, func(ctx context.Context) error {
+		node, err := readFacts(ctx, conn, nil)
+		if state := Outcome(node.one("transaction")); state == running || state == healthy {
+			return errors.New("another apply is still running on " + t.Name)
+		}
+		return err
+	})
 }
 
 func (c *Client) resume(ctx context.Context, conn *cluster.Conn, t *cluster.Target) error {

@@ -17,6 +17,8 @@ func (p *Plan) Describe(printer *diff.Printer) string {
 		line("%s at %s: %s", p.Node, p.Address, diff.Headline(p.Changes))
 	case p.Pending():
 		line("%s at %s: only its record changes", p.Node, p.Address)
+	case len(p.Warnings) > 0:
+		line("%s at %s: nothing to change before its upgrade", p.Node, p.Address)
 	default:
 		line("%s at %s: up to date", p.Node, p.Address)
 	}
@@ -35,11 +37,8 @@ func (p *Plan) Describe(printer *diff.Printer) string {
 				map[diff.Action]string{diff.Added: "create", diff.Changed: "update", diff.Removed: "delete"}[o.Action], o.Object)
 		}
 	}
-	if p.Steps != nil {
-		line("  To upgrade it:")
-	}
-	for i, step := range p.Steps {
-		line("    %d. %s", i+1, step)
+	if len(p.Held) > 0 {
+		line("  changes that wait for `imgforge upgrade`: %d", len(p.Held))
 	}
 	return out.String()
 }

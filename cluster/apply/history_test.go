@@ -13,7 +13,7 @@ type siteNode struct{ observed }
 // apply returns why the checkout is older than the node, or else changes the file.
 func (n *siteNode) apply(t *testing.T, from Checkout, text string) string {
 	t.Helper()
-	p := newPlan(&cluster.Target{Name: "w1", Wanted: stateOf(file("/etc/site", text))}, n.observed, false)
+	p := new(Client).newPlan(&cluster.Target{Name: "w1", Wanted: stateOf(file("/etc/site", text))}, n.observed)
 	if why := p.whyOlder(from); why != "" {
 		return why
 	}
@@ -49,7 +49,7 @@ func TestWithoutGitOnlyTheSameFolderTakesAChangeBack(t *testing.T) {
 }
 
 func TestANodeWithoutARecordHasNoFormerState(t *testing.T) {
-	next, err := newPlan(&cluster.Target{Name: "w1", Wanted: stateOf(file("/etc/site", "first"))}, observed{}, false).
+	next, err := new(Client).newPlan(&cluster.Target{Name: "w1", Wanted: stateOf(file("/etc/site", "first"))}, observed{}).
 		nextHistory(Checkout{})
 	if err != nil || strings.Contains(next, "/etc/site") {
 		t.Errorf("the history is %s: %v", next, err)

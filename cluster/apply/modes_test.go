@@ -19,11 +19,11 @@ func TestASetuidBitIsAChange(t *testing.T) {
 	target := &cluster.Target{Name: "w1", Wanted: nodestate.Of(config)}
 	plain := file("/etc/a", "a")
 	plain.Mode = 0o755
-	if p := newPlan(target, having(plain), false); len(p.Changes) != 1 ||
+	if p := new(Client).newPlan(target, having(plain)); len(p.Changes) != 1 ||
 		!strings.Contains(p.Describe(new(diff.Printer)), "4755") {
 		t.Errorf("for a node without the bit, the plan is:\n%s", p.Describe(new(diff.Printer)))
 	}
-	if p := newPlan(target, having(target.Wanted["/etc/a"]), false); len(p.Changes)+len(p.Drift) > 0 {
+	if p := new(Client).newPlan(target, having(target.Wanted["/etc/a"])); len(p.Changes)+len(p.Drift) > 0 {
 		t.Errorf("for a node with the bit, the plan is:\n%s", p.Describe(new(diff.Printer)))
 	}
 }

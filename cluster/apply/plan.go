@@ -3,6 +3,7 @@ package apply
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/imgforge/imgforge/cluster/diff"
 	"github.com/imgforge/imgforge/cluster/etcd"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/render/kube"
 	"github.com/imgforge/imgforge/render/nodestate"
@@ -27,12 +29,15 @@ type Plan struct {
 	Notes   []string       `json:"notes"`
 	// Refusals say why the plan cannot be carried out.
 	Refusals diag.List `json:"refusals"`
-	// Steps are what to do instead, if the node needs other software.
-	Steps []string `json:"steps,omitempty"`
+	// Held names the items that differ from the project, but wait for an upgrade. Warnings say why, and Steps what to do.
+	Held     []string  `json:"held,omitempty"`
+	Warnings diag.List `json:"warnings,omitempty"`
+	Steps    []string  `json:"steps,omitempty"`
 
 	target        *cluster.Target
 	node          observed
 	before, after nodestate.State
+	settled       map[string]bool // the keys for which the node is not asked
 	formerObjects []kube.Object
 }
 
@@ -53,36 +58,50 @@ type ObjectChange struct {
 	id, before, after string
 }
 
+// KernelArguments returns how the plan changes the kernel's command line. The transaction leaves that to a reboot.
+func (p *Plan) KernelArguments() (change kargs.Change) {
+	for _, c := range p.Changes {
+		if c.After.Kind == nodestate.KernelArgument && c.After.Text == nodestate.Enabled {
+			change.Add = append(change.Add, c.After.Name)
+		} else if c.After.Kind == nodestate.KernelArgument {
+			change.Remove = append(change.Remove, c.After.Name)
+		}
+	}
+	return change
+}
+
 // Pending reports whether there is anything to write on the node, even if that is only its record.
 func (p *Plan) Pending() bool {
 	recorded, _ := nodestate.ParseRecord(p.node.files[nodestate.RecordPath].text) // nil if there is none
-	return len(p.Changes) > 0 || !maps.EqualFunc(recorded, p.after, nodestate.Item.Same)
+	return len(p.Changes)+len(p.Objects) > 0 || !maps.EqualFunc(recorded, p.after, nodestate.Item.Same)
 }
 
-func newPlan(t *cluster.Target, node observed, prune bool) *Plan {
+func (c *Client) newPlan(t *cluster.Target, node observed) *Plan {
 	p := &Plan{
 		Node: t.Name, Address: t.Address, Drift: []Drift{}, Objects: []ObjectChange{}, Notes: []string{}, Refusals: diag.List{},
-		target: t, node: node, before: nodestate.State{}, after: maps.Clone(t.Wanted),
+		target: t, node: node, before: nodestate.State{}, after: maps.Clone(t.Wanted), settled: map[string]bool{},
 	}
 	if !node.hasRecord() {
 		p.Notes = append(p.Notes, missingRecord)
 	}
 	if p.bootedLive() {
 		p.keepPayload()
-	} else if t.Payload == layers.PayloadExtension {
-		p.keepExtension()
+	} else {
+		p.settlePrograms(c.Scope == Host)
 	}
 	p.findBefore()
+	p.narrow(c.Scope)
+	p.noteSoftware()
 	p.Changes = append([]diff.Change{}, diff.NewComparer(t.Redactor).Between(p.before, p.after, node.recorded)...)
-	for i, c := range p.Changes {
-		if c.Name == kube.ObjectIndex {
+	for i, change := range p.Changes {
+		if change.Name == kube.ObjectIndex {
 			p.Changes[i].Diff, p.Changes[i].Secret = "", false
 		}
 	}
 	p.Cost = diff.Total(p.Changes)
-	p.findObjects(prune)
+	p.findObjects(c.Prune)
 	p.noteUnlistedMembers()
-	p.refuse()
+	p.refuse(c.Reboots)
 	return p
 }
 
@@ -100,7 +119,7 @@ func (p *Plan) bootedLive() bool {
 func (p *Plan) keepPayload() {
 	for key, item := range p.node.recorded {
 		if _, wanted := p.after[key]; item.Payload && !wanted {
-			p.before[key], p.after[key] = item, item
+			p.before[key], p.after[key], p.settled[key] = item, item, true
 		}
 	}
 	if unit, wanted := p.after[diff.PayloadFile]; wanted { // it names the payload in its message
@@ -110,21 +129,10 @@ func (p *Plan) keepPayload() {
 		"the node runs its role as an extension; if it is a live system, its next boot takes whatever config it is served")
 }
 
-// keepExtension takes the extension out of the plan. It is built again for small reasons, such as an addon's new
-// image, and that must not keep new settings from a node.
-func (p *Plan) keepExtension() {
-	for key, item := range p.node.recorded {
-		if wanted, is := p.after[key]; is && item.Payload && item.Kind == nodestate.Provision && !item.Same(wanted) {
-			p.before[key], p.after[key] = item, item
-			p.Notes = append(p.Notes, "the node keeps the extension that it was installed with, which is not the current build")
-		}
-	}
-}
-
 // findBefore fills in what the node has now of each item that it had or should have, and finds the drift.
 func (p *Plan) findBefore() {
 	for _, key := range nodestate.Keys(p.node.recorded, p.after) {
-		if _, kept := p.before[key]; kept {
+		if p.settled[key] {
 			continue
 		}
 		recorded, was := p.node.recorded[key]
@@ -225,6 +233,18 @@ func (p *Plan) findObjects(prune bool) {
 		if _, left := former[o.ID]; left {
 			p.Objects = append(p.Objects,
 				ObjectChange{Object: o.Title, Action: diff.Removed, Stays: !prune, id: o.ID, before: o.Text})
+		}
+	}
+}
+
+// RefreshBuiltIn adds the built-in objects that name a version to the plan, although this node's manifests have them as
+// they should be. That is so on a master that was installed from the new version while the cluster had the old one.
+// kubeadm's ConfigMap comes last, because its version tells that the others are done.
+func (p *Plan) RefreshBuiltIn() {
+	versioned := regexp.MustCompile(`^(DaemonSet|Deployment) |^ConfigMap kube-system/kube(adm|let)-config$`)
+	for _, o := range slices.Backward(kube.Objects(p.after[builtInObjects].Text)) {
+		if versioned.MatchString(o.Title) && !slices.ContainsFunc(p.Objects, func(c ObjectChange) bool { return c.id == o.ID }) {
+			p.Objects = append(p.Objects, ObjectChange{Object: o.Title, Action: diff.Changed, id: o.ID, after: o.Text})
 		}
 	}
 }

@@ -21,19 +21,30 @@ import (
 	"github.com/imgforge/imgforge/internal/kubeclient"
 )
 
-// Pods returns the pods that a drain evicts: all that run on the node but static pods and those of DaemonSets.
-func Pods(ctx context.Context, api *kubeclient.Client, name string) ([]corev1.Pod, error) {
+// AllPods returns the pods that are bound to a node.
+func AllPods(ctx context.Context, api *kubeclient.Client, name string) ([]corev1.Pod, error) {
 	data, err := api.Do(ctx, http.MethodGet, "/api/v1/pods?fieldSelector="+url.QueryEscape("spec.nodeName="+name), nil)
 	if err != nil {
 		return nil, err
 	}
 	var list corev1.PodList
 	err = json.Unmarshal(data, &list)
-	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
+	return list.Items, err
+}
+
+// OfDaemonSet reports whether a DaemonSet has made a pod.
+func OfDaemonSet(pod corev1.Pod) bool {
+	owner := metav1.GetControllerOf(&pod)
+	return owner != nil && owner.Kind == "DaemonSet"
+}
+
+// Pods returns the pods that a drain evicts: all that run on the node but static pods and those of DaemonSets.
+func Pods(ctx context.Context, api *kubeclient.Client, name string) ([]corev1.Pod, error) {
+	pods, err := AllPods(ctx, api, name)
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
 		_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
-		owner := metav1.GetControllerOf(&pod)
 		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-		return static || ended || owner != nil && owner.Kind == "DaemonSet"
+		return static || ended || OfDaemonSet(pod)
 	}), err
 }
 
@@ -54,6 +65,29 @@ func IsDown(node corev1.Node) bool {
 	})
 }
 
+// cordonMark is the annotation of a node that Drain has cordoned. A node that someone else has cordoned lacks it.
+const cordonMark = "imgforge/cordoned"
+
+// IsCordonedByDrain reports whether Drain has cordoned a node, and Uncordon has not been called since.
+func IsCordonedByDrain(node corev1.Node) bool {
+	_, marked := node.Annotations[cordonMark]
+	return marked && node.Spec.Unschedulable
+}
+
+// Uncordon lets a node take pods again, unless it was cordoned before its drain.
+func Uncordon(ctx context.Context, api *kubeclient.Client, name string) error {
+	node, err := api.Node(ctx, name)
+	if _, marked := node.Annotations[cordonMark]; err != nil || !marked {
+		return err
+	}
+	return patch(ctx, api, name, `{"metadata":{"annotations":{"`+cordonMark+`":null}},"spec":{"unschedulable":null}}`)
+}
+
+func patch(ctx context.Context, api *kubeclient.Client, name, body string) error {
+	_, err := api.Do(ctx, http.MethodPatch, "/api/v1/nodes/"+url.PathEscape(name), []byte(body))
+	return err
+}
+
 // ErrNodeDown ends the drain of a node that is down, as nothing there would stop its pods.
 var ErrNodeDown = errors.New("the node is down")
 
@@ -65,8 +99,7 @@ func Drain(ctx context.Context, api *kubeclient.Client, name string, timeout tim
 	err := cluster.Await(ctx, timeout, func(ctx context.Context) error {
 		node, err := api.Node(ctx, name)
 		if err == nil && !node.Spec.Unschedulable {
-			_, err = api.Do(ctx, http.MethodPatch, "/api/v1/nodes/"+url.PathEscape(name),
-				[]byte(`{"spec":{"unschedulable":true}}`))
+			err = patch(ctx, api, name, `{"metadata":{"annotations":{"`+cordonMark+`":""}},"spec":{"unschedulable":true}}`)
 		}
 		if err != nil {
 			return err

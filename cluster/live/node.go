@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -110,7 +111,7 @@ func (n *Node) addPlan(plan *apply.Plan) {
 	} else if plan.Pending() {
 		n.problemf("apply would write its record, which is missing or out of date")
 	}
-	for _, refusal := range plan.Refusals {
+	for _, refusal := range slices.Concat(plan.Warnings, plan.Refusals) {
 		n.problemf("%s", strings.TrimPrefix(refusal.Message, n.Name+": "))
 	}
 }

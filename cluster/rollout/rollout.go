@@ -1,4 +1,4 @@
-// Package rollout applies a change to many nodes, one after another, and stops at the first that fails.
+// Package rollout applies a change to many nodes in order, and stops at the first that fails.
 //
 // This package is for imgforge's own commands, and may change in any release.
 package rollout
@@ -14,6 +14,8 @@ import (
 
 	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/cluster/apply"
+	"github.com/imgforge/imgforge/cluster/diff"
+	"github.com/imgforge/imgforge/cluster/reboot"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/render"
 )
@@ -40,8 +42,11 @@ var statusAfter = map[apply.Outcome]Status{
 type Node struct {
 	*apply.Plan
 	Status Status `json:"status"`
+	// NeedsReboot is set from the plan until the node has been rebooted.
+	NeedsReboot bool `json:"needsReboot,omitempty"`
 
 	target *cluster.Target
+	boot   reboot.State
 }
 
 // Rollout holds the nodes in the order in which they are changed.
@@ -56,13 +61,17 @@ func Plan(ctx context.Context, client *apply.Client, targets []*cluster.Target, 
 		group.Go(func() error {
 			nodes[i] = &Node{Status: Unchanged, target: t}
 			nodes[i].Plan, failures[i] = client.Plan(ctx, t, resume)
+			if failures[i] == nil {
+				nodes[i].boot, failures[i] = reboot.Read(ctx, client.Login, t)
+			}
 			return nil
 		})
 	}
-	if err := joinFailures(append(failures, group.Wait())); err != nil {
+	if err := JoinFailures(append(failures, group.Wait())); err != nil {
 		return nil, err
 	}
 	for _, n := range nodes {
+		n.NeedsReboot = n.boot.Needed || n.Cost == diff.Reboot
 		if len(n.Refusals) > 0 {
 			n.Status = Refused
 		} else if n.Pending() {
@@ -72,8 +81,8 @@ func Plan(ctx context.Context, client *apply.Client, targets []*cluster.Target, 
 	return nodes, nil
 }
 
-// joinFailures returns one error with every message. It is a diag.List, which blames the input, only if all are.
-func joinFailures(failures []error) error {
+// JoinFailures returns one error with every message. It is a diag.List, which blames the input, only if all are.
+func JoinFailures(failures []error) error {
 	var findings diag.List
 	for _, err := range failures {
 		if list, isInput := errors.AsType[diag.List](err); isInput {
@@ -93,28 +102,68 @@ func (r Rollout) Refusals() (all diag.List) {
 	return all
 }
 
+// Warnings says which nodes get only a part of their config, and why.
+func (r Rollout) Warnings() (all diag.List) {
+	for _, n := range r {
+		all.Add(n.Warnings...)
+	}
+	return all
+}
+
 // Pending returns the nodes that are still to be changed.
 func (r Rollout) Pending() Rollout {
 	return slices.DeleteFunc(slices.Clone(r), func(n *Node) bool { return n.Status != Planned })
 }
 
-// Run changes the pending nodes, and calls applied after each.
-func (r Rollout) Run(ctx context.Context, client *apply.Client, applied func(*Node)) error {
-	for _, n := range r.Pending() {
-		outcome, err := client.Apply(ctx, n.Plan)
-		n.Status = cmp.Or(statusAfter[outcome], Unknown)
-		if err != nil {
+// Options say how a rollout runs. The zero value changes one node at a time, and reboots none.
+type Options struct {
+	// Parallel is how many nodes other than masters are changed at a time.
+	Parallel int
+	// Reboots, if set, drains and reboots the nodes that need it. Call PlanReboots with it first.
+	Reboots *reboot.Client
+	// Applied, if set, is called after each node, perhaps for several at once.
+	Applied func(*Node)
+}
+
+// Run changes the pending nodes.
+func (r Rollout) Run(ctx context.Context, client *apply.Client, o Options) error {
+	isMaster := func(n *Node) bool { return n.target.Master }
+	return InOrder(r.Pending(), isMaster, o.Parallel, func(n *Node) error {
+		err := n.change(ctx, client)
+		if err == nil && o.Reboots != nil {
+			err = n.reboot(ctx, o.Reboots)
+		}
+		if err == nil && o.Applied != nil {
+			o.Applied(n)
+		}
+		return err
+	})
+}
+
+func (n *Node) change(ctx context.Context, client *apply.Client) error {
+	if !n.Pending() { // only its reboot is left
+		n.Status = Applied
+		return nil
+	}
+	// The node is told first, so that the reboot is not forgotten if imgforge is killed just after the change.
+	marks := n.NeedsReboot && !n.boot.Needed
+	if marks {
+		if err := reboot.SetNeeded(ctx, client.Login, n.target, true); err != nil {
 			return err
 		}
-		applied(n)
 	}
-	return nil
+	outcome, err := client.Apply(ctx, n.Plan)
+	n.Status = cmp.Or(statusAfter[outcome], Unknown)
+	if marks && (n.Status == Refused || n.Status == RolledBack) {
+		_ = reboot.SetNeeded(ctx, client.Login, n.target, false) // at worst, the node reboots once too often
+	}
+	return err
 }
 
 // RecordMasters notes in the project which masters now know the current list of masters, so that diff stops naming them.
 func (r Rollout) RecordMasters(ctx context.Context, dir string) error {
 	for _, n := range r {
-		if !n.target.Master || n.Status != Applied && n.Status != Unchanged {
+		if !n.target.Master || n.Status != Applied && n.Status != Unchanged || len(n.Held) > 0 {
 			continue
 		}
 		var masters []string

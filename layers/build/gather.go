@@ -157,13 +157,11 @@ func (j *job) download(ctx context.Context, layer string, d lockfile.Fetched) (*
 
 // addImages adds the layer of preloaded container images.
 func (j *job) addImages(ctx context.Context, c *contents) error {
-	var images []preload.Image
+	images, err := pullImages(ctx, j.Store, j.plan.Images)
+	if err != nil {
+		return err
+	}
 	for _, locked := range j.plan.Images {
-		image, err := j.Store.Image(ctx, locked)
-		if err != nil {
-			return err
-		}
-		images = append(images, preload.Image{Reference: locked.Reference, Image: image})
 		c.sbom.Added = append(c.sbom.Added, sbom.Image(locked.Reference, locked.Manifest))
 	}
 	runtime := j.Spec.Runtime

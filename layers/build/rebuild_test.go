@@ -168,7 +168,7 @@ func TestRecipeCoversTheOutput(t *testing.T) {
 		}
 	}
 	fmt.Fprint(sum, files[preload.Loader].text, files["/usr/lib/systemd/system/"+preload.Unit].text)
-	if got := fmt.Sprintf("%d: %x", imagerecord.Recipe, sum.Sum(nil)[:8]); got != "5: 46a9d54c8b2fbb51" {
+	if got := fmt.Sprintf("%d: %x", imagerecord.Recipe, sum.Sum(nil)[:8]); got != "6: 8d85a51ba7902659" {
 		t.Errorf("got %q; if the output is meant to change, raise imagerecord.Recipe and record the new value here", got)
 	}
 }

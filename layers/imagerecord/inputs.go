@@ -11,7 +11,7 @@ import (
 
 // Recipe is raised whenever imgforge starts to build something different from the same inputs.
 // That makes every earlier build stale.
-const Recipe = 5
+const Recipe = 6
 
 // Inputs identifies all that an artifact was made from.
 type Inputs struct {

@@ -20,15 +20,16 @@ import (
 var unpackScript []byte
 
 const (
-	unpackDir     = "/var/lib/imgforge/unpack"
-	unpackProgram = "/var/usrlocal/bin/imgforge-unpack"
+	// UnpackDir holds the archives that Ignition has fetched, until UnpackProgram has taken their files out.
+	UnpackDir     = "/var/lib/imgforge/unpack"
+	UnpackProgram = "/var/usrlocal/bin/imgforge-unpack"
 
 	// The unit is ordered before basic.target, so it is done before any ordinary service starts.
 	unpackUnit = `[Unit]
 Description=Unpack the archives that Ignition fetched
-ConditionPathExistsGlob=` + unpackDir + `/*.list
+ConditionPathExistsGlob=` + UnpackDir + `/*.list
 DefaultDependencies=no
-RequiresMountsFor=` + unpackDir + `
+RequiresMountsFor=` + UnpackDir + `
 After=sysinit.target
 Before=basic.target shutdown.target
 Conflicts=shutdown.target
@@ -36,7 +37,7 @@ Conflicts=shutdown.target
 [Service]
 Type=oneshot
 RemainAfterExit=yes
-ExecStart=` + unpackProgram + ` ` + unpackDir + `
+ExecStart=` + UnpackProgram + ` ` + UnpackDir + `
 StandardError=journal+console
 
 [Install]
@@ -78,7 +79,7 @@ func downloadFragment(spec layers.Spec, role layers.Role) (*v1_7.Config, error) 
 		d.addFile(layers.File{Path: archive + ".list", Mode: 0o644, Content: []byte(d.lists[archive])})
 	}
 	if len(d.lists) > 0 {
-		d.addFile(layers.File{Path: unpackProgram, Mode: 0o755, Content: unpackScript})
+		d.addFile(layers.File{Path: UnpackProgram, Mode: 0o755, Content: unpackScript})
 		unit := d.config.unit("imgforge-unpack.service")
 		unit.Enabled, unit.Contents = new(true), new(unpackUnit)
 	}
@@ -120,7 +121,7 @@ func (d *download) addFetched(f lockfile.Fetched) {
 		d.fetch(f.Locked, d.claim(f.Path, f.Pos), layers.Permissions(f.Mode))
 		return
 	}
-	archive := fmt.Sprintf("%s/%.16s.%s", unpackDir, f.Locked.SHA256, f.Locked.Format)
+	archive := fmt.Sprintf("%s/%.16s.%s", UnpackDir, f.Locked.SHA256, f.Locked.Format)
 	if _, fetched := d.lists[archive]; !fetched {
 		d.fetch(f.Locked, archive, 0o600)
 	}

@@ -62,7 +62,7 @@ func TestRealUnpack(t *testing.T) {
 		[]byte("#!/bin/sh\ncase $2 in */firewall) mkdir cut 2>/dev/null && exit 9 ;; esac\nprintf '%s\\n' \"$2\" >>labelled\n"),
 		0o755)
 	for run, fails := range []bool{true, false, false} {
-		cmd := exec.Command(root+unpackProgram, root+unpackDir)
+		cmd := exec.Command(root+UnpackProgram, root+UnpackDir)
 		cmd.Dir, cmd.Env = tools, []string{"PATH=" + tools + ":" + os.Getenv("PATH")}
 		if out, err := cmd.CombinedOutput(); (err != nil) != fails || len(out) > 0 {
 			t.Fatalf("run %d: %v: %s", run, err, out)
@@ -84,7 +84,7 @@ func TestRealUnpack(t *testing.T) {
 			t.Errorf("%s: %v, %v, %q; relabelled:\n%s", path, info, err, contents, labelled)
 		}
 	}
-	for _, pattern := range []string{root + unpackDir + "/*", root + "/var/*/*/*.imgforge-new",
+	for _, pattern := range []string{root + UnpackDir + "/*", root + "/var/*/*/*.imgforge-new",
 		root + "/var/usrlocal/bin/conmon", tools + "/injected"} {
 		if left, _ := filepath.Glob(pattern); left != nil {
 			t.Errorf("it left %v", left)
@@ -94,7 +94,7 @@ func TestRealUnpack(t *testing.T) {
 
 func TestRealUnpackUnit(t *testing.T) {
 	dir := t.TempDir()
-	os.WriteFile(dir+"/imgforge-unpack.service", []byte(strings.Replace(unpackUnit, unpackProgram, "/bin/true", 1)), 0o644)
+	os.WriteFile(dir+"/imgforge-unpack.service", []byte(strings.Replace(unpackUnit, UnpackProgram, "/bin/true", 1)), 0o644)
 	os.WriteFile(dir+"/user.service",
 		[]byte("[Unit]\nWants=imgforge-unpack.service basic.target\n[Service]\nExecStart=/bin/true\n"), 0o644)
 	if out, err := exec.Command("systemd-analyze", "verify", dir+"/user.service",

@@ -88,7 +88,7 @@ func TestDownloadFragment(t *testing.T) {
 		if contents := fetchedContents(t, u, f); strings.HasSuffix(f.Path, "motd") && string(contents) != "${{ node.name }}" {
 			t.Errorf("motd holds %q", contents)
 		}
-		if strings.HasPrefix(f.Path, unpackDir) {
+		if strings.HasPrefix(f.Path, UnpackDir) {
 			f.Path = "ARCHIVE" + strings.TrimLeft(filepath.Base(f.Path), "0123456789abcdef")
 		}
 		got = append(got, fmt.Sprintf("%s %o", f.Path, *f.Mode))

@@ -14,7 +14,6 @@ import (
 func refusals(t *testing.T, p pair) {
 	before := snapshot(p.m1)
 	for _, c := range []struct{ file, old, new, want string }{
-		{"cluster.yaml", "1.34.3", "1.35.0", "it runs Kubernetes 1.34.3, and the project has 1.35.0"},
 		{"cluster.yaml", "runtime: containerd", "runtime: crio", "the container runtime changes"},
 		{"cluster.yaml", "kubernetes:\n", "kubernetes:\n  serviceCIDR: 10.97.0.0/16\n", "only a new cluster"},
 		{"cluster.yaml", "192.0.2.11/24", "192.0.2.14/24", "etcd knows its members by their addresses"},
@@ -22,13 +21,19 @@ func refusals(t *testing.T, p pair) {
 		{siteBu, "storage:\n", "storage:\n  filesystems: [{device: /dev/disk/by-id/wwn-1, format: xfs}]\n",
 			"wwn-1 takes a reinstall"},
 		{siteBu, "storage:\n", "kernel_arguments: {should_exist: [site.test]}\nstorage:\n",
-			"the kernel argument site.test must be enabled first"},
+			"the kernel argument site.test must be enabled, which takes a reboot"},
 	} {
 		changed := p.copy(t)
 		changed.remove("imgforge.lock") // it is for another version and runtime
 		changed.edit(c.file, c.old, c.new)
 		contains(t, changed.imgforge(1, "apply --node m1 --yes --address 192.0.2.11"), c.want)
 	}
+	newer := p.copy(t)
+	newer.remove("imgforge.lock")
+	newer.edit("cluster.yaml", "1.34.3", "1.35.0")
+	newer.set("", "sysctls: {net.core.somaxconn: 777}")
+	contains(t, newer.imgforge(0, "apply --node m1 --yes"),
+		"it runs Kubernetes 1.34.3, and the project has 1.35.0, so it gets only keys", "imgforge upgrade")
 	isStill(t, p.m1, before)
 }
 

@@ -127,10 +127,11 @@ func (w progressWriter) Write(text []byte) (int, error) {
 func (p project) watch(ctx context.Context, status int, command string, progress func(line string)) string {
 	p.t.Helper()
 	args := strings.Fields(command)
-	if args[0] == "apply" {
-		args = append([]string{"apply", "--settle=0"}, args[1:]...)
+	changesNodes := args[0] == "apply" || args[0] == "upgrade" || strings.HasPrefix(command, "certs rotate")
+	if changesNodes && !strings.Contains(command, "--settle") {
+		args = append(args, "--settle=0")
 	}
-	if slices.Contains([]string{"apply", "etcd", "remove"}, args[0]) && !strings.Contains(command, "--ssh-key") {
+	if (changesNodes || args[0] == "etcd" || args[0] == "remove") && !strings.Contains(command, "--ssh-key") {
 		args = append(args, "--ssh-key", p.site.key.File)
 	}
 	var out bytes.Buffer

@@ -9,6 +9,7 @@ import (
 
 	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render"
 )
@@ -37,24 +38,27 @@ func listedNodes(w *render.Workspace, c nodeChoice) ([]*profiles.Node, error) {
 }
 
 // chosenAndMasters renders the chosen nodes, and the masters through which the cluster is asked about them.
+// The inputs are for the chosen nodes.
 func chosenAndMasters(
-	ctx context.Context, w *render.Workspace, c nodeChoice, f *loginFlags,
+	ctx context.Context, w *render.Workspace, c nodeChoice, f *loginFlags, in render.Inputs,
 ) (chosen, masters []*cluster.Target, err error) {
 	nodes, err := listedNodes(w, c)
 	if err != nil {
 		return nil, nil, err
 	}
-	isChosen := map[string]bool{}
-	for _, n := range nodes {
-		isChosen[n.Name] = true
-	}
-	others := slices.DeleteFunc(slices.Clone(w.Project.Masters), func(n *profiles.Node) bool { return isChosen[n.Name] })
-	all, err := cluster.Targets(ctx, w, append(nodes, others...), true)
-	if err != nil {
+	if chosen, err = cluster.TargetsWith(ctx, w, nodes, in); err != nil {
 		return nil, nil, err
 	}
-	chosen = slices.DeleteFunc(slices.Clone(all), func(t *cluster.Target) bool { return !isChosen[t.Name] })
-	masters = slices.DeleteFunc(slices.Clone(all), func(t *cluster.Target) bool { return !t.Master })
+	all := slices.Clone(chosen)
+	others := lists.Filter(w.Project.Masters, func(n *profiles.Node) bool { return !slices.Contains(nodes, n) })
+	if others != nil {
+		rest, err := cluster.TargetsWith(ctx, w, others, cluster.ToReach)
+		if err != nil {
+			return nil, nil, err
+		}
+		all = append(all, rest...)
+	}
+	masters = lists.Filter(all, func(t *cluster.Target) bool { return t.Master })
 	for _, address := range f.addresses {
 		among := chosen // an address without a name is that of the one chosen node
 		if strings.Contains(address, "=") {

@@ -27,7 +27,7 @@ var commands = []func(*app) *cobra.Command{
 	newDiffCommand, newDoctorCommand, newEtcdCommand, newExplainCommand, newExportCommand, newImportCommand,
 	newInitCommand, newKubeconfigCommand, newLockCommand, newPushCommand, newRemoveCommand, newRenderCommand, newRunCommand,
 	newSchemaCommand, newSecretsCommand, newServeCommand, newSSHCommand, newStatusCommand, newSupportCommand,
-	newTestCommand, newVersionCommand,
+	newTestCommand, newUpgradeCommand, newVersionCommand,
 }
 
 // usageError is a command line that makes no sense.

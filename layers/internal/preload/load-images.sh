@@ -2,6 +2,7 @@
 # load-images STORE IMAGES STATE [LATER] puts the images in the folder IMAGES into
 # STORE (containers-storage or containerd), unless they are there already. Its
 # first run on a node leaves those that the file LATER names to the second.
+# If IMAGES/unpinned exists, the images are not those of the OS, and no pin changes.
 #
 # Neither store writes unpacked layers through to the disk, so a power cut can
 # leave an image listed but hollow. STATE/loading names the images that are at
@@ -40,7 +41,7 @@ containerd.has() {
 
 containerd.load() {
   tar -C "$images/$dir" -ch oci-layout index.json blobs | ctr images import - >/dev/null &&
-    ctr images label "$name" "$pin=pinned" "$mark=true" >/dev/null
+    { [[ -e $images/unpinned ]] || ctr images label "$name" "$pin=pinned" "$mark=true" >/dev/null; }
 }
 
 containerd.forget() {
@@ -114,7 +115,7 @@ load_if_missing() {
 mkdir -p "$state" || exit
 exec 9>"$state/lock" && flock 9 || exit # a restart of the runtime starts a run beside the second
 [[ ! -e $state/loading ]] || each 1 forget_if_at_risk
-[[ $store != containerd ]] || unpin_old
+[[ $store != containerd || -e $images/unpinned ]] || unpin_old
 # Unpacking is the longest step of a first boot, and one image keeps only one processor busy.
 jobs=$(nproc)
 mapfile -t missing < <(each "$jobs" name_if_missing)

@@ -208,14 +208,18 @@ func snapshots(image Image) (string, error) {
 	return lines, nil
 }
 
+// storeOf returns the loader's name for where a runtime keeps its images.
+func storeOf(runtime layers.Runtime) string {
+	if runtime == layers.Containerd {
+		return "containerd"
+	}
+	return "containers-storage"
+}
+
 // units returns the units that run the loader. They start after the runtime, because CRI-O may wipe its store as it starts.
 func units(runtime layers.Runtime) []*filetree.Source {
 	const description = "Description=Load the container images that came with the OS\n"
-	store := "containers-storage"
-	if runtime == layers.Containerd {
-		store = "containerd"
-	}
-	start := "ExecStart=" + Loader + " " + store + " " + Dir + " /var/lib/imgforge/images"
+	start := "ExecStart=" + Loader + " " + storeOf(runtime) + " " + Dir + " /var/lib/imgforge/images"
 	if runtime == "" {
 		return oneshot(Unit, description, start+"\n")
 	}

@@ -1,0 +1,31 @@
+# shellcheck shell=bash
+# What a reboot asks of a node. See Conn.Stream in cluster/ssh.go.
+
+# The mark is in /run, so it ends with the boot.
+reboot_mark=/run/imgforge-reboot-needed
+
+exists() { if [[ -e $1 ]]; then echo true; else echo false; fi; }
+
+request_state() {
+  jq --null-input --arg bootID "$(</proc/sys/kernel/random/boot_id)" --arg system "$(systemctl is-system-running)" \
+    --argjson needed "$(exists "$reboot_mark")" --argjson live "$(exists /run/ostree-live)" \
+    --arg etcdFileSystem "$(findmnt --noheadings --output FSTYPE,SOURCE --target /var/lib/etcd 2>/dev/null)" '$ARGS.named'
+}
+
+request_set_needed() { if [[ $1 == true ]]; then touch "$reboot_mark"; else rm -f "$reboot_mark"; fi; }
+
+# find_booted sets commit to the ostree commit that runs, and origin to the file that says where it came from.
+find_booted() {
+  local status
+  status=$(ostree admin status) || return
+  [[ $status =~ (^|$'\n')\*\ ([^ ]+)\ ([0-9a-f]{64})(\.[0-9]+) ]] || { echo "ostree names no booted deployment" >&2 && return 1; }
+  commit=${BASH_REMATCH[3]} origin=/sysroot/ostree/deploy/${BASH_REMATCH[2]}/deploy/${BASH_REMATCH[3]}${BASH_REMATCH[4]}.origin
+}
+
+# stage COMMIT ORIGIN FLAG... has the next clean shutdown deploy a commit. ostree then merges today's /etc into it.
+stage() { ostree admin deploy --stage --origin-file="$2" "${@:3}" "$1" >&2; }
+
+# set_arguments FLAG... stages the booted commit with other kernel arguments.
+request_set_arguments() { find_booted && stage "$commit" "$origin" "$@"; }
+
+request_reboot() { systemctl --no-block reboot; }
