@@ -74,6 +74,7 @@ func TestLabApply(t *testing.T) {
 		{"no record", noRecord},
 		{"older checkout", olderCheckout},
 		{"like a first boot", likeAFirstBoot},
+		{"upgrade a worker", upgradeWorker},
 		{"expired cluster", expiredCluster},
 		{"remove a worker", removeWorker},
 	} {

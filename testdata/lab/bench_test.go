@@ -51,9 +51,9 @@ END
 var benchNodes = []string{"m1", "m2", "m3", "w1"}
 
 // bootstrap runs kubeadm as a script would: the worker joins beside the masters, which join one after the other.
-func (c *cluster) bootstrap() {
+func (c *cluster) bootstrap(init string) {
 	c.each(benchNodes, func(n *lab.Node) { n.Await("systemctl is-active basic.target") })
-	join := c.nodes["m1"].Must(undoRender+kubeadmInit) + " --ignore-preflight-errors=all"
+	join := c.nodes["m1"].Must(undoRender+init) + " --ignore-preflight-errors=all"
 	worker := make(chan error)
 	go func() {
 		_, err := c.nodes["w1"].Run(undoRender + join)
@@ -82,7 +82,7 @@ func BenchmarkThreeMastersAndAWorker(b *testing.B) {
 	kubeadm := p.cluster(benchNodes...)
 	var ours, theirs, ratios []float64
 	for b.Loop() {
-		a, k := timeBoot(rendered, func() {}), timeBoot(kubeadm, kubeadm.bootstrap)
+		a, k := timeBoot(rendered, func() {}), timeBoot(kubeadm, func() { kubeadm.bootstrap(kubeadmInit) })
 		fmt.Printf("rendered %.1f  kubeadm %.1f\n", a, k)
 		ours, theirs, ratios = append(ours, a), append(theirs, k), append(ratios, a/k)
 	}

@@ -3,8 +3,6 @@ package lab
 import (
 	"context"
 	"crypto/sha256"
-	_ "embed"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -12,14 +10,9 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
+	"sync"
 	"testing"
-
-	"golang.org/x/sys/unix"
 )
-
-//go:embed boot.sh
-var bootScript string
 
 // Node is a machine with one disk and one network card, eth0.
 type Node struct {
@@ -31,8 +24,10 @@ type Node struct {
 	t      testing.TB
 	dir    string // has the disk and the console's log
 	bridge string
-	image  *Image    // that the disk was installed from; nil if it is blank
-	power  *exec.Cmd // nil while the node is off
+	image  *Image // that the disk was installed from; nil if it is blank
+
+	mutex sync.Mutex // guards boot, which changes by itself when the node reboots
+	boot  *boot      // nil while the node is off
 }
 
 // NewNode returns a machine that is off, and has a blank disk. At the end of the test
@@ -63,86 +58,6 @@ func (n *Node) cgroup() string          { return filepath.Join(os.Getenv(cgroupV
 func (n *Node) MAC() string {
 	sum := sha256.Sum256([]byte(n.Name))
 	return append(net.HardwareAddr{2}, sum[:5]...).String()
-}
-
-// IsOn reports whether the node has power.
-func (n *Node) IsOn() bool { return n.power != nil }
-
-// PowerOn starts the node, and does not wait for it.
-func (n *Node) PowerOn() {
-	n.t.Helper()
-	if n.IsOn() {
-		return
-	}
-	if n.image == nil {
-		n.image = n.Image
-		must(n.t, os.WriteFile(n.path("user.ign"), n.Config, 0o600))
-	}
-	must(n.t, os.Mkdir(n.cgroup(), 0o755))
-	cgroup, err := os.Open(n.cgroup())
-	must(n.t, err)
-	defer cgroup.Close()
-	// The console of the last boot is kept for the logs.
-	if last := n.Console(); last != "" {
-		must(n.t, os.WriteFile(n.path("earlier-console"), []byte(last), 0o600))
-	}
-	console, err := os.Create(n.path("console"))
-	must(n.t, err)
-	defer console.Close()
-	cmd := exec.Command("bash", "-c", bootScript, "boot.sh", n.Name, n.dir, n.image.root, n.image.ignition)
-	cmd.Stdout, cmd.Stderr = console, console
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags:  syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | syscall.CLONE_NEWCGROUP,
-		UseCgroupFD: true, CgroupFD: int(cgroup.Fd()), Setsid: true,
-	}
-	cabled, err := cmd.StdinPipe()
-	must(n.t, err)
-	defer cabled.Close()
-	must(n.t, cmd.Start())
-	n.power = cmd
-	must(n.t, ip("link add %s master %s up type veth peer eth0 address %s netns %d", n.Name, n.bridge, n.MAC(), cmd.Process.Pid))
-}
-
-// CutPower stops the node at once. Its disk loses what was not synced.
-func (n *Node) CutPower() {
-	n.t.Helper()
-	if !n.IsOn() {
-		return
-	}
-	must(n.t, os.WriteFile(filepath.Join(n.cgroup(), "cgroup.freeze"), []byte("1"), 0))
-	unplugged := ip("link delete %s", n.Name) // before the kernel can close the node's connections politely
-	must(n.t, errors.Join(n.stopDisk(), removeCgroup(n.cgroup())))
-	n.power.Wait()
-	n.power = nil
-	if unplugged != nil {
-		n.t.Errorf("%s had stopped by itself:\n%s", n.Name, n.Console())
-	}
-	Await(n.t, "the release of the disk of "+n.Name, func() error {
-		devices, err := output(exec.Command("losetup", "--associated", n.path("disk.img")))
-		if devices != "" {
-			return errors.New(devices)
-		}
-		return err
-	})
-}
-
-// stopDisk has XFS drop all that it has not written yet, as its own crash tests do.
-func (n *Node) stopDisk() error {
-	const goingDown, withoutFlushingTheLog = 0x8004587d, 2
-	disk, err := os.Open(fmt.Sprintf("/proc/%d/root%s", n.power.Process.Pid, n.path("disk/var")))
-	if err != nil {
-		return nil // it was not mounted yet
-	}
-	defer disk.Close()
-	return unix.IoctlSetPointerInt(int(disk.Fd()), goingDown, withoutFlushingTheLog)
-}
-
-// Wipe cuts the power, and gives the node a blank disk.
-func (n *Node) Wipe() {
-	n.t.Helper()
-	n.CutPower()
-	must(n.t, errors.Join(os.RemoveAll(n.path("disk.img")), os.RemoveAll(n.path("installed"))))
-	n.image = nil
 }
 
 // Console returns what the node has printed since it was last powered on.
@@ -217,5 +132,18 @@ func (n *Node) saveLogs() {
 	text := fmt.Sprintf("%s\n%s\n%s\n%v\n", earlier, n.Console(), logs, err)
 	if err := os.WriteFile(filepath.Join(n.t.ArtifactDir(), n.Name+".log"), []byte(text), 0o600); err != nil {
 		n.t.Log(err)
+	}
+}
+
+// CopyFrom copies files or folders of an image into a new folder of the running node.
+func (n *Node) CopyFrom(image *Image, folder string, paths ...string) {
+	n.t.Helper()
+	pid, err := n.systemd()
+	must(n.t, err)
+	target := fmt.Sprintf("/proc/%d/root%s", pid, folder)
+	must(n.t, os.Mkdir(target, 0o755))
+	for _, path := range paths {
+		_, err := output(exec.Command("cp", "--archive", image.root+path, target))
+		must(n.t, err)
 	}
 }
