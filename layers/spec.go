@@ -54,10 +54,8 @@ type Role struct {
 	Layers     []yamlfile.Text // names in order, each with the place that asks for it
 	// Images are the container images that the role's pods and the addons name,
 	// sorted and fully qualified. Those of its layers are not among them.
-	Images       []yamlfile.Text
-	TrustAnchors []Certificate
-	// ClusterCA is the cluster's CA certificate as PEM. It is set only for building a Kubernetes role.
-	ClusterCA       []byte
+	Images          []yamlfile.Text
+	TrustAnchors    []Certificate
 	KernelArguments kargs.List
 }
 

@@ -3,7 +3,6 @@ package render
 import (
 	"slices"
 
-	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/profiles"
@@ -17,9 +16,7 @@ func (w *Workspace) ImageState(role *profiles.Role) (built, current bool) {
 	if !built {
 		return false, false
 	}
-	// The role has been rendered, which reports the problems of these two.
-	ca, _ := secrets.PublicCA(w.dir)
-	described, _ := w.imageRole(role, ca)
+	described, _ := w.imageRole(role) // the role has been rendered, which reports these problems
 	_, err := imagerecord.Current(w.outDir, imagerecord.OCI, w.spec(), described)
 	return true, err == nil
 }

@@ -34,12 +34,8 @@ type preparedRole struct {
 func (w *Workspace) compose(
 	ctx context.Context, nodes []*profiles.Node, in Inputs, store *secrets.Store, verdict *check.Verdict,
 ) (c composition, err error) {
-	ca, err := w.extensionCA(in, store)
-	if err != nil {
-		return c, err
-	}
 	if in.Builds == OptionalBuilds {
-		in.WithoutExtension = slices.Concat(in.WithoutExtension, w.unbuiltExtensions(in, ca))
+		in.WithoutExtension = slices.Concat(in.WithoutExtension, w.unbuiltExtensions(in))
 	}
 	if in.Rules == nil {
 		in.Rules = check.Rules
@@ -58,7 +54,7 @@ func (w *Workspace) compose(
 		if shared == nil {
 			shared = &preparedRole{role: w.adaptRole(listed.Role, in)}
 			roles[listed.Role] = shared
-			shared.payload, err = w.payloadFor(shared.role, in, ca)
+			shared.payload, err = w.payloadFor(shared.role, in)
 			if err := c.problems.Collect(err); err != nil {
 				return c, err
 			}
@@ -103,6 +99,9 @@ func (w *Workspace) composeNode(
 		}
 	}
 	r.HostKey = s.HostKey.Public
+	if n.Role.Kubernetes {
+		r.firstCA = s.Ever(secrets.Subject(secrets.CA))[0].Public
+	}
 	parts := compose.Inputs{Secrets: s, Payload: payload, Rejoin: n.Output() == in.Rejoin}
 	if in.Additions != nil {
 		parts.Additions = in.Additions(n)
@@ -137,8 +136,8 @@ func (w *Workspace) system(role *profiles.Role, readLock func() (*lockfile.Lock,
 		return nil, err
 	}
 	spec := w.spec()
-	described, _ := w.imageRole(role, nil) // locking and building report these problems
-	definitions, _ := w.loadLayers(role)   // Open has reported the problems
+	described, _ := w.imageRole(role)    // locking and building report these problems
+	definitions, _ := w.loadLayers(role) // Open has reported the problems
 	var current *lockfile.Plan
 	if lock != nil && !slices.Equal(lock.OS.Inputs, lockfile.OSInputs(spec.OS)) {
 		lock = nil

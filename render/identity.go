@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/coreos/ignition/v2/config/v3_6/types"
 
@@ -53,7 +54,7 @@ func fileIn(ign []byte, path string) string {
 	return ""
 }
 
-// ClusterID identifies a cluster by its authority's key, which a renewal keeps. Media and exports record it.
+// ClusterID identifies a cluster by the key of its first CA, whatever has replaced that since. Media and exports record it.
 func ClusterID(ca *x509.Certificate) string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(ca.RawSubjectPublicKeyInfo))
 }
@@ -61,11 +62,8 @@ func ClusterID(ca *x509.Certificate) string {
 // ClusterIDOf returns the ID of the cluster whose keys are in the configs, or "" if none is a Kubernetes node's.
 func ClusterIDOf(nodes []Rendered) string {
 	for _, r := range nodes {
-		if i := slices.IndexFunc(r.Config.Entries, func(e *ignition.Entry) bool { return e.Name == authorityPath }); i >= 0 {
-			text, _ := r.Config.Entries[i].Contents()
-			if authorities := keyscan.Certificates(text); len(authorities) > 0 {
-				return ClusterID(authorities[0])
-			}
+		if r.firstCA != "" {
+			return ClusterID(keyscan.Certificates([]byte(r.firstCA))[0])
 		}
 	}
 	return ""
@@ -90,11 +88,14 @@ func ownerOf(name string, ign []byte, store *secrets.Store) owner {
 		return noKeys
 	}
 	if authorities := keyscan.Certificates([]byte(fileIn(ign, authorityPath))); len(authorities) > 0 {
-		ours := ClusterID(store.Authorities[secrets.CA].Certificate)
-		sameKey := slices.ContainsFunc(authorities, func(ca *x509.Certificate) bool { return ClusterID(ca) == ours })
+		sameKey := slices.ContainsFunc(store.Ever(secrets.Subject(secrets.CA)), func(key secrets.Key) bool {
+			ours := ClusterID(keyscan.Certificates([]byte(key.Public))[0])
+			return slices.ContainsFunc(authorities, func(ca *x509.Certificate) bool { return ClusterID(ca) == ours })
+		})
 		// Two clusters may be under one authority of the user's own.
 		serviceAccounts := fileIn(ign, serviceAccountPath)
-		if sameKey && (serviceAccounts == "" || serviceAccounts == store.ServiceAccountPublicKey) {
+		isThere := func(key secrets.Key) bool { return strings.Contains(serviceAccounts, key.Public) }
+		if sameKey && (serviceAccounts == "" || slices.ContainsFunc(store.Ever(secrets.ServiceAccount), isThere)) {
 			return thisCluster
 		}
 		return otherCluster

@@ -7,7 +7,6 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
-	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/profiles"
 )
@@ -28,16 +27,13 @@ func (w *Workspace) spec() layers.Spec {
 	return spec
 }
 
-// imageRole describes a role's image. ca is the cluster's CA certificate, or nil if the caller has none.
+// imageRole describes a role's image. Nothing from the secret store is in it, so a rotation leaves it as it is.
 // The problems are those of the role's static pods, which name its container images.
-func (w *Workspace) imageRole(role *profiles.Role, ca []byte) (layers.Role, diag.List) {
-	if !role.Kubernetes {
-		ca = nil
-	}
+func (w *Workspace) imageRole(role *profiles.Role) (layers.Role, diag.List) {
 	images, problems := w.composer.Images(role)
 	return layers.Role{
 		Name: role.Name, Payload: role.Payload, Kubernetes: role.Kubernetes, Layers: role.Settings.Layers,
-		Images: images, TrustAnchors: role.Settings.TrustedCAs, ClusterCA: ca,
+		Images: images, TrustAnchors: role.Settings.TrustedCAs,
 		KernelArguments: profiles.Strings(role.Settings.KernelArguments),
 	}, problems
 }
@@ -63,7 +59,7 @@ func (w *Workspace) describeRoles(named []string, in Inputs) (spec layers.Spec, 
 	spec = w.spec()
 	for _, listed := range w.Project.Roles {
 		if len(listed.Nodes) > 0 || slices.Contains(wanted, listed) {
-			described, bad := w.imageRole(w.adaptRole(listed, in), nil)
+			described, bad := w.imageRole(w.adaptRole(listed, in))
 			spec.Roles, problems = append(spec.Roles, described), append(problems, bad...)
 		}
 	}
@@ -71,7 +67,6 @@ func (w *Workspace) describeRoles(named []string, in Inputs) (spec layers.Spec, 
 }
 
 // BuildSpec is ImageSpec for a build. It fails if the roles' nodes, rendered with these inputs, would fail at boot.
-// It includes the cluster's CA certificate, and makes the authorities if the project has none yet.
 func (w *Workspace) BuildSpec(ctx context.Context, named []string, in Inputs) (layers.Spec, error) {
 	spec, wanted, err := w.describeRoles(named, in)
 	if err != nil {
@@ -83,29 +78,7 @@ func (w *Workspace) BuildSpec(ctx context.Context, named []string, in Inputs) (l
 	if err := w.checkRoles(ctx, wanted, in); err != nil {
 		return spec, err
 	}
-	if err := w.checkEncryptedLeaks(ctx, wanted); err != nil {
-		return spec, err
-	}
-	for i, role := range spec.Roles {
-		if role.Kubernetes {
-			var err error
-			if spec.Roles[i].ClusterCA, err = w.publicCA(ctx); err != nil {
-				return spec, err
-			}
-		}
-	}
-	return spec, nil
-}
-
-func (w *Workspace) publicCA(ctx context.Context) ([]byte, error) {
-	if ca, err := secrets.PublicCA(w.dir); ca != nil || err != nil {
-		return ca, err
-	}
-	store, err := w.openToCommit(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return []byte(store.Authorities[secrets.CA].CertificatePEM), w.commit(store)
+	return spec, w.checkEncryptedLeaks(ctx, wanted)
 }
 
 // KernelArguments returns a config that has only the node's kernel arguments. It does not open the secrets.

@@ -22,6 +22,8 @@ type Rendered struct {
 	Expires time.Time      // when the first of its certificates or its token expires; zero if it has none
 	Token   *secrets.Token // a pool's
 	HostKey string         // the public half; empty for a pool
+
+	firstCA string // the certificate that identifies the cluster; empty if the node does not run Kubernetes
 }
 
 // Rendering is the outcome of a render.

@@ -7,33 +7,20 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
-	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/lockfile"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render/payload"
 )
 
-// extensionCA returns the CA certificate that a built extension must hold. An extension is built with the cluster's real
-// certificate, so that one is returned even if the store is a throwaway.
-func (w *Workspace) extensionCA(in Inputs, store *secrets.Store) ([]byte, error) {
-	switch {
-	case in.Builds == IgnoreBuilds:
-		return nil, nil
-	case store.IsThrowaway():
-		return secrets.PublicCA(w.dir)
-	}
-	return []byte(store.Authorities[secrets.CA].CertificatePEM), nil
-}
-
 // unbuiltExtensions names the roles whose extension has no current build, except those that the inputs leave out already.
-func (w *Workspace) unbuiltExtensions(in Inputs, ca []byte) (names []string) {
+func (w *Workspace) unbuiltExtensions(in Inputs) (names []string) {
 	for _, listed := range w.Project.Roles {
 		role := w.adaptRole(listed, in)
 		if role.Payload != layers.PayloadExtension {
 			continue
 		}
-		_, err := w.payloadFor(role, in, ca)
+		_, err := w.payloadFor(role, in)
 		if _, unbuilt := errors.AsType[diag.List](err); !unbuilt {
 			continue
 		}
@@ -47,18 +34,18 @@ func (w *Workspace) unbuiltExtensions(in Inputs, ca []byte) (names []string) {
 }
 
 // payloadFor calls payloadEntries, and tolerates a missing lock or build if in.Builds allows that.
-func (w *Workspace) payloadFor(role *profiles.Role, in Inputs, ca []byte) ([]*ignition.Entry, error) {
+func (w *Workspace) payloadFor(role *profiles.Role, in Inputs) ([]*ignition.Entry, error) {
 	from := payload.Inputs{OutDir: w.outDir, ExtensionURL: in.ExtensionURL}
 	if in.Builds == OptionalBuilds {
 		from.OutDir = filepath.Join(w.dir, "out")
 	}
 	if in.Builds != IgnoreBuilds {
-		return w.payloadEntries(role, ca, from)
+		return w.payloadEntries(role, from)
 	}
 	if role.Payload != layers.PayloadDownload {
 		return nil, nil
 	}
-	entries, err := w.payloadEntries(role, ca, from)
+	entries, err := w.payloadEntries(role, from)
 	if problems, ok := errors.AsType[diag.List](err); ok {
 		return nil, problems.Without(lockfile.ErrNotLocked).Err()
 	}
@@ -66,8 +53,8 @@ func (w *Workspace) payloadFor(role *profiles.Role, in Inputs, ca []byte) ([]*ig
 }
 
 // payloadEntries returns the entries that bring the role's programs to a node, or nil if it needs none.
-func (w *Workspace) payloadEntries(role *profiles.Role, ca []byte, from payload.Inputs) ([]*ignition.Entry, error) {
-	described, problems := w.imageRole(role, ca)
+func (w *Workspace) payloadEntries(role *profiles.Role, from payload.Inputs) ([]*ignition.Entry, error) {
+	described, problems := w.imageRole(role)
 	if problems.HasErrors() {
 		return nil, problems
 	}

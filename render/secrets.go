@@ -72,7 +72,7 @@ func (w *Workspace) openRenewing(ctx context.Context, before time.Time) (*secret
 	options := secrets.Options{
 		Now: w.now, Algorithm: pki.Algorithm, CertificateLifetime: pki.CertificateLifetime, TokenLifetime: pki.TokenLifetime,
 	}
-	options.Keyring, options.RenewAuthoritiesBefore = secrets.KeyringOf(ctx), before
+	options.Keyring, options.RenewAuthoritiesBefore, options.Rotating = secrets.KeyringOf(ctx), before, w.rotating
 	options.Own = map[secrets.Authority]secrets.OwnAuthority{}
 	var problems diag.List
 	for name, f := range pki.Authorities {

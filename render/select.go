@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/imgforge/imgforge/internal/diag"
-	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/internal/values"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render/payload"
@@ -88,8 +87,7 @@ func (w *Workspace) poolNotReady(pool *profiles.Node) (reason diag.Finding, bloc
 		}
 	}
 	// Any other failure is reported when the pool is composed.
-	ca, _ := secrets.PublicCA(w.dir)
-	_, err := w.payloadEntries(pool.Role, ca, payload.Inputs{OutDir: w.outDir})
+	_, err := w.payloadEntries(pool.Role, payload.Inputs{OutDir: w.outDir})
 	if problems, _ := errors.AsType[diag.List](err); problems != nil {
 		return problems[0], true
 	}

@@ -44,7 +44,7 @@ func (w *Workspace) Software() (software map[*profiles.Role]Software, err error)
 	redactor := redact.New(w.Values()...)
 	software = map[*profiles.Role]Software{}
 	for _, role := range w.Project.Roles {
-		described, _ := w.imageRole(role, nil) // the images, which alone can have problems, are taken from the lock
+		described, _ := w.imageRole(role) // the images, which alone can have problems, are taken from the lock
 		software[role] = SoftwareOf(w.spec(), described, lock, redactor)
 	}
 	return software, nil

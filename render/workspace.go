@@ -30,6 +30,8 @@ type Workspace struct {
 	files       *projectfs.FS
 	composer    *compose.Composer
 	unlock      func() // set while the secrets are locked
+
+	rotating secrets.Subject // see ExpectRotation
 }
 
 // Open loads the project in dir, whose results go to outDir. If the input is at

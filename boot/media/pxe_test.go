@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/render/nodetest"
 )
@@ -103,9 +104,12 @@ func TestAssetsFollowBuilds(t *testing.T) {
 		disk.Command != "imgforge build --role worker --format pxe" {
 		t.Errorf("the disk: %+v", disk)
 	}
-	write(t, s.dir+"/pki/ca.crt", read(t, s.dir+"/pki/etcd-ca.crt"))
-	if a := s.assets("worker", false)[Extension]; !a.Missing {
-		t.Errorf("an extension with another authority is offered: %+v", a)
+	nodetest.Render(t, s.dir)
+	for range len(secrets.Subject(secrets.CA).Phases()) + 1 {
+		nodetest.Rotate(t, s.dir, secrets.Subject(secrets.CA))
+	}
+	if a := s.assets("worker", false)[Extension]; a.Missing {
+		t.Errorf("a rotation of the CA takes a new build: %+v", a)
 	}
 }
 

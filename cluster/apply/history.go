@@ -75,6 +75,12 @@ func (p *Plan) whyOlder(ours Checkout) string {
 	if len(changed) == 0 {
 		return ""
 	}
+	switch kube.CompareRotations(p.before[kube.RotationsFile].Text, p.after[kube.RotationsFile].Text) {
+	case -1:
+		return "secrets/ lacks a phase of a rotation that the node has"
+	case 1: // a rotation takes files back to what they were, and an authority may end before its predecessor
+		changed = slices.DeleteFunc(changed, kube.Rotates)
+	}
 	for _, key := range changed {
 		if p.before[key].Same(p.node.recorded[key]) && p.hasNewerCertificate(key) {
 			return fmt.Sprintf("its %s was issued after the one in secrets/", key)

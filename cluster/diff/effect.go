@@ -122,7 +122,9 @@ func (e *effects) of(c Change, repair bool) Effect {
 		}
 		return effect
 	}
-	if effect, found := immutableEffect(c); found && !repair {
+	rotates := kube.FromStore(c.Name) &&
+		kube.CompareRotations(e.before[kube.RotationsFile].Text, e.after[kube.RotationsFile].Text) > 0
+	if effect, found := immutableEffect(c); found && !repair && !rotates {
 		return effect
 	}
 	effect := e.ofPath(c.Name, c.Item())

@@ -30,7 +30,7 @@ var immutable = []struct {
 	{exactly("/etc/cni/net.d/10-imgforge-bridge.conflist"), regexp.MustCompile(`"ranges": .*`),
 		reinstall("pods have addresses of the old network")},
 	{regexp.MustCompile(`^/etc/kubernetes/pki/(ca|etcd/ca|front-proxy-ca|sa)\.key$`),
-		regexp.MustCompile(`(?s).+`), newCluster("this key")},
+		regexp.MustCompile(`(?s).+`), reinstall("only `imgforge certs rotate` can change this key")},
 	{exactly("/etc/kubernetes/apiserver/encryption.yaml"), regexp.MustCompile(`secret: \S+`),
 		reinstall("etcd's Secrets need the key that they were written with")},
 	{exactly("/etc/hostname"), regexp.MustCompile(`\S+`), reinstall("the node's name changes")},

@@ -83,6 +83,8 @@ func (cm *Comparer) comparable(before, after Render) (old, now nodestate.State) 
 	if !marked && !before.Throwaway && !after.Throwaway {
 		return old, now
 	}
+	delete(old, kube.RotationsFile) // only real secrets have been rotated
+	delete(now, kube.RotationsFile)
 	for _, key := range nodestate.Keys(old, now) {
 		for _, s := range []nodestate.State{old, now} {
 			if item, ok := s[key]; ok && item.Kind == nodestate.File && kube.FromStore(key) {

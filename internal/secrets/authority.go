@@ -35,12 +35,12 @@ func (s *Store) adoptOwn(name Authority, own OwnAuthority) diag.List {
 	if renewed == nil {
 		return diag.List{diag.Errorf(own.CertificatePos, "authority-mismatch",
 			"this cluster already has another %s, in %s", name, s.path(clusterDir)).
-			WithHint("a renewed certificate must keep its key and subject; " +
-				"only to start a new cluster, delete secrets/, pki/ and out/")}
+			WithHint("a renewed certificate must keep its key and subject; "+
+				"to move the running cluster to this authority, run `imgforge certs rotate %s`; "+
+				"only to start a new cluster, delete secrets/, pki/ and out/", name)}
 	}
 	if !renewed.Equal(credential.Certificate) {
-		credential.Certificate, credential.CertificatePEM = renewed, encodeCertificate(renewed)
-		s.Authorities[name], s.pending[clusterDir+"/"+string(name)+".crt"] = credential, []byte(credential.CertificatePEM)
+		s.keepRenewed(name, renewed)
 		s.noticef("took over the renewed certificate of %s", name)
 	}
 	for _, other := range Authorities[:slices.Index(Authorities, name)] {
@@ -57,7 +57,9 @@ func (s *Store) adoptOwn(name Authority, own OwnAuthority) diag.List {
 // and with its public copy.
 func (s *Store) checkAuthority(name Authority, problems *diag.List) error {
 	at, renew := s.at(clusterDir+"/"+string(name)+".crt"), "run `imgforge certs renew --authorities`"
-	if own, ok := s.Own[name]; ok {
+	own, isOwn := s.Own[name]
+	isNext := isOwn && s.isNextAuthority(name, own)
+	if isOwn && !isNext {
 		at, renew = own.CertificatePos, "renew this certificate with the same key and subject"
 		problems.Add(s.adoptOwn(name, own)...)
 	}
@@ -75,15 +77,34 @@ func (s *Store) checkAuthority(name Authority, problems *diag.List) error {
 		s.Warnings.Add(diag.Warnf(at, "authority-expired",
 			"the authority expires on %s, and all that it signs with it", Date(until)).WithHint("%s", renew))
 	}
-	public, found, err := s.read(name.PublicFile())
-	switch published := findSameAuthority(public, credential); {
-	case found && published == nil:
-		problems.Add(diag.Errorf(diag.Pos{File: name.PublicFile()}, "authority-mismatch",
-			"this is not the certificate in %s", s.path(clusterDir)).
-			WithHint("if secrets/ belongs to another cluster, restore the right one; " +
-				"if this file is damaged, delete it to have it copied again"))
-	case !found || !published.Equal(credential.Certificate):
-		s.pending[name.PublicFile()] = []byte(credential.CertificatePEM)
+	if isNext && own.CertificateName == name.PublicFile() { // the user has put the next one in the public copy's place
+		return nil
 	}
-	return err
+	return s.checkPublic(name, problems)
+}
+
+// isNextAuthority reports whether the user's own authority is not the one in use, but one that a rotation deals with.
+func (s *Store) isNextAuthority(name Authority, own OwnAuthority) bool {
+	if findSameAuthority(own.Certificate, s.Authorities[name]) != nil {
+		return false
+	}
+	r := s.Rotations.Of(Subject(name))
+	if r == nil {
+		return s.Rotating == Subject(name)
+	}
+	next, _ := r.New.Credential() // readRotations has checked it
+	return findSameAuthority(own.Certificate, next) != nil
+}
+
+// keepRenewed has Commit store a renewed certificate of the authority that is in use.
+func (s *Store) keepRenewed(name Authority, renewed *x509.Certificate) {
+	credential := s.Authorities[name]
+	credential.Certificate, credential.CertificatePEM = renewed, encodeCertificate(renewed)
+	s.Authorities[name] = credential
+	if r := s.Rotations.Of(Subject(name)); r != nil {
+		r.keys()[0].Public = credential.CertificatePEM
+		s.queueRotations()
+	} else {
+		s.pending[clusterDir+"/"+string(name)+".crt"] = []byte(credential.CertificatePEM)
+	}
 }

@@ -2,9 +2,7 @@ package secrets
 
 import (
 	"crypto/rand"
-	"crypto/x509"
 	"encoding/base64"
-	"encoding/pem"
 	"errors"
 	"slices"
 	"strings"
@@ -45,13 +43,15 @@ const (
 		"only to give up the cluster and start a new one, delete secrets/, pki/ and out/"
 )
 
-// Cluster is the secrets that all masters share. They are never made again.
+// Cluster is the secrets that all masters share. Only a rotation replaces them. Of those that are being rotated, the fields
+// have the ones in use; see Accepted.
 type Cluster struct {
 	Authorities map[Authority]Credential
 	// The keys that sign and verify service account tokens, as PEM.
 	ServiceAccountKey, ServiceAccountPublicKey string
 	// EncryptionKey encrypts Secrets in etcd. It is 32 bytes in base64.
 	EncryptionKey string
+	Rotations     Rotations
 }
 
 // EverMade reports whether the project in dir has authorities or once had them, as in a clone that lacks secrets/.
@@ -100,7 +100,7 @@ func (s *Store) makeCluster() error {
 		if own, ok := s.Own[name]; ok {
 			credential, err = own.load()
 		} else {
-			credential, err = s.selfSign(name.CommonName())
+			credential, err = s.selfSign(name.CommonName(), "")
 		}
 		if err := problems.Collect(err); err != nil {
 			return err
@@ -115,16 +115,25 @@ func (s *Store) makeCluster() error {
 	if err != nil {
 		return err
 	}
-	encryption := make([]byte, encryptionBytes)
-	rand.Read(encryption)
 	s.newCluster[serviceAccountFile] = []byte(keyPEM)
-	s.newCluster[encryptionFile] = []byte(base64.StdEncoding.EncodeToString(encryption) + "\n")
+	s.newCluster[encryptionFile] = []byte(newEncryptionKey() + "\n")
 	s.noticef("made the cluster's authorities in %s/: back that folder up, and keep it out of git unless it is encrypted",
 		storeDir)
 	return s.loadCluster()
 }
 
-func (s *Store) loadCluster() error {
+func newEncryptionKey() string {
+	key := make([]byte, encryptionBytes)
+	rand.Read(key)
+	return base64.StdEncoding.EncodeToString(key)
+}
+
+func isEncryptionKey(text string) bool {
+	key, err := base64.StdEncoding.DecodeString(text)
+	return err == nil && len(key) == encryptionBytes
+}
+
+func (s *Store) loadCluster() (err error) {
 	files := s.newCluster
 	var problems diag.List
 	damaged := func(name string, err error) {
@@ -132,13 +141,18 @@ func (s *Store) loadCluster() error {
 			WithHint(restoreHint))
 	}
 	if files == nil {
+		s.Rotations, err = s.readRotations()
+		if err != nil {
+			return err
+		}
+		s.publishFirstCA()
 		files = map[string][]byte{}
 		names := []string{serviceAccountFile, encryptionFile}
 		for _, a := range Authorities {
 			names = append(names, string(a)+".crt", string(a)+".key")
 		}
 		for _, name := range names {
-			data, found, err := s.read(clusterDir + "/" + name)
+			data, found, err := s.readInUse(name)
 			if err != nil {
 				return err
 			}
@@ -170,16 +184,13 @@ func (s *Store) loadCluster() error {
 			return err
 		}
 	}
-	if key, err := parseKey(firstBlock(files[serviceAccountFile])); err != nil {
+	s.ServiceAccountKey = encode(firstBlock(files[serviceAccountFile]))
+	s.ServiceAccountPublicKey, err = publicHalf(s.ServiceAccountKey)
+	if err != nil {
 		damaged(serviceAccountFile, err)
-	} else if public, err := x509.MarshalPKIXPublicKey(key.Public()); err != nil {
-		damaged(serviceAccountFile, err)
-	} else {
-		s.ServiceAccountKey = encode(firstBlock(files[serviceAccountFile]))
-		s.ServiceAccountPublicKey = encode(&pem.Block{Type: "PUBLIC KEY", Bytes: public})
 	}
 	s.EncryptionKey = strings.TrimSpace(string(files[encryptionFile]))
-	if key, err := base64.StdEncoding.DecodeString(s.EncryptionKey); err != nil || len(key) != encryptionBytes {
+	if !isEncryptionKey(s.EncryptionKey) {
 		damaged(encryptionFile, errors.New("it is damaged"))
 	}
 	return problems.Err()
@@ -187,17 +198,3 @@ func (s *Store) loadCluster() error {
 
 // Date formats a time in a message.
 func Date(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 MST") }
-
-// PublicCA returns the cluster's CA certificate from pki/, which needs no key,
-// or nil if there is none yet.
-func PublicCA(dir string) ([]byte, error) {
-	data, found, err := (&Store{dir: dir}).read(CA.PublicFile())
-	if !found {
-		return nil, err
-	}
-	if certificates := certificatesIn(data); len(certificates) > 0 {
-		return []byte(encodeCertificate(certificates[0])), nil
-	}
-	return nil, diag.Errorf(diag.Pos{File: CA.PublicFile()}, "authority-mismatch", "this is not a certificate").
-		WithHint("restore the file from git").Err()
-}

@@ -39,7 +39,9 @@ const tokenName = "bootstrap-token"
 // Inventory is what a store holds that expires.
 type Inventory struct {
 	Expiries    []Expiry
-	Authorities []*x509.Certificate
+	Authorities []*x509.Certificate // the former ones too
+	// Dropped is when each subject's former key was last dropped.
+	Dropped map[Subject]time.Time
 }
 
 // Inspect reads a store without validating or changing it, so it works on one that has expired.
@@ -51,9 +53,20 @@ func Inspect(dir string, keyring *Keyring, now time.Time) (inventory Inventory, 
 	if !s.exists(s.path(clusterDir)) {
 		return inventory, s.absent()
 	}
+	s.Rotations, err = s.readRotations()
+	if err != nil {
+		return inventory, err
+	}
+	inventory.Dropped = map[Subject]time.Time{}
+	for subject, history := range s.Rotations.History {
+		inventory.Dropped[subject] = history.Dropped
+		for _, former := range history.Former {
+			inventory.Authorities = append(inventory.Authorities, certificatesIn([]byte(former.Public))...)
+		}
+	}
 	for _, a := range Authorities {
 		name := clusterDir + "/" + string(a) + ".crt"
-		data, _, err := s.read(name)
+		data, _, err := s.readInUse(string(a) + ".crt")
 		if err != nil {
 			return inventory, err
 		}
@@ -130,6 +143,7 @@ func (s *Store) RenewNode(name string, requests []Request, before time.Time) err
 
 // RenewUser is RenewNode for a person.
 func (s *Store) RenewUser(r Request, before time.Time) error {
+	r.forUser = true
 	return s.renew(usersDir, r.Name, []Request{r}, before)
 }
 
@@ -172,9 +186,8 @@ func (s *Store) renewAuthority(name Authority) error {
 		return fmt.Errorf("renew %s: %w", name, err)
 	}
 	file := clusterDir + "/" + string(name) + ".crt"
-	credential.CertificatePEM = encodeCertificate(credential.Certificate)
-	s.Authorities[name], s.pending[file] = credential, []byte(credential.CertificatePEM)
 	renewed := credential.Certificate
+	s.keepRenewed(name, renewed)
 	s.Issued = append(s.Issued, Expiry{KindAuthority, "", string(name), s.path(file), renewed.NotAfter, renewed.NotBefore})
 	return nil
 }

@@ -59,6 +59,7 @@ func (s *Store) User(r Request) (Credential, error) {
 	if err != nil {
 		return Credential{}, err
 	}
+	r.forUser = true
 	return h.credential(r)
 }
 
@@ -162,7 +163,7 @@ func (h *holder) credential(r Request) (Credential, error) {
 	if err != nil {
 		return Credential{}, err
 	}
-	if have.Certificate == nil || have.Certificate.NotAfter.Before(h.renewBefore) {
+	if have.Certificate == nil || have.Certificate.NotAfter.Before(h.renewBefore) || s.isOfFormerAuthority(have.Certificate, r) {
 		return h.replace(r, issued)
 	}
 	reason := s.reissueReason(have.Certificate, issued, r)
@@ -185,9 +186,9 @@ func (h *holder) replace(r Request, issued time.Time) (Credential, error) {
 	if issued.Before(s.Now) {
 		issued = s.Now
 	}
-	valid := s.fromNow(backdate, 0).covering(s.Authorities[r.Signer].Certificate)
+	valid := s.fromNow(backdate, 0).covering(s.signer(r).Certificate)
 	valid.until = issued.Add(s.CertificateLifetime)
-	credential, err := s.issue(r, valid)
+	credential, err := s.issueBy(s.signer(r), r, valid)
 	if err != nil {
 		return Credential{}, err
 	}

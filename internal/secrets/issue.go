@@ -26,6 +26,8 @@ type Request struct {
 	Organization   []string
 	Server, Client bool
 	Hosts          []string // DNS names and IP addresses
+
+	forUser bool
 }
 
 func (r Request) template() *x509.Certificate {
@@ -50,9 +52,9 @@ func (r Request) template() *x509.Certificate {
 	return c
 }
 
-func (s *Store) selfSign(commonName string) (Credential, error) {
+func (s *Store) selfSign(commonName, serialNumber string) (Credential, error) {
 	template := Request{CommonName: commonName, Hosts: []string{commonName}}.template()
-	template.IsCA = true
+	template.IsCA, template.Subject.SerialNumber = true, serialNumber
 	template.KeyUsage |= x509.KeyUsageCertSign
 	return s.sign(template, s.fromNow(backdate, authorityLifetime), Credential{})
 }
@@ -94,13 +96,42 @@ func capExpiry(signer *x509.Certificate, expiry time.Time) time.Time {
 // Transient returns a certificate that is not kept. It serves a running cluster,
 // whose clocks are set, so it is hardly backdated.
 func (s *Store) Transient(r Request, lifetime time.Duration) (Credential, error) {
-	return s.issue(r, s.fromNow(5*time.Minute, lifetime))
+	r.forUser = true
+	return s.issueBy(s.signer(r), r, s.fromNow(5*time.Minute, lifetime))
 }
 
-// issue makes a certificate. A user's own authority may have constraints that
+// Trial returns a client certificate of an authority's key, with which to find out whether that key is accepted.
+func (k Key) Trial(commonName string) (Credential, error) {
+	signer, err := k.Credential()
+	if err != nil {
+		return Credential{}, err
+	}
+	s := &Store{Options: Options{Algorithm: algorithmOf(signer.key.Public())}}
+	// It is as valid as its authority, so that no clock can be the reason for a refusal.
+	valid := validity{signer.Certificate.NotBefore, signer.Certificate.NotAfter}
+	return s.sign(Request{CommonName: commonName, Client: true}.template(), valid, signer)
+}
+
+// signer returns the authority that signs a request.
+func (s *Store) signer(r Request) Credential {
+	if r.forUser && r.Signer == CA {
+		issuer, _ := s.Issuer().Credential() // Open has checked it
+		return issuer
+	}
+	return s.Authorities[r.Signer]
+}
+
+// isOfFormerAuthority reports whether a certificate is due only because a rotation has replaced its authority.
+func (s *Store) isOfFormerAuthority(have *x509.Certificate, r Request) bool {
+	return slices.ContainsFunc(s.Rotations.History[Subject(r.Signer)].Former, func(former Key) bool {
+		authority := certificatesIn([]byte(former.Public))[0]
+		return !sameKeyAs(authority)(s.signer(r).Certificate) && have.CheckSignatureFrom(authority) == nil
+	})
+}
+
+// issueBy makes a certificate. A user's own authority may have constraints that
 // forbid it, which would otherwise show only as failed handshakes at boot.
-func (s *Store) issue(r Request, valid validity) (Credential, error) {
-	signer := s.Authorities[r.Signer]
+func (s *Store) issueBy(signer Credential, r Request, valid validity) (Credential, error) {
 	credential, err := s.sign(r.template(), valid, signer)
 	own, constrained := s.Own[r.Signer]
 	if err != nil || !constrained {
@@ -121,7 +152,7 @@ func (s *Store) issue(r Request, valid validity) (Credential, error) {
 
 // reissueReason says why a stored certificate no longer fits a request, or returns "".
 func (s *Store) reissueReason(have *x509.Certificate, issued time.Time, r Request) string {
-	want, signer := r.template(), s.Authorities[r.Signer].Certificate
+	want, signer := r.template(), s.signer(r).Certificate
 	due := capExpiry(signer, issued.Add(s.CertificateLifetime))
 	ending := s.expiryReason(issued, have.NotAfter, certificateMargin)
 	switch {

@@ -70,6 +70,19 @@ func parseKey(block *pem.Block) (crypto.Signer, error) {
 	return nil, errors.New("it is damaged: the key cannot be read")
 }
 
+// Signer returns the private half of an authority's key, or of the service account key.
+func (k Key) Signer() (crypto.Signer, error) { return parseKey(firstBlock([]byte(k.Private))) }
+
+// publicHalf returns the public half of a PEM key, as PEM.
+func publicHalf(private string) (string, error) {
+	key, err := Key{Private: private}.Signer()
+	if err != nil {
+		return "", err
+	}
+	der, err := x509.MarshalPKIXPublicKey(key.Public())
+	return encode(&pem.Block{Type: "PUBLIC KEY", Bytes: der}), err
+}
+
 func parseCredential(certificate, key *pem.Block) (Credential, error) {
 	c := Credential{CertificatePEM: encode(certificate), KeyPEM: encode(key)}
 	var err error

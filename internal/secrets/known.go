@@ -47,14 +47,26 @@ func KnownWith(dir string, keyring *Keyring) (*keyscan.Cluster, error) {
 	return Known(dir, s), nil
 }
 
+// rotatedKeys returns the private keys in rotationFile.
+func (s *Store) rotatedKeys() (keys []string) {
+	rotations, _ := s.readRotations()
+	if r := rotations.Current; r != nil {
+		keys = []string{r.Old.Private, r.New.Private}
+	}
+	for _, former := range rotations.History[Encryption].Former {
+		keys = append(keys, former.Private)
+	}
+	return keys
+}
+
 func (s *Store) knownPasswords() map[string]string {
 	passwords := map[string]string{}
 	data, _, _ := s.read(clusterDir + "/" + encryptionFile)
-	text := strings.TrimSpace(string(data))
-	key, _ := base64.StdEncoding.DecodeString(text)
-	if len(key) == encryptionBytes {
-		const what = "the key that encrypts the cluster's Secrets"
-		passwords[text], passwords[string(key)] = what, what
+	for _, text := range append(s.rotatedKeys(), strings.TrimSpace(string(data))) {
+		if key, _ := base64.StdEncoding.DecodeString(text); len(key) == encryptionBytes {
+			const what = "the key that encrypts the cluster's Secrets"
+			passwords[text], passwords[string(key)] = what, what
+		}
 	}
 	files, _ := s.filesIn(s.path(tokensDir))
 	for _, file := range files {
@@ -78,6 +90,9 @@ func (s *Store) knownKeys() map[string]string {
 			continue
 		}
 		data, _, _ := s.read(name)
+		if name == rotationFile {
+			data = []byte(strings.Join(s.rotatedKeys(), "\n"))
+		}
 		for _, key := range keyscan.Keys(data) {
 			keys[key] = "a key from " + s.path(name)
 		}

@@ -173,7 +173,7 @@ func TestDamageIsAnErrorAndReplacesNothing(t *testing.T) {
 	check("pki/ca.crt", "authority-mismatch", cut, swap)
 	check("secrets/nodes/a.pem", "damaged-secret", cut)
 	check("secrets/tokens/worker.json", "damaged-secret", cut)
-	check("secrets/version", "format-version", func(path, _ string) error { return os.WriteFile(path, []byte("3\n"), 0o600) })
+	check("secrets/version", "format-version", func(path, _ string) error { return os.WriteFile(path, []byte("4\n"), 0o600) })
 
 	late := options
 	late.Now = start.Add(3651 * day)

@@ -3,7 +3,7 @@
 //
 //	pki/NAME.crt               copies of the authorities' certificates, for git
 //	secrets/version            the store's format
-//	secrets/cluster/           the authorities and shared keys, made in one step
+//	secrets/cluster/           the authorities and shared keys, made in one step; and their rotations
 //	secrets/nodes/NAME.pem     a node's certificates and keys, as named PEM blocks
 //	secrets/nodes/NAME+ID.pem  those of a machine that had the name before
 //	secrets/users/NAME.pem     the same for a user
@@ -23,9 +23,11 @@ import (
 
 // Format 2 adds the headers Issued, Machine and Removed, the files of former keys, and a token's
 // predecessor. All are optional, so a store of format 1 is read as it is, until queue is called.
+// Format 3 adds rotationFile. A store gets it with its first rotation.
 const (
 	firstFormat   = "1"
 	formatVersion = "2"
+	rotatedFormat = "3"
 )
 
 const (
@@ -49,6 +51,8 @@ type Options struct {
 	Keyring *Keyring
 	// Authorities that expire before this time are renewed.
 	RenewAuthoritiesBefore time.Time
+	// Rotating is about to be rotated, so Own may have the authority that is to replace it.
+	Rotating Subject
 }
 
 // Store hands out secrets, making those that are absent. It writes nothing
@@ -81,9 +85,10 @@ func load(dir string, o Options) (s *Store, versioned bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
-	if text := strings.TrimSpace(string(version)); found && text != formatVersion && text != firstFormat {
+	text := strings.TrimSpace(string(version))
+	if found && text != firstFormat && text != formatVersion && text != rotatedFormat {
 		return nil, false, diag.Errorf(diag.Pos{File: versionFile, Line: 1}, "format-version",
-			"this imgforge reads secret stores up to version %s, not %.20q", formatVersion, text).
+			"this imgforge reads secret stores up to version %s, not %.20q", rotatedFormat, text).
 			WithHint("upgrade imgforge, or restore the file from your backup").Err()
 	}
 	return s, found, s.unlock()
@@ -142,13 +147,21 @@ func Exists(dir string) bool {
 
 // HasFirstFormat reports whether only the first release has written to the store of the project in dir.
 func HasFirstFormat(dir string) bool {
-	version, _, _ := (&Store{dir: dir}).read(versionFile) // Open reports a fault
-	return strings.TrimSpace(string(version)) != formatVersion
+	format := (&Store{dir: dir}).format()
+	return format != formatVersion && format != rotatedFormat
+}
+
+func (s *Store) format() string {
+	version, _, _ := s.read(versionFile) // Open reports a fault
+	return strings.TrimSpace(string(version))
 }
 
 // queue has Commit write a node's, user's or token's file in the current format.
 func (s *Store) queue(name string, data []byte) {
-	s.pending[name], s.pending[versionFile] = data, []byte(formatVersion+"\n")
+	s.pending[name] = data
+	if s.format() != rotatedFormat {
+		s.pending[versionFile] = []byte(formatVersion + "\n")
+	}
 }
 
 // IsNew reports whether Open has made the authorities, and they are not on disk yet.

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -60,6 +61,8 @@ func (s *Store) Token(role string) (*Token, error) {
 		if s.exists(s.path(nodesDir)) { // else no master can be running
 			s.noticef("made a bootstrap token for the role %s"+tellCluster, role)
 		}
+		return s.newToken(role, nil)
+	case slices.Contains(s.Rotations.RevokedTokens, t.ID):
 		return s.newToken(role, nil)
 	case s.tokenExpiryReason(t) != "":
 		s.noticef(reissued, role, s.tokenExpiryReason(t))

@@ -151,6 +151,6 @@ func TestExtensionFragment(t *testing.T) {
 	refuses("set os.extensionURL")
 	inputs.ExtensionURL = "ftp://example.com/images"
 	refuses("not a URL that Ignition can fetch")
-	p.worker().ClusterCA = []byte("another CA")
+	p.worker().TrustAnchors = []layers.Certificate{{Name: "a.pem", PEM: []byte("a")}}
 	refuses("was built before the project or its lock last changed")
 }

@@ -25,7 +25,7 @@ import (
 	"github.com/imgforge/imgforge/layers/lockfile"
 )
 
-// clusterCA is where the certificate of the cluster's authority goes.
+// clusterCA is a link to the cluster's CA certificate. An image that held the certificate would change with each rotation.
 const clusterCA = "/usr/share/imgforge/ca.crt"
 
 // imgforge adds these layers after the role's own. No layer file can have a name with a slash, so the names cannot clash.
@@ -181,9 +181,8 @@ func (j *job) addImages(ctx context.Context, c *contents) error {
 // addSettings adds the layer of what the role itself sets: certificates, kernel arguments and Kubernetes' needs.
 func (j *job) addSettings(c *contents) error {
 	sources := append(c.anchors(j.Spec.OS.Distro().TrustFolder, j.Role.TrustAnchors), j.kubernetesSettings(c.tree)...)
-	if len(j.Role.ClusterCA) > 0 {
-		sources = append(sources,
-			c.addToSBOM(filetree.Bytes("the cluster's CA certificate", diag.Pos{}, clusterCA, 0o644, j.Role.ClusterCA), ""))
+	if j.Role.Kubernetes {
+		sources = append(sources, filetree.Symlink(clusterCA, "/etc/kubernetes/pki/ca.crt"))
 	}
 	if j.Format == imagerecord.Extension {
 		sources = append(sources, sysext.Release(c.base.OSRelease, j.Lock.OS.Arch))

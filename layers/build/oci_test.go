@@ -71,7 +71,6 @@ images: [registry.example.com/site/agent:1]`, sha256.Sum256(tools)), agent)
 		"/usr/bin/kubelet": "kubelet", "/usr/bin/ipset": "ipset", "/usr/libexec/cni/bridge": "bridge",
 		"/usr/share/site/motd": "hello", "/usr/bin/tool": "from an archive",
 		"/etc/pki/ca-trust/source/anchors/corp.pem":               "anchor",
-		"/usr/share/imgforge/ca.crt":                              "the cluster's CA",
 		"/usr/share/imgforge/images/list":                         " registry.example.com/site/agent:1 ",
 		"/etc/crio/crio.conf.d/60-imgforge-images.conf":           `"registry.k8s.io/pause:3.10.1"`,
 		"/usr/lib/bootc/kargs.d/50-imgforge.toml":                 `kargs = ['quiet', "a=\"b 'c'\""]`,

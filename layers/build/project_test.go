@@ -48,9 +48,6 @@ func newProject(t testing.TB, options upstreamtest.Options) *project {
 	p := &project{t: t, upstream: u, client: u.Client(), out: t.TempDir(), spec: u.Spec(t.TempDir(),
 		u.Role("worker", layers.PayloadImage, "kubernetes", "node-tools", "crio"),
 		u.Role("master", layers.PayloadImage, "kubernetes", "node-tools", "crio", "keepalived"))}
-	for i := range p.spec.Roles {
-		p.spec.Roles[i].ClusterCA = []byte("the cluster's CA\n")
-	}
 	return p
 }
 

@@ -48,7 +48,7 @@ func TestNoPrivateKeyEnters(t *testing.T) {
 			p.site(fmt.Sprintf(`downloads: [{url: "https://example.com/a.tgz", sha256: "%x", member: key, path: /usr/share/a}]`,
 				sha256.Sum256(archive)))
 		},
-		func() { p.site(""); p.worker().ClusterCA = []byte(key) },
+		func() { p.site(""); p.worker().TrustAnchors = []layers.Certificate{{Name: "a.pem", PEM: []byte(key)}} },
 	} {
 		prepare()
 		for _, format := range imagerecord.Formats {

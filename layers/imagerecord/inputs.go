@@ -16,8 +16,6 @@ const Recipe = 6
 // Inputs identifies all that an artifact was made from.
 type Inputs struct {
 	Hash string `json:"inputs"`
-	// ClusterCA is the digest of the cluster's CA certificate. Hash leaves it out, as not every caller has the certificate.
-	ClusterCA string `json:"clusterCA,omitempty"`
 }
 
 // InputsOf hashes what goes into an artifact. Only contents and digests count, so moving a project or
@@ -55,11 +53,7 @@ func InputsOf(format Format, spec layers.Spec, role layers.Role, lock *lockfile.
 	for _, image := range plan.Images {
 		add("image", image.Reference, image.Digest, image.Manifest)
 	}
-	inputs := Inputs{Hash: fmt.Sprintf("sha256:%x", sum.Sum(nil))}
-	if len(role.ClusterCA) > 0 {
-		inputs.ClusterCA = digest(role.ClusterCA)
-	}
-	return inputs
+	return Inputs{Hash: fmt.Sprintf("sha256:%x", sum.Sum(nil))}
 }
 
 func digest(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
@@ -84,7 +78,7 @@ func Current(outDir string, format Format, spec layers.Spec, role layers.Role) (
 		return Artifact{}, err
 	}
 	now := InputsOf(format, spec, role, lock, plan)
-	if now.Hash != artifact.Hash || now.ClusterCA != "" && now.ClusterCA != artifact.ClusterCA {
+	if now.Hash != artifact.Hash {
 		return Artifact{}, Rebuild(outDir, format, role.Name, "stale-build",
 			"was built before the project or its lock last changed")
 	}

@@ -6,7 +6,9 @@ package expiry
 
 import (
 	"context"
+	"os"
 	"slices"
+	"time"
 
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/profiles"
@@ -54,7 +56,28 @@ func List(ctx context.Context, w *render.Workspace) ([]Expiry, error) {
 		return nil, err
 	}
 	media, err := mediaExpiries(w, nodes)
-	return slices.Concat(all, rendered, media), err
+	copies := slices.Concat(rendered, media)
+	for i, e := range copies {
+		if ended := endedByRotation(e.File, nodes[e.Holder], inventory.Dropped); !ended.IsZero() && ended.Before(e.Expires) {
+			copies[i].Expires = ended
+		}
+	}
+	return slices.Concat(all, copies), err
+}
+
+// endedByRotation returns when a rotation dropped a key that a node's config or medium holds, or else zero. It goes by the
+// file's age, as every phase changes the configs that it concerns.
+func endedByRotation(file string, n *profiles.Node, dropped map[secrets.Subject]time.Time) (ended time.Time) {
+	info, err := os.Stat(file)
+	if n == nil || err != nil {
+		return ended
+	}
+	for subject, at := range dropped {
+		if kube.Concerns(subject, n) && info.ModTime().Before(at) && at.After(ended) {
+			ended = at
+		}
+	}
+	return ended
 }
 
 // describeStored adds the command that renews a stored secret, and whether the secret is still used. The node is the one with

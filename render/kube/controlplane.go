@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/profiles"
 )
 
@@ -23,6 +24,9 @@ const (
 	apiServerDir = configDir + "/apiserver"
 	auditLogDir  = "/var/log/kube-apiserver"
 	etcdDataDir  = "/var/lib/etcd"
+
+	// EncryptionFile has the keys of the Secrets in etcd.
+	EncryptionFile = apiServerDir + "/encryption.yaml"
 )
 
 // trustVolumes are what kubeadm mounts on Fedora, where /etc/ssl/certs holds links to the other two.
@@ -122,7 +126,7 @@ func (c *Cluster) apiServer(n *profiles.Node) component {
 			"tls-private-key-file":               pkiDir + "/apiserver.key",
 		},
 		extraArgs: map[string]string{
-			"encryption-provider-config": apiServerDir + "/encryption.yaml",
+			"encryption-provider-config": EncryptionFile,
 			"audit-policy-file":          apiServerDir + "/audit-policy.yaml",
 			"audit-log-path":             auditLogDir + "/audit.log",
 			"audit-log-maxage":           "30",
@@ -212,6 +216,6 @@ func (c *Cluster) scheduler() component {
 func (c *Cluster) apiServerFiles(s Secrets) []ignition.File {
 	policy := cmp.Or(c.AuditPolicy, execute("audit-policy.yaml", struct{}{}))
 	return append(c.apiServerSecurityFiles(),
-		file(apiServerDir+"/encryption.yaml", 0o600, execute("encryption.yaml", s.EncryptionKey), "encrypts Secrets at rest"),
+		file(EncryptionFile, 0o600, execute("encryption.yaml", s.Accepted(secrets.Encryption)), "encrypts Secrets at rest"),
 		from(c.File.APIServer.AuditPolicy.Pos, file(apiServerDir+"/audit-policy.yaml", 0o600, policy, "audit policy")))
 }

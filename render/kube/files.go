@@ -20,15 +20,15 @@ type Secrets struct {
 }
 
 var fromStore = regexp.MustCompile(
-	`^/etc/(ssh/ssh_host_ed25519_key(\.pub)?|imgforge/manifests/(10-cluster|20-token-.*)\.yaml|kubernetes/(` +
+	`^/etc/(ssh/ssh_host_ed25519_key(\.pub)?|imgforge/(rotations|manifests/(10-cluster|20-token-.*)\.yaml)|kubernetes/(` +
 		`(admin|super-admin|controller-manager|scheduler|kubelet|bootstrap-kubelet)\.conf|apiserver/encryption\.yaml|pki/(` +
-		`kubelet-client\.pem|sa\.(key|pub)|(ca|front-proxy-(ca|client)|apiserver(-kubelet-client|-etcd-client)?|` +
+		`kubelet-client\.pem|sa\.(key|pub)|(ca|signer|front-proxy-(ca|client)|apiserver(-kubelet-client|-etcd-client)?|` +
 		`etcd/(ca|server|peer|healthcheck-client))\.(crt|key))))$`)
 
 // FromStore reports whether the node's file at path holds anything that the secret store made.
 func FromStore(path string) bool { return fromStore.MatchString(path) }
 
-func (s Secrets) ca() string { return s.Authorities[secrets.CA].CertificatePEM }
+func (s Secrets) ca() string { return s.Trusted(secrets.CA) }
 
 // Check reports the problems of a project that depend on its version of Kubernetes.
 func Check(p *profiles.Project) diag.List { return New(p).Check() }
@@ -59,9 +59,9 @@ func (c *Cluster) SharedFiles(s Secrets) []ignition.File {
 
 // NodeFiles returns the rest of a node's Kubernetes files. With rejoin, a master never forms a cluster.
 func (c *Cluster) NodeFiles(n *profiles.Node, s Secrets, rejoin bool) []ignition.File {
-	files := slices.Concat(c.kubeletIdentity(n, s), c.kubeletSettings(n), c.kubeletDefaults(n))
+	files := slices.Concat(c.kubeletIdentity(n, s), c.kubeletSettings(n), c.kubeletDefaults(n), rotationFiles(n, s))
 	if n.Role.Master {
-		files = slices.Concat(files, c.masterPKI(n, s), c.staticPods(n),
+		files = slices.Concat(files, c.masterPKI(n, s), c.staticPods(n, s),
 			c.apiServerFiles(s), c.kubeadmFiles(n), c.objectFiles(n, s),
 			c.membershipFiles(n, rejoin))
 	}

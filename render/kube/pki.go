@@ -83,7 +83,7 @@ func (c *Cluster) serviceAddress(n int) netip.Addr {
 func (c *Cluster) masterPKI(n *profiles.Node, s Secrets) []ignition.File {
 	files := []ignition.File{
 		file(pkiDir+"/sa.key", 0o600, s.ServiceAccountKey, "signs service account tokens"),
-		file(pkiDir+"/sa.pub", 0o600, s.ServiceAccountPublicKey, "verifies service account tokens"),
+		file(pkiDir+"/sa.pub", 0o600, s.Bundle(secrets.ServiceAccount), "verifies service account tokens"),
 		file(pkiDir+"/ca.key", 0o600, s.Authorities[secrets.CA].KeyPEM, "key of the cluster's authority"),
 	}
 	pair := func(name string, credential secrets.Credential) {
@@ -92,8 +92,13 @@ func (c *Cluster) masterPKI(n *profiles.Node, s Secrets) []ignition.File {
 			file(pkiDir+"/"+name+".crt", 0o644, credential.CertificatePEM, "certificate of "+subject),
 			file(pkiDir+"/"+name+".key", 0o600, credential.KeyPEM, "key of "+subject))
 	}
-	pair("front-proxy-ca", s.Authorities[secrets.FrontProxyCA])
-	pair("etcd/ca", s.Authorities[secrets.EtcdCA])
+	authority := func(name string, a secrets.Authority) {
+		credential := s.Authorities[a]
+		credential.CertificatePEM = s.Trusted(a)
+		pair(name, credential)
+	}
+	authority("front-proxy-ca", secrets.FrontProxyCA)
+	authority("etcd/ca", secrets.EtcdCA)
 	for _, r := range c.masterPairs(n) {
 		pair(r.Name, s.Credentials[r.Name])
 	}

@@ -180,6 +180,11 @@ func (c *Cluster) components(n *profiles.Node) []component {
 	return []component{c.etcd(n), c.apiServer(n), c.controllerManager(), c.scheduler()}
 }
 
-func (c *Cluster) staticPods(n *profiles.Node) []ignition.File {
-	return lists.Map(c.components(n), component.manifest)
+func (c *Cluster) staticPods(n *profiles.Node, s Secrets) []ignition.File {
+	return lists.Map(c.components(n), func(pod component) ignition.File {
+		if pod.name == controllerManager && s.rotatesCA() {
+			pod.baseArgs["cluster-signing-cert-file"], pod.baseArgs["cluster-signing-key-file"] = signerCertificate, signerKey
+		}
+		return pod.manifest()
+	})
 }

@@ -32,6 +32,8 @@ var (
 	certificate = regexp.MustCompile(`(?s)-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----`)
 	// varying matches the values that differ between two secret stores, though they are not secret.
 	varying = regexp.MustCompile(`(?m)((?:bootstrap-token-|token-id: |expiration: |^ssh-ed25519 ))\S+`)
+	// rotatedKeyName matches the name of an encryption key that a rotation has made.
+	rotatedKeyName = regexp.MustCompile(`name: key-\S+`)
 )
 
 // File returns a file's text without its secrets. Certificates are described in words.
@@ -43,6 +45,9 @@ func (r Redactor) File(path string, mode int, text string) string {
 func (r Redactor) Stable(path string, mode int, text string) string {
 	if !kube.FromStore(path) {
 		return r.File(path, mode, text)
+	}
+	if path == kube.EncryptionFile {
+		text = rotatedKeyName.ReplaceAllString(text, "name: key1")
 	}
 	return varying.ReplaceAllString(r.file(path, mode, text, true), "${1}"+Hidden)
 }

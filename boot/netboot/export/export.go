@@ -82,7 +82,7 @@ func (r Request) addReinstalls(ctx context.Context, requests reinstall.Requests,
 // OriginOf returns the origin of an export from the project in dir. masters and owner are empty if it has no configs.
 func OriginOf(dir string, masters []string, owner string) Origin {
 	origin := Origin{Masters: masters, Owner: owner}
-	ca, _ := secrets.PublicCA(dir) // if that is missing or damaged, no folder counts as this cluster's
+	ca, _ := secrets.FirstCA(dir) // if that is missing or damaged, no folder counts as this cluster's
 	if certificates := keyscan.Certificates(ca); len(certificates) > 0 {
 		origin.Project = render.ClusterID(certificates[0])
 	}

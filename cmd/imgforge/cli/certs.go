@@ -161,7 +161,7 @@ func adviseRenewal(renewed []expiry.Expiry) string {
 		advice = append(advice, "  - Yourself: imgforge kubeconfig")
 	}
 	if has(secrets.KindAuthority) {
-		advice = append(advice, "  - Commit pki/, and build the roles' images again: they hold the authority's certificate.")
+		advice = append(advice, "  - Commit pki/.")
 	}
 	return strings.Join(advice, "\n")
 }

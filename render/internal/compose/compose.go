@@ -111,7 +111,7 @@ func withoutReplacedDropIns(builtIn, own []*ignition.Entry) []*ignition.Entry {
 }
 
 func (c *Composer) files(n *profiles.Node, s kube.Secrets, rejoin bool) []ignition.File {
-	key := roleKey{n.Role, s.Authorities[secrets.CA].CertificatePEM}
+	key := roleKey{n.Role, s.Trusted(secrets.CA)}
 	if c.roleFiles[key] == nil {
 		c.roleFiles[key] = c.mirrorFiles(n.Role)
 		if n.Role.Kubernetes {

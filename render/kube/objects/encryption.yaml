@@ -5,6 +5,8 @@ resources:
     providers:
       - secretbox:
           keys:
-            - name: key1
-              secret: {{quote .}}
+{{- range .}}
+            - name: {{.Name}}
+              secret: {{quote .Private}}
+{{- end}}
       - identity: {}
