@@ -25,8 +25,8 @@ const (
 	ControlPlane
 	// Host is everything but the API objects, for a node that has just got its new programs.
 	Host
-	// Everything includes the API objects.
-	Everything
+	// Objects is the API objects alone.
+	Objects
 )
 
 // narrow holds back what is not in the scope.
@@ -38,6 +38,8 @@ func (p *Plan) narrow(scope Scope) {
 		p.hold(func(item nodestate.Item) bool { return !isCredential(item) && !ofControlPlane(item, pods) })
 	case Host:
 		p.hold(isVersionedObject)
+	case Objects:
+		p.hold(func(item nodestate.Item) bool { return !inObjectDir(item.Name) && item.Name != kube.ObjectIndex })
 	case Fitting:
 		reason = p.Outdated()
 		if reason != "" {

@@ -47,13 +47,13 @@ func changed(p *Plan) []string {
 }
 
 func TestEachScopeChangesOnlyItsPart(t *testing.T) {
-	credentials := []string{keys, certificate, kube.TokenPath("pool"), kube.ObjectIndex}
-	host := []string{mounted, apiServer, kubeletConfig, "/etc/only-in-1.34.3", "/etc/only-in-1.35.0"}
+	always, credentials := []string{kube.TokenPath("pool"), kube.ObjectIndex}, []string{keys, certificate}
+	host := []string{keys, certificate, mounted, apiServer, kubeletConfig, "/etc/only-in-1.34.3", "/etc/only-in-1.35.0"}
 	for scope, more := range map[Scope][]string{
-		Fitting: nil, ControlPlane: {mounted, apiServer}, Host: host, Everything: append(host, builtInObjects),
+		Fitting: credentials, ControlPlane: {keys, certificate, mounted, apiServer}, Host: host, Objects: {builtInObjects},
 	} {
 		p := planFor(scope, "1.34.3", master("1.34.3"))
-		want := slices.Sorted(slices.Values(slices.Concat(credentials, more)))
+		want := slices.Sorted(slices.Values(slices.Concat(always, more)))
 		if got := changed(p); !slices.Equal(got, want) || len(p.Refusals) > 0 || (len(p.Warnings) > 0) != (scope == Fitting) {
 			t.Errorf("scope %d changes %q, want %q; findings: %v %v", scope, got, want, p.Refusals, p.Warnings)
 		}
@@ -65,7 +65,7 @@ func TestEachScopeChangesOnlyItsPart(t *testing.T) {
 				t.Errorf("scope %d changes the record of %s, which it holds", scope, key)
 			}
 		}
-		if index := p.after[kube.ObjectIndex].Text; scope != Everything && index != "imgforge-objects 1\n1.34.3\n1.35.0\n" {
+		if index := p.after[kube.ObjectIndex].Text; scope != Objects && index != "imgforge-objects 1\n1.34.3\n1.35.0\n" {
 			t.Errorf("scope %d writes the index %q", scope, index)
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/mod/semver"
+
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/render"
 	"github.com/imgforge/imgforge/render/kube"
@@ -16,6 +18,7 @@ import (
 // Running is what was read of a node's software. A field is empty if the node has no such thing.
 type Running struct {
 	Kubelet, OSRelease, CommandLine string
+	Payload                         layers.Payload
 	// Images has the image of each of the control plane's static pods, by the pod's name.
 	Images map[string]string
 	// Programs is what the node's record has of its extension or downloads.
@@ -26,7 +29,7 @@ type Running struct {
 func (p *Plan) Running() Running {
 	return Running{
 		Kubelet: strings.TrimPrefix(p.node.one("kubelet"), "Kubernetes v"), OSRelease: p.node.one("os"),
-		CommandLine: p.node.one("cmdline"), Programs: Programs(p.node.recorded),
+		CommandLine: p.node.one("cmdline"), Payload: p.payload(), Programs: Programs(p.node.recorded),
 		Images: controlPlaneImages(func(file string) string { return p.node.files[file].text }),
 	}
 }
@@ -76,6 +79,7 @@ func (p *Plan) Outdated() string {
 	has, want := p.Running(), p.target.Software
 	version, release := want[render.KubernetesVersion], want[render.OSRelease]
 	server := ImageVersion(has.Images["kube-apiserver"])
+	etcd, wantedEtcd := ImageVersion(has.Images["etcd"]), ImageVersion(p.WantedImages()["etcd"])
 	switch missing := p.missingPackages(); {
 	case version != "" && has.Kubelet == "":
 		return "it has no kubelet, and the project has Kubernetes " + version
@@ -83,6 +87,8 @@ func (p *Plan) Outdated() string {
 		return fmt.Sprintf("it runs Kubernetes %s, and the project has %s", has.Kubelet, version)
 	case server != "" && server != ImageVersion(p.WantedImages()["kube-apiserver"]) && p.target.Master:
 		return fmt.Sprintf("its control plane is of Kubernetes %s, and the project has %s", server, version)
+	case etcd != "" && wantedEtcd != "" && semver.MajorMinor("v"+etcd) != semver.MajorMinor("v"+wantedEtcd):
+		return fmt.Sprintf("it runs etcd %s, and the project has %s", etcd, wantedEtcd)
 	case release != "" && has.OSRelease != "" && has.OSRelease != release && p.target.Payload == layers.PayloadImage:
 		return fmt.Sprintf("it runs the OS release %s, and the lock has %s", has.OSRelease, release)
 	case missing != nil:

@@ -57,18 +57,14 @@ func (c *Client) IsUnfinished(ctx context.Context, t *cluster.Target) (bool, err
 	return drain.IsCordonedByDrain(node), err
 }
 
-// Leave drains a node. It returns the DaemonSets whose pods were ready there, for Return to wait for.
-// If the drain fails, the node takes pods again.
-func (c *Client) Leave(ctx context.Context, t *cluster.Target) (daemons []string, err error) {
+// Leave drains a node. If that fails, the node takes pods again.
+func (c *Client) Leave(ctx context.Context, t *cluster.Target) error {
 	if !t.Kubernetes {
-		return nil, nil
+		return nil
 	}
-	err = cluster.Await(ctx, c.Timeout, func(ctx context.Context) (err error) {
-		daemons, err = c.readyDaemons(ctx, t)
-		return err
-	})
+	err := cluster.Await(ctx, c.Timeout, func(ctx context.Context) error { return c.noteDaemons(ctx, t) })
 	if err != nil {
-		return nil, err
+		return err
 	}
 	c.Progress(t.Name, "draining")
 	err = drain.Drain(ctx, c.API, t.Name, c.DrainTimeout, func(line string) { c.Progress(t.Name, line) })
@@ -79,9 +75,27 @@ func (c *Client) Leave(ctx context.Context, t *cluster.Target) (daemons []string
 		err = c.AwaitOthers(ctx, t)
 	}
 	if err != nil {
-		return nil, errors.Join(err, c.Uncordon(ctx, t))
+		return errors.Join(err, c.Uncordon(ctx, t))
 	}
-	return daemons, nil
+	return nil
+}
+
+// daemonsMark is the annotation that names the DaemonSets whose pods were ready on a node before its last drain.
+const daemonsMark = "imgforge/ready-daemonsets"
+
+// noteDaemons stores in the Node what AwaitHealth is to wait for, so that a run that goes on after an interruption knows it.
+func (c *Client) noteDaemons(ctx context.Context, t *cluster.Target) error {
+	node, err := c.API.Node(ctx, t.Name)
+	if err != nil || drain.IsCordonedByDrain(node) {
+		return err
+	}
+	daemons, err := c.readyDaemons(ctx, t)
+	if err != nil {
+		return err
+	}
+	patch := fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, daemonsMark, strings.Join(daemons, " "))
+	_, err = c.API.Do(ctx, http.MethodPatch, "/api/v1/nodes/"+t.Name, []byte(patch))
+	return err
 }
 
 // Uncordon lets a node take pods again, also after an interrupt.
@@ -139,16 +153,16 @@ func (c *Client) readyDaemons(ctx context.Context, t *cluster.Target) (names []s
 }
 
 // Return waits until a node is healthy, and lets it take pods again.
-func (c *Client) Return(ctx context.Context, t *cluster.Target, daemons []string) error {
-	if err := c.AwaitHealth(ctx, t, daemons); err != nil {
+func (c *Client) Return(ctx context.Context, t *cluster.Target) error {
+	if err := c.AwaitHealth(ctx, t); err != nil {
 		return err
 	}
 	return c.Uncordon(ctx, t)
 }
 
-// AwaitHealth waits until a node's kubelet has reported Ready since the boot, the pods of these DaemonSets are ready
-// there, and a master's etcd and API server serve.
-func (c *Client) AwaitHealth(ctx context.Context, t *cluster.Target, daemons []string) error {
+// AwaitHealth waits until a node's kubelet has reported Ready since the boot, the DaemonSets' pods that were ready
+// before its drain are so again, and a master's etcd and API server serve.
+func (c *Client) AwaitHealth(ctx context.Context, t *cluster.Target) error {
 	if !t.Kubernetes {
 		return nil
 	}
@@ -175,6 +189,7 @@ func (c *Client) AwaitHealth(ctx context.Context, t *cluster.Target, daemons []s
 			}
 		}
 		ready, err := c.readyDaemons(ctx, t)
+		daemons := strings.Fields(node.Annotations[daemonsMark])
 		if missing, found := lists.Find(daemons, func(name string) bool { return !slices.Contains(ready, name) }); found {
 			return errors.Join(err, fmt.Errorf("its pod of the DaemonSet %s is not ready", missing))
 		}

@@ -9,6 +9,7 @@ exists() { if [[ -e $1 ]]; then echo true; else echo false; fi; }
 request_state() {
   jq --null-input --arg bootID "$(</proc/sys/kernel/random/boot_id)" --arg system "$(systemctl is-system-running)" \
     --argjson needed "$(exists "$reboot_mark")" --argjson live "$(exists /run/ostree-live)" \
+    --arg commandLine "$(</proc/cmdline)" \
     --arg etcdFileSystem "$(findmnt --noheadings --output FSTYPE,SOURCE --target /var/lib/etcd 2>/dev/null)" '$ARGS.named'
 }
 
@@ -23,7 +24,21 @@ find_booted() {
 }
 
 # stage COMMIT ORIGIN FLAG... has the next clean shutdown deploy a commit. ostree then merges today's /etc into it.
-stage() { ostree admin deploy --stage --origin-file="$2" "${@:3}" "$1" >&2; }
+# ostree fails to delete an argument that is not there, so only the first flag for each counts, and only if it changes anything.
+stage() {
+  local flag argument flags=() seen=' ' booted
+  booted=" $(</proc/cmdline) "
+  for flag in "${@:3}"; do
+    argument=${flag#*=}
+    [[ $seen != *" $argument "* ]] || continue
+    seen+="$argument "
+    case $flag in
+    --karg-append=*) [[ $booted == *" $argument "* ]] || flags+=("$flag") ;;
+    *) [[ $booted != *" $argument "* ]] || flags+=("$flag") ;;
+    esac
+  done
+  ostree admin deploy --stage --origin-file="$2" "${flags[@]}" "$1" >&2
+}
 
 # set_arguments FLAG... stages the booted commit with other kernel arguments.
 request_set_arguments() { find_booted && stage "$commit" "$origin" "$@"; }

@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/imgforge/imgforge/cluster/apply"
 	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/internal/kubeclient"
+	"github.com/imgforge/imgforge/internal/lists"
 )
 
 // Script defines the bash functions that find and stage a node's ostree deployments.
@@ -26,7 +28,7 @@ var Script string
 
 // State is what a node says of its present boot.
 type State struct {
-	BootID string
+	BootID, CommandLine string
 	// System is what `systemctl is-system-running` prints.
 	System string
 	// Needed is set if a change waits for a reboot. Live is set if the node runs from memory.
@@ -74,14 +76,24 @@ func ArgumentFlags(change kargs.Change) (flags []string) {
 	return flags
 }
 
-// SetKernelArguments returns a step for Reboot that gives the node's next boot other arguments, if there is any change.
-func (c *Client) SetKernelArguments(t *cluster.Target, change kargs.Change) func(context.Context) error {
-	return func(ctx context.Context) (err error) {
-		if flags := ArgumentFlags(change); flags != nil {
+// RebootWith is Reboot with a change of kernel arguments, which may be empty. It checks that they were booted.
+func (c *Client) RebootWith(ctx context.Context, t *cluster.Target, change kargs.Change) error {
+	flags := ArgumentFlags(change)
+	err := c.Reboot(ctx, t, func(ctx context.Context) (err error) {
+		if flags != nil {
 			_, err = c.Request(ctx, t, Script, "set_arguments", flags...)
 		}
 		return err
+	})
+	if err != nil || flags == nil {
+		return err
 	}
+	now, err := Read(ctx, c.Login, t)
+	has := func(argument string) bool { return slices.Contains(kargs.Parse(now.CommandLine), argument) }
+	if err == nil && (len(lists.Filter(change.Add, has)) < len(change.Add) || slices.ContainsFunc(change.Remove, has)) {
+		err = errors.New("it has booted its former kernel arguments; `journalctl -b -1 -u ostree-finalize-staged` may say why")
+	}
+	return err
 }
 
 // ErrNotBack means that a node has let nobody log in since its reboot.

@@ -57,14 +57,13 @@ func (n *Node) finishReboot(ctx context.Context, c *reboot.Client) error {
 		if unfinished, err := c.IsUnfinished(ctx, n.target); err != nil || !unfinished {
 			return err
 		}
-		return c.Return(ctx, n.target, nil)
+		return c.Return(ctx, n.target)
 	}
-	daemons, err := c.Leave(ctx, n.target)
-	if err != nil {
+	if err := c.Leave(ctx, n.target); err != nil {
 		return err
 	}
-	if err := c.Reboot(ctx, n.target, c.SetKernelArguments(n.target, n.KernelArguments())); err != nil {
+	if err := c.RebootWith(ctx, n.target, n.KernelArguments()); err != nil {
 		return err
 	}
-	return c.Return(ctx, n.target, daemons)
+	return c.Return(ctx, n.target)
 }

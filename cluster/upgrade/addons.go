@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/cluster/apply"
 	"github.com/imgforge/imgforge/internal/kubeclient"
@@ -41,12 +39,13 @@ func (c *Client) planAddons(ctx context.Context, p *Plan) error {
 	if err != nil {
 		return err
 	}
-	isWhole := !slices.ContainsFunc(p.registered, func(object corev1.Node) bool {
-		return !slices.ContainsFunc(p.Nodes, func(n *Node) bool { return n.Name == object.Name })
-	})
-	due := old || slices.ContainsFunc(p.masters, func(m *Node) bool {
-		return m.config.HasOldObjects() || isWhole && p.pending() != nil && len(m.config.Held) > 0
-	})
+	due := old || slices.ContainsFunc(p.masters, func(m *Node) bool { return m.config.HasOldObjects() })
+	held := slices.ContainsFunc(p.masters, func(m *Node) bool { return len(m.config.Held) > 0 })
+	if c.All { // an interrupted run may have changed the objects, and not seen their pods
+		due = due || held || c.addonsRolledOut(ctx) != nil
+	} else if held && !due { // no kubelet's version tells whether the other nodes have the new images
+		p.warnf("run `imgforge upgrade` for all nodes", "the changed addons wait, as the other nodes may lack their images")
+	}
 	var behind []string
 	for _, object := range p.registered {
 		follows := slices.ContainsFunc(p.Nodes, func(n *Node) bool {
@@ -65,9 +64,9 @@ func (c *Client) planAddons(ctx context.Context, p *Plan) error {
 	return nil
 }
 
-// updateAddons gives each master the rest of its config. The first one changes the objects in the cluster.
+// updateAddons gives each master the manifests of the API objects. The first one changes them in the cluster.
 func (c *Client) updateAddons(ctx context.Context, p *Plan) error {
-	client := c.within(apply.Everything)
+	client := c.within(apply.Objects)
 	for _, m := range p.masters {
 		c.Progress(m.Name, "updating the API objects")
 		plan, err := client.Plan(ctx, m.target, true)
@@ -82,7 +81,7 @@ func (c *Client) updateAddons(ctx context.Context, p *Plan) error {
 				plan.RefreshBuiltIn()
 			}
 		}
-		if err := applyPlan(ctx, client, plan); err != nil {
+		if err := applyPlan(ctx, client, m, plan); err != nil {
 			return err
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/imgforge/imgforge/cluster/etcd"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/lists"
+	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/render/kube"
 )
 
@@ -77,6 +78,13 @@ func (c *Client) check(ctx context.Context, p *Plan) error {
 	for _, n := range pending {
 		p.Findings.Add(n.config.Refusals...)
 		p.checkNode(n, c.AllowOlder, c.Force)
+		if !n.boot.Live && n.target.Payload == layers.PayloadImage && n.config.Running().Payload == layers.PayloadExtension {
+			p.refusef("set its payload back, or install it again", "%s has an extension, which would hide its new image", n.Name)
+		}
+	}
+	if live := lists.Filter(p.Nodes, func(n *Node) bool { return n.boot.Live && !n.Reboots }); live != nil {
+		p.warnf("if other packages have changed, drain them and boot them from the new config",
+			"of live systems only the kubelet and the OS release can be compared: %s", names(live))
 	}
 	if err := c.checkReboots(ctx, p); err != nil {
 		return err
@@ -95,7 +103,7 @@ func (c *Client) check(ctx context.Context, p *Plan) error {
 }
 
 func (c *Client) checkReboots(ctx context.Context, p *Plan) error {
-	for _, n := range lists.Filter(p.pending(), func(n *Node) bool { return n.Reboots }) {
+	for _, n := range lists.Filter(p.pending(), func(n *Node) bool { return n.Reboots && !n.isDrained() }) {
 		err := c.Check(ctx, n.target, n.boot)
 		if refusals, refused := errors.AsType[diag.List](err); refused {
 			p.Findings.Add(refusals...)

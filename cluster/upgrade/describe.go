@@ -26,6 +26,9 @@ func (p *Plan) Steps() (steps []string) {
 	}
 	steps = append(steps, grouped(pending, (*Node).controlPlaneStep)...)
 	steps = append(steps, grouped(pending, func(n *Node) string { return n.rebootStep(p.Rollback) })...)
+	if p.Rollback {
+		steps = append(steps, "Leave the control plane and the config as they are.")
+	}
 	if p.Addons {
 		steps = append(steps, "Update kube-proxy, CoreDNS and the other API objects.")
 	}
@@ -76,7 +79,9 @@ func (n *Node) rebootStep(rollback bool) string {
 	case !n.Reboots:
 		return ""
 	case rollback:
-		return "Drain NODES, and reboot into the previous OS. The control plane and the config stay as they are."
+		day, _, _ := strings.Cut(n.disk.Last, "T")
+		changes = slices.Insert(changes, 0, "the upgrade of "+day)
+		return "Drain and reboot NODES, to undo " + strings.Join(changes, ", ") + "."
 	case n.boot.Live:
 		return "Drain NODES, and boot again from the new config, which you must serve: " + strings.Join(changes, ", ") + "."
 	case changes == nil:

@@ -67,11 +67,11 @@ type Node struct {
 
 // diskState is what request_state prints. node.sh explains the fields.
 type diskState struct {
-	Commit, Digest, Origin, Programs, Switching, Last string
-	PreviousCommit, PreviousPrograms                  string
-	Arguments                                         string // the file with the kernel arguments of the booted image
-	Refs                                              string // ostree's refs, which name the layers that it has
-	DiskSize, DiskFree                                int64
+	Commit, Digest, Origin, Programs, Switching, Attempt, Last string
+	PreviousCommit, PreviousPrograms, PreviousVersions         string
+	Arguments                                                  string // the file with the kernel arguments of the booted image
+	Refs                                                       string // ostree's refs, which name the layers that it has
+	DiskSize, DiskFree                                         int64
 }
 
 // read asks a node what it runs. With resume, it first finishes an apply that was interrupted there.

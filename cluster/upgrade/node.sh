@@ -3,10 +3,11 @@
 #
 #   next/, previous/  what the node is to boot, and what it booted before. Each has an ostree `commit` with its `origin`,
 #                     the `flags` that set its kernel arguments, the `files` of an extension or of downloads, and the
-#                     digest of those as `programs`. previous/added lists the files that it did not have.
+#                     digest of those as `programs`. previous/added lists the files that it did not have, and
+#                     previous/versions has the versions of its OS and its kubelet.
 #   programs          the digest of the files that are in place
 #   switching         "forward" or "back", and the ID of the boot that began it, until imgforge confirms the switch
-#   last              the time of the last upgrade, and the digest of its lock
+#   attempt, last     the time and the digest of the last upgrade that was sent to it, and of the last that switched it
 work=/var/lib/imgforge/upgrade
 repo=/sysroot/ostree/repo
 guard=imgforge-upgrade-guard.service
@@ -31,15 +32,16 @@ request_state() {
     --arg programs "$(contents "$work/programs")" --arg switching "$(contents "$work/switching")" \
     --arg last "$(contents "$work/last")" --arg previousCommit "$(contents "$work/previous/commit")" \
     --arg previousPrograms "$(contents "$work/previous/programs")" --argjson diskSize "$size" --argjson diskFree "$free" \
+    --arg attempt "$(contents "$work/attempt")" --arg previousVersions "$(contents "$work/previous/versions")" \
     --arg arguments "$(contents /usr/lib/bootc/kargs.d/50-imgforge.toml)" \
     --rawfile refs <(ostree refs --repo="$repo") '$ARGS.named'
 }
 
 request_etcd_status() { etcd_call "$own_etcd/v3/maintenance/status" '{}'; }
 
-# prepare ID discards what was sent for another upgrade.
+# prepare ID ATTEMPT discards what was sent for another upgrade.
 request_prepare() {
-  lock || return
+  lock && write "$work/attempt" "$2" || return
   [[ $(contents "$work/next/id") == "$1" ]] || rm -rf "$work/next"
   mkdir -p "$work/next/files" && echo "$1" >"$work/next/id"
 }
@@ -96,13 +98,13 @@ files_of() { find "$1/files" ! -type d -printf '/%P\0'; }
 # write FILE TEXT replaces a file in one step that survives a power cut.
 write() { echo "$2" >"$1.new" && sync "$1.new" && mv -f "$1.new" "$1" && sync "${1%/*}"; }
 
-# save_previous PROGRAMS keeps what the node runs now. After a switch that was never confirmed, it keeps what ran before that.
+# save_previous PROGRAMS VERSIONS keeps what the node runs now, or what ran before a switch that was never confirmed.
 save_previous() {
   local dir=$work/previous file
   if [[ ! -e $work/switching ]]; then
     rm -rf "$dir" && mkdir -p "$dir/files" && touch "$dir/added" && cp "$origin" "$dir/origin" &&
       in_repo ostree refs --repo="$repo" --force --create=imgforge/previous "$commit" &&
-      echo "$1" >"$dir/programs" && echo "$commit" >"$dir/commit" || return
+      echo "$1" >"$dir/programs" && echo "$2" >"$dir/versions" && echo "$commit" >"$dir/commit" || return
   fi
   while IFS= read -rd '' file; do
     if [[ -e $dir/files$file ]] || grep -qxF "$file" "$dir/added"; then
@@ -150,13 +152,13 @@ install_guard() {
       >"/etc/systemd/system/$guard" && systemctl --quiet enable --no-reload "$guard"
 }
 
-# switch PROGRAMS NEW-PROGRAMS LAST GUARD-SECONDS FLAGS UNDO-FLAGS prepares the reboot into next/. Flags come one to a line.
+# switch PROGRAMS NEW-PROGRAMS VERSIONS GUARD-SECONDS FLAGS UNDO-FLAGS prepares the reboot into next/. A flag is a line.
 request_switch() {
   local next=$work/next
-  lock && find_booted && save_previous "$1" || return
+  lock && find_booted && save_previous "$1" "$3" || return
   [[ -e $next/commit ]] || { cp "$origin" "$next/origin" && echo "$commit" >"$next/commit"; } || return
   echo "$2" >"$next/programs" && printf %s "$5" >"$next/flags" && printf %s "$6" >>"$work/previous/flags" &&
-    write "$work/last" "$3" && install_guard "$4" && activate forward "$next"
+    write "$work/last" "$(<"$work/attempt")" && install_guard "$4" && activate forward "$next"
 }
 
 # go_back prepares the reboot into previous/. It deploys that commit anew, because ostree's own rollback would also bring

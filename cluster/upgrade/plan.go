@@ -10,6 +10,7 @@ package upgrade
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -30,6 +31,8 @@ type Client struct {
 	Source *Source // not needed for a rollback
 	// Parallel is how many nodes other than masters reboot at a time.
 	Parallel int
+	// All is set if every listed node is chosen.
+	All bool
 	// SnapshotDir is where the snapshot of etcd goes. Now names it.
 	SnapshotDir string
 	Now         time.Time
@@ -61,8 +64,11 @@ type Plan struct {
 // Plan reads the chosen nodes and the masters. With resume it first finishes an apply that was interrupted, and otherwise it
 // changes nothing.
 func (c *Client) Plan(ctx context.Context, chosen []*cluster.Target, resume bool) (*Plan, error) {
-	p, err := c.readNodes(ctx, chosen, resume)
-	if err != nil {
+	p := c.newPlan(chosen)
+	if err := c.readRegistered(ctx, p, resume); err != nil {
+		return nil, fmt.Errorf("%w (if an upgrade has broken the API, `upgrade --rollback` works without it)", err)
+	}
+	if err := c.readNodes(ctx, p, resume); err != nil {
 		return nil, err
 	}
 	if err := eachNode(p.Nodes, func(n *Node) error { return n.compare(ctx, c.Source) }); err != nil {
@@ -92,24 +98,25 @@ func eachNode(nodes []*Node, do func(*Node) error) error {
 // nodesAtOnce is how many nodes are read, or are sent their files, at a time.
 const nodesAtOnce = 8
 
-func (c *Client) readNodes(ctx context.Context, chosen []*cluster.Target, resume bool) (p *Plan, err error) {
-	p = &Plan{Findings: diag.List{}}
+func (c *Client) newPlan(chosen []*cluster.Target) *Plan {
+	p := &Plan{Findings: diag.List{}}
 	p.Nodes = lists.Map(chosen, func(t *cluster.Target) *Node {
 		return &Node{Name: t.Name, Status: rollout.Unchanged, target: t, chosen: true}
 	})
-	all := slices.Clone(p.Nodes)
 	if slices.ContainsFunc(chosen, func(t *cluster.Target) bool { return t.Kubernetes }) {
+		p.masters = lists.Filter(p.Nodes, isMaster)
 		for _, t := range c.Masters {
 			if !slices.Contains(chosen, t) {
-				all = append(all, &Node{Name: t.Name, target: t})
+				p.masters = append(p.masters, &Node{Name: t.Name, target: t})
 			}
 		}
-		p.masters = lists.Filter(all, isMaster)
-		if err := c.readRegistered(ctx, p, resume); err != nil {
-			return nil, err
-		}
 	}
-	err = eachNode(all, func(n *Node) error {
+	return p
+}
+
+func (c *Client) readNodes(ctx context.Context, p *Plan, resume bool) error {
+	all := slices.Concat(p.Nodes, lists.Filter(p.masters, func(m *Node) bool { return !m.chosen }))
+	err := eachNode(all, func(n *Node) error {
 		object, _ := p.object(n.Name)
 		n.Unfinished = drain.IsCordonedByDrain(object)
 		if n.Unfinished && resume { // it may be in the middle of its reboot
@@ -118,7 +125,7 @@ func (c *Client) readNodes(ctx context.Context, chosen []*cluster.Target, resume
 			}
 		}
 		err := c.read(ctx, n, resume && (n.chosen || n.target.Master))
-		n.Unfinished = n.Unfinished || n.disk.Switching != ""
+		n.Unfinished = n.Unfinished || n.isDrained()
 		return err
 	})
 	// A node that an earlier run has left half way comes first among its kind.
@@ -126,11 +133,14 @@ func (c *Client) readNodes(ctx context.Context, chosen []*cluster.Target, resume
 	slices.SortStableFunc(p.Nodes, func(a, b *Node) int {
 		return cmp.Or(rank[isMaster(a)]-rank[isMaster(b)], rank[a.Unfinished]-rank[b.Unfinished])
 	})
-	return p, err
+	return err
 }
 
 // readRegistered asks the API for all Nodes. A run that goes on waits for it, as a lone master may be starting.
 func (c *Client) readRegistered(ctx context.Context, p *Plan, resume bool) error {
+	if p.masters == nil {
+		return nil
+	}
 	var timeout time.Duration
 	if resume {
 		timeout = c.Timeout

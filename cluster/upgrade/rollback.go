@@ -16,23 +16,40 @@ import (
 // PlanRollback plans to return nodes to the OS and the programs that they had before their last upgrade. Of the chosen nodes
 // it takes only those of the latest upgrade, so that undoing a canary does not undo the upgrade before it on the others.
 func (c *Client) PlanRollback(ctx context.Context, chosen []*cluster.Target, resume bool) (*Plan, error) {
-	p, err := c.readNodes(ctx, chosen, resume)
-	if err != nil {
+	p := c.newPlan(chosen)
+	p.Rollback = true
+	apiErr := c.readRegistered(ctx, p, false)
+	if err := c.readNodes(ctx, p, resume); err != nil {
 		return nil, err
 	}
-	p.Rollback = true
 	p.chooseForRollback()
+	for _, n := range p.pending() {
+		has := n.config.Running()
+		os, kubelet, _ := strings.Cut(n.disk.PreviousVersions, " ")
+		n.OS, n.Kubelet = Versions{has.OSRelease, os}, Versions{has.Kubelet, kubelet}
+		isTooNew := func(m *Node) bool { return minorsBehind(kubelet, m.apiServerVersion()) > maxKubeletSkew }
+		if slices.ContainsFunc(p.masters, isTooNew) {
+			p.refusef("mend what it runs now", "the previous kubelet of %s, %s, is too old for the API server", n.Name, kubelet)
+		}
+	}
+	// The API may be down because of the upgrade itself. A node that is in the middle of its switch was drained already.
+	if apiErr != nil && !slices.ContainsFunc(p.Nodes, (*Node).isDrained) {
+		return nil, apiErr
+	}
 	return p, c.checkReboots(ctx, p)
 }
+
+// isDrained reports whether the node was drained for a switch that has not been confirmed.
+func (n *Node) isDrained() bool { return n.disk.Switching != "" }
 
 func (p *Plan) chooseForRollback() {
 	var latest string // its time comes first, and sorts as text
 	for _, n := range p.Nodes {
-		latest = max(latest, n.disk.Last)
+		latest = max(latest, n.disk.Attempt)
 	}
-	_, lock, _ := strings.Cut(latest, " ")
+	_, digest, _ := strings.Cut(latest, " ")
 	for _, n := range p.Nodes {
-		if n.disk.PreviousCommit != "" && strings.HasSuffix(n.disk.Last, " "+lock) {
+		if n.disk.PreviousCommit != "" && strings.HasSuffix(n.disk.Last, " "+digest) {
 			n.Reboots = !n.isBack()
 		}
 		if n.Reboots || n.Unfinished {
@@ -59,21 +76,24 @@ func (n *Node) isBack() bool {
 		n.disk.Commit == n.disk.PreviousCommit && n.disk.Programs == n.disk.PreviousPrograms
 }
 
-func (c *Client) rollBack(ctx context.Context, n *Node) (err error) {
-	var daemons []string
-	if n.Reboots {
-		if daemons, err = c.Leave(ctx, n.target); err != nil {
+func (c *Client) rollBack(ctx context.Context, n *Node) error {
+	if n.Reboots && n.isDrained() {
+		if err := c.AwaitOthers(ctx, n.target); err != nil {
+			return n.target.Wrap("roll back", err)
+		}
+	} else if n.Reboots {
+		if err := c.Leave(ctx, n.target); err != nil {
 			return fmt.Errorf("%s keeps its OS, and takes pods again: %w", n.Name, err)
 		}
 	}
-	if err := c.goBack(ctx, n, n.Reboots, daemons); err != nil {
+	if err := c.goBack(ctx, n, n.Reboots); err != nil {
 		return fmt.Errorf("%w; it stays cordoned until you run the same command again", n.target.Wrap("roll back", err))
 	}
 	return nil
 }
 
 // goBack returns a drained node to its previous OS and programs, unless it has booted those already.
-func (c *Client) goBack(ctx context.Context, n *Node, reboots bool, daemons []string) error {
+func (c *Client) goBack(ctx context.Context, n *Node, reboots bool) error {
 	n.Status = rollout.Unhealthy
 	if reboots {
 		err := c.Reboot(ctx, n.target, func(ctx context.Context) error {
@@ -87,7 +107,7 @@ func (c *Client) goBack(ctx context.Context, n *Node, reboots bool, daemons []st
 			return errors.New("it has not booted its previous OS; `journalctl -b -1 -u ostree-finalize-staged` may say why")
 		}
 	}
-	if err := c.AwaitHealth(ctx, n.target, daemons); err != nil {
+	if err := c.AwaitHealth(ctx, n.target); err != nil {
 		return err
 	}
 	return c.finish(ctx, n, rollout.RolledBack)
@@ -101,13 +121,13 @@ func (c *Client) putBack(ctx context.Context, n *Node, cause error) error {
 	case err != nil:
 	case n.boot.Live:
 		err = errors.New("a live system runs whatever it is served")
-	case n.disk.Switching == "": // nothing was switched
-		err = c.goBack(ctx, n, false, nil)
+	case !n.isDrained(): // nothing was switched
+		err = c.goBack(ctx, n, false)
 	default:
 		c.Progress(n.Name, "going back to its previous OS")
 		err = c.AwaitOthers(ctx, n.target)
 		if err == nil {
-			err = c.goBack(ctx, n, !n.isBack(), nil)
+			err = c.goBack(ctx, n, !n.isBack())
 		}
 	}
 	result, hint := "runs its previous OS again", "no further node was changed; mend the cause, and run the same command again"

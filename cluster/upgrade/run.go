@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/cluster/apply"
+	"github.com/imgforge/imgforge/cluster/diff"
 	"github.com/imgforge/imgforge/cluster/etcd"
 	"github.com/imgforge/imgforge/cluster/reboot"
 	"github.com/imgforge/imgforge/cluster/rollout"
@@ -81,8 +81,12 @@ func (c *Client) saveSnapshot(ctx context.Context, file string) error {
 	return err
 }
 
-func applyPlan(ctx context.Context, client *apply.Client, plan *apply.Plan) (err error) {
-	if plan.Pending() {
+// applyPlan changes a node's config. If that takes a reboot, the node remembers it.
+func applyPlan(ctx context.Context, client *apply.Client, n *Node, plan *apply.Plan) (err error) {
+	if plan.Cost == diff.Reboot {
+		n.boot.Needed, err = true, reboot.SetNeeded(ctx, client.Login, n.target, true)
+	}
+	if err == nil && plan.Pending() {
 		_, err = client.Apply(ctx, plan)
 	}
 	return err
@@ -95,7 +99,7 @@ func (c *Client) applyPart(ctx context.Context, n *Node, scope apply.Scope) erro
 	if err != nil {
 		return err
 	}
-	return applyPlan(ctx, client, plan)
+	return applyPlan(ctx, client, n, plan)
 }
 
 func (c *Client) replaceControlPlane(ctx context.Context, n *Node) error {
@@ -112,17 +116,16 @@ func (c *Client) upgradeNode(ctx context.Context, n *Node) error {
 		n.Status = Upgraded
 		return nil
 	}
-	var daemons []string
 	var err error
 	if n.Reboots {
-		if daemons, err = c.Leave(ctx, n.target); err != nil {
+		if err := c.Leave(ctx, n.target); err != nil {
 			return fmt.Errorf("%s keeps its OS, and takes pods again: %w", n.Name, err)
 		}
 		n.Status = rollout.Unknown
 		err = c.Reboot(ctx, n.target, func(ctx context.Context) error { return c.switchOver(ctx, n) })
 	}
 	if err == nil {
-		err = c.verify(ctx, n, daemons)
+		err = c.verify(ctx, n)
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -144,14 +147,14 @@ func (c *Client) switchOver(ctx context.Context, n *Node) error {
 	lines := func(change kargs.Change) string {
 		return strings.Join(lists.Map(reboot.ArgumentFlags(change), func(flag string) string { return flag + "\n" }), "")
 	}
-	last := c.Now.UTC().Format(time.RFC3339) + " " + c.Source.lockDigest()
-	return c.Stream(ctx, n.target, script, nil, io.Discard, "switch", n.programs(), n.wantedPrograms(), last,
+	versions := n.OS.From + " " + n.Kubelet.From
+	return c.Stream(ctx, n.target, script, nil, io.Discard, "switch", n.programs(), n.wantedPrograms(), versions,
 		strconv.Itoa(int(c.BootTimeout.Seconds()/2)),
 		lines(n.changes), lines(kargs.Change{Add: n.changes.Remove, Remove: n.changes.Add}))
 }
 
 // verify checks that a node has booted what was sent, gives it its config, and waits for its health.
-func (c *Client) verify(ctx context.Context, n *Node, daemons []string) error {
+func (c *Client) verify(ctx context.Context, n *Node) error {
 	c.Progress(n.Name, "checking what it has booted")
 	if err := c.read(ctx, n, true); err != nil {
 		return err
@@ -163,10 +166,22 @@ func (c *Client) verify(ctx context.Context, n *Node, daemons []string) error {
 	if reason := n.config.Outdated(); reason != "" {
 		return errors.New("after its reboot, " + reason)
 	}
-	if err := applyPlan(ctx, c.within(apply.Host), n.config); err != nil {
+	if has := n.config.Running().OSRelease; n.boot.Live && n.OS.To != "" && has != n.OS.To {
+		return fmt.Errorf("it has booted the OS release %s, and not %s", has, n.OS.To)
+	}
+	if err := applyPlan(ctx, c.within(apply.Host), n, n.config); err != nil {
 		return errors.New(cluster.Reason(err))
 	}
-	return c.AwaitHealth(ctx, n.target, daemons)
+	if n.boot.Needed && !n.boot.Live {
+		c.Progress(n.Name, "its new config takes another reboot")
+		if err := c.AwaitOthers(ctx, n.target); err != nil {
+			return err
+		}
+		if err := c.RebootWith(ctx, n.target, n.config.KernelArguments()); err != nil {
+			return err
+		}
+	}
+	return c.AwaitHealth(ctx, n.target)
 }
 
 // finish tells a healthy node that its switch is over, and lets it take pods.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -40,7 +41,8 @@ func (c *Client) send(ctx context.Context, n *Node) error {
 	if n.image != nil {
 		id += " " + n.image.digest()
 	}
-	if err := conn.Stream(ctx, script, nil, io.Discard, "prepare", id); err != nil {
+	attempt := c.Now.UTC().Format(time.RFC3339) + " " + c.Source.digest()
+	if err := conn.Stream(ctx, script, nil, io.Discard, "prepare", id, attempt); err != nil {
 		return err
 	}
 	c.Progress(n.Name, "sending "+humanize.Bytes(uint64(n.Bytes))+" of its OS and programs")

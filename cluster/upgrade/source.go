@@ -22,6 +22,7 @@ import (
 	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/layers"
 	"github.com/imgforge/imgforge/layers/build"
+	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/layers/lockfile"
 	"github.com/imgforge/imgforge/layers/registry"
 	"github.com/imgforge/imgforge/render/nodestate"
@@ -174,8 +175,12 @@ func (s *Source) containerImages(role string) []string {
 	return locked.Images
 }
 
-// lockDigest tells the nodes of one upgrade from those of another.
-func (s *Source) lockDigest() string {
-	text, _ := json.Marshal(s.Lock) // it was read from text
-	return fmt.Sprintf("%.12x", sha256.Sum256(text))
+// digest covers what all roles are built from. It tells the nodes of one upgrade from those of another.
+func (s *Source) digest() string {
+	sum := sha256.New()
+	for _, role := range s.Spec.Roles {
+		plan, _ := s.Lock.Plan(s.Spec, role) // a role that is not locked is no part of this upgrade
+		fmt.Fprintln(sum, imagerecord.InputsOf(imagerecord.OCI, s.Spec, role, s.Lock, plan))
+	}
+	return fmt.Sprintf("%.12x", sum.Sum(nil))
 }

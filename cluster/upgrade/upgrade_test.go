@@ -69,7 +69,7 @@ func TestWhatANodeIsRefusedFor(t *testing.T) {
 func TestRollbackTakesOnlyTheLatestUpgrade(t *testing.T) {
 	upgraded := func(name, last string) *Node {
 		n := node(name)
-		n.disk.PreviousCommit, n.disk.Last = "before", last
+		n.disk.PreviousCommit, n.disk.Attempt, n.disk.Last = "before", last, last
 		return n
 	}
 	p := &Plan{Nodes: []*Node{
@@ -79,6 +79,13 @@ func TestRollbackTakesOnlyTheLatestUpgrade(t *testing.T) {
 	p.chooseForRollback()
 	if got := lists.Map(p.pending(), func(n *Node) string { return n.Name }); !slices.Equal(got, []string{"w1", "m1"}) {
 		t.Errorf("rolled back are %v", got)
+	}
+
+	p = &Plan{Nodes: []*Node{upgraded("w1", "2027-01-01T10:00:00Z first"), upgraded("w2", "2027-01-01T10:00:00Z first")}}
+	p.Nodes[0].disk.Attempt = "2027-02-01T10:00:00Z second"
+	p.chooseForRollback()
+	if p.pending() != nil {
+		t.Error("an upgrade that switched no node is undone by going back on the one before")
 	}
 }
 

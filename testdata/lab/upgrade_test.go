@@ -58,6 +58,11 @@ func (p project) putInWorkerImage(files string) {
 	p.write("layers/toolbox.yaml", "version: 1\nimages: ["+rig.ToolboxImage+"]\nfiles: ["+files+"]\n")
 }
 
+// brokenUnit returns a layer's file that keeps a service from starting.
+func brokenUnit(name string) string {
+	return "{path: /usr/lib/systemd/system/" + name + `.service.d/broken.conf, inline: "[Service]\nExecStartPre=false\n"}`
+}
+
 const (
 	bootID    = "cat /proc/sys/kernel/random/boot_id"
 	siteFile  = "/usr/share/site/edition"
@@ -120,7 +125,7 @@ func TestLongUpgradeOfAClusterOfTheFirstRelease(t *testing.T) {
 	client.check("apply")
 
 	for _, phase := range []string{
-		"m1: draining", "m1: rebooting", "m2: checking what it has booted", "m3: waiting until it is healthy",
+		"m3: healthy", "m1: draining", "m1: rebooting", "m2: checking what it has booted", "m3: waiting until it is healthy",
 		"w1: rebooting", "m1: updating the API objects", "m2: updating the API objects",
 	} {
 		t.Log(c.interruptAt("upgrade --yes", phase))
@@ -154,8 +159,7 @@ func TestLongUpgradeOfWorkers(t *testing.T) {
 	untouched := w2.Must(bootID)
 
 	t.Log("a disruption budget holds the drain")
-	c.putInWorkerImage("{path: /usr/lib/systemd/system/kubelet.service.d/broken.conf, " +
-		`inline: "[Service]\nExecStartPre=/usr/bin/false\n"}`)
+	c.putInWorkerImage(brokenUnit("kubelet"))
 	c.buildFor(w1, w2)
 	m1.Must("kubectl create poddisruptionbudget workload --selector=app=workload --min-available=1")
 	contains(t, c.imgforge(3, "upgrade --role worker --yes --drain-timeout=3s"), "disruption budget", "w1 keeps its OS")
@@ -167,10 +171,9 @@ func TestLongUpgradeOfWorkers(t *testing.T) {
 	contains(t, m1.Must(cordoned)+w2.Must(bootID), untouched, "!node/")
 
 	t.Log("a node that is cut off goes back by itself")
-	c.putInWorkerImage(`{path: /usr/lib/systemd/system/NetworkManager.service.d/broken.conf, ` +
-		`inline: "[Service]\nExecStartPre=/usr/bin/false\n"}`)
+	c.putInWorkerImage(brokenUnit("NetworkManager"))
 	c.buildFor(w1)
-	contains(t, c.imgforge(1, "upgrade --node w1 --yes --boot-timeout=3m"), "w1 runs its previous OS again")
+	contains(t, c.imgforge(1, "upgrade --node w1 --yes --boot-timeout=2m"), "w1 runs its previous OS again")
 
 	t.Log("two workers at a time get only the layers that they lack")
 	c.putInWorkerImage("{path: " + siteFile + ", inline: second}")
@@ -186,9 +189,19 @@ func TestLongUpgradeOfWorkers(t *testing.T) {
 	contains(t, first, "w1: draining", "w2: draining")
 	contains(t, w1.Must("cat "+siteFile)+w2.Must("cat "+siteFile), "secondsecond")
 
+	t.Log("a rollback takes only the canary, and works although that has broken the API")
+	c.write("layers/broken.yaml", "version: 1\nfiles: ["+brokenUnit("kubelet")+"]\n")
+	c.write("profiles/master.yaml", c.read("profiles/master.yaml")+"layers: [broken]\n")
+	c.buildFor(m1)
+	c.interruptAt("upgrade --node m1 --yes", "m1: checking what it has booted")
+	contains(t, c.imgforge(0, "upgrade --rollback --yes"), "Drain and reboot m1, to undo", "m1: rolled-back", "!w1", "!w2")
+	c.edit("profiles/master.yaml", "layers: [broken]\n", "")
+	c.remove("layers/broken.yaml")
+	c.imgforge(0, "lock")
+
 	t.Log("apply reboots where a change needs it, and remembers that need")
 	before := w1.Must(bootID)
-	c.write(siteBu, butaneHead+"storage: {files: [{path: /etc/vconsole.conf, overwrite: true, contents: {inline: KEYMAP=de}}]}\n")
+	c.write(siteBu, butaneHead+"storage: {files: [{path: /etc/modprobe.d/site.conf, contents: {inline: blacklist site}}]}\n")
 	contains(t, c.imgforge(0, "apply --role worker --yes --parallel=2"), "w2: applied", "only after a reboot")
 	contains(t, w1.Must(bootID), before)
 	c.interruptAt("apply --role worker --yes --reboot", "w1: waiting until it is healthy")

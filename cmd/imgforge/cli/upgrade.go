@@ -61,7 +61,8 @@ The first node that fails is put back, and the rest are left alone. If it is int
 func (a *app) upgrade(cmd *cobra.Command, f *upgradeFlags) error {
 	cmd.SetContext(a.withProgress(cmd.Context()))
 	ctx := cmd.Context()
-	client := upgrade.Client{Parallel: f.parallel, Now: a.now(), SnapshotDir: filepath.Join(a.dir, "state", "snapshots")}
+	client := upgrade.Client{All: f.role+f.node == "", Parallel: f.parallel, Now: a.now(),
+		SnapshotDir: filepath.Join(a.dir, "state", "snapshots")}
 	makePlan := client.PlanRollback
 	if !f.rollback {
 		source, done, err := a.upgradeSource(ctx, f.nodeChoice)
