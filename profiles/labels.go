@@ -1,6 +1,7 @@
 package profiles
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -87,6 +88,17 @@ func (l *loader) labels(p *Project, n *Node) {
 		n.Taints = slices.Concat([]Text{{Value: controlPlaneTaint, Pos: at}}, n.Taints)
 	}
 	n.Labels = labels
+}
+
+// WithRoleLabels returns a kubelet's labels, and the role label that the masters add for each role that they claim.
+func WithRoleLabels(claims map[string]string) map[string]string {
+	labels := maps.Clone(claims)
+	for key, value := range claims {
+		if role, ok := strings.CutPrefix(key, roleClaimPrefix); ok && canonicalRole(role) != masterRole {
+			labels[roleLabelPrefix+role] = value
+		}
+	}
+	return labels
 }
 
 // Taint is a node's taint.

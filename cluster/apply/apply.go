@@ -18,6 +18,7 @@ import (
 	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/cluster/etcd"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/kubeclient"
 )
 
 //go:embed node
@@ -35,11 +36,12 @@ func script(name string) string {
 var requests = etcd.ClientScript + script("remote.sh")
 
 // pollInterval is the time between two checks of a node's health or of a transaction's state.
-const pollInterval = 2 * time.Second
+const pollInterval = time.Second
 
 // Client applies changes.
 type Client struct {
 	cluster.Login
+	API *kubeclient.Client // for labels and taints
 	// Timeout bounds each wait for a node's health, and Settle is how long that must last.
 	Timeout, Settle time.Duration
 	NoWait          bool // check neither health nor the quorum
@@ -153,8 +155,10 @@ func (c *Client) Apply(ctx context.Context, p *Plan) (Outcome, error) {
 		return Refused, p.target.Wrap("change", err)
 	}
 	outcome, err := f.follow(ctx)
-	if err != nil || outcome == Kept {
+	if err != nil {
 		return outcome, err
+	} else if outcome == Kept {
+		return Kept, c.sendLabels(ctx, p)
 	}
 	result := map[Outcome]string{
 		Refused:   "was not changed",

@@ -15,6 +15,8 @@ func (p *Plan) Describe(printer *diff.Printer) string {
 	switch {
 	case len(p.Changes) > 0:
 		line("%s at %s: %s", p.Node, p.Address, diff.Headline(p.Changes))
+	case p.changesLabels():
+		line("%s at %s: its Node still lacks a change of labels or taints", p.Node, p.Address)
 	case p.Pending():
 		line("%s at %s: only its record changes", p.Node, p.Address)
 	case len(p.Warnings) > 0:
@@ -36,6 +38,9 @@ func (p *Plan) Describe(printer *diff.Printer) string {
 			line("  API: %s %s",
 				map[diff.Action]string{diff.Added: "create", diff.Changed: "update", diff.Removed: "delete"}[o.Action], o.Object)
 		}
+	}
+	for _, change := range p.describeLabels() {
+		line("  API: %s", change)
 	}
 	if len(p.Held) > 0 {
 		line("  changes that wait for `imgforge upgrade`: %d", len(p.Held))

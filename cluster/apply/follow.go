@@ -23,6 +23,7 @@ type follower struct {
 	seen                 int           // how many lines of the log have been reported
 	cause, last          string        // the first failure, and the last line before the rollback
 	rollingBack, resumed bool
+	loginPause           time.Duration // after the last login that failed
 }
 
 func (f *follower) follow(ctx context.Context) (Outcome, error) {
@@ -75,7 +76,7 @@ func (f *follower) status(ctx context.Context) (state Outcome, err error) {
 			return "", err
 		}
 	}
-	out, err := f.conn.Request(ctx, requests, nil, "status", f.id, strconv.Itoa(f.seen), seconds(pollInterval))
+	out, err := f.conn.Request(ctx, requests, nil, "status", f.id, strconv.Itoa(f.seen))
 	if err != nil {
 		return "", err
 	}
@@ -105,8 +106,10 @@ func (f *follower) note(line string) {
 func (f *follower) confirm(ctx context.Context) {
 	if _, err := f.Request(ctx, f.target, requests, "decide", f.id, "keep"); err != nil {
 		f.cause = "no new login succeeded after the change: " + err.Error()
+		// sshd shuts out for minutes an address whose logins fail often, and that would outlast the rollback.
+		f.loginPause = min(max(2*f.loginPause, 3*time.Second), 20*time.Second)
+		interrupt.Sleep(ctx, f.loginPause)
 	}
-	interrupt.Sleep(ctx, pollInterval)
 }
 
 // abandon tells the node to roll back now. If that fails, the node does so anyway once it has waited for a decision.

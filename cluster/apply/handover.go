@@ -7,7 +7,8 @@ import (
 	"github.com/imgforge/imgforge/cluster/etcd"
 )
 
-var handOver = etcd.ClientScript + script("handover.sh")
+// HandOverScript defines the bash functions with which a master stops serving without a failed request.
+var HandOverScript = etcd.ClientScript + script("handover.sh")
 
 // StepAside prepares a master for a reboot: it moves etcd's leadership away, stops the API server in good order, and
 // waits until another master has the VIP. The kubelet stays stopped until StepBack, a reboot, or for two minutes.
@@ -17,7 +18,7 @@ func (c *Client) StepAside(ctx context.Context, t *cluster.Target) error {
 	if !t.Master {
 		return nil
 	}
-	if _, err := c.Request(ctx, t, handOver, "step_aside", t.VIP); err != nil {
+	if _, err := c.Request(ctx, t, HandOverScript, "step_aside", t.VIP); err != nil {
 		return t.Wrap("hand over the duties of", err)
 	}
 	return nil
@@ -28,7 +29,7 @@ func (c *Client) StepBack(ctx context.Context, t *cluster.Target) error {
 	if !t.Master {
 		return nil
 	}
-	if _, err := c.Request(ctx, t, handOver, "step_back"); err != nil {
+	if _, err := c.Request(ctx, t, HandOverScript, "step_back"); err != nil {
 		return t.Wrap("start the kubelet of", err)
 	}
 	return nil

@@ -33,6 +33,7 @@ type observed struct {
 	// recorded is what was last put on the node, or nil if someone has deleted its record.
 	recorded nodestate.State
 	history  history
+	unsent   unsentLabels
 }
 
 func (o observed) hasRecord() bool { return o.files[nodestate.RecordPath].header != nil }
@@ -75,11 +76,14 @@ func unusable(t *cluster.Target, path string, err error) error {
 
 // observe reads everything on a node that its record or its target names. It changes nothing.
 func observe(ctx context.Context, c *cluster.Conn, t *cluster.Target) (o observed, err error) {
-	if o.files, err = readFiles(ctx, c, []string{nodestate.RecordPath, historyPath}); err != nil {
+	if o.files, err = readFiles(ctx, c, []string{nodestate.RecordPath, historyPath, unsentPath}); err != nil {
 		return o, err
 	}
 	if o.history, err = parseHistory(o.files[historyPath]); err != nil {
 		return o, unusable(t, historyPath, err)
+	}
+	if o.unsent, err = parseUnsent(o.files[unsentPath]); err != nil {
+		return o, unusable(t, unsentPath, err)
 	}
 	if o.hasRecord() {
 		if o.recorded, err = nodestate.ParseRecord(o.files[nodestate.RecordPath].text); err != nil {

@@ -26,6 +26,8 @@ type Plan struct {
 	// Drift is what has changed on the node since Ignition or the last apply.
 	Drift   []Drift        `json:"drift"`
 	Objects []ObjectChange `json:"objects"`
+	Labels  []LabelChange  `json:"labels,omitempty"`
+	Taints  []LabelChange  `json:"taints,omitempty"`
 	Notes   []string       `json:"notes"`
 	// Refusals say why the plan cannot be carried out.
 	Refusals diag.List `json:"refusals"`
@@ -73,7 +75,7 @@ func (p *Plan) KernelArguments() (change kargs.Change) {
 // Pending reports whether there is anything to write on the node, even if that is only its record.
 func (p *Plan) Pending() bool {
 	recorded, _ := nodestate.ParseRecord(p.node.files[nodestate.RecordPath].text) // nil if there is none
-	return len(p.Changes)+len(p.Objects) > 0 || !maps.EqualFunc(recorded, p.after, nodestate.Item.Same)
+	return len(p.Changes)+len(p.Objects) > 0 || p.changesLabels() || !maps.EqualFunc(recorded, p.after, nodestate.Item.Same)
 }
 
 func (c *Client) newPlan(t *cluster.Target, node observed) *Plan {
@@ -100,8 +102,10 @@ func (c *Client) newPlan(t *cluster.Target, node observed) *Plan {
 	}
 	p.Cost = diff.Total(p.Changes)
 	p.findObjects(c.Prune)
+	p.findLabels()
 	p.noteUnlistedMembers()
 	p.refuse(c.Reboots)
+	p.refuseAccounts(c.User)
 	return p
 }
 
@@ -159,7 +163,9 @@ func (p *Plan) current(like, recorded nodestate.Item, was bool) (nodestate.Item,
 	case nodestate.Fetching:
 		return like, true
 	case nodestate.Provision:
-		if unchanged {
+		if p.lacksUser(like) {
+			return like, false
+		} else if unchanged {
 			return like, true
 		}
 		return recorded, was

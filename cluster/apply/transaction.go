@@ -24,6 +24,8 @@ type transaction struct {
 	*Plan
 	lists   map[string][]string // the arrays of plan.sh
 	members []member
+	// accounts is the script that sets up users and groups.
+	accounts string
 	// restarted holds the names of static pods.
 	restarted map[string]bool
 	reload    bool
@@ -35,26 +37,41 @@ type member struct{ name, text, link string }
 // controlPlane lists the static pods in the order in which they are stopped, so that none waits for one that has gone.
 var controlPlane = []string{"kube-controller-manager", "kube-scheduler", "kube-apiserver", "etcd"}
 
+// reloadedCertificates are those for which nothing restarts, and which health.sh therefore tries out.
+var reloadedCertificates = []string{
+	"/etc/kubernetes/pki/apiserver.crt", "/etc/kubernetes/pki/apiserver-etcd-client.crt", "/etc/kubernetes/pki/etcd/server.crt",
+}
+
 // archive returns the tar that remote.sh's `begin` takes.
 func (c *Client) archive(p *Plan, id string) ([]byte, error) {
 	t := &transaction{Plan: p, lists: map[string][]string{}, restarted: map[string]bool{}}
 	for _, change := range p.Changes {
 		t.addFile(change)
 		t.addUnit(change)
+		t.addAccount(change)
 		t.addRestarts(change)
 	}
 	history, err := p.nextHistory(c.Checkout)
 	if err != nil {
 		return nil, err
 	}
-	for _, file := range [][2]string{{historyPath, history}, {nodestate.RecordPath, p.after.Record()}} {
+	files := [][2]string{{historyPath, history}, {nodestate.RecordPath, p.after.Record()}}
+	if p.changesLabels() {
+		unsent, err := p.unsent()
+		if err != nil {
+			return nil, err
+		}
+		files = slices.Insert(files, 0, [2]string{unsentPath, unsent})
+	}
+	for _, file := range files {
 		item := nodestate.Item{Kind: nodestate.File, Name: file[0], Mode: nodestate.RecordMode, Owner: nodestate.Root}
 		t.addFile(diff.Change{Action: diff.Changed, After: item.With(file[1])})
 	}
 	t.addObjects()
 	t.members = append(t.members, member{name: "id", text: id}, member{name: "log"}, member{name: "plan.sh", text: t.script(c)})
 	t.members = append(t.members, member{name: "etcd.sh", text: etcd.ClientScript})
-	for _, name := range []string{"transaction.sh", "files.sh", "health.sh", "objects.sh"} {
+	t.members = append(t.members, member{name: "new/accounts.sh", text: t.accounts})
+	for _, name := range strings.Fields("transaction.sh files.sh accounts.sh health.sh handover.sh etcd-minor.sh objects.sh") {
 		t.members = append(t.members, member{name: name, text: script(name)})
 	}
 	var out bytes.Buffer
@@ -102,6 +119,9 @@ func (t *transaction) addFile(c diff.Change) {
 	t.add("kinds", kind)
 	t.add("modes", fmt.Sprintf("%05o", item.Mode)) // with fewer digits, a folder would keep its setgid bit
 	t.add("owners", item.Owner)
+	if c.Action == diff.Changed && t.target.Master && slices.Contains(reloadedCertificates, item.Name) {
+		t.add("certificates", item.Name)
+	}
 	t.reload = t.reload || strings.HasPrefix(item.Name, "/etc/systemd/")
 }
 
@@ -212,6 +232,8 @@ func (t *transaction) pods(from, to nodestate.State) (lines []string) {
 			line("replace", pod)
 		case t.restarted[pod.Name], newEtcd && rank(file) >= 0:
 			line("restart", pod)
+		case t.restarted["etcd"] && pod.Name == "kube-apiserver": // it would fail requests while its only etcd is away
+			line("restart", pod)
 		case rank(file) >= 0: // a pod of the user's that is broken must not block every apply
 			line("watch", pod)
 		}
@@ -238,7 +260,7 @@ func (t *transaction) required() (units []string) {
 
 // script returns plan.sh, which sets the variables that the other scripts read.
 func (t *transaction) script(c *Client) string {
-	t.lists["required"] = t.required()
+	t.lists["required"], t.lists["declared_groups"] = t.required(), declaredGroups(t.after)
 	t.lists["restart"] = slices.DeleteFunc(t.lists["restart"],
 		func(unit string) bool { return slices.Contains(t.lists["stop"], unit) })
 	for _, unit := range t.lists["restart"] {
@@ -257,7 +279,7 @@ func (t *transaction) script(c *Client) string {
 		{"node", t.Node}, {"kubernetes", flag[t.target.Kubernetes]},
 		{"reload", flag[t.reload]}, {"wait", flag[!c.NoWait && len(t.Changes) > 0]},
 		{"objects_can_wait", flag[c.NoWait && !slices.ContainsFunc(t.Objects, isUpdate)]}, {"record", nodestate.RecordPath},
-		{"restarts_etcd", flag[t.restarted["etcd"]]},
+		{"restarts_etcd", flag[t.restarted["etcd"]]}, {"new_etcd", risenEtcd(t.before, t.after)}, {"vip", t.target.VIP},
 		{"record_sum", fmt.Sprintf("%x", sha256.Sum256([]byte(t.node.files[nodestate.RecordPath].text)))},
 		{"timeout", seconds(c.Timeout)}, {"confirm_timeout", seconds(c.confirmTimeout())},
 		{"settle", seconds(settle)}, {"pause", seconds(pollInterval)},
@@ -266,7 +288,7 @@ func (t *transaction) script(c *Client) string {
 	}
 	for _, list := range strings.Fields(
 		`paths kinds modes owners sysctls commands paused stop disable released enable start restart required
-		objects former_objects dropped pruned`) {
+		removed_users removed_groups declared_groups certificates objects former_objects dropped pruned`) {
 		fmt.Fprintf(&out, "%s=(%s)\n", list, bash.Join(t.lists[list]...))
 	}
 	fmt.Fprintf(&out, "plan_forward() { pods=(%s); }\n", bash.Join(t.pods(t.before, t.after)...))

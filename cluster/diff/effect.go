@@ -109,6 +109,9 @@ func UnitOf(i nodestate.Item) string {
 func (e *effects) of(c Change, repair bool) Effect {
 	switch item := c.Item(); item.Kind {
 	case nodestate.Provision:
+		if kind, _ := item.Account(); kind != "" {
+			return Effect{Cost: Nothing}
+		}
 		return Effect{Cost: Reinstall, Note: "only Ignition does this"}
 	case nodestate.KernelArgument:
 		return Effect{Cost: Reboot, Note: "set it with `rpm-ostree kargs`"}
@@ -126,6 +129,9 @@ func (e *effects) of(c Change, repair bool) Effect {
 		kube.CompareRotations(e.before[kube.RotationsFile].Text, e.after[kube.RotationsFile].Text) > 0
 	if effect, found := immutableEffect(c); found && !repair && !rotates {
 		return effect
+	}
+	if onlyRegistration(c) {
+		return Effect{Cost: Nothing, Note: "goes through the API"}
 	}
 	effect := e.ofPath(c.Name, c.Item())
 	effect.Note = note(c, effect.Note)
@@ -155,7 +161,7 @@ func (e *effects) ofPath(name string, item nodestate.Item) Effect {
 		}
 	}
 	for _, pod := range e.pods {
-		if pod.Mounts(name) {
+		if pod.restartsFor(name) {
 			users = append(users, "pod/"+pod.Name)
 		}
 	}

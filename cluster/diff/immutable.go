@@ -68,10 +68,7 @@ func immutableEffect(c Change) (Effect, bool) {
 	return Effect{}, false
 }
 
-var (
-	sysctlName   = regexp.MustCompile(`(?m)^-?([\w./*-]+)\s*=`)
-	registration = regexp.MustCompile(`--node-labels=[^\s"]+|registerWithTaints:(\n .*)+`)
-)
+var sysctlName = regexp.MustCompile(`(?m)^-?([\w./*-]+)\s*=`)
 
 // Sysctls returns the names that a file of sysctl.d sets.
 func Sysctls(text string) (names []string) {
@@ -95,8 +92,6 @@ func note(c Change, otherwise string) string {
 		return "a setting that is dropped keeps its value until a reboot"
 	case c.Name == profiles.SpareKeyfile && c.Action == Added && strings.Contains(now, "=true\n"):
 		return spareCardsNote
-	case strings.Contains(c.Name, "/kubelet") && registration.FindString(old) != registration.FindString(now):
-		return "a node that has registered takes labels and taints only from kubectl"
 	}
 	return otherwise
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"net"
 	"path"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,7 +24,7 @@ type Pod struct {
 	Probes     []string // URLs on the node's own network
 	Valid      bool     // whether the manifest could be read
 
-	hostPaths []string
+	hostPaths, arguments []string
 }
 
 // Pods returns a node's static pods, by the paths of their manifests.
@@ -46,6 +48,7 @@ func parsePod(file, text string) Pod {
 		pod.Containers = len(spec.Containers)
 	}
 	for _, c := range spec.Containers {
+		pod.arguments = slices.Concat(pod.arguments, c.Command, c.Args)
 		if url := probeURL(c); url != "" && spec.HostNetwork {
 			pod.Probes = append(pod.Probes, url)
 		}
@@ -89,4 +92,24 @@ func (p Pod) Mounts(file string) bool {
 		}
 	}
 	return false
+}
+
+// reloaded matches the certificates and keys that the API server and etcd read again when they change.
+var reloaded = regexp.MustCompile(
+	`^/etc/kubernetes/pki/(apiserver(-kubelet-client|-etcd-client)?|front-proxy-client|etcd/(server|peer))\.(crt|key)$`)
+
+var controlPlanePod = regexp.MustCompile(`^kube-system/(etcd|kube-(apiserver|controller-manager|scheduler))$`)
+
+// restartsFor reports whether the pod must restart when a file changes. The control plane's pods mount whole folders of
+// certificates and keys. Of those that imgforge makes, each reads only the ones that its flags name.
+func (p Pod) restartsFor(file string) bool {
+	if !p.Mounts(file) {
+		return false
+	}
+	ours := strings.HasPrefix(file, "/etc/kubernetes/pki/") && kube.FromStore(file)
+	if !ours || !controlPlanePod.MatchString(p.Namespace+"/"+p.Name) {
+		return true
+	}
+	names := func(argument string) bool { return strings.Contains(argument, file) }
+	return slices.ContainsFunc(p.arguments, names) && !reloaded.MatchString(file)
 }

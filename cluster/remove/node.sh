@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154 # cluster/etcd/client.sh comes first
+# shellcheck shell=bash disable=SC2154,SC2034 # cluster/etcd/client.sh and cluster/apply/node/handover.sh come first
 # How a node leaves its cluster. See Conn.Stream in cluster/ssh.go.
 
 request_ping() { :; }
@@ -11,9 +11,10 @@ each_unit() {
   done
 }
 
-# stop_serving ends all but etcd, whose vote may be needed to remove it. A reboot would undo this.
+# stop_serving VIP ends all but etcd, whose vote may be needed to remove it. A reboot would undo this.
 request_stop_serving() {
-  local name
+  local vip=$1 name
+  ! find_successor || stop_serving_api # if that fails, the steps below end it all the same
   each_unit stop || return
   [[ -e /etc/kubernetes/manifests/etcd.yaml ]] || return 0
   # An API server that ends in good order takes itself out of the Service `kubernetes`.

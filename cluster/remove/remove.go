@@ -19,6 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/imgforge/imgforge/cluster"
+	"github.com/imgforge/imgforge/cluster/apply"
 	"github.com/imgforge/imgforge/cluster/drain"
 	"github.com/imgforge/imgforge/cluster/etcd"
 	"github.com/imgforge/imgforge/internal/diag"
@@ -28,7 +29,7 @@ import (
 //go:embed node.sh
 var steps string
 
-var script = etcd.ClientScript + steps
+var script = apply.HandOverScript + steps
 
 // Plan is what it takes to remove one node. Each step is left out once it is done, so an interrupted removal goes on
 // when it is planned again.
@@ -47,6 +48,7 @@ type Plan struct {
 	login  cluster.Login
 	api    *kubeclient.Client
 	target *cluster.Target
+	vip    string
 	etcd   *etcd.Status
 }
 
@@ -68,7 +70,7 @@ func Staying(masters []*cluster.Target, node string) ([]*cluster.Target, error) 
 func NewPlan(
 	ctx context.Context, login cluster.Login, api *kubeclient.Client, staying []*cluster.Target, node *cluster.Target,
 ) (p *Plan, err error) {
-	p = &Plan{Node: node.Name, LostPods: []string{}, login: login, api: api, target: node}
+	p = &Plan{Node: node.Name, LostPods: []string{}, login: login, api: api, target: node, vip: staying[0].VIP}
 	if p.etcd, err = etcd.Inspect(ctx, login, staying); err != nil {
 		return nil, err
 	}
@@ -155,10 +157,10 @@ func (p *Plan) Run(ctx context.Context, timeout time.Duration, progress func(str
 }
 
 func (p *Plan) leave(ctx context.Context, progress func(string)) error {
-	onNode := func(request string) (err error) {
+	onNode := func(request string, args ...string) (err error) {
 		if p.Unreachable == "" {
 			progress(strings.ReplaceAll(request, "_", " "))
-			_, err = p.login.Request(ctx, p.target, script, request)
+			_, err = p.login.Request(ctx, p.target, script, request, args...)
 		}
 		return err
 	}
@@ -167,7 +169,7 @@ func (p *Plan) leave(ctx context.Context, progress func(string)) error {
 			return err
 		}
 	}
-	if err := onNode("stop_serving"); err != nil {
+	if err := onNode("stop_serving", p.vip); err != nil {
 		return err
 	}
 	if p.Member != nil {

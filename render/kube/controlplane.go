@@ -149,6 +149,7 @@ func (c *Cluster) apiServer(n *profiles.Node) component {
 		server.extraArgs["bind-address"] = "::"
 	}
 	maps.Copy(server.extraArgs, c.apiServerSecurityFlags())
+	maps.Copy(server.extraArgs, c.shutdownFlags())
 	user := c.File.APIServer.ExtraArgs
 	// The API server exits if a plugin is both enabled and disabled, or if it is given authorizers in two ways.
 	server.baseArgs["enable-admission-plugins"] = strings.Join(without([]string{"NodeRestriction"},

@@ -51,6 +51,7 @@ var differences = []struct {
 	}},
 	{"masters boot apart, so etcd counts as started before it has a quorum",
 		[]string{"Pod/etcd.*.startupProbe.httpGet.path: /livez | /readyz"}},
+	{"an API server stops without a failed request", []string{"Pod/kube-apiserver.*.command[--shutdown-*]: * |"}},
 	{"etcd must never start without data", []string{"Pod/etcd.*.command[--initial-cluster-state]: existing |"}},
 	{"a node with a slow clock must accept the certificates", []string{"* hours backdated: 48 | 0"}},
 	{"the API server's kubelet client has rights on kubelets alone, as in newer kubeadm", []string{

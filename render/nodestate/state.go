@@ -33,7 +33,7 @@ const (
 	Unit Kind = "unit"
 	// KernelArgument is Enabled if it should exist.
 	KernelArgument Kind = "kernel-argument"
-	// Provision is something that only Ignition can make: a disk, an account or a fetched file.
+	// Provision is an account, or something that only Ignition can make: a disk or a fetched file.
 	Provision Kind = "provision"
 	// Fetching is Ignition's own network settings, which leave nothing on the node.
 	Fetching Kind = "fetching"
@@ -66,6 +66,15 @@ type Item struct {
 
 // HasPath reports whether the item is in the file system.
 func (i Item) HasPath() bool { return i.Kind == File || i.Kind == Directory || i.Kind == Link }
+
+// Account returns ignition.KindUser or ignition.KindGroup and the name, if the item is an account. Else both are empty.
+func (i Item) Account() (ignition.Kind, string) {
+	first, name, _ := strings.Cut(i.Name, " ")
+	if kind := ignition.Kind(first); i.Kind == Provision && (kind == ignition.KindUser || kind == ignition.KindGroup) {
+		return kind, name
+	}
+	return "", ""
+}
 
 // Key is the item's place in a State.
 func (i Item) Key() string {

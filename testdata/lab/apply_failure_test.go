@@ -17,7 +17,7 @@ func refusals(t *testing.T, p pair) {
 		{"cluster.yaml", "runtime: containerd", "runtime: crio", "the container runtime changes"},
 		{"cluster.yaml", "kubernetes:\n", "kubernetes:\n  serviceCIDR: 10.97.0.0/16\n", "only a new cluster"},
 		{"cluster.yaml", "192.0.2.11/24", "192.0.2.14/24", "etcd knows its members by their addresses"},
-		{siteBu, "storage:\n", "passwd: {users: [{name: ops}]}\nstorage:\n", "user ops takes a reinstall"},
+		{siteBu, "storage:\n", "passwd: {users: [{name: core, uid: 1500}]}\nstorage:\n", "would lose its files with the ID 1500"},
 		{siteBu, "storage:\n", "storage:\n  filesystems: [{device: /dev/disk/by-id/wwn-1, format: xfs}]\n",
 			"wwn-1 takes a reinstall"},
 		{siteBu, "storage:\n", "kernel_arguments: {should_exist: [site.test]}\nstorage:\n",
@@ -28,12 +28,15 @@ func refusals(t *testing.T, p pair) {
 		changed.edit(c.file, c.old, c.new)
 		contains(t, changed.imgforge(1, "apply --node m1 --yes --address 192.0.2.11"), c.want)
 	}
+	isStill(t, p.m1, before)
 	newer := p.copy(t)
 	newer.remove("imgforge.lock")
 	newer.edit("cluster.yaml", "1.34.3", "1.35.0")
 	newer.set("", "sysctls: {net.core.somaxconn: 777}")
 	contains(t, newer.imgforge(0, "apply --node m1 --yes"),
 		"it runs Kubernetes 1.34.3, and the project has 1.35.0, so it gets only keys", "imgforge upgrade")
+	contains(t, p.m1.Must("cat /etc/sysctl.d/* /etc/kubernetes/manifests/* /etc/imgforge/manifests/*"), "!= 777", "!1.35.0")
+	p.imgforge(0, "apply --node m1 --yes --allow-older") // the index of objects has listed both versions
 	isStill(t, p.m1, before)
 }
 

@@ -70,6 +70,8 @@ func TestLabApply(t *testing.T) {
 		{"no API", noAPI},
 		{"bad static pod", badStaticPod},
 		{"objects", objects},
+		{"labels and taints", labelsAndTaints},
+		{"accounts", accounts},
 		{"backups", backups},
 		{"no record", noRecord},
 		{"older checkout", olderCheckout},
@@ -211,7 +213,7 @@ func olderCheckout(t *testing.T, p pair) {
 	key := strings.Split(p.m1.Must("cat /etc/kubernetes/pki/apiserver.key"), "\n")[1]
 	contains(t, p.imgforge(0, "apply --node m1 --yes"),
 		"restart pod kube-controller-manager-m1", "+(valid until", "!restart kubelet", "!PRIVATE KEY", "!LS0t", "!"+key)
-	if now := strings.Fields(p.m1.Must(pods)); now[0] != former[0] || now[1] == former[1] || now[2] == former[2] {
+	if now := strings.Fields(p.m1.Must(pods)); now[0] != former[0] || now[1] != former[1] || now[2] == former[2] {
 		t.Errorf("etcd, the API server and the scheduler were the containers %s, and are %s", former, now)
 	}
 	renewed := snapshot(p.m1)

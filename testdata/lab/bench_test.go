@@ -91,3 +91,20 @@ func BenchmarkThreeMastersAndAWorker(b *testing.B) {
 		b.ReportMetric(slices.Sorted(slices.Values(values))[len(values)/2], unit)
 	}
 }
+
+// BenchmarkRenewCertificates renews every certificate, and applies them with the default checks of health.
+func BenchmarkRenewCertificates(b *testing.B) {
+	c := newCluster(b, benchNodes...)
+	c.powerOn(benchNodes...)
+	c.awaitReady(benchNodes...)
+	c.awaitVoters(threeMasters...)
+	c.awaitServing(threeMasters...)
+	client := c.strictClient()
+	for b.Loop() {
+		c.imgforge(0, "certs renew")
+		contains(b, c.timedApply("--all --settle=20s"), "m1: applied", "m2: applied", "m3: applied", "w1: applied")
+	}
+	client.verify()
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(b.Elapsed().Seconds()/float64(b.N), "s")
+}

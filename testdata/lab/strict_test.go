@@ -162,7 +162,9 @@ func (s *strictClient) nodesInService() (machines, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	nodes := machines{}
-	isReady := func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue }
+	isReady := func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	}
 	for _, node := range list.Items {
 		if s.from[node.Name] != nil && !node.Spec.Unschedulable && slices.ContainsFunc(node.Status.Conditions, isReady) {
 			nodes[node.Name] = s.from[node.Name]

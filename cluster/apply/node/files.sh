@@ -30,6 +30,12 @@ save_files() {
 
 own() { chown "$2" "$3" && chmod "$1" "$3"; }
 
+# make_key_folder PATH USER: makes the folders of a user's SSH keys as that user, as Ignition does.
+make_key_folder() {
+  [[ $1 == */.ssh/authorized_keys.d/ignition && $2 == *: && ! -d ${1%/*} ]] || return 0
+  (umask 077 && setpriv --reuid="${2%:}" --regid="$(id --group -- "${2%:}")" --clear-groups mkdir -pZ "${1%/*}")
+}
+
 write_files() {
   local i path stock
   echo "writing ${#paths[@]} files"
@@ -39,7 +45,9 @@ write_files() {
     directory)
       { [[ -d $path ]] || rm -f "$path"; } && mkdir -pZ "$path" && own "${modes[i]}" "${owners[i]}" "$path" && label "$path"
       ;;
-    file) own "${modes[i]}" "${owners[i]}" "$work/new/$i" && place "$work/new/$i" "$path" ;;
+    file)
+      make_key_folder "$path" "${owners[i]}" && own "${modes[i]}" "${owners[i]}" "$work/new/$i" && place "$work/new/$i" "$path"
+      ;;
     link) place "$work/new/$i" "$path" ;;
     # ostree keeps the OS's own /etc in /usr/etc.
     absent) if [[ ${paths[i]} == /etc/* && (-f $stock || -L $stock) ]]; then place "$stock" "$path"; else rm -f "$path"; fi ;;

@@ -71,9 +71,14 @@ flush table inet imgforge-handover
 table inet imgforge-handover {
   set held { type inet_proto; flags timeout; }
   set diverted { type inet_proto; flags timeout; }
+  set muted { type inet_proto; flags timeout; }
   chain input {
     type filter hook input priority filter - 10;
     ${vip:+iif != lo $(family_of "$vip") daddr $vip tcp dport $api_port tcp flags & (syn | ack) == syn meta l4proto @held drop}
+  }
+  chain vrrp {
+    type filter hook output priority filter - 10;
+    $ip daddr != ${successor//[][]/} meta l4proto @muted drop
   }
   chain prerouting {
     type nat hook prerouting priority -110;
@@ -124,12 +129,17 @@ stop_api_server() {
   wait "$stopping"
 }
 
-# release_vip fails unless another master answers at the VIP. A keepalived that stops tells the others to take over at once.
+# release_vip fails unless another master answers at the VIP.
+#
+# A keepalived that stops tells the others to take over at once. All would do so in the same instant, and those that then
+# give way would reset their first connections. So only the successor gets that message, which is VRRP (IP protocol 112).
 release_vip() {
   local host=$vip deadline=$((SECONDS + 30))
   holds_vip || { let_in held && return; }
   [[ $vip != *:* ]] || host="[$vip]"
   echo "moving the VIP"
+  ! grep -qFw -- "${successor//[][]/}" /etc/keepalived/keepalived.conf ||
+    nft add element inet imgforge-handover muted '{ 112 timeout 5s }'
   systemctl try-restart keepalived.service
   let_in held
   until ! holds_vip && curl --silent --insecure --globoff --noproxy '*' --max-time 2 --output /dev/null \
@@ -145,18 +155,24 @@ hand_over_api() {
   release_vip
 }
 
-# step_aside VIP prepares a reboot. The kubelet would start the API server again, so it is stopped, for two minutes at most.
-request_step_aside() {
-  local vip=$1 container status=0
-  hand_over_etcd >&2 || { echo "no other member of etcd takes over as its leader" >&2 && return 1; }
-  find_successor || return 0
-  systemctl --quiet stop imgforge-step-back.timer 2>/dev/null
-  systemd-run --quiet --collect --unit=imgforge-step-back --on-active=2min --timer-property=AccuracySec=1s \
-    systemctl start kubelet.service && systemctl stop kubelet.service || return
+# stop_serving_api is hand_over_api for a master that is about to go. It stops the kubelet, which would undo it.
+stop_serving_api() {
+  local container status=0
+  systemctl stop kubelet.service || return
   container=$(crictl ps --quiet --name='^kube-apiserver$' --label=io.kubernetes.pod.namespace=kube-system) &&
     hand_over_api "$container" 60 >&2 || status=1
   let_in diverted # a load balancer must see that this master is down
   return "$status"
+}
+
+# step_aside VIP prepares a reboot. If none follows within two minutes, a timer starts the kubelet again.
+request_step_aside() {
+  local vip=$1
+  hand_over_etcd >&2 || { echo "no other member of etcd takes over as its leader" >&2 && return 1; }
+  find_successor || return 0
+  systemctl --quiet stop imgforge-step-back.timer 2>/dev/null
+  systemd-run --quiet --collect --unit=imgforge-step-back --on-active=2min --timer-property=AccuracySec=1s \
+    systemctl start kubelet.service && stop_serving_api
 }
 
 request_step_back() {

@@ -22,18 +22,41 @@ each_pod() {
 
 note_pod() { [[ $action == watch ]] || former[$namespace/$name]=$(containers --all 2>/dev/null) || true; }
 
-# note_pods remembers the containers that must end. It also stops the kubelet where that could not replace a pod:
-# without the API the kubelet never lets go of the former pod, and with an API server that has lost its etcd it hangs
-# for minutes. This script then stops the former pods, and the kubelet starts as it does after a reboot.
+# has_pod ACTIONS NAME succeeds if one of the actions, which are joined by |, is planned for a pod of the control plane.
+has_pod() { grep -qE "^($1) kube-system $2-$node " < <(printf '%s\n' "${pods[@]}"); }
+
+# plan_handover sets successor if the API server is to stop, and another can take over; see handover.sh.
+# A keepalived that restarts gives up the VIP, and only an API server that stops can first close the connections to it.
+plan_handover() {
+  local server="kube-system kube-apiserver-$node "
+  successor=''
+  if has_pod 'restart|replace' kube-apiserver; then
+    find_successor
+  elif [[ " ${restart[*]} " == *' keepalived.service '* ]] && holds_vip && find_successor; then
+    pods=("${pods[@]/#watch $server/restart $server}")
+  fi
+  ! has_pod 'restart|replace' etcd || hand_over_etcd
+}
+
+# note_pods remembers the containers that must end. It also stops the kubelet for a handover, and where that could not
+# replace a pod: without the API the kubelet never lets go of the former pod, and with an API server that has lost its etcd
+# it hangs for minutes. This script then stops the former pods, and the kubelet starts as it does after a reboot.
 note_pods() {
-  local replaced
   former=() without_kubelet=''
+  plan_handover
   each_pod note_pod
-  replaced=$(printf '%s\n' "${pods[@]}" | grep -E '^(replace|remove) ') || return 0
-  if [[ $replaced == *" kube-system etcd-$node "* ]] || ! readiness >/dev/null; then
+  if [[ $successor ]] || has_pod 'replace|remove' etcd ||
+    { grep -qE '^(replace|remove) ' < <(printf '%s\n' "${pods[@]}") && ! readiness >/dev/null; }; then
     without_kubelet=yes
     manage stop kubelet.service
   fi
+}
+
+is_api_server() { [[ $namespace/$name == "kube-system/kube-apiserver-$node" ]]; }
+
+end_diversion() {
+  [[ -z $diverting ]] || let_in diverted
+  diverting=''
 }
 
 is_former() { [[ ${former[$namespace/$name]:-} == *"$1"* ]]; }
@@ -49,7 +72,14 @@ stop_former() {
 restart_pod() {
   [[ $action != watch ]] || return 0
   echo "$action pod $name"
+  if [[ $successor ]] && is_api_server; then
+    diverting=yes
+    hand_over_api "$(containers 2>/dev/null)" "$timeout"
+  fi
   [[ $action != restart && -z $without_kubelet ]] || stop_former
+  # The kubelet takes a stopped container for a crash, and waits up to five minutes if it was not the first.
+  [[ $action != restart ]] || xargs --no-run-if-empty crictl rm --keep-logs <<<"${former[$namespace/$name]}" &>/dev/null
+  return 0
 }
 
 restart_pods() { each_pod restart_pod; }
@@ -92,7 +122,22 @@ examine_pod() {
     curl --silent --fail --insecure --globoff --noproxy '*' --max-time 15 --output /dev/null "$probe" ||
       fail "the pod $name fails its probe at $probe" || return
   done
+  ! is_api_server || end_diversion
   fingerprint+=$(sort <<<"$ids")
+}
+
+# examine_certificate FILE tries out a certificate that the API server or etcd reads again without a restart.
+examine_certificate() {
+  local pki=/etc/kubernetes/pki server
+  if [[ $1 != "$pki/apiserver.crt" ]]; then
+    curl --silent --fail --noproxy '*' --max-time 15 --output /dev/null --cacert "$pki/etcd/ca.crt" \
+      --cert "$pki/apiserver-etcd-client.crt" --key "$pki/apiserver-etcd-client.key" "$own_etcd/version" ||
+      fail "the API server's certificate and etcd's do not let them connect"
+  elif grep -qF -- "--tls-cert-file=$1" /etc/kubernetes/manifests/kube-apiserver.yaml; then
+    server=$(sed -n 's|^SERVER=https://||p' /etc/imgforge/apply.env)
+    [[ $(timeout 15 openssl s_client -connect "$server" </dev/null 2>/dev/null | openssl x509 2>/dev/null) == \
+      "$(openssl x509 -in "$1")" ]] || fail "the API server does not serve the certificate in $1"
+  fi
 }
 
 # examine_unit UNIT STATES
@@ -111,7 +156,7 @@ readiness() {
 
 # examine checks the node once. It sets fault, or else fingerprint, which stays the same while nothing restarts.
 examine() {
-  local unit ready
+  local unit file ready
   fingerprint='' failing=''
   for unit in "${required[@]}"; do
     examine_unit "$unit" active || return
@@ -120,6 +165,9 @@ examine() {
     examine_unit "$unit" 'active|inactive' || return
   done
   each_pod examine_pod || return
+  for file in "${certificates[@]}"; do
+    examine_certificate "$file" || return
+  done
   [[ $kubernetes ]] || return 0
   ready=$(readiness) || fail "the API does not answer the kubelet's credentials" || return
   [[ $ready == True || -e $work/old/not-ready ]] || fail "the node is not Ready"
@@ -149,6 +197,7 @@ await_health() {
   local began=$SECONDS since=$SECONDS steady=- reported='' crash_loop=''
   [[ $wait ]] || return 0
   while [[ $undoing || ! -L $work/decision ]]; do
+    note_new_etcd
     if examine; then
       [[ $fingerprint == "$steady" ]] || steady=$fingerprint since=$SECONDS
       ((SECONDS - since < settle)) || { echo "healthy" && return; }

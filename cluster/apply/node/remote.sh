@@ -23,6 +23,9 @@ request_facts() {
   echo "kubelet $(kubelet --version 2>/dev/null)"
   # shellcheck source=/dev/null
   (source /usr/lib/os-release && echo "os ${OSTREE_VERSION:-}")
+  # The second field may be a password's hash.
+  sed 's/:[^:]*/:/; s/^/user /' /etc/passwd
+  sed 's/:[^:]*/:/; s/^/group /' /etc/group
   etcd_wait | sed 's/^/etcd-wait /'
   if [[ -e /etc/kubernetes/manifests/etcd.yaml ]]; then
     etcd_call "$own_etcd/v3/cluster/member/list" '{}' | jq -r '"etcd-members \(.)"'
@@ -78,16 +81,21 @@ request_resume() {
   cat "$work/id" && detach resume
 }
 
+request_remove() { rm -f -- "$1"; }
+
+request_restart_kubelet() { systemctl try-restart --no-block kubelet.service; }
+
 is_ours() { [[ $(cat "$work/id" 2>/dev/null) == "$1" ]]; }
 
-# status ID SEEN PAUSE waits a while for the log to grow, and prints the state and the lines after the first SEEN.
+# status ID SEEN waits a while for the log to grow, and prints the state and the lines after the first SEEN.
 request_status() {
-  local round lines
+  local round lines state
   is_ours "$1" || { echo none && return; }
-  for ((round = 0; round < 10; round++)); do
+  for ((round = 0; round < 50; round++)); do
     mapfile -t lines <"$work/log"
-    [[ ${#lines[@]} -le $2 && $(<"$work/state") == running ]] || break
-    sleep "$3"
+    state=$(<"$work/state")
+    [[ ${#lines[@]} -le $2 && ($state == running || $state == healthy && -L $work/decision) ]] || break
+    sleep 0.2
   done
   current_state
   tail --lines="+$(($2 + 1))" "$work/log"

@@ -8,7 +8,7 @@
 set -uo pipefail
 umask 022
 work=${0%/*}
-for part in plan files health etcd objects; do
+for part in plan files accounts health etcd etcd-minor handover objects; do
   # shellcheck source=/dev/null
   source "$work/$part.sh"
 done
@@ -18,6 +18,7 @@ decision() { readlink "$work/decision"; }
 
 # finish STATE removes the copies, which hold keys, unless they are still needed.
 finish() {
+  end_diversion
   sync --file-system "$work" /var
   set_state "$1"
   [[ $1 == stuck ]] || rm -rf "$work"/{new,old,objects,cache}
@@ -87,6 +88,7 @@ change() {
   local units
   mapfile -t units < <(units_that_were '^(active|activating|reloading)' "${stop[@]}")
   manage stop "${paused[@]}" "${units[@]}" && manage disable "${disable[@]}" || return
+  put_accounts || { echo "failed: the accounts cannot be set up" && return 1; }
   note_pods
   write_files || return
   [[ -z $reload ]] || systemctl daemon-reload || return
@@ -101,6 +103,7 @@ change() {
 undo() {
   local units status=0
   undo_objects || status=1
+  keep_new_etcd || return
   plan_backward
   note_pods
   mapfile -t units < <(units_that_were '^inactive' "${start[@]}")
@@ -109,6 +112,7 @@ undo() {
   mapfile -t units < <(units_that_were ' (disabled|not-found|masked)$|^\w+$' "${enable[@]}")
   manage disable "${units[@]}" 2>/dev/null # its file may never have been written
   restore_files || status=1
+  restore_accounts || status=1
   [[ -z $reload ]] || systemctl daemon-reload || status=1
   mapfile -t units < <(units_that_were ' enabled$' "${enable[@]}" "${disable[@]}")
   manage reenable "${units[@]}" || status=1
@@ -134,6 +138,7 @@ roll_back() {
 keep() {
   set_state running
   prune_objects
+  delete_accounts
   finish kept
 }
 
@@ -142,7 +147,7 @@ await_decision() {
   sync --file-system "$work" /var
   set_state healthy
   until [[ -L $work/decision ]] || ((SECONDS >= deadline)); do
-    sleep "$pause"
+    sleep 0.2
   done
   ! ln -s undo "$work/decision" 2>/dev/null || echo "imgforge did not log in again to confirm the change"
   [[ $(decision) == keep ]]
@@ -158,7 +163,7 @@ forward() {
   plan_backward
   note_health
   plan_forward
-  save_files && save_sysctls && save_units && sync --file-system "$work" &&
+  save_files && save_accounts && save_sysctls && save_units && sync --file-system "$work" &&
     touch "$work/old/saved" && sync "$work/old" || finish refused
   change && await_decision && keep
   roll_back
@@ -170,6 +175,6 @@ resume() {
   roll_back
 }
 
-undoing='' watched=()
+undoing='' diverting='' watched=()
 keep_released_running
 "$1"

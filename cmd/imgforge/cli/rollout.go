@@ -61,6 +61,7 @@ func (a *app) connect(
 	}
 	f.client.Checkout, err = apply.CheckoutOf(ctx, a.dir)
 	api, disconnect := login.API(masters)
+	f.client.API = api
 	reboots = &reboot.Client{Client: &f.client, API: api, Masters: masters,
 		DrainTimeout: f.drainTimeout, BootTimeout: f.bootTimeout, Force: f.force}
 	return reboots, func() { disconnect(); closeKeys() }, err

@@ -11,6 +11,8 @@ import (
 
 // Every master starts as a backup and never preempts, so the address moves only
 // when its holder fails. The check sends no credential, so it need not verify.
+// It passes while an API server serves out its shutdown delay, because moving the
+// address would cut the connections that the API server is about to close in order.
 //
 // The holder repeats its gratuitous ARP, so that after two masters have both held
 // the address, no neighbour keeps the wrong one's MAC address for long.
@@ -24,7 +26,7 @@ const keepalivedConfig = `global_defs {
 }
 
 vrrp_script apiserver {
-  script "/usr/bin/curl --silent --fail --insecure --max-time 3 --output /dev/null https://127.0.0.1:%d/readyz"
+  script "/usr/bin/curl --silent --fail --insecure --max-time 3 -o /dev/null https://127.0.0.1:%d/readyz?exclude=shutdown"
   interval 2
   timeout 4
   rise 1

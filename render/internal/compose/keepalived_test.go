@@ -28,7 +28,7 @@ func TestKeepalived(t *testing.T) {
 	n := nodes["m2"]
 	wantKeepalived(t, n, "unicast_src_ip 192.0.2.12 unicast_peer { 192.0.2.11 192.0.2.13 }",
 		"virtual_ipaddress { 192.0.2.10/32 }",
-		"virtual_router_id 10", "priority 102", "garp_master_refresh 5", `https://127.0.0.1:6443/readyz"`)
+		"virtual_router_id 10", "priority 102", "garp_master_refresh 5", `https://127.0.0.1:6443/readyz?exclude=shutdown"`)
 	wantLines(t, n.Text(t, vipEnvironment), "VIP=192.0.2.10", "ENDPOINT=192.0.2.10:6443", "ADDRESS=192.0.2.12", "ROUTER_ID=10")
 	wantUnits(t, n, "enabled", "keepalived.service")
 	wantLines(t, n.Text(t, "/etc/systemd/system/keepalived.service"),
