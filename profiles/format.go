@@ -124,6 +124,8 @@ type Waiver struct {
 type NetworkFile struct {
 	LinkFile   `yaml:",inline"`
 	Interfaces []yamlfile.At[InterfaceFile] `yaml:"interfaces" doc:"Further interfaces. Those of one name merge."`
+
+	DHCPRange []Text `yaml:"dhcpRange" doc:"The networks in which a kubelet without a fixed address may get a certificate."`
 }
 
 // LinkFile is what the main interface and the others have in common.
@@ -244,6 +246,10 @@ type PKIFile struct {
 	Algorithm           Text `yaml:"algorithm" doc:"The type of new keys."`
 	CertificateLifetime Text `yaml:"certificateLifetime" doc:"How long certificates last, such as 365d (the default) or 720h."`
 	TokenLifetime       Text `yaml:"tokenLifetime" doc:"How long bootstrap tokens last. Default: 30d."`
+
+	AutoRenew yamlfile.At[bool] `yaml:"autoRenew" doc:"Masters renew their own certificates at half life. Default: true."`
+
+	KubeletServing bool `yaml:"kubeletServingCertificates" doc:"The cluster signs its kubelets' certificates. Default: false."`
 
 	CA           AuthorityFile `yaml:"ca" doc:"Your own authority or intermediate for the cluster."`
 	FrontProxyCA AuthorityFile `yaml:"frontProxyCA" doc:"Your own authority for the aggregation layer."`

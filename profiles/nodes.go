@@ -90,12 +90,15 @@ func (l *loader) finish(p *Project, n *Node) {
 	if n.Role.Kubernetes {
 		l.labels(p, n)
 	}
+	l.servingCertificate(p, n)
 	n.BuiltIn = slices.Clip(n.Role.builtIn)
 	add := func(fragment string, wanted bool) {
 		if wanted {
 			n.BuiltIn = append(n.BuiltIn, l.builtinFragment(fragment))
 		}
 	}
+	add("renew.bu", n.Role.Master && p.PKI.AutoRenew)
+	add("approve.bu", n.Role.Master && p.PKI.KubeletServing)
 	add("pool.bu", n.IsPool())
 	add("proxy.bu", n.HasProxy())
 	add("bridge.bu", n.Role.Kubernetes && p.Kubernetes.CNI == Bridge)

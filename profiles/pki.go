@@ -14,6 +14,10 @@ const day = 24 * time.Hour
 type PKI struct {
 	Algorithm                          string // as kubeadm spells it
 	CertificateLifetime, TokenLifetime time.Duration
+	// AutoRenew has masters renew their own certificates.
+	AutoRenew bool
+	// KubeletServing has the cluster's authority sign the kubelets' serving certificates.
+	KubeletServing bool
 	// Authorities are the user's own, by their names in the secret store.
 	Authorities map[string]AuthorityFile
 }
@@ -23,6 +27,8 @@ func (l *loader) pki(f PKIFile) PKI {
 		Algorithm:           l.choice(f.Algorithm, "key algorithm", keyAlgorithms),
 		CertificateLifetime: l.lifetime(f.CertificateLifetime, 365*day),
 		TokenLifetime:       l.lifetime(f.TokenLifetime, 30*day),
+		AutoRenew:           f.AutoRenew.Or(true),
+		KubeletServing:      f.KubeletServing,
 		Authorities:         map[string]AuthorityFile{},
 	}
 	for name, own := range map[string]AuthorityFile{"ca": f.CA, "front-proxy-ca": f.FrontProxyCA, "etcd-ca": f.EtcdCA} {

@@ -73,6 +73,7 @@ type Node struct {
 	Addresses   []netip.Prefix
 	Connections []Connection // the main one first
 	PodCIDRs    []netip.Prefix
+	DHCPRange   []netip.Prefix // where its address is, if that is not fixed
 	Values      values.Set
 
 	file NodeFile

@@ -174,6 +174,8 @@ func (p *Project) Unrenderable(n *Node) (reason diag.Finding, blocked bool) {
 		return diag.Errorf(k.File.CNI.Pos, "network", "`cni: bridge` has no routes to machines that are not listed").
 			Because(ErrTopology).
 			WithHint("list the workers under `nodes`, or set `cni: flannel` before the first boot"), true
+	case n.IsPool():
+		return p.lacksDHCPRange(n)
 	}
 	return reason, false
 }

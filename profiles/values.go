@@ -32,6 +32,9 @@ func valuesOf(p *Project, n *Node) values.Set {
 	if n.Role.Master && k.Backup != nil {
 		k.Backup.describe(set)
 	}
+	if n.Role.Master && p.PKI.AutoRenew {
+		describeRenewal(set, p, n)
+	}
 	if !n.IsPool() {
 		set["node.name"] = n.Name
 	}

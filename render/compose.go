@@ -93,7 +93,7 @@ func (w *Workspace) composeNode(
 	} else if i := slices.IndexFunc(tokens, func(t secrets.Token) bool { return t.Role == n.Role.Name }); i >= 0 {
 		r.Token, r.Expires = &tokens[i], tokens[i].Expires
 	}
-	for _, credential := range s.Credentials {
+	for _, credential := range w.limitsOfBoot(n, s) {
 		if until := credential.Certificate.NotAfter; r.Expires.IsZero() || until.Before(r.Expires) {
 			r.Expires = until
 		}

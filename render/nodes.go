@@ -19,7 +19,7 @@ import (
 type Rendered struct {
 	Node    *profiles.Node
 	Config  *ignition.Config
-	Expires time.Time      // when the first of its certificates or its token expires; zero if it has none
+	Expires time.Time      // when the first certificate or token expires that it needs in order to boot; zero if none
 	Token   *secrets.Token // a pool's
 	HostKey string         // the public half; empty for a pool
 

@@ -2,6 +2,8 @@ package render
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/imgforge/imgforge/internal/secrets"
@@ -54,4 +56,12 @@ func (w *Workspace) Renew(ctx context.Context, r Renewal) ([]secrets.Expiry, err
 		return nil, err
 	}
 	return store.Issued, w.commit(store)
+}
+
+// limitsOfBoot returns the credentials that must be valid when a node's config boots.
+func (w *Workspace) limitsOfBoot(n *profiles.Node, s kube.Secrets) []secrets.Credential {
+	if w.Cluster.RenewsItself(n) {
+		return slices.Collect(maps.Values(s.Authorities))
+	}
+	return slices.Collect(maps.Values(s.Credentials))
 }

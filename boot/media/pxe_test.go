@@ -46,7 +46,8 @@ boot
 
 	records, err := imagerecord.Media(s.OutDir)
 	must(t, err)
-	if len(records) != 1 || time.Until(records[0].Expires).Round(24*time.Hour) != 365*24*time.Hour {
+	// A master renews its certificates at boot, so its medium lasts as long as the authorities.
+	if len(records) != 1 || time.Until(records[0].Expires).Round(24*time.Hour) != 3650*24*time.Hour {
 		t.Fatalf("records: %+v", records)
 	}
 	contains(t, records[0].Command, "imgforge build --node m1 --format pxe --url "+setURL+"/ --karg console=ttyS0")

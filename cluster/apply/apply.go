@@ -99,7 +99,7 @@ func (c *Client) Plan(ctx context.Context, t *cluster.Target, resume bool) (*Pla
 		}
 		return c.Plan(ctx, t, true)
 	}
-	p := c.newPlan(t, node)
+	p := c.planWithKubelets(ctx, conn, t, node)
 	if !c.AllowOlder {
 		p.refuseOlder(c.Checkout)
 	}

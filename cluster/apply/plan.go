@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/cluster/diff"
@@ -35,6 +36,8 @@ type Plan struct {
 	Held     []string  `json:"held,omitempty"`
 	Warnings diag.List `json:"warnings,omitempty"`
 	Steps    []string  `json:"steps,omitempty"`
+	// AwaitsKubelets is set if the node's API server is not to verify the kubelets yet, as some lack their certificates.
+	AwaitsKubelets bool `json:"awaitsKubelets,omitempty"`
 
 	target        *cluster.Target
 	node          observed
@@ -92,6 +95,7 @@ func (c *Client) newPlan(t *cluster.Target, node observed) *Plan {
 		p.settlePrograms(c.Scope == Host)
 	}
 	p.findBefore()
+	p.acceptRenewed(time.Now())
 	p.narrow(c.Scope)
 	p.noteSoftware()
 	p.Changes = append([]diff.Change{}, diff.NewComparer(t.Redactor).Between(p.before, p.after, node.recorded)...)

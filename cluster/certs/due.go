@@ -42,7 +42,7 @@ func Due(all []expiry.Expiry, now time.Time, within, tokensWithin time.Duration)
 		if e.Token {
 			window = tokensWithin
 		}
-		if !e.Unused && !e.Expires.After(now.Add(window)) {
+		if !e.Unused && !e.SelfRenewed && !e.Expires.After(now.Add(window)) {
 			due[e.File] = append(due[e.File], e)
 			if len(due[e.File]) == 1 {
 				files = append(files, e.File)

@@ -14,9 +14,11 @@ import (
 	"github.com/imgforge/imgforge/cluster/clustertest"
 )
 
-func TestLiveFindingsAreGroupedByNode(t *testing.T) {
-	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	line := func(file string, from, until int) string {
+var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// answerLines returns what makes a line of a node's answer, for a certificate whose dates are in days from now.
+func answerLines(t *testing.T) func(file string, from, until int) string {
+	return func(file string, from, until int) string {
 		public, private, _ := ed25519.GenerateKey(nil)
 		c := &x509.Certificate{NotBefore: now.AddDate(0, 0, from), NotAfter: now.AddDate(0, 0, until),
 			BasicConstraintsValid: true, IsCA: strings.HasSuffix(file, "ca.crt")}
@@ -26,6 +28,36 @@ func TestLiveFindingsAreGroupedByNode(t *testing.T) {
 		}
 		return file + " " + base64.StdEncoding.EncodeToString(der) + "\n"
 	}
+}
+
+func TestACertificateThatRenewsItselfIsDueOnlyWhenOverdue(t *testing.T) {
+	const master, kubelet = "/etc/kubernetes/pki/apiserver.crt", "/var/lib/kubelet/pki/kubelet-server-current.pem"
+	line := answerLines(t)
+	for name, test := range map[string]struct {
+		answer string
+		trust  bool
+		hint   string
+	}{
+		"a master in time":        {"renews\n" + line(master, -99, 11), true, ""},
+		"a master that is late":   {"renews\n" + line(master, -99, 9), true, "imgforge-renew"},
+		"a master without timer":  {line(master, -99, 11), true, "certs renew"},
+		"a window of the user's":  {"renews\n" + line(master, -99, 11), false, "certs renew"},
+		"an authority":            {"renews\n" + line("/etc/kubernetes/pki/ca.crt", -99, 11), true, "--authorities"},
+		"a kubelet in time":       {line(kubelet, -35, 5), true, ""},
+		"a kubelet that has none": {line(kubelet, -37, 3), true, "imgforge-approve"},
+	} {
+		node := clustertest.Node(t, "m1", clustertest.Requests(func(string) string { return test.answer }))
+		node.CertificateLifetime = 40 * 24 * time.Hour
+		findings, err := certs.CheckLive(t.Context(), cluster.Login{}, []*cluster.Target{node}, now,
+			certs.Window{Within: certs.UsualWindow, TrustRenewal: test.trust})
+		if err != nil || (len(findings) == 0) != (test.hint == "") || !strings.Contains(findings.Error(), test.hint) {
+			t.Errorf("%s: %v, %v", name, findings, err)
+		}
+	}
+}
+
+func TestLiveFindingsAreGroupedByNode(t *testing.T) {
+	line := answerLines(t)
 	node := func(name, answer string) *cluster.Target {
 		return clustertest.Node(t, name, clustertest.Requests(func(string) string { return answer }))
 	}
@@ -41,7 +73,7 @@ func TestLiveFindingsAreGroupedByNode(t *testing.T) {
 		node("w3", line(kubelet, 1, 300)),
 		node("w4", kubelet+" \n"),
 		impostor,
-	}, now, 30*24*time.Hour)
+	}, now, certs.Window{Within: certs.UsualWindow})
 	want := [][]string{
 		{"m1: " + pki + "apiserver.crt expires on 2030-01-11", "in 10d; also due: admin.conf, ca.crt [expiring]",
 			"renew --node m1", "renew --authorities"},

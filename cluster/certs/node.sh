@@ -6,11 +6,12 @@
 report() { echo "$1 $(openssl x509 -outform DER 2>/dev/null | base64 --wrap=0)"; }
 report_file() { report "$1" < <(cat "$1"); }
 
-# certificates prints a line for each certificate that Kubernetes uses on this node.
+# certificates prints a line for each certificate that Kubernetes uses on this node, after "renews" if it renews its own.
 request_certificates() {
   local file
   command -v openssl >/dev/null || { echo "it has no openssl" >&2 && return 1; }
-  for file in /etc/kubernetes/pki/{,etcd/}*.crt /var/lib/kubelet/pki/kubelet-server-current.pem; do
+  ! systemctl is-active --quiet imgforge-renew.timer || echo renews
+  for file in /etc/kubernetes/pki/{,etcd/}*.crt; do
     [[ ! -e $file ]] || report_file "$file"
   done
   for file in /etc/kubernetes/{admin,super-admin,controller-manager,scheduler}.conf; do
@@ -18,6 +19,9 @@ request_certificates() {
     kubectl --kubeconfig="$file" config view --raw --minify --flatten --output=json |
       jq --raw-output '.users[0].user["client-certificate-data"] | @base64d' | report "$file"
   done
-  # Every node needs this one, so it is reported even if it is missing.
+  # The kubelet needs these, so they are reported even if they are missing.
+  if grep -qrsx 'serverTLSBootstrap: true' /var/lib/kubelet/config.yaml /etc/kubernetes/kubelet.conf.d; then
+    report_file /var/lib/kubelet/pki/kubelet-server-current.pem
+  fi
   report_file /var/lib/kubelet/pki/kubelet-client-current.pem
 }

@@ -54,7 +54,7 @@ var readers = []struct {
 	{regexp.MustCompile(`^/etc/containers/(registries|storage)\.conf`), restart("crio.service")},
 	{regexp.MustCompile(`^/var/lib/kubelet/[^/]*\.(yaml|env)$|^/etc/kubernetes/(bootstrap-)?kubelet\.conf`),
 		restart(KubeletUnit)},
-	{regexp.MustCompile(`^/etc/kubernetes/pki/kubelet-client\.pem$`),
+	{regexp.MustCompile(`^/etc/kubernetes/pki/kubelet-(client|server)\.pem$`),
 		Effect{Cost: Nothing, Note: "the kubelet rotates its own, and falls back on this one"}},
 	{regexp.MustCompile(`^/etc/imgforge/manifests/`), Effect{Cost: Nothing, Note: "goes through the API"}},
 	// These are read at each use, or only by a first boot. etcd reads its certificates for each connection.
@@ -64,6 +64,7 @@ var readers = []struct {
 		`^/etc/imgforge/(check-payload\.sh|hostname\.sh|later-images|etcd\.(sh|env)|etcd-(pod|container)\.json)$`),
 		Effect{Cost: Nothing}},
 	{regexp.MustCompile(`^/etc/systemd/system/imgforge-(payload|hostname|unpack|etcd-promote)\.service$`), Effect{Cost: Nothing}},
+	{regexp.MustCompile(`^/etc/(imgforge/renew\.sh|systemd/system/imgforge-renew\.service)$`), Effect{Cost: Nothing}},
 	{exactly(nodestate.UnitDir + "kubelet.service.d/20-imgforge-etcd.conf"), Effect{Cost: Nothing}},
 	// These are read only at boot.
 	{regexp.MustCompile(`^/boot/|^/var/lib/extensions/|^/etc/((fs|crypt)tab$|multipath|vconsole\.conf$)`), Effect{Cost: Reboot}},

@@ -18,9 +18,6 @@ import (
 //go:embed node.sh
 var script string
 
-// certificateWarning is how long before its end a certificate is a problem. It is the default of `certs check`.
-const certificateWarning = 30 * 24 * time.Hour
-
 // Readiness is what the Kubernetes API says of a node.
 type Readiness string
 
@@ -134,7 +131,7 @@ func (n *Node) readCertificates(ctx context.Context, login cluster.Login, now ti
 	if len(has.Certificates) > 0 {
 		n.Certificate = &has.Certificates[0]
 	}
-	for _, finding := range has.Due(now, certificateWarning) {
+	for _, finding := range has.Due(now, certs.Window{Within: certs.UsualWindow, TrustRenewal: true}) {
 		n.problemf("%s", strings.TrimPrefix(finding.Message, n.Name+": "))
 	}
 }

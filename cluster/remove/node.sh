@@ -6,7 +6,7 @@ request_ping() { :; }
 # each_unit VERB runs systemctl on those of the cluster's units that this node has. The VIP moves first.
 each_unit() {
   local unit
-  for unit in keepalived imgforge-apply imgforge-etcd-watch kubelet; do
+  for unit in keepalived imgforge-apply imgforge-approve imgforge-etcd-watch kubelet; do
     [[ ! -e /etc/systemd/system/$unit.service ]] || systemctl --quiet "$1" "$unit.service" || return
   done
 }

@@ -38,6 +38,9 @@ const tokenName = "bootstrap-token"
 
 // Inventory is what a store holds that expires.
 type Inventory struct {
+	// SelfRenewed has the holder's and the certificate's name of each that was issued for a node which renews it.
+	SelfRenewed map[[2]string]bool
+
 	Expiries    []Expiry
 	Authorities []*x509.Certificate // the former ones too
 	// Dropped is when each subject's former key was last dropped.
@@ -90,6 +93,7 @@ func Inspect(dir string, keyring *Keyring, now time.Time) (inventory Inventory, 
 		}
 		inventory.Expiries = append(inventory.Expiries, found...)
 	}
+	inventory.SelfRenewed = s.selfRenewed()
 	return inventory, nil
 }
 

@@ -171,6 +171,9 @@ func (h *holder) credential(r Request) (Credential, error) {
 		return have, nil
 	}
 	s.noteReissue(r.Name, h.name, reason)
+	if extended, ok := h.extend(r, have, issued); ok {
+		return extended, nil
+	}
 	return h.replace(r, issued)
 }
 
@@ -192,8 +195,7 @@ func (h *holder) replace(r Request, issued time.Time) (Credential, error) {
 	if err != nil {
 		return Credential{}, err
 	}
-	certificate := firstBlock([]byte(credential.CertificatePEM))
-	certificate.Headers[issuedHeader] = issued.UTC().Format(time.RFC3339)
+	certificate := stamp(firstBlock([]byte(credential.CertificatePEM)), r, issued)
 	h.put(r.Name, certificate, firstBlock([]byte(credential.KeyPEM)))
 	s.Issued = append(s.Issued, h.expiry(r.Name, credential.Certificate))
 	return credential, nil

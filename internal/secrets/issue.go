@@ -26,6 +26,8 @@ type Request struct {
 	Organization   []string
 	Server, Client bool
 	Hosts          []string // DNS names and IP addresses
+	// SelfRenewed is set if the holder signs the certificate again by itself, with the same key.
+	SelfRenewed bool
 
 	forUser bool
 }

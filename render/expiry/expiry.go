@@ -32,6 +32,8 @@ type Expiry struct {
 	Unused bool `json:"unused"`
 	// Command is the command that renews it.
 	Command string `json:"command"`
+	// SelfRenewed is true if its node renews it, so that the expiry of the stored one does no harm.
+	SelfRenewed bool `json:"selfRenewed,omitempty"`
 }
 
 // List returns what expires in the store and in the output folder. It changes nothing.
@@ -49,7 +51,10 @@ func List(ctx context.Context, w *render.Workspace) ([]Expiry, error) {
 	}
 	var all []Expiry
 	for _, e := range inventory.Expiries {
-		all = append(all, describeStored(w, e, nodes[e.Holder]))
+		described := describeStored(w, e, nodes[e.Holder])
+		described.SelfRenewed = e.Kind == secrets.KindNode && !described.Unused &&
+			w.Cluster.RenewsItself(nodes[e.Holder]) && inventory.SelfRenewed[[2]string{e.Holder, e.Name}]
+		all = append(all, described)
 	}
 	rendered, err := renderedExpiries(ctx, w, inventory.Authorities)
 	if err != nil {

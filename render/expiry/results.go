@@ -24,6 +24,7 @@ import (
 	"github.com/imgforge/imgforge/layers/imagerecord"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render"
+	"github.com/imgforge/imgforge/render/kube"
 )
 
 // renderedExpiries reads the configs in the output folder, which may be older than the store.
@@ -61,11 +62,13 @@ var secretExpiration = regexp.MustCompile(`(?m)^ *expiration: "?([^"\s]+)`)
 
 // validityOf returns the period in which all of an Ignition config's certificates are valid. Only the given authorities and
 // what they have signed count. The times are zero if there is no such certificate, as with throwaway secrets.
+// The end of a certificate that the node renews at boot does not count.
 func validityOf(ign []byte, authorities []*x509.Certificate) (from, until time.Time, err error) {
 	var config types.Config
 	if json.Unmarshal(ign, &config) != nil {
 		return from, until, errors.New("it is damaged")
 	}
+	renews := slices.ContainsFunc(config.Storage.Files, func(f types.File) bool { return f.Path == kube.RenewalScript })
 	for _, file := range config.Storage.Files {
 		mayHoldOne := slices.Contains([]string{".crt", ".pem", ".conf"}, filepath.Ext(file.Path))
 		if !strings.HasPrefix(file.Path, "/etc/kubernetes/") || !mayHoldOne {
@@ -81,6 +84,7 @@ func validityOf(ign []byte, authorities []*x509.Certificate) (from, until time.T
 					bytes.Equal(c.RawIssuer, ca.RawSubject) && c.CheckSignatureFrom(ca) == nil
 			}
 			endsFirst, startsLast := until.IsZero() || c.NotAfter.Before(until), c.NotBefore.After(from)
+			endsFirst = endsFirst && !(renews && kube.Renewable(file.Path))
 			if !endsFirst && !startsLast || !slices.ContainsFunc(authorities, ours) {
 				continue
 			}
@@ -117,7 +121,7 @@ func mediaExpiries(w *render.Workspace, nodes map[string]*profiles.Node) (all []
 		holder := cmp.Or(m.Node, m.Role)
 		n := nodes[holder]
 		stored := secrets.Expiry{Kind: KindMedium, Holder: holder, Name: string(m.Format), File: m.Path, Expires: m.Expires}
-		all = append(all, Expiry{stored, n != nil && n.IsPool(), n == nil, m.Command})
+		all = append(all, Expiry{Expiry: stored, Token: n != nil && n.IsPool(), Unused: n == nil, Command: m.Command})
 	}
 	return all, err
 }

@@ -27,7 +27,8 @@ var labProject = map[string]string{
 	"cluster.yaml": `
 version: 1
 kubernetes: {version: 1.34.3, cni: flannel}
-network: {gateway: 192.0.2.1, dns: [192.0.2.1]}
+pki: {kubeletServingCertificates: true}
+network: {gateway: 192.0.2.1, dns: [192.0.2.1], dhcpRange: [192.0.2.0/24]}
 kubelet: {maxPods: 50, kubeReserved: {cpu: 1}}
 nodes:
   - {name: m1, role: master, address: 192.0.2.11/24}
@@ -99,7 +100,11 @@ func TestRealCluster(t *testing.T) {
 	})
 	t.Run("kube-proxy accepts its configuration", func(t *testing.T) { checkKubeProxy(t, m) })
 	t.Run("a named worker", func(t *testing.T) { checkNamedKubelet(t, link.boot(t, aged, "192.0.2.21/24")) })
-	t.Run("a pool's worker", func(t *testing.T) { checkPoolKubelet(t, link.boot(t, nodes["batch"], "192.0.2.99/24")) })
+	t.Run("a pool's worker", func(t *testing.T) {
+		pooled := link.boot(t, nodes["batch"], "192.0.2.99/24")
+		checkPoolKubelet(t, pooled)
+		checkPoolIsApproved(t, m, pooled)
+	})
 }
 
 // register creates a Node as its kubelet would, under NodeRestriction.

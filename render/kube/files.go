@@ -22,7 +22,8 @@ type Secrets struct {
 var fromStore = regexp.MustCompile(
 	`^/etc/(ssh/ssh_host_ed25519_key(\.pub)?|imgforge/(rotations|manifests/(10-cluster|20-token-.*)\.yaml)|kubernetes/(` +
 		`(admin|super-admin|controller-manager|scheduler|kubelet|bootstrap-kubelet)\.conf|apiserver/encryption\.yaml|pki/(` +
-		`kubelet-client\.pem|sa\.(key|pub)|(ca|signer|front-proxy-(ca|client)|apiserver(-kubelet-client|-etcd-client)?|` +
+		`kubelet-(client|server)\.pem|sa\.(key|pub)|` +
+		`(ca|signer|front-proxy-(ca|client)|apiserver(-kubelet-client|-etcd-client)?|` +
 		`etcd/(ca|server|peer|healthcheck-client))\.(crt|key))))$`)
 
 // FromStore reports whether the node's file at path holds anything that the secret store made.
@@ -65,7 +66,7 @@ func (c *Cluster) NodeFiles(n *profiles.Node, s Secrets, rejoin bool) []ignition
 			c.apiServerFiles(s), c.kubeadmFiles(n), c.objectFiles(n, s),
 			c.membershipFiles(n, rejoin))
 	}
-	return files
+	return append(files, c.servingFiles(n, s)...)
 }
 
 func file(path string, mode int, text, note string) ignition.File {

@@ -56,6 +56,9 @@ func (c *Cluster) apiServerSecurityFlags() map[string]string {
 	if c.Hardened {
 		flags["service-account-extend-token-expiration"] = "false"
 	}
+	if c.project.PKI.KubeletServing {
+		flags[verifyKubeletsFlag] = pkiDir + "/ca.crt"
+	}
 	if c.limitsAnonymous() {
 		flags["authentication-config"] = authenticationFile
 	}

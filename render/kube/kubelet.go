@@ -51,6 +51,7 @@ type kubeletConfig struct {
 	TLSMinVersion           string `yaml:"tlsMinVersion,omitempty"`
 	ResolvConf              string `yaml:"resolvConf,omitempty"`
 	RotateCertificates      bool   `yaml:"rotateCertificates,omitempty"`
+	ServerTLSBootstrap      bool   `yaml:"serverTLSBootstrap,omitempty"`
 	StaticPodPath           string `yaml:"staticPodPath,omitempty"`
 	VolumePluginDir         string `yaml:"volumePluginDir,omitempty"`
 }
@@ -71,6 +72,7 @@ func (c *Cluster) kubeletConfig() kubeletConfig {
 		// /etc/resolv.conf names systemd-resolved's stub, which in a pod is the pod itself.
 		ResolvConf:         "/run/systemd/resolve/resolv.conf",
 		RotateCertificates: true,
+		ServerTLSBootstrap: c.project.PKI.KubeletServing,
 		StaticPodPath:      ManifestDir,
 		VolumePluginDir:    volumePluginDir,
 	}

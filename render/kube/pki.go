@@ -38,10 +38,11 @@ func (c *Cluster) Requests(n *profiles.Node) []secrets.Request {
 	}
 	kubelet := []secrets.Request{{Name: kubeletClient, Signer: secrets.CA,
 		CommonName: "system:node:" + n.Name, Organization: []string{"system:nodes"}, Client: true}}
+	kubelet = append(kubelet, c.servingRequests(n)...)
 	if !n.Role.Master {
 		return kubelet
 	}
-	return slices.Concat(kubelet, c.masterPairs(n), kubeconfigClients)
+	return c.markSelfRenewed(n, slices.Concat(kubelet, c.masterPairs(n), kubeconfigClients))
 }
 
 // masterPairs end up in /etc/kubernetes/pki/NAME.{crt,key}.
@@ -51,13 +52,7 @@ func (c *Cluster) masterPairs(n *profiles.Node) []secrets.Request {
 		own = append(own, address.Addr().String())
 	}
 	api := slices.Concat(own, []string{"kubernetes", "kubernetes.default", "kubernetes.default.svc",
-		"kubernetes.default.svc." + c.Domain, c.serviceAddress(1).String()})
-	for _, name := range c.File.APIServer.CertSANs {
-		api = append(api, strings.ToLower(strings.TrimSpace(name.Value)))
-	}
-	if c.Endpoint.Host != "" {
-		api = append(api, c.Endpoint.Host)
-	}
+		"kubernetes.default.svc." + c.Domain, c.serviceAddress(1).String()}, c.APIHosts())
 	return []secrets.Request{
 		{Name: "apiserver", Signer: secrets.CA, CommonName: apiServer, Server: true, Hosts: api},
 		// Its rights come from a binding that covers kubelets alone, as in newer kubeadm.

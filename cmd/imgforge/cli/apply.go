@@ -98,6 +98,9 @@ func (a *app) apply(ctx context.Context, f applyFlags, stdin io.Reader) error {
 		}
 	}
 	err = a.confirmAndRun(ctx, f, nodes, options, stdin)
+	if err == nil {
+		nodes, err = a.verifyKubelets(ctx, f, nodes, stdin)
+	}
 	a.printFindings(nodes.Warnings())
 	if !f.dryRun {
 		if err := nodes.RecordMasters(ctx, a.dir); err != nil {

@@ -100,6 +100,8 @@ func (a *app) printCerts(all []expiry.Expiry) error {
 		}
 		if e.Unused {
 			left += " (unused)"
+		} else if e.SelfRenewed {
+			left += " (the node renews it)"
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", e.Kind, diag.Printable(cmp.Or(e.Holder, "-")),
 			diag.Printable(e.Name), secrets.Date(e.Expires), left)

@@ -44,6 +44,9 @@ func (a *app) checkLiveCerts(cmd *cobra.Command, f *liveCertsFlags, choice nodeC
 		if err != nil {
 			return err
 		}
+		for _, t := range targets {
+			t.CertificateLifetime = w.Project.PKI.CertificateLifetime
+		}
 		return f.setAddresses(w.Project, targets)
 	})
 	if err != nil {
@@ -54,7 +57,8 @@ func (a *app) checkLiveCerts(cmd *cobra.Command, f *liveCertsFlags, choice nodeC
 	if err != nil {
 		return err
 	}
-	findings, err := certs.CheckLive(cmd.Context(), login, targets, a.now(), within)
+	window := certs.Window{Within: within, TrustRenewal: !cmd.Flags().Changed("within")}
+	findings, err := certs.CheckLive(cmd.Context(), login, targets, a.now(), window)
 	if err != nil {
 		return err
 	}

@@ -51,7 +51,7 @@ func (o renderOutcome) advise(w *render.Workspace) string {
 	} else if slices.ContainsFunc(o.changed, func(r render.Rendered) bool { return !r.Node.IsPool() }) {
 		add("Nodes that already run get new settings from `imgforge apply`, and new software from `imgforge upgrade`.")
 	}
-	if first := firstToExpire(o.added); first.Node != nil {
+	if first := firstToExpire(w, o.added); first.Node != nil {
 		add("Boot before %s, when the credentials in %s.ign expire; after that, render again.",
 			secrets.Date(first.Expires), first.Node.Output())
 	}
@@ -80,10 +80,10 @@ func (o renderOutcome) advise(w *render.Workspace) string {
 	return heading + "\n  - " + strings.Join(steps, "\n  - ")
 }
 
-// firstToExpire returns the zero value if no node has credentials.
-func firstToExpire(nodes []render.Rendered) (first render.Rendered) {
+// firstToExpire returns the zero value if no node has credentials that it cannot renew at boot.
+func firstToExpire(w *render.Workspace, nodes []render.Rendered) (first render.Rendered) {
 	for _, r := range nodes {
-		if !r.Expires.IsZero() && (first.Node == nil || r.Expires.Before(first.Expires)) {
+		if !r.Expires.IsZero() && !w.Cluster.RenewsItself(r.Node) && (first.Node == nil || r.Expires.Before(first.Expires)) {
 			first = r
 		}
 	}

@@ -124,7 +124,8 @@ func (s *checker) checkTokenKeys(api *kubernetes.Process, signing *item) {
 
 func (s *checker) verifiesKubelets() bool {
 	_, set := s.component(kubernetes.APIServer).Get("kubelet-certificate-authority")
-	return set || s.IsKubernetes() && s.Project.Kubernetes.File.APIServer.ExtraArgs["kubelet-certificate-authority"].IsSet()
+	return set || s.IsKubernetes() &&
+		(s.Project.PKI.KubeletServing || s.Project.Kubernetes.File.APIServer.ExtraArgs["kubelet-certificate-authority"].IsSet())
 }
 
 // checkAPINames checks the API server's certificate for the addresses that pods and other nodes connect to, which this

@@ -152,16 +152,24 @@ func (k *KubeletProcess) validateServingCertificate(p *profiles.Project) diag.Li
 	_, hasOwn := k.Get("tls-cert-file")
 	authority := p.Kubernetes.File.APIServer.ExtraArgs["kubelet-certificate-authority"]
 	switch {
+	case p.PKI.KubeletServing && !asks && !hasOwn:
+		at := diag.Pos{File: profiles.ClusterFileName}
+		if own, set := k.Get("rotate-server-certificates"); set {
+			at = own.Pos
+		}
+		return diag.List{diag.Errorf(at, rule,
+			"the API server would refuse the certificate that this kubelet signs for itself, so `kubectl logs` and `exec` fail").
+			WithHint("leave serverTLSBootstrap on, or remove pki.kubeletServingCertificates")}
+	case p.PKI.KubeletServing:
 	case asks && !hasOwn && !slices.ContainsFunc(p.Addons, hasApprover):
 		return diag.List{diag.Errorf(request.Pos, rule,
 			"nothing approves the serving certificate that the kubelet asks for, so `kubectl logs` and `exec` fail").
-			WithHint("put an approver such as kubelet-csr-approver in addons/, "+
+			WithHint("set `pki.kubeletServingCertificates: true`, put an approver of your own in addons/, "+
 				"or waive this rule for %s if one comes another way", kubeletUnit)}
 	case authority.Value != "" && !asks && !hasOwn:
 		return diag.List{diag.Errorf(authority.Pos, rule,
 			"the API server would refuse the certificate that a kubelet signs for itself, so `kubectl logs` and `exec` fail").
-			WithHint("also set `serverTLSBootstrap: true` under `kubelet`, " +
-				"and put an approver such as kubelet-csr-approver in addons/")}
+			WithHint("set `pki.kubeletServingCertificates: true` instead")}
 	}
 	return nil
 }

@@ -59,6 +59,7 @@ func TestAPIServerHardening(t *testing.T) {
 }
 
 func TestSettingsThatMustAgree(t *testing.T) {
+	const signedByCluster = "pki: {kubeletServingCertificates: true}"
 	const verify = "kubernetes: {apiServer: {extraArgs: {kubelet-certificate-authority: /etc/kubernetes/pki/ca.crt}}}"
 	approver := map[string]string{"addons/approver.yaml": "apiVersion: rbac.authorization.k8s.io/v1\n" +
 		"kind: ClusterRole\nmetadata: {name: approver}\n" +
@@ -89,6 +90,9 @@ func TestSettingsThatMustAgree(t *testing.T) {
 		{Name: "self-signed", Cluster: verify,
 			Want: list("error kubelet-certificate | kubelet-certificate-authority | would refuse")},
 		{Name: "signed", Cluster: verify + "\nkubelet: {serverTLSBootstrap: true}", Project: approver},
+		{Name: "signed by the cluster", Cluster: signedByCluster},
+		{Name: "one that is not", Cluster: signedByCluster + "\nkubelet: {serverTLSBootstrap: false}",
+			Want: list("error kubelet-certificate | serverTLSBootstrap | would refuse")},
 	})
 }
 
