@@ -3,14 +3,18 @@ package etcd
 import (
 	"bytes"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/pem"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"golang.org/x/crypto/nacl/secretbox"
 	"sigs.k8s.io/yaml"
 
+	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/render/kube"
 	"github.com/imgforge/imgforge/render/nodestate"
 )
 
@@ -20,27 +24,71 @@ const (
 	systemSecrets = "/registry/secrets/kube-system/"
 )
 
-// CheckCluster refuses a snapshot that a master with this state could not serve: one with another certificate
-// authority, or with Secrets that the master's encryption key does not open.
-func (s *Snapshot) CheckCluster(master nodestate.State) error {
+const sealedPrefix = "k8s:enc:secretbox:v1:"
+
+// noteKeyName remembers which key a value needs, if it is encrypted.
+func (s *Snapshot) noteKeyName(key string, value []byte) {
+	delete(s.keyNames, key)
+	if rest, sealed := bytes.CutPrefix(value, []byte(sealedPrefix)); sealed {
+		name, _, _ := bytes.Cut(rest, []byte(":"))
+		s.keyNames[key] = string(name)
+	}
+}
+
+// FormerKeys returns the names of the encryption keys that the snapshot needs, and that a rotation has dropped.
+func (s *Snapshot) FormerKeys(ours secrets.Cluster) (names []string) {
+	needed := slices.Collect(maps.Values(s.keyNames))
+	for _, key := range ours.Rotations.History[secrets.Encryption].Former {
+		isAccepted := func(k secrets.Key) bool { return k.Name == key.Name }
+		if slices.Contains(needed, key.Name) && !slices.ContainsFunc(ours.Accepted(secrets.Encryption), isAccepted) {
+			names = append(names, key.Name)
+		}
+	}
+	return names
+}
+
+// PredatesCA reports whether the snapshot has a CA that the cluster no longer trusts.
+func (s *Snapshot) PredatesCA(ours secrets.Cluster) bool {
+	trusted := publicKeys([]byte(ours.Trusted(secrets.CA)))
+	return slices.ContainsFunc(publicKeys(s.values[rootCAKey]), func(key string) bool { return !slices.Contains(trusted, key) })
+}
+
+// CheckCluster refuses a snapshot that a master with this state could not serve: one with a certificate authority that
+// the cluster never had, or with Secrets that none of its encryption keys opens. The former keys count too.
+func (s *Snapshot) CheckCluster(master nodestate.State, rotations secrets.Rotations) error {
 	const hint = "use a snapshot of this cluster, or the project that it belongs to; --force restores it all the same"
 	theirs := publicKeys(s.values[rootCAKey])
 	ours := publicKeys([]byte(master["/etc/kubernetes/pki/ca.crt"].Text))
+	for _, former := range rotations.History[secrets.Subject(secrets.CA)].Former {
+		ours = append(ours, publicKeys([]byte(former.Public))...)
+	}
 	if len(theirs) == 0 {
 		return badSnapshot(s.File, hint, "nothing says which cluster the snapshot is of: it has no readable kube-root-ca.crt")
 	}
 	if !slices.ContainsFunc(theirs, func(key string) bool { return slices.Contains(ours, key) }) {
 		return badSnapshot(s.File, hint, "the snapshot is of another cluster: it has another certificate authority")
 	}
-	keys, err := encryptionKeys(master["/etc/kubernetes/apiserver/encryption.yaml"].Text)
+	keys, err := encryptionKeys(master[kube.EncryptionFile].Text)
 	if err != nil {
 		return err
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.values)) {
-		for prefix, key := range keys {
-			if sealed, found := bytes.CutPrefix(s.values[name], []byte(prefix)); found && !opens(key, sealed) {
-				return badSnapshot(s.File, hint, "the snapshot is of another cluster: this one's key does not open its Secrets")
-			}
+	for _, former := range rotations.History[secrets.Encryption].Former {
+		if key, _ := base64.StdEncoding.DecodeString(former.Private); len(key) == 32 { // a damaged one is missed below
+			keys[former.Name] = [32]byte(key)
+		}
+	}
+	// With a file of the user's own, the API server has keys that are not known here.
+	usesOurs := strings.Contains(master[kube.ManifestDir+"/kube-apiserver.yaml"].Text, "="+kube.EncryptionFile)
+	for _, secret := range slices.Sorted(maps.Keys(s.keyNames)) {
+		name := s.keyNames[secret]
+		key, known := keys[name]
+		sealed, isAtHand := bytes.CutPrefix(s.values[secret], []byte(sealedPrefix+name+":"))
+		switch {
+		case !known && usesOurs:
+			return badSnapshot(s.File, "restore secrets/ as it was when the snapshot was taken, or later",
+				"the snapshot's Secrets need the encryption key %.40q, which secrets/ lacks", name)
+		case known && isAtHand && !opens(key, sealed):
+			return badSnapshot(s.File, hint, "the snapshot is of another cluster: this one's key does not open its Secrets")
 		}
 	}
 	return nil
@@ -61,7 +109,7 @@ func publicKeys(data []byte) (keys []string) {
 	return keys
 }
 
-// encryptionKeys reads an EncryptionConfiguration. It returns the secretbox keys by the prefix of what they encrypt.
+// encryptionKeys reads an EncryptionConfiguration. It returns the secretbox keys by their names.
 func encryptionKeys(text string) (map[string][32]byte, error) {
 	type key struct {
 		Name   string
@@ -80,7 +128,7 @@ func encryptionKeys(text string) (map[string][32]byte, error) {
 		for _, provider := range resource.Providers {
 			for _, k := range provider.Secretbox.Keys {
 				if len(k.Secret) == 32 {
-					keys["k8s:enc:secretbox:v1:"+k.Name+":"] = [32]byte(k.Secret)
+					keys[k.Name] = [32]byte(k.Secret)
 				}
 			}
 		}

@@ -47,6 +47,8 @@ type RestorePlan struct {
 	Resumed bool `json:"resumed"`
 	// Aside names the folder, beside etcd's data on each master, to which the former data moves.
 	Aside string `json:"aside"`
+	// EncryptionKeys, if set, replaces that file on every master before its API server starts.
+	EncryptionKeys string `json:"-"`
 
 	first, masters []*cluster.Target
 	joining        []*cluster.Target

@@ -130,6 +130,13 @@ request_swap() {
   sync --file-system "$DATA_DIR" && mv -T "$staged_wal" "$wal" && sync --file-system "$wal"
 }
 
+# put_keys FILE SIZE replaces the API server's encryption keys with its input, unless that is cut short.
+request_put_keys() {
+  umask 077
+  head --bytes="$2" >"$1.new" && [[ $(stat --format=%s "$1.new") == "$2" ]] || return
+  sync "$1.new" && mv -f "$1.new" "$1" && sync "${1%/*}"
+}
+
 # start also has the master create the project's API objects that are newer than the snapshot.
 request_start() { systemctl restart --no-block kubelet.service imgforge-apply.service; }
 

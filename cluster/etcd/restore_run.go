@@ -7,12 +7,14 @@ import (
 	"io"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/internal/progress"
+	"github.com/imgforge/imgforge/render/kube"
 )
 
 // Run carries the plan out, and waits up to timeout for the cluster. After an interruption, plan and run again.
@@ -45,6 +47,7 @@ func (p *RestorePlan) Run(
 		{"stopping the control plane", p.Resumed, func() error { return step(p.masters, "stop") }},
 		{"setting the former data aside", p.Resumed, func() error { return step(p.joining, "set_aside", p.Aside) }},
 		{"putting the snapshot in place", p.Resumed, func() error { return step(p.first, "swap", p.Aside) }},
+		{"giving the masters the encryption keys", p.EncryptionKeys == "", func() error { return p.giveKeys(ctx, login) }},
 		{"starting the control plane", false, func() error { return step(p.masters, "start") }},
 		{"waiting for etcd and the API servers", false, func() error { return p.await(ctx, login, timeout) }},
 		{"restarting the kubelets", false, func() error { return restartKubelets(ctx, login, workers, say) }},
@@ -74,6 +77,17 @@ func (p *RestorePlan) stage(ctx context.Context, login cluster.Login) error {
 	defer task.Done()
 	return login.Stream(ctx, p.first[0], restoreScript, task.Reader(file), io.Discard, "stage",
 		p.Snapshot.SHA256, strconv.FormatInt(p.Snapshot.Size, 10), p.tool, strconv.FormatInt(p.bump, 10))
+}
+
+func (p *RestorePlan) giveKeys(ctx context.Context, login cluster.Login) error {
+	for _, t := range p.masters {
+		err := login.Stream(ctx, t, restoreScript, strings.NewReader(p.EncryptionKeys), io.Discard, "put_keys",
+			kube.EncryptionFile, strconv.Itoa(len(p.EncryptionKeys)))
+		if err != nil {
+			return t.Wrap("restore", err)
+		}
+	}
+	return nil
 }
 
 func (p *RestorePlan) await(ctx context.Context, login cluster.Login, timeout time.Duration) error {

@@ -31,6 +31,8 @@ type Snapshot struct {
 
 	// values holds the latest values of the keys that tell one Kubernetes cluster from another.
 	values map[string][]byte
+	// keyNames has the name of the encryption key of each Secret that imgforge's provider has encrypted.
+	keyNames map[string]string
 }
 
 func badSnapshot(file, hint, format string, args ...any) error {
@@ -39,7 +41,7 @@ func badSnapshot(file, hint, format string, args ...any) error {
 
 // ReadSnapshot verifies a snapshot's checksum, and reads every key in it.
 func ReadSnapshot(file string) (*Snapshot, error) {
-	s := &Snapshot{File: file, values: map[string][]byte{}}
+	s := &Snapshot{File: file, values: map[string][]byte{}, keyNames: map[string]string{}}
 	if err := s.verifyChecksum(); err != nil {
 		return nil, err
 	}
@@ -101,9 +103,11 @@ func (s *Snapshot) readKeys(tx *bbolt.Tx) error {
 		if len(revision) > revisionLength {
 			delete(live, key)
 			delete(s.values, key)
+			delete(s.keyNames, key)
 			return nil
 		}
 		live[key] = true
+		s.noteKeyName(key, value)
 		if key == rootCAKey || strings.HasPrefix(key, systemSecrets) {
 			s.values[key] = slices.Clone(value)
 		}

@@ -9,11 +9,14 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"go.etcd.io/bbolt"
 	"golang.org/x/crypto/nacl/secretbox"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/render/kube"
 	"github.com/imgforge/imgforge/render/nodestate"
 	"github.com/imgforge/imgforge/render/nodetest"
 )
@@ -97,10 +100,60 @@ func TestASnapshotOfAnotherClusterIsRefused(t *testing.T) {
 		s, err := ReadSnapshot(snapshotOf(t, [2]string{rootCAKey, "k8s\x00" + c.ca + "\x1a"},
 			[2]string{systemSecrets + "a", sealed}))
 		if err == nil {
-			err = s.CheckCluster(ours)
+			err = s.CheckCluster(ours, secrets.Rotations{})
 		}
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestASnapshotFromBeforeARotationIsThisClusters(t *testing.T) {
+	dir := nodetest.Project(t, map[string]string{})
+	open := func() (nodestate.State, secrets.Cluster) {
+		n, master := nodetest.Render(t, dir)["master"], nodestate.State{}
+		for _, file := range []string{"/etc/kubernetes/pki/ca.crt", kube.EncryptionFile,
+			kube.ManifestDir + "/kube-apiserver.yaml"} {
+			master[file] = nodestate.Item{Text: n.Text(t, file)}
+		}
+		store, err := secrets.Open(dir, secrets.Options{Now: time.Now()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return master, store.Cluster
+	}
+	take := func(c secrets.Cluster) *Snapshot {
+		var nonce [24]byte
+		key := c.Accepted(secrets.Encryption)[0]
+		secret, _ := base64.StdEncoding.DecodeString(key.Private)
+		sealed := sealedPrefix + key.Name + ":" + string(secretbox.Seal(nonce[:], []byte("secret"), &nonce, (*[32]byte)(secret)))
+		s, err := ReadSnapshot(snapshotOf(t, [2]string{rootCAKey, c.Trusted(secrets.CA)}, [2]string{systemSecrets + "a", sealed}))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return s
+	}
+	rotate := func(subject secrets.Subject) {
+		for range len(subject.Phases()) + 1 {
+			nodetest.Rotate(t, dir, subject)
+		}
+	}
+	firstMaster, first := open()
+	rotate(secrets.Encryption)
+	_, second := open()
+	err := take(second).CheckCluster(firstMaster, first.Rotations)
+	if err == nil || !strings.Contains(err.Error(), "secrets/ lacks") {
+		t.Errorf("a snapshot that is newer than the store: %v", err)
+	}
+	rotate(secrets.Subject(secrets.CA))
+	master, now := open()
+	if err := take(first).CheckCluster(master, now.Rotations); err != nil {
+		t.Error(err)
+	}
+	if s := take(first); strings.Join(s.FormerKeys(now), " ") != "key1" || !s.PredatesCA(now) {
+		t.Errorf("the old snapshot needs the keys %q", s.FormerKeys(now))
+	}
+	if s := take(now); s.FormerKeys(now) != nil || s.PredatesCA(now) {
+		t.Error("a new snapshot is taken for an old one")
 	}
 }

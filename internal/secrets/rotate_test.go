@@ -59,11 +59,15 @@ func TestEachPhaseUsesAndAcceptsTheRightKeys(t *testing.T) {
 		for i, accepted := range want {
 			must(0, step(dir, o, subject))
 			s := mustIssue(t, dir, o, request)
-			if got := generations(old, s.Accepted(subject)...); got != accepted || s.Notices != nil || s.Warnings != nil {
-				t.Errorf("%s, step %d: accepts %q, want %q; %q %v", subject, i, got, accepted, s.Notices, s.Warnings)
+			if got := generations(old, s.Accepted(subject)...); got != accepted || s.Warnings != nil {
+				t.Errorf("%s, step %d: accepts %q, want %q; %v", subject, i, got, accepted, s.Warnings)
 			}
+			notices := 0 // but for that of an unfinished rotation
 			if r := s.Rotations.Current; r != nil {
-				last = r.New
+				last, notices = r.New, 1
+			}
+			if len(s.Notices) != notices {
+				t.Errorf("%s, step %d: %q", subject, i, s.Notices)
 			}
 			wantNoPlaintext(t, dir, s)
 		}
@@ -228,7 +232,9 @@ func TestRotationOfAnOwnAuthorityThatIsKeptInPKI(t *testing.T) {
 func TestAFormerEncryptionKeyIsReadmittedUntilTheNextRotation(t *testing.T) {
 	dir := t.TempDir()
 	old := mustIssue(t, dir, options, request).Accepted(secrets.Encryption)[0]
-	accepted := func() string { return generations(old, must(secrets.Open(dir, options)).Accepted(secrets.Encryption)...) }
+	accepted := func() string {
+		return generations(old, must(secrets.Open(dir, options)).Accepted(secrets.Encryption)...)
+	}
 	rotate(dir, options, secrets.Encryption)
 	if _, isKnown := secrets.Known(dir, must(secrets.Open(dir, options))).Passwords[old.Private]; !isKnown {
 		t.Error("a copy of the former key would not be found")

@@ -136,6 +136,9 @@ func Open(dir string, o Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	if r := s.Rotations.Current; r != nil && r.Subject != o.Rotating {
+		s.noticef("the rotation of %s is unfinished, in the phase %s; `imgforge certs rotate %[1]s` goes on", r.Subject, r.Phase)
+	}
 	return s, nil
 }
 

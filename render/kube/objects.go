@@ -121,6 +121,12 @@ var unsafeInName = regexp.MustCompile(`[^-A-Za-z0-9_.]+`)
 // TokenPath returns where a master has the TokenSecret of a role.
 func TokenPath(role string) string { return ObjectDir + "/20-token-" + role + ".yaml" }
 
+// TokenRole returns the role that the description of a TokenSecret names, and false for any other description.
+func TokenRole(description string) (string, bool) {
+	rest, isOurs := strings.CutPrefix(description, "Lets machines of the role ")
+	return strings.TrimSuffix(rest, " join."), isOurs
+}
+
 // TokenSecret returns the Secret that makes a cluster accept a token.
 func TokenSecret(token secrets.Token) string { return execute("token.yaml", token) }
 

@@ -5,12 +5,15 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"filippo.io/age"
 	"github.com/rogpeppe/go-internal/txtar"
 
+	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/layers/lockfile"
 	"github.com/imgforge/imgforge/render/nodetest"
 )
@@ -18,6 +21,7 @@ import (
 const (
 	format1 = "../../../testdata/formats/1"
 	format2 = "../../../testdata/formats/2"
+	format3 = "../../../testdata/formats/3"
 )
 
 // If this fails, mend the product: users have such files.
@@ -55,6 +59,29 @@ func TestFormat2OpensForGood(t *testing.T) {
 				t.Error("a new machine has the removed node's keys")
 			}
 		})
+	}
+}
+
+func TestFormat3OpensForGood(t *testing.T) {
+	w, other := writer2{newWriter1()}, must(secrets.Throwaway(time.Now()))
+	dir, next := frozenProject(t, "plain", fill(format2+"/plain.txtar", w)), other.Authorities[secrets.CA]
+	old := filesOf(dir)["secrets/cluster/ca.crt"]
+	keys := strings.NewReplacer("OLD_CERTIFICATE", strconv.Quote(old), "OLD_KEY", strconv.Quote(w.made["ca.key"]),
+		"NEW_CERTIFICATE", strconv.Quote(next.CertificatePEM), "NEW_KEY", strconv.Quote(next.KeyPEM),
+		"FORMER_ENCRYPTION_KEY", strconv.Quote(other.EncryptionKey))
+	write(dir+"/secrets/cluster/rotation.json", []byte(keys.Replace(filesOf(format3)["rotation.json.tmpl"])))
+	write(dir+"/secrets/version", []byte("3\n"))
+	imgforge(t, dir, "render")
+	master := nodetest.Parse(t, must(os.ReadFile(dir+"/out/m1.ign")))
+	for file, want := range map[string]string{
+		"kubernetes/pki/ca.crt": old + next.CertificatePEM, "kubernetes/pki/ca.key": w.made["ca.key"],
+		"kubernetes/pki/signer.key": next.KeyPEM, "imgforge/rotations": "ca 2\nencryption 3\n",
+		"kubernetes/apiserver/encryption.yaml": "key-20250601-ABCDEF key1 " + other.EncryptionKey,
+	} {
+		text := master.Text(t, "/etc/"+file)
+		if slices.ContainsFunc(strings.Fields(want), func(word string) bool { return !strings.Contains(text, word) }) {
+			t.Errorf("%s lacks what was stored", file)
+		}
 	}
 }
 

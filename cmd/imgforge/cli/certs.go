@@ -20,11 +20,12 @@ import (
 )
 
 func newCertsCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "certs", Short: "List, check and renew certificates and tokens"}
+	cmd := &cobra.Command{Use: "certs", Short: "List, check, renew and rotate certificates and tokens"}
 	for _, sub := range []*cobra.Command{newCertsListCommand(a), newCertsCheckCommand(a), newCertsRenewCommand(a)} {
 		a.completeFromProject(sub)
 		cmd.AddCommand(sub)
 	}
+	cmd.AddCommand(newCertsRotateCommand(a))
 	return cmd
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,8 +16,10 @@ import (
 	"github.com/imgforge/imgforge/cluster/etcd"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/gitignore"
+	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render"
+	"github.com/imgforge/imgforge/render/kube"
 )
 
 func newEtcdSnapshotCommand(a *app) *cobra.Command {
@@ -110,6 +113,7 @@ func (a *app) restore(cmd *cobra.Command, f *restoreFlags, file string) error {
 	}
 	var nodes []*cluster.Target
 	var masters int
+	var ours secrets.Cluster
 	err = a.withProject(func(w *render.Workspace) (err error) {
 		listed := slices.DeleteFunc(slices.Clone(w.Project.Nodes), func(n *profiles.Node) bool { return !n.Role.Kubernetes })
 		if nodes, err = cluster.Targets(ctx, w, listed, true); err != nil {
@@ -119,10 +123,16 @@ func (a *app) restore(cmd *cobra.Command, f *restoreFlags, file string) error {
 		if masters == 0 {
 			return diag.Errorf(diag.Pos{File: profiles.ClusterFileName}, "etcd-restore", "the project lists no master").Err()
 		}
-		return f.setAddresses(w.Project, nodes)
+		if err := f.setAddresses(w.Project, nodes); err != nil {
+			return err
+		}
+		return w.WithSecrets(ctx, func(store *secrets.Store) error {
+			ours = store.Cluster
+			return nil
+		})
 	})
 	if err == nil && !f.force {
-		err = snapshot.CheckCluster(nodes[0].Wanted)
+		err = snapshot.CheckCluster(nodes[0].Wanted, ours.Rotations)
 	}
 	if err != nil {
 		return err
@@ -137,14 +147,51 @@ func (a *app) restore(cmd *cobra.Command, f *restoreFlags, file string) error {
 	if err != nil {
 		return err
 	}
-	a.printSteps(fmt.Sprintf("To restore %s (%s):", file, describeSnapshot(snapshot)), restoreSteps(plan))
-	return a.runPlan(cmd, f.confirmFlags, plan, func() error {
+	steps, former := restoreSteps(plan), snapshot.FormerKeys(ours)
+	if len(former) > 0 {
+		steps = slices.Insert(steps, 1,
+			"Give the masters back the encryption key that the snapshot needs: "+strings.Join(former, ", "))
+	}
+	a.printSteps(fmt.Sprintf("To restore %s (%s):", file, describeSnapshot(snapshot)), steps)
+	return a.runPlan(cmd, f.confirmFlags, plan, func() (err error) {
+		// After a rotation, a master may also have been installed from a config with a key that is too old.
+		if len(ours.Rotations.History[secrets.Encryption].Former) > 0 {
+			plan.EncryptionKeys, err = a.readmitKeys(ctx, former)
+			if err != nil {
+				return err
+			}
+		}
 		if err := plan.Run(ctx, login, nodes[masters:], f.timeout, func(line string) { a.notef("%s", line) }); err != nil {
 			return err
 		}
 		a.notef("Restored. The former data is in the folders before-restore-* beside etcd's data on the masters.")
+		if len(former) > 0 {
+			a.notef("The masters have a former encryption key again. Run `imgforge certs rotate encryption` to be rid of it.")
+		}
+		if snapshot.PredatesCA(ours) {
+			a.notef("The snapshot has brought back a former CA's tokens and copies, and pods may have started with those. " +
+				"Run `imgforge certs rotate ca` again.")
+		}
 		return nil
 	})
+}
+
+// readmitKeys puts former encryption keys back into the masters' configs, and returns the file that has all their keys.
+func (a *app) readmitKeys(ctx context.Context, names []string) (text string, err error) {
+	err = a.withProject(func(w *render.Workspace) error {
+		if len(names) > 0 {
+			if err := w.ChangeSecrets(ctx, func(store *secrets.Store) error { return store.Readmit(names) }); err != nil {
+				return err
+			}
+		}
+		masters, err := cluster.TargetsWith(ctx, w, w.Project.Masters[:1], cluster.ToReach)
+		if err == nil {
+			text = masters[0].Wanted[kube.EncryptionFile].Text
+		}
+		w.Warnings, w.Notices = nil, nil // they have been printed
+		return err
+	})
+	return text, err
 }
 
 func restoreSteps(p *etcd.RestorePlan) []string {
