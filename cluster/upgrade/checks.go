@@ -136,7 +136,7 @@ func (p *Plan) checkNode(n *Node, allowOlder, force bool) {
 	// What is sent is there a second time once it is imported, and then unpacked. The kubelet evicts pods at 15%.
 	if needed := 4*n.Bytes + n.disk.DiskSize/6; n.Reboots && !n.boot.Live && n.disk.DiskFree < needed && !force {
 		p.refusef("make room, or pass --force", "%s has %s free in /var, and needs %s to stay clear of evicting pods",
-			n.Name, humanize.Bytes(uint64(n.disk.DiskFree)), humanize.Bytes(uint64(needed)))
+			n.Name, humanize.IBytes(uint64(n.disk.DiskFree)), humanize.IBytes(uint64(needed)))
 	}
 }
 

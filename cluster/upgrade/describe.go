@@ -19,7 +19,7 @@ func (p *Plan) Steps() (steps []string) {
 		bytes += n.Bytes
 	}
 	if bytes > 0 {
-		steps = append(steps, "Send the nodes what they lack of their OS and programs ("+humanize.Bytes(uint64(bytes))+").")
+		steps = append(steps, "Send the nodes what they lack of their OS and programs ("+humanize.IBytes(uint64(bytes))+").")
 	}
 	if p.Snapshot != "" {
 		steps = append(steps, "Save a snapshot of etcd to "+p.Snapshot+".")

@@ -144,9 +144,7 @@ func (n *Node) compare(ctx context.Context, source *Source) error {
 	n.Reboots = n.image != nil || n.programs() != n.wantedPrograms() || n.changes.Add != nil || n.awaitsReboot()
 	ofConfig := n.config.KernelArguments()
 	n.changes.Add, n.changes.Remove = n.changes.Add.With(ofConfig.Add), append(n.changes.Remove, ofConfig.Remove...)
-	for _, f := range n.toSend() {
-		n.Bytes += f.size
-	}
+	n.Bytes = sizeOf(n.toSend())
 	return nil
 }
 

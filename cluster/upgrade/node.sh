@@ -39,11 +39,14 @@ request_state() {
 
 request_etcd_status() { etcd_call "$own_etcd/v3/maintenance/status" '{}'; }
 
-# prepare ID ATTEMPT discards what was sent for another upgrade.
+# prepare ID ATTEMPT discards what was sent for another upgrade. It prints the commit, if that is imported already.
 request_prepare() {
   lock && write "$work/attempt" "$2" || return
   [[ $(contents "$work/next/id") == "$1" ]] || rm -rf "$work/next"
-  mkdir -p "$work/next/files" && echo "$1" >"$work/next/id"
+  mkdir -p "$work/next/files" && echo "$1" >"$work/next/id" || return
+  local commit
+  commit=$(contents "$work/next/commit") && [[ $(digest_of "$commit") == "${1#* }" ]] && echo "$commit"
+  return 0
 }
 
 has_sum() { [[ -f $2 && $(sha256sum <"$2") == "$1 "* ]]; }

@@ -26,6 +26,14 @@ func (c *Client) Run(ctx context.Context, p *Plan) error {
 	if err := p.Findings.Err(); err != nil {
 		return err
 	}
+	err := c.run(ctx, p)
+	if err != nil && ctx.Err() != nil {
+		return errors.New("interrupted; run the same command again to go on, as a node may be left cordoned")
+	}
+	return err
+}
+
+func (c *Client) run(ctx context.Context, p *Plan) error {
 	pending := p.pending()
 	if p.Rollback {
 		return rollout.InOrder(pending, isMaster, c.Parallel, func(n *Node) error { return c.rollBack(ctx, n) })
@@ -129,7 +137,7 @@ func (c *Client) upgradeNode(ctx context.Context, n *Node) error {
 	}
 	switch {
 	case ctx.Err() != nil:
-		return fmt.Errorf("interrupted: %s stays cordoned until you run the same command again", n.Name)
+		return ctx.Err()
 	case errors.Is(err, reboot.ErrNotBack) && !n.boot.Live:
 		return fmt.Errorf("%s: %w; if its new OS has booted, it goes back by itself, and else its boot menu has the former one",
 			n.Name, err)

@@ -42,11 +42,15 @@ func (c *Client) send(ctx context.Context, n *Node) error {
 		id += " " + n.image.digest()
 	}
 	attempt := c.Now.UTC().Format(time.RFC3339) + " " + c.Source.digest()
-	if err := conn.Stream(ctx, script, nil, io.Discard, "prepare", id, attempt); err != nil {
+	var imported strings.Builder
+	if err := conn.Stream(ctx, script, nil, &imported, "prepare", id, attempt); err != nil {
 		return err
 	}
-	c.Progress(n.Name, "sending "+humanize.Bytes(uint64(n.Bytes))+" of its OS and programs")
-	if err := sendFiles(ctx, conn, n); err != nil {
+	files := n.toSend()
+	if imported.Len() > 0 {
+		files = n.files
+	}
+	if err := c.sendFiles(ctx, conn, n.Name, files); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(n.files, isArchive) {
@@ -54,17 +58,28 @@ func (c *Client) send(ctx context.Context, n *Node) error {
 			return err
 		}
 	}
-	if n.image == nil {
+	if n.image == nil || imported.Len() > 0 {
 		return nil
 	}
 	c.Progress(n.Name, "importing the OS image")
 	return conn.Stream(ctx, script, nil, io.Discard, "import", n.image.tag(), n.image.digest())
 }
 
-func sendFiles(ctx context.Context, conn *cluster.Conn, n *Node) error {
-	task := progress.Start(ctx, "sending to "+n.Name, n.Bytes)
+func sizeOf(files []file) (bytes int64) {
+	for _, f := range files {
+		bytes += f.size
+	}
+	return bytes
+}
+
+func (c *Client) sendFiles(ctx context.Context, conn *cluster.Conn, node string, files []file) error {
+	if files == nil {
+		return nil
+	}
+	c.Progress(node, "sending "+humanize.IBytes(uint64(sizeOf(files)))+" of its OS and programs")
+	task := progress.Start(ctx, "sending to "+node, sizeOf(files))
 	defer task.Done()
-	for _, f := range n.toSend() {
+	for _, f := range files {
 		if err := sendFile(ctx, conn, f, task); err != nil {
 			return err
 		}

@@ -110,7 +110,7 @@ func TestLongUpgradeOfAClusterOfTheFirstRelease(t *testing.T) {
 		"Replace the control plane of m1 to m3: Kubernetes 1.33.4 to 1.34.3, etcd 3.5", "kubelet 1.33.4 to 1.34.3", "kube-proxy")
 
 	for _, phase := range []string{"m2: sending", "w1: importing", "etcd: saving", "m1: writing", "m2: replacing"} {
-		t.Log(c.interruptAt("upgrade --yes", phase))
+		c.interruptAt("upgrade --yes", phase)
 	}
 	contains(t, m1.Await(podImages), "kube-apiserver:v1.33.4", "kube-apiserver:v1.34.3", "!kube-proxy:v1.34.3")
 	contains(t, m1.Await(kubelets), "!v1.34.3")
@@ -129,6 +129,7 @@ func TestLongUpgradeOfAClusterOfTheFirstRelease(t *testing.T) {
 		"w1: rebooting", "m1: updating the API objects", "m2: updating the API objects",
 	} {
 		t.Log(c.interruptAt("upgrade --yes", phase))
+		client.check(phase)
 	}
 	t.Log(c.imgforge(0, "upgrade --yes"))
 	client.verify()
