@@ -3,8 +3,10 @@
 package apply
 
 import (
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"os"
 	"os/exec"
@@ -251,10 +253,12 @@ func TestRealRenewalLeavesAloneWhatItMust(t *testing.T) {
 
 	// No certificate outlasts its authority.
 	m = newAgedMaster(t, 200*day, renewing)
-	shortened, err := exec.Command("openssl", "x509", "-in", m.root+authority, "-days", "170",
-		"-key", m.root+"/etc/kubernetes/pki/ca.key").Output()
+	ca, err := tls.LoadX509KeyPair(m.root+authority, m.root+"/etc/kubernetes/pki/ca.key")
 	m.must(err)
-	m.write(authority, string(shortened), 0o644)
+	ca.Leaf.NotAfter = time.Now().Add(170 * day)
+	shortened, err := x509.CreateCertificate(rand.Reader, ca.Leaf, ca.Leaf, ca.Leaf.PublicKey, ca.PrivateKey)
+	m.must(err)
+	m.write(authority, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: shortened})), 0o644)
 	m.wantRenewed(13)
 	if own, _ := leafIn(m.read(serving)); time.Until(own.NotAfter) > 170*day {
 		t.Errorf("it lasts until %s", own.NotAfter)

@@ -66,6 +66,7 @@ func TestLabClusterOfTheFirstReleaseGrows(t *testing.T) {
 	const version = "curl --silent --insecure --output /dev/null --write-out '%{http_code}' https://" + vip + ":6443/version"
 	contains(t, c.nodes["m1"].Must(version), "200")
 	c.harden()
+	c.set("", "pki: {kubeletServingCertificates: true}")
 	c.render("m2", "m3")
 	contains(t, c.imgforge(0, "apply --all --yes"), "m1: applied", "m3: applied")
 	c.awaitOneHolder(threeMasters...)

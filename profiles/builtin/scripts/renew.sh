@@ -72,7 +72,7 @@ x509_extensions = extensions
 commonName = supplied
 [extensions]
 authorityKeyIdentifier = keyid
-# By this, apply tells a renewal from drift.
+# By this, apply knows that the master has renewed it.
 nsComment = renewed by imgforge-renew
 END
   key_of "$1" >"$scratch/key.pem"
