@@ -20,7 +20,9 @@ request_certificates() {
       jq --raw-output '.users[0].user["client-certificate-data"] | @base64d' | report "$file"
   done
   # The kubelet needs these, so they are reported even if they are missing.
-  if grep -qrsx 'serverTLSBootstrap: true' /var/lib/kubelet/config.yaml /etc/kubernetes/kubelet.conf.d; then
+  if [[ -e /etc/kubernetes/kubelet.conf.d/60-imgforge-serving.conf ]]; then
+    report_file /etc/kubernetes/pki/kubelet-server.pem
+  elif grep -qrsx 'serverTLSBootstrap: true' /var/lib/kubelet/config.yaml /etc/kubernetes/kubelet.conf.d; then
     report_file /var/lib/kubelet/pki/kubelet-server-current.pem
   fi
   report_file /var/lib/kubelet/pki/kubelet-client-current.pem

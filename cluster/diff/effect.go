@@ -54,7 +54,9 @@ var readers = []struct {
 	{regexp.MustCompile(`^/etc/containers/(registries|storage)\.conf`), restart("crio.service")},
 	{regexp.MustCompile(`^/var/lib/kubelet/[^/]*\.(yaml|env)$|^/etc/kubernetes/(bootstrap-)?kubelet\.conf`),
 		restart(KubeletUnit)},
-	{regexp.MustCompile(`^/etc/kubernetes/pki/kubelet-(client|server)\.pem$`),
+	// The kubelet reads this file again by itself only for clients that ask by name, and the API server asks by address.
+	{regexp.MustCompile(`^/etc/kubernetes/pki/kubelet-server\.pem$`), restart(KubeletUnit)},
+	{regexp.MustCompile(`^/etc/kubernetes/pki/kubelet-client\.pem$`),
 		Effect{Cost: Nothing, Note: "the kubelet rotates its own, and falls back on this one"}},
 	{regexp.MustCompile(`^/etc/imgforge/manifests/`), Effect{Cost: Nothing, Note: "goes through the API"}},
 	// These are read at each use, or only by a first boot. etcd reads its certificates for each connection.

@@ -121,7 +121,6 @@ func TestRealApproverRules(t *testing.T) {
 	}
 	tests := map[string]test{
 		"a worker":          {w1(), approved},
-		"a master":          {kubeletAsks("m1", "192.0.2.11"), approved},
 		"a node on DHCP":    {kubeletAsks("roaming", "198.51.100.128"), approved},
 		"a pool's machine":  {inPool("2001:db8::ab:cdef"), approved},
 		"a name like ours":  {pooled("kubernetes-7.example.com"), approved},
@@ -161,20 +160,20 @@ func TestRealApproverRules(t *testing.T) {
 			r.pem = func(b []byte) []byte { return append(b[:101], "-----END CERTIFICATE REQUEST-----\n"...) }
 		}), malformed},
 
-		"a worker with the VIP":       {kubeletAsks("w1", "192.0.2.21", "192.0.2.10"), "192.0.2.10 is not an address of w1"},
-		"a master with the VIP":       {kubeletAsks("m1", "192.0.2.11", "192.0.2.10"), "192.0.2.10 is not an address of m1"},
-		"a master with another's":     {kubeletAsks("m1", "2001:db8::12"), "is not an address of m1"},
-		"a worker in a pool's range":  {pooled("w1"), "is not an address of w1"},
-		"DHCP just outside its range": {kubeletAsks("roaming", "198.51.100.127"), "outside"},
-		"DHCP in a pool's range":      {pooled("roaming"), "outside"},
-		"a pool outside its range":    {inPool("198.51.100.200"), "outside"},
+		"a worker with the VIP":          {kubeletAsks("w1", "192.0.2.21", "192.0.2.10"), "192.0.2.10 is not an address of w1"},
+		"whoever has joined as a master": {kubeletAsks("m1", "192.0.2.11"), "the name m1 is reserved"},
+		"a worker with a master's":       {kubeletAsks("w1", "2001:db8::12"), "is not an address of w1"},
+		"a worker in a pool's range":     {pooled("w1"), "is not an address of w1"},
+		"DHCP just outside its range":    {kubeletAsks("roaming", "198.51.100.127"), "outside"},
+		"DHCP in a pool's range":         {pooled("roaming"), "outside"},
+		"a pool outside its range":       {inPool("198.51.100.200"), "outside"},
 		"the VIP written as IPv6": {pooled("batch-1").but(func(r *csr) {
 			r.asked.ExtraExtensions = []pkix.Extension{alternativeNames("batch-1", net.ParseIP("192.0.2.10").To16())}
 		}), "reserved"},
 	}
 	for refusal, addresses := range map[string]string{
-		"reserved":     "192.0.2.10 192.0.2.99 192.0.2.5 10.96.0.1 10.244.1.1 fd00:10:96::1 127.0.0.1 ::1",
-		"another node": "192.0.2.11 2001:db8::12 192.0.2.21",
+		"reserved":     "192.0.2.10 192.0.2.99 192.0.2.5 10.96.0.1 10.244.1.1 fd00:10:96::1 127.0.0.1 ::1 192.0.2.11 2001:db8::12",
+		"another node": "192.0.2.21 2001:db8::21",
 	} {
 		for _, address := range strings.Fields(addresses) {
 			tests["a pool with "+address] = test{inPool(address), refusal}

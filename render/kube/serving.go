@@ -12,7 +12,10 @@ import (
 )
 
 // This file has what pki.kubeletServingCertificates adds. A kubelet with a fixed address starts with a rendered certificate,
-// so it needs no master to know of it at first. Every kubelet asks the cluster for its next one, which approve.sh judges.
+// so it needs no master to know of it at first. It asks the cluster for its next one, which approve.sh judges.
+//
+// Such a master never asks, and renew.sh renews the rendered one. Whoever has a pool's token can join under a master's name,
+// and a certificate for a master's address would pass for its API server's.
 
 const (
 	kubeletServer = "kubelet-server"
@@ -42,12 +45,17 @@ func (c *Cluster) servingFiles(n *profiles.Node, s Secrets) (files []ignition.Fi
 	if c.startsWithServingCertificate(n) {
 		credential := s.Credentials[kubeletServer]
 		// The link is made as that of the client certificate is: see kubeletIdentity.
-		files = append(files,
-			file(firstServingCertificate, 0o600, credential.CertificatePEM+credential.KeyPEM,
-				"the kubelet's first serving certificate and key"),
-			file("/etc/tmpfiles.d/imgforge-kubelet-server.conf", 0o644,
-				"L "+currentServingCertificate+" - - - - "+firstServingCertificate+"\n",
-				"lets the kubelet rotate its serving certificate"))
+		use := file("/etc/tmpfiles.d/imgforge-kubelet-server.conf", 0o644,
+			"L "+currentServingCertificate+" - - - - "+firstServingCertificate+"\n",
+			"lets the kubelet rotate its serving certificate")
+		if n.Role.Master {
+			use = file(configDir+"/kubelet.conf.d/60-imgforge-serving.conf", 0o600,
+				"apiVersion: "+kubeletAPIVersion+"\nkind: "+kubeletKind+"\nserverTLSBootstrap: false\n"+
+					"tlsCertFile: "+firstServingCertificate+"\ntlsPrivateKeyFile: "+firstServingCertificate+"\n",
+				"has the kubelet keep to its rendered serving certificate")
+		}
+		files = append(files, use, file(firstServingCertificate, 0o600, credential.CertificatePEM+credential.KeyPEM,
+			"the kubelet's first serving certificate and key"))
 	}
 	if c.project.PKI.KubeletServing && n.Role.Master {
 		files = append(files,
@@ -103,7 +111,7 @@ func (c *Cluster) kubeletList() string {
 			if n.Role.Kubernetes && !blocked {
 				l.Pools[n.Role.Name] = dhcpRange
 			}
-		case !n.Role.Kubernetes:
+		case !n.Role.Kubernetes, n.Role.Master && len(n.Addresses) > 0:
 			l.reserve(append(lists.Map(n.AllAddresses(), netip.Addr.String), n.Name)...)
 		case len(n.Addresses) > 0:
 			l.Fixed[n.Name] = strings.Join(lists.Map(n.AllAddresses(), netip.Addr.StringExpanded), " ")

@@ -96,8 +96,11 @@ replace() {
   chown --reference="$1" "$temporary"
   chmod --reference="$1" "$temporary"
   sync "$temporary"
-  # These two read their certificates only at their start. The mark is made first, in case this script is killed.
-  case ${1##*/} in controller-manager.conf | scheduler.conf) touch "$work/restart/kube-$(basename "$1" .conf)" ;; esac
+  # These read their certificates only at their start. The mark is made first, in case this script is killed.
+  case ${1##*/} in
+  controller-manager.conf | scheduler.conf) touch "$work/restart/kube-$(basename "$1" .conf)" ;;
+  kubelet-server.pem) touch "$work/restart/kubelet" ;;
+  esac
   mv --force --no-target-directory "$temporary" "$1"
   sync "${1%/*}"
 }
@@ -125,10 +128,13 @@ renew() {
   echo "renewed $1 until $(date --utc --date="@$end" '+%F %T UTC')"
 }
 
-# restart MARK stops the container that the mark names, and the kubelet starts another. At boot there is none.
+# restart MARK restarts the kubelet, or stops the container that the mark names, which the kubelet starts anew.
+# At boot neither runs.
 restart() {
   local id ids=''
-  if systemctl is-active --quiet crio.service containerd.service; then
+  if [[ $1 == */kubelet ]]; then
+    systemctl try-restart --no-block kubelet.service
+  elif systemctl is-active --quiet crio.service containerd.service; then
     ids=$(crictl --timeout=20s ps --quiet --label=io.kubernetes.pod.namespace=kube-system --name="^${1##*/}\$")
   fi
   for id in $ids; do
