@@ -101,6 +101,11 @@ func WithRoleLabels(claims map[string]string) map[string]string {
 	return labels
 }
 
+// IsBuiltIn reports whether imgforge itself gives the nodes of a role a label, or a taint with this KEY:EFFECT.
+func IsBuiltIn(role, key string) bool {
+	return slices.Contains([]string{roleClaimPrefix + role, roleLabelPrefix + role, excludeFromLB, controlPlaneTaint}, key)
+}
+
 // Taint is a node's taint.
 type Taint struct {
 	Key    string `yaml:"key"`

@@ -100,6 +100,7 @@ func (c *Client) Plan(ctx context.Context, t *cluster.Target, resume bool) (*Pla
 		return c.Plan(ctx, t, true)
 	}
 	p := c.planWithKubelets(ctx, conn, t, node)
+	c.readLabels(ctx, p)
 	if !c.AllowOlder {
 		p.refuseOlder(c.Checkout)
 	}
@@ -158,6 +159,12 @@ func (c *Client) Apply(ctx context.Context, p *Plan) (Outcome, error) {
 	if err != nil {
 		return outcome, err
 	} else if outcome == Kept {
+		for _, line := range f.leftovers {
+			warning := diag.Warnf(diag.Pos{}, "apply-leftover", "%s: %s", p.Node, line).
+				WithHint("delete it yourself, as no later apply tries again")
+			warning.Node = p.Node
+			p.Warnings.Add(warning)
+		}
 		return Kept, c.sendLabels(ctx, p)
 	}
 	result := map[Outcome]string{

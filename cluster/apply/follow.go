@@ -23,6 +23,7 @@ type follower struct {
 	seen                 int           // how many lines of the log have been reported
 	cause, last          string        // the first failure, and the last line before the rollback
 	rollingBack, resumed bool
+	leftovers            []string      // what the node could not delete after the decision
 	loginPause           time.Duration // after the last login that failed
 }
 
@@ -94,6 +95,9 @@ func (f *follower) note(line string) {
 	f.Progress(f.target.Name, diag.Printable(line))
 	if cause, failed := strings.CutPrefix(line, "failed: "); failed {
 		f.cause = cmp.Or(f.cause, cause)
+	}
+	if strings.HasPrefix(line, "could not delete ") {
+		f.leftovers = append(f.leftovers, diag.Printable(line))
 	}
 	f.rollingBack = f.rollingBack || line == "rolling back"
 	if !f.rollingBack {

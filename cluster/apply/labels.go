@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -20,8 +21,8 @@ import (
 )
 
 // A kubelet sets labels and taints only when it registers, and may not change its taints later. So apply carries a change
-// of them to the Node itself, after the transaction. It touches only those that the project has changed: one that an
-// agent or an administrator has removed, such as the taint that waits for a CNI, must not come back.
+// of them to the Node itself, after the transaction. It touches only the project's own, and of the taints only those
+// that the project has changed: one that an agent has removed, such as the taint that waits for a CNI, must not come back.
 
 // unsentPath lists the labels and taints that a transaction has changed, until the Node has them too.
 const unsentPath = "/etc/imgforge/unsent-labels.json"
@@ -78,6 +79,57 @@ func labelChanges(before, after map[string]string, unsent []string) (changes []L
 	return changes
 }
 
+// readLabels compares the Node with the project, if that gives it labels or taints. The Node may lack some although the
+// node's files have them, as after a reinstall or a restore. A plan does not depend on the API, which it may be to mend.
+func (c *Client) readLabels(ctx context.Context, p *Plan) {
+	labels, taints := p.unchangedLabels()
+	if len(labels)+len(taints) == 0 || c.API == nil || c.NoWait || c.Scope != Fitting {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	if node, err := c.API.Node(ctx, p.Node); err == nil {
+		p.compareLabels(node)
+	} else if !kubeclient.HasStatus(err, http.StatusNotFound) {
+		p.Notes = append(p.Notes, "its labels and taints were not compared with its Node's: "+cluster.Reason(err))
+	}
+}
+
+// unchangedLabels returns the user's labels and taints that the plan does not change.
+func (p *Plan) unchangedLabels() (labels, taints map[string]string) {
+	without := func(all map[string]string, changes []LabelChange) map[string]string {
+		maps.DeleteFunc(all, func(key, _ string) bool {
+			return profiles.IsBuiltIn(p.target.Role, key) ||
+				slices.ContainsFunc(changes, func(c LabelChange) bool { return c.Key == key })
+		})
+		return all
+	}
+	return without(profiles.WithRoleLabels(diff.Labels(p.after[diff.LabelsFile].Text)), p.Labels),
+		without(diff.Taints(p.after[diff.TaintsFile].Text), p.Taints)
+}
+
+// compareLabels plans to set the labels that the Node lacks, and names the taints.
+func (p *Plan) compareLabels(node corev1.Node) {
+	labels, taints := p.unchangedLabels()
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		if value, has := node.Labels[key]; !has || value != labels[key] {
+			p.Labels = append(p.Labels, LabelChange{Key: key, Value: labels[key]})
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(taints)) {
+		taint := LabelChange{Key: key, Value: taints[key]}.taint()
+		if !slices.ContainsFunc(node.Spec.Taints, func(has corev1.Taint) bool { return has.ToString() == taint.ToString() }) {
+			p.Notes = append(p.Notes, fmt.Sprintf("its Node lacks a taint; unless that is meant, run "+
+				"`kubectl taint --overwrite node %s %s`", p.Node, taint.ToString()))
+		}
+	}
+}
+
+func (c LabelChange) taint() corev1.Taint {
+	key, effect, _ := strings.Cut(c.Key, ":")
+	return corev1.Taint{Key: key, Value: c.Value, Effect: corev1.TaintEffect(effect)}
+}
+
 func (p *Plan) changesLabels() bool { return len(p.Labels)+len(p.Taints) > 0 }
 
 // unsent returns the text for unsentPath.
@@ -99,8 +151,8 @@ func (p *Plan) describeLabels() (lines []string) {
 		if c.Removed {
 			return "remove the " + kind + " " + c.Key
 		}
-		if key, effect, isTaint := strings.Cut(c.Key, ":"); isTaint {
-			return "set the taint " + strings.TrimSuffix(key+"="+c.Value, "=") + ":" + effect
+		if kind == "taint" {
+			return "set the taint " + new(c.taint()).ToString()
 		}
 		return "set the label " + c.Key + "=" + c.Value
 	}
@@ -178,8 +230,7 @@ func (c *Client) patchNode(ctx context.Context, p *Plan) error {
 
 func changedTaints(taints []corev1.Taint, changes []LabelChange) []corev1.Taint {
 	for _, change := range changes {
-		key, effect, _ := strings.Cut(change.Key, ":")
-		taint := corev1.Taint{Key: key, Value: change.Value, Effect: corev1.TaintEffect(effect)}
+		taint := change.taint()
 		taints = slices.DeleteFunc(taints, func(other corev1.Taint) bool { return taint.MatchTaint(&other) })
 		if !change.Removed {
 			taints = append(taints, taint)

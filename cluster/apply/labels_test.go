@@ -3,6 +3,7 @@ package apply
 import (
 	"archive/tar"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -72,5 +73,19 @@ func TestTheTaintsOfOthersStay(t *testing.T) {
 	got := changedTaints(taints, []LabelChange{{Key: "gpu:NoSchedule", Removed: true}, {Key: "rack:NoSchedule", Value: "b"}})
 	if !slices.Equal(got, []corev1.Taint{theirs, {Key: "rack", Value: "b", Effect: "NoSchedule"}}) {
 		t.Errorf("got %v", got)
+	}
+}
+
+func TestANodeThatLacksTheProjectsLabelsGetsThemButNoTaint(t *testing.T) {
+	files := registering("rack=a,zone=b,same=c,node.kubernetes.io/exclude-from-external-load-balancers=",
+		"{key: starting, value: a, effect: NoExecute}, {key: gpu, effect: NoSchedule}")
+	p := planOf(having(files...), files...)
+	var node corev1.Node
+	node.Labels = map[string]string{"zone": "old", "same": "c"}
+	node.Spec.Taints = []corev1.Taint{{Key: "gpu", Effect: "NoSchedule"}}
+	p.compareLabels(node)
+	wantLabels(t, p, "set the label rack=a", "set the label zone=b")
+	if len(p.Notes) != 1 || !strings.HasSuffix(p.Notes[0], "node w1 starting=a:NoExecute`") {
+		t.Errorf("the notes are %q", p.Notes)
 	}
 }

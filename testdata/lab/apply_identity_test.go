@@ -41,6 +41,10 @@ func labelsAndTaints(t *testing.T, p pair) {
 	contains(t, second.imgforge(0, "apply --node w1 --yes"), "still lacks", "API: remove the label gone")
 	contains(t, node(), "rack=b", "slow=b:Prefer", "!gone", "!edge", "!starting", "theirs=1", "theirs=2:Prefer")
 
+	p.m1.Must("kubectl label node w1 rack-")
+	contains(t, second.imgforge(0, "apply --node w1 --yes"), "set the label rack=b", "its Node lacks a taint")
+	contains(t, node(), "rack=b", "!starting")
+
 	p.imgforge(0, "apply --node w1 --yes --allow-older")
 	contains(t, p.imgforge(0, "apply --node w1"), "up to date")
 	contains(t, node(), "!rack", "!slow", "node-role.kubernetes.io/worker=", "theirs=1", "theirs=2:Prefer")
@@ -89,4 +93,30 @@ func accounts(t *testing.T, p pair) {
 	second.imgforge(0, apply)
 	contains(t, p.w1.Must("stat --format=%U ~ops ~ops/notes"), "ops\nops")
 	p.imgforge(0, apply)
+}
+
+func TestLongLabelsAndAccountsReachAClusterOfTheFirstRelease(t *testing.T) {
+	c := &cluster{project: projectOfFirstRelease(t, "m1", "w1"), nodes: machines{}}
+	c.write(siteBu, firstSite)
+	must(t, runFirstRelease(c.dir, "render"))
+	for _, name := range []string{"m1", "w1"} {
+		c.provide(name, c.site.image(t, roleOf(name), true))
+	}
+	c.powerOn("m1", "w1")
+	c.awaitReady("m1", "w1")
+	c.awaitServing("m1")
+
+	// A lone master has nobody to hand over to, and a worker has no duties.
+	steps, targets := c.applyClient()
+	for _, target := range targets {
+		must(t, steps.StepAside(t.Context(), target))
+		c.nodes[target.Name].Must("systemctl is-active kubelet")
+		must(t, steps.StepBack(t.Context(), target))
+	}
+	must(t, c.askAPI(vip, "/version", "", new(any)))
+
+	c.imgforge(0, "apply --all --yes")
+	for name, part := range map[string]func(*testing.T, pair){"labels": labelsAndTaints, "accounts": accounts} {
+		t.Run(name, func(t *testing.T) { part(t, pair{c.copy(t), c, c.nodes["m1"].For(t), c.nodes["w1"].For(t)}) })
+	}
 }

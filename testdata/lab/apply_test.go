@@ -92,13 +92,13 @@ func TestLabApply(t *testing.T) {
 // keep makes this copy the project that the next parts start from.
 func (p pair) keep() { p.cluster.dir = p.copy(p.cluster.t).dir }
 
-// snapshot describes what imgforge may change on a node, an item to a line.
+// snapshot describes what imgforge may change on a node, an item to a line. It leaves out backups such as /etc/passwd-.
 func snapshot(n *lab.Node) []string {
 	return strings.Split(n.Must(`
 		cd /
 		list() {
 			find etc var/home/core/.ssh var/lib/kubelet/*.yaml var/site \
-				\( -path etc/imgforge/transaction -o -path etc/imgforge/history.json \
+				\( -path etc/imgforge/transaction -o -path etc/imgforge/history.json -o -path 'etc/*-' \
 				-o -path etc/machine-id -o -path etc/.ignition-result.json -o -path etc/systemd/system-preset \
 				-o -path etc/systemd/logind.conf.d/99-kubelet.conf -o -path etc/imgforge/record \) \
 				-prune -o "$@" 2>/dev/null || true

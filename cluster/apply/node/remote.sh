@@ -55,7 +55,7 @@ request_read() {
 
 # detach STEP runs the transaction, which holds the lock and outlives the connection.
 detach() {
-  echo running >"$work/state"
+  echo running >"$work/state.new" && sync "$work/state.new" && mv -f "$work/state.new" "$work/state" || return
   setsid bash "$work/transaction.sh" "$1" </dev/null >>"$work/log" 2>&1 &
 }
 

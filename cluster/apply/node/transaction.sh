@@ -13,7 +13,7 @@ for part in plan files accounts health etcd etcd-minor handover objects; do
   source "$work/$part.sh"
 done
 
-set_state() { echo "$1" >"$work/state.new" && mv -f "$work/state.new" "$work/state"; }
+set_state() { echo "$1" >"$work/state.new" && sync "$work/state.new" && mv -f "$work/state.new" "$work/state"; }
 decision() { readlink "$work/decision"; }
 
 # finish STATE removes the copies, which hold keys, unless they are still needed.
