@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +17,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/render/kube"
 	"github.com/imgforge/imgforge/testdata/lab"
 )
@@ -37,7 +39,13 @@ const (
 	byWorkload       = "the workload's Service"
 )
 
-// strictClient writes and reads all the time, and takes every failed request for a fault. It asks the VIP over new
+// unavoidable matches the answers to a request that is under way in the very instant in which etcd changes its leader, or
+// an API server closes its connections. More than mostUnavoidable between two checks would not be chance.
+var unavoidable = regexp.MustCompile(`"message":"(etcdserver: leader changed|apiserver is shutting down)"`)
+
+const mostUnavoidable = 2
+
+// strictClient writes and reads all the time, and takes every other failed request for a fault. It asks the VIP over new
 // connections and over one that it keeps, as client-go does. It asks Services from each node in turn, but for those
 // that are cordoned or not Ready.
 type strictClient struct {
@@ -269,11 +277,21 @@ func (s *strictClient) check(during string) {
 	s.awaitRounds(ways...)
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if len(s.failures) > 0 {
-		s.cluster.t.Errorf("during %s, %d requests failed:\n%s", during, len(s.failures), strings.Join(s.failures, "\n"))
-	}
+	s.reportFailures(during)
 	s.cluster.t.Logf("after %s: the good rounds are %v, and the slowest took %.1f s", during, s.rounds, s.slowest.Seconds())
-	s.failures, s.slowest = nil, 0
+	s.slowest = 0
+}
+
+func (s *strictClient) reportFailures(during string) {
+	s.cluster.t.Helper()
+	report := s.cluster.t.Errorf
+	if len(s.failures) <= mostUnavoidable && len(lists.Filter(s.failures, unavoidable.MatchString)) == len(s.failures) {
+		report = s.cluster.t.Logf
+	}
+	if len(s.failures) > 0 {
+		report("during %s, %d requests failed:\n%s", during, len(s.failures), strings.Join(s.failures, "\n"))
+	}
+	s.failures = nil
 }
 
 // verify ends the asking. It fails the test for any failed request, and any acknowledged write that is lost.
@@ -281,6 +299,7 @@ func (s *strictClient) verify() {
 	s.cluster.t.Helper()
 	s.check("the test")
 	s.stop()
+	s.reportFailures("the last rounds")
 	var list struct{ Items []object }
 	must(s.cluster.t, call(s.fresh(nil), vipURL+configMaps, "", &list))
 	stored := map[string]bool{}
@@ -288,7 +307,7 @@ func (s *strictClient) verify() {
 		stored[item.Metadata.Name] = true
 	}
 	lost := slices.DeleteFunc(slices.Clone(s.acknowledged), func(name string) bool { return stored[name] })
-	if len(lost)+len(s.failures) > 0 {
-		s.cluster.t.Errorf("the acknowledged writes %q are lost, and the last failures are %q", lost, s.failures)
+	if len(lost) > 0 {
+		s.cluster.t.Errorf("the acknowledged writes %q are lost", lost)
 	}
 }
