@@ -78,13 +78,13 @@ func TestLongRotateCAWithAPoolAndAnOwnAuthority(t *testing.T) {
 	// A machine that joins from the old config has a new Node, but does not trust the new CA.
 	machine.Wipe()
 	m1.Must("kubectl delete node " + name)
-	install()
+	name = install()
 	machine.Await(issuer)
 	contains(t, c.imgforge(1, rotate), "would cut them off: "+name)
 	machine.Wipe()
 	m1.Must("kubectl delete node " + name)
 	c.imgforge(0, "render")
-	install()
+	name = install()
 	machine.Await(issuer)
 	contains(t, c.imgforge(0, rotate), "Rotated ca", "may still accept the old CA: "+name, "kubelets of 2 of 3")
 

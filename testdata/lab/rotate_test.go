@@ -71,8 +71,9 @@ func TestLongRotateCA(t *testing.T) {
 	// This kubelet has renewed its certificates, so those in /var are not the rendered ones.
 	c.nodes["w1"].Must(`cd /var/lib/kubelet/pki; for kind in client server; do
 		cp kubelet-$kind-current.pem renewed-$kind.pem; ln -sf "$PWD/renewed-$kind.pem" kubelet-$kind-current.pem; done`)
-	c.imgforge(0, "secrets encrypt --recipient "+c.site.key.File+".pub --age-identity "+c.site.key.File)
+	c.write("operator.pub", c.site.key.Public+"\n")
 	t.Setenv("IMGFORGE_AGE_IDENTITY", c.site.key.File)
+	c.imgforge(0, "secrets encrypt --recipient "+filepath.Join(c.dir, "operator.pub"))
 	stale := c.copy(t)
 	contains(t, c.imgforge(0, "certs rotate ca --dry-run"), "4. drop", "daemonset kube-system/kube-proxy")
 	contains(t, c.read("secrets/version"), "2")
