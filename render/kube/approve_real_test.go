@@ -172,7 +172,8 @@ func TestRealApproverRules(t *testing.T) {
 		}), "reserved"},
 	}
 	for refusal, addresses := range map[string]string{
-		"reserved":     "192.0.2.10 192.0.2.99 192.0.2.5 10.96.0.1 10.244.1.1 fd00:10:96::1 127.0.0.1 ::1 192.0.2.11 2001:db8::12",
+		"reserved": "192.0.2.10 192.0.2.99 192.0.2.5 10.96.0.1 10.244.1.1 fd00:10:96::1 127.0.0.1 ::1 " +
+			"192.0.2.11 2001:db8::12",
 		"another node": "192.0.2.21 2001:db8::21",
 	} {
 		for _, address := range strings.Fields(addresses) {

@@ -17,7 +17,7 @@ const (
 	// RotationsFile counts, for each subject that has been rotated, the phases that the node has been given.
 	RotationsFile = "/etc/imgforge/rotations"
 
-	// The controller manager exits if it is to sign with a bundle, so it has this pair while the CA is rotated.
+	// The controller manager exits if it is to sign with a bundle, so it has this pair while ca.crt is one.
 	signerCertificate = pkiDir + "/signer.crt"
 	signerKey         = pkiDir + "/signer.key"
 )
@@ -32,24 +32,47 @@ func Rotates(path string) bool {
 	return FromStore(path) || path == ObjectIndex || path == ManifestDir+"/"+controllerManager+".yaml"
 }
 
-func (s Secrets) rotatesCA() bool { return s.Rotations.Of(secrets.Subject(secrets.CA)) != nil }
+func (s Secrets) trustsTwoCAs() bool { return len(s.Accepted(secrets.Subject(secrets.CA))) > 1 }
 
 func rotationFiles(n *profiles.Node, s Secrets) (files []ignition.File) {
-	var counts strings.Builder
-	for _, subject := range secrets.Subjects {
-		if steps := s.Rotations.History[subject].Steps; steps > 0 && Concerns(subject, n) {
-			fmt.Fprintln(&counts, subject, steps)
+	counts := rotationsText(func(subject secrets.Subject) int {
+		if !Concerns(subject, n) {
+			return 0
 		}
+		return s.Rotations.History[subject].Steps
+	})
+	if counts != "" {
+		files = append(files, file(RotationsFile, 0o644, counts, "keeps apply from undoing a rotation"))
 	}
-	if counts.Len() > 0 {
-		files = append(files, file(RotationsFile, 0o644, "imgforge-rotations 1\n"+counts.String(),
-			"keeps apply from undoing a rotation"))
-	}
-	if issuer := s.Issuer(); n.Role.Master && s.rotatesCA() {
+	if issuer := s.Issuer(); n.Role.Master && s.trustsTwoCAs() {
 		files = append(files, file(signerCertificate, 0o644, issuer.Public, "the authority that signs kubelets' requests"),
 			file(signerKey, 0o600, issuer.Private, "key of the authority that signs kubelets' requests"))
 	}
 	return files
+}
+
+// rotationsText returns the text of RotationsFile, or "" if there has been no rotation.
+func rotationsText(stepsOf func(secrets.Subject) int) string {
+	var counts strings.Builder
+	for _, subject := range secrets.Subjects {
+		if steps := stepsOf(subject); steps > 0 {
+			fmt.Fprintln(&counts, subject, steps)
+		}
+	}
+	if counts.Len() == 0 {
+		return ""
+	}
+	return "imgforge-rotations 1\n" + counts.String()
+}
+
+// WithRotationOf returns a text of RotationsFile, with the count that another text has for one subject.
+func WithRotationOf(changed secrets.Subject, text, other string) string {
+	return rotationsText(func(subject secrets.Subject) int {
+		if subject == changed {
+			return stepsIn(other, subject)
+		}
+		return stepsIn(text, subject)
+	})
 }
 
 // CompareRotations compares two texts of RotationsFile, either of which may be empty. The result is -1 if next lacks a phase

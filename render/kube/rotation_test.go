@@ -64,6 +64,12 @@ func TestEveryPhaseGivesAMasterFilesThatFit(t *testing.T) {
 			before = now
 		}
 		nodetest.Rotate(t, dir, subject)
+		ended, _ := renderInto(t, dir)
+		for _, key := range nodestate.Keys(before, ended) {
+			if !before[key].Same(ended[key]) {
+				t.Errorf("%s: %s changes after the last phase, when nothing brings it to the nodes", subject, key)
+			}
+		}
 	}
 	last, _ := renderInto(t, dir)
 	if !last[manager].Same(first[manager]) || last[pki+"signer.key"].Name != "" {

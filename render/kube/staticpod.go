@@ -182,7 +182,7 @@ func (c *Cluster) components(n *profiles.Node) []component {
 
 func (c *Cluster) staticPods(n *profiles.Node, s Secrets) []ignition.File {
 	return lists.Map(c.components(n), func(pod component) ignition.File {
-		if pod.name == controllerManager && s.rotatesCA() {
+		if pod.name == controllerManager && s.trustsTwoCAs() {
 			pod.baseArgs["cluster-signing-cert-file"], pod.baseArgs["cluster-signing-key-file"] = signerCertificate, signerKey
 		}
 		return pod.manifest()
