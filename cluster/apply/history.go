@@ -71,14 +71,18 @@ func (p *Plan) refuseOlder(ours Checkout) {
 
 // whyOlder returns the evidence that a checkout is older than the node, or "" if there is none.
 func (p *Plan) whyOlder(ours Checkout) string {
-	changed := p.changedKeys()
+	// A restore changes keys and their count, but not the record. So these go by what the node has.
+	order := kube.CompareRotations(p.before[kube.RotationsFile].Text, p.after[kube.RotationsFile].Text)
+	if order < 0 {
+		return "secrets/ lacks a phase of a rotation that the node has, or a key that a restore has given it"
+	}
+	changed := slices.DeleteFunc(p.changedKeys(), func(key string) bool {
+		return kube.FromStore(key) && p.before[key].Same(p.after[key])
+	})
 	if len(changed) == 0 {
 		return ""
 	}
-	switch kube.CompareRotations(p.before[kube.RotationsFile].Text, p.after[kube.RotationsFile].Text) {
-	case -1:
-		return "secrets/ lacks a phase of a rotation that the node has"
-	case 1: // a rotation takes files back to what they were, and an authority may end before its predecessor
+	if order > 0 { // a rotation takes files back to what they were, and an authority may end before its predecessor
 		changed = slices.DeleteFunc(changed, kube.Rotates)
 	}
 	for _, key := range changed {

@@ -252,7 +252,7 @@ func (p *Plan) findObjects(prune bool) {
 // kubeadm's ConfigMap comes last, because its version tells that the others are done.
 func (p *Plan) RefreshBuiltIn() {
 	versioned := regexp.MustCompile(`^(DaemonSet|Deployment) |^ConfigMap kube-system/kube(adm|let)-config$`)
-	for _, o := range slices.Backward(kube.Objects(p.after[builtInObjects].Text)) {
+	for _, o := range slices.Backward(kube.Objects(p.after[kube.BuiltInObjects].Text)) {
 		if versioned.MatchString(o.Title) && !slices.ContainsFunc(p.Objects, func(c ObjectChange) bool { return c.id == o.ID }) {
 			p.Objects = append(p.Objects, ObjectChange{Object: o.Title, Action: diff.Changed, id: o.ID, after: o.Text})
 		}

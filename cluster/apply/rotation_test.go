@@ -6,6 +6,7 @@ import (
 
 	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/render/kube"
+	"github.com/imgforge/imgforge/render/nodestate"
 )
 
 func TestOnlyALaterPhaseOfARotationChangesAKey(t *testing.T) {
@@ -27,5 +28,26 @@ func TestOnlyALaterPhaseOfARotationChangesAKey(t *testing.T) {
 		if got := strings.Join(rules, " "); got != want {
 			t.Errorf("%q: refused for %q, want %q", counts, got, want)
 		}
+	}
+}
+
+func TestKeysThatARestoreHasReadmittedStay(t *testing.T) {
+	keys := func(text, counts string) []nodestate.Item {
+		return []nodestate.Item{file(kube.EncryptionFile, text), file(kube.RotationsFile, counts)}
+	}
+	rotated, restored := keys("secret: new\n", "encryption 3\n"), keys("secret: new\nsecret: old\n", "encryption 4\n")
+	node := having(restored...)
+	node.recorded = having(rotated...).recorded
+	// The rotation's phase switch had the very same file.
+	node.history = history{Checkout: Checkout{Folder: "another"},
+		Former: map[string][]string{kube.EncryptionFile: {restored[0].Digest}}}
+	whyOlder := func(wanted []nodestate.Item) string {
+		return new(Client).newPlan(&cluster.Target{Name: "m1", Wanted: stateOf(wanted...)}, node).whyOlder(Checkout{})
+	}
+	if reason := whyOlder(rotated); !strings.Contains(reason, "a restore") {
+		t.Errorf("a checkout from before the restore is older because %q", reason)
+	}
+	if reason := whyOlder(restored); reason != "" {
+		t.Errorf("the checkout that has restored is older because %s", reason)
 	}
 }

@@ -27,7 +27,7 @@ func master(version string) []nodestate.Item {
 	return []nodestate.Item{
 		file(keys, version), file(certificate, version), file(kubeletConfig, version), file(mounted, version),
 		file("/etc/only-in-"+version, ""), file(kube.TokenPath("pool"), version),
-		file(builtInObjects, "data:\n  ClusterConfiguration: |\n    kubernetesVersion: v"+version+"\n"),
+		file(kube.BuiltInObjects, "data:\n  ClusterConfiguration: |\n    kubernetesVersion: v"+version+"\n"),
 		file(kube.ObjectIndex, "imgforge-objects 1\n"+version+"\n"),
 		file(apiServer, "kind: Pod\nmetadata: {name: kube-apiserver}\nspec:\n  containers:\n    - image: r/kube-apiserver:v"+
 			version+"\n  volumes: [{name: a, hostPath: {path: /etc/kubernetes/apiserver}}]\n"),
@@ -50,7 +50,7 @@ func TestEachScopeChangesOnlyItsPart(t *testing.T) {
 	always, credentials := []string{kube.TokenPath("pool"), kube.ObjectIndex}, []string{keys, certificate}
 	host := []string{keys, certificate, mounted, apiServer, kubeletConfig, "/etc/only-in-1.34.3", "/etc/only-in-1.35.0"}
 	for scope, more := range map[Scope][]string{
-		Fitting: credentials, ControlPlane: {keys, certificate, mounted, apiServer}, Host: host, Objects: {builtInObjects},
+		Fitting: credentials, ControlPlane: {keys, certificate, mounted, apiServer}, Host: host, Objects: {kube.BuiltInObjects},
 	} {
 		p := planFor(scope, "1.34.3", master("1.34.3"))
 		want := slices.Sorted(slices.Values(slices.Concat(always, more)))
@@ -73,9 +73,9 @@ func TestEachScopeChangesOnlyItsPart(t *testing.T) {
 
 func TestAnUpgradedMasterLeavesTheObjectsToTheUpgrade(t *testing.T) {
 	has := slices.DeleteFunc(master("1.35.0"), func(item nodestate.Item) bool { return item.Name == kubeletConfig })
-	has = append(has, stateOf(master("1.34.3")...)[builtInObjects])
+	has = append(has, stateOf(master("1.34.3")...)[kube.BuiltInObjects])
 	p := planFor(Fitting, "1.35.0", has)
-	if !slices.Equal(changed(p), []string{kubeletConfig}) || !slices.Equal(p.Held, []string{builtInObjects}) ||
+	if !slices.Equal(changed(p), []string{kubeletConfig}) || !slices.Equal(p.Held, []string{kube.BuiltInObjects}) ||
 		!strings.Contains(p.Warnings.Error(), "its API objects are those of another Kubernetes") {
 		t.Errorf("it changes %q and holds %q: %v", changed(p), p.Held, p.Warnings)
 	}

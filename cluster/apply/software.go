@@ -64,12 +64,10 @@ func ConfiguredVersion(text string) string {
 	return ""
 }
 
-// builtInObjects is the manifest of kubeadm's ConfigMaps, kube-proxy, the CNI and CoreDNS.
-const builtInObjects = kube.ObjectDir + "/10-cluster.yaml"
-
 // HasOldObjects reports whether a master's built-in API objects are of another Kubernetes than the project's.
 func (p *Plan) HasOldObjects() bool {
-	has, wants := ConfiguredVersion(p.node.files[builtInObjects].text), ConfiguredVersion(p.target.Wanted[builtInObjects].Text)
+	has := ConfiguredVersion(p.node.files[kube.BuiltInObjects].text)
+	wants := ConfiguredVersion(p.target.Wanted[kube.BuiltInObjects].Text)
 	return has != "" && wants != "" && has != wants
 }
 

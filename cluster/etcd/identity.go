@@ -24,6 +24,9 @@ const (
 	systemSecrets = "/registry/secrets/kube-system/"
 )
 
+// requestAuthoritiesKey has the authorities that aggregated API servers trust.
+const requestAuthoritiesKey = "/registry/configmaps/kube-system/extension-apiserver-authentication"
+
 const sealedPrefix = "k8s:enc:secretbox:v1:"
 
 // noteKeyName remembers which key a value needs, if it is encrypted.
@@ -47,10 +50,23 @@ func (s *Snapshot) FormerKeys(ours secrets.Cluster) (names []string) {
 	return names
 }
 
-// PredatesCA reports whether the snapshot has a CA that the cluster no longer trusts.
-func (s *Snapshot) PredatesCA(ours secrets.Cluster) bool {
-	trusted := publicKeys([]byte(ours.Trusted(secrets.CA)))
-	return slices.ContainsFunc(publicKeys(s.values[rootCAKey]), func(key string) bool { return !slices.Contains(trusted, key) })
+// UndoneRotations returns the authorities of which the snapshot has one that was dropped, or lacks the one in use.
+func (s *Snapshot) UndoneRotations(ours secrets.Cluster) (undone []secrets.Authority) {
+	for _, authority := range []secrets.Authority{secrets.CA, secrets.FrontProxyCA} {
+		copies := publicKeys(s.values[requestAuthoritiesKey])
+		if authority == secrets.CA {
+			copies = publicKeys(s.values[rootCAKey])
+		}
+		trusted := publicKeys([]byte(ours.Trusted(authority)))
+		isUndone := func(former secrets.Key) bool {
+			key := publicKeys([]byte(former.Public))[0]
+			return slices.Contains(copies, key) && (!slices.Contains(trusted, key) || !slices.Contains(copies, trusted[0]))
+		}
+		if slices.ContainsFunc(ours.Rotations.History[secrets.Subject(authority)].Former, isUndone) {
+			undone = append(undone, authority)
+		}
+	}
+	return undone
 }
 
 // CheckCluster refuses a snapshot that a master with this state could not serve: one with a certificate authority that
@@ -85,7 +101,7 @@ func (s *Snapshot) CheckCluster(master nodestate.State, rotations secrets.Rotati
 		sealed, isAtHand := bytes.CutPrefix(s.values[secret], []byte(sealedPrefix+name+":"))
 		switch {
 		case !known && usesOurs:
-			return badSnapshot(s.File, "restore secrets/ as it was when the snapshot was taken, or later",
+			return badSnapshot(s.File, "bring secrets/ up to date",
 				"the snapshot's Secrets need the encryption key %.40q, which secrets/ lacks", name)
 		case known && isAtHand && !opens(key, sealed):
 			return badSnapshot(s.File, hint, "the snapshot is of another cluster: this one's key does not open its Secrets")

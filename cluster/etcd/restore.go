@@ -11,6 +11,8 @@ import (
 
 	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/render/kube"
+	"github.com/imgforge/imgforge/render/nodestate"
 )
 
 //go:embed restore.sh
@@ -47,11 +49,12 @@ type RestorePlan struct {
 	Resumed bool `json:"resumed"`
 	// Aside names the folder, beside etcd's data on each master, to which the former data moves.
 	Aside string `json:"aside"`
-	// EncryptionKeys, if set, replaces that file on every master before its API server starts.
-	EncryptionKeys string `json:"-"`
+	// Keys, if set, is a master's state. Every master gets its encryption keys before its API server starts.
+	Keys nodestate.State `json:"-"`
 
 	first, masters []*cluster.Target
 	joining        []*cluster.Target
+	states         []restoreState // of the masters
 	tool           string
 	bump           int64
 }
@@ -62,7 +65,8 @@ type restoreState struct {
 	HasData      bool
 	Masters      []string // the names in its config
 	RunningPeers []string
-	Revision     int64 `json:",string"` // zero if its etcd does not answer
+	Revision     int64  `json:",string"` // zero if its etcd does not answer
+	Rotations    string // its kube.RotationsFile
 
 	Staged   string // the checksum of the snapshot of the last restore that began on this master
 	StagedAt time.Time
@@ -103,7 +107,7 @@ func planRestore(masters []*cluster.Target, states []restoreState, o RestoreOpti
 		Snapshot: snapshot, First: masters[first].Name, Joining: []string{},
 		Resumed: last.Swapped && last.Staged == snapshot.SHA256 && !o.Again,
 		Aside:   "before-restore-" + o.Now.UTC().Format("20060102T150405Z"),
-		masters: masters, first: masters[first : first+1], tool: "etcdutl",
+		masters: masters, states: states, first: masters[first : first+1], tool: "etcdutl",
 		bump: max(revisionBump, o.Now.Unix()*revisionsPerSecond-snapshot.Revision),
 	}
 	if p.Resumed && (last.Finished || o.Now.Sub(last.StagedAt) > resumeWithin) {
@@ -113,6 +117,10 @@ func planRestore(masters []*cluster.Target, states []restoreState, o RestoreOpti
 	for i, t := range masters {
 		if err := p.checkPeers(t, states[i]); err != nil {
 			return nil, err
+		}
+		if kube.CompareRotations(states[i].Rotations, t.Wanted[kube.RotationsFile].Text) < 0 {
+			return nil, cannotRestore("bring secrets/ up to date; if the newer copy is lost, install the masters again from this one",
+				"%s has keys from a rotation or a restore that secrets/ lacks", t.Name)
 		}
 		p.bump = max(p.bump, states[i].Revision-snapshot.Revision+revisionBump)
 		if i != first {

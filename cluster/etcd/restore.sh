@@ -37,8 +37,9 @@ request_restore_state() {
     --argjson data "$(succeeds test -e "$DATA_DIR/member/snap/db")" \
     --arg revision "$(etcd_call "$own_etcd/v3/maintenance/status" '{}' | jq -r '.header.revision // empty')" \
     --arg masters "${MASTERS[*]%%=*}" --arg peers "$(running_peers)" \
+    --arg rotations "$(cat /etc/imgforge/rotations 2>/dev/null)" \
     '{image: .image.image, hasData: $data, masters: ($masters / " "), runningPeers: ($peers / "\n"),
-      revision: (if $revision == "" then "0" else $revision end),
+      revision: (if $revision == "" then "0" else $revision end), rotations: $rotations,
       staged: $staged, stagedAt: ($at | todate), swapped: ($staged != "" and ($waiting | not)), finished: $finished}' \
     /etc/imgforge/etcd-container.json
 }
@@ -130,10 +131,13 @@ request_swap() {
   sync --file-system "$DATA_DIR" && mv -T "$staged_wal" "$wal" && sync --file-system "$wal"
 }
 
-# put_keys FILE SIZE replaces the API server's encryption keys with its input, unless that is cut short.
-request_put_keys() {
+# put FILE SIZE MODE replaces a file with its input, unless that is cut short.
+request_put() {
+  open_restore
   umask 077
-  head --bytes="$2" >"$1.new" && [[ $(stat --format=%s "$1.new") == "$2" ]] || return
+  head --bytes="$2" >"$1.new" && [[ $(stat --format=%s "$1.new") == "$2" ]] && chmod "$3" "$1.new" || return
+  # If the master has rebooted during the restore, its API server runs with the former file.
+  [[ $(cat "$1" 2>/dev/null) == "$(<"$1.new")" ]] || stop_control_plane || return
   sync "$1.new" && mv -f "$1.new" "$1" && sync "${1%/*}"
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/internal/progress"
+	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/render/kube"
 )
 
@@ -47,7 +48,7 @@ func (p *RestorePlan) Run(
 		{"stopping the control plane", p.Resumed, func() error { return step(p.masters, "stop") }},
 		{"setting the former data aside", p.Resumed, func() error { return step(p.joining, "set_aside", p.Aside) }},
 		{"putting the snapshot in place", p.Resumed, func() error { return step(p.first, "swap", p.Aside) }},
-		{"giving the masters the encryption keys", p.EncryptionKeys == "", func() error { return p.giveKeys(ctx, login) }},
+		{"giving the masters the encryption keys", p.Keys == nil, func() error { return p.giveKeys(ctx, login) }},
 		{"starting the control plane", false, func() error { return step(p.masters, "start") }},
 		{"waiting for etcd and the API servers", false, func() error { return p.await(ctx, login, timeout) }},
 		{"restarting the kubelets", false, func() error { return restartKubelets(ctx, login, workers, say) }},
@@ -79,10 +80,18 @@ func (p *RestorePlan) stage(ctx context.Context, login cluster.Login) error {
 		p.Snapshot.SHA256, strconv.FormatInt(p.Snapshot.Size, 10), p.tool, strconv.FormatInt(p.bump, 10))
 }
 
+// giveKeys first raises each master's count of the key's phases, which keeps an older checkout from taking the keys away.
 func (p *RestorePlan) giveKeys(ctx context.Context, login cluster.Login) error {
-	for _, t := range p.masters {
-		err := login.Stream(ctx, t, restoreScript, strings.NewReader(p.EncryptionKeys), io.Discard, "put_keys",
-			kube.EncryptionFile, strconv.Itoa(len(p.EncryptionKeys)))
+	for i, t := range p.masters {
+		put := func(file, text, mode string) error {
+			return login.Stream(ctx, t, restoreScript, strings.NewReader(text), io.Discard, "put",
+				file, strconv.Itoa(len(text)), mode)
+		}
+		counts := kube.WithRotationOf(secrets.Encryption, p.states[i].Rotations, p.Keys[kube.RotationsFile].Text)
+		err := put(kube.RotationsFile, counts, "644")
+		if err == nil {
+			err = put(kube.EncryptionFile, p.Keys[kube.EncryptionFile].Text, "600")
+		}
 		if err != nil {
 			return t.Wrap("restore", err)
 		}

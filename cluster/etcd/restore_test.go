@@ -90,6 +90,7 @@ func TestRestoreRefusesWhatCouldLoseWrites(t *testing.T) {
 		{restoreState{Staged: "ours", StagedAt: now.AddDate(0, 0, -2), Swapped: true}, joiner, false, "restored already"},
 		{finished, joiner, true, ""},
 		{restoreState{}, restoreState{Masters: []string{"m2"}}, false, "does not list m1"},
+		{restoreState{Rotations: "encryption 3\n"}, joiner, false, "m1 has keys from a rotation"},
 		{restoreState{RunningPeers: []string{"three"}}, joiner, false, "runs at three"},
 	} {
 		o := RestoreOptions{Snapshot: &Snapshot{SHA256: "ours"}, Again: c.again, Now: now}

@@ -108,7 +108,7 @@ func (s *Snapshot) readKeys(tx *bbolt.Tx) error {
 		}
 		live[key] = true
 		s.noteKeyName(key, value)
-		if key == rootCAKey || strings.HasPrefix(key, systemSecrets) {
+		if key == rootCAKey || key == requestAuthoritiesKey || strings.HasPrefix(key, systemSecrets) {
 			s.values[key] = slices.Clone(value)
 		}
 		return nil

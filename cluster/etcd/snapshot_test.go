@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -127,7 +128,8 @@ func TestASnapshotFromBeforeARotationIsThisClusters(t *testing.T) {
 		key := c.Accepted(secrets.Encryption)[0]
 		secret, _ := base64.StdEncoding.DecodeString(key.Private)
 		sealed := sealedPrefix + key.Name + ":" + string(secretbox.Seal(nonce[:], []byte("secret"), &nonce, (*[32]byte)(secret)))
-		s, err := ReadSnapshot(snapshotOf(t, [2]string{rootCAKey, c.Trusted(secrets.CA)}, [2]string{systemSecrets + "a", sealed}))
+		s, err := ReadSnapshot(snapshotOf(t, [2]string{rootCAKey, c.Trusted(secrets.CA)}, [2]string{systemSecrets + "a", sealed},
+			[2]string{requestAuthoritiesKey, c.Trusted(secrets.CA) + c.Trusted(secrets.FrontProxyCA)}))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -145,15 +147,25 @@ func TestASnapshotFromBeforeARotationIsThisClusters(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "secrets/ lacks") {
 		t.Errorf("a snapshot that is newer than the store: %v", err)
 	}
-	rotate(secrets.Subject(secrets.CA))
+	rotate(secrets.Subject(secrets.FrontProxyCA))
+	var undone []string
+	for range len(secrets.Subject(secrets.CA).Phases()) + 1 {
+		nodetest.Rotate(t, dir, secrets.Subject(secrets.CA))
+		_, meanwhile := open()
+		undone = append(undone, fmt.Sprint(take(first).UndoneRotations(meanwhile)))
+	}
+	// From the phase switch on, pods with the first CA alone cannot reach the API.
+	if want := "[front-proxy-ca][front-proxy-ca]" + strings.Repeat("[ca front-proxy-ca]", 3); strings.Join(undone, "") != want {
+		t.Errorf("phase by phase, the old snapshot undoes the rotations of %v", undone)
+	}
 	master, now := open()
 	if err := take(first).CheckCluster(master, now.Rotations); err != nil {
 		t.Error(err)
 	}
-	if s := take(first); strings.Join(s.FormerKeys(now), " ") != "key1" || !s.PredatesCA(now) {
+	if s := take(first); strings.Join(s.FormerKeys(now), " ") != "key1" {
 		t.Errorf("the old snapshot needs the keys %q", s.FormerKeys(now))
 	}
-	if s := take(now); s.FormerKeys(now) != nil || s.PredatesCA(now) {
+	if s := take(now); s.FormerKeys(now) != nil || s.UndoneRotations(now) != nil {
 		t.Error("a new snapshot is taken for an old one")
 	}
 }

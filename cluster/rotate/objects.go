@@ -156,9 +156,13 @@ func keyID(key secrets.Key) string {
 	return base64.RawURLEncoding.EncodeToString(sum[:])
 }
 
+func (p *Plan) tokenSecrets(ctx context.Context) ([]corev1.Secret, error) {
+	return list[corev1.Secret](ctx, p.api, "/api/v1/secrets", "type="+string(corev1.SecretTypeServiceAccountToken))
+}
+
 // staleTokenSecrets returns, as NAMESPACE/NAME, the Secrets with a service account's token that the new key has not signed.
 func (p *Plan) staleTokenSecrets(ctx context.Context) (stale []string, err error) {
-	all, err := list[corev1.Secret](ctx, p.api, "/api/v1/secrets", "type="+string(corev1.SecretTypeServiceAccountToken))
+	all, err := p.tokenSecrets(ctx)
 	for _, secret := range all {
 		encoded, _, _ := strings.Cut(string(secret.Data["token"]), ".")
 		header, _ := base64.RawURLEncoding.DecodeString(encoded) // what cannot be read is stale

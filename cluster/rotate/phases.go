@@ -19,6 +19,8 @@ type step func(*Plan, context.Context) error
 // phase is what one phase of one subject does.
 type phase struct {
 	does string
+	// first comes before any node gets the phase.
+	first []step
 	// steps follow once every node has the phase.
 	steps []step
 	// gates must pass before the next phase begins. A rotation that pauses here does not ask them.
@@ -91,7 +93,9 @@ var phases = map[secrets.Subject]map[secrets.Phase]phase{
 			steps: []step{(*Plan).rewriteSecrets},
 		},
 		secrets.Drop: {
-			does:  "Take the old key off the masters, and prove that no Secret has it. secrets/ keeps it for old snapshots.",
+			does: "Take the old key off the masters, and prove that no Secret has it. secrets/ keeps it for old snapshots.",
+			// Much may have happened since an interrupted run, such as the reinstall of a master from an older config.
+			first: []step{(*Plan).rewriteSecrets},
 			steps: []step{(*Plan).proveRewritten},
 		},
 	},

@@ -170,8 +170,7 @@ func (p *Plan) planNodes(ctx context.Context) (rollout.Rollout, error) {
 			return nil, refusef("run `imgforge upgrade` first", "%s is due for an upgrade", n.Node)
 		}
 		for _, change := range n.Changes {
-			// Before the first phase, a change to a static pod is the user's.
-			if !kube.FromStore(change.Name) && (!p.begun || !kube.Rotates(change.Name)) && change.Name != kube.ObjectIndex {
+			if !p.mayChange(change.Name) {
 				return nil, refusef("run `imgforge apply --all` first",
 					"%s differs from the project in more than its keys, as in %s", n.Node, change.Name)
 			}
@@ -180,14 +179,23 @@ func (p *Plan) planNodes(ctx context.Context) (rollout.Rollout, error) {
 	return nodes, nil
 }
 
-// checkEtcd refuses to begin with a member that is down, or that is not listed and so would be cut off.
-func (p *Plan) checkEtcd(ctx context.Context) error {
-	if p.Resumed { // a member may be restarting, and each node checks the quorum before it changes
-		return nil
+// mayChange reports whether a change to a node's file is one of keys. Before the first phase, a change to a static pod or
+// to the built-in API objects is the user's.
+func (p *Plan) mayChange(path string) bool {
+	if p.begun {
+		return kube.Rotates(path)
 	}
+	return path == kube.ObjectIndex || kube.FromStore(path) && path != kube.BuiltInObjects
+}
+
+// checkEtcd refuses to begin with a member that is down, and to go on with one that is not listed and so would be cut off.
+func (p *Plan) checkEtcd(ctx context.Context) error {
 	status, err := etcd.Inspect(ctx, p.o.Client.Login, p.masters)
 	if err != nil || status.Healthy() {
 		return err
+	}
+	if p.Resumed && !slices.ContainsFunc(status.Members, func(m etcd.Member) bool { return !m.Listed }) {
+		return nil // a member may be restarting, and each node checks the quorum before it changes
 	}
 	return refusef("`imgforge etcd members` says what is wrong", "etcd's members are not exactly the listed masters, all healthy")
 }

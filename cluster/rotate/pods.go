@@ -70,15 +70,28 @@ type stalePods struct {
 	others    []string // as NAMESPACE/NAME, those that no rollout replaces
 }
 
-// usesAPI reports whether a pod has the cluster's CA or a token in a volume. Static pods have neither.
-func usesAPI(pod corev1.Pod) bool {
-	isAccess := func(s corev1.VolumeProjection) bool {
-		return s.ServiceAccountToken != nil || s.ConfigMap != nil && s.ConfigMap.Name == rootCAName
+// usesAPI reports whether a pod has the cluster's CA or a token, in a volume or from one of the Secrets that hold tokens.
+// Static pods have neither.
+func usesAPI(pod corev1.Pod, tokens []corev1.Secret) bool {
+	isToken := func(name string) bool {
+		return slices.ContainsFunc(tokens, func(s corev1.Secret) bool { return s.Namespace == pod.Namespace && s.Name == name })
 	}
-	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-		return v.ConfigMap != nil && v.ConfigMap.Name == rootCAName ||
-			v.Projected != nil && slices.ContainsFunc(v.Projected.Sources, isAccess)
-	})
+	inProjection := func(s corev1.VolumeProjection) bool {
+		return s.ServiceAccountToken != nil || s.ConfigMap != nil && s.ConfigMap.Name == rootCAName ||
+			s.Secret != nil && isToken(s.Secret.Name)
+	}
+	inVolume := func(v corev1.Volume) bool {
+		return v.ConfigMap != nil && v.ConfigMap.Name == rootCAName || v.Secret != nil && isToken(v.Secret.SecretName) ||
+			v.Projected != nil && slices.ContainsFunc(v.Projected.Sources, inProjection)
+	}
+	inVariable := func(v corev1.EnvVar) bool {
+		return v.ValueFrom != nil && v.ValueFrom.SecretKeyRef != nil && isToken(v.ValueFrom.SecretKeyRef.Name)
+	}
+	inVariables := func(s corev1.EnvFromSource) bool { return s.SecretRef != nil && isToken(s.SecretRef.Name) }
+	return slices.ContainsFunc(pod.Spec.Volumes, inVolume) ||
+		slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
+			return slices.ContainsFunc(c.Env, inVariable) || slices.ContainsFunc(c.EnvFrom, inVariables)
+		})
 }
 
 // mayRun reports whether a pod's containers may be running. A pod whose node is down stays long after its time to stop.
@@ -113,13 +126,19 @@ func (p *Plan) aggregatedServers(ctx context.Context) (func(corev1.Pod) bool, er
 	}, err
 }
 
-func (p *Plan) findStalePods(ctx context.Context) (found stalePods, err error) {
-	depends := usesAPI
+// dependents returns a test for the pods that read the rotation's subject.
+func (p *Plan) dependents(ctx context.Context) (func(corev1.Pod) bool, error) {
 	if p.Subject == frontProxyCA {
-		depends, err = p.aggregatedServers(ctx)
-		if err != nil {
-			return found, err
-		}
+		return p.aggregatedServers(ctx)
+	}
+	tokens, err := p.tokenSecrets(ctx)
+	return func(pod corev1.Pod) bool { return usesAPI(pod, tokens) }, err
+}
+
+func (p *Plan) findStalePods(ctx context.Context) (found stalePods, err error) {
+	depends, err := p.dependents(ctx)
+	if err != nil {
+		return found, err
 	}
 	pods, err := list[corev1.Pod](ctx, p.api, "/api/v1/pods", unended)
 	if err != nil {

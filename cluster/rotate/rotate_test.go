@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"io"
 	"log"
 	"net"
@@ -16,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
 
 	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/internal/secrets"
@@ -114,5 +116,25 @@ func TestOnlyWorkloadsThatRollAreRestarted(t *testing.T) {
 	}
 	if !slices.Equal(found.others, []string{"n/of-lone", "n/of-paused", "n/of-manual", "n/of-canary", "n/of-job", "n/of-"}) {
 		t.Errorf("leaves %q", found.others)
+	}
+}
+
+func TestAPodUsesTheAPIThroughATokenSecretToo(t *testing.T) {
+	tokens := []corev1.Secret{
+		{ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: "robot"}},
+		{ObjectMeta: metav1.ObjectMeta{Namespace: "other", Name: "password"}},
+	}
+	for _, spec := range []string{
+		`{volumes: [{secret: {secretName: %s}}]}`,
+		`{volumes: [{projected: {sources: [{secret: {name: %s}}]}}]}`,
+		`{containers: [{env: [{name: a}, {valueFrom: {secretKeyRef: {name: %s}}}]}]}`,
+		`{initContainers: [{envFrom: [{secretRef: {name: %s}}]}]}`,
+	} {
+		for secret, want := range map[string]bool{"robot": true, "password": false} {
+			pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "n"}}
+			if err := yaml.Unmarshal(fmt.Appendf(nil, spec, secret), &pod.Spec); err != nil || usesAPI(pod, tokens) != want {
+				t.Errorf("%s with %s: want %t (%v)", spec, secret, want, err)
+			}
+		}
 	}
 }

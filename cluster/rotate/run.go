@@ -78,15 +78,21 @@ func (p *Plan) runPhase(ctx context.Context, ph phase) error {
 	if err != nil {
 		return err
 	}
+	if err := p.runSteps(ctx, ph.first); err != nil {
+		return err
+	}
 	applied := func(n *rollout.Node) { p.o.Client.Progress(n.Node, "applied") }
 	if err := nodes.Run(ctx, p.o.Client, rollout.Options{Parallel: p.o.Parallel, Applied: applied}); err != nil {
 		return err
 	}
 	defer p.connect()()
-	steps := ph.steps
-	if p.rotation.Phase != p.o.Until {
-		steps = append(steps[:len(steps):len(steps)], ph.gates...)
+	if err := p.runSteps(ctx, ph.steps); err != nil || p.rotation.Phase == p.o.Until {
+		return err
 	}
+	return p.runSteps(ctx, ph.gates)
+}
+
+func (p *Plan) runSteps(ctx context.Context, steps []step) error {
 	for _, step := range steps {
 		if err := step(p, ctx); err != nil {
 			return err

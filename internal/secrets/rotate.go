@@ -213,5 +213,8 @@ func (s *Store) Readmit(names []string) error {
 	if r := s.Rotations.Of(Encryption); r != nil && r.Phase == Drop { // the Secrets have to be rewritten again
 		return s.enter(Switch)
 	}
+	history := s.Rotations.History[Encryption]
+	history.Steps++ // so that a copy of the store from before cannot take the keys away again
+	s.Rotations.History[Encryption] = history
 	return s.commitRotations()
 }

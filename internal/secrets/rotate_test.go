@@ -240,8 +240,9 @@ func TestAFormerEncryptionKeyIsReadmittedUntilTheNextRotation(t *testing.T) {
 		t.Error("a copy of the former key would not be found")
 	}
 	must(0, must(secrets.Open(dir, options)).Readmit([]string{old.Name}))
-	if got := accepted(); got != "new old" {
-		t.Errorf("after a restore, masters have the keys %q", got)
+	steps := must(secrets.Open(dir, options)).Rotations.History[secrets.Encryption].Steps
+	if got := accepted(); got != "new old" || steps != len(secrets.Encryption.Phases())+1 {
+		t.Errorf("after a restore, masters have the keys %q, and count %d steps", got, steps)
 	}
 	rotate(dir, options, secrets.Encryption)
 	if got := accepted(); got != "new" {

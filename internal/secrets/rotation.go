@@ -92,7 +92,8 @@ func (r *Rotation) keys() []*Key {
 
 // History is what the rotations of one subject have left.
 type History struct {
-	// Steps counts the phases that have begun. Nodes hold the count, which tells a step forward from a stale checkout.
+	// Steps counts the phases that have begun, and the restores that have readmitted a key. Nodes hold the count, which
+	// tells a step forward from a stale checkout.
 	Steps int `json:"steps"`
 	// Dropped is when the last phase of a rotation last began. A config from before then has a key that is refused.
 	Dropped time.Time `json:"dropped,omitzero"`

@@ -22,6 +22,9 @@ import (
 // ObjectDir holds what imgforge-apply.service creates, in the order of the files' names.
 const ObjectDir = "/etc/imgforge/manifests"
 
+// BuiltInObjects is the manifest of kubeadm's ConfigMaps, kube-proxy, the CNI and CoreDNS.
+const BuiltInObjects = ObjectDir + "/10-cluster.yaml"
+
 //go:embed objects
 var templateFiles embed.FS
 
@@ -96,7 +99,7 @@ func (c *Cluster) objectFiles(n *profiles.Node, s Secrets) []ignition.File {
 		parts = append(parts, execute("flannel.yaml", v))
 	}
 	parts = append(parts, execute("coredns.yaml", v))
-	files := []ignition.File{file(ObjectDir+"/10-cluster.yaml", 0o600, strings.Join(parts, "---\n"),
+	files := []ignition.File{file(BuiltInObjects, 0o600, strings.Join(parts, "---\n"),
 		"RBAC, kubeadm's ConfigMaps, kube-proxy, the CNI and CoreDNS")}
 	for _, token := range s.Tokens {
 		files = append(files, file(TokenPath(token.Role), 0o600, TokenSecret(token), "a role's bootstrap token"))

@@ -19,7 +19,7 @@ import (
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render"
-	"github.com/imgforge/imgforge/render/kube"
+	"github.com/imgforge/imgforge/render/nodestate"
 )
 
 func newEtcdSnapshotCommand(a *app) *cobra.Command {
@@ -156,7 +156,7 @@ func (a *app) restore(cmd *cobra.Command, f *restoreFlags, file string) error {
 	return a.runPlan(cmd, f.confirmFlags, plan, func() (err error) {
 		// After a rotation, a master may also have been installed from a config with a key that is too old.
 		if len(ours.Rotations.History[secrets.Encryption].Former) > 0 {
-			plan.EncryptionKeys, err = a.readmitKeys(ctx, former)
+			plan.Keys, err = a.readmitKeys(ctx, former)
 			if err != nil {
 				return err
 			}
@@ -165,19 +165,30 @@ func (a *app) restore(cmd *cobra.Command, f *restoreFlags, file string) error {
 			return err
 		}
 		a.notef("Restored. The former data is in the folders before-restore-* beside etcd's data on the masters.")
-		if len(former) > 0 {
-			a.notef("The masters have a former encryption key again. Run `imgforge certs rotate encryption` to be rid of it.")
-		}
-		if snapshot.PredatesCA(ours) {
-			a.notef("The snapshot has brought back a former CA's tokens and copies, and pods may have started with those. " +
-				"Run `imgforge certs rotate ca` again.")
-		}
+		a.noteUndoneRotations(snapshot, ours)
 		return nil
 	})
 }
 
-// readmitKeys puts former encryption keys back into the masters' configs, and returns the file that has all their keys.
-func (a *app) readmitKeys(ctx context.Context, names []string) (text string, err error) {
+// noteUndoneRotations says what a restored snapshot has brought back of former keys.
+func (a *app) noteUndoneRotations(snapshot *etcd.Snapshot, ours secrets.Cluster) {
+	isReadmitted := func(k secrets.Key) bool { return k.Readmitted }
+	if len(snapshot.FormerKeys(ours)) > 0 || slices.ContainsFunc(ours.Accepted(secrets.Encryption), isReadmitted) {
+		a.notef("The masters have a former encryption key again, and secrets/ has changed: back it up, and hand it on. " +
+			"Run `imgforge certs rotate encryption` to be rid of the key.")
+	}
+	for _, authority := range snapshot.UndoneRotations(ours) {
+		a.notef("The snapshot has brought back copies of a former %s, and pods may have started with those. "+
+			"Finish any rotation that is under way, and then run `imgforge certs rotate %[1]s`.", authority)
+	}
+	if dropped := ours.Rotations.History[secrets.ServiceAccount].Dropped; !dropped.IsZero() {
+		a.notef("If the snapshot is from before %s, the service accounts' tokens in its Secrets are refused. "+
+			"`imgforge certs rotate service-account` replaces them.", dropped.Format(time.RFC3339))
+	}
+}
+
+// readmitKeys puts former encryption keys back into the masters' configs, and returns a master's state.
+func (a *app) readmitKeys(ctx context.Context, names []string) (master nodestate.State, err error) {
 	err = a.withProject(func(w *render.Workspace) error {
 		if len(names) > 0 {
 			if err := w.ChangeSecrets(ctx, func(store *secrets.Store) error { return store.Readmit(names) }); err != nil {
@@ -186,12 +197,12 @@ func (a *app) readmitKeys(ctx context.Context, names []string) (text string, err
 		}
 		masters, err := cluster.TargetsWith(ctx, w, w.Project.Masters[:1], cluster.ToReach)
 		if err == nil {
-			text = masters[0].Wanted[kube.EncryptionFile].Text
+			master = masters[0].Wanted
 		}
 		w.Warnings, w.Notices = nil, nil // they have been printed
 		return err
 	})
-	return text, err
+	return master, err
 }
 
 func restoreSteps(p *etcd.RestorePlan) []string {
