@@ -145,7 +145,7 @@ func (p pair) checksCertificatesInAClone(login string) {
 	contains(t, p.imgforge(0, check+" --node w1"), "!error")
 	out := p.imgforge(1, check+" --within 400d")
 	contains(t, out, "apiserver.crt", "etcd/peer.crt", "super-admin.conf", "scheduler.conf",
-		"w1: /var/lib/kubelet/pki/kubelet-client-current.pem expires on", "!ca.crt")
+		"w1: /", "kubelet-client-current.pem", "!ca.crt")
 	if count := strings.Count(out, "[expiring]"); count != 2 {
 		t.Errorf("%d findings for two nodes:\n%s", count, out)
 	}

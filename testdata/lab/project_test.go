@@ -3,17 +3,12 @@
 package lab_test
 
 import (
-	"bytes"
-	"context"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/imgforge/imgforge/cmd/imgforge/cli"
 )
 
 const (
@@ -113,37 +108,4 @@ func (p project) set(section, line string) {
 	} else {
 		p.edit("cluster.yaml", "\n"+section+":\n", "\n"+section+":\n  "+line+"\n")
 	}
-}
-
-// progressWriter calls a function with each message.
-type progressWriter func(line string)
-
-func (w progressWriter) Write(text []byte) (int, error) {
-	w(string(text))
-	return len(text), nil
-}
-
-// watch runs a command, calls progress with each of its messages, and returns all that it printed.
-func (p project) watch(ctx context.Context, status int, command string, progress func(line string)) string {
-	p.t.Helper()
-	args := strings.Fields(command)
-	changesNodes := args[0] == "apply" || args[0] == "upgrade" || strings.HasPrefix(command, "certs rotate")
-	if changesNodes && !strings.Contains(command, "--settle") {
-		args = append(args, "--settle=0")
-	}
-	if (changesNodes || args[0] == "etcd" || args[0] == "remove") && !strings.Contains(command, "--ssh-key") {
-		args = append(args, "--ssh-key", p.site.key.File)
-	}
-	var out bytes.Buffer
-	got := cli.Run(ctx, append([]string{"-C", p.dir}, args...), &out, io.MultiWriter(&out, progressWriter(progress)))
-	if got != status {
-		p.t.Fatalf("imgforge %s: exit status %d, want %d\n%s", command, got, status, &out)
-	}
-	return out.String()
-}
-
-// imgforge runs a command that must end with a status, and returns all that it printed.
-func (p project) imgforge(status int, command string) string {
-	p.t.Helper()
-	return p.watch(p.t.Context(), status, command, func(string) {})
 }

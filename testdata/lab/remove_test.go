@@ -60,7 +60,7 @@ func TestLongMasterIsReplacedUnderAnotherName(t *testing.T) {
 	c.awaitServing("m4")
 
 	for _, phase := range []string{"stop serving", "leave etcd", "stay out", "delete the Node"} {
-		c.interruptAt("remove m1 --yes", "m1: "+phase)
+		c.killAt("remove m1 --yes", "m1: "+phase)
 	}
 	c.imgforge(0, "remove m1 --yes")
 	c.imgforge(0, "apply --all --yes")

@@ -3,7 +3,6 @@
 package lab_test
 
 import (
-	"context"
 	"encoding/base64"
 	"fmt"
 	"os"
@@ -31,18 +30,6 @@ func (c *cluster) revision(master string) int64 {
 	revision, err := strconv.ParseInt(status.Header.Revision, 10, 64)
 	must(c.t, err)
 	return revision
-}
-
-// interruptAt runs a command until it prints a line, and then ends it as Ctrl-C would.
-func (p project) interruptAt(command, line string) string {
-	p.t.Helper()
-	ctx, cancel := context.WithCancel(p.t.Context())
-	defer cancel()
-	return p.watch(ctx, 3, command, func(printed string) {
-		if strings.HasPrefix(printed, line) {
-			cancel()
-		}
-	})
 }
 
 // restoreFromSurvivor goes on from m3, the only master that has data left.
@@ -109,17 +96,17 @@ func TestLongRestoreAfterEveryDiskIsLost(t *testing.T) {
 	c.refuseBadSnapshots(file)
 	must(t, c.askAPI(vip, configMaps, `{"metadata":{"name":"later"}}`, new(any)))
 
-	// Onto running masters, with an interruption before each phase, and a power cut where most of them have no data.
+	// Onto running masters, with a kill before each phase, and a power cut where most of them have no data.
 	restore := "etcd restore --yes " + file
 	for _, phase := range []string{"unpacking", "stopping", "setting", "putting"} {
-		c.interruptAt(restore, phase)
+		c.killAt(restore, phase)
 	}
 	c.cutPower(threeMasters...)
 	c.powerOn(threeMasters...)
 	c.nodes["m2"].AwaitConsole("the cluster exists at m1")
 	c.nodes["m3"].AwaitConsole("the cluster exists at m1")
 	for _, phase := range []string{"starting", "waiting", "restarting", "cleaning"} {
-		c.interruptAt(restore, phase)
+		c.killAt(restore, phase)
 	}
 	if c.askAPI(addressOf("m3"), configMaps+"/later", "", new(any)) == nil {
 		t.Error("a write from after the snapshot is still there")

@@ -32,13 +32,11 @@ func rotating(t *testing.T) (*cluster, *strictClient) {
 	return c, s
 }
 
-// killRotation interrupts a rotation at each line in turn. So every run but the first goes on from an interrupted one.
+// killRotation kills a rotation at each line in turn. So every run but the first goes on from a killed one.
 func (c *cluster) killRotation(subject string, lines ...string) {
 	c.t.Helper()
 	for _, line := range lines {
-		began := time.Now()
-		contains(c.t, c.interruptAt("certs rotate --yes "+subject, line), "To go on: imgforge certs rotate "+subject)
-		c.t.Logf("killed at %q after %.0f s", line, time.Since(began).Seconds())
+		c.killAt("certs rotate --yes "+subject, line)
 	}
 }
 
@@ -78,6 +76,7 @@ func TestLongRotateCA(t *testing.T) {
 	contains(t, c.imgforge(0, "certs rotate ca --dry-run"), "4. drop", "daemonset kube-system/kube-proxy")
 	contains(t, c.read("secrets/version"), "2")
 
+	contains(t, c.interruptAt("certs rotate ca --yes", "ca: phase trust"), "To go on: imgforge certs rotate ca")
 	c.killRotation("ca", "ca: phase trust", "m2: applied")
 	contains(t, c.imgforge(1, "certs rotate etcd-ca --yes"), "the rotation of ca is unfinished")
 	contains(t, stale.imgforge(1, "apply --node m1 --yes"), "lacks a phase of a rotation")
@@ -166,8 +165,18 @@ func TestLongRotateTheOtherKeys(t *testing.T) {
 	})
 	s.verify()
 
-	contains(t, c.imgforge(0, "etcd restore --yes "+snapshot), "that the snapshot needs: key1", "Restored")
+	// The masters boot the restored data before they have the key that it needs.
+	stale, restore := c.copy(t), "etcd restore --yes "+snapshot
+	contains(t, c.imgforge(0, "etcd restore --dry-run "+snapshot), "that the snapshot needs: key1")
+	c.killAt(restore, "giving the masters")
+	c.cutPower(threeMasters...)
+	c.powerOn(threeMasters...)
+	m1.Await("crictl ps --name=kube-apiserver --quiet | grep .")
+	contains(t, c.imgforge(0, restore), "Restored", "former encryption key", "rotate front-proxy-ca", "rotate service-account")
 	contains(t, m1.Await(word), "sesame")
+	for _, command := range []string{"apply --all --yes", "certs rotate encryption --yes", restore + " --again"} {
+		contains(t, stale.imgforge(1, command), "secrets/ lacks")
+	}
 	c.imgforge(0, "apply --all --yes")
 	contains(t, m1.Await(word), "sesame")
 }

@@ -3,6 +3,7 @@
 package lab_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -33,6 +34,9 @@ type site struct {
 var shared func() (*site, error)
 
 func TestMain(m *testing.M) {
+	if os.Args[0] == asProgram {
+		os.Exit(cli.Run(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
+	}
 	os.Exit(lab.Main(func() (code int) {
 		kernel := kernelSettings()
 		err := rig.WithT(func(t rpmtest.T) {

@@ -110,7 +110,7 @@ func TestLongUpgradeOfAClusterOfTheFirstRelease(t *testing.T) {
 		"Replace the control plane of m1 to m3: Kubernetes 1.33.4 to 1.34.3, etcd 3.5", "kubelet 1.33.4 to 1.34.3", "kube-proxy")
 
 	for _, phase := range []string{"m2: sending", "w1: importing", "etcd: saving", "m1: writing", "m2: replacing"} {
-		c.interruptAt("upgrade --yes", phase)
+		c.killAt("upgrade --yes", phase)
 	}
 	contains(t, m1.Await(podImages), "kube-apiserver:v1.33.4", "kube-apiserver:v1.34.3", "!kube-proxy:v1.34.3")
 	contains(t, m1.Await(kubelets), "!v1.34.3")
@@ -128,7 +128,7 @@ func TestLongUpgradeOfAClusterOfTheFirstRelease(t *testing.T) {
 		"m3: healthy", "m1: draining", "m1: rebooting", "m2: checking what it has booted", "m3: waiting until it is healthy",
 		"w1: rebooting", "m1: updating the API objects", "m2: updating the API objects",
 	} {
-		t.Log(c.interruptAt("upgrade --yes", phase))
+		c.killAt("upgrade --yes", phase)
 		client.check(phase)
 	}
 	t.Log(c.imgforge(0, "upgrade --yes"))
@@ -205,7 +205,7 @@ func TestLongUpgradeOfWorkers(t *testing.T) {
 	c.write(siteBu, butaneHead+"storage: {files: [{path: /etc/modprobe.d/site.conf, contents: {inline: blacklist site}}]}\n")
 	contains(t, c.imgforge(0, "apply --role worker --yes --parallel=2"), "w2: applied", "only after a reboot")
 	contains(t, w1.Must(bootID), before)
-	c.interruptAt("apply --role worker --yes --reboot", "w1: waiting until it is healthy")
+	c.killAt("apply --role worker --yes --reboot", "w1: waiting until it is healthy")
 	contains(t, c.imgforge(0, "apply --all --yes --reboot"), "m1: rebooting", "w2: rebooting", "!w1: rebooting")
 	contains(t, w1.Must(bootID)+m1.Must(cordoned), "!"+before, "!node/")
 	contains(t, c.imgforge(0, "apply --all --yes --reboot"), "!rebooting")
