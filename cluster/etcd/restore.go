@@ -119,7 +119,7 @@ func planRestore(masters []*cluster.Target, states []restoreState, o RestoreOpti
 			return nil, err
 		}
 		if kube.CompareRotations(states[i].Rotations, t.Wanted[kube.RotationsFile].Text) < 0 {
-			return nil, cannotRestore("bring secrets/ up to date; if the newer copy is lost, install the masters again from this one",
+			return nil, cannotRestore("bring secrets/ up to date; if the newer copy is lost, reinstall the masters from this one",
 				"%s has keys from a rotation or a restore that secrets/ lacks", t.Name)
 		}
 		p.bump = max(p.bump, states[i].Revision-snapshot.Revision+revisionBump)

@@ -60,16 +60,24 @@ func (n *Node) start() error {
 	if err := os.WriteFile(n.path("earlier-console"), []byte(n.Console()), 0o600); err != nil {
 		return err
 	}
-	made := os.Mkdir(n.cgroup(), 0o755)
-	cgroup, errCgroup := os.Open(n.cgroup())
-	defer cgroup.Close()
-	console, errConsole := os.Create(n.path("console"))
-	defer console.Close()
-	network, errNetwork := os.Open("/proc/self/ns/net")
-	defer network.Close()
-	if err := errors.Join(made, errCgroup, errConsole, errNetwork); err != nil {
+	if err := os.Mkdir(n.cgroup(), 0o755); err != nil {
 		return err
 	}
+	cgroup, err := os.Open(n.cgroup())
+	if err != nil {
+		return err
+	}
+	defer cgroup.Close()
+	console, err := os.Create(n.path("console"))
+	if err != nil {
+		return err
+	}
+	defer console.Close()
+	network, err := os.Open("/proc/self/ns/net")
+	if err != nil {
+		return err
+	}
+	defer network.Close()
 	cmd := exec.Command("bash", "-c", bootScript, "boot.sh", n.Name, n.dir, n.image.ignition, n.image.digest.Hex)
 	for _, layer := range n.image.layers {
 		cmd.Args = append(cmd.Args, layer.Hex)
