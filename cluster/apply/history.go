@@ -71,14 +71,12 @@ func (p *Plan) refuseOlder(ours Checkout) {
 
 // whyOlder returns the evidence that a checkout is older than the node, or "" if there is none.
 func (p *Plan) whyOlder(ours Checkout) string {
-	// A restore changes keys and their count, but not the record. So these go by what the node has.
+	// These go by what the node has, because its record may be lost, and a restore changes keys but not the record.
 	order := kube.CompareRotations(p.before[kube.RotationsFile].Text, p.after[kube.RotationsFile].Text)
 	if order < 0 {
 		return "secrets/ lacks a phase of a rotation that the node has, or a key that a restore has given it"
 	}
-	changed := slices.DeleteFunc(p.changedKeys(), func(key string) bool {
-		return kube.FromStore(key) && p.before[key].Same(p.after[key])
-	})
+	changed := slices.DeleteFunc(p.changedKeys(), func(key string) bool { return p.before[key].Same(p.after[key]) })
 	if len(changed) == 0 {
 		return ""
 	}

@@ -48,6 +48,16 @@ func TestWithoutGitOnlyTheSameFolderTakesAChangeBack(t *testing.T) {
 	}
 }
 
+func TestWhatANodeHasAlreadyIsNotTakenBack(t *testing.T) {
+	n := &siteNode{having(file("/etc/site", "first"))}
+	n.apply(t, Checkout{Folder: "here"}, "second")
+	n.apply(t, Checkout{Folder: "here"}, "first")
+	n.recorded = nil
+	if why := n.apply(t, Checkout{Folder: "there"}, "first"); why != "" {
+		t.Error(why)
+	}
+}
+
 func TestANodeWithoutARecordHasNoFormerState(t *testing.T) {
 	next, err := new(Client).newPlan(&cluster.Target{Name: "w1", Wanted: stateOf(file("/etc/site", "first"))}, observed{}).
 		nextHistory(Checkout{})
