@@ -111,7 +111,7 @@ func TestLongRotateCA(t *testing.T) {
 	m1.Must("kubectl expose deployment strict --name=later --cluster-ip=10.96.0.81 --port=80 --target-port=8080")
 	c.nodes["w1"].Await("curl --silent --fail --max-time 3 http://10.96.0.81/health")
 	contains(t, c.imgforge(0, "apply --all --dry-run"), "m1 at 192.0.2.11:22: up to date", "!drift")
-	contains(t, c.imgforge(1, "certs check"), "out/w1.ign")
+	contains(t, c.imgforge(1, "certs check"), "out/m1.ign", "m2, m3, w1")
 	c.imgforge(0, "render")
 	c.imgforge(0, "certs check")
 }
