@@ -167,7 +167,7 @@ func likeAFirstBoot(t *testing.T, p pair) {
 	isStill(t, p.w1, applied)
 
 	p.edit("cluster.yaml", "dns: [192.0.2.1]", "dns: [192.0.2.53]")
-	contains(t, p.imgforge(0, "apply --node w1 --yes"), "which takes a reboot", "applied; drain and reboot it")
+	contains(t, p.imgforge(0, "apply --node w1 --yes"), "which takes a reboot", "only after a reboot")
 }
 
 func drift(t *testing.T, p pair) {
