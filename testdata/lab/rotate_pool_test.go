@@ -90,7 +90,8 @@ func TestLongRotateCAWithAPoolAndAnOwnAuthority(t *testing.T) {
 
 	machine.Await("kubectl --kubeconfig=/etc/kubernetes/kubelet.conf get node " + name)
 	contains(t, m1.Must(tokens), "bootstrap-token-", "!"+oldToken)
-	for _, n := range []*lab.Node{m1, c.nodes["w1"], machine} {
+	contains(t, m1.Must("openssl x509 -noout -issuer -in /etc/kubernetes/pki/kubelet-server.pem"), "site")
+	for _, n := range []*lab.Node{c.nodes["w1"], machine} {
 		contains(t, n.Await(issuer), "site")
 	}
 	m1.Await("kubectl logs --namespace=kube-system --selector=k8s-app=kube-proxy --tail=1")
