@@ -62,8 +62,9 @@ func Inputs(dryRun bool) render.Inputs {
 	return render.Inputs{}
 }
 
-// ToReach is how nodes are rendered whose configs do not change. It needs no current lock or build.
-var ToReach = render.Inputs{Secrets: render.DryRun, Builds: render.IgnoreBuilds}
+// ToReach is how nodes are rendered whose configs do not change. It needs no current lock or build, and none of the
+// user's own secrets.
+var ToReach = render.Inputs{Secrets: render.DryRun, Builds: render.IgnoreBuilds, Placeholders: true}
 
 // Targets renders listed nodes, and returns the masters first. A dry run keeps none of the secrets that it has to make.
 func Targets(ctx context.Context, w *render.Workspace, nodes []*profiles.Node, dryRun bool) ([]*Target, error) {
@@ -124,7 +125,7 @@ func targetOf(p *profiles.Project, r render.Rendered, software render.Software) 
 		Kubernetes: n.Role.Kubernetes, Master: n.Role.Master, Masters: masters, Endpoint: p.Kubernetes.Endpoint.Host, VIP: vip,
 		Payload: n.Role.Payload, Software: software, Wanted: nodestate.Of(r.Config),
 		KernelArguments:     profiles.Strings(n.Role.Settings.KernelArguments),
-		CertificateLifetime: p.PKI.CertificateLifetime, Redactor: redact.New(n.Values),
+		CertificateLifetime: p.PKI.CertificateLifetime, Redactor: redact.New(n.Values, r.UserSecrets),
 	}
 }
 

@@ -1,6 +1,8 @@
 package layers
 
 import (
+	"context"
+
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/kargs"
 	"github.com/imgforge/imgforge/internal/yamlfile"
@@ -43,7 +45,10 @@ type Spec struct {
 	// RegistryMirrors maps a registry's host to the mirrors to ask in its place, as
 	// host[:port][/prefix] with http:// in front if it has no TLS.
 	RegistryMirrors map[string][]string
-	Roles           []Role
+	// RegistryLogin, if set, returns the project's login for a repository such as docker.io/library/redis. The user is
+	// empty if there is none.
+	RegistryLogin func(ctx context.Context, repository string) (user, password string, err error)
+	Roles         []Role
 }
 
 // Role is one role's image.

@@ -25,6 +25,8 @@ type ClusterFile struct {
 
 	RegistryMirrors map[string][]Text `yaml:"registryMirrors" doc:"For each registry's host, the URLs of its mirrors in order."`
 
+	RegistryLogins map[string]yamlfile.At[LoginFile] `yaml:"registryLogins" doc:"For each registry or mirror, its login."`
+
 	Nodes []yamlfile.At[NodeFile] `yaml:"nodes" doc:"The machines. Default: one master named master, on DHCP."`
 
 	RoleSettingsFile `yaml:",inline"`

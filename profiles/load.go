@@ -85,12 +85,14 @@ func (s *Source) Resolve(assumed Settled) (*Project, diag.List) {
 	l.settled, l.recorded = l.readSettled(assumed)
 	p.Kubernetes = l.kubernetes(file.Kubernetes)
 	p.RegistryMirrors = l.mirrors(file.RegistryMirrors)
+	p.RegistryLogins = l.logins(file.RegistryLogins)
 	p.Addons = l.addons()
 	cluster := l.roleLevel(l.files, ClusterFileName, file.RoleSettingsFile)
 	l.roles(p, s.chains, cluster)
 	l.nodes(p, file.Nodes)
 	l.topology(p)
-	l.expandArguments(p, cluster)
+	p.Values = clusterValues(p, cluster)
+	l.expandArguments(p)
 	for _, n := range p.All() {
 		l.finish(p, n)
 	}

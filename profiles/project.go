@@ -24,6 +24,8 @@ type Project struct {
 	OS              layers.OS
 	PKI             PKI
 	RegistryMirrors map[string][]string // URLs without a trailing slash
+	RegistryLogins  []Login
+	Values          values.Set // what ${{ }} stands for where there is no node
 	Addons          []Addon
 	Roles           []*Role // sorted by name
 	Nodes           []*Node // in the order of cluster.yaml

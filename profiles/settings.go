@@ -12,6 +12,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/internal/projectfs"
+	"github.com/imgforge/imgforge/internal/values"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 	"github.com/imgforge/imgforge/layers"
 )
@@ -25,6 +26,9 @@ func (l *loader) roleLevel(files *projectfs.FS, file string, s RoleSettingsFile)
 	}
 	p.Layers = l.filter(s.Layers, identifier, "layer name")
 	p.KernelArguments = l.filter(s.KernelArguments, oneLine, "kernel argument")
+	for _, t := range p.KernelArguments {
+		l.problems.Add(values.RefuseSecrets(t.Value, t.Pos)...)
+	}
 	return p
 }
 
@@ -54,6 +58,11 @@ func (l *loader) level(files *projectfs.FS, file string, s SettingsFile) Profile
 	p.Tests, p.Waivers = l.tests(s.Tests), l.waivers(s.Waivers)
 	p.KernelModules = l.filter(s.KernelModules, identifier, "kernel module")
 	l.keys(s.Vars, identifier, "name for a value")
+	for _, t := range s.Vars {
+		if slices.ContainsFunc(values.Names(t.Value), values.IsSecret) {
+			l.warnf(t.Pos, "no-effect", "name the secret in the fragment itself", "${{ }} is not replaced in `vars`")
+		}
+	}
 	l.keys(s.Sysctls, sysctlName, "sysctl")
 	for key, t := range s.Labels {
 		l.labelKey(Text{Value: key, Pos: t.Pos})
@@ -134,18 +143,4 @@ func (l *loader) trustAnchor(name string, at diag.Pos) []layers.Certificate {
 	}
 	l.anchors[anchor.Name] = name
 	return []layers.Certificate{anchor}
-}
-
-// proxy validates the proxy's settings. Its messages never quote a URL, which may hold a password.
-func (l *loader) proxy(f ProxyFile) ProxyFile {
-	for _, t := range []Text{f.HTTP, f.HTTPS} {
-		if t.Value == "" { // undoes an inherited proxy
-			continue
-		}
-		if !isWebURL(t.Value) || !oneLine.allows(t.Value) {
-			l.errorf(t.Pos, "bad-value", "write http://host:port, and percent-encode any password", "this is not a proxy's URL")
-		}
-	}
-	f.NoProxy = l.filter(split(f.NoProxy), oneWord, "host, domain or network")
-	return f
 }

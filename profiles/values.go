@@ -50,6 +50,13 @@ func valuesOf(p *Project, n *Node) values.Set {
 	return set
 }
 
+// clusterValues returns the values that depend on no node or role.
+func clusterValues(p *Project, cluster Profile) values.Set {
+	set := valuesOf(p, &Node{Role: &Role{}, Profile: cluster})
+	maps.DeleteFunc(set, func(name, _ string) bool { return strings.HasPrefix(name, "node.") })
+	return set
+}
+
 // expand replaces ${{ }} in t with a node's values, and reports whether the node has all that t uses.
 func (l *loader) expand(n *Node, t *Text) bool {
 	text, problems := n.Values.Expand(t.Value, t.Pos)
@@ -122,13 +129,11 @@ func tagOf(text string) string {
 
 // expandArguments replaces ${{ }} in the control plane's flags. They cannot use a node's values, because kubeadm keeps one set
 // of flags for all masters.
-func (l *loader) expandArguments(p *Project, cluster Profile) {
-	set := valuesOf(p, &Node{Role: &Role{}, Profile: cluster})
-	maps.DeleteFunc(set, func(name, _ string) bool { return strings.HasPrefix(name, "node.") })
+func (l *loader) expandArguments(p *Project) {
 	f := p.Kubernetes.File
 	for _, component := range f.components() {
 		for name, t := range component.ExtraArgs {
-			text, problems := set.Expand(t.Value, t.Pos)
+			text, problems := p.Values.Expand(t.Value, t.Pos)
 			for _, problem := range problems {
 				l.problems.Add(problem.WithHint("extraArgs can use only cluster.*, kubernetes.* and the vars at the top of %s",
 					ClusterFileName))

@@ -49,7 +49,7 @@ func (w *Workspace) Check(ctx context.Context, o CheckOptions) (findings diag.Li
 	for _, file := range o.Files {
 		findings.Add(file.With(false, run)...)
 	}
-	findings = w.findings(verdict, findings)
+	findings = w.findings(verdict, findings, nil)
 	for _, unused := range verdict.Unused() {
 		// An unused waiver in the project may be meant for a node that was not checked.
 		given := slices.ContainsFunc(o.Waivers, func(w profiles.Waiver) bool { return w.Rule.Pos == unused.Pos })
@@ -86,5 +86,5 @@ func (w *Workspace) toCheck(role string) ([]*profiles.Node, diag.List) {
 
 // lacksValues reports whether a pool's profile is meant for nodes that are not listed yet.
 func (w *Workspace) lacksValues(pool *profiles.Node) bool {
-	return slices.Concat(pool.PoolErrors(), w.composer.CheckFragments(pool)).HasErrors()
+	return w.checkPool(pool).HasErrors()
 }

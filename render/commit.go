@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/imgforge/imgforge/internal/atomicfile"
+	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/secrets"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 	"github.com/imgforge/imgforge/profiles"
@@ -34,12 +35,37 @@ func (w *Workspace) commitRender(store *secrets.Store) error {
 
 // commitStore writes the store, and passes on its notices and warnings.
 func (w *Workspace) commitStore(store *secrets.Store) error {
+	var changes []string
+	if secrets.IsEncrypted(w.dir) {
+		changes = store.Changes()
+	}
 	if err := store.Commit(); err != nil {
 		return err
 	}
 	w.Notices = append(w.Notices, store.Notices...)
+	if changes != nil {
+		w.Notices = append(w.Notices, fmt.Sprintf("commit %s, or another clone will not have the same secrets", describe(changes)))
+	}
 	w.Warnings.Add(store.Warnings...)
 	return nil
+}
+
+// refuseChanges fails if a render has had to make or change a secret.
+func refuseChanges(store *secrets.Store) error {
+	changes := store.Changes()
+	if changes == nil {
+		return nil
+	}
+	return diag.Errorf(diag.Pos{}, "frozen", "this render would write %s", describe(changes)).
+		WithHint("run `imgforge render` without --frozen where secrets/ is kept, and commit it if it is encrypted").Err()
+}
+
+// describe names the first of some files, and counts the others.
+func describe(files []string) string {
+	if len(files) == 1 {
+		return files[0]
+	}
+	return fmt.Sprintf("%s and %d more in secrets/", files[0], len(files)-1)
 }
 
 // saveFirstDefaults writes the remembered defaults if there are none. Call it before the store is written: once the store has

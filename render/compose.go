@@ -44,6 +44,13 @@ func (w *Workspace) compose(
 	if err := c.problems.Collect(err); err != nil {
 		return c, err
 	}
+	var stored secrets.Values
+	if !store.IsThrowaway() && !in.Placeholders {
+		stored, err = store.Values()
+		if err != nil {
+			return c, err
+		}
+	}
 	checker, roles := check.New(w.Project, w.now, in.Rules), map[*profiles.Role]*preparedRole{}
 	readLock := sync.OnceValues(w.readLock)
 	for _, listed := range nodes {
@@ -60,7 +67,9 @@ func (w *Workspace) compose(
 			}
 		}
 		n := w.adaptNode(listed, shared.role, in)
-		r, found, err := w.composeNode(n, in, store, tokens, shared.payload)
+		userSecrets, used := secretsOf(n, stored)
+		r, found, err := w.composeNode(n, in, store, tokens, compose.Inputs{Payload: shared.payload, UserSecrets: userSecrets})
+		r.UserSecrets = used
 		// The rules do not run on a config that lacks a broken fragment, as they would report everything that depends on it.
 		checked := err == nil && !found.HasErrors()
 		if checked && shared.system == nil {
@@ -81,8 +90,9 @@ func (w *Workspace) compose(
 	return c, nil
 }
 
+// composeNode adds the node's keys to the parts, and composes them.
 func (w *Workspace) composeNode(
-	n *profiles.Node, in Inputs, store *secrets.Store, tokens []secrets.Token, payload []*ignition.Entry,
+	n *profiles.Node, in Inputs, store *secrets.Store, tokens []secrets.Token, parts compose.Inputs,
 ) (r Rendered, problems diag.List, err error) {
 	s := kube.Secrets{Cluster: store.Cluster, Tokens: tokens}
 	if !n.IsPool() {
@@ -102,7 +112,7 @@ func (w *Workspace) composeNode(
 	if n.Role.Kubernetes {
 		r.firstCA = s.Ever(secrets.Subject(secrets.CA))[0].Public
 	}
-	parts := compose.Inputs{Secrets: s, Payload: payload, Rejoin: n.Output() == in.Rejoin}
+	parts.Secrets, parts.Rejoin = s, n.Output() == in.Rejoin
 	if in.Additions != nil {
 		parts.Additions = in.Additions(n)
 	}

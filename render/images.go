@@ -17,7 +17,7 @@ func (w *Workspace) spec() layers.Spec {
 	spec := layers.Spec{
 		Dir: w.dir, ClusterName: p.Name, OS: p.OS,
 		KubernetesVersion: p.Kubernetes.Version.Value.String(), Runtime: p.Kubernetes.Runtime,
-		RegistryMirrors: map[string][]string{},
+		RegistryMirrors: map[string][]string{}, RegistryLogin: w.registryLogin(),
 	}
 	for registry, mirrors := range p.RegistryMirrors {
 		for _, mirror := range mirrors {

@@ -17,6 +17,10 @@ import (
 type Inputs struct {
 	Secrets SecretsMode
 	Builds  BuildsMode
+	// Placeholders has placeholders stand in for the user's own secrets, as they always do with throwaway secrets.
+	Placeholders bool
+	// Frozen makes it an error if a secret would have to be made or changed.
+	Frozen bool
 
 	// Payloads overrides the payload of some roles. A live system, for example, cannot boot an image.
 	Payloads map[*profiles.Role]layers.Payload

@@ -9,6 +9,7 @@ import (
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/internal/values"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render/check"
 	"github.com/imgforge/imgforge/render/check/model"
@@ -22,6 +23,8 @@ type Rendered struct {
 	Expires time.Time      // when the first certificate or token expires that it needs in order to boot; zero if none
 	Token   *secrets.Token // a pool's
 	HostKey string         // the public half; empty for a pool
+	// UserSecrets has those of the user's own secrets that the config holds, for a Redactor to hide.
+	UserSecrets values.Set
 
 	firstCA string // the certificate that identifies the cluster; empty if the node does not run Kubernetes
 }
@@ -59,7 +62,7 @@ func (w *Workspace) Render(ctx context.Context, nodes []*profiles.Node, in Input
 	if err != nil {
 		return nil, err
 	}
-	findings := w.findings(verdict, composed.problems)
+	findings := w.findings(verdict, composed.problems, composed.nodes)
 	if findings.HasErrors() {
 		return nil, findings
 	}
@@ -67,6 +70,11 @@ func (w *Workspace) Render(ctx context.Context, nodes []*profiles.Node, in Input
 	result := &Rendering{Nodes: composed.nodes, inputs: in}
 	switch in.Secrets {
 	case Stored:
+		if in.Frozen {
+			if err := refuseChanges(store); err != nil {
+				return nil, err
+			}
+		}
 		if err := w.saveMasters(masters, store); err != nil {
 			return nil, err
 		}
@@ -105,14 +113,15 @@ func (w *Workspace) storeFor(ctx context.Context, mode SecretsMode) (*secrets.St
 	return store, nil
 }
 
-// findings returns the workspace's warnings, the problems of composing, and what the rules found. It hides the values of
-// secret variables in their messages.
-func (w *Workspace) findings(verdict *check.Verdict, problems diag.List) diag.List {
+// findings returns the workspace's warnings, the problems of composing, and what the rules found. It hides the rendered
+// nodes' secrets, and the values of secret variables, in their messages.
+func (w *Workspace) findings(verdict *check.Verdict, problems diag.List, nodes []Rendered) diag.List {
 	findings := append(verdict.WithoutSuperseded(slices.Concat(w.Warnings, problems)), verdict.Findings()...).Sorted()
 	if len(findings) == 0 {
 		return findings
 	}
-	redactor := redact.New(w.Values()...)
+	userSecrets := lists.Map(nodes, func(r Rendered) map[string]string { return r.UserSecrets })
+	redactor := redact.New(append(w.Values(), userSecrets...)...)
 	for i, f := range findings {
 		findings[i].Message, findings[i].Hint = redactor.Variables(f.Message), redactor.Variables(f.Hint)
 	}

@@ -81,7 +81,7 @@ func (w *Workspace) selectAll() (nodes []*profiles.Node) {
 // poolNotReady says what keeps a pool from being rendered. The user has not asked for this pool by name, so that is no error:
 // its profile may be meant for nodes that are not listed yet, and `lock` and `build` leave such a role out.
 func (w *Workspace) poolNotReady(pool *profiles.Node) (reason diag.Finding, blocked bool) {
-	for _, f := range slices.Concat(pool.PoolErrors(), w.composer.CheckFragments(pool)) {
+	for _, f := range w.checkPool(pool) {
 		if values.IsUnset(f) {
 			return f.WithHint("%s", f.Pos), true
 		}

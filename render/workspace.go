@@ -95,7 +95,7 @@ func (w *Workspace) check() {
 		w.Warnings.Add(problems...)
 	}
 	for _, n := range w.Project.All() {
-		problems := slices.Concat(n.PoolErrors(), w.composer.CheckFragments(n))
+		problems := slices.Concat(n.PoolErrors(), w.composer.CheckSettings(n, compose.Placeholders))
 		if n.IsPool() { // its profile may be meant for nodes that are not listed yet
 			problems = slices.DeleteFunc(problems, values.IsUnset)
 		}

@@ -51,7 +51,7 @@ func Stale(outDir string, masters []string) (notices []string) {
 		if notice := StaleNotice(first.Path, first.Masters, masters, "run `"+first.Command+"`"); notice != "" {
 			others := lists.Map(lists.Filter(media[1:], isAlike), func(m imagerecord.Medium) string { return m.Path })
 			if len(others) > 0 {
-				notice += "; likewise " + strings.Join(lists.Ranges(others), ", ")
+				notice += "; likewise " + lists.Names(others)
 			}
 			notices = append(notices, notice)
 		}

@@ -11,7 +11,6 @@ import (
 	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/interrupt"
-	"github.com/imgforge/imgforge/render/redact"
 )
 
 // follower watches a transaction to its end, over as many connections as it takes.
@@ -85,7 +84,7 @@ func (f *follower) status(ctx context.Context) (state Outcome, err error) {
 	for line := range strings.Lines(log) {
 		if line, whole := strings.CutSuffix(line, "\n"); whole {
 			f.seen++
-			f.note(redact.Text(line))
+			f.note(f.target.Redactor.Text(line))
 		}
 	}
 	return Outcome(first), nil

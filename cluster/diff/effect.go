@@ -52,7 +52,7 @@ var readers = []struct {
 	{regexp.MustCompile(`^/etc/systemd/journald\.conf`), restart("systemd-journald.service")},
 	{regexp.MustCompile(`^/etc/systemd/resolved\.conf`), restart("systemd-resolved.service")},
 	{regexp.MustCompile(`^/etc/containers/(registries|storage)\.conf`), restart("crio.service")},
-	{regexp.MustCompile(`^/var/lib/kubelet/[^/]*\.(yaml|env)$|^/etc/kubernetes/(bootstrap-)?kubelet\.conf`),
+	{regexp.MustCompile(`^/var/lib/kubelet/[^/]*\.(yaml|env|json)$|^/etc/kubernetes/(bootstrap-)?kubelet\.conf`),
 		restart(KubeletUnit)},
 	// The kubelet reads this file again by itself only for clients that ask by name, and the API server asks by address.
 	{regexp.MustCompile(`^/etc/kubernetes/pki/kubelet-server\.pem$`), restart(KubeletUnit)},

@@ -17,6 +17,10 @@ type Render struct {
 	Software render.Software  // nil if unknown
 	// Throwaway is set if the config's secrets are not the project's.
 	Throwaway bool
+	// Placeholders is set if the config has placeholders for some of the user's own secrets.
+	Placeholders bool
+
+	userSecrets map[string]string // those that it holds instead
 }
 
 // Node is how one node differs.
@@ -71,7 +75,7 @@ func (cm *Comparer) Node(name string, before, after Render) (Node, bool) {
 // comparable returns both states. If either side lacks the real secrets, they are hidden on both.
 func (cm *Comparer) comparable(before, after Render) (old, now nodestate.State) {
 	config, marked := redact.Unmarked(before.Config)
-	if marked {
+	if marked || before.Placeholders != after.Placeholders {
 		cm.Incomplete = true
 		// An earlier release may have hidden less.
 		before.Config, _ = redact.Unmarked(cm.reviewer.Config(config))

@@ -31,6 +31,8 @@ const ifNoneRuns = "ignore this if no node runs the other side's versions"
 // baseline is what a project is compared with.
 type baseline struct {
 	names []string
+	// isProject is set for another project, which is rendered without its secrets.
+	isProject bool
 	// unbuilt are the roles whose extensions both sides leave out.
 	unbuilt []string
 	// values are the ${{ }} values of another project's nodes. The secrets among them must be hidden too.
@@ -51,12 +53,20 @@ func Project(ctx context.Context, w *render.Workspace, o Options) (changed []Nod
 	if err != nil {
 		return nil, 0, err
 	}
-	now, err := renderNodes(ctx, w, nodes, o.NoSecrets, base.unbuilt)
+	in := render.Inputs{Secrets: render.DryRun, Placeholders: base.isProject, WithoutExtension: base.unbuilt}
+	if o.NoSecrets {
+		in = withoutSecrets(base.unbuilt)
+	}
+	now, err := renderNodes(ctx, w, nodes, in)
 	if err != nil {
 		return nil, 0, err
 	}
 	w.Warnings.Add(base.steps(nodes)...)
-	comparer := NewComparer(redact.New(append(w.Values(), base.values...)...))
+	toHide := append(w.Values(), base.values...)
+	for _, r := range now {
+		toHide = append(toHide, r.userSecrets)
+	}
+	comparer := NewComparer(redact.New(toHide...))
 	for _, n := range nodes {
 		before, err := base.of(n.Output(), now[n.Output()])
 		if err != nil {
@@ -68,7 +78,7 @@ func Project(ctx context.Context, w *render.Workspace, o Options) (changed []Nod
 		}
 	}
 	if comparer.Incomplete {
-		w.Notices = append(w.Notices, "the other render lacks some hidden values, as one made with --no-secrets does, "+
+		w.Notices = append(w.Notices, "one side lacks some hidden values, as one made with --no-secrets does, "+
 			"so changes in those do not show; compare with a copy of the project to see them")
 	}
 	if o.Role+o.Node == "" {
@@ -79,16 +89,14 @@ func Project(ctx context.Context, w *render.Workspace, o Options) (changed []Nod
 	return changed, len(nodes), ctx.Err()
 }
 
-func renderNodes(
-	ctx context.Context, w *render.Workspace, nodes []*profiles.Node, throwaway bool, unbuilt []string,
-) (map[string]Render, error) {
+func withoutSecrets(unbuilt []string) render.Inputs {
+	return render.Inputs{Secrets: render.Throwaway, Placeholders: true, Builds: render.OptionalBuilds, WithoutExtension: unbuilt}
+}
+
+func renderNodes(ctx context.Context, w *render.Workspace, nodes []*profiles.Node, in render.Inputs) (map[string]Render, error) {
 	software, err := w.Software()
 	if err != nil {
 		return nil, err
-	}
-	in := render.Inputs{Secrets: render.DryRun, WithoutExtension: unbuilt}
-	if throwaway {
-		in.Secrets, in.Builds = render.Throwaway, render.OptionalBuilds
 	}
 	result, err := w.Render(ctx, nodes, in)
 	if err != nil {
@@ -96,8 +104,10 @@ func renderNodes(
 	}
 	renders := map[string]Render{}
 	for _, r := range result.Nodes {
-		renders[r.Node.Output()] = Render{Config: r.Config,
-			Software: software[r.Node.Role].With(r.Node.Disks), Throwaway: throwaway}
+		renders[r.Node.Output()] = Render{
+			Config: r.Config, Software: software[r.Node.Role].With(r.Node.Disks), userSecrets: r.UserSecrets,
+			Throwaway: in.Secrets == render.Throwaway, Placeholders: in.Placeholders && w.SecretNames(r.Node) != nil,
+		}
 	}
 	return renders, nil
 }
@@ -136,7 +146,7 @@ func projectBaseline(ctx context.Context, w *render.Workspace, dir string) (base
 		return baseline{}, err
 	}
 	defer other.Close()
-	b := baseline{values: other.Values()}
+	b := baseline{isProject: true, values: other.Values()}
 	for _, role := range other.Project.Roles {
 		same := func(r *profiles.Role) bool { return r.Name == role.Name && r.Payload == role.Payload }
 		if role.Payload == layers.PayloadExtension && slices.ContainsFunc(w.Project.Roles, same) {
@@ -152,7 +162,7 @@ func projectBaseline(ctx context.Context, w *render.Workspace, dir string) (base
 		versions[n.Output()] = other.Versions(n)
 	}
 	b.steps = func(nodes []*profiles.Node) diag.List { return w.StepsFrom(versions, nodes, ifNoneRuns) }
-	renders, err := renderNodes(ctx, other, nodes, true, b.unbuilt)
+	renders, err := renderNodes(ctx, other, nodes, withoutSecrets(b.unbuilt))
 	b.names = slices.Sorted(maps.Keys(renders))
 	b.of = func(name string, _ Render) (Render, error) { return renders[name], nil }
 	return b, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/keyscan"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/internal/values"
 	"github.com/imgforge/imgforge/render"
 	"github.com/imgforge/imgforge/render/redact"
 )
@@ -22,7 +23,15 @@ type Filter struct {
 // NewFilter reads the project's secrets.
 func NewFilter(ctx context.Context, w *render.Workspace) (Filter, error) {
 	known, err := secrets.KnownWith(w.Dir(), secrets.KeyringOf(ctx))
-	return Filter{redact.New(w.Values()...), known}, err
+	if err != nil {
+		return Filter{}, err
+	}
+	stored, err := secrets.ValuesWith(w.Dir(), secrets.KeyringOf(ctx))
+	sets := w.Values()
+	for id, value := range stored {
+		sets = append(sets, values.Set{values.SecretPrefix + id.Name: value})
+	}
+	return Filter{redact.New(sets...), known}, err
 }
 
 var (

@@ -45,7 +45,7 @@ type StatusError int
 func (e StatusError) Error() string {
 	text := fmt.Sprintf("%d %s", int(e), http.StatusText(int(e)))
 	if e == http.StatusUnauthorized {
-		text += " (logins come from ~/.netrc, and for registries from `podman login` or `docker login`)"
+		text += " (logins come from ~/.netrc, and for registries from `registryLogins`, `podman login` or `docker login`)"
 	}
 	return text
 }

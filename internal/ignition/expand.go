@@ -1,6 +1,7 @@
 package ignition
 
 import (
+	"slices"
 	"strings"
 
 	vpath "github.com/coreos/vcontext/path"
@@ -18,6 +19,7 @@ type expansion struct {
 	*Fragment
 	set      values.Set
 	size     int
+	keys     []string // the path to the node that is being copied
 	texts    *textSources
 	problems diag.List
 }
@@ -56,7 +58,9 @@ func (x *expansion) copy(n *yaml.Node, s syntax) *yaml.Node {
 		}
 		for i := 0; i < len(n.Content); i += 2 {
 			key := *n.Content[i]
+			x.keys = append(x.keys, key.Value)
 			out.Content = append(out.Content, &key, x.copy(n.Content[i+1], s.below(key.Value)))
+			x.keys = x.keys[:len(x.keys)-1]
 		}
 	case yaml.SequenceNode:
 		for _, item := range n.Content {
@@ -68,7 +72,8 @@ func (x *expansion) copy(n *yaml.Node, s syntax) *yaml.Node {
 	default:
 		if !x.literal && strings.Contains(n.Value, "${{") && x.size <= yamlfile.MaxBytes {
 			text, lines := x.text(n, s)
-			out.Value, out.Tag, x.texts.of[&out] = text, "!!str", textSource{lines: lines}
+			secret := slices.ContainsFunc(values.Names(n.Value), values.IsSecret)
+			out.Value, out.Tag, x.texts.of[&out] = text, "!!str", textSource{lines: lines, secret: secret}
 		}
 	}
 	return &out
@@ -111,6 +116,10 @@ func (x *expansion) text(n *yaml.Node, s syntax) (text string, lines []int) {
 
 // line expands one line. If the line is part of a systemd unit, the quoter has read the lines above it, and reads this one too.
 func (x *expansion) line(line string, at diag.Pos, s syntax, unit *unittext.Quoter) string {
+	if misplaced := x.checkSecrets(line, at, s); misplaced != nil {
+		x.problems.Add(misplaced...)
+		return line
+	}
 	followed := 0
 	expanded, problems := x.set.ExpandQuoted(line, at, func(r values.Reference) string {
 		text := r.Value

@@ -69,6 +69,9 @@ func Literal(author Author, name string, data []byte) (*Fragment, diag.List) {
 // File returns the fragment's file as messages show it.
 func (f *Fragment) File() string { return f.file }
 
+// Names returns the names of the values that the fragment uses.
+func (f *Fragment) Names() []string { return f.names }
+
 func parse(file string, data []byte) (*Fragment, diag.List) {
 	root, problems := yamlfile.Parse(file, data)
 	if root == nil {
@@ -109,6 +112,7 @@ func (f *Fragment) translate(set values.Set, shared *shared) ([]*Entry, diag.Lis
 	texts := &textSources{map[*yaml.Node]textSource{}}
 	x := expansion{Fragment: f, set: set, texts: texts}
 	root := x.copy(f.root, freeText)
+	closeSecretFiles(root, texts)
 	problems := x.problems
 	for _, problem := range specs[f.version].check(f.file, root) {
 		// A value that could not be filled in has been reported once already.

@@ -26,8 +26,9 @@ type Place struct {
 
 // textSource says where a scalar's text came from, if its lines are not the lines that were written in the fragment.
 type textSource struct {
-	file  string // a local file
-	lines []int  // for each line, the block's line that it was expanded from
+	file   string // a local file
+	lines  []int  // for each line, the block's line that it was expanded from
+	secret bool   // it has one of the user's secrets
 }
 
 // textSources has the textSource of each such scalar in one translation of a fragment.

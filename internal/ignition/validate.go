@@ -84,6 +84,7 @@ func (e *Entry) validate() diag.List {
 			e.faults.Add(f)
 		}
 	}
+	e.problems.Add(e.openSecret()...)
 	e.validated = true
 	return e.problems
 }

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // numbered is a name that is split at its last number. One without a number has only a prefix.
@@ -51,3 +52,6 @@ func Ranges(names []string) (items []string) {
 	}
 	return items
 }
+
+// Names returns the Ranges of names as one text.
+func Names(names []string) string { return strings.Join(Ranges(names), ", ") }

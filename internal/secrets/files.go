@@ -1,6 +1,7 @@
 package secrets
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"maps"
@@ -17,7 +18,7 @@ import (
 
 // In this package, a file's name is the path that it has in a project whose store is plain. Store.path gives the real path.
 
-var secretDirs = []string{clusterDir, nodesDir, usersDir, tokensDir}
+var secretDirs = []string{clusterDir, nodesDir, usersDir, tokensDir, valuesDir}
 
 func isSecret(name string) bool { return slices.Contains(secretDirs, path.Dir(name)) }
 
@@ -70,6 +71,9 @@ func (s *Store) read(name string) (data []byte, found bool, err error) {
 	case err != nil && path.Dir(name) == clusterDir:
 		return nil, false, diag.Errorf(s.at(name), "lost-authority",
 			"this secret cannot be replaced, and it cannot be decrypted").WithHint(restoreHint).Err()
+	case err != nil && path.Dir(name) == valuesDir:
+		return nil, false, diag.Errorf(s.at(name), "damaged-secret", "the file is damaged").
+			WithHint("restore it from git or your backup, or run `imgforge secrets set` again").Err()
 	case err != nil:
 		return nil, false, diag.Errorf(s.at(name), "damaged-secret", "the file is damaged").
 			WithHint("restore it from git or your backup, or delete it to have new keys made").Err()
@@ -137,13 +141,46 @@ func (s *Store) namesIn(dir, suffix string) (names []string, err error) {
 // Names returns the nodes that have keys in the store of the project in dir, and the roles that have tokens.
 // It decrypts nothing, and leaves any fault for Open to report.
 func Names(dir string) (nodes, roles []string) {
-	s := &Store{dir: dir}
-	if IsEncrypted(dir) {
-		s.vault = &vault{} // without keys, which is enough to list the files
-	}
+	s := withoutKeys(dir)
 	nodes, _ = s.nodeFiles()
 	roles, _ = s.namesIn(tokensDir, ".json")
 	return nodes, roles
+}
+
+// withoutKeys returns a store that can only list its files.
+func withoutKeys(dir string) *Store {
+	s := &Store{dir: dir}
+	if IsEncrypted(dir) {
+		s.vault = &vault{}
+	}
+	return s
+}
+
+// removeFile deletes a secret from the disk, with any plain copy that an interrupted encryption has left.
+func (s *Store) removeFile(name string) error {
+	for _, file := range []string{name, s.path(name)} {
+		if err := os.Remove(s.onDisk(file)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return atomicfile.SyncDir(s.onDisk(s.path(path.Dir(name))))
+}
+
+// Changes returns the files in which Commit would make or change a secret. One that only moves to a newer key is not among them.
+func (s *Store) Changes() (files []string) {
+	if s.IsNew() {
+		files = append(files, clusterDir)
+	}
+	onDisk := &Store{dir: s.dir, vault: s.vault, pending: map[string][]byte{}}
+	for _, name := range slices.Sorted(maps.Keys(s.pending)) {
+		if !isSecret(name) {
+			continue
+		}
+		if former, _, _ := onDisk.read(name); !bytes.Equal(former, s.pending[name]) { // one that is unreadable differs
+			files = append(files, s.path(name))
+		}
+	}
+	return files
 }
 
 // ReadOnly reports whether the store exists, and this user cannot write to it.

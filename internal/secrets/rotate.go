@@ -103,12 +103,9 @@ func (s *Store) Begin(r Rotation) error {
 	if s.Rotations.Current != nil || s.Accepted(r.Subject)[0] != r.Old {
 		return errRotationMoved
 	}
-	// The file is in place before the format that requires it.
-	s.queueRotations()
-	if err := s.Commit(); err != nil {
+	if err := s.useThirdFormat(); err != nil {
 		return err
 	}
-	s.pending[versionFile] = []byte(rotatedFormat + "\n")
 	if r.Subject == Subject(CA) {
 		if err := s.revokeTokens(); err != nil {
 			return err

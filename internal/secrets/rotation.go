@@ -173,11 +173,11 @@ func (r Rotations) encryptionKeyName() string {
 	return r.EncryptionKeyName
 }
 
-// readRotations reads rotationFile, which a store of the rotated format must have.
+// readRotations reads rotationFile, which a store of format 3 must have.
 func (s *Store) readRotations() (r Rotations, err error) {
 	data, found, err := s.read(rotationFile)
 	switch {
-	case err != nil || !found && s.format() != rotatedFormat:
+	case err != nil || !found && s.format() != thirdFormat:
 		return r, err
 	case !found:
 		err = errors.New("it is missing")

@@ -8,8 +8,9 @@
 //	secrets/nodes/NAME+ID.pem  those of a machine that had the name before
 //	secrets/users/NAME.pem     the same for a user
 //	secrets/tokens/ROLE.json   a role's bootstrap token
+//	secrets/values/NAME.txt    a secret of the user's own; NAME@NODE.txt is one node's
 //
-// An encrypted store has the last five under secrets/encrypted/, as age files.
+// An encrypted store has the last six under secrets/encrypted/, as age files.
 package secrets
 
 import (
@@ -23,11 +24,11 @@ import (
 
 // Format 2 adds the headers Issued, Machine and Removed, the files of former keys, and a token's
 // predecessor. All are optional, so a store of format 1 is read as it is, until queue is called.
-// Format 3 adds rotationFile. A store gets it with its first rotation.
+// Format 3 adds rotationFile and valuesDir. A store gets it with its first rotation or value.
 const (
 	firstFormat   = "1"
 	formatVersion = "2"
-	rotatedFormat = "3"
+	thirdFormat   = "3"
 )
 
 const (
@@ -38,6 +39,7 @@ const (
 	nodesDir    = "secrets/nodes"
 	usersDir    = "secrets/users"
 	tokensDir   = "secrets/tokens"
+	valuesDir   = "secrets/values"
 	publicDir   = "pki"
 )
 
@@ -86,9 +88,9 @@ func load(dir string, o Options) (s *Store, versioned bool, err error) {
 		return nil, false, err
 	}
 	text := strings.TrimSpace(string(version))
-	if found && text != firstFormat && text != formatVersion && text != rotatedFormat {
+	if found && text != firstFormat && text != formatVersion && text != thirdFormat {
 		return nil, false, diag.Errorf(diag.Pos{File: versionFile, Line: 1}, "format-version",
-			"this imgforge reads secret stores up to version %s, not %.20q", rotatedFormat, text).
+			"this imgforge reads secret stores up to version %s, not %.20q", thirdFormat, text).
 			WithHint("upgrade imgforge, or restore the file from your backup").Err()
 	}
 	return s, found, s.unlock()
@@ -151,7 +153,7 @@ func Exists(dir string) bool {
 // HasFirstFormat reports whether only the first release has written to the store of the project in dir.
 func HasFirstFormat(dir string) bool {
 	format := (&Store{dir: dir}).format()
-	return format != formatVersion && format != rotatedFormat
+	return format != formatVersion && format != thirdFormat
 }
 
 func (s *Store) format() string {
@@ -162,9 +164,22 @@ func (s *Store) format() string {
 // queue has Commit write a node's, user's or token's file in the current format.
 func (s *Store) queue(name string, data []byte) {
 	s.pending[name] = data
-	if s.format() != rotatedFormat {
+	if s.format() != thirdFormat {
 		s.pending[versionFile] = []byte(formatVersion + "\n")
 	}
+}
+
+// useThirdFormat writes rotationFile, and has the next Commit write the format that requires it.
+func (s *Store) useThirdFormat() error {
+	if s.format() == thirdFormat {
+		return nil
+	}
+	s.queueRotations()
+	if err := s.Commit(); err != nil {
+		return err
+	}
+	s.pending[versionFile] = []byte(thirdFormat + "\n")
+	return nil
 }
 
 // IsNew reports whether Open has made the authorities, and they are not on disk yet.

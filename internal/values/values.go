@@ -45,7 +45,11 @@ func Names(text string) (names []string) {
 }
 
 // Expand replaces the references in text, and reports problems at the given position. A ${{ }} inside a value is not replaced.
+// A secret is refused, because the caller does nothing to keep it private.
 func (s Set) Expand(text string, at diag.Pos) (string, diag.List) {
+	if problems := RefuseSecrets(text, at); problems != nil {
+		return "", problems
+	}
 	return s.ExpandQuoted(text, at, func(r Reference) string { return r.Value })
 }
 
@@ -56,7 +60,7 @@ type Reference struct {
 	After       string // the rest of the text, as written
 }
 
-// ExpandQuoted is Expand with what quote returns in place of each value.
+// ExpandQuoted is Expand with what quote returns in place of each value. It also replaces secrets.
 func (s Set) ExpandQuoted(text string, at diag.Pos, quote func(Reference) string) (string, diag.List) {
 	if !strings.Contains(text, opening) {
 		return text, nil
@@ -91,6 +95,8 @@ func (s Set) unknown(name string, at diag.Pos) diag.Finding {
 		return unset.WithHint("only a node that cluster.yaml lists with this setting has it; a role without nodes never does")
 	case name == "kubernetes.endpoint":
 		return unset.WithHint("set kubernetes.endpoint in cluster.yaml")
+	case IsSecret(name):
+		return unset.WithHint("run `imgforge secrets set %s`, with --node for one node's own", name[len(SecretPrefix):])
 	case strings.HasPrefix(name, "vars."):
 		known = slices.DeleteFunc(known, func(k string) bool { return !strings.HasPrefix(k, "vars.") })
 		return unset.WithHint("set it under `vars`; %s", diag.Suggest(name, known))

@@ -53,6 +53,8 @@ type Puller struct {
 	Client *fetch.Client
 	// Mirrors maps a registry to the mirrors to ask in its place. A registry that has mirrors is never asked itself.
 	Mirrors map[string][]string
+	// Login, if set, returns a repository's login, or an empty user. It goes before those of podman and docker.
+	Login func(ctx context.Context, repository string) (user, password string, err error)
 	// Dir is where the paths of oci: references start.
 	Dir string
 	// Arch is amd64 or arm64.

@@ -3,17 +3,12 @@ package registry
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
 	"path"
 	"strings"
-	"sync"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/imgforge/imgforge/internal/fetch"
@@ -97,44 +92,4 @@ func (r *repository) get(ctx context.Context, blob v1.Descriptor, isManifest boo
 	}
 	label := fmt.Sprintf("%s (%.12s)", path.Base(r.parsed.Context().RepositoryStr()), blob.Digest.Hex)
 	return r.puller.Client.File(ctx, fetch.File{Name: label, SHA256: blob.Digest.Hex, Size: blob.Size, Sources: sources})
-}
-
-// login returns the transport for a repository. All requests share it, so that they log in only once.
-func (p *Puller) login(repository name.Repository) http.RoundTripper {
-	found, _ := p.logins.LoadOrStore(repository.Name(), &loginTransport{repository: repository, base: p.Client.Transport()})
-	return found.(*loginTransport)
-}
-
-// loginTransport authenticates on first use, so that a cache hit needs no network and a
-// failed handshake is retried like any other request.
-type loginTransport struct {
-	repository name.Repository
-	base       http.RoundTripper
-	mu         sync.Mutex
-	ready      http.RoundTripper
-}
-
-func (l *loginTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	ready, err := l.handshake(request.Context())
-	if refusal, ok := errors.AsType[*transport.Error](err); ok {
-		return nil, fetch.StatusError(refusal.StatusCode)
-	} else if err != nil {
-		return nil, err
-	}
-	return ready.RoundTrip(request.Clone(request.Context()))
-}
-
-func (l *loginTransport) handshake(ctx context.Context) (http.RoundTripper, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.ready != nil {
-		return l.ready, nil
-	}
-	auth, err := authn.Resolve(ctx, Keychain{}, l.repository)
-	if err != nil {
-		return nil, fmt.Errorf("read the registry's credentials: %v", err)
-	}
-	l.ready, err = transport.NewWithContext(ctx, l.repository.Registry,
-		auth, l.base, []string{l.repository.Scope(transport.PullScope)})
-	return l.ready, err
 }

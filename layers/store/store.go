@@ -36,7 +36,10 @@ func New(client *fetch.Client, spec layers.Spec, lock *lockfile.Lock) *Store {
 
 // NewPuller returns a puller for the project's architecture and mirrors.
 func NewPuller(client *fetch.Client, spec layers.Spec) *registry.Puller {
-	return &registry.Puller{Client: client, Mirrors: spec.RegistryMirrors, Dir: spec.Dir, Arch: spec.OS.Architecture().GoName()}
+	return &registry.Puller{
+		Client: client, Mirrors: spec.RegistryMirrors, Login: spec.RegistryLogin,
+		Dir: spec.Dir, Arch: spec.OS.Architecture().GoName(),
+	}
 }
 
 // Image returns a container image.

@@ -59,6 +59,9 @@ func Unmarked(c *ignition.Config) (*ignition.Config, bool) {
 	return &ignition.Config{Entries: append(ignition.Rebuilt(head).Entries, c.Entries[1:]...)}, true
 }
 
+// Entry returns an entry as Butane, without its secrets.
+func Entry(e *ignition.Entry) string { return Redactor{}.entry(e).AsButane() }
+
 // entry returns e without its secrets.
 func (r Redactor) entry(e *ignition.Entry) *ignition.Entry {
 	c := *e.Ignition()

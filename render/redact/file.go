@@ -30,6 +30,10 @@ var (
 
 var (
 	certificate = regexp.MustCompile(`(?s)-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----`)
+	// certificateFile matches a certificate with any more PEM blocks and nothing else, before and after it is redacted.
+	certificateFile = regexp.MustCompile(`^(-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----|\(certificate .*\))` +
+		`(\s|-----BEGIN [A-Z ]*(CERTIFICATE|PRIVATE KEY)-----[^-]*-----END [A-Z ]*-----|` +
+		`\((certificate|for|valid until|a private key).*\))*$`)
 	// varying matches the values that differ between two secret stores, though they are not secret.
 	varying = regexp.MustCompile(`(?m)((?:bootstrap-token-|token-id: |expiration: |^ssh-ed25519 ))\S+`)
 	// rotatedKeyName matches the name of an encryption key that a rotation has made.
@@ -53,8 +57,7 @@ func (r Redactor) Stable(path string, mode int, text string) string {
 }
 
 func (r Redactor) file(path string, mode int, text string, stable bool) string {
-	isPEM := strings.HasPrefix(text, "-----BEGIN CERTIFICATE") || strings.HasPrefix(text, "(certificate ")
-	private := secretFile.MatchString(path) || mode&0o004 == 0 && !isPEM && !isKnown(path)
+	private := secretFile.MatchString(path) || mode&0o004 == 0 && !isKnown(path) && !certificateFile.MatchString(text)
 	switch {
 	case text == "":
 		return ""

@@ -24,7 +24,7 @@ func (r Redactor) hideInLines(text string) string {
 		switch {
 		case found.name == "":
 			out.WriteString(line)
-		case opensValue.MatchString(value):
+		case opensValue.MatchString(value) && !isLookalike(line, found, rest):
 			out.WriteString(line)
 			below := rest[:countValueBelow(line, found, rest)]
 			if first := slices.IndexFunc(below, isText); first >= 0 {
@@ -54,6 +54,18 @@ var (
 	lastFlag   = regexp.MustCompile(`(?i)(` + secretFlag + `)["']?,?[ \t]*(\\?)\r?$`)
 	label      = regexp.MustCompile(`^["']?([\w./-]+)`)
 )
+
+// isLookalike reports whether a value such as !sesame, which YAML would take for the tag or the anchor of the lines below,
+// may be the secret itself.
+func isLookalike(line string, n secretSetting, rest []string) bool {
+	value := line[n.value:]
+	if !strings.HasPrefix(value, "!") && !strings.HasPrefix(value, "&") {
+		return false
+	}
+	first := slices.IndexFunc(rest, isText)
+	return first < 0 || indentOf(rest[first]) <= column(line, n) && countValueBelow(line, n, rest) == 0 ||
+		strings.Contains(line[n.start:n.value], "=")
+}
 
 // findSecret finds the first setting with a secret name in a line. A setting called "value" counts if it follows a label
 // such as name="password", in the same line or (wasLabelled) in the line before. labelled reports whether this line has

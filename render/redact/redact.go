@@ -7,10 +7,14 @@ package redact
 
 import (
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/imgforge/imgforge/internal/values"
 )
 
 // Hidden stands in for a secret.
@@ -30,8 +34,8 @@ type Redactor struct {
 	first, last *strings.Replacer
 }
 
-// New returns a Redactor that also hides the values of variables whose names say that
-// they are secret, wherever they are. Each set maps names such as vars.dbPassword to values.
+// New returns a Redactor that also hides the user's own secrets, and the values of variables whose names say that they are
+// secret, wherever they are. Each set maps names such as secrets.registry and vars.dbPassword to values.
 func New(sets ...map[string]string) Redactor {
 	var r Redactor
 	for _, set := range sets {
@@ -39,12 +43,29 @@ func New(sets ...map[string]string) Redactor {
 			name, isVariable := strings.CutPrefix(key, "vars.")
 			if isVariable && len(value) >= shortestValue && isSecretName(name) && !harmlessValue.MatchString(value) {
 				r.values = append(r.values, value)
+			} else if values.IsSecret(key) {
+				r.values = append(r.values, partsOf(value)...)
 			}
 		}
 	}
 	slices.SortFunc(r.values, longestFirst)
 	r.values = slices.Compact(r.values)
 	return r.withReplacers()
+}
+
+// partsOf returns a secret in the forms that a log may have: whole, in base64, in a URL, and line by line.
+func partsOf(secret string) []string {
+	if len(secret) < shortestValue {
+		return nil
+	}
+	parts := []string{secret, base64.StdEncoding.EncodeToString([]byte(secret)), url.User(secret).String()}
+	for line := range strings.Lines(secret) {
+		const shortestLine = 12 // a shorter one, such as a brace or a heading, is likely to be in other texts too
+		if line := strings.TrimSpace(line); len(line) >= shortestLine && !strings.HasPrefix(line, "-----") {
+			parts = append(parts, line)
+		}
+	}
+	return parts
 }
 
 func longestFirst(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) }
@@ -84,11 +105,11 @@ func spellings(value string) []string {
 	return slices.Compact(all)
 }
 
-func replace(values *strings.Replacer, text string) string {
-	if values == nil {
+func replace(replacer *strings.Replacer, text string) string {
+	if replacer == nil {
 		return text
 	}
-	return values.Replace(text)
+	return replacer.Replace(text)
 }
 
 // Text hides what looks like a secret in text of any format.

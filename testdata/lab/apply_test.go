@@ -72,6 +72,7 @@ func TestLabApply(t *testing.T) {
 		{"objects", objects},
 		{"labels and taints", labelsAndTaints},
 		{"accounts", accounts},
+		{"secrets and logins", secretsAndLogins},
 		{"backups", backups},
 		{"no record", noRecord},
 		{"older checkout", olderCheckout},

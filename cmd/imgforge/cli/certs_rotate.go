@@ -81,7 +81,7 @@ func (a *app) rotate(cmd *cobra.Command, f *rotateFlags, subject secrets.Subject
 		return err
 	}
 	verb := map[bool]string{false: "rotate", true: "go on rotating"}[plan.Resumed]
-	a.printSteps(fmt.Sprintf("To %s %s on %s:", verb, subject, strings.Join(lists.Ranges(plan.Nodes), ", ")), plan.Steps())
+	a.printSteps(fmt.Sprintf("To %s %s on %s:", verb, subject, lists.Names(plan.Nodes)), plan.Steps())
 	for _, note := range plan.Notes {
 		a.notef("%s", diag.Printable(note))
 	}

@@ -15,14 +15,16 @@ import (
 // withKeyring adds the global flag --age-identity, and returns a context that
 // carries those keys to every command.
 func withKeyring(ctx context.Context, root *cobra.Command) context.Context {
-	keyring := &secrets.Keyring{Passphrase: func(file string) ([]byte, error) { return askPassphrase(ctx, file) }}
+	keyring := &secrets.Keyring{Passphrase: func(file string) ([]byte, error) {
+		return askHidden(ctx, "Passphrase for "+diag.Printable(file)+": ")
+	}}
 	root.PersistentFlags().StringArrayVar(&keyring.Files, "age-identity", nil,
 		"an age or SSH private key `file` that opens encrypted secrets (repeatable; see secrets encrypt --help)")
 	return secrets.WithKeyring(ctx, keyring)
 }
 
-// askPassphrase uses the terminal itself, as the streams may be redirected.
-func askPassphrase(ctx context.Context, file string) ([]byte, error) {
+// askHidden reads a line without showing it. It uses the terminal itself, as the streams may be redirected.
+func askHidden(ctx context.Context, prompt string) ([]byte, error) {
 	tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
 	if err != nil {
 		return nil, errors.New("there is no terminal to ask on")
@@ -35,16 +37,16 @@ func askPassphrase(ctx context.Context, file string) ([]byte, error) {
 		return nil, err
 	}
 	defer term.Restore(fd, state)
-	var passphrase string
+	var line string
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		passphrase, err = term.NewTerminal(tty, "").ReadPassword("Passphrase for " + diag.Printable(file) + ": ")
+		line, err = term.NewTerminal(tty, "").ReadPassword(prompt)
 		done <- err
 	}()
 	select {
 	case err := <-done:
-		return []byte(passphrase), err
+		return []byte(line), err
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

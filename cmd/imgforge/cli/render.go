@@ -16,13 +16,13 @@ import (
 )
 
 type renderFlags struct {
-	role, node                string
-	stdout, noSecrets, rejoin bool
-	newKeys, newCluster       bool
+	role, node                  string
+	stdout, noSecrets, rejoin   bool
+	newKeys, newCluster, frozen bool
 }
 
 func (f renderFlags) inputs() render.Inputs {
-	in := render.Inputs{NewCluster: f.newCluster}
+	in := render.Inputs{NewCluster: f.newCluster, Frozen: f.frozen}
 	if f.rejoin {
 		in.Rejoin = f.node
 	}
@@ -38,7 +38,7 @@ func (f renderFlags) inputs() render.Inputs {
 func newRenderCommand(a *app) *cobra.Command {
 	var f renderFlags
 	cmd := &cobra.Command{
-		Use:   "render [--role R | --node N] [--stdout] [--no-secrets] [--rejoin] [--new-keys] [--new-cluster]",
+		Use:   "render [--role R | --node N] [--stdout] [--no-secrets] [--frozen] [--rejoin] [--new-keys] [--new-cluster]",
 		Short: "Write each node's Ignition and Butane",
 		Long: `Write NODE.ign and NODE.bu for the chosen nodes, or for all. A worker role without
 nodes gives ROLE.ign, which any machine can boot. Keys and certificates are made on
@@ -46,6 +46,7 @@ first use and kept in secrets/. No network is used. The files of a node that the
 project no longer has are removed.
 
 --no-secrets does not open secrets/, and writes configs for review that cannot be booted.
+--frozen is for CI, which would lose any key that it made.
 --new-keys is for a new machine under an old name: it replaces the SSH host key too.
 --new-cluster says that no cluster runs, so that every master may be replaced.
 --rejoin makes a master's config that joins a cluster, and never forms one.`,
@@ -67,6 +68,7 @@ project no longer has are removed.
 	cmd.Flags().BoolVar(&f.rejoin, "rejoin", false, "never let the master form a cluster, only join one")
 	cmd.Flags().BoolVar(&f.newKeys, "new-keys", false, "give the node new keys, and keep its former ones aside")
 	cmd.Flags().BoolVar(&f.newCluster, "new-cluster", false, "forget the masters of earlier renders; only if no cluster runs")
+	cmd.Flags().BoolVar(&f.frozen, "frozen", false, "fail rather than make or change a secret")
 	cmd.MarkFlagsMutuallyExclusive("new-keys", "no-secrets")
 	cmd.MarkFlagsMutuallyExclusive("new-cluster", "no-secrets")
 	return cmd

@@ -13,7 +13,8 @@ import (
 )
 
 func newSecretsCommand(a *app) *cobra.Command {
-	return commandGroup("secrets", "Encrypt the secret store, so that it can live in git",
+	return commandGroup("secrets", "Keep secrets of your own, and encrypt the store so that it can live in git",
+		newSecretsSetCommand(a), newSecretsListCommand(a), newSecretsRemoveCommand(a),
 		newSecretsEncryptCommand(a), newSecretsDecryptCommand(a), newSecretsStatusCommand(a), newSecretsRepairCommand(a))
 }
 
@@ -36,7 +37,7 @@ func (a *app) printSecrets(recipients []secrets.Recipient) error {
 const secretsRemovalNote = `
 Every secret is now under a new key, which those you removed do not have. That takes nothing
 back: they can still open the old commits, and the authorities' keys in them stay valid.
-If you no longer trust them, only a new cluster shuts them out.`
+If you no longer trust them, run ` + "`imgforge certs rotate`" + ` for each key, and change your own secrets.`
 
 func newSecretsEncryptCommand(a *app) *cobra.Command {
 	var add, addFiles, remove []string

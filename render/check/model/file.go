@@ -36,7 +36,7 @@ type File struct {
 	Target      string // a link's, as written
 
 	// Text is the contents, with everything that the config appends. Known is set if Text is the whole file. It is not set
-	// if Ignition fetches a part, or appends to a file of the OS.
+	// if Ignition fetches a part, or appends to a file of the OS. The text of a file that holds a secret is left out.
 	Text  string
 	Known bool
 
@@ -147,6 +147,9 @@ func newFile(e *ignition.Entry, node types.Node, kind Kind, mode int) *File {
 
 func regularFile(e *ignition.Entry, file types.File) *File {
 	f := newFile(e, file.Node, Regular, ptr.Deref(file.Mode, 0o644))
+	if e.HoldsSecret() { // so no rule can quote the secret, or take its placeholder for a fault
+		return f
+	}
 	f.Known = !isStockFile(f.Real)
 	if file.Contents.Source != nil {
 		data, ok := ignition.Data(file.Contents)

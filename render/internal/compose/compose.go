@@ -49,15 +49,16 @@ func (p *parts) add(entries []*ignition.Entry, problems diag.List) {
 	p.problems.Add(problems...)
 }
 
-func (c *Composer) addFragments(p *parts, n *profiles.Node, fragments []*ignition.Fragment) {
+func (c *Composer) addFragments(p *parts, n *profiles.Node, fragments []*ignition.Fragment, secrets UserSecrets) {
 	for _, f := range fragments {
-		p.add(c.translator.Fragment(f, n.Values))
+		p.add(c.translator.Fragment(f, secrets.addTo(n.Values, f.Names())))
 	}
 }
 
 // Inputs are what a node's config is made from, beside the project.
 type Inputs struct {
-	Secrets kube.Secrets
+	Secrets     kube.Secrets
+	UserSecrets UserSecrets
 	// Payload brings the role's programs to the node. It is nil if they are in the image.
 	Payload []*ignition.Entry
 	// Additions are the fragments that one way of booting needs.
@@ -71,18 +72,21 @@ type Inputs struct {
 func (c *Composer) Node(n *profiles.Node, in Inputs) (*ignition.Config, diag.List) {
 	p := parts{problems: slices.Clone(n.PoolErrors())}
 	var own parts
-	c.addFragments(&own, n, n.Fragments)
+	c.addFragments(&own, n, n.Fragments, in.UserSecrets)
 	p.add(c.translator.Files(c.crioDefaults(n.Role, own.entries)))
 	p.add(in.Payload, nil)
-	c.addFragments(&p, n, n.BuiltIn)
+	c.addFragments(&p, n, n.BuiltIn, in.UserSecrets)
 	p.entries = withoutReplacedDropIns(p.entries, own.entries)
 	beforeAdditions := len(p.entries)
-	c.addFragments(&p, n, in.Additions)
+	c.addFragments(&p, n, in.Additions, in.UserSecrets)
 	afterAdditions := len(p.entries)
 	p.add(c.sshKeys(n))
-	p.add(c.fetching(n, slices.Concat(p.entries, own.entries)))
+	proxy, badProxy := proxyOf(n, in.UserSecrets)
+	logins, badLogins := c.logins(n, in.UserSecrets)
+	p.add(nil, append(badProxy, badLogins...))
+	p.add(c.fetching(n, proxy, slices.Concat(p.entries, own.entries)))
 	p.add(c.oomd(n, own.entries))
-	p.add(c.translator.Files(c.files(n, in.Secrets, in.Rejoin)))
+	p.add(c.translator.Files(c.files(n, in, proxy, logins)))
 	p.add(own.entries, own.problems)
 	config, problems := c.translator.Merge(p.entries)
 	// The node's record, which tells apply what imgforge manages, leaves the additions out, so that apply does not touch them.
@@ -110,31 +114,33 @@ func withoutReplacedDropIns(builtIn, own []*ignition.Entry) []*ignition.Entry {
 	return builtIn
 }
 
-func (c *Composer) files(n *profiles.Node, s kube.Secrets, rejoin bool) []ignition.File {
+func (c *Composer) files(n *profiles.Node, in Inputs, proxy proxyURLs, logins logins) []ignition.File {
+	s := in.Secrets
 	key := roleKey{n.Role, s.Trusted(secrets.CA)}
-	if c.roleFiles[key] == nil {
-		c.roleFiles[key] = c.mirrorFiles(n.Role)
-		if n.Role.Kubernetes {
-			c.roleFiles[key] = slices.Concat(c.roleFiles[key], c.runtimeFiles(n.Role),
-				zramFiles(n.Role), c.cluster.SharedFiles(s), []ignition.File{c.metadataFile()})
-		}
+	if n.Role.Kubernetes && c.roleFiles[key] == nil {
+		c.roleFiles[key] = slices.Concat(c.runtimeFiles(n.Role),
+			zramFiles(n.Role), c.cluster.SharedFiles(s), []ignition.File{c.metadataFile()})
 	}
-	files := slices.Concat(c.hostFiles(n, s.HostKey), keyfiles(n), c.proxyFiles(n), c.roleFiles[key])
+	files := slices.Concat(c.hostFiles(n, s.HostKey), keyfiles(n), c.proxyFiles(n, proxy),
+		c.mirrorFiles(n.Role, logins), c.loginFiles(n.Role, logins), c.roleFiles[key])
 	if n.Role.Kubernetes {
-		files = slices.Concat(files, c.cluster.NodeFiles(n, s, rejoin), c.bridgeFiles(n), c.keepalivedFiles(n))
+		files = slices.Concat(files, c.cluster.NodeFiles(n, s, in.Rejoin), c.bridgeFiles(n), c.keepalivedFiles(n))
 	}
 	return files
 }
 
-// CheckFragments reports what is wrong with each of a node's own fragments by
-// itself. It works on a project that has other errors.
-func (c *Composer) CheckFragments(n *profiles.Node) diag.List {
+// CheckSettings reports what is wrong with each of a node's own fragments by itself, and with the values in its proxy and its
+// logins. It works on a project that has other errors. The secrets must be Placeholders, or some of those.
+func (c *Composer) CheckSettings(n *profiles.Node, secrets UserSecrets) diag.List {
 	var p parts
-	c.addFragments(&p, n, n.Fragments)
+	c.addFragments(&p, n, n.Fragments, secrets)
 	for _, e := range p.entries {
 		p.problems.Add(e.Faults()...)
+		p.problems.Add(shownSecrets(e)...)
 	}
-	return forNode(n, p.problems)
+	_, badProxy := proxyOf(n, secrets)
+	_, badLogins := c.logins(n, secrets)
+	return forNode(n, slices.Concat(p.problems, badProxy, badLogins))
 }
 
 // Images returns every container image that the role's nodes may run, the
@@ -151,7 +157,7 @@ func (c *Composer) Images(role *profiles.Role) ([]profiles.Text, diag.List) {
 	}
 	for _, n := range nodes {
 		var p parts
-		c.addFragments(&p, n, n.Fragments)
+		c.addFragments(&p, n, n.Fragments, Placeholders)
 		problems.Add(forNode(n, p.problems)...)
 		for _, e := range p.entries {
 			if !seen[e] && strings.HasPrefix(e.Name, kube.ManifestDir+"/") {
@@ -167,7 +173,7 @@ func (c *Composer) Images(role *profiles.Role) ([]profiles.Text, diag.List) {
 // KernelArguments returns a config that has only the kernel arguments of the user's fragments. It needs no secret.
 func (c *Composer) KernelArguments(n *profiles.Node) (*ignition.Config, diag.List) {
 	var p parts
-	c.addFragments(&p, n, n.Fragments)
+	c.addFragments(&p, n, n.Fragments, Placeholders)
 	config, problems := c.translator.Merge(slices.DeleteFunc(p.entries,
 		func(e *ignition.Entry) bool { return e.Kind() != ignition.KindKernelArguments }))
 	return config, forNode(n, append(p.problems, problems...))

@@ -9,6 +9,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/internal/lists"
+	"github.com/imgforge/imgforge/internal/values"
 	"github.com/imgforge/imgforge/profiles"
 )
 
@@ -40,15 +41,27 @@ func unique(items []string) (firsts []string) {
 	return firsts
 }
 
-// proxies returns the proxies for http and https.
-func proxies(n *profiles.Node) (http, https string) {
-	return n.Proxy.HTTP.Value, cmp.Or(n.Proxy.HTTPS.Value, n.Proxy.HTTP.Value)
+// proxyURLs are a node's proxies, with their values in place.
+type proxyURLs struct{ http, https string }
+
+func proxyOf(n *profiles.Node, secrets UserSecrets) (p proxyURLs, problems diag.List) {
+	expand := func(t profiles.Text) string {
+		names := values.Names(t.Value)
+		url, bad := profiles.ProxyURL(t, secrets.addTo(n.Values, names))
+		if names != nil { // loading has reported any other
+			problems.Add(bad...)
+		}
+		return url
+	}
+	p.http = expand(n.Proxy.HTTP)
+	p.https = cmp.Or(expand(n.Proxy.HTTPS), p.http)
+	return p, problems
 }
 
 // inQuotes escapes what is special between double quotes in a systemd environment file.
 var inQuotes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`")
 
-func (c *Composer) proxyFiles(n *profiles.Node) []ignition.File {
+func (c *Composer) proxyFiles(n *profiles.Node, proxy proxyURLs) []ignition.File {
 	if !n.HasProxy() {
 		return nil
 	}
@@ -59,9 +72,8 @@ func (c *Composer) proxyFiles(n *profiles.Node) []ignition.File {
 			settings = append(settings, name+value, strings.ToLower(name)+value)
 		}
 	}
-	http, https := proxies(n)
-	set("HTTP_PROXY", http)
-	set("HTTPS_PROXY", https)
+	set("HTTP_PROXY", proxy.http)
+	set("HTTPS_PROXY", proxy.https)
 	set("NO_PROXY", strings.Join(c.noProxy(n), ","))
 	// The URLs may hold a password.
 	return []ignition.File{file("/etc/imgforge/proxy.env", 0o600,
@@ -70,11 +82,11 @@ func (c *Composer) proxyFiles(n *profiles.Node) []ignition.File {
 
 // fetching returns the entry that gives Ignition itself the proxy and the trusted authorities. The given entries show what
 // Ignition may have to fetch.
-func (c *Composer) fetching(n *profiles.Node, entries []*ignition.Entry) ([]*ignition.Entry, diag.List) {
+func (c *Composer) fetching(n *profiles.Node, proxy proxyURLs, entries []*ignition.Entry) ([]*ignition.Entry, diag.List) {
 	var f ignition.Fetching
 	origin := ignition.Origin{Pos: cmp.Or(n.Proxy.HTTP.Pos, n.Proxy.HTTPS.Pos), Note: "proxy and trustedCAs"}
 	if n.HasProxy() {
-		f.HTTPProxy, f.HTTPSProxy = proxies(n)
+		f.HTTPProxy, f.HTTPSProxy = proxy.http, proxy.https
 		f.NoProxy = c.noProxy(n)
 		// Ignition warns of an http:// proxy for https, which fails `butane --strict`.
 		if !strings.HasPrefix(f.HTTPSProxy, "https:") && !slices.ContainsFunc(entries, (*ignition.Entry).MayFetchHTTPS) {

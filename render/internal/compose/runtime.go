@@ -46,13 +46,14 @@ func (c *Composer) runtimeFiles(role *profiles.Role) []ignition.File {
 }
 
 // mirrorFiles configure the registry mirrors: one file for CRI-O, podman and rpm-ostree, and one for each registry for
-// containerd.
-func (c *Composer) mirrorFiles(role *profiles.Role) (files []ignition.File) {
+// containerd. That one has the mirrors' logins too, as containerd reads no file of logins.
+func (c *Composer) mirrorFiles(role *profiles.Role, logins logins) (files []ignition.File) {
 	at := diag.Pos{File: profiles.ClusterFileName}
 	var shared []string
 	for _, registry := range slices.Sorted(maps.Keys(c.project.RegistryMirrors)) {
 		shared = append(shared, fmt.Sprintf("[[registry]]\nlocation = %q\n", registry))
 		var hosts []string
+		mode := 0o644
 		// TOML forbids a table to appear twice.
 		for _, mirror := range unique(c.project.RegistryMirrors[registry]) {
 			scheme, location, _ := strings.Cut(mirror, "://")
@@ -62,10 +63,14 @@ func (c *Composer) mirrorFiles(role *profiles.Role) (files []ignition.File) {
 			host, prefix, _ := strings.Cut(location, "/")
 			api := strings.TrimSuffix(scheme+"://"+host+"/v2/"+prefix, "/")
 			hosts = append(hosts, fmt.Sprintf("[host.%q]\ncapabilities = [\"pull\", \"resolve\"]\noverride_path = true\n", api))
+			if login, found := c.project.LoginFor(location); found {
+				hosts = append(hosts, fmt.Sprintf("[host.%q.header]\nAuthorization = %q\n", api, "Basic "+logins[login.Registry]))
+				mode = 0o600
+			}
 		}
 		if role.Kubernetes && c.cluster.Runtime == layers.Containerd {
 			files = append(files,
-				file("/etc/containerd/certs.d/"+registry+"/hosts.toml", 0o644, strings.Join(hosts, "\n"), at, "registryMirrors"))
+				file("/etc/containerd/certs.d/"+registry+"/hosts.toml", mode, strings.Join(hosts, "\n"), at, "registryMirrors"))
 		}
 	}
 	if shared != nil {
