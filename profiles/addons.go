@@ -5,36 +5,144 @@ import (
 	"io/fs"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
-
-	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/projectfs"
+	"github.com/imgforge/imgforge/internal/values"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 	"github.com/imgforge/imgforge/layers"
 )
 
-const maxAddonDepth = 8
+const (
+	addonsDir     = "addons"
+	maxAddonDepth = 8
+)
 
-// Addon is a file of API objects.
-type Addon struct {
-	File   string // in the project
-	Text   string
-	Images []Text
+// AddonFile is an item of `addons` as written.
+type AddonFile struct {
+	Name      Text   `yaml:"name" doc:"The addon's name." required:"true"`
+	Path      Text   `yaml:"path" doc:"A file or a folder of manifests, in which ${{ }} is replaced." required:"true"`
+	Namespace Text   `yaml:"namespace" doc:"The namespace of the objects that name none. It is made if no addon has it."`
+	Preload   []Text `yaml:"preload" doc:"The roles that get its images, or false. Default: every Kubernetes role."`
+	Images    []Text `yaml:"images" doc:"More images to preload."`
 }
 
-// addons returns the manifests under addons/, in path order.
-func (l *loader) addons() []Addon {
-	l.problems.Add(l.files.SkippedFolder("addons")...)
-	if !l.files.Exists("addons") {
+// Addon is a set of API objects: a file in addons/, or an item of `addons`.
+type Addon struct {
+	Name string // empty for a file in addons/
+	Pos  diag.Pos
+	// Text is the manifest. If the addon uses Secrets, only the method Manifest gives the whole of it.
+	Text    string
+	Secrets []string // as in secrets.NAME
+	// Images are preloaded. DoubtfulImages are values that may well be images, and are not.
+	Images, DoubtfulImages []Text
+
+	sources   []Text // its files as written
+	values    values.Set
+	namespace string
+	preload   []string // the roles; nil for all
+}
+
+// PreloadsOn reports whether a Kubernetes role gets the addon's images.
+func (a Addon) PreloadsOn(role *Role) bool {
+	return a.preload == nil || slices.Contains(a.preload, role.Name)
+}
+
+// addons returns the files under addons/ in path order, and then the items of `addons`.
+func (l *loader) addons(p *Project, items []yamlfile.At[AddonFile]) (addons []Addon) {
+	l.namespaces = map[string]bool{"default": true, "kube-system": true, "kube-public": true, "kube-node-lease": true}
+	l.namespaces["kube-flannel"] = p.Kubernetes.CNI == Flannel
+	l.problems.Add(l.files.SkippedFolder(addonsDir)...)
+	if l.files.Exists(addonsDir) {
+		for _, file := range l.manifestsIn(addonsDir, 0) {
+			addon := Addon{Pos: diag.Pos{File: file, Line: 1, Column: 1}}
+			l.addSource(&addon, file, diag.Pos{})
+			if addon.sources != nil {
+				addons = append(addons, addon)
+			}
+		}
+	}
+	names := claims{}
+	for _, item := range items {
+		hasName, hasPath := l.required(item.Value.Name, item.Pos, "name"), l.required(item.Value.Path, item.Pos, "path")
+		if hasName && hasPath && l.matches(item.Value.Name, shortName, "addon name") {
+			l.claim(names, item.Value.Name, "addon name")
+			addons = append(addons, l.listedAddon(p, item.Value))
+		}
+	}
+	for i, addon := range addons {
+		if addon.namespace != "" && !l.namespaces[addon.namespace] {
+			l.namespaces[addon.namespace] = true
+			addons[i] = addon.withNamespaceObject()
+		}
+	}
+	return addons
+}
+
+func (a Addon) withNamespaceObject() Addon {
+	object := "apiVersion: v1\nkind: Namespace\nmetadata:\n  name: \"" + a.namespace + "\"\n"
+	a.sources = slices.Insert(a.sources, 0, Text{Value: object, Pos: a.Pos})
+	a.Text = "---\n" + object + a.Text
+	return a
+}
+
+var namespaceName = syntax{shortName.pattern, 63, "use at most 63 lower-case letters, digits and hyphens"}
+
+func (l *loader) listedAddon(p *Project, f AddonFile) Addon {
+	addon := Addon{Name: f.Name.Value, Pos: f.Name.Pos, values: p.Values, preload: l.preloadRoles(p, f.Preload)}
+	if l.matches(f.Namespace, namespaceName, "namespace") {
+		addon.namespace = f.Namespace.Value
+	}
+	for _, image := range f.Images {
+		qualified, problems := layers.QualifyImage(image)
+		if !l.report(problems) {
+			addon.Images = append(addon.Images, qualified)
+		}
+	}
+	where, known := projectfs.Join(".", f.Path.Value), len(l.problems)
+	files := []string{where}
+	switch first, _, _ := strings.Cut(where, "/"); {
+	case first == addonsDir || where == ".":
+		l.errorf(f.Path.Pos, "bad-value", "keep it in a folder of its own, such as vendor/"+addon.Name,
+			"the files in addons/ are addons already, and the project's own files are none")
+		return addon
+	case l.files.IsFolder(where):
+		files = l.manifestsIn(where, 0)
+	}
+	for _, file := range files {
+		l.addSource(&addon, file, f.Path.Pos)
+	}
+	if addon.sources == nil && len(l.problems) == known {
+		l.errorf(f.Path.Pos, "empty-file", "name a file or folder with .yaml, .yml or .json manifests", "%s has no object", where)
+	}
+	return addon
+}
+
+func (l *loader) preloadRoles(p *Project, names []Text) []string {
+	if names == nil {
 		return nil
 	}
-	return l.addonsIn("addons")
+	roles := []string{}
+	for _, name := range names {
+		switch word := strings.ToLower(name.Value); {
+		case len(names) == 1 && word == "true":
+			return nil
+		case len(names) == 1 && word == "false", l.broken[name.Value]:
+		default:
+			role, problems := p.Role(name.Value, name.Pos)
+			if !l.report(problems) {
+				roles = append(roles, role.Name)
+			}
+		}
+	}
+	return roles
 }
 
-func (l *loader) addonsIn(dir string) (addons []Addon) {
-	if strings.Count(dir, "/") > maxAddonDepth {
+// manifestsIn lists the manifests in a folder and below it, in path order.
+func (l *loader) manifestsIn(dir string, depth int) (files []string) {
+	if depth > maxAddonDepth {
 		l.errorf(diag.Pos{File: dir}, "limit", "flatten the folders", "addons nest deeper than %d folders", maxAddonDepth)
 		return nil
 	}
@@ -44,106 +152,69 @@ func (l *loader) addonsIn(dir string) (addons []Addon) {
 		switch file := path.Join(dir, entry.Name()); {
 		case strings.HasPrefix(entry.Name(), "."):
 		case l.files.IsFolder(file):
-			addons = append(addons, l.addonsIn(file)...)
+			files = append(files, l.manifestsIn(file, depth+1)...)
 		case entry.Type() == fs.ModeSymlink && path.Ext(file) == "": // it may lead to a folder outside the project
 			_, problems := l.files.Stat(file, diag.Pos{})
 			l.problems.Add(problems...)
 			l.problems.Add(l.files.SkippedManifest(file)...)
 		case projectfs.IsYAML(entry) || strings.EqualFold(path.Ext(file), ".json"):
-			addons = append(addons, l.addon(file)...)
+			files = append(files, file)
 		default:
 			l.problems.Add(l.files.SkippedManifest(file)...)
 		}
 	}
-	return addons
+	return files
 }
 
-var valueReference = regexp.MustCompile(`\$\{\{ *(vars|node|cluster|kubernetes)\.`)
+var valueReference = regexp.MustCompile(`\$\{\{ *(vars|node|cluster|kubernetes|secrets)\.`)
 
-func (l *loader) addon(file string) []Addon {
-	text, problems := l.files.ReadText(file, diag.Pos{})
+// addSource reads a file into an addon, unless it has no object. Problems with reading it are reported where it is named.
+func (l *loader) addSource(a *Addon, file string, named diag.Pos) {
+	data, problems := l.files.ReadText(file, named)
 	l.problems.Add(problems...)
-	if problems == nil && len(bytes.TrimSpace(text)) == 0 { // a failed `helm template > FILE` leaves such a file
-		l.errorf(diag.Pos{File: file, Line: 1, Column: 1}, "empty-file",
-			"fill it in, remove it, or say in a # comment why it is empty", "the file is empty")
+	top := diag.Pos{File: file, Line: 1, Column: 1}
+	if problems == nil && len(bytes.TrimSpace(data)) == 0 { // a failed `helm template > FILE` leaves such a file
+		l.errorf(top, "empty-file", "fill it in, remove it, or say in a # comment why it is empty", "the file is empty")
 	}
-	text = yamlfile.JSONAsYAML(text)
-	docs, problems := yamlfile.ParseAll(file, text)
+	data = yamlfile.JSONAsYAML(data)
+	docs, problems := yamlfile.ParseAll(file, data)
 	l.problems.Add(problems...)
 	if len(docs) == 0 {
-		return nil
+		return
 	}
-	addon := Addon{File: file, Text: string(text)}
-	if found := valueReference.FindStringIndex(addon.Text); found != nil {
-		at := diag.Pos{File: file, Line: 1 + strings.Count(addon.Text[:found[0]], "\n"), Column: 1}
-		l.warnf(at, "no-effect", "write the value out", "${{ }} is not replaced in addons")
-	}
-	for _, doc := range docs {
-		l.checkObject(file, doc)
-		images, problems := PodImages(file, doc)
-		addon.Images = append(addon.Images, images...)
-		l.problems.Add(problems...)
-	}
-	return []Addon{addon}
-}
-
-var (
-	anyKind      = regexp.MustCompile(`^[A-Za-z][-A-Za-z0-9]*$`)
-	builtInKind  = regexp.MustCompile(`^[A-Z]+[a-z][A-Za-z0-9]*$`)
-	builtInGroup = regexp.MustCompile(`^([a-z]+/)?v\w+$`)
-)
-
-// isKind checks a kind's spelling. A custom resource's, whose group has a dot, may have any letter case.
-func isKind(apiVersion, kind string) bool {
-	if builtInGroup.MatchString(apiVersion) {
-		return builtInKind.MatchString(kind)
-	}
-	return anyKind.MatchString(kind)
-}
-
-func (l *loader) checkObject(file string, n *yaml.Node) {
-	lacks := func(keys ...string) bool {
-		value := yamlfile.Lookup(n, keys...)
-		return value == nil || value.Value == "" || yamlfile.IsNull(value)
-	}
-	kind := yamlfile.Lookup(n, "kind")
-	switch items := yamlfile.Lookup(n, "items"); {
-	case lacks("kind") || lacks("apiVersion"):
-		l.errorf(yamlfile.PosOf(file, n), "addon", "addons/ holds plain manifests; render Helm values and templates first",
-			"this is not an API object: `apiVersion` or `kind` is missing")
-	case !isKind(yamlfile.Lookup(n, "apiVersion").Value, kind.Value):
-		l.errorf(yamlfile.PosOf(file, kind), "addon", "spell it as the API does, as in ConfigMap",
-			"%.80q is not a kind of API object", kind.Value)
-	case kind.Value == "Kustomization":
-		l.errorf(yamlfile.PosOf(file, kind), "addon",
-			"put the output of `kubectl kustomize` here instead", "a Kustomization is not an API object")
-	case items != nil && strings.HasSuffix(kind.Value, "List"):
-		for _, item := range items.Content {
-			l.checkObject(file, item)
+	text := string(data)
+	a.sources = append(a.sources, Text{Value: text, Pos: top})
+	var completed strings.Builder
+	for _, written := range objectsIn(file, docs) {
+		o, problems := a.complete(written, nil)
+		if !l.report(problems) {
+			l.addObject(a, o)
 		}
-	case lacks("metadata", "name"):
-		l.errorf(yamlfile.PosOf(file, n), "addon",
-			"set metadata.name: objects are created if no object of their name exists", "this %s has no name", kind.Value)
+		if a.Name != "" {
+			completed.WriteString(document(o.Node))
+			a.Secrets = append(a.Secrets, secretsIn(written)...)
+		}
+	}
+	if a.Name != "" {
+		a.Text += completed.String()
+		return
+	}
+	a.Text = text
+	if found := valueReference.FindStringIndex(text); found != nil {
+		top.Line += strings.Count(text[:found[0]], "\n")
+		l.warnf(top, "no-effect", "move the file out of addons/, and list it under `addons:` in "+ClusterFileName,
+			"${{ }} is not replaced in addons/")
 	}
 }
 
-// PodImages returns the images of every pod or pod template in a manifest.
-func PodImages(file string, n *yaml.Node) (images []Text, problems diag.List) {
-	for _, key := range []string{"initContainers", "containers"} {
-		containers := yamlfile.Lookup(n, key)
-		if containers == nil || containers.Kind != yaml.SequenceNode {
-			continue
-		}
-		for _, container := range containers.Content {
-			if image := yamlfile.Lookup(container, "image"); image != nil && image.Value != "" {
-				qualified, bad := layers.QualifyImage(Text{Value: image.Value, Pos: yamlfile.PosOf(file, image)})
-				images, problems = append(images, qualified), append(problems, bad...)
-			}
-		}
+// addObject checks an object, and notes its images. If it is a Namespace, no addon needs to make that.
+func (l *loader) addObject(a *Addon, o Object) {
+	l.checkObject(o.File, o.Node)
+	inPods, problems := PodImages(o.File, o.Node)
+	l.problems.Add(problems...)
+	certain, doubtful := namedImages(o.File, o.Node, inPods)
+	a.Images, a.DoubtfulImages = slices.Concat(a.Images, inPods, certain), append(a.DoubtfulImages, doubtful...)
+	if o.Field("kind") == "Namespace" {
+		l.namespaces[o.Field("metadata", "name")] = true
 	}
-	for _, child := range n.Content {
-		more, bad := PodImages(file, child)
-		images, problems = append(images, more...), append(problems, bad...)
-	}
-	return images, problems
 }

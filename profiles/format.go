@@ -27,6 +27,8 @@ type ClusterFile struct {
 
 	RegistryLogins map[string]yamlfile.At[LoginFile] `yaml:"registryLogins" doc:"For each registry or mirror, its login."`
 
+	Addons []yamlfile.At[AddonFile] `yaml:"addons" doc:"API objects to create, beside the files in addons/."`
+
 	Nodes []yamlfile.At[NodeFile] `yaml:"nodes" doc:"The machines. Default: one master named master, on DHCP."`
 
 	RoleSettingsFile `yaml:",inline"`

@@ -16,6 +16,7 @@ type loader struct {
 	fragments      map[string]*ignition.Fragment
 	broken         map[string]bool   // roles that cannot be used, for a reason that has been reported
 	anchors        map[string]string // the project's file behind each trusted CA's name on the node
+	namespaces     map[string]bool   // those that a cluster has, or that an addon makes
 	unresolved     bool              // a role, address or endpoint is invalid, so the cluster as a whole cannot be checked
 	settled        Settled
 	recorded       bool // settled comes from a readable SettledFileName
@@ -86,13 +87,13 @@ func (s *Source) Resolve(assumed Settled) (*Project, diag.List) {
 	p.Kubernetes = l.kubernetes(file.Kubernetes)
 	p.RegistryMirrors = l.mirrors(file.RegistryMirrors)
 	p.RegistryLogins = l.logins(file.RegistryLogins)
-	p.Addons = l.addons()
 	cluster := l.roleLevel(l.files, ClusterFileName, file.RoleSettingsFile)
 	l.roles(p, s.chains, cluster)
 	l.nodes(p, file.Nodes)
 	l.topology(p)
 	p.Values = clusterValues(p, cluster)
 	l.expandArguments(p)
+	p.Addons = l.addons(p, file.Addons)
 	for _, n := range p.All() {
 		l.finish(p, n)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/internal/values"
 	"github.com/imgforge/imgforge/layers/lockfile"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render/check"
@@ -67,8 +68,10 @@ func (w *Workspace) compose(
 			}
 		}
 		n := w.adaptNode(listed, shared.role, in)
-		userSecrets, used := secretsOf(n, stored)
-		r, found, err := w.composeNode(n, in, store, tokens, compose.Inputs{Payload: shared.payload, UserSecrets: userSecrets})
+		used := values.Set{}
+		r, found, err := w.composeNode(n, in, store, tokens, compose.Inputs{
+			Payload: shared.payload, UserSecrets: secretsOf(n.Name, stored, used), ClusterSecrets: secretsOf("", stored, used),
+		})
 		r.UserSecrets = used
 		// The rules do not run on a config that lacks a broken fragment, as they would report everything that depends on it.
 		checked := err == nil && !found.HasErrors()

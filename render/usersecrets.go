@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/imgforge/imgforge/internal/diag"
@@ -17,20 +18,19 @@ import (
 
 // This file has the user's own secrets: those that ${{ secrets.NAME }} stands for.
 
-// secretsOf returns how a node finds its secrets, and a set to which that adds each one found. Without stored secrets, the
-// node gets placeholders, and the set stays empty.
-func secretsOf(n *profiles.Node, stored secrets.Values) (compose.UserSecrets, values.Set) {
+// secretsOf returns what finds the secrets of a node, or with "" those of the cluster, and adds each to used. Without stored
+// secrets, that gives placeholders.
+func secretsOf(node string, stored secrets.Values, used values.Set) compose.UserSecrets {
 	if stored == nil {
-		return compose.Placeholders, nil
+		return compose.Placeholders
 	}
-	used := values.Set{}
 	return func(name string) (string, bool) {
-		value, found := stored.For(n.Name, name)
+		value, found := stored.For(node, name)
 		if found {
-			used[values.SecretPrefix+name] = value
+			used[values.SecretPrefix+name+"@"+node] = value
 		}
 		return value, found
-	}, used
+	}
 }
 
 // checkPool returns the problems of a pool's own settings. A secret that only listed nodes have is among them.
@@ -43,14 +43,20 @@ func (w *Workspace) checkPool(pool *profiles.Node) diag.List {
 	}))
 }
 
-// SecretNames returns the names of the secrets that a node uses.
-func (w *Workspace) SecretNames(n *profiles.Node) (names []string) {
+// SecretsWanted returns the secrets that a node's config asks for. Where one names the node, the cluster's will do as well.
+func (w *Workspace) SecretsWanted(n *profiles.Node) (ids []secrets.ValueID) {
 	w.composer.CheckSettings(n, func(name string) (string, bool) { // Open has reported the problems
-		names = append(names, name)
+		ids = append(ids, secrets.ValueID{Name: name, Node: n.Name})
 		return compose.Placeholders(name)
 	})
-	slices.Sort(names)
-	return slices.Compact(names)
+	for _, addon := range w.Project.Addons {
+		for _, name := range addon.Secrets {
+			if n.Role.Master {
+				ids = append(ids, secrets.ValueID{Name: strings.TrimPrefix(name, values.SecretPrefix)})
+			}
+		}
+	}
+	return ids
 }
 
 // UserSecret is a secret that the store has, or that the project uses.
@@ -75,12 +81,11 @@ func (w *Workspace) UserSecrets() ([]UserSecret, error) {
 		if n.IsPool() && w.lacksValues(n) {
 			continue
 		}
-		for _, name := range w.SecretNames(n) {
-			id := secrets.ValueID{Name: name, Node: n.Name}
+		for _, id := range w.SecretsWanted(n) {
 			if !all[id].Set {
 				id.Node = ""
 			}
-			all[id] = UserSecret{id, all[id].Set, append(all[id].UsedBy, n.Output())}
+			all[id] = UserSecret{id, all[id].Set, slices.Compact(append(all[id].UsedBy, n.Output()))}
 		}
 	}
 	return slices.SortedFunc(maps.Values(all), func(a, b UserSecret) int {

@@ -106,7 +106,7 @@ func renderNodes(ctx context.Context, w *render.Workspace, nodes []*profiles.Nod
 	for _, r := range result.Nodes {
 		renders[r.Node.Output()] = Render{
 			Config: r.Config, Software: software[r.Node.Role].With(r.Node.Disks), userSecrets: r.UserSecrets,
-			Throwaway: in.Secrets == render.Throwaway, Placeholders: in.Placeholders && w.SecretNames(r.Node) != nil,
+			Throwaway: in.Secrets == render.Throwaway, Placeholders: in.Placeholders && w.SecretsWanted(r.Node) != nil,
 		}
 	}
 	return renders, nil

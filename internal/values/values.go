@@ -15,6 +15,17 @@ const opening, closing = "${{", "}}"
 // Set maps names, such as node.name and vars.rack, to their text.
 type Set map[string]string
 
+// With returns the set together with more values.
+func (s Set) With(more Set) Set {
+	if len(more) == 0 {
+		return s
+	}
+	all := make(Set, len(s)+len(more))
+	maps.Copy(all, s)
+	maps.Copy(all, more)
+	return all
+}
+
 // scan calls literal for each piece of plain text, and reference for each ${{ name }} with the text that follows it. It reports
 // whether every reference was closed.
 func scan(text string, literal func(string), reference func(name, after string)) bool {

@@ -17,6 +17,7 @@ type Secrets struct {
 	secrets.Cluster
 	secrets.Node                 // zero for a pool
 	Tokens       []secrets.Token // of every role that has one
+	Addons       []string        // on a master, the manifest of each of the project's addons, with its secrets
 }
 
 var fromStore = regexp.MustCompile(

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"text/template"
 
-	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/internal/secrets"
@@ -105,9 +104,12 @@ func (c *Cluster) objectFiles(n *profiles.Node, s Secrets) []ignition.File {
 		files = append(files, file(TokenPath(token.Role), 0o600, TokenSecret(token), "a role's bootstrap token"))
 	}
 	for i, addon := range c.project.Addons {
-		name := fmt.Sprintf("%s/50-%04d-%s", ObjectDir, i, unsafeInName.ReplaceAllString(path.Base(addon.File), "-"))
-		files = append(files,
-			from(diag.Pos{File: addon.File, Line: 1, Column: 1}, file(name, 0o600, withoutLists(addon.Text), "addon")))
+		name, text := ObjectDir+"/60-"+addon.Name+".yaml", s.Addons[i]
+		if addon.Name == "" {
+			name = fmt.Sprintf("%s/50-%04d-%s", ObjectDir, i, unsafeInName.ReplaceAllString(path.Base(addon.Pos.File), "-"))
+			text = withoutLists(text)
+		}
+		files = append(files, from(addon.Pos, file(name, 0o600, text, "addon")))
 	}
 	files = append(files, objectIndex(files), c.applySettings(n))
 	// Only a lone master can load these images late. Another master could create the objects first, and this one would then

@@ -120,7 +120,9 @@ func (c *Cluster) Images(role *profiles.Role) []profiles.Text {
 		images = append(images, profiles.Text{Value: name, Pos: diag.Pos{File: profiles.ClusterFileName}})
 	}
 	for _, addon := range c.project.Addons {
-		images = append(images, addon.Images...)
+		if addon.PreloadsOn(role) {
+			images = append(images, addon.Images...)
+		}
 	}
 	return SortImages(images)
 }

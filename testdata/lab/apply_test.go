@@ -76,8 +76,8 @@ func TestLabApply(t *testing.T) {
 		{"backups", backups},
 		{"no record", noRecord},
 		{"older checkout", olderCheckout},
-		{"like a first boot", likeAFirstBoot},
 		{"upgrade a worker", upgradeWorker},
+		{"like a first boot", likeAFirstBoot},
 		{"expired cluster", expiredCluster},
 		{"remove a worker", removeWorker},
 	} {

@@ -77,7 +77,15 @@ func secretsAndLogins(t *testing.T, p pair) {
 		`Type=oneshot\nExecStart=/usr/bin/sed -e s/^/saw=/ -e q1 /etc/app.key.txt\n`)
 	contains(t, failing.imgforge(1, apply), "w1 was rolled back", "saw=(hidden)", "!sesame")
 
-	contains(t, p.imgforge(0, apply), "w1: applied", "!sesame")
+	// An addon's Secret has it too, in a namespace that is made for it.
+	withAddon := p.copy(t)
+	withAddon.write("secrets/values/registry.txt", password)
+	withAddon.set("", "addons: [{name: app, path: app.yaml, namespace: app}]")
+	withAddon.write("app.yaml", `{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {a: "${{ secrets.registry }}"}}`)
+	contains(t, withAddon.imgforge(0, "apply --node m1 --yes --allow-older"), "create Secret app/a", "!sesame")
+	contains(t, p.m1.Must("kubectl get secret a --namespace=app --output=jsonpath='{.data.a}' | base64 -d"), password)
+
+	contains(t, p.imgforge(0, "apply --all --yes --allow-older --prune"), "w1: applied", "!sesame")
 	if left := p.w1.Must("grep --recursive --files-with-matches 'open: .sesame' /etc || true"); left != "" {
 		t.Errorf("the secret is still in %s", left)
 	}

@@ -118,10 +118,33 @@ func checkAddonPulls(n *model.Node) {
 		// Parse only the addons that can have such a container.
 		if strings.Contains(addon.Text, "Always") ||
 			slices.ContainsFunc(addon.Images, func(t profiles.Text) bool { return strings.HasSuffix(t.Value, ":latest") }) {
-			docs, _ := yamlfile.ParseAll(addon.File, []byte(addon.Text))
-			for _, doc := range docs {
-				checkPulls(n, addon.File, doc)
+			for _, o := range addon.Objects() {
+				checkPulls(n, o.File, o.Node)
 			}
+		}
+	}
+}
+
+// checkDoubtfulImages names the values in addons that may be images, and that no role preloads.
+func checkDoubtfulImages(n *model.Node) {
+	if !preloads(n) || !isFirstMaster(n) {
+		return
+	}
+	for _, addon := range n.Project.Addons {
+		if !slices.ContainsFunc(n.Project.Roles, addon.PreloadsOn) {
+			continue
+		}
+		for _, image := range kube.SortImages(slices.Clone(addon.DoubtfulImages)) {
+			isPreloaded := func(t profiles.Text) bool { return t.Value == image.Value }
+			if slices.ContainsFunc(addon.Images, isPreloaded) || isListed(n, image.Value) {
+				continue
+			}
+			where := "a layer at the top of cluster.yaml"
+			if addon.Name != "" {
+				where = "the addon " + addon.Name + " in cluster.yaml"
+			}
+			n.Report(diag.Warnf(image.Pos, "image-not-preloaded", "%s looks like an image, and is not preloaded", image.Value).
+				WithHint("if a pod runs it, add `images: [%s]` to %s", image.Value, where), image.Value, image.Pos.File)
 		}
 	}
 }

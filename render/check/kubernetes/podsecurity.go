@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
-	"strings"
 
-	"go.yaml.in/yaml/v4"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/pod-security-admission/api"
 	"k8s.io/pod-security-admission/policy"
@@ -29,33 +27,6 @@ var podTemplates = map[string][]string{
 	"batch/v1 CronJob":         {"spec", "jobTemplate", "spec", "template"},
 }
 
-// addonObject is an API object in a file of addons/.
-type addonObject struct {
-	file string
-	node *yaml.Node
-}
-
-func (o addonObject) text(keys ...string) string {
-	if found := yamlfile.Lookup(o.node, keys...); found != nil && !yamlfile.IsNull(found) {
-		return found.Value
-	}
-	return ""
-}
-
-func addonObjects(addons []profiles.Addon) (objects []addonObject) {
-	for _, addon := range addons {
-		docs, _ := yamlfile.ParseAll(addon.File, []byte(addon.Text))
-		for i := 0; i < len(docs); i++ {
-			if object := (addonObject{addon.File, docs[i]}); strings.HasSuffix(object.text("kind"), "List") {
-				docs = append(docs, Items(docs[i], "items")...)
-			} else {
-				objects = append(objects, object)
-			}
-		}
-	}
-	return objects
-}
-
 // checkPodSecurity asks the API server's own policy whether the addons' pods would be admitted.
 func checkPodSecurity(n *model.Node) {
 	if !isFirstMaster(n) || len(n.Project.Addons) == 0 {
@@ -65,12 +36,15 @@ func checkPodSecurity(n *model.Node) {
 	if k.File.APIServer.ExtraArgs["admission-control-config-file"].IsSet() || k.PodSecurity == profiles.Privileged {
 		return // the user's own file has its own levels and exemptions
 	}
-	objects := addonObjects(n.Project.Addons)
+	var objects []profiles.Object
+	for _, addon := range n.Project.Addons {
+		objects = append(objects, addon.Objects()...)
+	}
 	levels := map[string]string{}
 	for _, o := range objects {
-		if o.text("kind") == "Namespace" {
-			name := o.text("metadata", "name")
-			levels[name] = cmp.Or(levels[name], o.text("metadata", "labels", api.EnforceLevelLabel))
+		if o.Field("kind") == "Namespace" {
+			name := o.Field("metadata", "name")
+			levels[name] = cmp.Or(levels[name], o.Field("metadata", "labels", api.EnforceLevelLabel))
 		}
 	}
 	// These namespaces exist before any addon is created, and addons do not change existing objects, so an addon's labels
@@ -84,10 +58,10 @@ func checkPodSecurity(n *model.Node) {
 		panic(err) // the checks are the library's own
 	}
 	for _, o := range objects {
-		namespace := cmp.Or(o.text("metadata", "namespace"), "default")
+		namespace := cmp.Or(o.Field("metadata", "namespace"), "default")
 		label, declared := levels[namespace]
 		level, err := api.ParseLevel(cmp.Or(label, k.PodSecurity))
-		pod, isWorkload := o.pod()
+		pod, isWorkload := workloadPod(o)
 		if err != nil || !isWorkload {
 			continue
 		}
@@ -96,22 +70,22 @@ func checkPodSecurity(n *model.Node) {
 		if result.Allowed {
 			continue
 		}
-		hint := "give the Namespace " + namespace + " the label `" + api.EnforceLevelLabel + ": privileged` in addons/"
+		hint := "give the Namespace " + namespace + " the label `" + api.EnforceLevelLabel + ": privileged` in an addon"
 		if slices.Contains([]string{"default", "kube-public", "kube-node-lease"}, namespace) {
 			hint = "move it to kube-system, or to a Namespace of its own with the label `" +
 				api.EnforceLevelLabel + ": privileged`"
 		}
 		// If no addon declares the namespace, this is only a warning: whoever creates it may give it a label.
-		n.Report(model.WarnIf(!declared, diag.Errorf(yamlfile.PosOf(o.file, o.node),
+		n.Report(model.WarnIf(!declared, diag.Errorf(yamlfile.PosOf(o.File, o.Node),
 			"pod-security", "the %s %s gets no pod, as the level %s in %s forbids: %s",
-			o.text("kind"), o.text("metadata", "name"), level, namespace, result.ForbiddenReason()).WithHint("%s", hint)), o.file)
+			o.Field("kind"), o.Field("metadata", "name"), level, namespace, result.ForbiddenReason()).WithHint("%s", hint)), o.File)
 	}
 }
 
-// pod returns the pod of a workload. It fails for any other object, and for a pod that the API would not read.
-func (o addonObject) pod() (pod corev1.PodTemplateSpec, ok bool) {
-	keys, isWorkload := podTemplates[o.text("apiVersion")+" "+o.text("kind")]
-	template := yamlfile.Lookup(o.node, keys...)
+// workloadPod returns the pod of a workload. It fails for any other object, and for a pod that the API would not read.
+func workloadPod(o profiles.Object) (pod corev1.PodTemplateSpec, ok bool) {
+	keys, isWorkload := podTemplates[o.Field("apiVersion")+" "+o.Field("kind")]
+	template := yamlfile.Lookup(o.Node, keys...)
 	if !isWorkload || template == nil {
 		return pod, false
 	}

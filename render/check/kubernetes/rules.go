@@ -33,6 +33,8 @@ func checkNode(n *model.Node) {
 	}
 	checkStaticPods(n, kubelet)
 	checkAddonPulls(n)
+	checkDoubtfulImages(n)
+	checkAddonKeys(n)
 }
 
 // checkUnits covers the components that run from units of the user's.

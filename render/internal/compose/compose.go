@@ -23,6 +23,7 @@ type Composer struct {
 	translator *ignition.Translator
 	roleFiles  map[roleKey][]ignition.File
 	entries    map[string][]*ignition.Entry // by the settings that they were made from
+	manifests  map[string]string            // by the addon's index and its secrets
 	recorder   nodestate.Recorder
 }
 
@@ -35,7 +36,7 @@ type roleKey struct {
 // New returns a Composer for p.
 func New(p *profiles.Project, cluster *kube.Cluster) *Composer {
 	return &Composer{project: p, cluster: cluster, translator: ignition.NewTranslator(),
-		roleFiles: map[roleKey][]ignition.File{}, entries: map[string][]*ignition.Entry{}}
+		roleFiles: map[roleKey][]ignition.File{}, entries: map[string][]*ignition.Entry{}, manifests: map[string]string{}}
 }
 
 // parts gathers entries in the order in which they merge.
@@ -57,8 +58,9 @@ func (c *Composer) addFragments(p *parts, n *profiles.Node, fragments []*ignitio
 
 // Inputs are what a node's config is made from, beside the project.
 type Inputs struct {
-	Secrets     kube.Secrets
-	UserSecrets UserSecrets
+	Secrets kube.Secrets
+	// UserSecrets are the node's, and ClusterSecrets are those without the node's own.
+	UserSecrets, ClusterSecrets UserSecrets
 	// Payload brings the role's programs to the node. It is nil if they are in the image.
 	Payload []*ignition.Entry
 	// Additions are the fragments that one way of booting needs.
@@ -84,6 +86,11 @@ func (c *Composer) Node(n *profiles.Node, in Inputs) (*ignition.Config, diag.Lis
 	proxy, badProxy := proxyOf(n, in.UserSecrets)
 	logins, badLogins := c.logins(n, in.UserSecrets)
 	p.add(nil, append(badProxy, badLogins...))
+	if n.Role.Master {
+		var badAddons diag.List
+		in.Secrets.Addons, badAddons = c.addons(in.ClusterSecrets)
+		p.add(nil, badAddons)
+	}
 	p.add(c.fetching(n, proxy, slices.Concat(p.entries, own.entries)))
 	p.add(c.oomd(n, own.entries))
 	p.add(c.translator.Files(c.files(n, in, proxy, logins)))

@@ -1,7 +1,7 @@
 package compose
 
 import (
-	"maps"
+	"fmt"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
@@ -20,24 +20,32 @@ func Placeholders(name string) (string, bool) { return "!" + placeholderMark + n
 
 // addTo returns a node's values together with the secrets that are among the names.
 func (secrets UserSecrets) addTo(set values.Set, names []string) values.Set {
-	var extended values.Set
+	found := values.Set{}
 	for _, name := range names {
-		secret, isSecret := strings.CutPrefix(name, values.SecretPrefix)
-		if !isSecret {
-			continue
-		}
-		if value, found := secrets(secret); found {
-			if extended == nil {
-				extended = values.Set{}
-				maps.Copy(extended, set)
+		if secret, isSecret := strings.CutPrefix(name, values.SecretPrefix); isSecret {
+			if value, isSet := secrets(secret); isSet {
+				found[name] = value
 			}
-			extended[name] = value
 		}
 	}
-	if extended == nil {
-		return set
+	return set.With(found)
+}
+
+// addons returns the addons' manifests. Their secrets are the cluster's, so that every master has the same objects.
+func (c *Composer) addons(secrets UserSecrets) (manifests []string, problems diag.List) {
+	for i, addon := range c.project.Addons {
+		set := secrets.addTo(nil, addon.Secrets)
+		key := fmt.Sprintf("%d %q", i, set)
+		if _, known := c.manifests[key]; !known {
+			text, bad := addon.Manifest(set)
+			problems.Add(bad...)
+			if bad == nil {
+				c.manifests[key] = text
+			}
+		}
+		manifests = append(manifests, c.manifests[key])
 	}
-	return extended
+	return manifests, problems
 }
 
 // shownSecrets reports a file, composed with Placeholders, in which `diff` would show a secret. Most private files are
