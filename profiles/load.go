@@ -67,7 +67,7 @@ func Read(files *projectfs.FS) (*Source, diag.List) {
 	}
 	s := &Source{Kubernetes: file.Kubernetes, PKI: l.pki(file.PKI), loader: l, file: file, chains: chains}
 	for _, n := range file.Nodes {
-		if isMaster(chains[canonicalRole(n.Value.Role.Value)]) {
+		if descendsFrom(chains[canonicalRole(n.Value.Role.Value)], masterRole) {
 			s.Masters = append(s.Masters, n.Value.Name.Value)
 		}
 	}
@@ -98,7 +98,7 @@ func (s *Source) Resolve(assumed Settled) (*Project, diag.List) {
 		l.finish(p, n)
 	}
 	l.podNetwork(p)
-	p.Kept = l.kept
+	p.Kept, p.UnusedProfiles = l.kept, unusedProfiles(p, s.chains)
 	return p, l.problems
 }
 

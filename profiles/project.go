@@ -32,6 +32,8 @@ type Project struct {
 	Masters         []*Node // sorted by name
 	// Kept has a notice for each value from SettledFileName that is used in place of a newer default.
 	Kept []string
+	// UnusedProfiles are the files of the profiles that reach no node, unless a command names their role.
+	UnusedProfiles []string
 }
 
 // Role is a profile with its ancestors and the cluster's settings applied.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/internal/projectfs"
 	"github.com/imgforge/imgforge/layers"
 )
@@ -18,7 +19,7 @@ const (
 	masterRole = "master"
 )
 
-// maxAncestors bounds a chain of `extends`.
+// maxAncestors bounds how many profiles a role inherits from.
 const maxAncestors = 32
 
 func canonicalRole(name string) string {
@@ -31,7 +32,7 @@ func canonicalRole(name string) string {
 // definition is one role as its built-in profile and the user's profile define it, before inheritance.
 type definition struct {
 	name          string
-	extends       Text
+	extends       []Text
 	abstract      bool
 	isBuiltin     bool
 	builtin, user Profile
@@ -79,42 +80,52 @@ func (l *loader) define(definitions map[string]*definition, files *projectfs.FS,
 		default:
 			d.user, d.userFile = profile, file
 			// A user's file adds to the built-in role of its name, so `extends: master` in master.yaml changes nothing.
-			if f.Extends.IsSet() && canonicalRole(f.Extends.Value) != name {
-				d.extends = f.Extends
+			if others := lists.Filter(f.Extends, func(t Text) bool { return canonicalRole(t.Value) != name }); others != nil {
+				d.extends = others
 			}
 		}
 	}
 }
 
-// ancestry returns a role's chain, or nil after reporting why it has none.
-func (l *loader) ancestry(definitions map[string]*definition, name string) []*definition {
-	chain := []*definition{definitions[name]}
-	names := []string{name}
-	for d := chain[0]; d.extends.IsSet(); d = chain[0] {
-		parent := definitions[canonicalRole(d.extends.Value)]
-		switch {
-		case parent == nil:
-			if !l.broken[d.extends.Value] {
-				l.errorf(d.extends.Pos, "unknown-role",
-					diag.Suggest(d.extends.Value, slices.Collect(maps.Keys(definitions))), "unknown role %q", d.extends.Value)
+// ancestry returns a role's chain, or nil after reporting why it has none. Each role comes once, after its own parents.
+func (l *loader) ancestry(definitions map[string]*definition, name string) (chain []*definition) {
+	own := definitions[name]
+	// descendants leads from the role to d, which is its last item.
+	var visit func(d *definition, descendants []string) bool
+	visit = func(d *definition, descendants []string) bool {
+		for _, t := range d.extends {
+			parent := definitions[canonicalRole(t.Value)]
+			switch {
+			case parent == nil:
+				if !l.broken[t.Value] {
+					l.errorf(t.Pos, "unknown-role",
+						diag.Suggest(t.Value, slices.Collect(maps.Keys(definitions))), "unknown role %q", t.Value)
+				}
+				return false
+			case slices.Contains(descendants, parent.name):
+				// Only a loop's first name reports it, so that it is reported once.
+				if parent == own && name == slices.Min(descendants) {
+					l.errorf(t.Pos, "extends-loop", "make one of them extend worker, master or nothing",
+						"`extends` goes in a loop: %s", strings.Join(append(descendants, name), " → "))
+				}
+				return false
+			case slices.Contains(chain, parent):
+			case len(chain)+len(descendants) > maxAncestors:
+				l.errorf(own.extends[0].Pos, "limit", "merge some of the profiles",
+					"the role has more than %d ancestors", maxAncestors)
+				return false
+			case !visit(parent, append(descendants, parent.name)):
+				return false
 			}
-			return nil
-		case slices.Contains(names, parent.name):
-			// Only a loop's first name reports it, so that it is reported once.
-			if parent.name == name && name == slices.Min(names) {
-				l.errorf(d.extends.Pos, "extends-loop", "make one of them extend worker, master or nothing",
-					"`extends` goes in a loop: %s", strings.Join(append(names, name), " → "))
-			}
-			return nil
-		case len(chain) > maxAncestors:
-			l.errorf(definitions[name].extends.Pos, "limit", "merge some of the profiles",
-				"the role has more than %d ancestors", maxAncestors)
-			return nil
 		}
-		chain, names = slices.Insert(chain, 0, parent), append(names, parent.name)
+		chain = append(chain, d)
+		return true
 	}
-	if own := definitions[name]; own.isBuiltin && chain[0].name != baseRole {
-		l.errorf(own.extends.Pos, "unknown-role", "let "+chain[0].name+" extend base",
+	if !visit(own, []string{name}) {
+		return nil
+	}
+	if own.isBuiltin && !descendsFrom(chain, baseRole) {
+		l.errorf(own.extends[0].Pos, "unknown-role", "let "+chain[0].name+" extend base",
 			"the built-in role %s must descend from base", name)
 		return nil
 	}
@@ -130,8 +141,8 @@ func (l *loader) roles(p *Project, chains map[string][]*definition, cluster Prof
 		role := &Role{
 			Name:       name,
 			Abstract:   own.abstract,
-			Kubernetes: chain[0].name == baseRole,
-			Master:     isMaster(chain),
+			Kubernetes: descendsFrom(chain, baseRole),
+			Master:     descendsFrom(chain, masterRole),
 		}
 		var profile Profile
 		for _, d := range chain {
@@ -154,8 +165,25 @@ func (l *loader) roles(p *Project, chains map[string][]*definition, cluster Prof
 	}
 }
 
-func isMaster(chain []*definition) bool {
-	return slices.ContainsFunc(chain, func(d *definition) bool { return d.name == masterRole })
+func descendsFrom(chain []*definition, ancestor string) bool {
+	return slices.ContainsFunc(chain, func(d *definition) bool { return d.name == ancestor })
+}
+
+// unusedProfiles returns the files of the profiles that no node or Kubernetes pool gets, as happens if a name is misspelt.
+func unusedProfiles(p *Project, chains map[string][]*definition) (files []string) {
+	used := map[*definition]bool{}
+	for _, role := range p.Roles {
+		for _, d := range chains[role.Name] {
+			used[d] = used[d] || len(role.Nodes) > 0 || role.Kubernetes && !role.Abstract
+		}
+	}
+	for d, isUsed := range used {
+		if !isUsed && !d.isBuiltin {
+			files = append(files, d.userFile)
+		}
+	}
+	slices.Sort(files)
+	return files
 }
 
 // features returns the built-in fragments and layers that the cluster's choices call for.

@@ -104,6 +104,11 @@ func (w *Workspace) check() {
 	w.Warnings = w.Warnings.Sorted()
 }
 
+// HasProjectFiles reports whether the folder has any part of a project. Without one, the project is imgforge's defaults.
+func (w *Workspace) HasProjectFiles() bool {
+	return slices.ContainsFunc([]string{profiles.ClusterFileName, "profiles", "layers", "addons", "pki"}, w.files.Exists)
+}
+
 // Dir returns the project's folder.
 func (w *Workspace) Dir() string { return w.dir }
 

@@ -59,7 +59,7 @@ func (a *app) check(ctx context.Context, f checkFlags, names []string) error {
 			return problems
 		}
 	}
-	findings, subject, err := a.findings(ctx, options)
+	findings, subject, err := a.findings(ctx, options, f.strict)
 	switch {
 	case err != nil:
 		return err
@@ -72,7 +72,7 @@ func (a *app) check(ctx context.Context, f checkFlags, names []string) error {
 }
 
 // findings also says what was checked.
-func (a *app) findings(ctx context.Context, o render.CheckOptions) (findings diag.List, subject string, err error) {
+func (a *app) findings(ctx context.Context, o render.CheckOptions, strict bool) (findings diag.List, subject string, err error) {
 	subject = english.Plural(len(o.Files), "file", "")
 	if o.Role == "" && len(o.Files) > 0 {
 		checker, verdict := check.New(nil, a.now(), check.Rules), check.NewVerdict()
@@ -92,6 +92,15 @@ func (a *app) findings(ctx context.Context, o render.CheckOptions) (findings dia
 	findings, nodes, err := w.Check(ctx, o)
 	if len(o.Files) == 0 {
 		subject = english.Plural(nodes, "config", "")
+		a.printNotices(unusedProfiles(w))
+	}
+	if len(o.Files) == 0 && !w.HasProjectFiles() {
+		const message = "this folder has no project, so only imgforge's defaults were checked"
+		if strict {
+			findings.Add(diag.Errorf(diag.Pos{}, "missing-file", message).WithHint("name the project's folder with -C"))
+		} else {
+			a.printNotices([]string{message})
+		}
 	}
 	return findings, subject, err
 }

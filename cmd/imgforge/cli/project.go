@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/render"
 )
 
@@ -38,6 +39,12 @@ func (a *app) printNotices(notices []string) {
 		}
 		a.notef("notice: %s", diag.Printable(notice))
 	}
+}
+
+func unusedProfiles(w *render.Workspace) []string {
+	return lists.Map(w.Project.UnusedProfiles, func(file string) string {
+		return "nothing uses " + file + ": no node has that role, or one that extends it"
+	})
 }
 
 // completeFromProject lets a shell complete --role and --node, where cmd has them.

@@ -139,6 +139,9 @@ func (a *app) render(ctx context.Context, f renderFlags) error {
 		if a.json || slices.Contains(changed, true) { // the remembered defaults explain what has been written
 			w.Notices = slices.Concat(w.Project.Kept, w.Notices)
 		}
+		if f.role+f.node == "" {
+			w.Notices = append(w.Notices, unusedProfiles(w)...)
+		}
 		report = a.reportRender(w, result, changed)
 		if f.noSecrets {
 			report.KnownHosts, report.NoSecrets, advice = "", true, reviewAdvice
