@@ -64,7 +64,10 @@ func Inputs(dryRun bool) render.Inputs {
 
 // ToReach is how nodes are rendered whose configs do not change. It needs no current lock or build, and none of the
 // user's own secrets.
-var ToReach = render.Inputs{Secrets: render.DryRun, Builds: render.IgnoreBuilds, Placeholders: true}
+var ToReach = render.Inputs{Secrets: render.DryRun, Builds: render.IgnoreBuilds, UserSecrets: render.Placeholders}
+
+// ToCompare is how nodes are rendered that are only compared with the project.
+var ToCompare = render.Inputs{Secrets: render.DryRun, UserSecrets: render.OptionalSecrets}
 
 // Targets renders listed nodes, and returns the masters first. A dry run keeps none of the secrets that it has to make.
 func Targets(ctx context.Context, w *render.Workspace, nodes []*profiles.Node, dryRun bool) ([]*Target, error) {

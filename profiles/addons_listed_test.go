@@ -17,7 +17,8 @@ import (
 func loadAddon(t *testing.T, settings, manifest string) (*profiles.Project, string) {
 	t.Helper()
 	files, err := projectfs.Open(nodetest.Project(t, map[string]string{
-		"cluster.yaml":    "version: 1\nvars: {count: 3, word: 'no', odd: \"a: b\\n---\"}\naddons:\n  - {name: a, " + settings + "}\n",
+		"cluster.yaml": "version: 1\nvars: {count: 3, word: 'no', odd: \"a: b\\n---\"}\n" +
+			"addons:\n  - {name: a, " + settings + "}\n",
 		"vendor/a/a.yaml": manifest,
 	}))
 	if err != nil {
@@ -51,7 +52,7 @@ spec:
   word: ${{ vars.word }}
   odd: ${{ vars.odd }}
   literal: $${{ vars.count }}
-  same: [yes, "yes", 0644, 1e3, ~, *meta]
+  same: [yes, "yes", 0644, 1e3, ~, *meta, {empty: }]
 ---
 {"apiVersion": "v1", "kind": "List", "items": [
   {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "b"}},
@@ -66,7 +67,8 @@ spec:
 	manifest, missing := p.Addons[0].Manifest(values.Set{"secrets.a": "007\n---\n\"${{ vars.count }}"})
 	want := `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"on"}}
 {"apiVersion":"a.example/v1","kind":"Thing","metadata":{"name":"a","namespace":"on"},"spec":{"count":3,` +
-		`"literal":"${{ vars.count }}","odd":"a: b\n---","same":[true,"yes",420,1000,null,{"name":"a"}],"text":"3","word":"no"}}
+		`"literal":"${{ vars.count }}","odd":"a: b\n---","same":[true,"yes",420,1000,null,{"name":"a"},{"empty":null}],` +
+		`"text":"3","word":"no"}}
 {"apiVersion":"rbac.authorization.k8s.io/v1","kind":"ClusterRole","metadata":{"name":"b"}}
 {"apiVersion":"v1","kind":"Secret","metadata":{"name":"c","namespace":"own"},` +
 		`"stringData":{"a":"007\n---\n\"${{ vars.count }}","b":"${{ secrets.b }}"}}

@@ -20,7 +20,8 @@ func TestRealPublicAddonsKeepTheirObjectsAndShowTheirImages(t *testing.T) {
 	for set, outsideContainers := range map[string]string{
 		"argo-cd": "", "metallb": "", "metrics-server": "", "local-path": "busybox",
 		"kube-prometheus": "prometheus alertmanager prometheus-config-reloader",
-		"rook":            "ceph cephcsi k8s-sidecar csi-provisioner csi-attacher csi-resizer csi-snapshotter csi-node-driver-registrar",
+		"rook": "ceph cephcsi k8s-sidecar csi-provisioner csi-attacher csi-resizer csi-snapshotter " +
+			"csi-node-driver-registrar",
 		"longhorn": "longhorn-engine longhorn-instance-manager backing-image-manager support-bundle-kit csi-attacher " +
 			"csi-provisioner csi-resizer csi-snapshotter csi-node-driver-registrar livenessprobe",
 	} {

@@ -37,7 +37,7 @@ type ClusterFile struct {
 // ProfileFile is a file in profiles/ as written.
 type ProfileFile struct {
 	Version  yamlfile.At[int] `yaml:"version" doc:"The format of this file: 1." required:"true"`
-	Extends  []Text           `yaml:"extends" doc:"The parent roles; a later one goes before an earlier. Without one, the role is plain Fedora CoreOS."`
+	Extends  []Text           `yaml:"extends" doc:"The parent roles. Without one, the role is plain Fedora CoreOS."`
 	Abstract bool             `yaml:"abstract" doc:"The role is only a parent: nothing is rendered for it."`
 
 	RoleSettingsFile `yaml:",inline"`

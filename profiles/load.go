@@ -87,6 +87,7 @@ func (s *Source) Resolve(assumed Settled) (*Project, diag.List) {
 	p.Kubernetes = l.kubernetes(file.Kubernetes)
 	p.RegistryMirrors = l.mirrors(file.RegistryMirrors)
 	p.RegistryLogins = l.logins(file.RegistryLogins)
+	l.checkMirrorLogins(p)
 	cluster := l.roleLevel(l.files, ClusterFileName, file.RoleSettingsFile)
 	l.roles(p, s.chains, cluster)
 	l.nodes(p, file.Nodes)

@@ -10,6 +10,7 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/values"
 	"github.com/imgforge/imgforge/internal/yamlfile"
+	"github.com/imgforge/imgforge/layers"
 )
 
 // LoginFile is a value of `registryLogins` as written.
@@ -55,21 +56,23 @@ func (p *Project) LoginFor(repository string) (Login, bool) {
 var repositoryPath = regexp.MustCompile(`^[a-z0-9]+([-._/]+[a-z0-9]+)*$`)
 
 // dockerHub has the names under which people know docker.io.
-var dockerHub = []string{"index.docker.io", "registry-1.docker.io", "index.docker.io/v1"}
+var dockerHub = []string{"index.docker.io", "registry-1.docker.io"}
 
 // registryScope returns a key of `registryLogins` as image names spell it, or "" if it is none.
 func registryScope(key string) string {
 	key = strings.TrimRight(strings.TrimPrefix(strings.TrimPrefix(key, "https://"), "http://"), "/")
+	key = strings.Replace(key, "index.docker.io/v1", "docker.io", 1) // as `docker login` writes it
 	host, prefix, hasPrefix := strings.Cut(key, "/")
 	_, valid := ParseEndpoint(host, 443)
-	switch {
-	case slices.Contains(dockerHub, strings.ToLower(key)):
-		return "docker.io"
-	// In an image's name, any other first word is an account at docker.io.
-	case !valid, !strings.ContainsAny(host, ".:") && host != "localhost", hasPrefix && !repositoryPath.MatchString(prefix):
+	// In an image's name, a first word without a dot or a colon is an account at docker.io.
+	if !valid || !strings.ContainsAny(host, ".:") && host != "localhost" || hasPrefix && !repositoryPath.MatchString(prefix) {
 		return ""
 	}
-	return path.Join(strings.ToLower(host), prefix)
+	host = strings.ToLower(host)
+	if slices.Contains(dockerHub, host) {
+		host = "docker.io"
+	}
+	return path.Join(host, prefix)
 }
 
 // logins validates `registryLogins`. Its messages quote neither a password nor a bad key, which may hold one.
@@ -94,4 +97,19 @@ func (l *loader) logins(file map[string]yamlfile.At[LoginFile]) (logins []Login)
 		}
 	}
 	return logins
+}
+
+// checkMirrorLogins warns of a login for a part of a mirror. containerd has only one for each mirror.
+func (l *loader) checkMirrorLogins(p *Project) {
+	if p.Kubernetes.Runtime != layers.Containerd {
+		return
+	}
+	for _, login := range p.RegistryLogins {
+		for _, mirror := range slices.Concat(slices.Collect(maps.Values(p.RegistryMirrors))...) {
+			if _, location, _ := strings.Cut(mirror, "://"); strings.HasPrefix(login.Registry, location+"/") {
+				l.warnf(login.User.Pos, "no-effect", "write it for "+location,
+					"containerd cannot log in to only a part of the mirror %s", location)
+			}
+		}
+	}
 }

@@ -131,6 +131,8 @@ func (c *completion) copy(n, private *yaml.Node, isPrivate bool) *yaml.Node {
 	switch {
 	case strings.Contains(n.Value, "${{"):
 		c.expand(&out, isPrivate)
+	case yamlfile.IsNull(n):
+		out.Value = "null" // between braces, an empty one would be written as text
 	case n.Kind == yaml.ScalarNode && n.Style == 0 && slices.Contains(oldBooleans, strings.ToLower(n.Value)):
 		out.Tag = "" // or the encoder would put it in quotes
 	}
@@ -154,7 +156,13 @@ func (c *completion) expand(n *yaml.Node, isPrivate bool) {
 		set = set.With(c.secretsFor(secrets))
 	}
 	text, problems := set.ExpandQuoted(n.Value, at, func(r values.Reference) string { return r.Value })
-	c.problems.Add(problems...)
+	for _, problem := range problems {
+		if c.secrets == nil { // else only a secret can be missing
+			problem = problem.WithHint("an addon can use cluster.*, kubernetes.*, secrets.* and the vars at the top of " +
+				"cluster.yaml; write `$${{` for a literal `${{`")
+		}
+		c.problems.Add(problem)
+	}
 	// Without quotes, a reference that is the whole value can stand for a number or a boolean.
 	if tag := tagOf(text); n.Style == 0 && !isPrivate && wholeValue.MatchString(n.Value) && tag != "!!str" {
 		n.Value, n.Tag = text, tag

@@ -44,7 +44,7 @@ func (w *Workspace) commitStore(store *secrets.Store) error {
 	}
 	w.Notices = append(w.Notices, store.Notices...)
 	if changes != nil {
-		w.Notices = append(w.Notices, fmt.Sprintf("commit %s, or another clone will not have the same secrets", describe(changes)))
+		w.Notices = append(w.Notices, "commit "+describe(changes)+", or another clone will not have the same secrets")
 	}
 	w.Warnings.Add(store.Warnings...)
 	return nil

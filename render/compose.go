@@ -8,7 +8,6 @@ import (
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/internal/secrets"
-	"github.com/imgforge/imgforge/internal/values"
 	"github.com/imgforge/imgforge/layers/lockfile"
 	"github.com/imgforge/imgforge/profiles"
 	"github.com/imgforge/imgforge/render/check"
@@ -45,12 +44,9 @@ func (w *Workspace) compose(
 	if err := c.problems.Collect(err); err != nil {
 		return c, err
 	}
-	var stored secrets.Values
-	if !store.IsThrowaway() && !in.Placeholders {
-		stored, err = store.Values()
-		if err != nil {
-			return c, err
-		}
+	stored, err := storedValues(store, in.UserSecrets)
+	if err != nil {
+		return c, err
 	}
 	checker, roles := check.New(w.Project, w.now, in.Rules), map[*profiles.Role]*preparedRole{}
 	readLock := sync.OnceValues(w.readLock)
@@ -68,11 +64,13 @@ func (w *Workspace) compose(
 			}
 		}
 		n := w.adaptNode(listed, shared.role, in)
-		used := values.Set{}
-		r, found, err := w.composeNode(n, in, store, tokens, compose.Inputs{
-			Payload: shared.payload, UserSecrets: secretsOf(n.Name, stored, used), ClusterSecrets: secretsOf("", stored, used),
-		})
-		r.UserSecrets = used
+		reader := secretReader{stored: stored, optional: in.UserSecrets == OptionalSecrets}
+		r, found, err := w.composeNode(n, in, store, tokens,
+			compose.Inputs{Payload: shared.payload, UserSecrets: reader.of(n.Name), ClusterSecrets: reader.of("")})
+		if reader.err != nil {
+			return c, reader.err
+		}
+		r.UserSecrets = reader.used
 		// The rules do not run on a config that lacks a broken fragment, as they would report everything that depends on it.
 		checked := err == nil && !found.HasErrors()
 		if checked && shared.system == nil {

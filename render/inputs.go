@@ -15,10 +15,9 @@ import (
 // Inputs are everything that a render depends on, apart from the project and the time at which it was opened. The zero value
 // gives what `imgforge render` writes.
 type Inputs struct {
-	Secrets SecretsMode
-	Builds  BuildsMode
-	// Placeholders has placeholders stand in for the user's own secrets, as they always do with throwaway secrets.
-	Placeholders bool
+	Secrets     SecretsMode
+	Builds      BuildsMode
+	UserSecrets UserSecretsMode
 	// Frozen makes it an error if a secret would have to be made or changed.
 	Frozen bool
 

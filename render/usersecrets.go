@@ -18,18 +18,46 @@ import (
 
 // This file has the user's own secrets: those that ${{ secrets.NAME }} stands for.
 
-// secretsOf returns what finds the secrets of a node, or with "" those of the cluster, and adds each to used. Without stored
-// secrets, that gives placeholders.
-func secretsOf(node string, stored secrets.Values, used values.Set) compose.UserSecrets {
-	if stored == nil {
-		return compose.Placeholders
+// UserSecretsMode says what a render needs of the user's own secrets. With throwaway keys, it always uses placeholders.
+type UserSecretsMode int
+
+const (
+	// RequireSecrets fails if one that a node uses is not set, or cannot be read.
+	RequireSecrets UserSecretsMode = iota
+	// OptionalSecrets puts a placeholder in the place of such a secret.
+	OptionalSecrets
+	// Placeholders reads none.
+	Placeholders
+)
+
+func storedValues(store *secrets.Store, mode UserSecretsMode) (secrets.Values, error) {
+	if store.IsThrowaway() || mode == Placeholders {
+		return nil, nil
 	}
+	return store.Values()
+}
+
+// secretReader gives one node its secrets.
+type secretReader struct {
+	stored   secrets.Values // nil for placeholders
+	optional bool
+	used     values.Set
+	err      error // of the first that could not be read
+}
+
+// of returns what finds the secrets of a node, or with "" those of the cluster.
+func (r *secretReader) of(node string) compose.UserSecrets {
 	return func(name string) (string, bool) {
-		value, found := stored.For(node, name)
-		if found {
-			used[values.SecretPrefix+name+"@"+node] = value
+		value, found := r.stored.For(node, name)
+		switch {
+		case found && value.Err == nil:
+			r.used = r.used.With(values.Set{values.SecretPrefix + name + "@" + node: value.Text})
+			return value.Text, true
+		case r.stored == nil || r.optional:
+			return compose.Placeholders(name)
 		}
-		return value, found
+		r.err = cmp.Or(r.err, value.Err)
+		return "", false
 	}
 }
 
@@ -95,6 +123,10 @@ func (w *Workspace) UserSecrets() ([]UserSecret, error) {
 
 // ValidateSecret checks that a secret of this ID can be set.
 func (w *Workspace) ValidateSecret(id secrets.ValueID) error {
+	if !w.HasProjectFiles() {
+		return diag.Errorf(diag.Pos{}, "missing-file", "this folder has no project").
+			WithHint("name the project's folder with -C, or make one with `imgforge init`").Err()
+	}
 	listed := lists.Map(w.Project.Nodes, func(n *profiles.Node) string { return n.Name })
 	if id.Node != "" && !slices.Contains(listed, id.Node) {
 		return diag.Errorf(diag.Pos{}, "unknown-node", "%s does not list the node %q", profiles.ClusterFileName, id.Node).
@@ -167,8 +199,8 @@ func (w *Workspace) registryLogin() func(ctx context.Context, repository string)
 				return "", "", unreadable
 			}
 			for id, value := range stored {
-				if id.Node == "" {
-					set[values.SecretPrefix+id.Name] = value
+				if id.Node == "" && value.Err == nil {
+					set[values.SecretPrefix+id.Name] = value.Text
 				}
 			}
 		}

@@ -19,19 +19,33 @@ func TestASecretGoesOnlyWhereItStaysPrivate(t *testing.T) {
 	const secret = `"${{ secrets.a }}"`
 	file := func(fields string) string { return "storage: {files: [{" + fields + "}]}" }
 	for _, c := range []struct{ settings, fragment, want string }{
-		{fragment: file("path: /etc/a, append: [{inline: " + secret + "}]")},
-		{fragment: file(`path: /etc/a, contents: {source: "https://a.example/a", http_headers: [{name: A, value: ` + secret + "}]}")},
+		{fragment: file("path: /etc/a, append: [{inline: " + secret + "}], mode: 0600")},
+		{fragment: file("path: /etc/hosts, append: [{inline: " + secret + "}]"), want: "appends a secret to /etc/hosts"},
+		{fragment: file("path: /etc/hostname, append: [{inline: " + secret + "}]"), want: "0644 is open to every user"},
+		{fragment: file("path: /etc/kubernetes/manifests/a.yaml, contents: {inline: " + secret + "}"), want: "static pod"},
+		{fragment: file(`path: /etc/a, contents: {inline: "${{ secrets.a/b }}"}`), want: "no secret can have the name"},
+		{
+			settings: "kubernetes: {runtime: containerd}\nregistryMirrors: {docker.io: [a.example]}\n" +
+				"registryLogins: {a.example/library: {user: a, password: " + secret + "}}",
+			want: "only a part of the mirror",
+		},
+		{
+			settings: "registryLogins: {docker.io/a: &a {user: a, password: " + secret + "}, index.docker.io/a: *a}",
+			want:     "duplicate",
+		},
+		{fragment: file(`path: /etc/a, contents: {source: "http://a.example", http_headers: [` +
+			"{name: A, value: " + secret + "}]}")},
 		{fragment: "storage: {luks: [{name: a, device: /dev/sdb, key_file: {inline: " + secret + "}}]}"},
 		{fragment: file("path: /etc/a, mode: 0644, contents: {inline: " + secret + "}"), want: "0644 is open to every user"},
-		{fragment: file("path: /etc/hostname, append: [{inline: " + secret + "}], mode: 0604"), want: "open to every user"},
 		{fragment: file(`path: "/etc/${{ secrets.a }}"`), want: "cannot be kept secret here"},
 		{fragment: file(`path: /etc/a, contents: {source: "https://a.example/${{ secrets.a }}"}`), want: "cannot be kept secret"},
 		{fragment: file("path: /etc/containers/systemd/a.container, contents: {inline: " + secret + "}"), want: "cannot be kept"},
 		{fragment: "systemd: {units: [{name: a.service, contents: " + secret + "}]}", want: "cannot be kept secret here"},
 		{fragment: "kernel_arguments: {should_exist: [" + secret + "]}", want: "cannot be kept secret here"},
 		{
-			fragment: file(`path: /etc/NetworkManager/system-connections/a.nmconnection, contents: {inline: "id=${{ secrets.a }}"}`),
-			want:     "`diff` would show a secret",
+			fragment: file(`path: /etc/NetworkManager/system-connections/a.nmconnection, ` +
+				`contents: {inline: "id=${{ secrets.a }}"}`),
+			want: "`diff` would show a secret",
 		},
 		{settings: "labels: {a: " + secret + "}", want: "cannot be kept secret here"},
 		{settings: "kubernetes: {apiServer: {extraArgs: {oidc-client-id: " + secret + "}}}", want: "cannot be kept secret here"},

@@ -53,9 +53,11 @@ func Project(ctx context.Context, w *render.Workspace, o Options) (changed []Nod
 	if err != nil {
 		return nil, 0, err
 	}
-	in := render.Inputs{Secrets: render.DryRun, Placeholders: base.isProject, WithoutExtension: base.unbuilt}
+	in := render.Inputs{Secrets: render.DryRun, WithoutExtension: base.unbuilt}
 	if o.NoSecrets {
 		in = withoutSecrets(base.unbuilt)
+	} else if base.isProject {
+		in.UserSecrets = render.Placeholders
 	}
 	now, err := renderNodes(ctx, w, nodes, in)
 	if err != nil {
@@ -79,7 +81,7 @@ func Project(ctx context.Context, w *render.Workspace, o Options) (changed []Nod
 	}
 	if comparer.Incomplete {
 		w.Notices = append(w.Notices, "one side lacks some hidden values, as one made with --no-secrets does, "+
-			"so changes in those do not show; compare with a copy of the project to see them")
+			"so changes in those do not show; a copy of the project shows those that are written in it")
 	}
 	if o.Role+o.Node == "" {
 		for _, name := range w.UnknownNodes(base.names) {
@@ -90,7 +92,9 @@ func Project(ctx context.Context, w *render.Workspace, o Options) (changed []Nod
 }
 
 func withoutSecrets(unbuilt []string) render.Inputs {
-	return render.Inputs{Secrets: render.Throwaway, Placeholders: true, Builds: render.OptionalBuilds, WithoutExtension: unbuilt}
+	return render.Inputs{
+		Secrets: render.Throwaway, UserSecrets: render.Placeholders, Builds: render.OptionalBuilds, WithoutExtension: unbuilt,
+	}
 }
 
 func renderNodes(ctx context.Context, w *render.Workspace, nodes []*profiles.Node, in render.Inputs) (map[string]Render, error) {
@@ -106,7 +110,8 @@ func renderNodes(ctx context.Context, w *render.Workspace, nodes []*profiles.Nod
 	for _, r := range result.Nodes {
 		renders[r.Node.Output()] = Render{
 			Config: r.Config, Software: software[r.Node.Role].With(r.Node.Disks), userSecrets: r.UserSecrets,
-			Throwaway: in.Secrets == render.Throwaway, Placeholders: in.Placeholders && w.SecretsWanted(r.Node) != nil,
+			Throwaway:    in.Secrets == render.Throwaway,
+			Placeholders: in.UserSecrets == render.Placeholders && w.SecretsWanted(r.Node) != nil,
 		}
 	}
 	return renders, nil

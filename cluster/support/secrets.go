@@ -29,7 +29,7 @@ func NewFilter(ctx context.Context, w *render.Workspace) (Filter, error) {
 	stored, err := secrets.ValuesWith(w.Dir(), secrets.KeyringOf(ctx))
 	sets := w.Values()
 	for id, value := range stored {
-		sets = append(sets, values.Set{values.SecretPrefix + id.Name: value})
+		sets = append(sets, values.Set{values.SecretPrefix + id.Name: value.Text})
 	}
 	return Filter{redact.New(sets...), known}, err
 }

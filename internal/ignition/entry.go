@@ -68,6 +68,7 @@ type Entry struct {
 	validated        bool
 	problems, faults diag.List
 	asYAML           encoded
+	closed           *Entry
 }
 
 // Large is the size from which a result derived from an entry is cached only on its second use. A large entry may belong to a

@@ -112,7 +112,6 @@ func (f *Fragment) translate(set values.Set, shared *shared) ([]*Entry, diag.Lis
 	texts := &textSources{map[*yaml.Node]textSource{}}
 	x := expansion{Fragment: f, set: set, texts: texts}
 	root := x.copy(f.root, freeText)
-	closeSecretFiles(root, texts)
 	problems := x.problems
 	for _, problem := range specs[f.version].check(f.file, root) {
 		// A value that could not be filled in has been reported once already.

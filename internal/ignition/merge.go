@@ -86,7 +86,7 @@ func (t *Translator) Merge(entries []*Entry) (*Config, diag.List) {
 	for _, s := range sections {
 		for _, e := range merged {
 			if e != nil && e.section == s {
-				c.Entries = append(c.Entries, e)
+				c.Entries = append(c.Entries, e.Closed())
 			}
 		}
 	}

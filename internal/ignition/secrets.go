@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v4"
+	"github.com/coreos/ignition/v2/config/v3_6/types"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/values"
@@ -41,17 +41,6 @@ func (x *expansion) checkSecrets(line string, at diag.Pos, s syntax) (problems d
 	return problems
 }
 
-// closeSecretFiles gives the mode 0600 to each file that holds a secret and has no mode.
-func closeSecretFiles(root *yaml.Node, texts *textSources) {
-	for _, item := range items(root, "storage", "files") {
-		if item.Kind == yaml.MappingNode && !has(item, "mode") && texts.within(item).holdSecret() {
-			mode := scalar(item, "0600")
-			mode.Tag = "!!int"
-			put(item, "mode", mode)
-		}
-	}
-}
-
 func (t *textSources) holdSecret() bool {
 	if t == nil {
 		return false
@@ -69,13 +58,35 @@ func (e *Entry) HoldsSecret() bool {
 	return slices.ContainsFunc(e.Origins, func(o Origin) bool { return o.texts.holdSecret() })
 }
 
+// Closed returns the entry, with the mode 0600 if it writes a whole file that holds a secret and has no mode.
+func (e *Entry) Closed() *Entry {
+	if _, hasMode := e.Mode(); hasMode || e.Kind() != KindFile || !e.HoldsSecret() {
+		return e
+	}
+	file := e.config.Storage.Files[0]
+	if file.Contents.Source == nil { // it appends to a file of the OS, which others may need to read
+		return e
+	}
+	if e.closed == nil {
+		file.Mode = new(0o600)
+		e.closed = &Entry{Name: e.Name, Origins: e.Origins, section: e.section}
+		e.closed.config.Storage.Files = []types.File{file}
+	}
+	return e.closed
+}
+
 // openSecret reports a file that holds a secret, and that other users may read or change.
 func (e *Entry) openSecret() diag.List {
-	mode, _ := e.Mode()
-	if e.Kind() != KindFile || mode&0o007 == 0 || !e.HoldsSecret() {
+	switch mode, hasMode := e.Mode(); {
+	case e.Kind() != KindFile || hasMode && mode&0o007 == 0 || !e.HoldsSecret():
 		return nil
+	case !hasMode:
+		return diag.List{diag.Errorf(e.Place("append").Pos, "secret-readable",
+			"this appends a secret to %s, which every user may be able to read", e.Name).
+			WithHint("give the secret a file of its own, or set `mode: 0600` if only root needs this one")}
+	default:
+		return diag.List{diag.Errorf(e.Place("mode").Pos, "secret-readable",
+			"%s holds a secret, and its mode %04o is open to every user", e.Name, mode).
+			WithHint("write `mode: 0600`; for a service that is not root, set `group` and `mode: 0640`")}
 	}
-	return diag.List{diag.Errorf(e.Place("mode").Pos, "secret-readable",
-		"%s holds a secret, and its mode %04o is open to every user", e.Name, mode).
-		WithHint("leave the mode out, which gives 0600; for a service that is not root, set `group` and `mode: 0640`")}
 }

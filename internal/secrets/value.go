@@ -1,11 +1,11 @@
 package secrets
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/values"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
 
@@ -15,8 +15,6 @@ import (
 const MaxValue = 1 << 20
 
 const valueSuffix = ".txt"
-
-var valueName = regexp.MustCompile(`^[A-Za-z0-9_][-A-Za-z0-9_.]{0,127}$`)
 
 // ValueID names one of the user's own secrets.
 type ValueID struct {
@@ -34,7 +32,7 @@ func (id ValueID) String() string {
 
 // Validate checks the name. Its message does not quote a bad one, which may be a value that was typed in its place.
 func (id ValueID) Validate() error {
-	if valueName.MatchString(id.Name) {
+	if values.IsSecret(values.SecretPrefix + id.Name) {
 		return nil
 	}
 	return diag.Errorf(diag.Pos{}, "bad-value", "this is not a name for a secret").
@@ -48,11 +46,17 @@ func (id ValueID) file() string {
 	return valuesDir + "/" + id.Name + "@" + id.Node + valueSuffix
 }
 
+// Value is one of the user's own secrets. One that cannot be read has only an Err, which matters only to what uses it.
+type Value struct {
+	Text string
+	Err  error
+}
+
 // Values are the user's own secrets.
-type Values map[ValueID]string
+type Values map[ValueID]Value
 
 // For returns a node's own secret of a name, or else the cluster's.
-func (v Values) For(node, name string) (value string, found bool) {
+func (v Values) For(node, name string) (value Value, found bool) {
 	if value, found := v[ValueID{name, node}]; found {
 		return value, true
 	}
@@ -75,7 +79,7 @@ func ParseValue(source string, data []byte) (string, error) {
 	switch {
 	case strings.TrimSpace(line) == "":
 		return "", diag.Errorf(at, "empty-file", "the secret is empty").
-			WithHint("if it comes from a variable or a command, see that this has a value").Err()
+			WithHint("give `imgforge secrets set` a value; a variable or a command that feeds it may have none").Err()
 	case strings.Contains(line, "\n"):
 		return string(text), nil
 	}
@@ -105,14 +109,12 @@ func (s *Store) Values() (Values, error) {
 	}
 	all := Values{}
 	for _, id := range ids {
+		var text string
 		data, _, err := s.read(id.file())
-		if err != nil {
-			return nil, err
+		if err == nil {
+			text, err = ParseValue(s.path(id.file()), data)
 		}
-		all[id], err = ParseValue(s.path(id.file()), data)
-		if err != nil {
-			return nil, err
-		}
+		all[id] = Value{text, err}
 	}
 	return all, nil
 }
@@ -133,7 +135,8 @@ func (s *Store) SetValue(id ValueID, value string) (existed bool, err error) {
 		return false, err
 	}
 	// On macOS, both would be one file.
-	if i := slices.IndexFunc(ids, func(o ValueID) bool { return o.Name != id.Name && strings.EqualFold(o.Name, id.Name) }); i >= 0 {
+	differsInCase := func(o ValueID) bool { return o.Name != id.Name && strings.EqualFold(o.Name, id.Name) }
+	if i := slices.IndexFunc(ids, differsInCase); i >= 0 {
 		return false, diag.Errorf(diag.Pos{}, "duplicate", "%s differs from %s only in its letters' case", id.Name, ids[i].Name).
 			WithHint("use that name, or quite another").Err()
 	}

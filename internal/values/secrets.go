@@ -1,7 +1,7 @@
 package values
 
 import (
-	"strings"
+	"regexp"
 
 	"github.com/imgforge/imgforge/internal/diag"
 )
@@ -9,15 +9,17 @@ import (
 // SecretPrefix starts the names of the user's own secrets, as in ${{ secrets.registry }}.
 const SecretPrefix = "secrets."
 
-// IsSecret reports whether a value's name is that of a secret.
-func IsSecret(name string) bool { return strings.HasPrefix(name, SecretPrefix) }
+var secretName = regexp.MustCompile(`^secrets\.\w[-\w.]{0,127}$`)
+
+// IsSecret reports whether a value's name is one that a secret can have.
+func IsSecret(name string) bool { return secretName.MatchString(name) }
 
 // RefuseSecrets reports each secret that text names, for a place where others could read it.
 func RefuseSecrets(text string, at diag.Pos) (problems diag.List) {
 	for _, name := range Names(text) {
 		if IsSecret(name) {
 			problems.Add(diag.Errorf(at, "secret-readable", "${{ %s }} cannot be kept secret here", name).
-				WithHint("put it in a file that a fragment writes; a unit can read that with EnvironmentFile= or LoadCredential="))
+				WithHint("put it in a fragment's file, which a unit can read with EnvironmentFile= or LoadCredential="))
 		}
 	}
 	return problems

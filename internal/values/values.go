@@ -108,6 +108,9 @@ func (s Set) unknown(name string, at diag.Pos) diag.Finding {
 		return unset.WithHint("set kubernetes.endpoint in cluster.yaml")
 	case IsSecret(name):
 		return unset.WithHint("run `imgforge secrets set %s`, with --node for one node's own", name[len(SecretPrefix):])
+	case strings.HasPrefix(name, SecretPrefix):
+		return diag.Errorf(at, "unknown-value", "no secret can have the name in ${{ %s }}", name).
+			WithHint("use letters, digits, hyphens, dots and underscores")
 	case strings.HasPrefix(name, "vars."):
 		known = slices.DeleteFunc(known, func(k string) bool { return !strings.HasPrefix(k, "vars.") })
 		return unset.WithHint("set it under `vars`; %s", diag.Suggest(name, known))

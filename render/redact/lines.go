@@ -55,16 +55,16 @@ var (
 	label      = regexp.MustCompile(`^["']?([\w./-]+)`)
 )
 
-// isLookalike reports whether a value such as !sesame, which YAML would take for the tag or the anchor of the lines below,
-// may be the secret itself.
+// isLookalike reports whether a value such as !sesame, which YAML would take for a tag, an anchor or a comment, may be
+// the secret itself.
 func isLookalike(line string, n secretSetting, rest []string) bool {
 	value := line[n.value:]
+	afterEquals := strings.Contains(line[n.start:n.value], "=")
 	if !strings.HasPrefix(value, "!") && !strings.HasPrefix(value, "&") {
-		return false
+		return afterEquals && strings.HasPrefix(value, "#")
 	}
 	first := slices.IndexFunc(rest, isText)
-	return first < 0 || indentOf(rest[first]) <= column(line, n) && countValueBelow(line, n, rest) == 0 ||
-		strings.Contains(line[n.start:n.value], "=")
+	return afterEquals || first < 0 || indentOf(rest[first]) <= column(line, n) && countValueBelow(line, n, rest) == 0
 }
 
 // findSecret finds the first setting with a secret name in a line. A setting called "value" counts if it follows a label

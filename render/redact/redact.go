@@ -43,7 +43,7 @@ func New(sets ...map[string]string) Redactor {
 			name, isVariable := strings.CutPrefix(key, "vars.")
 			if isVariable && len(value) >= shortestValue && isSecretName(name) && !harmlessValue.MatchString(value) {
 				r.values = append(r.values, value)
-			} else if values.IsSecret(key) {
+			} else if strings.HasPrefix(key, values.SecretPrefix) {
 				r.values = append(r.values, partsOf(value)...)
 			}
 		}

@@ -20,7 +20,8 @@ func TestSecretsAreHidden(t *testing.T) {
 	for _, text := range []string{
 		"-----BEGIN OPENSSH PRIVATE KEY-----\nsesame\n-----END OPENSSH PRIVATE KEY-----\n",
 		"tls: |\n  -----BEGIN PRIVATE KEY-----\n  sesame", // cut short
-		"psk=!sesame\nid=a\n", "password=&sesame\n  more\n", "password: !sesame\nport: 80\n", "password: &sesame",
+		"psk=!sesame\nid=a\n", "psk=# open sesame\n", "password=&sesame\n  more\n",
+		"password: !sesame\nport: 80\n", "password: &sesame",
 		"[wifi-security]\npsk=sesame\n", "[802-1x]\nprivate-key-password=open sesame\n",
 		"[wireguard]\nprivate-key=sesame\n", "PresharedKey = sesame",
 		`HTTPS_PROXY="http://me:p@sesame@proxy.example.com:3128"`,

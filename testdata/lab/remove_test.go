@@ -22,7 +22,7 @@ func removeWorker(t *testing.T, p pair) {
 	p.m1.Must("kubectl delete poddisruptionbudget workload")
 	hostKey := p.read("out/known_hosts")
 	contains(t, p.imgforge(0, "remove w1 --yes"), "w1 is removed", "cluster.yaml still lists w1")
-	contains(t, p.m1.Must("kubectl get nodes"), "!w1")
+	contains(t, p.m1.Must("kubectl get nodes --output=name"), "!w1")
 	contains(t, p.w1.Must("systemctl is-enabled kubelet || true; crictl ps --quiet | wc -l"), "disabled\n0")
 	if _, err := os.Stat(filepath.Join(p.dir, "out/w1.ign")); err == nil {
 		t.Error("its config is still there")
@@ -46,7 +46,7 @@ func TestLongThreeMastersBecomeOne(t *testing.T) {
 	contains(t, c.imgforge(0, "remove m1 --yes"), "Stop Kubernetes on it", "which leaves 1")
 	w.verify("m2")
 	c.awaitOneHolder("m1", "m2")
-	contains(t, c.nodes["m2"].Must("kubectl get nodes"), "m2", "!m1", "!m3")
+	contains(t, c.nodes["m2"].Must("kubectl get nodes --output=name"), "m2", "!m1", "!m3")
 }
 
 func TestLongMasterIsReplacedUnderAnotherName(t *testing.T) {
@@ -70,6 +70,6 @@ func TestLongMasterIsReplacedUnderAnotherName(t *testing.T) {
 	contains(t, c.nodes["m1"].Must("systemctl is-active kubelet keepalived || true"), "inactive\ninactive")
 	w.verify(after...)
 	c.awaitOneHolder("m1", "m2", "m3", "m4")
-	contains(t, c.nodes["m2"].Must("kubectl get nodes"), "m4", "!m1")
+	contains(t, c.nodes["m2"].Must("kubectl get nodes --output=name"), "m4", "!m1")
 	contains(t, c.imgforge(0, "etcd members"), "m4", "!m1")
 }

@@ -29,7 +29,18 @@ finish() {
 manage() {
   (($# > 1)) || return 0
   [[ $1 == reset-failed ]] || echo "$*"
-  timeout "$timeout" systemctl --quiet "$1" -- "${@:2}"
+  timeout "$timeout" systemctl --quiet "$1" -- "${@:2}" && return
+  [[ $undoing || $1 != *start ]] || explain_start "$@"
+  return 1
+}
+
+# explain_start VERB UNIT... quotes the log of each unit that did not come up.
+explain_start() {
+  journalctl --sync
+  for failing in "${@:2}"; do
+    systemctl --quiet is-active -- "$failing" || show_logs
+  done
+  echo "failed: $*"
 }
 
 # keep_released_running does not stop a unit that the project drops if the OS itself enables it.

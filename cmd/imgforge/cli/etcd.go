@@ -24,7 +24,7 @@ func newEtcdCommand(a *app) *cobra.Command {
 func (a *app) withEtcd(cmd *cobra.Command, f *loginFlags, work func(cluster.Login, *etcd.Status) error) error {
 	var masters []*cluster.Target
 	err := a.withProject(func(w *render.Workspace) (err error) {
-		if masters, err = cluster.Targets(cmd.Context(), w, w.Project.Masters, true); err != nil {
+		if masters, err = cluster.TargetsWith(cmd.Context(), w, w.Project.Masters, cluster.ToReach); err != nil {
 			return err
 		}
 		return f.setAddresses(w.Project, masters)

@@ -116,7 +116,7 @@ func (a *app) restore(cmd *cobra.Command, f *restoreFlags, file string) error {
 	var ours secrets.Cluster
 	err = a.withProject(func(w *render.Workspace) (err error) {
 		listed := slices.DeleteFunc(slices.Clone(w.Project.Nodes), func(n *profiles.Node) bool { return !n.Role.Kubernetes })
-		if nodes, err = cluster.Targets(ctx, w, listed, true); err != nil {
+		if nodes, err = cluster.TargetsWith(ctx, w, listed, cluster.ToReach); err != nil {
 			return err
 		}
 		masters = len(w.Project.Masters)

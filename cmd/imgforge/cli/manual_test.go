@@ -14,9 +14,12 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/imgforge/imgforge/cmd/imgforge/cli"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/internal/secrets"
+	"github.com/imgforge/imgforge/internal/values"
 	"github.com/imgforge/imgforge/layers/upstreamtest"
 	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render"
 	"github.com/imgforge/imgforge/render/nodetest"
 )
 
@@ -109,7 +112,11 @@ func docsProject(t *testing.T, cluster string, files map[string]string, upstream
 	files["cluster.yaml"] = cluster
 	payload := docsPrebuilt.FindStringSubmatch(cluster)
 	if payload == nil {
-		return nodetest.Project(t, files)
+		dir := nodetest.Project(t, files)
+		for _, name := range lists.Filter(values.Names(strings.Join(slices.Collect(maps.Values(files)), "\n")), values.IsSecret) {
+			docsSetSecret(t, dir, strings.TrimPrefix(name, values.SecretPrefix))
+		}
+		return dir
 	}
 	var own, mirrored map[string]any
 	if yaml.Unmarshal([]byte(cluster), &own) != nil || yaml.Unmarshal([]byte(upstream.ClusterYAML()), &mirrored) != nil {
@@ -138,6 +145,17 @@ func docsProject(t *testing.T, cluster string, files map[string]string, upstream
 		}
 	}
 	return dir
+}
+
+func docsSetSecret(t *testing.T, dir, name string) {
+	w, err := render.Open(dir, dir+"/out", time.Now())
+	if err == nil {
+		defer w.Close()
+		_, err = w.SetSecret(t.Context(), secrets.ValueID{Name: name}, "sesame")
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 // Each cluster.yaml in the docs renders with the other files of its page, and each profile with one of them.

@@ -39,7 +39,7 @@ func (a *app) remove(cmd *cobra.Command, f *removeFlags, name string) error {
 	var node *cluster.Target
 	var staying []*cluster.Target
 	err := a.withProject(func(w *render.Workspace) error {
-		masters, err := cluster.Targets(ctx, w, w.Project.Masters, true)
+		masters, err := cluster.TargetsWith(ctx, w, w.Project.Masters, cluster.ToReach)
 		if err != nil {
 			return err
 		}

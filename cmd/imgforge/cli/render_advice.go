@@ -16,7 +16,8 @@ import (
 
 const reviewAdvice = "These files are for review, and cannot be booted. " +
 	"They hold none of the keys and tokens that imgforge makes.\n" +
-	"Secrets of your own are hidden only where their name or shape gives them away, so read the files before you share them."
+	"Secrets that are written out in the project are hidden only where their name or shape gives them away, " +
+	"so read the files before you share them."
 
 // renderOutcome is what a render did, as far as its advice depends on that.
 type renderOutcome struct {

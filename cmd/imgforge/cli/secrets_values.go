@@ -51,7 +51,7 @@ A node's own secret goes before the cluster's of the same name.`,
 				return err
 			}
 			if replaced {
-				return a.print(id, "replaced %s; running nodes get it from `imgforge apply`\n", id)
+				return a.print(id, "replaced %s; the running nodes that use it get it from `imgforge apply`\n", id)
 			}
 			return a.print(id, "stored %s; write ${{ secrets.%s }} to use it\n", id, id.Name)
 		},
@@ -100,7 +100,8 @@ func newSecretsListCommand(a *app) *cobra.Command {
 				if !s.Set {
 					scope = "(not set)"
 				}
-				fmt.Fprintf(table, "%s\t%s\t%s\n", diag.Printable(s.Name), diag.Printable(scope), cmp.Or(lists.Names(s.UsedBy), "-"))
+				users := cmp.Or(lists.Names(s.UsedBy), "-")
+				fmt.Fprintf(table, "%s\t%s\t%s\n", diag.Printable(s.Name), diag.Printable(scope), users)
 			}
 			return table.Flush()
 		},
@@ -116,7 +117,8 @@ func newSecretsRemoveCommand(a *app) *cobra.Command {
 		Args:  oneSecretName,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			id.Name = args[0]
-			if err := a.withProject(func(w *render.Workspace) error { return w.RemoveSecret(cmd.Context(), id, force) }); err != nil {
+			err := a.withProject(func(w *render.Workspace) error { return w.RemoveSecret(cmd.Context(), id, force) })
+			if err != nil {
 				return err
 			}
 			return a.print(id, "removed %s\n", id)

@@ -27,7 +27,8 @@ func checkAddonKeys(n *model.Node) {
 func reportKeys(n *model.Node, o profiles.Object, tree *yaml.Node) {
 	if keyscan.HoldsPrivateKey([]byte(tree.Value)) {
 		n.Report(diag.Warnf(yamlfile.PosOf(o.File, tree), "addon-key",
-			"the %s %s has a private key, which whoever can read the project has too", o.Field("kind"), o.Field("metadata", "name")).
+			"the %s %s has a private key, which whoever can read the project has too",
+			o.Field("kind"), o.Field("metadata", "name")).
 			WithHint("run `imgforge secrets set NAME`, write ${{ secrets.NAME }} under a Secret's `stringData`, "+
 				"and list the file under `addons:`; replace the key if it was ever committed"), o.File)
 	}

@@ -78,7 +78,8 @@ func checkPodSecurity(n *model.Node) {
 		// If no addon declares the namespace, this is only a warning: whoever creates it may give it a label.
 		n.Report(model.WarnIf(!declared, diag.Errorf(yamlfile.PosOf(o.File, o.Node),
 			"pod-security", "the %s %s gets no pod, as the level %s in %s forbids: %s",
-			o.Field("kind"), o.Field("metadata", "name"), level, namespace, result.ForbiddenReason()).WithHint("%s", hint)), o.File)
+			o.Field("kind"), o.Field("metadata", "name"), level, namespace, result.ForbiddenReason()).
+			WithHint("%s", hint)), o.File)
 	}
 }
 

@@ -94,7 +94,7 @@ func (c *Composer) Node(n *profiles.Node, in Inputs) (*ignition.Config, diag.Lis
 	p.add(c.fetching(n, proxy, slices.Concat(p.entries, own.entries)))
 	p.add(c.oomd(n, own.entries))
 	p.add(c.translator.Files(c.files(n, in, proxy, logins)))
-	p.add(own.entries, own.problems)
+	p.add(own.entries, slices.Concat(own.problems, c.shownValues(n, own)))
 	config, problems := c.translator.Merge(p.entries)
 	// The node's record, which tells apply what imgforge manages, leaves the additions out, so that apply does not touch them.
 	lasting := config

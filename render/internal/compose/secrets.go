@@ -2,11 +2,14 @@ package compose
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
 	"github.com/imgforge/imgforge/internal/ignition"
 	"github.com/imgforge/imgforge/internal/values"
+	"github.com/imgforge/imgforge/profiles"
+	"github.com/imgforge/imgforge/render/kube"
 	"github.com/imgforge/imgforge/render/redact"
 )
 
@@ -22,8 +25,8 @@ func Placeholders(name string) (string, bool) { return "!" + placeholderMark + n
 func (secrets UserSecrets) addTo(set values.Set, names []string) values.Set {
 	found := values.Set{}
 	for _, name := range names {
-		if secret, isSecret := strings.CutPrefix(name, values.SecretPrefix); isSecret {
-			if value, isSet := secrets(secret); isSet {
+		if values.IsSecret(name) {
+			if value, isSet := secrets(strings.TrimPrefix(name, values.SecretPrefix)); isSet {
 				found[name] = value
 			}
 		}
@@ -38,7 +41,9 @@ func (c *Composer) addons(secrets UserSecrets) (manifests []string, problems dia
 		key := fmt.Sprintf("%d %q", i, set)
 		if _, known := c.manifests[key]; !known {
 			text, bad := addon.Manifest(set)
-			problems.Add(bad...)
+			for _, f := range bad {
+				problems.Add(f.WithHint("run `imgforge secrets set` for it; an addon gets no node's own secret"))
+			}
 			if bad == nil {
 				c.manifests[key] = text
 			}
@@ -48,16 +53,40 @@ func (c *Composer) addons(secrets UserSecrets) (manifests []string, problems dia
 	return manifests, problems
 }
 
-// shownSecrets reports a file, composed with Placeholders, in which `diff` would show a secret. Most private files are
-// hidden whole. In a few, such as NetworkManager's, only the settings that are known to be secret are hidden. `diff` cannot
-// go by the secret's value instead, because it does not know the former one.
+// shownSecrets reports a file, composed with Placeholders, whose secret others would see.
+//
+// `diff` hides most private files whole. In a few, such as NetworkManager's, it hides only the settings that are known to be
+// secret. It cannot go by the secret's value instead, because it does not know the former one.
 func shownSecrets(e *ignition.Entry) diag.List {
-	if e.Kind() != ignition.KindFile || !e.HoldsSecret() || !strings.Contains(redact.Entry(e), placeholderMark) {
+	switch mode, _ := e.Closed().Mode(); {
+	case e.Kind() != ignition.KindFile || !e.HoldsSecret():
+	case strings.HasPrefix(e.Name, kube.ManifestDir+"/"):
+		return diag.List{diag.Errorf(e.Origins[0].Pos, "secret-readable",
+			"the kubelet shows the static pod in %s through the API, with its secret", e.Name).
+			WithHint("write the secret to a file of its own, and mount that in the pod")}
+	case mode == 0 || mode&0o007 != 0: // merging gives the final mode, and reports one that is open
+	case strings.Contains(redact.Entry(e.Closed()), placeholderMark):
+		return diag.List{diag.Errorf(e.Origins[0].Pos, "secret-readable", "`diff` would show a secret in %s", e.Name).
+			WithHint("in this file, a secret can only be the value of a setting such as `password`, `psk` or `private-key`")}
+	}
+	return nil
+}
+
+// shownValues reports each of a node's own files in which `diff` would hide a placeholder, but not all of the real secret.
+func (c *Composer) shownValues(n *profiles.Node, own parts) (problems diag.List) {
+	if own.problems.HasErrors() || !slices.ContainsFunc(own.entries, (*ignition.Entry).HoldsSecret) {
 		return nil
 	}
-	if mode, _ := e.Mode(); mode&0o007 != 0 {
-		return nil // merging reports that
+	var blank parts
+	c.addFragments(&blank, n, n.Fragments, Placeholders)
+	for i, e := range own.entries {
+		if mode, _ := e.Closed().Mode(); mode == 0 || mode&0o007 != 0 || !e.HoldsSecret() {
+			continue
+		}
+		if redact.Entry(e.Closed()) != redact.Entry(blank.entries[i].Closed()) {
+			problems.Add(diag.Errorf(e.Origins[0].Pos, "secret-readable", "`diff` would show a part of a secret in %s", e.Name).
+				WithHint("in this file, a secret must be one line, and more than a word such as `yes`"))
+		}
 	}
-	return diag.List{diag.Errorf(e.Origins[0].Pos, "secret-readable", "`diff` would show a secret in %s", e.Name).
-		WithHint("in this file, a secret can only be the value of a setting such as `password`, `psk` or `private-key`")}
+	return problems
 }
