@@ -101,7 +101,7 @@ func snapshot(n *lab.Node) []string {
 			find etc var/home/core/.ssh var/lib/kubelet/*.yaml var/site \
 				\( -path etc/imgforge/transaction -o -path etc/imgforge/history.json -o -path 'etc/*-' \
 				-o -path etc/machine-id -o -path etc/.ignition-result.json -o -path etc/systemd/system-preset \
-				-o -path etc/systemd/logind.conf.d/99-kubelet.conf -o -path etc/imgforge/record \) \
+				-o -path etc/systemd/logind.conf.d/99-kubelet.conf -o -path etc/imgforge/record -o -path etc/.updated \) \
 				-prune -o "$@" 2>/dev/null || true
 		}
 		list ! -type d -printf '%p %M %u:%g %l\n'
