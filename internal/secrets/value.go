@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/imgforge/imgforge/internal/diag"
+	"github.com/imgforge/imgforge/internal/lists"
 	"github.com/imgforge/imgforge/internal/values"
 	"github.com/imgforge/imgforge/internal/yamlfile"
 )
@@ -64,7 +65,7 @@ func (v Values) For(node, name string) (value Value, found bool) {
 	return value, found
 }
 
-// ParseValue returns the secret in a text file, or in what was typed. A secret of one line loses its line end, which `echo`
+// ParseValue returns the secret in a text file, or in what was typed. A secret of one line loses the line ends that `echo`
 // and editors add. Messages name the source, and never quote the text.
 func ParseValue(source string, data []byte) (string, error) {
 	at := diag.Pos{File: source}
@@ -75,15 +76,18 @@ func ParseValue(source string, data []byte) (string, error) {
 	if problems != nil {
 		return "", problems[0].WithHint("a secret is UTF-8 text: encode anything else with base64").Err()
 	}
-	line := strings.TrimRight(string(text), "\n")
+	lines := lists.Filter(strings.Split(string(text), "\n"), func(line string) bool { return strings.TrimSpace(line) != "" })
 	switch {
-	case strings.TrimSpace(line) == "":
+	case len(lines) == 0:
 		return "", diag.Errorf(at, "empty-file", "the secret is empty").
 			WithHint("give `imgforge secrets set` a value; a variable or a command that feeds it may have none").Err()
-	case strings.Contains(line, "\n"):
+	case len(lines) > 1:
 		return string(text), nil
+	case strings.TrimSpace(lines[0]) != lines[0]:
+		return "", diag.Errorf(at, "bad-value", "the secret starts or ends with a space").
+			WithHint("remove that: it usually comes from copying, and would make a wrong password").Err()
 	}
-	return line, nil
+	return lines[0], nil
 }
 
 // ValueIDs lists the user's own secrets in the project in dir. It decrypts nothing.
