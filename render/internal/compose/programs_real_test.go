@@ -190,9 +190,16 @@ func unitTree(t *testing.T, root string) {
 	}
 	write(t, root+"/sbin/modprobe", "") // for containerd's own unit
 	stock, _ := filepath.Glob("/lib/systemd/system/*.target")
-	for _, path := range append(stock, "/lib/systemd/system/containerd.service") {
+	for _, path := range stock {
 		write(t, root+"/usr"+path, read(t, path))
 	}
+	// scripts/tools.d/containerd.sh unpacks the package beside the folder of the program.
+	containerd, err := exec.LookPath("containerd")
+	if err != nil {
+		t.Fatal(err)
+	}
+	const unit = "/usr/lib/systemd/system/containerd.service"
+	write(t, root+unit, read(t, filepath.Dir(containerd)+"/../containerd"+unit))
 	write(t, root+"/usr/lib/systemd/system/NetworkManager.service",
 		"[Unit]\nAfter=network-pre.target\nBefore=network.target\nWants=network.target\n[Service]\nExecStart=/usr/bin/bash\n")
 	run(t, "", "chmod", "-R", "a-x+X", root+"/usr/lib")
