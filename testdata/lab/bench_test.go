@@ -44,6 +44,11 @@ kind: KubeletConfiguration
 volumePluginDir: /var/lib/kubelet/volumeplugins
 cgroupsPerQOS: false
 enforceNodeAllocatable: []
+---
+# A lab node cannot size the kernel's table of connections.
+apiVersion: kubeproxy.config.k8s.io/v1alpha1
+kind: KubeProxyConfiguration
+conntrack: {maxPerCore: 0}
 END
 	kubeadm init --config=/run/init.yaml --ignore-preflight-errors=all >&2
 	kubeadm token create --print-join-command`

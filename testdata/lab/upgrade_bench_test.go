@@ -24,7 +24,7 @@ func (c *cluster) kubeadmUpgrade() {
 		c.awaitReady(n.Name)
 		m1.Await("kubectl uncordon " + n.Name)
 	})
-	m1.Await("kubectl rollout status --namespace=kube-system daemonset/kube-proxy deployment/coredns")
+	m1.Await("kubectl rollout status --namespace=kube-system --timeout=1m daemonset/kube-proxy deployment/coredns")
 }
 
 // previousProject has built the previous Kubernetes with the first release, whose images are those that kubeadm names.
