@@ -25,7 +25,10 @@ func startUpgradable(t *testing.T, payload string) *upgradable {
 	key, err := nodetest.NewSSHKey(t.TempDir())
 	must(t, err)
 	u := &upgradable{t: t}
-	u.cluster = baked + "sshKeys: [" + key.Public + "]\n" + strings.Replace(loneMaster, "role: master", "role: plain", 1)
+	u.cluster = "sshKeys: [" + key.Public + "]\n" + strings.Replace(loneMaster, "role: master", "role: plain", 1)
+	if payload == "image" { // no other can have kernel arguments
+		u.cluster = baked + u.cluster
+	}
 	u.files = map[string]string{
 		"profiles/plain.yaml": "version: 1\npayload: " + payload + "\nlayers: [site]\n",
 		"layers/site.yaml":    "version: 1\nfiles: [{path: /usr/share/site/edition, inline: first}]\n",
@@ -51,7 +54,8 @@ func (u *upgradable) change(command ...string) {
 func (u *upgradable) moveOn() {
 	u.t.Helper()
 	u.serveNextRelease(u.t)
-	u.os = "  release: " + rig.NextRelease + "\n"
+	// Nothing serves that URL: an upgrade sends the extension over SSH.
+	u.os = "  release: " + rig.NextRelease + "\n  extensionURL: http://192.0.2.1/images\n"
 	u.files["layers/site.yaml"] = strings.Replace(u.files["layers/site.yaml"], "first", "second", 1)
 	u.configure(u.t, u.settings)
 	u.imgforge(u.t, "lock")
