@@ -25,25 +25,18 @@ func isKind(apiVersion, kind string) bool {
 
 // checkObject reports a document that the API would not take for an object.
 func (l *loader) checkObject(file string, n *yaml.Node) {
-	lacks := func(keys ...string) bool {
-		value := yamlfile.Lookup(n, keys...)
-		return value == nil || value.Value == "" || yamlfile.IsNull(value)
-	}
+	lacks := func(keys ...string) bool { return scalarAt(n, keys...) == "" }
 	kind := yamlfile.Lookup(n, "kind")
-	switch items := yamlfile.Lookup(n, "items"); {
+	switch {
 	case lacks("kind") || lacks("apiVersion"):
 		l.errorf(yamlfile.PosOf(file, n), "addon", "an addon is plain manifests; render Helm values and templates first",
 			"this is not an API object: `apiVersion` or `kind` is missing")
-	case !isKind(yamlfile.Lookup(n, "apiVersion").Value, kind.Value):
+	case !isKind(scalarAt(n, "apiVersion"), kind.Value):
 		l.errorf(yamlfile.PosOf(file, kind), "addon", "spell it as the API does, as in ConfigMap",
 			"%.80q is not a kind of API object", kind.Value)
 	case kind.Value == "Kustomization" && strings.HasPrefix(scalarAt(n, "apiVersion"), "kustomize.config.k8s.io/"): // not Flux's
 		l.errorf(yamlfile.PosOf(file, kind), "addon",
 			"put the output of `kubectl kustomize` here instead", "a Kustomization is not an API object")
-	case items != nil && strings.HasSuffix(kind.Value, "List"):
-		for _, item := range items.Content {
-			l.checkObject(file, item)
-		}
 	case lacks("metadata", "name"):
 		l.errorf(yamlfile.PosOf(file, n), "addon",
 			"set metadata.name: objects are created if no object of their name exists", "this %s has no name", kind.Value)

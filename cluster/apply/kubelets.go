@@ -22,7 +22,7 @@ func (c *Client) planWithKubelets(ctx context.Context, conn *cluster.Conn, t *cl
 		return c.newPlan(t, node)
 	}
 	answer, err := conn.Request(ctx, script("kubelets.sh"), nil, "unverified")
-	obstacle := "not yet: " + strings.Join(lists.Ranges(strings.Fields(string(answer))), ", ")
+	obstacle := "not yet: " + lists.Names(strings.Fields(string(answer)))
 	if err != nil {
 		obstacle = "cannot ask them: " + cluster.Reason(err)
 	} else if len(answer) == 0 {

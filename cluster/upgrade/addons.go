@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/imgforge/imgforge/cluster"
 	"github.com/imgforge/imgforge/cluster/apply"
@@ -59,7 +58,7 @@ func (c *Client) planAddons(ctx context.Context, p *Plan) error {
 	if due && behind != nil {
 		p.warnf("upgrade those nodes, boot a pool's machines again, or remove those that are gone; then run `imgforge upgrade`",
 			"kube-proxy, CoreDNS and the other addons stay as they are until these have Kubernetes %s: %s",
-			version, strings.Join(lists.Ranges(behind), ", "))
+			version, lists.Names(behind))
 	}
 	return nil
 }

@@ -50,7 +50,7 @@ func (p *Plan) warnf(hint, format string, args ...any) {
 }
 
 func names(nodes []*Node) string {
-	return strings.Join(lists.Ranges(lists.Map(nodes, func(n *Node) string { return n.Name })), ", ")
+	return lists.Names(lists.Map(nodes, func(n *Node) string { return n.Name }))
 }
 
 // deferKubelets keeps nodes on their kubelets while a master that is not chosen has an older API server.

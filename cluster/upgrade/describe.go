@@ -45,7 +45,7 @@ func grouped(nodes []*Node, step func(*Node) string) (lines []string) {
 		group = append(group, n.Name)
 		if text := step(n); i+1 == len(nodes) || step(nodes[i+1]) != text {
 			if text != "" {
-				lines = append(lines, strings.Replace(text, "NODES", strings.Join(lists.Ranges(group), ", "), 1))
+				lines = append(lines, strings.Replace(text, "NODES", lists.Names(group), 1))
 			}
 			group = nil
 		}
